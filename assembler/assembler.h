@@ -1,0 +1,29 @@
+/* Text to bytecode, and back. Both run under bc_try on `arena`. */
+#ifndef ASSEMBLER_ASSEMBLER_H
+#define ASSEMBLER_ASSEMBLER_H
+
+#include "bytecode/module.h"
+
+typedef struct asm_options {
+    const char *const *defines; /* "NAME=VALUE" */
+    size_t define_count;
+    const char *const *include_dirs;
+    size_t include_dir_count;
+    void (*on_diagnostic)(void *user, const kvm_diagnostic *diagnostic); /* may be NULL */
+    void *user;
+} asm_options;
+
+/* Assembles and verifies `text`. `path` names it in messages, and includes are found beside it.
+ * On failure, reports each diagnostic in source order, puts the first in `error`, and throws
+ * KVM_ERROR_MODULE, or KVM_ERROR_ARGUMENT for a bad define. */
+bc_module *asm_assemble(bc_arena *arena, const char *path, const char *text, size_t size,
+                        const asm_options *options, kvm_error *error);
+
+/* Appends text that assembles to the same code as the verified `module`. */
+void asm_disassemble(bc_arena *arena, const bc_module *module, bc_buffer *out);
+
+/* Appends a whole file, which may be a pipe, to `out`. Fills in `error` and returns KVM_ERROR_FILE, or
+ * KVM_ERROR_MODULE past BC_MAX_MODULE_BYTES. */
+kvm_status asm_read_file(bc_arena *arena, const char *path, bc_buffer *out, kvm_error *error);
+
+#endif

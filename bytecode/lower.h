@@ -1,0 +1,116 @@
+/* From a verified function to the code that an executor or the host interpreter runs.
+ *
+ * In lowered code:
+ *   - Every value is a scalar or an array. Flow is IF, ELSE, LOOP, END, BREAK and CONTINUE (these two
+ *     with or without a condition) and an unconditional RETURN. A LOOP repeats until a BREAK.
+ *   - None of BC_CASES_UNLOWERED appears, and no math or rand instruction unless the target keeps it.
+ *   - Only ASSERT and the CHECK_ instructions trap. A check comes before whatever relies on it.
+ *   - An access has one index: the element's number in row-major order, a u32 or (`wide`) a u64.
+ *     It reads or writes the single component that bc_access_component names.
+ *   - A shift's count has the type of its first operand, and is still taken modulo the width.
+ *
+ * In a lowered kernel, moreover:
+ *   - There is no call, and every array is a parameter, a table, or a shared or local array value,
+ *     which the executor zeroes before the block starts. `bdim` has become constants.
+ *   - No parameter is assigned, and every path assigns a register before it reads it. So the assignment of
+ *     a register that has only one dominates its uses.
+ *   - GT and GE have become LT and LE, unless passes are skipped.
+ *   - The only warp shuffle is WARP_SHFL, and WARP_UNIQUE has become WARP_MATCH. */
+#ifndef BYTECODE_LOWER_H
+#define BYTECODE_LOWER_H
+
+#include "bytecode/module.h"
+
+/* For a switch without a default. */
+#define BC_CASES_UNLOWERED \
+    case BC_VEC:           \
+    case BC_DOT:           \
+    case BC_ALL:           \
+    case BC_ANY:           \
+    case BC_RAND_SEED:     \
+    case BC_RAND_F32:      \
+    case BC_SHARED:        \
+    case BC_LOCAL:         \
+    case BC_ELSE_IF:       \
+    case BC_THEN:          \
+    case BC_FOR:           \
+    case BC_WARP_UNIQUE:   \
+    case BC_WARP_SHFL_UP:  \
+    case BC_WARP_SHFL_DOWN: \
+    case BC_WARP_SHFL_XOR: \
+    case BC_NOP:           \
+    case BC_FAULTY
+
+#define BC_CASES_MATH \
+    case BC_RSQRT:    \
+    case BC_EXP:      \
+    case BC_EXP2:     \
+    case BC_LOG:      \
+    case BC_LOG2:     \
+    case BC_POW:      \
+    case BC_SIN:      \
+    case BC_COS:      \
+    case BC_TAN:      \
+    case BC_ASIN:     \
+    case BC_ACOS:     \
+    case BC_ATAN:     \
+    case BC_ATAN2:    \
+    case BC_TANH:     \
+    case BC_ERF
+
+#define BC_CASES_HOST       \
+    case BC_CALL:           \
+    case BC_ALLOC:          \
+    case BC_SWAP:           \
+    case BC_FILL:           \
+    case BC_COPY_ARRAY:     \
+    case BC_SYNC:           \
+    case BC_LAUNCH_THREADS: \
+    case BC_LAUNCH_BLOCKS:  \
+    case BC_LAUNCH_COVER
+
+/* What an executor wants of a kernel. */
+typedef struct bc_target {
+    /* The variant; see bc_fits_narrow and bc_guard_holds. */
+    bool wide;
+    bool guards_hold;
+
+    /* Whether the executor runs this math or RAND_U32 instruction itself. NULL keeps none. */
+    bool (*keeps)(bc_op op, kvm_scalar type, bool fast);
+
+    /* Optional passes to leave out, by name with commas between, or "all". NULL runs them all. */
+    const char *skipped_passes;
+} bc_target;
+
+/* A bounds check that the launch can decide: it passes in every thread
+ * if the launch's threads along `axis`, plus `offset`, do not exceed the array's length. */
+typedef struct bc_guard {
+    uint32_t param; /* indexes the function's parameters */
+    uint32_t dimension, axis, offset;
+} bc_guard;
+
+typedef struct bc_kernel {
+    const bc_module *module;
+    const bc_function *function;
+    bc_code code;             /* code.params: the function's parameters, a vector as its components */
+    BC_LIST(bc_guard) guards; /* the checks that `guards_hold` drops, whether or not it was set */
+} bc_kernel;
+
+/* Both run under bc_try, allocate only in `arena`, and may run on many threads for one module.
+ * Code that outgrows BC_MAX_LOWERED_INSTS fills in `error` and throws KVM_ERROR_UNSUPPORTED. */
+bc_kernel *bc_lower_kernel(bc_arena *arena, const bc_module *module, uint32_t function,
+                           const bc_target *target, kvm_error *error);
+
+/* A host function, or a func that one calls. Calls stay, with vectors passed and returned as their
+ * components, and so do the arguments of a launch. FILL has one value for each component of the element.
+ * A local array has become an ALLOC, and indices are wide. A function with results ends in a RETURN. */
+bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error);
+
+/* Whether an array argument lets a kernel run without `wide`: under 2^31 scalars, and each dimension too. */
+bool bc_fits_narrow(kvm_type type, const uint32_t *shape);
+
+static inline bool bc_guard_holds(bc_guard guard, const uint32_t threads[3], const uint32_t *shape) {
+    return (uint64_t)threads[guard.axis] + guard.offset <= shape[guard.dimension];
+}
+
+#endif

@@ -1,0 +1,78 @@
+/* A module: tables and functions. It lives in one arena, and does not change once it is verified. */
+#ifndef BYTECODE_MODULE_H
+#define BYTECODE_MODULE_H
+
+#include "bytecode/code.h"
+
+typedef struct bc_table {
+    const char *name;
+    kvm_type type; /* an `in` array */
+    uint32_t shape[KVM_MAX_RANK];
+    const void *data; /* packed elements, aligned to 8 bytes */
+    size_t size;
+} bc_table;
+
+typedef struct bc_param {
+    const char *name; /* NULL for a result that has none */
+    kvm_type type;
+    bool has_default; /* never for an array or a result */
+    uint64_t default_bits[KVM_MAX_COMPONENTS];
+} bc_param;
+
+/* What the verifier learns about a function, together with everything that it calls. */
+typedef struct bc_facts {
+    uint64_t inst_count;   /* after inlining; saturates */
+    uint32_t nesting;      /* after inlining */
+    uint64_t shared_bytes; /* for a block */
+    uint64_t local_bytes;  /* for a thread */
+    uint32_t features;     /* kvm_feature bits */
+    bool needs_whole_blocks;
+    bool uses_warps;
+    bool prints;
+} bc_facts;
+
+typedef struct bc_function {
+    const char *name;
+    kvm_function_kind kind;
+    bool fast;
+    uint32_t block[3]; /* a kernel's; else zeros */
+    bc_loc loc;        /* its first line */
+    bc_loc end_loc;    /* its `end`, which is no instruction */
+    BC_LIST(bc_param) params;
+    BC_LIST(bc_param) results;
+    bc_code code; /* as written; code.params holds each parameter's register */
+
+    bc_code scalar; /* set by the verifier */
+    bc_facts facts; /* likewise */
+} bc_function;
+
+typedef struct bc_file {
+    const char *name; /* what the module stores: relative to the main source's folder */
+    const char *path; /* what messages show */
+} bc_file;
+
+typedef struct bc_module {
+    bc_arena *arena;
+    uint32_t version; /* of the file that it was read from, else 0 */
+    BC_LIST(bc_file) files;
+    BC_LIST(bc_table) tables;
+    BC_LIST(bc_function) functions;
+} bc_module;
+
+bc_module *bc_module_new(bc_arena *arena);
+
+/* Appends an empty function. The pointer holds until the next one. */
+bc_function *bc_add_function(bc_module *module, kvm_function_kind kind, const char *name);
+
+/* Appends a parameter, and returns its register. */
+bc_ref bc_add_param(bc_module *module, bc_function *function, bc_param param);
+
+void bc_set_place(const bc_module *module, bc_loc loc, kvm_place *place);
+
+/* "kernel", "func" or "host function". */
+const char *bc_function_kind_name(kvm_function_kind kind);
+
+/* Whether `name` is letters, digits and underscores, and starts with no digit. */
+bool bc_is_identifier(const char *name);
+
+#endif

@@ -1,0 +1,44 @@
+project(
+  'kvmrt',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'],
+)
+
+cc = meson.get_compiler('c')
+
+# Contraction would change float results, here and in the kernels that the CPU runs.
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno', language: 'c')
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2', '-Wundef', '-Wvla',
+    '-Wwrite-strings', '-Wpointer-arith', '-Werror=switch', '-Werror=implicit-function-declaration',
+  ),
+  language: 'c',
+)
+
+libm = cc.find_library('m', required: false)
+threads = dependency('threads')
+libuv = dependency('libuv', version: '>= 1.44')
+xxhash = dependency('libxxhash', version: '>= 0.8')
+
+public_includes = include_directories('bytecode/include', 'vm/include')
+private_includes = [include_directories('.'), public_includes]
+
+# What every part of the library is built with.
+part_options = {
+  'include_directories': private_includes,
+  'implicit_include_directories': false,
+  'gnu_symbol_visibility': 'hidden',
+  'pic': true,
+}
+
+subdir('bytecode')
+subdir('assembler')
+subdir('exec_cpu')
+subdir('vm')
+subdir('tools')
+subdir('examples')
+subdir('tests')
