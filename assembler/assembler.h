@@ -26,4 +26,9 @@ void asm_disassemble(bc_arena *arena, const bc_module *module, bc_buffer *out);
  * KVM_ERROR_MODULE past BC_MAX_MODULE_BYTES. */
 kvm_status asm_read_file(bc_arena *arena, const char *path, bc_buffer *out, kvm_error *error);
 
+/* Reads one literal into a scalar in memory, of any type, rounding once. Fills in `error` and returns
+ * KVM_ERROR_ARGUMENT if `text` is no literal, or does not fit. */
+kvm_status asm_parse_scalar(bc_arena *arena, const char *text, kvm_scalar type, void *scalar,
+                            kvm_error *error);
+
 #endif
