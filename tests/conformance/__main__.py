@@ -1,0 +1,81 @@
+"""Runs conformance cases on one device, and reports those that fail by file name."""
+
+import argparse
+import os
+import sys
+import textwrap
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .case import BadCase, read_case, find_files
+from .machine import SKIPPED, Machine
+
+SHOWN_STDERR = 2000
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
+    parser.add_argument("paths", nargs="+", type=Path, help="cases, or folders of them")
+    parser.add_argument("--examples", type=Path, help="a folder whose programs run if they have expectations")
+    parser.add_argument("--kvm", type=Path, required=True)
+    parser.add_argument("--kasm", type=Path, help="assemble each case to a .kbc with this first")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--require-device", action="store_true", help="fail, not skip, if the device is absent")
+    parser.add_argument("--heavy", choices=("too", "never", "only"), default="too", help="when heavy cases run")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for each case")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    for path in (*options.paths, options.examples, options.kvm, options.kasm):
+        if path and not path.exists():
+            parser.error(f"{path} does not exist")
+    return options
+
+
+def candidates(options: argparse.Namespace) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it is an example, which may lack expectations."""
+    for place in options.paths:
+        yield from ((path, False) for path in find_files(place))
+    if options.examples:
+        yield from ((path, True) for path in sorted(options.examples.glob("*.kasm")))
+
+
+def check(machine: Machine, heavy: str, path: Path, is_example: bool) -> list[str] | None:
+    """The faults of one file; None if it is no part of this run."""
+    try:
+        case = read_case(path)
+    except BadCase as error:
+        return [str(error)]
+    if not case.expects_something:
+        return None if is_example else ["no expectation"]
+    if heavy == ("never" if case.heavy else "only"):
+        return None
+    outcome = machine.run(path, case.args)
+    faults = case.faults(outcome)
+    if faults and outcome.stderr:
+        faults.append("standard error:\n" + textwrap.indent(outcome.stderr[:SHOWN_STDERR].rstrip(), "  "))
+    return faults
+
+
+def main() -> int:
+    options = parse_arguments()
+    machine = Machine(options.kvm, options.device, options.timeout, options.kasm)
+    if (reason := machine.why_absent()) is not None:
+        print(f"device {options.device} is absent: {reason}")
+        return 1 if options.require_device else SKIPPED
+    passed = failed = 0
+    files = list(candidates(options))
+    with ThreadPoolExecutor(options.jobs) as pool:
+        results = pool.map(lambda file: check(machine, options.heavy, *file), files)
+        for (path, _), faults in zip(files, results, strict=True):
+            if faults:
+                failed += 1
+                print(f"FAIL {path}\n" + textwrap.indent("\n".join(faults), "  "), flush=True)
+            elif faults is not None:
+                passed += 1
+    print(f"{passed} passed, {failed} failed")
+    return 0 if passed and not failed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the language means, in exact arithmetic. It shares no code with the product."""
