@@ -1,1 +1,8 @@
-math_sources = files()
+math_sources = files(
+  'constants.c',
+  'exponential.c',
+  'inverse_trigonometric.c',
+  'logarithm.c',
+  'math.c',
+  'trigonometric.c',
+)
