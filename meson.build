@@ -7,6 +7,10 @@ project(
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'],
 )
 
+if host_machine.endian() != 'little'
+  error('kvmrt needs a little-endian machine')
+endif
+
 cc = meson.get_compiler('c')
 
 # Contraction would change float results, here and in the kernels that the CPU runs.

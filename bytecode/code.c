@@ -28,12 +28,16 @@ static bc_ref intern(bc_code *code, bc_value value) {
 }
 
 bc_ref bc_constant(bc_code *code, kvm_scalar type, uint64_t bits) {
-    return intern(code, (bc_value){.type = bc_scalar_type(type), .kind = BC_CONSTANT, .bits = bits & bc_type_mask(type)});
+    return intern(
+        code,
+        (bc_value){.type = bc_scalar_type(type), .kind = BC_CONSTANT, .bits = bits & bc_type_mask(type)});
 }
 
 bc_ref bc_builtin_value(bc_code *code, bc_builtin builtin) {
     kvm_type type = bc_vector_type(KVM_U32, builtin < BC_LANE ? 3 : 1);
-    return intern(code, (bc_value){.type = type, .kind = BC_BUILTIN, .bits = builtin, .name = bc_builtin_names[builtin]});
+    return intern(
+        code,
+        (bc_value){.type = type, .kind = BC_BUILTIN, .bits = builtin, .name = bc_builtin_names[builtin]});
 }
 
 bc_ref bc_table_value(bc_code *code, uint32_t table, kvm_type type, const char *name) {
@@ -100,7 +104,8 @@ bc_value_text bc_value_name(const bc_code *code, bc_ref ref) {
     const bc_value *value = &code->values.at[ref];
     bc_value_text name;
     if (value->kind == BC_CONSTANT)
-        (void)snprintf(name.text, sizeof name.text, "%s", bc_format_number(value->type.scalar, value->bits).text);
+        (void)snprintf(name.text, sizeof name.text, "%s",
+                       bc_format_number(value->type.scalar, value->bits).text);
     else if (value->name)
         (void)snprintf(name.text, sizeof name.text, "%.90s%s", value->name, parts[value->part]);
     else
@@ -112,7 +117,8 @@ static void dump_operands(bc_arena *arena, const bc_code *code, const bc_ref *re
                           bool typed, bc_buffer *out) {
     for (unsigned k = 0; k < count; k++) {
         bc_appendf(arena, out, "%s%s", k ? ", " : "", bc_value_name(code, refs[k]).text);
-        if (bc_is_register(code, refs[k]) && code->values.at[refs[k]].name) bc_appendf(arena, out, "%%%u", refs[k]);
+        if (bc_is_register(code, refs[k]) && code->values.at[refs[k]].name)
+            bc_appendf(arena, out, "%%%u", refs[k]);
         if (typed) bc_appendf(arena, out, ": %s", bc_type_name(bc_type_of(code, refs[k])).text);
     }
 }
@@ -125,7 +131,8 @@ void bc_dump(bc_arena *arena, const bc_code *code, bc_buffer *out) {
         depth -= op == BC_END;
         bc_appendf(arena, out, "%5u  %*s", inst->loc.line, 4 * (depth - between_arms), "");
         dump_operands(arena, code, inst->dst, inst->dst_count, true, out);
-        bc_appendf(arena, out, "%s%s%s", inst->dst_count ? " = " : "", bc_ops[op].mnemonic, op == BC_COPY ? "" : " ");
+        bc_appendf(arena, out, "%s%s%s", inst->dst_count ? " = " : "", bc_ops[op].mnemonic,
+                   op == BC_COPY ? "" : " ");
         dump_operands(arena, code, inst->src, inst->src_count, false, out);
         if (inst->aux) bc_appendf(arena, out, " #%u", inst->aux);
         if (inst->text) bc_appendf(arena, out, " \"%s\"", inst->text);

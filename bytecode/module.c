@@ -11,7 +11,8 @@ bc_module *bc_module_new(bc_arena *arena) {
 }
 
 bc_function *bc_add_function(bc_module *module, kvm_function_kind kind, const char *name) {
-    BC_PUSH(module->arena, module->functions, (bc_function){.name = name, .kind = kind, .code.arena = module->arena});
+    BC_PUSH(module->arena, module->functions,
+            (bc_function){.name = name, .kind = kind, .code.arena = module->arena});
     return &module->functions.at[module->functions.count - 1];
 }
 

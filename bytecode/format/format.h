@@ -14,6 +14,14 @@ enum {
     BC_HEADER_SIZE = 16
 };
 
+/* Section tags. A reader skips one that it does not know if the first letter is in lower case. */
+#define BC_TAG_TABLES "TABL"
+#define BC_TAG_FUNCTIONS "FUNC"
+#define BC_TAG_LINES "line"
+#define BC_TAG_END "DONE"
+
+enum { BC_TAG_SIZE = 4, BC_FUNCTION_FAST = 1 };
+
 /* Whether the bytes start as a module does, even one cut short or damaged, and so are no source text. */
 bool bc_looks_like_module(const void *bytes, size_t size);
 

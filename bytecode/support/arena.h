@@ -50,17 +50,20 @@ char *bc_vsprintf(bc_arena *arena, const char *format, va_list arguments) BC_PRI
 void *bc_grow(bc_arena *arena, void *items, uint32_t *capacity, size_t needed, size_t size)
     __attribute__((returns_nonnull));
 
-/* NOLINTBEGIN(bugprone-sizeof-expression,bugprone-macro-parentheses): items may be pointers; `type` declares */
-#define BC_RESERVE(arena, list, extra)                                                                \
-    ((list).at && (size_t)(list).count + (extra) <= (list).capacity                                   \
-         ? (void)0                                                                                    \
+/* NOLINTBEGIN(bugprone-sizeof-expression,bugprone-macro-parentheses): items may be pointers; `type` declares
+ */
+#define BC_RESERVE(arena, list, extra)                                                                    \
+    ((list).at && (size_t)(list).count + (extra) <= (list).capacity                                       \
+         ? (void)0                                                                                        \
          : (void)((list).at = bc_grow(arena, (list).at, &(list).capacity, (size_t)(list).count + (extra), \
                                       sizeof *(list).at)))
 
 /* The item is evaluated after the list has grown, and must not touch the list. */
-#define BC_PUSH(arena, list, ...) (BC_RESERVE(arena, list, 1), (void)((list).at[(list).count++] = __VA_ARGS__))
+#define BC_PUSH(arena, list, ...) \
+    (BC_RESERVE(arena, list, 1), (void)((list).at[(list).count++] = __VA_ARGS__))
 
-#define BC_EACH(type, item, list) for (type *item = (list).at; item && item < (list).at + (list).count; item++)
+#define BC_EACH(type, item, list) \
+    for (type *item = (list).at; item && item < (list).at + (list).count; item++)
 /* NOLINTEND(bugprone-sizeof-expression,bugprone-macro-parentheses) */
 
 /* Bytes or text. A NUL follows them once anything has been appended. */

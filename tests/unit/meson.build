@@ -1,0 +1,11 @@
+# Each is test_NAME.c, with what it needs beside Check.
+unit_tests = {
+}
+
+# Check's own time-out is too short under the sanitizers; Meson's stays.
+unit_environment = {'CK_DEFAULT_TIMEOUT': '0', 'KVM_SOURCE_ROOT': meson.project_source_root()}
+
+foreach name, needs : unit_tests
+  program = executable('test_' + name, 'test_' + name + '.c', dependencies: [check, bytecode, needs])
+  test(name, program, suite: 'unit', env: unit_environment, timeout: 300)
+endforeach
