@@ -1,0 +1,64 @@
+if not is_variable('kvmrt_static')
+  subdir_done()
+endif
+
+# The programs are plain clients of the public header. They link the static library, so that they start
+# quickly and work from any prefix.
+libpng = dependency('libpng', version: '>= 1.6')
+
+tool_options = {
+  'include_directories': include_directories('..'),
+  'implicit_include_directories': false,
+}
+
+tool_common = static_library(
+  'tool_common',
+  'common/choices.c',
+  'common/files.c',
+  'common/messages.c',
+  'common/options.c',
+  'common/process.c',
+  'common/program.c',
+  dependencies: kvmrt_static.partial_dependency(includes: true),
+  kwargs: tool_options,
+)
+
+array_formats = static_library(
+  'array_formats',
+  'arrays/array.c',
+  'arrays/image.c',
+  'arrays/npy.c',
+  'arrays/scalars.c',
+  'arrays/text.c',
+  dependencies: [kvmrt_static.partial_dependency(includes: true), libpng, libm],
+  kwargs: tool_options,
+)
+
+kasm_program = executable(
+  'kasm',
+  'kasm/main.c',
+  link_with: tool_common,
+  dependencies: kvmrt_static,
+  install: true,
+  kwargs: tool_options,
+)
+
+kvm_program = executable(
+  'kvm',
+  'kvm/arguments.c',
+  'kvm/array_path.c',
+  'kvm/devices.c',
+  'kvm/entry.c',
+  'kvm/info.c',
+  'kvm/main.c',
+  'kvm/results.c',
+  'kvm/run.c',
+  'kvm/show.c',
+  'kvm/totals.c',
+  'kvm/trace.c',
+  'kvm/watch.c',
+  link_with: [tool_common, array_formats],
+  dependencies: [kvmrt_static, libpng, libm, threads],
+  install: true,
+  kwargs: tool_options,
+)

@@ -1,0 +1,113 @@
+/* Loads a program, and finds the source line of an error in it. */
+#include "tools/common/program.h"
+
+#include "tools/common/files.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Enough for the library to see that an endless input is past its limit. */
+static const size_t MOST_BYTES = ((size_t)64 << 20) + 1;
+
+exit_status word_list_add(word_list *list, char *word) {
+    if ((list->count & (list->count - 1)) == 0) {
+        char **grown = realloc(list->items, (list->count ? 2 * list->count : 1) * sizeof *grown);
+        if (!grown) return OUT_OF_MEMORY();
+        list->items = grown;
+    }
+    list->items[list->count++] = word;
+    return EXIT_DONE;
+}
+
+static void on_diagnostic(void *user, const kvm_diagnostic *diagnostic) {
+    *(bool *)user = true;
+    say_diagnostic(diagnostic);
+}
+
+exit_status program_load(program *code, kvm_vm *vm) {
+    bool explained = false;
+    kvm_module_options options = {.size = sizeof options,
+                                  .defines = (const char *const *)code->defines.items,
+                                  .define_count = code->defines.count,
+                                  .include_dirs = (const char *const *)code->include_dirs.items,
+                                  .include_dir_count = code->include_dirs.count,
+                                  .on_diagnostic = on_diagnostic,
+                                  .user = &explained};
+    kvm_error error;
+    kvm_status status;
+    if (strcmp(code->path, "-") == 0) {
+        unsigned char *bytes;
+        size_t size;
+        TRY(read_file(code->path, MOST_BYTES, &bytes, &size));
+        options.name = "<stdin>";
+        status = kvm_module_from_memory(vm, bytes, size, &options, &code->module, &error);
+        free(bytes);
+    } else {
+        status = kvm_module_from_file(vm, code->path, &options, &code->module, &error);
+    }
+    if (status == KVM_OK) return EXIT_DONE;
+    if (!explained || status == KVM_ERROR_MEMORY) say_library_error(&error, NULL);
+    return exit_status_of(status);
+}
+
+static bool is_regular(const char *path, struct stat *status) {
+    return stat(path, status) == 0 && S_ISREG(status->st_mode);
+}
+
+static bool is_bytecode(const char *path) {
+    static const char magic[] = "\x89KBC";
+    unsigned char *bytes;
+    size_t size;
+    if (read_file(path, strlen(magic), &bytes, &size) != EXIT_DONE) return true;
+    bool found = size == strlen(magic) && memcmp(bytes, magic, size) == 0;
+    free(bytes);
+    return found;
+}
+
+static bool is_later(struct timespec a, struct timespec b) {
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* A module names its own sources, so it is shown no file but a .kasm. */
+static FILE *open_source(const char *program_path, const char *name) {
+    struct stat module, source;
+    if (strcmp(program_path, "-") == 0 || !is_regular(program_path, &module)) return NULL;
+    if (!is_bytecode(program_path)) return is_regular(name, &source) ? fopen(name, "rb") : NULL;
+    if (strcmp(path_extension(name), ".kasm") != 0) return NULL;
+
+    char nearby[8192];
+    snprintf(nearby, sizeof nearby, "%.*s%s", (int)path_folder_length(program_path), program_path, name);
+    const char *path = is_regular(nearby, &source) ? nearby : is_regular(name, &source) ? name : NULL;
+    return path && !is_later(source.st_mtim, module.st_mtim) ? fopen(path, "rb") : NULL;
+}
+
+/* The caller frees it. NULL if there is no such line. */
+static char *read_line(FILE *file, uint32_t number) {
+    char *line = NULL;
+    size_t capacity = 0;
+    for (uint32_t i = 0; i < number; i++) {
+        if (getline(&line, &capacity, file) < 0) {
+            free(line);
+            return NULL;
+        }
+    }
+    if (!line) return NULL;
+    line[strcspn(line, "\r\n")] = '\0';
+    if (number == 1 && strncmp(line, "\xef\xbb\xbf", 3) == 0) memmove(line, line + 3, strlen(line + 3) + 1);
+    return line;
+}
+
+void program_say_error(const program *code, const kvm_error *error) {
+    FILE *source = error->at.line ? open_source(code->path, error->at.file) : NULL;
+    char *line = source ? read_line(source, error->at.line) : NULL;
+    say_library_error(error, line);
+    free(line);
+    if (source) fclose(source);
+}
+
+void program_release(program *code) {
+    kvm_module_release(code->module);
+    free(code->defines.items);
+    free(code->include_dirs.items);
+}

@@ -1,0 +1,199 @@
+/* From text and files to the values that an entry is called with. */
+#include "tools/kvm/arguments.h"
+
+#include "tools/common/choices.h"
+#include "tools/common/files.h"
+#include "tools/kvm/array_path.h"
+#include "tools/kvm/show.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char ZEROS[] = "zeros:";
+
+static exit_status explain_params(const entry *callee, const char *wrong_name) {
+    choices known = {.word = wrong_name};
+    for (uint32_t i = 0; i < callee->info.param_count; i++) {
+        const kvm_param_info *param = &callee->params[i];
+        const char *access = show_access(param->type);
+        char detail[64];
+        snprintf(detail, sizeof detail, "%s%s%s%s", access ? access : "", access ? " " : "",
+                 show_type(param->type).text, param->default_value ? " (optional)" : "");
+        choices_add(&known, param->name, detail);
+    }
+    choices_explain(&known, "parameters");
+    return EXIT_BAD_INPUT;
+}
+
+static exit_status match_word(arguments *args, char *word) {
+    const entry *callee = args->callee;
+    char *equals = strchr(word, '=');
+    if (!equals) {
+        say_error("the argument '%s' is not of the form name=value", word);
+        return explain_params(callee, NULL);
+    }
+    *equals = '\0';
+    for (uint32_t i = 0; i < callee->info.param_count; i++) {
+        if (strcmp(word, callee->params[i].name) != 0) continue;
+        if (args->texts[i]) return FAIL(EXIT_BAD_INPUT, "the argument '%s' is given twice", word);
+        args->texts[i] = equals + 1;
+        return EXIT_DONE;
+    }
+    say_error("'%s' has no parameter '%s'", callee->info.name, word);
+    return explain_params(callee, word);
+}
+
+exit_status arguments_match(arguments *args, const entry *callee, const word_list *words) {
+    uint32_t count = callee->info.param_count;
+    args->callee = callee;
+    args->texts = calloc((size_t)count + 1, sizeof *args->texts);
+    args->values = calloc((size_t)count + 1, sizeof *args->values);
+    if (!args->texts || !args->values) return OUT_OF_MEMORY();
+    for (size_t i = 0; i < words->count; i++) TRY(match_word(args, words->items[i]));
+
+    choices missing = {0};
+    const char *written = NULL;
+    for (uint32_t i = 0; i < count; i++) {
+        const kvm_param_info *param = &callee->params[i];
+        if (args->texts[i] || param->default_value) continue;
+        choices_add(&missing, param->name, NULL);
+        if (param->type.access == KVM_OUT) written = param->name;
+    }
+    if (missing.count == 0) return EXIT_DONE;
+    say_error("'%s' needs %s for %s", callee->info.name, missing.count == 1 ? "a value" : "values",
+              missing.list);
+    if (written) say_hint("an out array needs its shape, as in %s=zeros:SHAPE", written);
+    return explain_params(callee, NULL);
+}
+
+/* One argument on its way in. */
+typedef struct loader {
+    const kvm_param_info *param;
+    const char *text;
+    char *path_copy;
+    unsigned char *bytes;
+    array values;
+    kvm_error error;
+} loader;
+
+static exit_status refuse(const loader *load) {
+    enum { MOST_SHOWN = 200 };
+    say_error("%s=%.*s%s: %s", load->param->name, MOST_SHOWN, load->text,
+              strlen(load->text) > MOST_SHOWN ? "..." : "", load->error.message);
+    if (load->error.hint[0]) say_hint("%s", load->error.hint);
+    return load->error.status == KVM_ERROR_MEMORY ? EXIT_FAILED : EXIT_BAD_INPUT;
+}
+
+static exit_status refuse_format(const loader *load) {
+    say_error("%s=%s: not a .npy, .png or .bin file", load->param->name, load->text);
+    say_hint("to read it as one of those, write npy:FILE, png:FILE or bin:FILE");
+    return EXIT_BAD_INPUT;
+}
+
+static exit_status read_array_file(loader *load, array_format format, const char *path, const char *shape) {
+    size_t size;
+    TRY(read_file(path, SIZE_MAX, &load->bytes, &size));
+    const unsigned char *bytes = load->bytes;
+    kvm_type type = load->param->type;
+    bool unnamed = format == FORMAT_UNSTATED || format == FORMAT_UNKNOWN, done;
+    if (format == FORMAT_BIN)
+        done = raw_read(bytes, size, shape, type, &load->values, &load->error);
+    else if (unnamed ? npy_recognise(bytes, size) : format == FORMAT_NPY)
+        done = npy_read(bytes, size, type, &load->values, &load->error);
+    else if (!unnamed || image_recognise(bytes, size))
+        done = image_read(bytes, size, type, &load->values, &load->error);
+    else
+        return refuse_format(load);
+    return done ? EXIT_DONE : refuse(load);
+}
+
+/* Parts "data.bin:4x5", and returns the shape; else leaves the text whole, and returns NULL. */
+static const char *cut_shape(char *text) {
+    char *colon = strrchr(text, ':');
+    if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789x")] != '\0') return NULL;
+    *colon = '\0';
+    const char *path = text;
+    if (array_format_of(&path) == FORMAT_BIN) return colon + 1;
+    *colon = ':';
+    return NULL;
+}
+
+static exit_status read_values(loader *load) {
+    kvm_type type = load->param->type;
+    if (strncmp(load->text, ZEROS, strlen(ZEROS)) == 0)
+        return shape_read(load->text + strlen(ZEROS), type, &load->values, &load->error) ? EXIT_DONE
+                                                                                         : refuse(load);
+
+    load->path_copy = strdup(load->text);
+    if (!load->path_copy) return OUT_OF_MEMORY();
+    const char *shape = cut_shape(load->path_copy), *path = load->path_copy;
+    array_format format = array_format_of(&path);
+    bool named = format != FORMAT_UNSTATED && format != FORMAT_UNKNOWN;
+    if (named || strcmp(path, "-") == 0 || (type.rank > 0 && strchr(path, '/')))
+        return read_array_file(load, format, path, shape);
+
+    if (list_read(load->text, type, &load->values, &load->error)) return EXIT_DONE;
+    if (type.rank > 0 && access(path, F_OK) == 0) return refuse_format(load);
+    if (type.rank > 0 && !load->error.hint[0])
+        snprintf(load->error.hint, sizeof load->error.hint,
+                 "an array is a list such as 1,2,3, or zeros:SHAPE, or a .npy, .png or .bin file");
+    return refuse(load);
+}
+
+static bool convert(loader *load, void *to) {
+    kvm_scalar scalar = (kvm_scalar)load->param->type.scalar;
+    uint64_t rounded;
+    if (!array_convert(&load->values, scalar, to, &rounded, &load->error)) return false;
+    if (load->values.scalar == KVM_F64 && scalar == KVM_F32)
+        say_note("%s=%s: converted from f64 to f32, which rounded %" PRIu64 " of %" PRIu64 " values",
+                 load->param->name, load->text, rounded, array_count(&load->values));
+    return true;
+}
+
+static bool make_value(loader *load, kvm_vm *vm, kvm_value *value) {
+    uint64_t size;
+    value->type = load->param->type;
+    if (!array_fit(&load->values, value->type, &size, &load->error)) return false;
+    if (value->type.rank == 0) return convert(load, &value->as);
+
+    kvm_view *view = &value->as.array;
+    for (uint32_t axis = 0; axis < value->type.rank; axis++)
+        view->shape[axis] = (uint32_t)load->values.shape[axis];
+    if (kvm_buffer_create(vm, size, &view->buffer, &load->error) != KVM_OK) return false;
+    if (!load->values.data) return true;
+    void *memory;
+    if (kvm_buffer_map(view->buffer, KVM_OUT, &memory, &load->error) != KVM_OK) return false;
+    bool converted = convert(load, memory);
+    return kvm_buffer_unmap(view->buffer, converted ? &load->error : NULL) == KVM_OK && converted;
+}
+
+static exit_status load_argument(const kvm_param_info *param, const char *text, kvm_vm *vm,
+                                 kvm_value *value) {
+    loader load = {.param = param, .text = text};
+    exit_status status = read_values(&load);
+    if (status == EXIT_DONE && !make_value(&load, vm, value)) status = refuse(&load);
+    array_release(&load.values);
+    free(load.bytes);
+    free(load.path_copy);
+    return status;
+}
+
+exit_status arguments_load(arguments *args, kvm_vm *vm) {
+    for (uint32_t i = 0; i < args->callee->info.param_count; i++) {
+        const kvm_param_info *param = &args->callee->params[i];
+        if (args->texts[i])
+            TRY(load_argument(param, args->texts[i], vm, &args->values[i]));
+        else
+            args->values[i] = *param->default_value;
+    }
+    return EXIT_DONE;
+}
+
+void arguments_release(arguments *args) {
+    for (uint32_t i = 0; args->values && i < args->callee->info.param_count; i++)
+        if (args->values[i].type.rank > 0) kvm_buffer_release(args->values[i].as.array.buffer);
+    free(args->values);
+    free(args->texts);
+}

@@ -1,0 +1,21 @@
+/* Binds the command line's name=value words to an entry's parameters. */
+#ifndef TOOLS_KVM_ARGUMENTS_H
+#define TOOLS_KVM_ARGUMENTS_H
+
+#include "tools/kvm/entry.h"
+
+/* Start from zeros. Both lists have an item for each parameter. */
+typedef struct arguments {
+    const entry *callee;
+    char **texts; /* NULL where the default holds */
+    kvm_value *values;
+} arguments;
+
+/* Checks the names, and cuts each word at its '='. Reads no file. */
+exit_status arguments_match(arguments *args, const entry *callee, const word_list *words);
+
+exit_status arguments_load(arguments *args, kvm_vm *vm);
+
+void arguments_release(arguments *args);
+
+#endif

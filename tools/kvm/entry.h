@@ -1,0 +1,21 @@
+/* A kernel or host function that can be run, with its signature. */
+#ifndef TOOLS_KVM_ENTRY_H
+#define TOOLS_KVM_ENTRY_H
+
+#include "tools/common/program.h"
+
+typedef struct entry {
+    const kvm_function *function;
+    kvm_function_info info;
+    kvm_param_info *params, *results; /* an unnamed result is called "result", or "result0", "result1", ... */
+    char (*result_names)[24];
+} entry;
+
+/* A NULL `name` is main, else the only kernel. */
+exit_status entry_find(const program *code, const char *name, const kvm_function **function);
+
+/* Release it even if this fails. */
+exit_status entry_describe(const kvm_function *function, entry *described);
+void entry_release(entry *described);
+
+#endif

@@ -1,0 +1,177 @@
+/* kvm PROG: checks all that it can, runs the entry, and delivers what it gives. */
+#include "tools/kvm/command.h"
+#include "tools/kvm/results.h"
+#include "tools/kvm/timeline.h"
+#include "tools/kvm/watch.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+typedef struct run {
+    request *asked;
+    kvm_vm *vm;
+    kvm_device *device;
+    entry callee;
+    arguments args;
+    results products;
+    watch guard;
+    uint64_t elapsed_ns;
+
+    FILE *text;       /* standard output, unless a file goes there */
+    int text_failure; /* an errno value */
+
+    /* A span may end on any thread until the VM is released. */
+    pthread_mutex_t timeline_lock;
+    bool recording;
+    totals sums;
+    trace log;
+} run;
+
+/* Flushing each time shows progress through a pipe, and finds at once that its reader has gone. */
+static void on_output(void *user, const char *text, size_t length) {
+    run *job = user;
+    if (job->text_failure || (fwrite(text, 1, length, job->text) == length && fflush(job->text) == 0)) return;
+    job->text_failure = errno ? errno : EIO;
+    watch_cancel(&job->guard);
+}
+
+static void on_span(void *user, const kvm_span *span) {
+    run *job = user;
+    pthread_mutex_lock(&job->timeline_lock);
+    if (job->recording && job->asked->time) totals_add(&job->sums, span);
+    if (job->recording && job->asked->trace_path && !job->log.file.failure && !trace_add(&job->log, span))
+        watch_cancel(&job->guard);
+    pthread_mutex_unlock(&job->timeline_lock);
+}
+
+static void set_recording(run *job, bool recording) {
+    pthread_mutex_lock(&job->timeline_lock);
+    job->recording = recording;
+    pthread_mutex_unlock(&job->timeline_lock);
+}
+
+static exit_status check_grid(const run *job) {
+    const kvm_function_info *info = &job->callee.info;
+    if ((info->kind == KVM_KERNEL) == job->asked->has_grid) return EXIT_DONE;
+    if (info->kind == KVM_KERNEL) {
+        say_error("the kernel '%s' needs a launch size", info->name);
+        say_hint("give --threads X[,Y[,Z]] or --blocks X[,Y[,Z]]");
+    } else {
+        say_error("--threads and --blocks are for a kernel, and '%s' is a host function", info->name);
+        say_hint("--entry NAME launches a kernel directly; --cpu-threads N limits the cores in use");
+    }
+    return EXIT_BAD_INPUT;
+}
+
+/* `file` against the program, and against the first `earlier` destinations. */
+static exit_status check_output(run *job, const output *file, size_t earlier) {
+    if (output_replaces(file, job->asked->code.path))
+        return FAIL(EXIT_BAD_INPUT, "the output '%s' would overwrite the program", file->path);
+    for (size_t i = 0; i < earlier; i++)
+        if (outputs_collide(file, &job->products.destinations[i].file))
+            return FAIL(EXIT_BAD_INPUT, "two outputs go to '%s'", file->path);
+    if (file->descriptor == STDOUT_FILENO) job->text = stderr;
+    return EXIT_DONE;
+}
+
+static exit_status plan_outputs(run *job) {
+    results *products = &job->products;
+    TRY(results_plan(products, &job->args, &job->asked->outputs));
+    for (size_t i = 0; i < products->destination_count; i++)
+        TRY(check_output(job, &products->destinations[i].file, i));
+    if (!job->asked->trace_path) return EXIT_DONE;
+
+    output *file = &job->log.file;
+    TRY(output_plan(file, job->asked->trace_path));
+    for (uint32_t i = 0; i < job->callee.info.param_count; i++)
+        if (job->args.texts[i] && job->callee.params[i].type.rank > 0 &&
+            output_replaces(file, job->args.texts[i]))
+            return FAIL(EXIT_BAD_INPUT, "the trace '%s' would overwrite an input", file->path);
+    return check_output(job, file, products->destination_count);
+}
+
+static exit_status prepare(run *job) {
+    request *asked = job->asked;
+    kvm_vm_options options = {.size = sizeof options,
+                              .device = asked->device,
+                              .cpu_threads = asked->cpu_threads,
+                              .max_memory = asked->max_memory,
+                              .on_output = on_output,
+                              .on_span = asked->time || asked->trace_path ? on_span : NULL,
+                              .user = job};
+    kvm_error error;
+    if (kvm_vm_create(&options, &job->vm, &error) != KVM_OK) return fail_with(&error);
+    TRY(program_load(&asked->code, job->vm));
+
+    const kvm_function *function;
+    TRY(entry_find(&asked->code, asked->entry, &function));
+    TRY(entry_describe(function, &job->callee));
+    TRY(check_grid(job));
+    TRY(arguments_match(&job->args, &job->callee, &asked->arguments));
+    TRY(plan_outputs(job));
+    if (kvm_device_find(job->vm, NULL, asked->code.module, &job->device, &error) != KVM_OK)
+        return fail_with(&error);
+    return arguments_load(&job->args, job->vm);
+}
+
+static kvm_status call_entry(run *job, kvm_error *error) {
+    const kvm_function_info *info = &job->callee.info;
+    kvm_run_options options = {.size = sizeof options, .device = job->device};
+    if (info->kind == KVM_HOST)
+        return kvm_call(job->callee.function, job->args.values, info->param_count, job->products.returned,
+                        info->result_count, &options, NULL, error);
+    kvm_status status = kvm_launch(job->callee.function, job->asked->grid, job->args.values,
+                                   info->param_count, &options, NULL, error);
+    return status == KVM_OK ? kvm_vm_sync(job->vm, NULL, error) : status;
+}
+
+static exit_status judge(const run *job, kvm_status status, const kvm_error *error) {
+    if (job->guard.signal || (job->guard.timed_out && status == KVM_ERROR_CANCELLED))
+        return watch_explain(&job->guard);
+    bool failed = status != KVM_OK && status != KVM_ERROR_CANCELLED;
+    if (failed) program_say_error(&job->asked->code, error);
+    if (job->text_failure) return fail_stream(job->text, job->text_failure);
+    if (status == KVM_OK) return EXIT_DONE;
+    if (!failed && !job->log.file.failure) return fail_with(error);
+    return exit_status_of(status);
+}
+
+static exit_status execute(run *job) {
+    TRY(watch_begin(&job->guard, job->vm, job->asked->timeout_seconds));
+    set_recording(job, true);
+    kvm_error error;
+    uint64_t start_ns = monotonic_ns();
+    kvm_status status = call_entry(job, &error);
+    job->elapsed_ns = monotonic_ns() - start_ns;
+    set_recording(job, false);
+    watch_end(&job->guard);
+    return judge(job, status, &error);
+}
+
+static exit_status first_failure(exit_status first, exit_status second) {
+    return first != EXIT_DONE ? first : second;
+}
+
+/* The trace and the times are most wanted when the run fails, so they are given then too. */
+static exit_status carry_out(run *job) {
+    const request *asked = job->asked;
+    TRY(prepare(job));
+    if (asked->trace_path) TRY(trace_begin(&job->log));
+    exit_status status = execute(job);
+    if (asked->trace_path) status = first_failure(status, trace_end(&job->log));
+    if (status == EXIT_DONE) status = results_deliver(&job->products, job->text);
+    if (asked->time) status = first_failure(status, totals_print(&job->sums, job->elapsed_ns, asked->json));
+    return status;
+}
+
+exit_status command_run(request *asked) {
+    run job = {.asked = asked, .text = stdout, .timeline_lock = PTHREAD_MUTEX_INITIALIZER};
+    exit_status status = carry_out(&job);
+    results_release(&job.products);
+    arguments_release(&job.args);
+    entry_release(&job.callee);
+    kvm_vm_release(job.vm);
+    trace_release(&job.log);
+    totals_release(&job.sums);
+    return status;
+}

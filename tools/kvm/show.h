@@ -1,0 +1,33 @@
+/* Types, values, features and strings as text and as JSON. */
+#ifndef TOOLS_KVM_SHOW_H
+#define TOOLS_KVM_SHOW_H
+
+#include "tools/arrays/array.h"
+
+#include <stdio.h>
+
+typedef struct type_text {
+    char text[32];
+} type_text;
+
+/* "f32x3[,]", without the access. */
+type_text show_type(kvm_type type);
+
+/* "in", "out" or "inout"; NULL for what has none. */
+const char *show_access(kvm_type type);
+
+/* "[1, 2, 3]", shortened past 100 elements. `rank` axes count as elements; any other is a vector's. */
+void show_array(FILE *out, const array *values, uint32_t rank);
+
+/* A scalar or a vector. */
+void show_value(FILE *out, const kvm_value *value);
+
+/* The names of kvm_feature bits, with commas between them and `quote` around each. */
+void show_features(FILE *out, uint32_t features, const char *quote);
+
+/* With its quotes. Bytes that are not UTF-8 become U+FFFD. */
+void show_json_string(FILE *out, const char *text);
+
+const char *show_bool(bool value);
+
+#endif
