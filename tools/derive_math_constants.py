@@ -153,6 +153,17 @@ class Fit:
         return worst
 
 
+def pinned_at_one(coefficients: list[Real], precision: int) -> list[Real]:
+    """Nudges atan's last coefficient until 4 * atan(1), rounded at each step, is the float nearest to pi."""
+    for nudge in sorted(range(-16, 17), key=abs):
+        last = total = rounded(coefficients[-1] + mp.ldexp(nudge, -precision - 5), precision)
+        for term in [*reversed(coefficients[:-1]), 1]:
+            total = rounded(total + term, precision)
+        if total == rounded(mp.pi / 4, precision):
+            return [*coefficients[:-1], last]
+    raise ArithmeticError("no small change makes atan(1) round correctly")
+
+
 def polynomial(problem: Problem, precision: int) -> tuple[list[Real], float]:
     """The rounded coefficients, and their error in units of 2^-precision."""
     fit, budget, count = Fit(problem), mp.ldexp(problem.budget, -precision), 1
@@ -163,6 +174,8 @@ def polynomial(problem: Problem, precision: int) -> tuple[list[Real], float]:
     fixed: list[Real] = []
     for k in range(count):
         fixed.append(rounded(fit.solve(count, fixed)[k], precision))
+    if problem.name == "atan":
+        fixed = pinned_at_one(fixed, precision)
     return fixed, float(mp.ldexp(max(fit.errors(fixed)), precision))
 
 

@@ -33,10 +33,10 @@ const bc_math_constants bc_math_f32 = {
              0x1.230f26p-8}},
     /* relative error 0.082 * 2^-24 */
     .asin = {5, {0x1.5555c8p-3, 0x1.330206p-4, 0x1.747b72p-5, 0x1.8c415ap-6, 0x1.5959aap-5}},
-    /* relative error 0.044 * 2^-24 */
+    /* relative error 0.139 * 2^-24 */
     .atan = {9,
              {-0x1.55553ep-2, 0x1.9991eap-3, -0x1.2420f8p-3, 0x1.c092b2p-4, -0x1.58203ap-4, 0x1.da86f2p-5,
-              -0x1.fe506p-6, 0x1.651fcep-7, -0x1.d5454ap-10}},
+              -0x1.fe506p-6, 0x1.651fcep-7, -0x1.d544eap-10}},
     /* relative error 0.212 * 2^-24 */
     .tanh = {5, {-0x1.555504p-2, 0x1.10fdap-3, -0x1.b70d96p-5, 0x1.4ad65ep-6, -0x1.56fca4p-8}},
     /* relative error 0.025 * 2^-24 */
