@@ -1,0 +1,41 @@
+/* The passes, one to a file. lower.c has their order. Each rewrites code in place, in the code's arena. */
+#ifndef BYTECODE_PASSES_PASSES_H
+#define BYTECODE_PASSES_PASSES_H
+
+#include "bytecode/builder.h"
+#include "bytecode/lower.h"
+
+/* Sets function->scalar from its well-typed written code. Values keep their numbers. */
+void bc_scalarize(const bc_module *module, bc_function *function);
+
+/* Fills the empty `code` with a function's scalar code: a kernel's with its calls written out and its arrays
+ * as values, any other's with calls kept. */
+void bc_inline(bc_code *code, const bc_module *module, const bc_function *function);
+
+/* Writes each `else if` as plain ifs. */
+void bc_unchain(bc_code *code);
+
+/* Writes math, rand and the derived warp instructions as basic ones. */
+void bc_expand(bc_code *code, const bc_target *target, bool fast);
+
+/* Makes every trap an explicit check, and gives each access one index. */
+void bc_add_checks(bc_code *code, const bc_module *module, bool wide);
+
+/* Drops unreachable code, and gives each set of assignments that meet a register of its own. */
+void bc_split_registers(bc_code *code);
+
+/* The rest are optional, and need split registers. */
+
+/* Folds constants, reuses earlier results, and drops the checks and branches that ranges decide. */
+void bc_simplify(bc_code *code, const bc_function *function);
+
+/* Lists the bounds checks that a launch can decide, and drops them if `hold`. */
+void bc_find_guards(bc_kernel *kernel, bool hold);
+
+/* Moves what a loop computes the same on every trip before it. */
+void bc_hoist(bc_code *code);
+
+/* Drops unused results and empty branches, and makes `if c / break / end` one instruction. */
+void bc_sweep(bc_code *code);
+
+#endif
