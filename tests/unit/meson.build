@@ -1,5 +1,6 @@
 # Each is test_NAME.c, with what it needs beside Check.
 unit_tests = {
+  'math': dependency('mpfr', required: get_option('tests'), disabler: true),
 }
 
 # Check's own time-out is too short under the sanitizers; Meson's stays.
