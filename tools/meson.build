@@ -62,3 +62,5 @@ kvm_program = executable(
   install: true,
   kwargs: tool_options,
 )
+
+subdir('bench')

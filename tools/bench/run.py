@@ -1,0 +1,126 @@
+"""Compares kvmrt with C, ISPC and PoCL in one run. A wrong answer from any of them ends it."""
+
+import argparse
+import json
+import math
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from peers import FAMILIES, Bench, BenchError, cpu_fact, note
+from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
+
+SECTIONS = {
+    "workloads": (WORKLOADS, measure_workloads),
+    "overheads": (tuple(OVERHEADS), measure_overheads),
+}
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    meanings = "".join(f"\n  {name:15}{overhead.meaning}" for name, overhead in OVERHEADS.items())
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog=f"workloads:\n  {' '.join(WORKLOADS)}\n\noverheads:{meanings}\n\n"
+        "ISPC is found through $ISPC or the PATH. An absent peer is named and skipped.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="a section below, or one of its rows (default: all)")
+    add("--build", type=Path, required=True, metavar="DIR", help="kvmrt's Meson build folder")
+    add("--device", action="append", help="a device of ours; may be repeated (default: cpu)")
+    add("--peer", action="append", choices=[*FAMILIES, "none"], help="may be repeated (default: all)")
+    add("--rounds", type=positive, default=5, metavar="N", help="how many to take the median of (default: 5)")
+    add("--threads", type=positive, metavar="N", help="for every peer (default: one for each core)")
+    add("--json", action="store_true", help="print JSON, with every round's figure")
+    arguments = parser.parse_intermixed_args()
+    known = [*SECTIONS, *WORKLOADS, *OVERHEADS]
+    for name in arguments.names:
+        if name not in known:
+            parser.error(f"{name!r} is none of: {' '.join(known)}")
+    return arguments
+
+
+def geometric_means(rows: Sequence[Row]) -> dict[str, float]:
+    devices = rows[0].ratios if rows else {}
+    return {device: statistics.geometric_mean(row.ratios[device] for row in rows) for device in devices}
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, without an exponent."""
+    if value is None:
+        return "-"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value or 1)))}f}"
+
+
+def print_table(title: str, rows: Sequence[Row], means: dict[str, float]) -> None:
+    peers = list(dict.fromkeys(peer for row in rows for peer in row.medians))
+    devices = list(dict.fromkeys(device for row in rows for device in row.ratios))
+    lines = [[title, "", *peers, *(f"{device} / best" for device in devices)]]
+    for row in rows:
+        values = [*map(row.medians.get, peers), *map(row.ratios.get, devices)]
+        lines.append([row.name, row.unit, *map(figure, values)])
+    if means:
+        lines.append(["geometric mean", "", *[""] * len(peers), *map(figure, means.values())])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    print()
+    for name, *cells in lines:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+
+
+def report(bench: Bench, sections: dict[str, list[Row]], as_json: bool) -> None:
+    cpu = cpu_fact("model name") or platform.machine()
+    means = geometric_means(sections.get("workloads", []))
+    if as_json:
+        settings = {"cpu": cpu, "threads": bench.threads, "rounds": bench.rounds, "skipped": bench.skipped}
+        tables = {title: [asdict(row) for row in rows] for title, rows in sections.items()}
+        print(json.dumps({**settings, **tables, "geometric_mean": means}, indent=2))
+        return
+    print(f"{cpu}; threads: {bench.threads}; medians of rounds: {bench.rounds}")
+    for family, reason in bench.skipped.items():
+        print(f"skipped {family}: {reason}")
+    for title, rows in sections.items():
+        print_table(title, rows, means if title == "workloads" else {})
+
+
+def run(arguments: argparse.Namespace, scratch: Path) -> None:
+    wanted = set(arguments.names or SECTIONS)
+    chosen = {title: [name for name in names if wanted & {title, name}] for title, (names, _) in SECTIONS.items()}
+    threads = arguments.threads or len(os.sched_getaffinity(0))
+    bench = Bench(arguments.build.resolve(), scratch, threads, arguments.rounds)
+
+    note("building")
+    for family in FAMILIES:
+        if family in (arguments.peer or FAMILIES) and (chosen["workloads"] or family == "pocl"):
+            bench.add_family(family)
+    bench.add_devices(list(dict.fromkeys(arguments.device or ["cpu"])))
+    sections = {title: take(bench, chosen[title]) for title, (_, take) in SECTIONS.items() if chosen[title]}
+    report(bench, sections, arguments.json)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    try:
+        with tempfile.TemporaryDirectory(prefix="kvmrt-bench-") as scratch:
+            run(arguments, Path(scratch))
+    except BenchError as error:
+        note(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
