@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .case import BadCase, read_case, find_files
+from .case import BadCase, find_files, read_case
 from .machine import SKIPPED, Machine
 
 SHOWN_STDERR = 2000

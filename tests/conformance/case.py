@@ -7,17 +7,18 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-DIRECTIVE = re.compile(r"\s*; (stdout|stderr|exit|args):(?: (.*))?")
+DIRECTIVE = re.compile(r"\s*; (stdout|stderr|error|exit|args):(?: (.*))?")
 HEAVY = re.compile(r"\s*; heavy\s*")
 ERROR_MARK = re.compile(r".*; <- error\s*")
 # What was probably meant as a directive: a lower-case word and a colon, a lone word, or an arrow.
 LABEL = re.compile(r"\s*;\s*([a-z_-]+):(?:\s.*)?")
 FIRST_WORD = re.compile(r"\s*;+\s*(\w+)\s*(:.*|[-\d].*)?")
 ARROW = re.compile(r'[^"]*(?:"[^"]*"[^"]*)*;\s*<-.*')
-WORDS = ("stdout", "stderr", "exit", "args", "heavy")
+WORDS = ("stdout", "stderr", "error", "exit", "args", "heavy")
 
 # A sanitizer's exit status is the same as a trap's.
 SANITIZER_REPORT = re.compile(r"(?:ERROR|WARNING): \w+Sanitizer|: runtime error: ")
+MESSAGE = re.compile(r"^\S.*?error: (.*)", re.MULTILINE)
 SHOWN_DIFFERENCES = 5
 
 
@@ -37,6 +38,7 @@ class Case:
     path: Path
     stdout: list[str] = field(default_factory=list)
     stderr: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
     error_lines: list[int] = field(default_factory=list)
     status: int | None = None
     args: list[str] = field(default_factory=list)
@@ -44,7 +46,7 @@ class Case:
 
     @property
     def expects_something(self) -> bool:
-        return bool(self.stdout or self.stderr or self.error_lines) or self.status is not None
+        return bool(self.stdout or self.stderr or self.messages or self.error_lines) or self.status is not None
 
     def faults(self, outcome: Outcome) -> list[str]:
         """Every way in which the outcome falls short; none if it passes."""
@@ -54,6 +56,8 @@ class Case:
         found += differences("".join(line + "\n" for line in self.stdout), outcome.stdout)
         places = [f"{self.path.name}:{line}:" for line in self.error_lines]
         found += [f"standard error lacks {text!r}" for text in self.stderr + places if text not in outcome.stderr]
+        said = "\n".join(MESSAGE.findall(outcome.stderr))
+        found += [f"no error message holds {text!r}" for text in self.messages if text not in said]
         if SANITIZER_REPORT.search(outcome.stderr):
             found.append("a sanitizer reported a fault")
         return found
@@ -93,6 +97,8 @@ def apply_directive(case: Case, name: str, text: str) -> None:
         raise ValueError(f"'{name}' needs a value")
     elif name == "stderr":
         case.stderr.append(text)
+    elif name == "error":
+        case.messages.append(text)
     elif name == "args":
         case.args += shlex.split(text)
     elif case.status is None:

@@ -3,6 +3,7 @@
 The active threads are a dict from a thread's place in the group to its operand, a tuple of components.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 
 from .scalar import evaluate
@@ -20,15 +21,19 @@ SHUFFLES: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def scan(op: str, type_: Type, members: Members) -> dict[int, Components]:
-    """In aligned groups of 2, 4, 8..., each thread of the upper half takes in the lower half's total."""
+def combine(op: str, type_: Type, lower: Components, upper: Components) -> Components:
+    return tuple(evaluate(op, type_, pair) for pair in zip(lower, upper, strict=True))
+
+
+def scan(type_: Type, members: Members) -> dict[int, Components]:
+    """In aligned groups of 2, 4, 8..., each thread of the upper half adds the lower half's total."""
     sums = dict(sorted(members.items()))
     half = 1
     while half <= max(sums):
         totals = {place // half: total for place, total in sums.items()}
         for place, own in sums.items():
             if place & half and (lower := totals.get(place // half - 1)):
-                sums[place] = tuple(evaluate(op, type_, pair) for pair in zip(lower, own, strict=True))
+                sums[place] = combine("add", type_, lower, own)
         half *= 2
     return sums
 
@@ -46,11 +51,13 @@ def collective(op: str, type_: Type, members: Members) -> dict[int, Components]:
     """Each active thread's result of any instruction but a shuffle. `op` lacks its `warp.` or `block.`."""
     common: Components
     if op == "scan":
-        return scan("add", type_, members)
+        return scan(type_, members)
     if op == "match":
         return matches(type_, members)
-    if op in ("add", "min", "max"):
-        common = scan(op, type_, members)[max(members)]
+    if op == "add":
+        common = scan(type_, members)[max(members)]
+    elif op in ("min", "max"):
+        common = functools.reduce(functools.partial(combine, op, type_), members.values())
     elif op == "first":
         common = members[0]
     elif op == "unique":
