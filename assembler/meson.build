@@ -1,0 +1,20 @@
+assembler_lib = static_library(
+  'assembler',
+  'assembler.c',
+  'bignum.c',
+  'constants.c',
+  'declarations.c',
+  'diagnostics.c',
+  'disassembler.c',
+  'instructions.c',
+  'lexer.c',
+  'number.c',
+  'operands.c',
+  'sources.c',
+  'statements.c',
+  'syntax.c',
+  'typing.c',
+  dependencies: bytecode,
+  kwargs: part_options,
+)
+assembler = declare_dependency(link_with: assembler_lib, dependencies: bytecode)

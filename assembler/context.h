@@ -1,0 +1,126 @@
+/* The state of one assembly, and its stages.
+ *
+ * Top-level names come in any order, so a first sweep only notes where each declaration starts. Constants,
+ * tables, function headers and bodies are then read in turn, and the verifier has the last word.
+ * An error abandons its statement by a throw, and the next statement is read as if nothing had happened. */
+#ifndef ASSEMBLER_CONTEXT_H
+#define ASSEMBLER_CONTEXT_H
+
+#include "assembler/assembler.h"
+#include "assembler/lexer.h"
+#include "assembler/number.h"
+
+enum { ASM_MAX_ERRORS = 100 };
+
+/* Sources and the module's files have the same indices. */
+typedef struct asm_source {
+    const char *text; /* after any byte order mark */
+    uint32_t size;
+    char newline;
+    uint32_t depth;       /* of includes; 0 for the main source */
+    asm_span included_at; /* unless it is the main source */
+    asm_lexer resume;     /* where the first sweep goes on after an include */
+    bool is_open;         /* the first sweep has not reached its end */
+} asm_source;
+
+typedef enum asm_symbol_kind { ASM_SYMBOL_CONSTANT, ASM_SYMBOL_TABLE, ASM_SYMBOL_FUNCTION } asm_symbol_kind;
+
+/* A use of a BROKEN symbol draws no further error. */
+typedef enum asm_symbol_state { ASM_UNREAD, ASM_READING, ASM_READY, ASM_BROKEN } asm_symbol_state;
+
+typedef struct asm_symbol {
+    const char *name;
+    asm_span span;
+    asm_symbol_kind kind;
+    asm_symbol_state state;
+    asm_lexer start;    /* at the declaration's keyword */
+    uint32_t index;     /* of the module's table or function */
+    bool has_end;       /* a function's */
+    const char *define; /* a constant's "NAME=VALUE", or NULL */
+    asm_number value;   /* a constant's */
+} asm_symbol;
+
+/* Where a value is written in an instruction or a header. */
+typedef struct asm_mark {
+    bc_ref value;
+    asm_span span;
+} asm_mark;
+
+typedef struct asm_site {
+    asm_span span;
+    uint32_t first_mark, mark_count;
+} asm_site;
+
+/* Where one function's parts stand in the text, for the verifier's faults. */
+typedef struct asm_layout {
+    asm_site header;
+    asm_span end;
+    uint32_t first_site; /* then one for each instruction */
+    bool is_faulty;
+} asm_layout;
+
+typedef struct asm_message {
+    kvm_severity severity;
+    asm_span span; /* line 0: the source as a whole */
+    const char *text, *hint;
+} asm_message;
+
+typedef struct asm_context {
+    bc_arena *arena; /* for what the module does not keep */
+    bc_module *module;
+    const asm_options *options;
+    kvm_error *error;
+
+    BC_LIST(asm_source) sources;
+    bc_map source_ids; /* by device and inode, plus one */
+    size_t source_bytes;
+    asm_lexer lexer;
+
+    BC_LIST(asm_symbol) symbols;
+    bc_map symbol_names; /* plus one */
+
+    BC_LIST(asm_layout) layouts; /* one for each function */
+    BC_LIST(asm_site) sites;
+    BC_LIST(asm_mark) marks;
+
+    BC_LIST(asm_message) messages;
+    uint32_t error_count;
+    uint32_t comparisons; /* spent on "did you mean" */
+} asm_context;
+
+static inline bool asm_has_enough_errors(const asm_context *as) {
+    return as->error_count > ASM_MAX_ERRORS;
+}
+
+/* ---- sources.c ---- */
+
+/* Each makes the new source the lexer's. An include that was read before changes nothing. */
+void asm_open_main(asm_context *as, const char *path, const char *text, size_t size);
+void asm_open_include(asm_context *as, const char *written, asm_span span);
+
+/* ---- declarations.c ---- */
+
+void asm_find_declarations(asm_context *as);
+void asm_read_headers(asm_context *as);
+asm_symbol *asm_find_symbol(const asm_context *as, const char *name, size_t length);
+
+/* ---- constants.c ---- */
+
+void asm_read_constants(asm_context *as);
+
+/* Whether a literal or a scalar constant is next, or a sign. */
+bool asm_at_literal(const asm_context *as);
+
+/* Reads one of those, with its sign and stated type. */
+asm_number asm_read_literal(asm_context *as, asm_span *span);
+
+/* These fail unless the number fits `type`. */
+uint64_t asm_fit(asm_context *as, const asm_number *number, kvm_scalar type, asm_span span);
+uint64_t asm_read_bits(asm_context *as, kvm_scalar type);
+void asm_check_number(asm_context *as, asm_number_fault fault, kvm_scalar type, asm_span span);
+
+/* ---- statements.c ---- */
+
+void asm_read_bodies(asm_context *as);
+
+#endif

@@ -1,0 +1,175 @@
+/* The lexer never fails: what it cannot make sense of becomes a token that no rule accepts. */
+#include "assembler/lexer.h"
+
+#include <string.h>
+
+static bool is_digit(int c) {
+    return c >= '0' && c <= '9';
+}
+
+static bool is_letter(int c) {
+    return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_';
+}
+
+static int byte_at(const asm_lexer *lexer, uint32_t at) {
+    return at < lexer->size ? (unsigned char)lexer->text[at] : -1;
+}
+
+unsigned asm_character_size(const char *text, size_t available) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    unsigned first = bytes[0], size = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    if (first < 0x80) return 1;
+    if (first < 0xc2 || first > 0xf4 || size > available) return 0;
+    for (unsigned i = 1; i < size; i++)
+        if ((bytes[i] & 0xc0) != 0x80) return 0;
+    bool overlong = (first == 0xe0 && bytes[1] < 0xa0) || (first == 0xf0 && bytes[1] < 0x90);
+    bool unassignable = (first == 0xed && bytes[1] >= 0xa0) || (first == 0xf4 && bytes[1] >= 0x90);
+    return overlong || unassignable ? 0 : size;
+}
+
+/* Passes spaces and a comment, but no line break. */
+static uint32_t skip_space(const asm_lexer *lexer, uint32_t at) {
+    int c;
+    while ((c = byte_at(lexer, at)) != lexer->newline && (c == ' ' || (c >= '\t' && c <= '\r'))) at++;
+    if (c != ';') return at;
+    const char *end = memchr(lexer->text + at, lexer->newline, lexer->size - at);
+    return end ? (uint32_t)(end - lexer->text) : lexer->size;
+}
+
+static uint32_t word_end(const asm_lexer *lexer, uint32_t at) {
+    for (;; at++) {
+        int c = byte_at(lexer, at);
+        if (!is_letter(c) && !is_digit(c) && !(c == '.' && is_letter(byte_at(lexer, at + 1)))) return at;
+    }
+}
+
+/* Takes whatever sticks to a number too, so that `1.0f` is one bad literal. */
+static uint32_t number_end(const asm_lexer *lexer, uint32_t at) {
+    int exponent = byte_at(lexer, at) == '0' && (byte_at(lexer, at + 1) | 0x20) == 'x' ? 'p' : 'e';
+    for (;; at++) {
+        int c = byte_at(lexer, at);
+        bool is_sign = (c == '+' || c == '-') && (byte_at(lexer, at - 1) | 0x20) == exponent;
+        if (!is_letter(c) && !is_digit(c) && c != '.' && !is_sign) return at;
+    }
+}
+
+static int scan_string(const asm_lexer *lexer, uint32_t *at) {
+    bool escaped = false;
+    for (int c; (c = byte_at(lexer, ++*at)) >= 0 && c != lexer->newline; escaped = !escaped && c == '\\')
+        if (c == '"' && !escaped) {
+            ++*at;
+            return ASM_STRING;
+        }
+    return ASM_OPEN_STRING;
+}
+
+/* Moves `at` past one token, and returns its kind. */
+static int scan(const asm_lexer *lexer, uint32_t *at) {
+    int c = byte_at(lexer, *at), next = byte_at(lexer, *at + 1);
+    if (c < 0) return ASM_END_OF_FILE;
+    if (c == '"') return scan_string(lexer, at);
+    bool has_payload = c == 'n' && is_digit(byte_at(lexer, *at + 4)) && !memcmp(lexer->text + *at, "nan:", 4);
+    if (has_payload || is_digit(c) || (c == '.' && is_digit(next))) {
+        *at = number_end(lexer, *at + (has_payload ? 4 : 0));
+        return ASM_NUMBER;
+    }
+    if (is_letter(c) || (c == '%' && is_digit(next))) {
+        *at = word_end(lexer, *at + 1);
+        return ASM_WORD;
+    }
+    if (c == '-' && next == '>') {
+        *at += 2;
+        return ASM_ARROW;
+    }
+    unsigned size = asm_character_size(lexer->text + *at, lexer->size - *at);
+    *at += size ? size : 1;
+    return c == lexer->newline ? ASM_END_OF_LINE : c > ' ' && c < 0x7f ? c : ASM_STRAY;
+}
+
+asm_token asm_advance(asm_lexer *lexer) {
+    asm_token left = lexer->token;
+    asm_span *span = &lexer->token.span;
+    lexer->passed = left.span.offset + left.span.length;
+    span->line += left.kind == ASM_END_OF_LINE;
+    uint32_t at = skip_space(lexer, lexer->passed);
+    for (; left.kind == ',' && byte_at(lexer, at) == lexer->newline; span->line++)
+        at = skip_space(lexer, at + 1);
+    span->offset = at;
+    lexer->token.text = lexer->text + at;
+    lexer->token.kind = scan(lexer, &at);
+    span->length = at - span->offset;
+    return left;
+}
+
+asm_lexer asm_start_lexer(uint32_t file, const char *text, uint32_t size, char newline) {
+    asm_lexer lexer = {.text = text, .size = size, .newline = newline};
+    lexer.token = (asm_token){.kind = ASM_END_OF_LINE, .span.file = file};
+    asm_advance(&lexer);
+    return lexer;
+}
+
+asm_token asm_peek(const asm_lexer *lexer) {
+    asm_lexer ahead = *lexer;
+    asm_advance(&ahead);
+    return ahead.token;
+}
+
+bool asm_token_is(asm_token token, const char *word) {
+    return token.kind == ASM_WORD && *token.text == *word && strlen(word) == token.span.length &&
+           !memcmp(token.text, word, token.span.length);
+}
+
+bool asm_accept(asm_lexer *lexer, int kind) {
+    if (lexer->token.kind != kind) return false;
+    asm_advance(lexer);
+    return true;
+}
+
+bool asm_accept_word(asm_lexer *lexer, const char *word) {
+    return asm_token_is(lexer->token, word) && asm_accept(lexer, ASM_WORD);
+}
+
+asm_span asm_span_since(const asm_lexer *lexer, asm_span first) {
+    if (lexer->passed > first.offset) first.length = lexer->passed - first.offset;
+    return first;
+}
+
+asm_statement_kind asm_classify(const asm_lexer *lexer) {
+    static const struct {
+        const char *word;
+        asm_statement_kind kind;
+    } keywords[] = {
+        {"end", ASM_CLOSES_BLOCK},     {"if", ASM_OPENS_BLOCK},        {"for", ASM_OPENS_BLOCK},
+        {"loop", ASM_OPENS_BLOCK},     {"while", ASM_OPENS_BLOCK},     {"func", ASM_FUNCTION},
+        {"kernel", ASM_FUNCTION},      {"host", ASM_FUNCTION},         {"const", ASM_CONST},
+        {"include", ASM_INCLUDE},      {"endif", ASM_CLOSES_BLOCK},    {"endfor", ASM_CLOSES_BLOCK},
+        {"endloop", ASM_CLOSES_BLOCK}, {"endwhile", ASM_CLOSES_BLOCK},
+    };
+    if (asm_ends_statement(lexer->token)) return ASM_BLANK;
+    asm_lexer ahead = *lexer;
+    asm_token first = asm_advance(&ahead);
+    int second = ahead.token.kind;
+    if (first.kind != ASM_WORD)
+        return first.kind == '}' && asm_ends_statement(ahead.token) ? ASM_CLOSES_BLOCK : ASM_OTHER;
+    if (second == '=' || second == ',' || (second == ':' && !asm_ends_statement(asm_peek(&ahead))))
+        return ASM_ASSIGNMENT;
+    for (size_t i = 0; i < sizeof keywords / sizeof *keywords; i++)
+        if (asm_token_is(first, keywords[i].word)) return keywords[i].kind;
+    return ASM_OTHER;
+}
+
+/* A comma too many must not swallow the declaration on the next line. */
+static bool starts_declaration(const asm_lexer *lexer) {
+    asm_statement_kind kind = asm_classify(lexer);
+    if (kind != ASM_FUNCTION && kind != ASM_CONST) return false;
+    asm_token name = asm_peek(lexer);
+    return name.kind == ASM_WORD && !asm_token_is(name, "if");
+}
+
+void asm_skip_statement(asm_lexer *lexer) {
+    while (!asm_ends_statement(lexer->token)) {
+        uint32_t line = asm_advance(lexer).span.line;
+        if (lexer->token.span.line != line && starts_declaration(lexer)) return;
+    }
+    asm_accept(lexer, ASM_END_OF_LINE);
+}

@@ -1,0 +1,187 @@
+/* Reading files, and finding those that a source includes. */
+#include "assembler/diagnostics.h"
+#include "bytecode/format/format.h"
+#include "bytecode/support/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { READ_SIZE = 16 << 10, MAX_MIB = BC_MAX_MODULE_BYTES >> 20, MAX_CHAIN_NOTES = 20 };
+
+typedef struct reading {
+    bc_arena *arena;
+    int descriptor;
+    bc_buffer *out;
+    size_t total;
+    int cause; /* an errno */
+} reading;
+
+static void read_to_end(void *context) {
+    reading *r = context;
+    while (r->total <= BC_MAX_MODULE_BYTES) {
+        BC_RESERVE(r->arena, *r->out, READ_SIZE + 1);
+        ssize_t size = read(r->descriptor, r->out->at + r->out->count, READ_SIZE);
+        if (size < 0 && errno == EINTR) continue;
+        if (size < 0) r->cause = errno;
+        if (size <= 0) break;
+        r->out->count += (uint32_t)size;
+        r->total += (size_t)size;
+    }
+    r->out->at[r->out->count] = '\0';
+}
+
+static kvm_status fail_to_read(kvm_error *error, const char *path, int cause) {
+    char buffer[128];
+    return bc_fail(error, KVM_ERROR_FILE, "cannot read %s: %s", path,
+                   cause == EISDIR ? "it is a folder" : strerror_r(cause, buffer, sizeof buffer));
+}
+
+kvm_status asm_read_file(bc_arena *arena, const char *path, bc_buffer *out, kvm_error *error) {
+    reading r = {.arena = arena, .descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY), .out = out};
+    if (r.descriptor < 0) return fail_to_read(error, path, errno);
+    kvm_status status = bc_try(arena, read_to_end, &r);
+    close(r.descriptor);
+    if (status != KVM_OK) return bc_out_of_memory(error);
+    if (r.cause) return fail_to_read(error, path, r.cause);
+    if (r.total > BC_MAX_MODULE_BYTES)
+        return bc_fail(error, KVM_ERROR_MODULE, "%s is larger than the limit of %d MiB", path, MAX_MIB);
+    return KVM_OK;
+}
+
+static bool is_utf16(const char *text, size_t size) {
+    if (size >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2))) return true;
+    size_t pairs = size < 512 ? size / 2 : 256, half_empty = 0;
+    for (size_t i = 0; i < pairs; i++) half_empty += !text[2 * i] != !text[2 * i + 1];
+    return pairs >= 4 && half_empty == pairs;
+}
+
+/* A lone CR ends a line only in a file that has no others, so that a comment elsewhere may hold one. */
+static char newline_of(const char *text, size_t size) {
+    if (size < 2 || memchr(text, '\n', size - 1)) return '\n';
+    return memchr(text, '\r', size - 1 - (text[size - 1] == '\n')) ? '\r' : '\n';
+}
+
+/* Reports why a file is no source text, if it is not. */
+static bool is_source_text(asm_context *as, uint32_t file, const char *text, size_t size) {
+    asm_span whole = {.file = file};
+    if (size > BC_MAX_MODULE_BYTES - as->source_bytes)
+        asm_report(as, whole, NULL, "the source, with its includes, is larger than the limit of %d MiB",
+                   MAX_MIB);
+    else if (is_utf16(text, size))
+        asm_report(as, whole, "save it as UTF-8", "this file is UTF-16 text");
+    else if (size >= BC_MAGIC_SIZE && !memcmp(text, BC_MAGIC, BC_MAGIC_SIZE))
+        asm_report(as, whole, "kasm -d turns a module into source text", "this file is an assembled module");
+    else
+        return true;
+    return false;
+}
+
+static void open_source(asm_context *as, bc_file names, const char *text, size_t size, asm_source source) {
+    uint32_t file = as->sources.count;
+    if (!is_source_text(as, file, text, size)) size = 0;
+    as->source_bytes += size;
+    size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
+    source.text = size ? text + mark : "";
+    source.size = (uint32_t)(size - mark);
+    source.newline = newline_of(source.text, source.size);
+    source.is_open = true;
+    BC_PUSH(as->arena, as->sources, source);
+    BC_PUSH(as->module->arena, as->module->files, names);
+    as->lexer = asm_start_lexer(file, source.text, source.size, source.newline);
+}
+
+/* The index, plus one, of the source that was read from this file. */
+static uint32_t *source_slot(asm_context *as, const struct stat *info) {
+    uint64_t id[] = {info->st_dev, info->st_ino};
+    return bc_map_slot(as->arena, &as->source_ids, id, sizeof id);
+}
+
+static size_t folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash + 1 - path) : 0;
+}
+
+void asm_open_main(asm_context *as, const char *path, const char *text, size_t size) {
+    struct stat info;
+    if (stat(path, &info) == 0) *source_slot(as, &info) = 1;
+    const char *kept = bc_strndup(as->module->arena, path, strlen(path));
+    open_source(as, (bc_file){.name = kept + folder_length(kept), .path = kept}, text, size, (asm_source){0});
+}
+
+static const char *beside(bc_arena *arena, const char *neighbour, const char *written) {
+    return bc_sprintf(arena, "%.*s%s", *written == '/' ? 0 : (int)folder_length(neighbour), neighbour,
+                      written);
+}
+
+static bc_file find_include(asm_context *as, const char *written, asm_span span, struct stat *info) {
+    bc_arena *arena = as->module->arena;
+    bc_file parent = as->module->files.at[span.file];
+    const char *nearest = beside(arena, parent.path, written);
+    if (stat(nearest, info) == 0) return (bc_file){beside(arena, parent.name, written), nearest};
+    int cause = errno;
+    for (size_t i = 0; i < as->options->include_dir_count && *written != '/'; i++) {
+        const char *folder = as->options->include_dirs[i];
+        bool needs_slash = folder_length(folder) < strlen(folder);
+        const char *path = bc_sprintf(arena, "%s%s%s", folder, needs_slash ? "/" : "", written);
+        if (stat(path, info) == 0) return (bc_file){written, path};
+    }
+    char buffer[128];
+    asm_fail(as, span, "an include is looked for beside the file that names it, then in each -I folder",
+             "cannot include %s: %s", asm_text_of(as, span), strerror_r(cause, buffer, sizeof buffer));
+}
+
+static _Noreturn void fail_on_cycle(asm_context *as, uint32_t target, asm_span span) {
+    const bc_file *files = as->module->files.at;
+    uint32_t first = as->sources.at[target].depth, length = as->sources.at[span.file].depth - first;
+    asm_span *chain = BC_NEW(as->arena, asm_span, length + 1);
+    chain[length] = span;
+    for (uint32_t i = length; i--;) chain[i] = as->sources.at[chain[i + 1].file].included_at;
+    bc_buffer names = {0};
+    for (uint32_t i = 0; i <= length && i <= MAX_CHAIN_NOTES; i++)
+        bc_appendf(as->arena, &names, "%s -> ", i < MAX_CHAIN_NOTES ? files[chain[i].file].path : "...");
+    asm_report(as, span, "remove one include: a name from any file is visible in all of them",
+               "include cycle: %s%s", names.at, files[target].path);
+    for (uint32_t i = 0; i < length && i < MAX_CHAIN_NOTES; i++)
+        asm_note(as, chain[i], "%s is included here", files[chain[i + 1].file].path);
+    asm_give_up(as);
+}
+
+/* Reads into a scratch arena first, so that each of many small files keeps only its own size. */
+static const char *read_include(asm_context *as, const char *path, asm_span span, size_t *size) {
+    bc_arena *scratch = bc_arena_child(as->arena);
+    bc_buffer contents = {0};
+    kvm_error error;
+    kvm_status status = asm_read_file(scratch, path, &contents, &error);
+    if (status == KVM_ERROR_MEMORY) bc_throw(as->arena, status);
+    *size = contents.count;
+    const char *text = status == KVM_OK ? bc_duplicate(as->arena, contents.at, contents.count, 1) : NULL;
+    bc_arena_free(scratch);
+    if (!text) asm_fail(as, span, NULL, "%s", error.message);
+    return text;
+}
+
+void asm_open_include(asm_context *as, const char *written, asm_span span) {
+    struct stat info;
+    if (!*written) asm_fail(as, span, NULL, "the name of the file is empty");
+    bc_file names = find_include(as, written, span, &info);
+    if (!S_ISREG(info.st_mode))
+        asm_fail(as, span, NULL, "cannot include %s: it is %s", asm_text_of(as, span),
+                 S_ISDIR(info.st_mode) ? "a folder" : "a device or a pipe, not a file");
+    uint32_t *slot = source_slot(as, &info);
+    if (*slot && as->sources.at[*slot - 1].is_open) fail_on_cycle(as, *slot - 1, span);
+    if (*slot) return;
+    if (as->sources.count == BC_MAX_FILES)
+        asm_fail(as, span, NULL, "a source has at most %d files", BC_MAX_FILES);
+    if ((uint64_t)info.st_size > BC_MAX_MODULE_BYTES - as->source_bytes)
+        asm_fail(as, span, NULL, "with %s, the source is larger than the limit of %d MiB",
+                 asm_text_of(as, span), MAX_MIB);
+    size_t size;
+    const char *text = read_include(as, names.path, span, &size);
+    *slot = as->sources.count + 1;
+    as->sources.at[span.file].resume = as->lexer;
+    open_source(as, names, text, size,
+                (asm_source){.depth = as->sources.at[span.file].depth + 1, .included_at = span});
+}

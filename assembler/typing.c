@@ -1,0 +1,47 @@
+/* Type inference, as far as the opcode table decides it. */
+#include "assembler/typing.h"
+
+#include <string.h>
+
+const char *asm_operand_letters(bc_op op) {
+    const char *colon = strchr(bc_ops[op].signature, ':');
+    return colon ? colon + 1 : NULL;
+}
+
+bool asm_letter_is_vector(char letter) {
+    return letter >= 'A' && letter <= 'Z' && letter != 'S';
+}
+
+kvm_type asm_letter_type(char letter, kvm_type type, kvm_scalar named) {
+    unsigned components = asm_letter_is_vector(letter) ? type.components : 1;
+    switch (letter) {
+    case 'B':
+    case 'b': return bc_vector_type(KVM_BOOL, components);
+    case 'U':
+    case 'u': return bc_vector_type(KVM_U32, components);
+    case 'F':
+    case 'f': return bc_vector_type(KVM_F32, components);
+    case 'q': return bc_scalar_type(KVM_U64);
+    case 'X': return bc_vector_type(named, components);
+    default: return bc_vector_type(type.scalar, components);
+    }
+}
+
+kvm_scalar asm_default_scalar(bc_op op, asm_number_kind kind) {
+    unsigned types = bc_ops[op].types;
+    if (kind != ASM_INTEGER) return kind == ASM_BOOL ? KVM_BOOL : KVM_F32;
+    if (types == BC_TYPES_U32) return KVM_U32;
+    return types == BC_TYPES_FLOAT || types == BC_TYPES_F32 ? KVM_F32 : KVM_I32;
+}
+
+kvm_scalar asm_count_scalar(const asm_number *number) {
+    if (number->kind != ASM_INTEGER) return asm_default_scalar(BC_COPY, number->kind);
+    uint64_t bits;
+    for (kvm_scalar type = KVM_I32; type <= KVM_I64; type++)
+        if (asm_number_bits(number, type, &bits) == ASM_NUMBER_OK) return type;
+    return number->negative ? KVM_I64 : KVM_U64;
+}
+
+kvm_type asm_access_type(kvm_type array, uint32_t part) {
+    return bc_vector_type(bc_widened(array.scalar), part ? 1 : array.components);
+}
