@@ -5,3 +5,4 @@ endif
 
 subdir('unit')
 subdir('conformance')
+subdir('generator')

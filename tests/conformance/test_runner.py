@@ -45,7 +45,7 @@ class RunnerTest(unittest.TestCase):
         cases = {
             "output": "; stdout: a  b\n; stdout:\n$ echo 'a  b'; echo\n",
             "windows": "\ufeff; stdout: a\r\n$ echo a\n",
-            "deep/trap": '; exit: 1\n; stderr: hint\n; error: bad\nx ; <- error\n'
+            "deep/trap": "; exit: 1\n; stderr: hint\n; error: bad\nx ; <- error\n"
             '$ echo "$1:4:1: error: bad hint" >&2; exit 1\n',
             "arguments": "; args: 'a b' c\n; stdout: a b|c|--device|cpu\n$ echo \"$2|$3|$4|$5\"\n",
             "prose": '; Columns: the exit status.\n; exit: 0\nprint "; <- eror"\n',

@@ -1,0 +1,97 @@
+"""Generates random kernels, compares configurations on them bit for bit, and shrinks what differs."""
+
+import argparse
+import functools
+import os
+import random
+import sys
+import textwrap
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from conformance.machine import SKIPPED, Machine
+
+from .compare import isolate
+from .kernels import generate
+from .source import module
+from .tree import Kernel
+
+BATCH = 20
+MODELLED_EVERY = 2
+CPU_VARIANTS = [{"KVM_CPU_ISA": isa} for isa in ("generic", "avx2", "avx512")]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="generator", description=__doc__)
+    parser.add_argument("--kvm", type=Path, required=True)
+    parser.add_argument("--device", action="append", default=[], help="compare this one with cpu; may be repeated")
+    parser.add_argument("--require-device", action="store_true", help="fail, not skip, if a device is absent")
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="default: a new one")
+    parser.add_argument("--first", type=int, default=0, help="the first kernel's number")
+    parser.add_argument("--count", type=int, default=5000, help="how many kernels (default: %(default)s)")
+    parser.add_argument("--output", type=Path, default=Path("."), help="the folder for shrunk kernels")
+    parser.add_argument("--show", action="store_true", help="print the kernels' module and run nothing")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for each run of kvm")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    if options.count < 1:
+        parser.error("--count must be at least 1")
+    if not options.kvm.exists():
+        parser.error(f"{options.kvm} does not exist")
+    return options
+
+
+def configurations(options: argparse.Namespace) -> dict[str, Machine]:
+    """The cpu on each instruction set that it has, and each device with the optimiser on and off."""
+    variants = [("cpu", variant) for variant in CPU_VARIANTS]
+    variants += [(device, {}) for device in options.device if device != "cpu"]
+    variants += [(device, {"KVM_SKIP_PASSES": "all"}) for device in ("cpu", *options.device)]
+    machines = {}
+    for device, environment in variants:
+        machine = Machine(options.kvm, device, options.timeout, environment=environment)
+        if (reason := machine.why_absent()) is None:
+            machines[" ".join([device, *(f"{key}={value}" for key, value in environment.items())])] = machine
+        elif environment not in CPU_VARIANTS:
+            print(f"device {device} is absent: {reason}")
+            sys.exit(1 if options.require_device else SKIPPED)
+    return machines
+
+
+def kernels_of(seed: int, numbers: range) -> list[Kernel]:
+    return [generate(seed, number, number % MODELLED_EVERY == 0) for number in numbers]
+
+
+def check_batch(seed: int, machines: Mapping[str, Machine], folder: Path, numbers: range) -> str | None:
+    """A report of the batch's first fault, if it has one."""
+    if not (found := isolate(kernels_of(seed, numbers), machines)):
+        return None
+    fault, kernels = found
+    summary = f"{fault.configuration} {fault.kind}\n{fault.detail}"
+    path = folder / f"seed_{seed}_{kernels[0].entry.name}.kasm"
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.indent(summary, ";; ") + "\n\n" + module(kernels), encoding="utf-8")
+    return f"FAIL {path}\n{textwrap.indent(summary, '  ')}"
+
+
+def main() -> int:
+    options = parse_arguments()
+    numbers = range(options.first, options.first + options.count)
+    if options.show:
+        print(module(kernels_of(options.seed, numbers)))
+        return 0
+    machines = configurations(options)
+    print(f"seed {options.seed} on {', '.join(machines)}", flush=True)
+    batches = [numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH)]
+    failed = 0
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for report in pool.map(functools.partial(check_batch, options.seed, machines, options.output), batches):
+            if report:
+                failed += 1
+                print(report, flush=True)
+    print(f"{len(numbers)} kernels in {len(batches)} batches, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

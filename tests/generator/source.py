@@ -1,0 +1,199 @@
+"""Writes kernels as one module, whose `main` runs each and prints all that it left behind."""
+
+from collections.abc import Iterator, Sequence
+
+from conformance.model.types import REGISTERS
+from conformance.writers.script import COMPONENTS, fields, type_name
+
+from .tree import (
+    Access,
+    Array,
+    Call,
+    Constant,
+    Exit,
+    For,
+    Function,
+    Group,
+    If,
+    Instruction,
+    Kernel,
+    Loop,
+    Operand,
+    Register,
+    Statement,
+    flatten,
+    reachable,
+)
+
+HEADING = "kernel "
+HASH_FACTOR = 0x9E3779B1
+NAN_STAND_IN = 12345.0
+
+# A thread's hash takes in each value that it sees, as 32-bit words.
+SEE = {
+    "u32": [
+        "h = load seen[gid.x]",
+        "h = xor h, v",
+        f"h = mul h, {HASH_FACTOR}",
+        "h = rotl h, 13",
+        "h = add h, 1",
+        "store seen[gid.x], h",
+    ],
+    "u64": [
+        "low = to.u32 v",
+        "call see_u32(seen, low)",
+        "v = shr v, 32",
+        "high = to.u32 v",
+        "call see_u32(seen, high)",
+    ],
+    "bool": ["w = to.u32 v", "call see_u32(seen, w)"],
+    **{f"i{width}": [f"w = bits.u{width} v", f"call see_u{width}(seen, w)"] for width in (32, 64)},
+    **{
+        f"f{width}": [
+            "odd = isnan v",
+            f"v = select odd, {NAN_STAND_IN}, v",
+            f"w = bits.u{width} v",
+            f"call see_u{width}(seen, w)",
+        ]
+        for width in (32, 64)
+    },
+}
+
+
+def suffix(component: int | None) -> str:
+    return "" if component is None else f".{COMPONENTS[component]}"
+
+
+def operand(value: Operand) -> str:
+    return value.type.literal(value.value) if isinstance(value, Constant) else value.name + suffix(value.component)
+
+
+def listed(values: Sequence[Operand]) -> str:
+    return ", ".join(map(operand, values))
+
+
+def assigning(results: Sequence[Register], text: str) -> str:
+    return f"{listed(results)} = {text}" if results else text
+
+
+def expression(instruction: Instruction) -> str:
+    return f"{'' if instruction.op == 'copy' else instruction.op} {listed(instruction.operands)}".strip()
+
+
+def instruction_lines(instruction: Instruction) -> list[str]:
+    operands = instruction.operands
+    if instruction.op == "see":
+        assert isinstance(operands[0], Register)
+        parts = [suffix(k) for k in range(operands[0].size)] if operands[0].size > 1 else [""]
+        return [f"call see_{instruction.type}(seen, {operand(operands[0])}{part})" for part in parts]
+    if instruction.op == "print":
+        return [f'print "{fields(len(operands))}", {listed(operands)}']
+    if instruction.op == "declare":
+        return [f"{listed(instruction.results)}: {instruction.type} = {listed(operands)}"]
+    return [assigning(instruction.results, expression(instruction))]
+
+
+def indented(lines: Sequence[str] | Iterator[str]) -> list[str]:
+    return ["    " + line for line in lines]
+
+
+def body_lines(body: Sequence[Statement]) -> Iterator[str]:
+    for statement in body:
+        yield from statement_lines(statement)
+
+
+def statement_lines(statement: Statement) -> list[str]:
+    match statement:
+        case Instruction():
+            return instruction_lines(statement)
+        case Access(op, array, index, results, operands, offset, component):
+            element = f"{array.name}[{operand(index)}{f' + {offset}' if offset else ''}]{suffix(component)}"
+            return [assigning(results, ", ".join([f"{op} {element}", *map(operand, operands)]))]
+        case Group(statements):
+            return list(body_lines(statements))
+        case If(arms):
+            lines: list[str] = []
+            for condition, body in arms:
+                opening = f"{'else ' * bool(lines)}if {expression(condition)}" if condition else "else"
+                lines += [opening, *indented(body_lines(body))]
+            return [*lines, "end"]
+        case Loop(condition, head, body):
+            return [
+                f"while {expression(condition)}" if condition else "loop",
+                *indented(body_lines(head + body)),
+                "end",
+            ]
+        case For(counter, start, stop, step, body):
+            by = "" if step == 1 else f", {step if isinstance(step, int) else operand(step)}"
+            opening = f"for {counter.name}: {counter.type} in {listed([start, stop])}{by}"
+            return [opening, *indented(body_lines(body)), "end"]
+        case Exit(kind, condition, values):
+            return [f"{kind} {listed(values)}".strip() + (f" if {expression(condition)}" if condition else "")]
+        case Call(function, results, arguments):
+            return [assigning(results, f"call {function.name}({', '.join(['seen', *map(operand, arguments)])})")]
+
+
+def used_arrays(function: Function, *spaces: str) -> list[Array]:
+    used = {statement.array.name for statement in flatten(function.body) if isinstance(statement, Access)}
+    return [array for array in function.arrays if array.name in used and array.space in spaces]
+
+
+def element_type(array: Array) -> str:
+    return type_name(array.type, array.size)
+
+
+def table_line(name: str, array: Array) -> str:
+    return f"const {name}: {array.type}[{len(array.contents)}] = {', '.join(map(array.type.literal, array.contents))}"
+
+
+def function_lines(function: Function, block: int | None) -> list[str]:
+    """A kernel if it has a `block`."""
+    parameters = ["seen: inout u32[]", *(f"{parameter.name}: {parameter.type}" for parameter in function.parameters)]
+    parameters += [
+        f"{array.name}: {array.space} {element_type(array)}[]" for array in used_arrays(function, "in", "inout")
+    ]
+    opening = f"{'kernel' if block else 'func'} {function.name}({', '.join(parameters)})"
+    if block:
+        opening += f" block {block}"
+    elif function.results:
+        opening += f" -> ({', '.join(result.type.name for result in function.results)})"
+    own = [f"{a.space} {a.name}: {element_type(a)}[{a.length}]" for a in used_arrays(function, "shared", "local")]
+    tables = [table_line(array.name, array) for array in used_arrays(function, "table")]
+    return [*tables, opening, *indented([*own, *body_lines(function.body)]), "end", ""]
+
+
+def for_each(length: int, *lines: str) -> list[str]:
+    return [f"for i: u32 in 0, {length}", *indented(lines), "end"]
+
+
+def launcher_lines(kernel: Kernel) -> list[str]:
+    name = kernel.entry.name
+    arrays = used_arrays(kernel.entry, "in", "inout")
+    tables = []
+    lines = [f'print "{HEADING}{name}"', f"seen = alloc u32[{kernel.threads}]"]
+    lines += [f"{array.name} = alloc {element_type(array)}[{array.length}]" for array in arrays]
+    for array in used_arrays(kernel.entry, "in"):
+        tables.append(table_line(f"{name}_{array.name}", array))
+        repeat = (
+            f"k = rem i, {len(array.contents)}",
+            f"word = load {name}_{array.name}[k]",
+            f"store {array.name}[i], word",
+        )
+        lines += for_each(array.length, *repeat)
+    arguments = ["seen", *map(operand, kernel.arguments), *(array.name for array in arrays)]
+    lines.append(f"launch {name}({', '.join(arguments)}) threads {kernel.threads}")
+    for label, length in [("seen", kernel.threads), *((a.name, a.length) for a in used_arrays(kernel.entry, "inout"))]:
+        lines += for_each(length, f"of_{label} = load {label}[i]", f'print "{label}[{{}}] = {{}}", i, of_{label}')
+    return [*tables, f"host run_{name}()", *indented(lines), "end", ""]
+
+
+def module(kernels: Sequence[Kernel]) -> str:
+    lines = []
+    for kernel in kernels:
+        for function in reachable(kernel.entry):
+            lines += function_lines(function, kernel.block if function is kernel.entry else None)
+        lines += launcher_lines(kernel)
+    lines += ["host main()", *(f"    call run_{kernel.entry.name}()" for kernel in kernels), "end", ""]
+    for type_ in REGISTERS:
+        lines += [f"func see_{type_}(seen: inout u32[], v: {type_})", *indented(SEE[type_.name]), "end", ""]
+    return "\n".join(lines)
