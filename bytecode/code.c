@@ -99,6 +99,24 @@ uint32_t *bc_partners(bc_arena *arena, const bc_code *code) {
     return partners;
 }
 
+uint32_t *bc_find_assignments(bc_arena *arena, const bc_code *code) {
+    uint32_t *assignments = BC_NEW(arena, uint32_t, code->values.count);
+    for (bc_ref value = 0; value < code->values.count; value++) assignments[value] = BC_NEVER_ASSIGNED;
+    for (uint32_t i = 0; i < code->insts.count; i++)
+        for (unsigned k = 0; k < code->insts.at[i].dst_count; k++) {
+            uint32_t *at = &assignments[code->insts.at[i].dst[k]];
+            *at = *at == BC_NEVER_ASSIGNED ? i : BC_ASSIGNED_OFTEN;
+        }
+    return assignments;
+}
+
+uint32_t *bc_count_uses(bc_arena *arena, const bc_code *code) {
+    uint32_t *uses = BC_NEW(arena, uint32_t, code->values.count);
+    BC_EACH (const bc_inst, inst, code->insts)
+        for (unsigned k = 0; k < inst->src_count; k++) uses[inst->src[k]]++;
+    return uses;
+}
+
 bc_value_text bc_value_name(const bc_code *code, bc_ref ref) {
     static const char *const parts[] = {"", ".x", ".y", ".z", ".w"};
     const bc_value *value = &code->values.at[ref];

@@ -143,6 +143,14 @@ void bc_compact(bc_code *code);
  *   BREAK, CONTINUE   its LOOP or FOR */
 uint32_t *bc_partners(bc_arena *arena, const bc_code *code);
 
+/* For each value, the index of the one instruction that assigns it, or else one of these. */
+#define BC_NEVER_ASSIGNED UINT32_MAX
+#define BC_ASSIGNED_OFTEN (UINT32_MAX - 1)
+uint32_t *bc_find_assignments(bc_arena *arena, const bc_code *code);
+
+/* For each value, how many operands name it. */
+uint32_t *bc_count_uses(bc_arena *arena, const bc_code *code);
+
 /* A value as a message names it: "pos.x", "gid.y", "12". */
 typedef struct bc_value_text {
     char text[96];

@@ -4,7 +4,8 @@
  *   - Every value is a scalar or an array. Flow is IF, ELSE, LOOP, END, BREAK and CONTINUE (these two
  *     with or without a condition) and an unconditional RETURN. A LOOP repeats until a BREAK.
  *   - None of BC_CASES_UNLOWERED appears, and no math or rand instruction unless the target keeps it.
- *   - Only ASSERT and the CHECK_ instructions trap. A check comes before whatever relies on it.
+ *   - Only ASSERT and the CHECK_ instructions trap. A check comes before whatever relies on it, and one
+ *     check may cover many later accesses: a thread that has failed one must touch no array again.
  *   - An access has one index: the element's number in row-major order, a u32 or (`wide`) a u64.
  *     It reads or writes the single component that bc_access_component names.
  *   - A shift's count has the type of its first operand, and is still taken modulo the width.
@@ -14,7 +15,6 @@
  *     which the executor zeroes before the block starts. `bdim` has become constants.
  *   - No parameter is assigned, and every path assigns a register before it reads it. So the assignment of
  *     a register that has only one dominates its uses.
- *   - GT and GE have become LT and LE, unless passes are skipped.
  *   - The only warp shuffle is WARP_SHFL, and WARP_UNIQUE has become WARP_MATCH. */
 #ifndef BYTECODE_LOWER_H
 #define BYTECODE_LOWER_H
@@ -23,6 +23,8 @@
 
 /* For a switch without a default. */
 #define BC_CASES_UNLOWERED  \
+    case BC_GT:             \
+    case BC_GE:             \
     case BC_VEC:            \
     case BC_DOT:            \
     case BC_ALL:            \

@@ -59,6 +59,10 @@ typedef struct bc_module {
     BC_LIST(bc_function) functions;
 } bc_module;
 
+static inline uint32_t bc_block_threads(const bc_function *kernel) {
+    return kernel->block[0] * kernel->block[1] * kernel->block[2];
+}
+
 bc_module *bc_module_new(bc_arena *arena);
 
 /* Appends an empty function. The pointer holds until the next one. */

@@ -15,11 +15,15 @@ void bc_inline(bc_code *code, const bc_module *module, const bc_function *functi
 /* Writes each `else if` as plain ifs. */
 void bc_unchain(bc_code *code);
 
-/* Writes math, rand and the derived warp instructions as basic ones. */
+/* Writes math, rand, `gt`, `ge` and the derived warp instructions as basic ones. */
 void bc_expand(bc_code *code, const bc_target *target, bool fast);
 
 /* Makes every trap an explicit check, and gives each access one index. */
 void bc_add_checks(bc_code *code, const bc_module *module, bool wide);
+
+/* Drops the declarations of shared and local arrays, and zeroes an array again where one may be reached
+ * twice. */
+void bc_refresh_arrays(bc_code *code, const bc_function *kernel, bool wide);
 
 /* Drops unreachable code, and gives each set of assignments that meet a register of its own. */
 void bc_split_registers(bc_code *code);
@@ -28,6 +32,9 @@ void bc_split_registers(bc_code *code);
 
 /* Folds constants, reuses earlier results, and drops the checks and branches that ranges decide. */
 void bc_simplify(bc_code *code, const bc_function *function);
+
+/* Divides by constants with multiplications and shifts. */
+void bc_reduce_divisions(bc_code *code);
 
 /* Lists the bounds checks that a launch can decide, and drops them if `hold`. */
 void bc_find_guards(bc_kernel *kernel, bool hold);

@@ -1,0 +1,81 @@
+/* The order of the passes. */
+#include "bytecode/lower.h"
+
+#include "bytecode/passes/passes.h"
+#include "bytecode/support/error.h"
+
+#include <string.h>
+
+typedef struct lowering {
+    bc_kernel *kernel;
+    const bc_target *target;
+} lowering;
+
+static bool runs(const bc_target *target, const char *pass) {
+    for (const char *at = target->skipped_passes; at && *at; at += strspn(at, ",")) {
+        size_t length = strcspn(at, ",");
+        if (length == strlen(pass) && strncmp(at, pass, length) == 0) return false;
+        if (length == strlen("all") && strncmp(at, "all", length) == 0) return false;
+        at += length;
+    }
+    return true;
+}
+
+static void clean_up(bc_kernel *kernel, const bc_target *target) {
+    if (runs(target, "simplify")) bc_simplify(&kernel->code, kernel->function);
+    if (runs(target, "sweep")) bc_sweep(&kernel->code);
+    bc_split_registers(&kernel->code);
+}
+
+static void optimise(bc_kernel *kernel, const bc_target *target) {
+    bc_code *code = &kernel->code;
+    clean_up(kernel, target);
+    if (runs(target, "divisions")) bc_reduce_divisions(code);
+    if (runs(target, "hoist")) bc_hoist(code);
+    clean_up(kernel, target);
+    if (runs(target, "guards")) bc_find_guards(kernel, target->guards_hold);
+    if (runs(target, "sweep")) bc_sweep(code);
+}
+
+static void run_passes(void *context) {
+    const lowering *l = context;
+    bc_kernel *kernel = l->kernel;
+    bc_code *code = &kernel->code;
+    bc_inline(code, kernel->module, kernel->function);
+    bc_unchain(code);
+    bc_expand(code, l->target, kernel->function->fast);
+    bc_add_checks(code, kernel->module, l->target->wide);
+    if (kernel->function->kind != KVM_KERNEL) return;
+    bc_refresh_arrays(code, kernel->function, l->target->wide);
+    bc_split_registers(code);
+    optimise(kernel, l->target);
+}
+
+bc_kernel *bc_lower_kernel(bc_arena *arena, const bc_module *module, uint32_t function,
+                           const bc_target *target, kvm_error *error) {
+    bc_kernel *kernel = BC_NEW(arena, bc_kernel, 1);
+    *kernel = (bc_kernel){.module = module, .function = &module->functions.at[function], .code.arena = arena};
+    kvm_status status = bc_try(arena, run_passes, &(lowering){kernel, target});
+    if (status == KVM_ERROR_UNSUPPORTED) {
+        bc_fail(error, status,
+                "with its math functions and checks written out, '%s' is past the limit of 16,000,000 "
+                "instructions",
+                kernel->function->name);
+        if (error) bc_set_place(module, kernel->function->loc, &error->at);
+    }
+    if (status != KVM_OK) bc_throw(arena, status);
+    return kernel;
+}
+
+bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error) {
+    return &bc_lower_kernel(arena, module, function, &(bc_target){.wide = true}, error)->code;
+}
+
+bool bc_fits_narrow(kvm_type type, const uint32_t *shape) {
+    uint64_t scalars = type.components;
+    for (unsigned d = 0; d < type.rank; d++) {
+        scalars *= shape[d] ? shape[d] : 1;
+        if (scalars > INT32_MAX) return false;
+    }
+    return true;
+}

@@ -1,0 +1,64 @@
+/* Finds the bounds checks of the form `gid + constant < len`, which one comparison at launch decides for
+ * every thread. */
+#include "bytecode/passes/passes.h"
+
+/* The instruction that gives `ref` its only value, looking through changes of sign; or NULL. */
+static const bc_inst *definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref) {
+    while (assignments[*ref] < BC_ASSIGNED_OFTEN) {
+        const bc_inst *inst = &code->insts.at[assignments[*ref]];
+        if (inst->op != BC_BITS || !bc_is_int(bc_scalar_of(code, inst->src[0]))) return inst;
+        *ref = inst->src[0];
+    }
+    return NULL;
+}
+
+static uint32_t param_number(const bc_kernel *kernel, bc_ref array) {
+    uint32_t number = 0;
+    for (uint32_t position = 0; kernel->code.params.at[position] != array; number++) {
+        kvm_type type = kernel->function->params.at[number].type;
+        position += type.rank ? 1 : type.components;
+    }
+    return number;
+}
+
+static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc_inst *check,
+                  bc_guard *guard) {
+    const bc_code *code = &kernel->code;
+    bc_ref index = check->src[0], length = check->src[1];
+    const bc_inst *len = definition(code, assignments, &length), *sum = definition(code, assignments, &index);
+    if (!len || len->op != BC_LEN) return false;
+    *guard = (bc_guard){.param = param_number(kernel, len->src[0]), .dimension = len->aux};
+    if (sum && sum->op == BC_ADD && bc_is_constant(code, sum->src[1])) {
+        guard->offset = (uint32_t)code->values.at[sum->src[1]].bits;
+        index = sum->src[0];
+        definition(code, assignments, &index);
+    }
+    const bc_value *base = &code->values.at[index];
+    guard->axis = base->part - 1u;
+    /* An offset that means a subtraction would fail every launch, and the other guards with it. */
+    return base->kind == BC_BUILTIN && base->bits == BC_GID && guard->offset <= INT32_MAX;
+}
+
+static void add_guard(bc_kernel *kernel, bc_guard guard) {
+    BC_EACH (bc_guard, other, kernel->guards) {
+        if (other->param != guard.param || other->dimension != guard.dimension || other->axis != guard.axis)
+            continue;
+        if (other->offset < guard.offset) other->offset = guard.offset;
+        return;
+    }
+    BC_PUSH(kernel->code.arena, kernel->guards, guard);
+}
+
+void bc_find_guards(bc_kernel *kernel, bool hold) {
+    bc_code *code = &kernel->code;
+    bc_arena *scratch = bc_arena_child(code->arena);
+    const uint32_t *assignments = bc_find_assignments(scratch, code);
+    BC_EACH (bc_inst, inst, code->insts) {
+        bc_guard guard;
+        if (inst->op != BC_CHECK_INDEX || !match(kernel, assignments, inst, &guard)) continue;
+        add_guard(kernel, guard);
+        if (hold) inst->op = BC_NOP;
+    }
+    bc_compact(code);
+    bc_arena_free(scratch);
+}
