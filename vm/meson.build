@@ -1,0 +1,91 @@
+vm_sources = files(
+  'buffer/buffer.c',
+  'buffer/replica.c',
+  'buffer/transfer.c',
+  'device/device.c',
+  'device/driver.c',
+  'device/kernel.c',
+  'host/arrays.c',
+  'host/call.c',
+  'host/effects.c',
+  'host/interpret.c',
+  'host/program.c',
+  'launch.c',
+  'module/load.c',
+  'module/reflect.c',
+  'module/write.c',
+  'names.c',
+  'output/lines.c',
+  'output/text.c',
+  'output/timeline.c',
+  'sched/batch.c',
+  'sched/crew.c',
+  'sched/event.c',
+  'sched/failure.c',
+  'sched/pool.c',
+  'sched/queue.c',
+  'sched/settle.c',
+  'sched/steps.c',
+  'sched/task.c',
+  'sched/wait.c',
+  'support/memory.c',
+  'support/process.c',
+  'values.c',
+  'vm.c',
+)
+vm_dependencies = [libm, libuv, threads, xxhash]
+
+vm_lib = static_library(
+  'vm',
+  vm_sources,
+  c_args: '-DVM_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: vm_dependencies,
+  kwargs: part_options,
+)
+kvmrt_parts = [vm_lib, exec_cpu_lib, assembler_lib, bytecode_lib]
+
+kvmrt_lib = shared_library(
+  'kvmrt',
+  objects: vm_lib.extract_all_objects(recursive: false),
+  link_with: [exec_cpu_lib, assembler_lib, bytecode_lib],
+  dependencies: vm_dependencies,
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+kvmrt = declare_dependency(link_with: kvmrt_lib, include_directories: public_includes)
+
+# The static library is one object in which all but the API is local, so that no name clashes with its user's.
+kvmrt_linked = custom_target(
+  'kvmrt-linked',
+  input: kvmrt_parts,
+  output: 'kvmrt-linked.o',
+  command: [
+    cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+    '-Wl,--whole-archive', '@INPUT0@', '-Wl,--no-whole-archive',
+    '-Wl,--start-group', '@INPUT@', '-Wl,--end-group',
+  ],
+)
+objcopy = find_program(run_command(cc.cmd_array(), '-print-prog-name=objcopy', check: true).stdout().strip())
+kvmrt_object = custom_target(
+  'kvmrt-object',
+  input: kvmrt_linked,
+  output: 'kvmrt.o',
+  command: [objcopy, '--wildcard', '--keep-global-symbol=kvm_*', '@INPUT@', '@OUTPUT@'],
+)
+kvmrt_static_lib = static_library('kvmrt', kvmrt_object, install: true)
+kvmrt_static = declare_dependency(
+  link_with: kvmrt_static_lib,
+  include_directories: public_includes,
+  dependencies: vm_dependencies,
+)
+
+install_headers('include/kvmrt/executor.h', 'include/kvmrt/kvm.h', subdir: 'kvmrt')
+
+import('pkgconfig').generate(
+  name: 'kvmrt',
+  description: 'A virtual machine for compute kernels',
+  libraries: ['-L${libdir}', '-lkvmrt'],
+  libraries_private: [libm, threads],
+  requires_private: [libuv, xxhash],
+)

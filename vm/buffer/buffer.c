@@ -1,0 +1,238 @@
+/* Making, mapping and releasing buffers. */
+#include "vm/buffer/buffer.h"
+
+#include "vm/device/device.h"
+#include "vm/sched/wait.h"
+
+#include <inttypes.h>
+
+#ifdef __linux__
+#include <sys/sysinfo.h>
+#endif
+
+static uint64_t machine_bytes(void) {
+#ifdef __linux__
+    struct sysinfo info;
+    if (!sysinfo(&info)) return ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
+#endif
+    uint64_t total = uv_get_total_memory();
+    return total ? total : SIZE_MAX;
+}
+
+static kvm_status reserve(kvm_vm *vm, uint64_t size, kvm_error *error) {
+    if (!vm->machine_bytes) vm->machine_bytes = machine_bytes();
+    uint64_t cap = vm->options.max_memory;
+    if (cap && size > cap - vm->buffer_bytes) {
+        bc_fail(error, KVM_ERROR_MEMORY,
+                "cannot allocate %" PRIu64 " bytes: the memory limit is %" PRIu64 " bytes, and %" PRIu64
+                " are in use",
+                size, cap, vm->buffer_bytes);
+        bc_hint(error, "use smaller arrays, or raise the limit");
+        return KVM_ERROR_MEMORY;
+    }
+    if (size > vm->machine_bytes || size > SIZE_MAX) {
+        bc_fail(error, KVM_ERROR_MEMORY,
+                "cannot allocate %" PRIu64 " bytes: this machine has %" PRIu64 " bytes of memory", size,
+                vm->machine_bytes);
+        bc_hint(error, "use a smaller array, or work in parts");
+        return KVM_ERROR_MEMORY;
+    }
+    vm->buffer_bytes += size;
+    return KVM_OK;
+}
+
+kvm_status vm_buffer_borrow(kvm_vm *vm, void *bytes, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    *buffer = vm_alloc(&vm->options.allocator, sizeof **buffer);
+    if (!*buffer) {
+        bc_out_of_memory(error);
+        return KVM_ERROR_MEMORY;
+    }
+    **buffer = (kvm_buffer){.vm = vm, .size = size, .bytes = bytes, .references = 1, .on_host = true};
+    return KVM_OK;
+}
+
+static kvm_status allocate(kvm_vm *vm, size_t size, kvm_buffer **buffer, kvm_error *error) {
+    vm_block block;
+    if (!vm_block_create(&vm->options.allocator, size, &block)) {
+        bc_fail(error, KVM_ERROR_MEMORY, "cannot allocate %zu bytes: out of memory", size);
+        bc_hint(error, "use a smaller array, or work in parts");
+        return KVM_ERROR_MEMORY;
+    }
+    kvm_status status = vm_buffer_borrow(vm, block.bytes, size, buffer, error);
+    if (status) {
+        vm_block_free(&vm->options.allocator, &block);
+        return status;
+    }
+    (*buffer)->block = block;
+    (*buffer)->all_zeros = true;
+    return KVM_OK;
+}
+
+kvm_status vm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    vm_lock(vm);
+    kvm_status status = reserve(vm, size, error);
+    vm_unlock(vm);
+    if (status) return status;
+    status = allocate(vm, (size_t)size, buffer, error);
+    if (status) {
+        vm_lock(vm);
+        vm->buffer_bytes -= size;
+        vm_unlock(vm);
+    }
+    return status;
+}
+
+void vm_buffer_release(kvm_buffer *buffer) {
+    if (--buffer->references) return;
+    kvm_vm *vm = buffer->vm;
+    vm->buffer_bytes -= buffer->block.size;
+    vm_failure_release(vm, buffer->order.mark);
+    vm_list_append(&vm->dead_buffers, &buffer->link);
+}
+
+bool vm_buffer_bury(kvm_vm *vm) {
+    kvm_buffer *buffer = VM_ITEM(vm_list_pop(&vm->dead_buffers), kvm_buffer, link);
+    if (!buffer) return false;
+    vm_unlock(vm);
+    const kvm_allocator *allocator = &vm->options.allocator;
+    for (vm_replica *replica = buffer->replicas, *next; replica; replica = next) {
+        next = replica->next;
+        if (replica->memory) replica->device->executor->free(replica->device->handle, replica->memory);
+        vm_free(allocator, replica);
+    }
+    vm_task_discard(buffer->farewell);
+    vm_block_free(allocator, &buffer->block);
+    vm_free(allocator, buffer);
+    vm_lock(vm);
+    return true;
+}
+
+static kvm_status check_creation(const kvm_vm *vm, kvm_buffer **buffer, kvm_error *error) {
+    if (buffer) {
+        *buffer = NULL;
+        return vm_check_handle(vm, "VM", error);
+    }
+    bc_fail(error, KVM_ERROR_ARGUMENT, "the place for the buffer is NULL");
+    return KVM_ERROR_ARGUMENT;
+}
+
+static void count_handle(kvm_vm *vm) {
+    vm_enter(vm);
+    vm->handles++;
+    vm_leave(vm);
+}
+
+kvm_status kvm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    kvm_status status = check_creation(vm, buffer, error);
+    if (!status) status = vm_buffer_create(vm, size, buffer, error);
+    if (!status) count_handle(vm);
+    return status;
+}
+
+kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    kvm_status status = check_creation(vm, buffer, error);
+    if (status) return status;
+    if (!memory && size) return bc_fail(error, KVM_ERROR_ARGUMENT, "the memory to wrap is NULL");
+    if (size > PTRDIFF_MAX)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "no memory is %" PRIu64 " bytes long", size);
+    kvm_buffer *made;
+    status = vm_buffer_borrow(vm, memory, size, &made, error);
+    if (status) return status;
+    made->is_wrapped = true;
+    made->farewell = vm_touch_new(made, true);
+    if (!made->farewell) {
+        vm_free(&vm->options.allocator, made);
+        return bc_out_of_memory(error);
+    }
+    count_handle(vm);
+    *buffer = made;
+    return KVM_OK;
+}
+
+/* Brings the results of all its work into the caller's memory. */
+static void hand_back(kvm_buffer *buffer) {
+    /* A host function that returns its argument gives a second handle, and so a second release. */
+    vm_task *task = vm_touch_new(buffer, true);
+    if (!task) {
+        task = buffer->farewell;
+        buffer->farewell = NULL;
+    }
+    if (!task) return;
+    task->ignores_marks = true;
+    task->references++;
+    vm_task_submit(task);
+    if (!vm_in_callback(buffer->vm)) vm_await_task(task, VM_ENDED, KVM_FOREVER);
+    vm_task_release(task);
+}
+
+void kvm_buffer_release(kvm_buffer *buffer) {
+    if (vm_check_handle(VM_OF(buffer), "buffer", NULL)) return;
+    kvm_vm *vm = buffer->vm;
+    vm_enter(vm);
+    if (buffer->is_wrapped && (buffer->order.uses.first || !buffer->on_host)) hand_back(buffer);
+    vm->handles--;
+    vm_buffer_release(buffer);
+    vm_leave(vm);
+}
+
+uint64_t kvm_buffer_size(const kvm_buffer *buffer) {
+    return buffer ? buffer->size : 0;
+}
+
+kvm_status vm_buffer_check_unmapped(const kvm_buffer *buffer, bool writes, kvm_error *error) {
+    if (!buffer->is_mapped_to_write && !(writes && buffer->read_maps)) return KVM_OK;
+    bc_fail(error, KVM_ERROR_STATE, "the buffer is mapped for %s", buffer->read_maps ? "reading" : "writing");
+    bc_hint(error, "call kvm_buffer_unmap first");
+    return KVM_ERROR_STATE;
+}
+
+static kvm_status unmap(kvm_buffer *buffer, kvm_error *error) {
+    if (buffer->read_maps)
+        buffer->read_maps--;
+    else if (buffer->is_mapped_to_write)
+        buffer->is_mapped_to_write = false;
+    else
+        return bc_fail(error, KVM_ERROR_STATE, "the buffer is not mapped");
+    return KVM_OK;
+}
+
+static kvm_status map(kvm_buffer *buffer, vm_task *touch, bool writes, kvm_error *error) {
+    kvm_status status = vm_check_may_wait(buffer->vm, error);
+    if (!status) status = vm_task_admit(touch, error);
+    if (status) return status;
+    buffer->is_mapped_to_write = writes;
+    buffer->read_maps += !writes;
+    touch->references++;
+    vm_task_submit(touch);
+    status = vm_task_wait(touch, KVM_FOREVER, error);
+    if (status) unmap(buffer, NULL);
+    return status;
+}
+
+kvm_status kvm_buffer_map(kvm_buffer *buffer, kvm_access access, void **memory, kvm_error *error) {
+    if (memory) *memory = NULL;
+    kvm_status status = vm_check_handle(VM_OF(buffer), "buffer", error);
+    if (status) return status;
+    if (!memory) return bc_fail(error, KVM_ERROR_ARGUMENT, "the place for the address is NULL");
+    if (access < KVM_IN || access > KVM_INOUT)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "the access is none of KVM_IN, KVM_OUT and KVM_INOUT");
+    vm_task *touch = vm_touch_new(buffer, access != KVM_IN);
+    if (!touch) return bc_out_of_memory(error);
+    kvm_vm *vm = buffer->vm;
+    vm_enter(vm);
+    status = map(buffer, touch, access != KVM_IN, error);
+    if (!status) *memory = buffer->bytes;
+    vm_task_release(touch);
+    vm_leave(vm);
+    return status;
+}
+
+kvm_status kvm_buffer_unmap(kvm_buffer *buffer, kvm_error *error) {
+    kvm_status status = vm_check_handle(VM_OF(buffer), "buffer", error);
+    if (status) return status;
+    kvm_vm *vm = buffer->vm;
+    vm_enter(vm);
+    status = unmap(buffer, error);
+    vm_leave(vm);
+    return status;
+}

@@ -1,0 +1,85 @@
+/* Where a buffer's bytes are. A write leaves one current copy; a read elsewhere makes another, by way of the
+ * host. */
+#include "vm/buffer/buffer.h"
+#include "vm/device/device.h"
+#include "vm/module/module.h"
+
+vm_replica *vm_find_replica(const kvm_buffer *buffer, const kvm_device *device) {
+    vm_replica *replica = buffer->replicas;
+    while (replica && replica->device != device) replica = replica->next;
+    return replica;
+}
+
+bool vm_add_replica(kvm_buffer *buffer, kvm_device *device) {
+    if (vm_find_replica(buffer, device)) return true;
+    vm_replica *replica = vm_alloc(&buffer->vm->options.allocator, sizeof *replica);
+    if (!replica) return false;
+    *replica = (vm_replica){.next = buffer->replicas, .device = device};
+    buffer->replicas = replica;
+    return true;
+}
+
+kvm_status vm_allocate_replica(kvm_buffer *buffer, kvm_device *device, kvm_error *error) {
+    vm_replica *replica = vm_find_replica(buffer, device);
+    if (!replica || replica->memory || !buffer->size) return KVM_OK;
+    void *memory = NULL;
+    vm_unlock(buffer->vm);
+    kvm_status status = device->executor->allocate(device->handle, buffer->size, &memory, error);
+    vm_lock(buffer->vm);
+    if (!status) replica->memory = memory;
+    return status;
+}
+
+bool vm_is_within_reach(const kvm_buffer *buffer, const kvm_device *device) {
+    if (buffer->on_host) return true;
+    const vm_replica *replica = vm_find_replica(buffer, device);
+    return replica && replica->current;
+}
+
+kvm_device *vm_holder(const kvm_buffer *buffer) {
+    const vm_replica *replica = buffer->replicas;
+    while (!replica->current) replica = replica->next;
+    return replica->device;
+}
+
+static kvm_device *place_of(const vm_transfer *transfer) {
+    if (!transfer->size) return NULL;
+    if (transfer->from && transfer->from->last_writer) return transfer->from->last_writer;
+    return transfer->to ? transfer->to->last_user : NULL;
+}
+
+void vm_choose_place(vm_task *task) {
+    if (task->kind == VM_CALL) return;
+    if (task->kind == VM_TRANSFER) task->device = place_of(&task->transfer);
+    kvm_device *place = vm_has_own_memory(task->device) ? task->device : NULL;
+    VM_EACH_USE (use, task) {
+        if (place || use->writes) use->buffer->last_user = place;
+        if (!place || use->writes) use->buffer->last_writer = place;
+    }
+}
+
+void vm_note_write(kvm_buffer *buffer, const kvm_device *device) {
+    if (!buffer->size) return;
+    buffer->all_zeros = false;
+    buffer->on_host = !vm_has_own_memory(device);
+    for (vm_replica *replica = buffer->replicas; replica; replica = replica->next)
+        replica->current = replica->device == device;
+}
+
+void vm_note_writes(const vm_task *task) {
+    VM_EACH_USE (use, task)
+        if (use->writes) vm_note_write(use->buffer, task->device);
+}
+
+kvm_region vm_region(const kvm_buffer *buffer, const kvm_device *device, uint64_t offset) {
+    if (!buffer || !buffer->size) return (kvm_region){0};
+    void *memory = vm_has_own_memory(device) ? vm_find_replica(buffer, device)->memory : buffer->bytes;
+    return (kvm_region){.memory = memory, .offset = offset};
+}
+
+void vm_bind_arrays(vm_task *launch) {
+    for (uint32_t i = 0; i < launch->function->code->params.count; i++) {
+        kvm_region *array = &launch->launch.args[i].array;
+        *array = vm_region(launch->launch.buffers[i], launch->device, array->offset);
+    }
+}

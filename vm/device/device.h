@@ -1,0 +1,68 @@
+/* Executors and their devices. Nothing here wants the VM's lock held. */
+#ifndef VM_DEVICE_DEVICE_H
+#define VM_DEVICE_DEVICE_H
+
+#include "vm/vm.h"
+
+/* An executor, as one VM knows it. */
+typedef struct vm_driver {
+    vm_link link;
+    const kvm_executor *executor; /* NULL if its library is unusable */
+    char name[48];
+    bool is_built_in, has_library, is_open;
+    uv_lib_t library;
+    void *self;
+    uint32_t device_count;
+    char absent[512]; /* why it has no device; empty until it has been tried */
+} vm_driver;
+
+struct kvm_device {
+    kvm_vm *vm;
+    vm_link link;
+    const vm_driver *driver;
+    const kvm_executor *executor;
+    uint32_t index;
+    kvm_device_info info;
+    void *handle;
+    uv_mutex_t load_lock; /* taken before a module's */
+
+    /* For one that executes commands; under the VM's lock. */
+    uint32_t queues;
+    vm_crew crew;
+    vm_list backlog; /* its tasks that have not run, in order of submission */
+    vm_list fetches; /* buffers that are wanted on the host */
+    void *batches;   /* one for each queue */
+};
+
+static inline bool vm_has_own_memory(const kvm_device *device) {
+    return device && device->executor->execute && device->executor->allocate;
+}
+
+bool vm_drivers_init(kvm_vm *vm);
+void vm_drivers_close(kvm_vm *vm);
+
+/* These three want `drivers_lock` held. */
+
+/* Adds the libraries in $KVM_EXECUTOR_PATH, the first time. */
+kvm_status vm_drivers_search_path(kvm_vm *vm, kvm_error *error);
+vm_driver *vm_driver_named(const kvm_vm *vm, const char *name, size_t length);
+/* Succeeds also if the driver turns out to have no device. */
+kvm_status vm_driver_open(kvm_vm *vm, vm_driver *driver, kvm_error *error);
+
+void vm_device_close(kvm_device *device);
+
+/* The device that `options` names, or the module's default. */
+kvm_status vm_device_choose(kvm_module *module, const kvm_run_options *options, kvm_device **device,
+                            kvm_error *error);
+
+/* The device's translation of a kernel, made the first time. */
+kvm_status vm_device_load(kvm_device *device, const kvm_function *kernel, void **loaded, kvm_error *error);
+
+/* Whether the device has the features and the room that a kernel needs. */
+kvm_status vm_device_check(const kvm_device_info *info, const kvm_function *kernel, kvm_error *error);
+
+/* The executor's `execute`, in the default float environment. `*done` is `count` on success, else less. */
+kvm_status vm_device_execute(kvm_device *device, uint32_t queue, kvm_command *const *commands, size_t count,
+                             size_t *done, kvm_error *error);
+
+#endif

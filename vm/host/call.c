@@ -1,0 +1,214 @@
+/* Calling a host function: its arguments, its thread, and its results. */
+#include "vm/host/call.h"
+
+#include "vm/buffer/buffer.h"
+#include "vm/device/device.h"
+#include "vm/host/machine.h"
+#include "vm/output/timeline.h"
+#include "vm/sched/crew.h"
+#include "vm/sched/wait.h"
+#include "vm/support/floats.h"
+#include "vm/values.h"
+
+#include <string.h>
+
+/* One call's arguments and results, with a slot for each component. */
+typedef struct passage {
+    vm_slot args[BC_MAX_OPERANDS * KVM_MAX_COMPONENTS], results[BC_MAX_OPERANDS * KVM_MAX_COMPONENTS];
+} passage;
+
+static unsigned slots_of(kvm_type type) {
+    return type.rank ? 1 : type.components;
+}
+
+static void release_arrays(vm_machine *m, const bc_param *params, uint32_t count, const vm_slot *slot) {
+    for (uint32_t i = 0; i < count; slot += slots_of(params[i++].type))
+        if (params[i].type.rank) vm_array_release(m, slot->array);
+}
+
+static const vm_array *find_sibling(const kvm_value *args, uint32_t index, const vm_slot *slot) {
+    for (uint32_t i = 0; i < index; slot += slots_of(args[i++].type))
+        if (args[i].type.rank && args[i].as.array.buffer == args[index].as.array.buffer) return slot->array;
+    return NULL;
+}
+
+static kvm_status pass_arguments(vm_machine *m, const bc_function *function, vm_slot *slots) {
+    const kvm_value *args = m->call->args;
+    vm_slot *slot = slots;
+    for (uint32_t i = 0; i < function->params.count; slot += slots_of(args[i++].type)) {
+        if (!args[i].type.rank) {
+            uint64_t bits[KVM_MAX_COMPONENTS];
+            vm_value_to_bits(&args[i], bits);
+            memcpy(slot, bits, args[i].type.components * sizeof *bits);
+            continue;
+        }
+        kvm_status status = vm_array_view(m, &args[i], find_sibling(args, i, slots), &slot->array);
+        if (status) {
+            release_arrays(m, function->params.at, i, slots);
+            return status;
+        }
+    }
+    return KVM_OK;
+}
+
+/* A table lies in the module, which the caller may release and must not write. */
+static kvm_status copy_out_tables(vm_machine *m, const bc_function *function, vm_slot *slot) {
+    BC_EACH (const bc_param, result, function->results) {
+        if (result->type.rank && slot->array->storage->is_table) {
+            vm_array *table = slot->array, *copy;
+            kvm_status status = vm_array_alloc(m, table->type, table->shape, &copy);
+            if (status) return status;
+            memcpy(copy->bytes, table->bytes, table->storage->buffer->size);
+            vm_note_write(copy->storage->buffer, NULL);
+            vm_array_release(m, table);
+            slot->array = copy;
+        }
+        slot += slots_of(result->type);
+    }
+    return KVM_OK;
+}
+
+/* Locked. */
+static void deliver_results(vm_call *call, const bc_function *function, const vm_slot *slot) {
+    for (uint32_t i = 0; i < function->results.count; i++) {
+        kvm_type type = function->results.at[i].type;
+        if (type.rank) {
+            call->results[i] = vm_array_value(slot->array);
+            call->results[i].type = type;
+            slot->array->storage->buffer->references++;
+            call->task->vm->handles++;
+        } else {
+            uint64_t bits[KVM_MAX_COMPONENTS];
+            memcpy(bits, slot, type.components * sizeof *bits);
+            call->results[i] = vm_value_from_bits(type, bits);
+        }
+        slot += slots_of(type);
+    }
+}
+
+/* The host's own error comes after all that it has queued, so it counts only if none of that fails. */
+static void conclude(vm_machine *m, kvm_status status, const vm_slot *results) {
+    vm_call *call = m->call;
+    vm_task *task = call->task;
+    vm_lock(m->vm);
+    vm_call_await_steps(call);
+    if (status && !task->failure) task->failure = vm_failure_new(task, status, &m->error);
+    if (!task->failure) deliver_results(call, task->function->code, results);
+    call->succeeded = !task->failure;
+    VM_EACH_USE (use, task) vm_failure_release(m->vm, call->orders[use - task->uses].mark);
+    vm_unlock(m->vm);
+}
+
+static void run_unlocked(vm_task *task) {
+    kvm_module *module = task->function->module;
+    kvm_function *function = &module->functions[task->function->number];
+    const bc_function *code = function->code;
+    vm_machine m = {.vm = task->vm, .module = module, .call = task->call, .tables = task->call->tables};
+    passage p;
+    kvm_status status = pass_arguments(&m, code, p.args);
+    if (!status) status = vm_interpret(&m, function, p.args, p.results);
+    bool has_results = !status;
+    if (!status) status = copy_out_tables(&m, code, p.results);
+    conclude(&m, status, p.results);
+    if (has_results) release_arrays(&m, code->results.at, code->results.count, p.results);
+    for (uint32_t i = 0; i < module->code->tables.count; i++) vm_array_release(&m, m.tables[i]);
+}
+
+/* Locked, and lets go of the lock. */
+static void run(vm_task *task) {
+    kvm_vm *vm = task->vm;
+    task->state = VM_RUNNING;
+    if (!task->cancelled) {
+        task->start_ns = vm_timeline_now(vm);
+        vm_unlock(vm);
+        vm_floats floats;
+        vm_floats_enter(&floats);
+        run_unlocked(task);
+        vm_floats_leave(&floats);
+        vm_lock(vm);
+        vm_timeline_add_task(task, vm_timeline_now(vm));
+    }
+    if (task->call->succeeded) task->cancelled = false;
+    vm_task_finish(task);
+    vm_settle(vm);
+}
+
+static void shift(kvm_vm *vm, void *context, uint32_t number) {
+    (void)context;
+    (void)number;
+    for (vm_link *link; (link = vm_list_pop(&vm->calls));) run(VM_ITEM(link, vm_task, in_stage));
+}
+
+bool vm_call_offer(vm_task *task) {
+    kvm_vm *vm = task->vm;
+    if (task->call->on_caller) {
+        vm_announce(vm);
+        return true;
+    }
+    /* A host function may run for ever, so none waits for another's thread if it can have its own. */
+    if (!vm_crew_summon(vm, &vm->callers, vm->options.queue_length, shift, NULL) && !vm->callers.size)
+        return false;
+    vm_list_append(&vm->calls, &task->in_stage);
+    return true;
+}
+
+static vm_task *new_call(const kvm_function *host, const kvm_value *args, size_t arg_count) {
+    const kvm_module *module = host->module;
+    uint32_t count = host->code->params.count;
+    size_t size = sizeof(vm_call) + count * (sizeof(kvm_value) + sizeof(vm_order)) +
+                  module->code->tables.count * sizeof(void *);
+    void *extra;
+    vm_task *task = vm_task_new(module->vm, VM_CALL, count, size, &extra);
+    if (!task) return NULL;
+    vm_call *call = task->call = extra;
+    call->task = task;
+    call->args = (kvm_value *)(call + 1);
+    call->orders = (vm_order *)(call->args + count);
+    call->tables = (vm_array **)(call->orders + count);
+    task->function = host;
+    task->may_print = module->prints && module->vm->options.on_output;
+    for (uint32_t i = 0; i < count; i++) {
+        kvm_type type = host->code->params.at[i].type;
+        call->args[i] = *vm_argument(host, args, arg_count, i);
+        if (type.rank) vm_task_use(task, call->args[i].as.array.buffer, type.access != KVM_IN, false);
+    }
+    return task;
+}
+
+static kvm_status run_on_caller(vm_task *task, kvm_error *error) {
+    kvm_vm *vm = task->vm;
+    task->call->on_caller = true;
+    vm_enter(vm);
+    kvm_status status = vm_check_may_wait(vm, error);
+    if (!status) status = vm_task_admit(task, error);
+    if (!status) {
+        task->references++;
+        vm_task_submit(task);
+        vm_await_task(task, VM_READY, KVM_FOREVER);
+        if (task->state == VM_READY) run(task);
+        status = vm_task_wait(task, KVM_FOREVER, error);
+    }
+    vm_task_release(task);
+    vm_leave(vm);
+    return status;
+}
+
+kvm_status kvm_call(const kvm_function *host, const kvm_value *args, size_t arg_count, kvm_value *results,
+                    size_t result_count, const kvm_run_options *options, kvm_event **event,
+                    kvm_error *error) {
+    if (event) *event = NULL;
+    kvm_status status = vm_check_arguments(host, KVM_HOST, args, arg_count, error);
+    if (status) return status;
+    uint32_t expected = host->code->results.count;
+    if (result_count != expected || (expected && !results))
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` has %u result%s, and there is room for %zu",
+                       host->code->name, expected, expected == 1 ? "" : "s", results ? result_count : 0);
+    kvm_device *device;
+    status = vm_device_choose(host->module, options, &device, error);
+    if (status) return status;
+    vm_task *task = new_call(host, args, arg_count);
+    if (!task) return bc_out_of_memory(error);
+    task->call->device = device;
+    task->call->results = results;
+    return event ? vm_task_run(task, false, event, error) : run_on_caller(task, error);
+}

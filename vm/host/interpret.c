@@ -1,0 +1,258 @@
+/* The interpreter of host functions. Calls nest on a stack of its own, so their depth costs only memory. */
+#include "bytecode/eval.h"
+#include "bytecode/report.h"
+#include "vm/host/machine.h"
+
+enum { MAX_PASSED = BC_MAX_OPERANDS * KVM_MAX_COMPONENTS };
+
+static vm_frame *top(const vm_machine *m) {
+    return &m->frames[m->depth - 1];
+}
+
+static bool is_array(const bc_code *code, bc_ref ref) {
+    return bc_type_of(code, ref).rank;
+}
+
+/* Copies slots out, with a reference to each array. */
+static void read_slots(const bc_code *code, const vm_slot *slots, const bc_ref *refs, size_t count,
+                       vm_slot *out) {
+    for (size_t i = 0; i < count; i++) {
+        out[i] = slots[refs[i]];
+        if (is_array(code, refs[i])) vm_array_retain(out[i].array);
+    }
+}
+
+/* Moves values in, with their references. */
+static void write_slots(vm_machine *m, const bc_code *code, vm_slot *slots, const bc_ref *refs, size_t count,
+                        const vm_slot *in) {
+    for (size_t i = 0; i < count; i++) {
+        if (is_array(code, refs[i])) vm_array_release(m, slots[refs[i]].array);
+        slots[refs[i]] = in[i];
+    }
+}
+
+/* Releases the arrays among values that match `params`. */
+static void drop_values(vm_machine *m, const bc_param *params, uint32_t count, const vm_slot *values) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (params[i].type.rank) vm_array_release(m, values->array);
+        values += params[i].type.rank ? 1 : params[i].type.components;
+    }
+}
+
+static kvm_status make_room(vm_machine *m, size_t slot_count) {
+    const kvm_allocator *allocator = &m->vm->options.allocator;
+    vm_frame *frames = vm_grow(allocator, m->frames, &m->frame_capacity, m->depth + 1, sizeof *frames);
+    if (frames) m->frames = frames;
+    /* One more, since an operation without an operand reads slot 0 all the same. */
+    vm_slot *slots =
+        vm_grow(allocator, m->slots, &m->slot_capacity, m->slot_count + slot_count + 1, sizeof *slots);
+    if (slots) m->slots = slots;
+    if (frames && slots) return KVM_OK;
+    bc_out_of_memory(&m->error);
+    return KVM_ERROR_MEMORY;
+}
+
+/* Takes the arguments' references, whether or not it succeeds. */
+static kvm_status push_frame(vm_machine *m, kvm_function *function, const vm_slot *args) {
+    const vm_program *program;
+    kvm_status status = vm_program_of(function, &program, &m->error);
+    if (!status) status = make_room(m, program->code->values.count);
+    if (status) {
+        drop_values(m, function->code->params.at, function->code->params.count, args);
+        return status;
+    }
+    const bc_code *code = program->code;
+    vm_slot *slots = m->slots + m->slot_count;
+    m->frames[m->depth++] = (vm_frame){.program = program, .at = program->ops, .base = m->slot_count};
+    m->slot_count += code->values.count;
+    memcpy(slots, program->slots, code->values.count * sizeof *slots);
+    write_slots(m, code, slots, code->params.at, code->params.count, args);
+    BC_EACH (const bc_ref, ref, program->arrays) {
+        const bc_value *value = &code->values.at[*ref];
+        if (!status && value->kind == BC_TABLE)
+            status = vm_array_table(m, (uint32_t)value->bits, &slots[*ref].array);
+    }
+    return status;
+}
+
+static void pop_frame(vm_machine *m) {
+    const vm_frame *frame = top(m);
+    BC_EACH (const bc_ref, ref, frame->program->arrays)
+        vm_array_release(m, m->slots[frame->base + *ref].array);
+    m->slot_count = frame->base;
+    m->depth--;
+}
+
+static kvm_status call(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots) {
+    /* Calls can take exponential time without any loop. */
+    kvm_status status = vm_host_check_stop(m);
+    if (status) return status;
+    vm_slot args[MAX_PASSED];
+    read_slots(code, slots, inst->src, inst->src_count, args);
+    return push_frame(m, &m->module->functions[inst->aux], args);
+}
+
+static void leave(vm_machine *m, const bc_inst *inst, vm_slot *final_results) {
+    const vm_program *callee = top(m)->program;
+    vm_slot results[MAX_PASSED];
+    read_slots(callee->code, m->slots + top(m)->base, inst->src, inst->src_count,
+               m->depth == 1 ? final_results : results);
+    pop_frame(m);
+    if (!m->depth) return;
+    vm_frame *caller = top(m);
+    const bc_inst *site = caller->at++->inst;
+    if (site->dst_count)
+        write_slots(m, caller->program->code, m->slots + caller->base, site->dst, inst->src_count, results);
+    else if (inst->src_count)
+        drop_values(m, callee->function->results.at, callee->function->results.count, results);
+}
+
+static kvm_status check(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots) {
+    uint64_t values[BC_MAX_TRAP_VALUES] = {0};
+    for (unsigned i = 0; i < inst->src_count; i++) values[i] = slots[inst->src[i]].bits;
+    if (bc_check_passes(inst->op, bc_scalar_of(code, inst->src[0]), values[0], values[1])) return KVM_OK;
+    return bc_describe_trap(m->module->code, code, inst, values, &m->error);
+}
+
+static kvm_status alloc(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots) {
+    uint32_t shape[KVM_MAX_RANK] = {0};
+    for (unsigned d = 0; d < inst->src_count; d++) shape[d] = (uint32_t)slots[inst->src[d]].bits;
+    vm_slot *result = &slots[inst->dst[0]];
+    vm_array_release(m, result->array);
+    result->array = NULL;
+    return vm_array_alloc(m, bc_type_of(code, inst->dst[0]), shape, &result->array);
+}
+
+/* Nothing else is running on the array, so an atomic is a load and a store. */
+static kvm_status atomic(vm_machine *m, const bc_inst *inst, vm_slot *slots) {
+    vm_array *array = slots[inst->src[0]].array;
+    bool stores = inst->op != BC_ATOMIC_LOAD;
+    if (!(stores ? array->storage->can_store : array->storage->can_load)) {
+        kvm_status status = vm_array_await(m, array, stores, inst->loc);
+        if (status) return status;
+    }
+    kvm_scalar type = array->type.scalar;
+    uint64_t index = slots[inst->src[1]].bits * array->type.components + bc_access_component(inst);
+    uint64_t old = bc_load_scalar(type, array->bytes, index);
+    if (stores) {
+        uint64_t expected = slots[inst->src[2]].bits, value = slots[inst->src[inst->src_count - 1]].bits;
+        bc_store_scalar(type, array->bytes, index, bc_eval_atomic(inst->op, type, old, expected, value));
+    }
+    if (inst->dst_count) slots[inst->dst[0]].bits = old;
+    return KVM_OK;
+}
+
+/* A copy of an array's reference, or a swap. */
+static void assign(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots) {
+    vm_slot values[2];
+    read_slots(code, slots, inst->src, inst->src_count, values);
+    write_slots(m, code, slots, inst->dst, inst->src_count, values);
+}
+
+static kvm_status run_other(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots) {
+    if (bc_op_is(inst->op, BC_IS_ATOMIC)) return atomic(m, inst, slots);
+    if (bc_op_is(inst->op, BC_IS_LAUNCH)) return vm_host_launch(m, inst, slots);
+    switch (inst->op) {
+    case BC_ASSERT:
+    case BC_CHECK_INDEX:
+    case BC_CHECK_DIVISOR:
+    case BC_CHECK_STEP: return check(m, code, inst, slots);
+    case BC_COPY:
+    case BC_SWAP: assign(m, code, inst, slots); return KVM_OK;
+    case BC_ALLOC: return alloc(m, code, inst, slots);
+    case BC_FILL: return vm_host_fill(m, inst, slots);
+    case BC_COPY_ARRAY: return vm_host_copy(m, inst, slots);
+    case BC_PRINT: return vm_host_print(m, code, inst, slots);
+    case BC_SYNC: return vm_host_sync(m);
+    case BC_FENCE: return KVM_OK;
+    default:
+        return bc_fail(&m->error, KVM_ERROR_UNSUPPORTED, "a host function cannot run `%s`",
+                       bc_ops[inst->op].mnemonic);
+    }
+}
+
+static uint64_t scalar_index(const vm_op *op, const vm_slot *slots) {
+    return slots[op->b].bits * slots[op->a].array->type.components + op->operand;
+}
+
+/* Runs the common operations, and returns the first that needs more: one that is rare, a check that fails,
+ * an access that has to wait, or a jump once the call is to stop. */
+static const vm_op *run_quickly(const vm_task *task, const vm_op *ops, const vm_op *op, vm_slot *slots) {
+    for (;;) {
+        vm_slot a = slots[op->a];
+        switch ((vm_action)op->action) {
+        case VM_DO_EVAL:
+            slots[op->dst].bits =
+                bc_eval(op->op, op->type, op->result, a.bits, slots[op->b].bits, slots[op->c].bits);
+            break;
+        case VM_DO_COPY: slots[op->dst] = a; break;
+        case VM_DO_ADD: slots[op->dst].bits = (a.bits + slots[op->b].bits) & op->operand; break;
+        case VM_DO_LESS:
+            slots[op->dst].bits = (a.bits ^ op->operand) < (slots[op->b].bits ^ op->operand);
+            break;
+        case VM_DO_JUMP_UNLESS:
+            if (a.bits) break;
+            op = ops + op->target;
+            continue;
+        case VM_DO_JUMP_IF:
+            if (!a.bits) break;
+            /* fall through */
+        case VM_DO_JUMP:
+            if (vm_task_is_stopped(task)) return op;
+            op = ops + op->target;
+            continue;
+        case VM_DO_CHECK_INDEX:
+            if (a.bits >= slots[op->b].bits) return op;
+            break;
+        case VM_DO_LEN: slots[op->dst].bits = a.array->shape[op->operand]; break;
+        case VM_DO_LOAD:
+            if (!a.array->storage->can_load) return op;
+            slots[op->dst].bits = bc_load_scalar(op->type, a.array->bytes, scalar_index(op, slots));
+            break;
+        case VM_DO_STORE:
+            if (!a.array->storage->can_store) return op;
+            bc_store_scalar(op->type, a.array->bytes, scalar_index(op, slots), slots[op->c].bits);
+            break;
+        case VM_DO_OTHER: return op;
+        }
+        op++;
+    }
+}
+
+static kvm_status advance(vm_machine *m, vm_slot *results) {
+    vm_frame *frame = top(m);
+    const bc_code *code = frame->program->code;
+    vm_slot *slots = m->slots + frame->base;
+    const vm_op *op = frame->at = run_quickly(m->call->task, frame->program->ops, frame->at, slots);
+    const bc_inst *inst = op->inst;
+    if (op->action == VM_DO_LOAD || op->action == VM_DO_STORE)
+        return vm_array_await(m, slots[op->a].array, op->action == VM_DO_STORE, inst->loc);
+    if (op->action == VM_DO_JUMP || op->action == VM_DO_JUMP_IF) return vm_host_check_stop(m);
+    if (inst->op == BC_CALL) return call(m, code, inst, slots);
+    if (inst->op == BC_RETURN) {
+        leave(m, inst, results);
+        return KVM_OK;
+    }
+    kvm_status status = run_other(m, code, inst, slots);
+    if (!status) frame->at++;
+    return status;
+}
+
+static void locate_error(vm_machine *m) {
+    const vm_frame *frame = top(m);
+    kvm_error *error = &m->error;
+    if (!error->at.line) bc_set_place(m->module->code, frame->at->inst->loc, &error->at);
+    while (frame->program->function->kind != KVM_HOST) frame--;
+    if (!error->function[0])
+        bc_copy_text(error->function, sizeof error->function, frame->program->function->name);
+}
+
+kvm_status vm_interpret(vm_machine *m, kvm_function *function, vm_slot *args, vm_slot *results) {
+    kvm_status status = push_frame(m, function, args);
+    while (!status && m->depth) status = advance(m, results);
+    if (m->depth) locate_error(m);
+    while (m->depth) pop_frame(m);
+    vm_free(&m->vm->options.allocator, m->frames);
+    vm_free(&m->vm->options.allocator, m->slots);
+    return status;
+}

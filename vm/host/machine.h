@@ -1,0 +1,86 @@
+/* A running host function. Only its own thread touches any of this, and nothing here wants the lock held.
+ * A function that fails fills in the machine's error, to which the interpreter adds the place. */
+#ifndef VM_HOST_MACHINE_H
+#define VM_HOST_MACHINE_H
+
+#include "vm/host/program.h"
+#include "vm/sched/steps.h"
+
+/* A buffer, and what the host may do to it without waiting. Arguments that share a buffer share one. */
+typedef struct vm_storage {
+    uint64_t references;
+    kvm_buffer *buffer;
+    bool can_load, can_store;
+    bool is_table;
+} vm_storage;
+
+typedef struct vm_array {
+    uint64_t references;
+    vm_storage *storage;
+    char *bytes;
+    uint64_t offset;
+    kvm_type type;
+    uint32_t shape[KVM_MAX_RANK];
+} vm_array;
+
+typedef union vm_slot {
+    uint64_t bits;
+    vm_array *array; /* a reference, or NULL before the first assignment */
+} vm_slot;
+
+typedef struct vm_frame {
+    const vm_program *program;
+    const vm_op *at; /* the operation that is running; in a caller, its CALL */
+    size_t base;     /* its first slot */
+} vm_frame;
+
+typedef struct vm_machine {
+    kvm_vm *vm;
+    kvm_module *module;
+    vm_call *call;
+    vm_frame *frames;
+    size_t depth, frame_capacity;
+    vm_slot *slots;
+    size_t slot_count, slot_capacity;
+    vm_array **tables; /* each is made when it is first needed */
+    kvm_error error;
+} vm_machine;
+
+/* ---- interpret.c ---- */
+
+/* Runs the call's function. The arguments and results have one slot for each component, and the arrays among
+ * them are references that change hands. */
+kvm_status vm_interpret(vm_machine *m, kvm_function *function, vm_slot *args, vm_slot *results);
+
+/* ---- arrays.c ---- */
+
+kvm_status vm_array_alloc(vm_machine *m, kvm_type type, const uint32_t *shape, vm_array **array);
+/* An argument. `sibling` is NULL, or an array in the same buffer. */
+kvm_status vm_array_view(vm_machine *m, const kvm_value *value, const vm_array *sibling, vm_array **array);
+kvm_status vm_array_table(vm_machine *m, uint32_t table, vm_array **array);
+
+static inline vm_array *vm_array_retain(vm_array *array) {
+    if (array) array->references++;
+    return array;
+}
+
+/* Accepts NULL. */
+void vm_array_release(vm_machine *m, vm_array *array);
+
+kvm_value vm_array_value(const vm_array *array);
+
+/* Waits for the queued work that stands in the way of a load or a store. */
+kvm_status vm_array_await(vm_machine *m, vm_array *array, bool to_store, bc_loc loc);
+
+/* ---- effects.c: each runs one instruction, whose operands number `slots` ---- */
+
+kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
+kvm_status vm_host_fill(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
+kvm_status vm_host_copy(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
+kvm_status vm_host_print(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots);
+kvm_status vm_host_sync(vm_machine *m);
+
+/* KVM_ERROR_CANCELLED once the call has been cancelled or a step has failed. */
+kvm_status vm_host_check_stop(vm_machine *m);
+
+#endif

@@ -1,0 +1,128 @@
+/* From lowered host code to the interpreter's operations: structured flow becomes jumps. */
+#include "vm/host/program.h"
+
+#include "bytecode/eval.h"
+#include "bytecode/lower.h"
+
+typedef struct translation {
+    const kvm_function *function;
+    bc_arena *arena;
+    vm_program *program;
+    kvm_error error;
+} translation;
+
+static void choose_jump(const bc_code *code, const uint32_t *partners, uint32_t at, vm_op *op) {
+    const bc_inst *inst = op->inst;
+    uint32_t partner = partners[at];
+    op->action = inst->src_count ? VM_DO_JUMP_IF : VM_DO_JUMP;
+    if (inst->op == BC_IF) op->action = VM_DO_JUMP_UNLESS;
+    if (inst->op == BC_BREAK)
+        op->target = partners[partner] + 1;
+    else if (inst->op == BC_LOOP || (inst->op == BC_END && code->insts.at[partner].op != BC_LOOP))
+        op->target = at + 1;
+    else
+        op->target = partner + 1;
+}
+
+static void choose_pure(const bc_code *code, vm_op *op) {
+    const bc_inst *inst = op->inst;
+    kvm_scalar type = bc_scalar_of(code, inst->src[inst->op == BC_SELECT ? 2 : 0]);
+    op->type = (uint8_t)type;
+    op->result = (uint8_t)bc_scalar_of(code, op->dst);
+    op->action = inst->op == BC_COPY ? VM_DO_COPY : VM_DO_EVAL;
+    if (!bc_is_int(type)) return;
+    if (inst->op == BC_ADD) {
+        op->action = VM_DO_ADD;
+        op->operand = bc_type_mask(type);
+    } else if (inst->op == BC_LT) {
+        op->action = VM_DO_LESS;
+        op->operand = bc_is_signed(type) ? bc_type_mask(type) / 2 + 1 : 0;
+    }
+}
+
+static vm_op translate_inst(const bc_code *code, const uint32_t *partners, uint32_t at) {
+    const bc_inst *inst = &code->insts.at[at];
+    vm_op op = {.action = VM_DO_OTHER,
+                .op = (uint8_t)inst->op,
+                .dst = inst->dst_count ? inst->dst[0] : 0,
+                .a = inst->src_count > 0 ? inst->src[0] : 0,
+                .b = inst->src_count > 1 ? inst->src[1] : 0,
+                .c = inst->src_count > 2 ? inst->src[2] : 0,
+                .inst = inst};
+    if (bc_op_is(inst->op, BC_IS_FLOW) && inst->op != BC_RETURN) {
+        choose_jump(code, partners, at, &op);
+    } else if (inst->op == BC_LOAD || inst->op == BC_STORE) {
+        op.action = inst->op == BC_LOAD ? VM_DO_LOAD : VM_DO_STORE;
+        op.type = (uint8_t)bc_scalar_of(code, op.a);
+        op.operand = bc_access_component(inst);
+    } else if (inst->op == BC_LEN) {
+        op.action = VM_DO_LEN;
+        op.operand = inst->aux;
+    } else if (inst->op == BC_CHECK_INDEX) {
+        op.action = VM_DO_CHECK_INDEX;
+    } else if (bc_can_eval(inst->op) && !bc_type_of(code, op.dst).rank) {
+        choose_pure(code, &op);
+    }
+    return op;
+}
+
+/* Drops the jumps to the next operation, which a LOOP and an IF's END are. */
+static const vm_op *drop_idle_jumps(bc_arena *scratch, vm_op *ops, uint32_t count) {
+    uint32_t *moved_to = BC_NEW(scratch, uint32_t, count), kept = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        moved_to[i] = kept;
+        if (ops[i].action != VM_DO_JUMP || ops[i].target != i + 1) ops[kept++] = ops[i];
+    }
+    for (uint32_t i = 0; i < kept; i++) ops[i].target = moved_to[ops[i].target];
+    return ops;
+}
+
+static void lay_out_frame(bc_arena *arena, vm_program *program) {
+    const bc_code *code = program->code;
+    uint64_t *slots = BC_NEW(arena, uint64_t, code->values.count);
+    for (bc_ref ref = 0; ref < code->values.count; ref++) {
+        if (bc_is_constant(code, ref)) slots[ref] = code->values.at[ref].bits;
+        if (bc_type_of(code, ref).rank) BC_PUSH(arena, program->arrays, ref);
+    }
+    program->slots = slots;
+}
+
+static void translate(void *context) {
+    translation *t = context;
+    const kvm_module *module = t->function->module;
+    bc_arena *arena = t->arena = bc_arena_child(module->arena);
+    bc_code *code = bc_lower_host(arena, module->code, t->function->number, &t->error);
+    bc_add_inst(code, BC_RETURN, 0, 0, t->function->code->end_loc);
+
+    bc_arena *scratch = bc_arena_child(arena);
+    const uint32_t *partners = bc_partners(scratch, code);
+    vm_op *ops = BC_NEW(arena, vm_op, code->insts.count);
+    for (uint32_t i = 0; i < code->insts.count; i++) ops[i] = translate_inst(code, partners, i);
+    t->program = BC_NEW(arena, vm_program, 1);
+    *t->program = (vm_program){
+        .function = t->function->code, .code = code, .ops = drop_idle_jumps(scratch, ops, code->insts.count)};
+    lay_out_frame(arena, t->program);
+    bc_arena_free(scratch);
+}
+
+static kvm_status make_program(kvm_function *function, kvm_error *error) {
+    translation t = {.function = function};
+    kvm_status status = vm_try(function->module->arena, translate, &t, &t.error);
+    if (status) {
+        bc_arena_free(t.arena);
+        *error = t.error;
+    } else {
+        atomic_store(&function->program, t.program);
+    }
+    return status;
+}
+
+kvm_status vm_program_of(kvm_function *function, const vm_program **program, kvm_error *error) {
+    *program = atomic_load(&function->program);
+    if (*program) return KVM_OK;
+    uv_mutex_lock(&function->module->lock);
+    kvm_status status = atomic_load(&function->program) ? KVM_OK : make_program(function, error);
+    uv_mutex_unlock(&function->module->lock);
+    *program = atomic_load(&function->program);
+    return status;
+}

@@ -1,0 +1,44 @@
+/* A host function, or a func that one calls, as the interpreter runs it. */
+#ifndef VM_HOST_PROGRAM_H
+#define VM_HOST_PROGRAM_H
+
+#include "vm/module/module.h"
+
+typedef enum vm_action {
+    VM_DO_EVAL, /* whatever bc_eval knows */
+    VM_DO_COPY,
+    VM_DO_ADD,  /* of integers */
+    VM_DO_LESS, /* of integers */
+    VM_DO_JUMP,
+    VM_DO_JUMP_IF,
+    VM_DO_JUMP_UNLESS,
+    VM_DO_CHECK_INDEX,
+    VM_DO_LEN,
+    VM_DO_LOAD,
+    VM_DO_STORE,
+    VM_DO_OTHER /* rare or slow enough to be read from the instruction itself */
+} vm_action;
+
+/* Operands number a frame's slots, one for each of the code's values. */
+typedef struct vm_op {
+    uint8_t action;       /* a vm_action */
+    uint8_t op;           /* a bc_op */
+    uint8_t type, result; /* for bc_eval; an access has its stored type first */
+    uint32_t dst, a, b, c;
+    uint32_t target;  /* of a jump */
+    uint64_t operand; /* a sum's mask, a comparison's sign bit, a dimension or a component */
+    const bc_inst *inst;
+} vm_op;
+
+typedef struct vm_program {
+    const bc_function *function;
+    const bc_code *code;
+    const vm_op *ops;       /* the last is a RETURN */
+    const uint64_t *slots;  /* a new frame: constants, else zeros */
+    BC_LIST(bc_ref) arrays; /* the slots that hold a reference, tables too */
+} vm_program;
+
+/* Lowers the function the first time. Wants the VM's lock free. */
+kvm_status vm_program_of(kvm_function *function, const vm_program **program, kvm_error *error);
+
+#endif

@@ -1,0 +1,200 @@
+/* The threads that run CPU work.
+ *
+ * A task is cut into pieces, which threads claim without the lock in chunks that shrink as the work runs
+ * out (guided self-scheduling; Polychronopoulos and Kuck, 1987). A thread without work watches for more for
+ * a moment before it sleeps, so a stream of launches wakes nobody. */
+#include "vm/sched/pool.h"
+
+#include "vm/buffer/buffer.h"
+#include "vm/device/device.h"
+#include "vm/output/timeline.h"
+#include "vm/sched/crew.h"
+#include "vm/sched/wait.h"
+#include "vm/support/floats.h"
+
+#include <string.h>
+
+enum {
+    CHUNKS_PER_THREAD = 4, /* a chunk is this fraction of a thread's share of what is left */
+    WAKE_AT_ONCE = 2       /* each thread that joins a task wakes this many more */
+};
+
+/* What a thread needs to run a kernel. It outlives the launch, to be used again. */
+typedef struct workbench {
+    vm_link link;
+    vm_block scratch;
+    kvm_error error; /* zeros between failures */
+} workbench;
+
+static void shift(kvm_vm *vm, void *context, uint32_t number);
+
+static bool summon_one(kvm_vm *vm) {
+    bool found = vm_crew_summon(vm, &vm->pool.crew, vm->options.cpu_threads, shift, NULL);
+    vm->pool.watching += found;
+    return found;
+}
+
+void vm_pool_summon(kvm_vm *vm) {
+    vm_pool *pool = &vm->pool;
+    const vm_task *first = VM_ITEM(pool->ready.first, vm_task, in_stage);
+    bool has_work = first && pool->running < vm->options.cpu_threads;
+    if (has_work != pool->advertised) atomic_store_explicit(&vm->has_work, has_work, memory_order_relaxed);
+    pool->advertised = has_work;
+    if (!has_work) return;
+    uint32_t wanted = first->state == VM_RUNNING || first->in_stage.next ? WAKE_AT_ONCE : 1;
+    while (pool->watching < wanted && vm_pool_has_idle_core(vm) && summon_one(vm)) continue;
+}
+
+static void put_on_offer(vm_task *task, vm_link *previous) {
+    vm_list_insert(&task->vm->pool.ready, previous, &task->in_stage);
+    task->on_offer = true;
+}
+
+bool vm_pool_offer(vm_task *task) {
+    kvm_vm *vm = task->vm;
+    if (!vm->pool.crew.size && !summon_one(vm)) return false;
+    put_on_offer(task, vm->pool.ready.last);
+    /* A waiter runs its own transfer even while kernels hold every thread. */
+    if (task->awaited && task->kind == VM_TRANSFER) vm_announce(vm);
+    return true;
+}
+
+void vm_pool_withdraw(vm_task *task) {
+    vm_list_remove(&task->vm->pool.ready, &task->in_stage);
+    task->on_offer = false;
+}
+
+bool vm_pool_has_room_for(const vm_task *task) {
+    return task->kind == VM_TRANSFER || task->vm->pool.running < task->vm->options.cpu_threads;
+}
+
+static kvm_status plan(vm_task *task, workbench *bench) {
+    if (task->kind == VM_TRANSFER) {
+        task->plan.pieces = vm_transfer_pieces(&task->transfer);
+        return KVM_OK;
+    }
+    const kvm_device *device = task->device;
+    vm_bind_arrays(task);
+    return device->executor->plan(device->handle, &task->launch.job, &task->plan, &bench->error);
+}
+
+/* The next chunk's length, or 0 once none is left. */
+static uint64_t claim(vm_task *task, bool shared, uint64_t *first) {
+    uint64_t pieces = task->plan.pieces, count;
+    uint64_t parts = (uint64_t)task->vm->options.cpu_threads * CHUNKS_PER_THREAD;
+    *first = atomic_load_explicit(&task->next_piece, memory_order_relaxed);
+    if (!shared) {
+        atomic_store_explicit(&task->next_piece, pieces, memory_order_relaxed);
+        return pieces - *first;
+    }
+    do {
+        if (*first == pieces) return 0;
+        count = (pieces - *first - 1) / parts + 1;
+    } while (!atomic_compare_exchange_weak_explicit(&task->next_piece, first, *first + count,
+                                                    memory_order_relaxed, memory_order_relaxed));
+    return count;
+}
+
+static kvm_status run_chunks(vm_task *task, bool shared, workbench *bench) {
+    const kvm_allocator *allocator = &task->vm->options.allocator;
+    if (task->plan.scratch_size > bench->scratch.size || !bench->scratch.bytes) {
+        vm_block_free(allocator, &bench->scratch);
+        if (!vm_block_create(allocator, task->plan.scratch_size, &bench->scratch))
+            return bc_out_of_memory(&bench->error);
+    }
+    kvm_status status = KVM_OK;
+    for (uint64_t first, count;
+         !status && !vm_task_is_stopped(task) && (count = claim(task, shared, &first));) {
+        if (task->kind == VM_TRANSFER)
+            vm_transfer_run(&task->transfer, first, count);
+        else
+            status = task->device->executor->run(&task->launch.job, task->plan.state, first, count,
+                                                 bench->scratch.bytes, &bench->error);
+    }
+    return status;
+}
+
+/* Without the lock. The first thread in plans the task, and offers it to the others if it is worth sharing.
+ */
+static kvm_status work(vm_task *task, bool is_first, workbench *bench) {
+    if (!is_first) return run_chunks(task, true, bench);
+    kvm_vm *vm = task->vm;
+    kvm_status status = plan(task, bench);
+    if (status) return status;
+    bool shared = task->plan.pieces > 1 && vm->options.cpu_threads > 1 && !task->brief;
+    if (shared) {
+        vm_lock(vm);
+        put_on_offer(task, NULL);
+        vm_unlock(vm);
+    }
+    return run_chunks(task, shared, bench);
+}
+
+static void work_at_bench(vm_task *task, bool is_first) {
+    kvm_vm *vm = task->vm;
+    workbench *bench = VM_ITEM(vm_list_pop(&vm->pool.spare), workbench, link);
+    if (!bench) bench = vm_alloc(&vm->options.allocator, sizeof *bench);
+    if (!bench) {
+        vm_task_fail(task, KVM_ERROR_MEMORY, &vm->no_memory->error);
+        return;
+    }
+    vm->pool.running++;
+    vm_unlock(vm);
+    vm_floats floats;
+    vm_floats_enter(&floats);
+    kvm_status status = work(task, is_first, bench);
+    vm_floats_leave(&floats);
+    vm_lock(vm);
+    vm->pool.running--;
+    if (status) {
+        vm_task_fail(task, status, &bench->error);
+        memset(&bench->error, 0, sizeof bench->error);
+    }
+    vm_list_insert(&vm->pool.spare, NULL, &bench->link);
+}
+
+void vm_pool_run(vm_task *task) {
+    bool is_first = task->state != VM_RUNNING;
+    if (is_first) {
+        if (task->on_offer) vm_pool_withdraw(task);
+        task->state = VM_RUNNING;
+        task->start_ns = vm_timeline_now(task->vm);
+        vm_note_writes(task);
+    }
+    task->runners++;
+    work_at_bench(task, is_first);
+    if (task->on_offer) vm_pool_withdraw(task);
+    if (--task->runners) return;
+    vm_timeline_add_task(task, vm_timeline_now(task->vm));
+    vm_task_finish(task);
+}
+
+static bool has_work(kvm_vm *vm, unsigned unused) {
+    (void)unused;
+    return atomic_load_explicit(&vm->has_work, memory_order_relaxed);
+}
+
+static void shift(kvm_vm *vm, void *context, uint32_t number) {
+    (void)context;
+    (void)number;
+    vm->pool.watching--;
+    for (bool hopeful = true; !vm->closing;) {
+        vm_task *task = VM_ITEM(vm->pool.ready.first, vm_task, in_stage);
+        if (task && vm->pool.running < vm->options.cpu_threads) {
+            vm_pool_run(task);
+            vm_settle(vm);
+            hopeful = true;
+        } else if (hopeful && vm_pool_has_idle_core(vm)) {
+            hopeful = vm_watch(vm, has_work, 0);
+        } else {
+            return;
+        }
+    }
+}
+
+void vm_pool_free(kvm_vm *vm) {
+    for (workbench *bench; (bench = VM_ITEM(vm_list_pop(&vm->pool.spare), workbench, link));) {
+        vm_block_free(&vm->options.allocator, &bench->scratch);
+        vm_free(&vm->options.allocator, bench);
+    }
+}

@@ -1,0 +1,127 @@
+/* The VM's own state, its lock and its lifetime.
+ *
+ * One lock guards the scheduler: every task, every list here, and each buffer's order and replicas. It is
+ * never held across a callback, a kernel or a call to an executor. A function in vm/ that takes a task or
+ * is declared under "Locked" wants it held, and may let go of it meanwhile only where it says so. */
+#ifndef VM_VM_H
+#define VM_VM_H
+
+#include "vm/support/list.h"
+#include "vm/support/memory.h"
+#include "vm/support/process.h"
+
+#include <kvmrt/executor.h>
+#include <stdatomic.h>
+#include <uv.h>
+
+typedef struct kvm_event vm_task;
+typedef struct vm_failure vm_failure;
+
+/* Threads that share one kind of work, and sleep while there is none. */
+typedef struct vm_crew {
+    uv_cond_t bell;
+    uint32_t size, sleeping;
+    uint32_t summons; /* wake-ups that no sleeper has answered yet */
+} vm_crew;
+
+/* See sched/pool.c. */
+typedef struct vm_pool {
+    vm_crew crew;
+    vm_list ready;     /* tasks with pieces to claim */
+    vm_list spare;     /* workbenches that nobody is using */
+    uint32_t running;  /* threads inside a task */
+    uint32_t watching; /* threads that are awake, and will look at `ready` unasked */
+    bool advertised;   /* what `has_work` holds */
+} vm_pool;
+
+/* See output/timeline.c. */
+enum { VM_SPAN_KINDS = KVM_SPAN_HOST + 1, VM_TRACKS_PER_KIND = 32 };
+typedef struct vm_timeline {
+    uint64_t origin_ns;
+    vm_list waiting;
+    uint64_t recorded, delivered;
+    bool delivering;
+    uint32_t flushers;
+    uint64_t track_ends[VM_SPAN_KINDS][VM_TRACKS_PER_KIND];
+    uint32_t extra_tracks;
+} vm_timeline;
+
+struct kvm_vm {
+    /* These never change. */
+    kvm_vm_options options; /* with the defaults filled in */
+    kvm_services services;
+    vm_process process;
+
+    uv_mutex_t drivers_lock; /* guards the next three; taken before `lock` */
+    vm_list drivers;
+    bool searched_path;
+    vm_list devices;
+
+    uv_mutex_t lock;
+    uint64_t handles;  /* that the host program holds: the VM, modules, buffers and events */
+    uint32_t visitors; /* calls of the API in progress */
+    bool released;     /* by the host program */
+    bool silenced;     /* on_output and on_span are never called again */
+    bool closing;      /* its threads are to end */
+    vm_list threads;
+    vm_list callbacks; /* the threads that are inside one */
+
+    uint64_t last_id, last_batch;
+    vm_list unfinished;  /* in order of submission, until their callbacks have returned */
+    uint32_t queued;     /* those that have not ended */
+    uint32_t wake_below; /* a submitter waits for `queued` to fall below this */
+    vm_list due;         /* tasks whose turn has come */
+    vm_list speakers;    /* tasks that may print, in order */
+    vm_task *speaking;   /* the one whose output is being delivered */
+    vm_list notices;     /* ended tasks whose callbacks have yet to run */
+    vm_list dead_buffers, dead_modules;
+    vm_list uncollected;   /* failures, in order of submission */
+    vm_failure *no_memory; /* stands in for one that cannot be allocated */
+    uint64_t buffer_bytes, machine_bytes;
+
+    uv_cond_t changed; /* for every thread in vm_await */
+    uint32_t sleepers;
+
+    vm_pool pool;
+    vm_crew callers; /* they run host functions that nobody waits for */
+    vm_list calls;
+    vm_timeline timeline;
+
+    /* Spinning threads read these without the lock, so they have a cache line to themselves. */
+    char gap_before[VM_CACHE_LINE];
+    atomic_uint news;     /* rises when a waiter should look again */
+    atomic_bool has_work; /* whether the pool has a ready task */
+    char gap_after[VM_CACHE_LINE];
+};
+
+void vm_lock(kvm_vm *vm);
+/* First wakes the threads that ready work needs. */
+void vm_unlock(kvm_vm *vm);
+
+/* What every call of the API starts with. `vm` is NULL if the handle called `what` was. */
+kvm_status vm_check_handle(const kvm_vm *vm, const char *what, kvm_error *error);
+#define VM_OF(handle) ((handle) ? (handle)->vm : NULL)
+
+/* A call of the API takes the lock with the first. The second settles, unlocks, and frees the VM if nothing
+ * is left of it. */
+void vm_enter(kvm_vm *vm);
+void vm_leave(kvm_vm *vm);
+
+/* ---- Locked ---- */
+
+/* The lock is let go between these two. */
+typedef struct vm_callback {
+    vm_link link;
+    uv_thread_t thread;
+} vm_callback;
+void vm_callback_begin(kvm_vm *vm, vm_callback *callback);
+void vm_callback_end(kvm_vm *vm, vm_callback *callback);
+
+bool vm_in_callback(const kvm_vm *vm);
+/* KVM_ERROR_STATE in a callback. */
+kvm_status vm_check_may_wait(const kvm_vm *vm, kvm_error *error);
+
+/* Frees the VM, lock and all, and returns true, if nothing can reach it any more. */
+bool vm_close_if_abandoned(kvm_vm *vm);
+
+#endif
