@@ -12,6 +12,7 @@ vm_sources = files(
   'host/program.c',
   'launch.c',
   'module/load.c',
+  'module/reader.c',
   'module/reflect.c',
   'module/write.c',
   'names.c',
@@ -80,7 +81,7 @@ kvmrt_static = declare_dependency(
   dependencies: vm_dependencies,
 )
 
-install_headers('include/kvmrt/executor.h', 'include/kvmrt/kvm.h', subdir: 'kvmrt')
+install_headers('include/kvmrt/executor.h', 'include/kvmrt/kvm.h', 'include/kvmrt/reader.h', subdir: 'kvmrt')
 
 import('pkgconfig').generate(
   name: 'kvmrt',
