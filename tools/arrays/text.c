@@ -98,7 +98,7 @@ static bool read_list(list_reader *reader) {
 /* A flat list may also stand for one scalar, for vectors one after another, or for any empty array. */
 static bool shape_flat_list(array *values, kvm_type type, kvm_error *error) {
     static const uint32_t zeros[KVM_MAX_RANK] = {0};
-    unsigned long long length = values->shape[0];
+    unsigned long long length = values->shape[0], elements = length / type.components;
     if (type.rank == 0 && length != type.components)
         return ARRAY_BAD(error, "%s takes %u value%s, not %llu", name_of_type(type).text, type.components,
                          type.components == 1 ? "" : "s", length);
@@ -108,11 +108,11 @@ static bool shape_flat_list(array *values, kvm_type type, kvm_error *error) {
         array_set_hint(error, "put each row in brackets, as in '[[1,2],[3,4]]'");
         return false;
     }
-    if (length % type.components != 0)
+    if (elements * type.components != length)
         return ARRAY_BAD(error, "%s takes a multiple of %u values, not %llu", name_of_type(type).text,
                          type.components, length);
     array shaped = array_of_type(type, zeros, values->data);
-    if (type.rank > 0) shaped.shape[0] = length / type.components;
+    if (type.rank > 0) shaped.shape[0] = elements;
     shaped.owned = values->owned;
     *values = shaped;
     return true;

@@ -19,6 +19,7 @@ static bool names_result(const entry *callee, const char *name) {
 /* A result hides a parameter of its name. */
 static void list_products(results *all, const arguments *args) {
     const entry *callee = args->callee;
+    all->product_count = 0;
     for (uint32_t i = 0; i < callee->info.param_count; i++) {
         const kvm_param_info *param = &callee->params[i];
         if (param->type.access & KVM_OUT && !names_result(callee, param->name))

@@ -1,0 +1,42 @@
+# The programs as a user meets them. NumPy is the independent reader and writer of .npy files; a
+# distribution's is for the distribution's Python, which need not be the one on PATH.
+numpy_python = disabler()
+foreach name : ['python3', '/usr/bin/python3']
+  candidate = find_program(name, required: false)
+  if candidate.found() and run_command(candidate, '-c', 'import numpy', check: false).returncode() == 0
+    numpy_python = candidate
+    break
+  endif
+endforeach
+if is_disabler(numpy_python)
+  assert(not get_option('tests').enabled(), 'the tests need Python 3 with NumPy')
+  warning('no Python 3 with NumPy: the command-line tests are left out')
+  subdir_done()
+endif
+
+foreach name : [
+  'arguments',
+  'bad_input',
+  'kasm',
+  'limits',
+  'npy',
+  'options',
+  'outputs',
+  'png',
+  'reports',
+  'stopping',
+]
+  test(
+    'cli_' + name,
+    numpy_python,
+    args: ['-B', files('test_' + name + '.py')],
+    env: {
+      'KVM': kvm_program.full_path(),
+      'KASM': kasm_program.full_path(),
+      'KVM_VERSION': meson.project_version(),
+    },
+    depends: [kvm_program, kasm_program],
+    suite: name in ['reports', 'stopping'] ? ['cli', 'threads'] : 'cli',
+    timeout: 300,
+  )
+endforeach

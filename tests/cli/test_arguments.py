@@ -1,0 +1,134 @@
+"""Arguments written on the command line or held in raw files, and results as they print."""
+
+import struct
+import unittest
+from pathlib import Path
+
+from harness import SAXPY, Case
+
+
+class Arguments(Case):
+    def check(self, type_name, text, printed):
+        with self.subTest(type=type_name, text=text):
+            self.assertEqual(self.kvm(self.echo(type_name), "x=" + text).out, f"x = {printed}\n")
+
+    def test_a_kernel_directly(self):
+        self.write("p.kasm", SAXPY)
+        result = self.kvm("p.kasm", "--threads", "3", "y=10,20,30,40", "a=2", "x=1,2,3")
+        self.assertEqual(result.out, "y = [12.0, 24.0, 36.0, 40.0]\n")
+
+    def test_scalars_and_vectors(self):
+        self.check("bool", "true", "true")
+        self.check("i32", "-2147483648", "-2147483648")
+        self.check("u32", "0xff", "255")
+        self.check("i64", "-9223372036854775808", str(-(2**63)))
+        self.check("u64", "18446744073709551615", str(2**64 - 1))
+        self.check("f32", "16777217", "16777216.0")
+        self.check("f32", "-inf", "-inf")
+        self.check("f64", "0.1", "0.1")
+        self.check("f64", "-0.0", "-0.0")
+        self.check("f32x3", "1,2.5,-3", "[1.0, 2.5, -3.0]")
+        self.check("i64x2", "[1, -2]", "[1, -2]")
+        self.check("boolx2", "true,false", "[true, false]")
+
+    def test_lists_and_zeros(self):
+        self.check("i32[]", "7", "[7]")
+        self.check("i8[]", " -128, 127 ", "[-128, 127]")
+        self.check("f16[]", "0.5,2049", "[0.5, 2048.0]")
+        self.check("bf16[]", "257", "[256.0]")
+        self.check("u8[,]", "[[1,2,3],[4,5,6]]", "[[1, 2, 3], [4, 5, 6]]")
+        self.check("i32x2[]", "1,2,3,4", "[[1, 2], [3, 4]]")
+        self.check("i32x2[]", "[[1, 2], [3, 4]]", "[[1, 2], [3, 4]]")
+        self.check("i32[,]", "zeros:2x3", "[[0, 0, 0], [0, 0, 0]]")
+        self.check("u8x2[,,,]", "zeros:1x1x1x1", "[[[[[0, 0]]]]]")
+        self.check("f32[]", "[]", "[]")
+        self.check("f32x3[,]", "[]", "[]")
+        self.check("f32[,]", "zeros:4294967295x0", "[]")
+
+    def test_long_arrays_are_shortened(self):
+        self.check("i32[]", str(list(range(100))), str(list(range(100))))
+        self.check("i32[]", str(list(range(101))), "[0, 1, 2, ..., 98, 99, 100]")
+        self.check("i32x2[]", "zeros:100", str([[0, 0]] * 100))
+        rows = [list(range(60)), list(range(60, 120))]
+        self.check("i32[,]", str(rows), "[[0, 1, 2, ..., 57, 58, 59], [60, 61, 62, ..., 117, 118, 119]]")
+        for type_name, shape in ("u8[,,]", "5x5x5"), ("u8[,,,]", "9x9x9x9"):
+            printed = self.kvm(self.echo(type_name), "x=zeros:" + shape).out
+            self.assertIn("...", printed)
+            self.assertLessEqual(printed.count("0"), 100)
+
+    def test_defaults(self):
+        self.write("p.kasm", 'host main(a: i32 = 1, b: bool = true, c: f32 = 2.5)\nprint "{} {} {}", a, b, c\nend')
+        self.assertEqual(self.kvm("p.kasm").out, "1 true 2.5\n")
+        self.assertEqual(self.kvm("p.kasm", "b=false").out, "1 false 2.5\n")
+        self.assertEqual(self.kvm("p.kasm", "c=4", "a=-9").out, "-9 true 4.0\n")
+
+    def test_results_print_after_the_program(self):
+        self.write("p.kasm", 'host main(a: in i32[], b: out i32[]) -> (i32, f32)\nprint "hi"\nreturn 1, 2.0\nend')
+        self.assertEqual(self.kvm("p.kasm", "a=1", "b=5").out, "hi\nb = [5]\nresult0 = 1\nresult1 = 2.0\n")
+        self.assertEqual(self.kvm(self.write("p.kasm", "host main() -> i32\nreturn 7\nend")).out, "result = 7\n")
+
+    def test_a_result_hides_the_parameter_of_its_name(self):
+        self.write("p.kasm", "host main(y: inout i32[]) -> (y: i32[])\nstore y[0], 4\nreturn y\nend")
+        self.assertEqual(self.kvm("p.kasm", "y=1,2").out, "y = [4, 2]\n")
+
+    def test_wrong_names_list_the_right_ones(self):
+        self.write("p.kasm", "host main(input: in f32[], sums: out u32[,], steps: u32 = 3)\nend")
+        listing = "the parameters are input: in f32[], sums: out u32[,], steps: u32 (optional)"
+        self.refused("p.kasm", "stpes=1", says=["no parameter 'stpes'", "did you mean 'steps'?", listing])
+        self.assertNotIn("did you mean", self.refused("p.kasm", "zebra=1", says=listing).err)
+        self.refused("p.kasm", says=["needs values for input, sums", "sums=zeros:SHAPE", listing])
+        self.refused("p.kasm", "17", says=["'17' is not of the form name=value", listing])
+        self.refused("p.kasm", "steps=1", "steps=2", says="'steps' is given twice")
+
+    def test_wrong_values(self):
+        self.write("data.csv", "1,2\n")
+        for type_name, text, says in [
+            ("i32", "", "expected a value"),
+            ("i32", "1.0", "1.0"),
+            ("i32", "2147483648", "i32"),
+            ("u32", "-1", "u32"),
+            ("f32", "1,5", "takes 1 value, not 2"),
+            ("f32", "zeros:3", "not an array"),
+            ("bool", "maybe", "maybe"),
+            ("f32x3", "1,2", "takes 3 values, not 2"),
+            ("u8[]", "1,256", "256"),
+            ("i32[]", "1,,2", "expected a value at ',2'"),
+            ("i32[]", "1,2,", "expected a value at the end"),
+            ("i32[]", "1 2", "expected ','"),
+            ("i32[]", "[1,2", "expected ',' or ']'"),
+            ("i32[]", "[1]]", "expected nothing more"),
+            ("i32[]", "[[1]]", "the shape is (1, 1), but i32[] needs 1 axis"),
+            ("i32[]", "[" * 1000, "nest too deeply"),
+            ("i32[,]", "1,2", "brackets"),
+            ("i32[,]", "[[1,2],[3]]", "rows differ in length: 2 and 1"),
+            ("i32x3[]", "1,2,3,4", "multiple of 3"),
+            ("i32[]", "zeros:", "not a shape"),
+            ("i32[]", "zeros:-1", "not a shape"),
+            ("i32[]", "zeros:4x5", "not a shape for i32[]"),
+            ("i32[,]", "zeros:20", "as in 4x5"),
+            ("i32[]", "data.csv", "not a .npy, .png or .bin file"),
+        ]:
+            with self.subTest(type=type_name, text=text):
+                self.refused(self.echo(type_name), "x=" + text, says=["error: x=", says])
+
+    def test_raw_files(self):
+        data = struct.pack("<6h", 1, -2, 3, -4, 5, -6)
+        for name in "a.bin", "a.raw":
+            self.write(name, data)
+        self.check("i16[]", "a.bin", "[1, -2, 3, -4, 5, -6]")
+        self.check("i16x3[]", "bin:a.raw", "[[1, -2, 3], [-4, 5, -6]]")
+        self.check("i16[,]", "a.bin:3x2", "[[1, -2], [3, -4], [5, -6]]")
+        self.check("f32[]", self.write("empty.bin", b""), "[]")
+        self.check("f64", self.write("one.bin", struct.pack("<d", 2.5)), "2.5")
+        self.kvm(self.echo("i16[,]"), "x=bin:-:2x3", "-o", "x=b.bin", feed=data)
+        self.assertEqual(Path("b.bin").read_bytes(), data)
+
+    def test_raw_files_of_the_wrong_length(self):
+        self.write("a.bin", bytes(12))
+        self.refused(self.echo("f64[]"), "x=a.bin", says="12 bytes are not a whole number of the 8-byte")
+        self.refused(self.echo("u8[,]"), "x=a.bin", says="data.bin:4x5")
+        self.refused(self.echo("u8[,]"), "x=a.bin:3x5", says=["has 12 bytes", "takes 15"])
+
+
+if __name__ == "__main__":
+    unittest.main()

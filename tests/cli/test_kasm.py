@@ -1,0 +1,88 @@
+"""The assembler's command line and its diagnostics."""
+
+import os
+import unittest
+from pathlib import Path
+
+from harness import HELLO, KASM, SAXPY, Case, files_up_to
+
+
+class Kasm(Case):
+    def test_the_module_goes_beside_the_source(self):
+        for source, module in {"a.b/p.kasm": "a.b/p.kbc", "a.b/q": "a.b/q.kbc", "r.1.txt": "r.1.kbc"}.items():
+            self.assertEqual(self.kasm(self.write(source, HELLO)).out, "")
+            self.assertEqual(self.kvm(module).out, "hello\n")
+
+    def test_defines_and_include_folders(self):
+        self.write("lib/k.kasm", "const K = 1\n")
+        self.write("p.kasm", 'include "k.kasm"\nconst J = 2\nhost main()\nprint "{} {}", K, J\nend\n')
+        self.kasm("-Iempty", "-I", "lib", "p.kasm", "-DK=5", "-D", "J=-6", "--output=q.kbc")
+        self.assertEqual(self.kvm("q.kbc").out, "5 -6\n")
+        self.assertEqual(self.kvm("p.kasm", "--include-dir", "lib").out, "1 2\n")
+        self.refused("p.kasm", program=KASM, says=["p.kasm:1:", "k.kasm"])
+        self.refused("p.kasm", "-Ilib", "-DNOPE=1", program=KASM, says="NOPE")
+        self.refused("p.kasm", "-Ilib", "-DK", program=KASM, says="K")
+        self.refused("q.kbc", "-DK=1", says="-D")
+
+    def test_disassembly_assembles_to_the_same_code(self):
+        self.kasm(self.write("p.kasm", SAXPY + HELLO))
+        stripped = self.kasm("p.kasm", "--strip", "-o", "-").raw
+        self.assertLess(len(stripped), os.path.getsize("p.kbc"))
+        text = self.kasm("-d", "p.kbc").raw
+        self.assertEqual(self.kasm("-", "--strip", feed=text).raw, stripped)
+        self.kasm("-d", "p.kbc", "-o", "again.kasm")
+        self.assertEqual(Path("again.kasm").read_bytes(), text)
+
+    def test_the_source_is_never_overwritten(self):
+        for name in "p.kasm", "other.kasm", "source.kbc":
+            self.write(name, HELLO)
+        os.symlink("p.kasm", "p.kbc")
+        os.link("p.kasm", "hard")
+        for line in "p.kasm", "p.kasm -o ./p.kasm", "p.kasm -o hard", "source.kbc", "-d p.kasm -o p.kasm":
+            with self.subTest(line):
+                self.refused(*line.split(), program=KASM, says="would overwrite the input")
+        self.refused("p.kasm", "-o", "other.kasm", program=KASM, says="in the place of a source")
+        for name in "p.kasm", "other.kasm", "source.kbc":
+            self.assertEqual(Path(name).read_text(), HELLO)
+
+    def test_a_failure_leaves_the_old_module(self):
+        self.write("p.kbc", b"old")
+        self.refused(self.write("p.kasm", "nonsense\n"), program=KASM, says="p.kasm:1:")
+        self.write("p.kasm", SAXPY)
+        self.refused("p.kasm", program=KASM, preexec_fn=files_up_to(20), status=1, says="cannot write 'p.kbc'")
+        self.refused("p.kasm", "-o/dev/full", program=KASM, status=1, says="No space left")
+        self.assertEqual(Path("p.kbc").read_bytes(), b"old")
+
+    def test_wrong_usage(self):
+        self.write("p.kasm", HELLO)
+        for line, says in {
+            "": "no file",
+            "p.kasm q.kasm": "one file at a time",
+            "p.kasm --stirp": "did you mean '--strip'?",
+            "p.kasm -o": "-o (--output) needs a value",
+            "-d p.kasm --strip": "--strip does not go with -d",
+            "p.kasm -o missing/p.kbc": "No such file or directory",
+        }.items():
+            with self.subTest(line):
+                self.refused(*line.split(), program=KASM, says=says)
+
+    def test_diagnostics_quote_the_line(self):
+        self.write("p.kasm", b"host main()\r\n\ta = addd 1, 2\r\n    b = add 1, missing\r\nend\r\n")
+        lines = self.refused("p.kasm", program=KASM, says="addd").err.splitlines()
+        self.assertRegex(lines[0], r"^p\.kasm:2:6: error: ")
+        self.assertEqual(lines[1:3], ["    \ta = addd 1, 2", "    \t    ^~~~"])
+        self.assertRegex(lines[3], r"^  hint: did you mean .add.")
+        self.assertRegex(lines[4], r"^p\.kasm:3:16: error: .*missing")
+        self.assertEqual(self.refused("p.kasm", says="addd").err.splitlines(), lines)
+
+    def test_the_caret_counts_characters_and_long_lines_are_cut(self):
+        for text in "é€", "é" * 500:
+            self.write("p.kasm", f'host main()\nprint "{text} {{}}", missing ; \x1b[2J{text}\nend\n')
+            _, quote, caret, *_ = self.refused("p.kasm", program=KASM, says="missing").err.splitlines()
+            self.assertEqual(caret.index("^"), quote.index("missing"))
+            self.assertLess(len(quote), 200)
+            self.assertNotIn("\x1b", quote)
+
+
+if __name__ == "__main__":
+    unittest.main()
