@@ -2,6 +2,7 @@
 #include "assembler/diagnostics.h"
 
 #include "bytecode/support/error.h"
+#include "bytecode/support/utf8.h"
 #include "bytecode/verify/verify.h"
 
 #include <string.h>
@@ -60,7 +61,7 @@ static uint32_t line_start(const asm_source *source, uint32_t offset) {
 static uint32_t count_characters(const char *text, size_t size) {
     uint32_t count = 0;
     for (size_t at = 0; at < size; count++) {
-        unsigned step = asm_character_size(text + at, size - at);
+        size_t step = bc_utf8_size(text + at, size - at);
         at += step ? step : 1;
     }
     return count;
@@ -77,7 +78,7 @@ bc_loc asm_loc_of(const asm_context *as, asm_span span) {
 }
 
 /* Control characters, and those that reorder text, would let a source take over the terminal. */
-static bool is_printable(const char *text, unsigned size) {
+static bool is_printable(const char *text, size_t size) {
     const unsigned char *c = (const unsigned char *)text;
     if (size == 1) return c[0] >= ' ' && c[0] != 0x7f;
     if (size == 2) return c[0] != 0xc2 || c[1] >= 0xa0;
@@ -92,7 +93,7 @@ static const char *printable(bc_arena *arena, const char *text, size_t size, uin
     bc_buffer out = {0};
     size_t at = 0;
     for (uint32_t count = 0; at < size && count < limit; count++) {
-        unsigned step = asm_character_size(text + at, size - at);
+        size_t step = bc_utf8_size(text + at, size - at);
         if (is_printable(text + at, step))
             bc_append(arena, &out, text + at, step);
         else
@@ -245,7 +246,7 @@ static unsigned edit_distance(const char *a, size_t a_length, const char *b, siz
 }
 
 asm_guess asm_start_guess(asm_context *as, const char *text, size_t length) {
-    return (asm_guess){as, text, length, NULL, length < 2 ? 1 : length < 6 ? 2 : 3};
+    return (asm_guess){as, text, length, NULL, length < 2 ? 2 : length < 6 ? 4 : 6};
 }
 
 static bool may_compare(const asm_guess *guess) {
@@ -257,9 +258,10 @@ void asm_consider(asm_guess *guess, const char *name) {
     guess->as->comparisons++;
     size_t length = strnlen(name, MAX_GUESSED_LENGTH + 1);
     size_t gap = length > guess->length ? length - guess->length : guess->length - length;
-    if (length > MAX_GUESSED_LENGTH || gap >= guess->distance) return;
+    if (length > MAX_GUESSED_LENGTH || 2 * gap >= guess->distance) return;
     if (!gap && !memcmp(name, guess->text, length)) return;
-    unsigned distance = edit_distance(guess->text, guess->length, name, length);
+    /* The first letter is seldom the wrong one. */
+    unsigned distance = 2 * edit_distance(guess->text, guess->length, name, length) + (*name != *guess->text);
     if (distance >= guess->distance) return;
     guess->best = name;
     guess->distance = distance;

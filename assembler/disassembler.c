@@ -1,5 +1,5 @@
-/* A module as text. It undoes what the assembler spreads over several instructions (conditions, index
- * offsets, `while`), and states a type only where typing.h would infer another. */
+/* A module as text. It states a type only where typing.h would infer another. */
+#include "assembler/folding.h"
 #include "assembler/syntax.h"
 #include "assembler/typing.h"
 
@@ -8,29 +8,21 @@
 
 enum { TABLE_LINE_WIDTH = 100 };
 
-typedef struct value_info {
-    const char *name; /* NULL until its first assignment has been written */
-    uint32_t uses;    /* reads and writes, of its components too */
-} value_info;
-
 typedef struct writer {
     bc_arena *out_arena, *arena;
     bc_buffer *out;
     const bc_module *module;
-    bc_map top_level; /* the names in use: 1 for a function's, 2 for a table's */
-    const char **table_names, **function_names;
+    bc_map tables; /* 1 for the name of each */
 
     bc_arena *scratch; /* for one function, as is all that follows */
     const bc_function *function;
     const bc_code *code;
-    value_info *values;
-    bool *is_folded; /* an instruction that is written as part of a later one */
-    bc_map visible;  /* 1 for the name of each register in scope */
+    const char **names; /* of each register, once its first assignment has been written */
+    asm_folding folding;
+    bc_map visible; /* 1 for the name of each register in scope */
     uint32_t unnamed_count;
     BC_LIST(const bc_inst *) blocks;
 } writer;
-
-enum { FUNCTION_NAME = 1, TABLE_NAME = 2 };
 
 static void put(writer *w, const char *text) {
     bc_append(w->out_arena, w->out, text, strlen(text));
@@ -54,17 +46,15 @@ static void put_element_type(writer *w, kvm_type array) {
 static void put_string(writer *w, const char *text, bool double_braces) {
     static const char special[] = "\n\t\r\"\\", escapes[] = "ntr\"\\";
     put(w, "\"");
-    for (size_t left = strlen(text), size; left; text += size, left -= size) {
+    for (; *text; text++) {
         const char *escape = strchr(special, *text);
-        size = asm_character_size(text, left);
         if (escape)
             PUTF(w, "\\%c", escapes[escape - special]);
         else if ((unsigned char)*text < ' ' || *text == 0x7f)
             PUTF(w, "\\x%02x", (unsigned)*text);
         else
-            bc_append(w->out_arena, w->out, size ? text : "?", size ? size : 1);
+            bc_append(w->out_arena, w->out, text, 1);
         if (double_braces && (*text == '{' || *text == '}')) bc_append(w->out_arena, w->out, text, 1);
-        size += !size;
     }
     put(w, "\"");
 }
@@ -80,26 +70,18 @@ static void mark(bc_arena *arena, bc_map *map, const char *name, uint32_t number
     *bc_map_slot(arena, map, name, strlen(name)) = number;
 }
 
-static const char *top_level_name(writer *w, const char *name, uint32_t kind) {
-    while (asm_is_reserved(name, strlen(name)) || lookup(&w->top_level, name))
-        name = bc_sprintf(w->arena, "%s_", name);
-    mark(w->arena, &w->top_level, name, kind);
-    return name;
-}
-
 static bool is_free(const writer *w, const char *name) {
-    return bc_is_identifier(name) && !asm_is_reserved(name, strlen(name)) &&
-           lookup(&w->top_level, name) != TABLE_NAME && !lookup(&w->visible, name);
+    return bc_is_identifier(name) && !asm_is_reserved(name, strlen(name)) && !lookup(&w->tables, name) &&
+           !lookup(&w->visible, name);
 }
 
-static void name_register(writer *w, bc_ref ref, bool is_param) {
+static void name_register(writer *w, bc_ref ref) {
     const char *name = w->code->values.at[ref].name;
-    while (is_param && !is_free(w, name)) name = bc_sprintf(w->scratch, "%s_", name);
     if (is_free(w, name))
         mark(w->scratch, &w->visible, name, 1);
     else
         name = bc_sprintf(w->scratch, "%%%u", w->unnamed_count++);
-    w->values[ref].name = name;
+    w->names[ref] = name;
 }
 
 /* ---- Operands ---- */
@@ -120,9 +102,9 @@ static void put_value(writer *w, bc_ref ref, kvm_scalar implied) {
         if (value->type.scalar != implied) PUTF(w, ":%s", bc_scalar_name(value->type.scalar));
         return;
     }
-    put(w, value->kind == BC_TABLE     ? w->table_names[value->bits]
+    put(w, value->kind == BC_TABLE     ? w->module->tables.at[value->bits].name
            : value->kind == BC_BUILTIN ? bc_builtin_names[value->bits]
-                                       : w->values[bc_whole(w->code, ref)].name);
+                                       : w->names[bc_whole(w->code, ref)]);
     put_part(w, value->part);
 }
 
@@ -144,65 +126,6 @@ static void put_count(writer *w, bc_ref ref) {
     put_value(
         w, ref,
         asm_count_scalar(&(asm_number){.kind = ASM_INTEGER, .negative = negative, .digits = magnitude}));
-}
-
-/* ---- Folding ---- */
-
-static bool is_folded(const writer *w, const bc_inst *inst) {
-    return w->is_folded[inst - w->code->insts.at];
-}
-
-/* Whether the instruction before `user` makes `ref` for it alone. */
-static bool feeds(const writer *w, const bc_inst *user, bc_ref ref) {
-    if (user == w->code->insts.at) return false;
-    const bc_value *value = &w->code->values.at[ref];
-    return user[-1].dst_count == 1 && user[-1].dst[0] == ref && !value->name && !value->part &&
-           w->values[ref].uses == 2;
-}
-
-static bool has_condition(const writer *w, const bc_inst *inst) {
-    if (inst->op == BC_RETURN) return inst->src_count > w->function->results.count;
-    return inst->op == BC_ASSERT || (bc_op_is(inst->op, BC_IS_FLOW) && inst->src_count == 1);
-}
-
-static bool feeds_condition(const writer *w, const bc_inst *user) {
-    if (user->op == BC_THEN) return user[-1].op != BC_ELSE_IF;
-    return feeds(w, user, user->src[user->src_count - 1]) && user[-1].op != BC_COPY;
-}
-
-static bool is_offset(const writer *w, const bc_inst *inst) {
-    return (inst->op == BC_ADD || inst->op == BC_SUB) && !bc_is_constant(w->code, inst->src[0]) &&
-           bc_is_constant(w->code, inst->src[1]);
-}
-
-/* Whether this is the BREAK of LOOP, [condition], NOT, BREAK. If so, folds the rest into it. */
-static bool fold_while(writer *w, uint32_t at) {
-    const bc_inst *inst = &w->code->insts.at[at];
-    if (at < 2 || inst->op != BC_BREAK || !w->is_folded[at - 1] || inst[-1].op != BC_NOT) return false;
-    uint32_t length = feeds_condition(w, inst - 1) ? 3 : 2;
-    if (at < length || (inst - length)->op != BC_LOOP) return false;
-    for (uint32_t k = 1; k <= length; k++) w->is_folded[at - k] = true;
-    return true;
-}
-
-static void fold(writer *w) {
-    for (uint32_t at = 0; at < w->code->insts.count; at++) {
-        const bc_inst *inst = &w->code->insts.at[at];
-        if (inst->op == BC_ELSE_IF) w->is_folded[at] = true;
-        if (has_condition(w, inst) && feeds_condition(w, inst)) w->is_folded[at - 1] = true;
-        if (fold_while(w, at) || !bc_op_is(inst->op, BC_IS_ACCESS)) continue;
-        const bc_inst *user = inst;
-        for (unsigned k = bc_type_of(w->code, inst->src[0]).rank; k; k--)
-            if (feeds(w, user, inst->src[k]) && is_offset(w, user - 1))
-                w->is_folded[--user - w->code->insts.at] = true;
-    }
-}
-
-/* The folded instruction that makes one of `inst`'s operands, or NULL. */
-static const bc_inst *maker_of(const writer *w, const bc_inst *inst, bc_ref ref) {
-    while (inst > w->code->insts.at && is_folded(w, --inst))
-        if (inst->dst_count && inst->dst[0] == ref) return inst;
-    return NULL;
 }
 
 /* ---- Instructions ---- */
@@ -252,8 +175,8 @@ static kvm_type inferred_result(const writer *w, const bc_inst *inst, unsigned k
 static void put_destinations(writer *w, const bc_inst *inst) {
     for (unsigned k = 0; k < inst->dst_count; k++) {
         bc_ref ref = inst->dst[k];
-        bool is_new = !w->values[bc_whole(w->code, ref)].name;
-        if (is_new) name_register(w, ref, false);
+        bool is_new = !w->names[bc_whole(w->code, ref)];
+        if (is_new) name_register(w, ref);
         if (k) put(w, ", ");
         put_value(w, ref, KVM_NO_TYPE);
         kvm_type type = bc_type_of(w->code, ref), inferred = inferred_result(w, inst, k);
@@ -284,7 +207,7 @@ static void put_access(writer *w, const bc_inst *inst) {
     put(w, " ");
     put_value(w, inst->src[0], KVM_NO_TYPE);
     for (unsigned k = 1; k <= rank; k++) {
-        const bc_inst *offset = maker_of(w, inst, inst->src[k]);
+        const bc_inst *offset = asm_maker_of(&w->folding, inst, inst->src[k]);
         put(w, k == 1 ? "[" : ", ");
         put_count(w, offset ? offset->src[0] : inst->src[k]);
         if (!offset) continue;
@@ -305,7 +228,7 @@ static void put_sized_array(writer *w, const bc_inst *inst) {
 }
 
 static void put_arguments(writer *w, const bc_inst *inst, unsigned count) {
-    PUTF(w, " %s(", w->function_names[inst->aux]);
+    PUTF(w, " %s(", w->module->functions.at[inst->aux].name);
     put_values(w, inst->src, count);
     put(w, ")");
 }
@@ -346,7 +269,7 @@ static void put_instruction(writer *w, const bc_inst *inst) {
 
 static void put_condition(writer *w, const bc_inst *user) {
     bc_ref condition = user->src[user->src_count - 1];
-    const bc_inst *maker = maker_of(w, user, condition);
+    const bc_inst *maker = asm_maker_of(&w->folding, user, condition);
     if (maker && maker->op == BC_COPY) put(w, "to.bool ");
     if (maker)
         put_instruction(w, maker);
@@ -375,7 +298,7 @@ static void put_for(writer *w, const bc_inst *inst) {
 }
 
 static void put_jump(writer *w, const bc_inst *inst) {
-    unsigned values = inst->src_count - has_condition(w, inst);
+    unsigned values = inst->src_count - asm_has_condition(w->function, inst);
     PUTF(w, "%s%s", bc_ops[inst->op].mnemonic, values ? " " : "");
     put_values(w, inst->src, values);
     if (values == inst->src_count) return;
@@ -411,8 +334,8 @@ static void put_statement(writer *w, const bc_inst *inst) {
     case BC_PRINT: put_print(w, inst); break;
     case BC_SHARED:
     case BC_LOCAL:
-        name_register(w, inst->dst[0], false);
-        PUTF(w, "%s %s: ", bc_ops[inst->op].mnemonic, w->values[inst->dst[0]].name);
+        name_register(w, inst->dst[0]);
+        PUTF(w, "%s %s: ", bc_ops[inst->op].mnemonic, w->names[inst->dst[0]]);
         put_sized_array(w, inst);
         break;
     case BC_LAUNCH_THREADS:
@@ -430,14 +353,14 @@ static void put_statement(writer *w, const bc_inst *inst) {
 static void close_block(writer *w) {
     const bc_inst *start = w->blocks.at[--w->blocks.count];
     if (start->op != BC_FOR) return;
-    mark(w->scratch, &w->visible, w->values[start->dst[0]].name, 0);
-    w->values[start->dst[0]].name = NULL;
+    mark(w->scratch, &w->visible, w->names[start->dst[0]], 0);
+    w->names[start->dst[0]] = NULL;
 }
 
 static void put_code(writer *w) {
     bool in_while = false;
     BC_EACH (const bc_inst, inst, w->code->insts) {
-        if (is_folded(w, inst)) {
+        if (asm_is_folded(&w->folding, inst)) {
             in_while |= inst->op == BC_LOOP;
             continue;
         }
@@ -459,8 +382,8 @@ static void put_code(writer *w) {
 /* ---- Declarations ---- */
 
 static void put_param(writer *w, const bc_param *param, bc_ref ref) {
-    name_register(w, ref, true);
-    PUTF(w, "%s: ", w->values[ref].name);
+    name_register(w, ref);
+    PUTF(w, "%s: ", w->names[ref]);
     put_type(w, param->type, true);
     for (unsigned k = 0; param->has_default && k < param->type.components; k++) {
         put(w, k ? ", " : param->type.components > 1 ? " = vec " : " = ");
@@ -473,14 +396,15 @@ static void put_results(writer *w, const bc_function *function) {
     put(w, is_list ? " -> (" : " -> ");
     BC_EACH (const bc_param, result, function->results) {
         if (result > function->results.at) put(w, ", ");
-        if (bc_is_identifier(result->name)) PUTF(w, "%s: ", result->name);
+        if (result->name) PUTF(w, "%s: ", result->name);
         put_type(w, result->type, result->type.access != KVM_INOUT);
     }
     if (is_list) put(w, ")");
 }
 
-static void put_header(writer *w, const bc_function *function, const char *name) {
-    PUTF(w, "%s %s(", function->kind == KVM_HOST ? "host" : bc_function_kind_name(function->kind), name);
+static void put_header(writer *w, const bc_function *function) {
+    PUTF(w, "%s %s(", function->kind == KVM_HOST ? "host" : bc_function_kind_name(function->kind),
+         function->name);
     for (uint32_t k = 0; k < function->params.count; k++) {
         if (k) put(w, ", ");
         put_param(w, &function->params.at[k], function->code.params.at[k]);
@@ -499,23 +423,18 @@ static void put_function(writer w, uint32_t index) {
     w.scratch = bc_arena_child(w.arena);
     w.function = &w.module->functions.at[index];
     w.code = &w.function->code;
-    w.values = BC_NEW(w.scratch, value_info, w.code->values.count);
-    w.is_folded = BC_NEW(w.scratch, bool, w.code->insts.count);
-    BC_EACH (const bc_inst, inst, w.code->insts) {
-        for (unsigned k = 0; k < inst->dst_count; k++) w.values[bc_whole(w.code, inst->dst[k])].uses++;
-        for (unsigned k = 0; k < inst->src_count; k++) w.values[bc_whole(w.code, inst->src[k])].uses++;
-    }
-    fold(&w);
-    put_header(&w, w.function, w.function_names[index]);
+    w.names = BC_NEW(w.scratch, const char *, w.code->values.count);
+    w.folding = asm_fold(w.scratch, w.function);
+    put_header(&w, w.function);
     put_code(&w);
     put(&w, "end\n");
     bc_arena_free(w.scratch);
 }
 
-static void put_table(writer *w, const bc_table *table, const char *name) {
+static void put_table(writer *w, const bc_table *table) {
     kvm_scalar type = table->type.scalar;
     size_t line_start = w->out->count, size = bc_scalar_size(type);
-    PUTF(w, "const %s: ", name);
+    PUTF(w, "const %s: ", table->name);
     put_element_type(w, table->type);
     for (unsigned k = 0; k < table->type.rank; k++) PUTF(w, "%s%u", k ? ", " : "[", table->shape[k]);
     put(w, "] =");
@@ -531,13 +450,9 @@ static void put_table(writer *w, const bc_table *table, const char *name) {
 
 void asm_disassemble(bc_arena *arena, const bc_module *module, bc_buffer *out) {
     writer w = {.out_arena = arena, .arena = bc_arena_child(arena), .out = out, .module = module};
-    w.table_names = BC_NEW(w.arena, const char *, module->tables.count);
-    w.function_names = BC_NEW(w.arena, const char *, module->functions.count);
-    for (uint32_t i = 0; i < module->functions.count; i++)
-        w.function_names[i] = top_level_name(&w, module->functions.at[i].name, FUNCTION_NAME);
-    for (uint32_t i = 0; i < module->tables.count; i++) {
-        w.table_names[i] = top_level_name(&w, module->tables.at[i].name, TABLE_NAME);
-        put_table(&w, &module->tables.at[i], w.table_names[i]);
+    BC_EACH (const bc_table, table, module->tables) {
+        mark(w.arena, &w.tables, table->name, 1);
+        put_table(&w, table);
     }
     for (uint32_t i = 0; i < module->functions.count; i++) {
         if (i || module->tables.count) put(&w, "\n");

@@ -36,8 +36,8 @@ bool asm_at_instruction(const asm_body *body) {
     if (asm_ends_statement(next) || next.kind == ',' || next.kind == ':')
         return op == BC_WARP_ACTIVE || (op && !asm_is_value(body, word));
     if (op) return true;
-    if (asm_is_value(body, word))
-        return !strncmp(word.text, "warp.", word.span.length < 5 ? 1 : 5) && word.span.length > 5;
+    /* `warp` is a value, but one without components. */
+    if (asm_is_value(body, word)) return word.span.length > 5 && !memcmp(word.text, "warp.", 5);
     return next.kind == ASM_WORD || next.kind == ASM_NUMBER || next.kind == '(' ||
            memchr(word.text, '.', word.span.length);
 }

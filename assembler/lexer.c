@@ -1,6 +1,8 @@
 /* The lexer never fails: what it cannot make sense of becomes a token that no rule accepts. */
 #include "assembler/lexer.h"
 
+#include "bytecode/support/utf8.h"
+
 #include <string.h>
 
 static bool is_digit(int c) {
@@ -13,18 +15,6 @@ static bool is_letter(int c) {
 
 static int byte_at(const asm_lexer *lexer, uint32_t at) {
     return at < lexer->size ? (unsigned char)lexer->text[at] : -1;
-}
-
-unsigned asm_character_size(const char *text, size_t available) {
-    const unsigned char *bytes = (const unsigned char *)text;
-    unsigned first = bytes[0], size = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    if (first < 0x80) return 1;
-    if (first < 0xc2 || first > 0xf4 || size > available) return 0;
-    for (unsigned i = 1; i < size; i++)
-        if ((bytes[i] & 0xc0) != 0x80) return 0;
-    bool overlong = (first == 0xe0 && bytes[1] < 0xa0) || (first == 0xf0 && bytes[1] < 0x90);
-    bool unassignable = (first == 0xed && bytes[1] >= 0xa0) || (first == 0xf4 && bytes[1] >= 0x90);
-    return overlong || unassignable ? 0 : size;
 }
 
 /* Passes spaces and a comment, but no line break. */
@@ -81,8 +71,8 @@ static int scan(const asm_lexer *lexer, uint32_t *at) {
         *at += 2;
         return ASM_ARROW;
     }
-    unsigned size = asm_character_size(lexer->text + *at, lexer->size - *at);
-    *at += size ? size : 1;
+    size_t size = bc_utf8_size(lexer->text + *at, lexer->size - *at);
+    *at += size ? (uint32_t)size : 1;
     return c == lexer->newline ? ASM_END_OF_LINE : c > ' ' && c < 0x7f ? c : ASM_STRAY;
 }
 

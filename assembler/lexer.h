@@ -77,7 +77,4 @@ asm_statement_kind asm_classify(const asm_lexer *lexer);
 /* Moves from the start of a statement to the start of the next. */
 void asm_skip_statement(asm_lexer *lexer);
 
-/* The bytes in the UTF-8 character at `text`, or 0 if it is malformed. */
-unsigned asm_character_size(const char *text, size_t available);
-
 #endif

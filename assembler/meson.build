@@ -6,6 +6,7 @@ assembler_lib = static_library(
   'declarations.c',
   'diagnostics.c',
   'disassembler.c',
+  'folding.c',
   'instructions.c',
   'lexer.c',
   'number.c',

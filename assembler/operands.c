@@ -91,8 +91,10 @@ static bc_ref unknown_name(asm_body *body, asm_token word) {
     asm_token base = base_of(word);
     int next = as->lexer.token.kind;
     bool has_operands = next == '(' || next == ASM_WORD || next == ASM_NUMBER;
-    if (has_operands && bc_map_find(&body->mnemonics, base.text, base.span.length) &&
-        !starts_continued_line(body, base))
+    if ((has_operands || next == '=') && starts_continued_line(body, base))
+        asm_fail(as, word.span, "the line before ends in a comma, so it goes on here",
+                 "expected an operand, but found '%.*s'", ASM_QUOTE(word));
+    if (has_operands && bc_map_find(&body->mnemonics, base.text, base.span.length))
         asm_fail(as, word.span, "compute it into a register on a line of its own",
                  "an instruction such as '%.*s' cannot be an operand", ASM_QUOTE(word));
     /* A header that could not be read may have had such a parameter. */
@@ -267,7 +269,10 @@ asm_operand asm_assign(asm_body *body, const asm_target *target, kvm_type inferr
 void asm_check_new(asm_body *body, const asm_target *target, const char *what) {
     bc_ref existing = asm_find_register(body, target->name);
     if (existing == BC_NONE) return;
-    if (bc_scalar_of(body->code, existing) == KVM_NO_TYPE) asm_give_up(body->as);
+    if (bc_scalar_of(body->code, existing) == KVM_NO_TYPE) {
+        body->is_tainted = true;
+        return;
+    }
     asm_fail(body->as, target->name.span, "choose another name",
              "%s cannot share its name with the register '%.*s'", what, ASM_QUOTE(target->name));
 }

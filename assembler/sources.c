@@ -2,6 +2,7 @@
 #include "assembler/diagnostics.h"
 #include "bytecode/format/format.h"
 #include "bytecode/support/error.h"
+#include "bytecode/support/utf8.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -104,11 +105,22 @@ static size_t folder_length(const char *path) {
     return slash ? (size_t)(slash + 1 - path) : 0;
 }
 
+/* A module holds only UTF-8, and a file's name may be any bytes. */
+static const char *storable_name(bc_arena *arena, const char *path) {
+    path += folder_length(path);
+    size_t length = strlen(path);
+    char *name = bc_strndup(arena, path, length);
+    for (size_t at = 0; at < length; at += bc_utf8_size(name + at, length - at))
+        if (!bc_utf8_size(name + at, length - at)) name[at] = '?';
+    return name;
+}
+
 void asm_open_main(asm_context *as, const char *path, const char *text, size_t size) {
     struct stat info;
     if (stat(path, &info) == 0) *source_slot(as, &info) = 1;
-    const char *kept = bc_strndup(as->module->arena, path, strlen(path));
-    open_source(as, (bc_file){.name = kept + folder_length(kept), .path = kept}, text, size, (asm_source){0});
+    bc_arena *arena = as->module->arena;
+    bc_file names = {.name = storable_name(arena, path), .path = bc_strndup(arena, path, strlen(path))};
+    open_source(as, names, text, size, (asm_source){0});
 }
 
 static const char *beside(bc_arena *arena, const char *neighbour, const char *written) {

@@ -1,6 +1,8 @@
 /* Names, types and strings, and what to say about a token that does not belong. */
 #include "assembler/syntax.h"
 
+#include "bytecode/support/utf8.h"
+
 #include <string.h>
 
 static const char *habit_hint(asm_context *as) {
@@ -50,7 +52,7 @@ static const char *habit_hint(asm_context *as) {
 }
 
 static _Noreturn void fail_on_stray(asm_context *as, asm_token token) {
-    unsigned size = asm_character_size(token.text, token.span.length);
+    size_t size = bc_utf8_size(token.text, token.span.length);
     const char *hint = habit_hint(as);
     if (size > 1)
         asm_fail(as, token.span, hint ? hint : "only strings and comments may hold characters outside ASCII",
@@ -243,7 +245,7 @@ char *asm_read_string(asm_context *as) {
                          "unknown escape '%s'", asm_text_of(as, span));
             continue;
         }
-        size = *c ? asm_character_size(c, token.span.length - at) : 0;
+        size = *c ? (uint32_t)bc_utf8_size(c, token.span.length - at) : 0;
         if (!size)
             asm_fail(as, span, "save the file as UTF-8", "a string cannot hold the byte 0x%02x",
                      (unsigned char)*c);
