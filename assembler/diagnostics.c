@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_LINE_CHARACTERS = 500, MAX_GUESSED_LENGTH = 48, MAX_COMPARISONS = 2000000 };
+enum { MAX_LINE_CHARACTERS = 500, MAX_GUESSED_LENGTH = 48, MAX_COMPARISONS = 2000000, EDIT_COST = 3 };
 
 static void add_message(asm_context *as, kvm_severity severity, asm_span span, const char *text,
                         const char *hint) {
@@ -246,7 +246,7 @@ static unsigned edit_distance(const char *a, size_t a_length, const char *b, siz
 }
 
 asm_guess asm_start_guess(asm_context *as, const char *text, size_t length) {
-    return (asm_guess){as, text, length, NULL, length < 2 ? 2 : length < 6 ? 4 : 6};
+    return (asm_guess){as, text, length, NULL, EDIT_COST * (length < 2 ? 1 : length < 6 ? 2 : 3)};
 }
 
 static bool may_compare(const asm_guess *guess) {
@@ -254,14 +254,15 @@ static bool may_compare(const asm_guess *guess) {
 }
 
 void asm_consider(asm_guess *guess, const char *name) {
-    if (!name || !may_compare(guess)) return;
+    if (!name || !*name || !guess->length || !may_compare(guess)) return;
     guess->as->comparisons++;
     size_t length = strnlen(name, MAX_GUESSED_LENGTH + 1);
     size_t gap = length > guess->length ? length - guess->length : guess->length - length;
-    if (length > MAX_GUESSED_LENGTH || 2 * gap >= guess->distance) return;
+    if (length > MAX_GUESSED_LENGTH || EDIT_COST * gap >= guess->distance) return;
     if (!gap && !memcmp(name, guess->text, length)) return;
-    /* The first letter is seldom the wrong one. */
-    unsigned distance = 2 * edit_distance(guess->text, guess->length, name, length) + (*name != *guess->text);
+    /* The first and last letters are seldom the wrong ones, so they break ties. */
+    unsigned distance = EDIT_COST * edit_distance(guess->text, guess->length, name, length) +
+                        (*name != *guess->text) + (name[length - 1] != guess->text[guess->length - 1]);
     if (distance >= guess->distance) return;
     guess->best = name;
     guess->distance = distance;

@@ -34,7 +34,7 @@ typedef struct asm_guess {
     const char *text;
     size_t length;
     const char *best;
-    unsigned distance; /* a better name is nearer than this, in half edits */
+    unsigned distance; /* a better name is nearer than this */
 } asm_guess;
 
 asm_guess asm_start_guess(asm_context *as, const char *text, size_t length);

@@ -1,5 +1,9 @@
 # Each is test_NAME.c, with what it needs beside Check.
 unit_tests = {
+  'assembler_errors': assembler,
+  'assembler_listing': assembler,
+  'assembler_numbers': assembler,
+  'assembler_sources': assembler,
   'math': dependency('mpfr', required: get_option('tests'), disabler: true),
 }
 
