@@ -1,11 +1,15 @@
 /* asin, acos, atan and atan2. Each is zero, one or two right angles, plus an odd series. */
 #include "bytecode/math/emit.h"
 
-/* right_angles * pi/2 + u + u z P(z). */
+/* right_angles * pi/2 + u + u z P(z), but for the first two terms' leading parts. */
+static bc_ref small_terms(const bc_math *m, bc_ref right_angles, bc_ref u, bc_ref z, const bc_polynomial *p) {
+    bc_ref low = mul(m, right_angles, number(m, m->c->half_pi[1]));
+    return mad(m, mul(m, u, z), polynomial(m, p, z), low);
+}
+
 static bc_ref turned_series(const bc_math *m, bc_ref right_angles, bc_ref u, bc_ref z,
                             const bc_polynomial *p) {
-    bc_ref low = mul(m, right_angles, number(m, m->c->half_pi[1]));
-    low = mad(m, mul(m, u, z), polynomial(m, p, z), low);
+    bc_ref low = small_terms(m, right_angles, u, z, p);
     return add(m, mad(m, right_angles, number(m, m->c->half_pi[0]), u), low);
 }
 
@@ -28,7 +32,13 @@ bc_ref bc_math_asin(const bc_math *m, bc_ref x) {
     bc_ref a = magnitude(m, x);
     half_angle h = halve(m, a);
     bc_ref u = pick(m, h.applies, mul(m, h.root, number(m, -2)), a);
-    return with_sign_of(m, turned_series(m, one_if(m, h.applies), u, h.z, &m->c->asin), x);
+    bc_ref right_angles = one_if(m, h.applies);
+    bc_ref low = small_terms(m, right_angles, u, h.z, &m->c->asin);
+
+    /* Most of pi/2 comes last: pi/2 + u would round too coarsely for a result just below 1. */
+    const double most = 1.25;
+    bc_ref rest = add(m, mad(m, right_angles, number(m, m->c->half_pi[0] - most), u), low);
+    return with_sign_of(m, mad(m, right_angles, number(m, most), rest), x);
 }
 
 bc_ref bc_math_acos(const bc_math *m, bc_ref x) {

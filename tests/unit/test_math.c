@@ -32,8 +32,8 @@ static const function functions[] = {
     {BC_EXP2, 1.5, -160, 160, mpfr_exp2, NULL}, {BC_LOG, 1.5, 0, 4, mpfr_log, NULL},
     {BC_LOG2, 1.5, 0, 4, mpfr_log2, NULL},      {BC_POW, 1.5, -10, 10, NULL, mpfr_pow},
     {BC_SIN, 1.5, -10, 10, mpfr_sin, NULL},     {BC_COS, 1.5, -10, 10, mpfr_cos, NULL},
-    {BC_TAN, 1.5, -10, 10, mpfr_tan, NULL},     {BC_ASIN, 2, -1, 1, mpfr_asin, NULL},
-    {BC_ACOS, 1.5, -1, 1, mpfr_acos, NULL},     {BC_ATAN, 2, -4, 4, mpfr_atan, NULL},
+    {BC_TAN, 1.5, -10, 10, mpfr_tan, NULL},     {BC_ASIN, 1.5, -1, 1, mpfr_asin, NULL},
+    {BC_ACOS, 1.5, -1, 1, mpfr_acos, NULL},     {BC_ATAN, 1.5, -4, 4, mpfr_atan, NULL},
     {BC_ATAN2, 2, -4, 4, NULL, mpfr_atan2},     {BC_TANH, 1.5, -20, 20, mpfr_tanh, NULL},
     {BC_ERF, 1.5, -7, 7, mpfr_erf, NULL},
 };
