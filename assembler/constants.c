@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_BRACKETS = 64, MAX_LISTED = 20 };
+enum { MAX_BRACKETS = 64, MAX_LISTED = 20, MAX_WORK_LOG2 = 26 };
 
 static const char *number_hint(asm_context *as, asm_number_fault fault, kvm_scalar type, asm_span span) {
     switch (fault) {
@@ -92,7 +92,7 @@ asm_number asm_read_literal(asm_context *as, asm_span *span) {
     if (as->lexer.token.kind != ':' || asm_peek(&as->lexer).kind != ASM_WORD) return number;
     asm_advance(&as->lexer);
     kvm_scalar type = asm_register_scalar(as, asm_advance(&as->lexer));
-    asm_check_number(as, asm_number_give_type(as->arena, &number, type), type, *span);
+    asm_check_number(as, asm_number_give_type(&number, type), type, *span);
     *span = asm_span_since(&as->lexer, start);
     return number;
 }
@@ -143,6 +143,17 @@ static bool at_operator(asm_context *as, precedence level) {
     asm_fail(as, as->lexer.token.span, NULL, "a constant's expression has only + - * / and brackets");
 }
 
+/* One operation on two long fractions takes milliseconds, so a small source could take hours. */
+static void charge(asm_context *as, const asm_number *left, const asm_number *right, asm_span span) {
+    const uint64_t limit = UINT64_C(1) << MAX_WORK_LOG2;
+    uint64_t words = asm_number_words(left) + asm_number_words(right);
+    if (as->exact_work > limit) asm_give_up(as);
+    as->exact_work += words * words;
+    if (as->exact_work > limit)
+        asm_fail(as, span, "round a long constant by stating its type: const X: f64 = ...",
+                 "the arithmetic on long exact numbers is past the limit of 2^%d steps", MAX_WORK_LOG2);
+}
+
 static asm_number read_expression(asm_context *as, precedence level, unsigned depth) {
     if (level == FACTOR) return read_factor(as, depth);
     asm_span start = as->lexer.token.span;
@@ -150,8 +161,9 @@ static asm_number read_expression(asm_context *as, precedence level, unsigned de
     while (at_operator(as, level)) {
         char op = (char)asm_advance(&as->lexer).kind;
         asm_number right = read_expression(as, level + 1, depth);
-        asm_check_number(as, asm_number_apply(as->arena, &left, op, &right), KVM_NO_TYPE,
-                         asm_span_since(&as->lexer, start));
+        asm_span span = asm_span_since(&as->lexer, start);
+        charge(as, &left, &right, span);
+        asm_check_number(as, asm_number_apply(as->arena, &left, op, &right), KVM_NO_TYPE, span);
     }
     return left;
 }
@@ -204,7 +216,7 @@ static asm_number defined_value(asm_context *as, const char *define, const asm_n
     kvm_scalar type = replaced->type;
     asm_number number;
     asm_number_fault fault = asm_number_parse(as->arena, text, strlen(text), &number);
-    if (!fault && type) fault = asm_number_give_type(as->arena, &number, type);
+    if (!fault && type) fault = asm_number_give_type(&number, type);
     if (fault)
         fail_on_define(as, define,
                        bc_sprintf(as->arena, "'%s' %s", text, asm_number_complaint(as->arena, fault, type)),
@@ -242,7 +254,7 @@ static void read_constant(void *context) {
                  bc_sprintf(as->arena, "a table states its type: const %.80s: f32[] = ...", symbol->name),
                  "a constant has one value");
     asm_expect_end(as);
-    if (type) asm_check_number(as, asm_number_give_type(as->arena, &value, type), type, span);
+    if (type) asm_check_number(as, asm_number_give_type(&value, type), type, span);
     symbol->value = symbol->define ? defined_value(as, symbol->define, &value) : value;
 }
 

@@ -78,6 +78,7 @@ typedef struct asm_context {
 
     BC_LIST(asm_symbol) symbols;
     bc_map symbol_names; /* plus one */
+    uint64_t exact_work; /* spent on the arithmetic of constants */
 
     BC_LIST(asm_layout) layouts; /* one for each function */
     BC_LIST(asm_site) sites;

@@ -359,8 +359,9 @@ static void close_block(writer *w) {
 
 static void put_code(writer *w) {
     bool in_while = false;
-    BC_EACH (const bc_inst, inst, w->code->insts) {
-        if (asm_is_folded(&w->folding, inst)) {
+    for (uint32_t at = 0; at < w->code->insts.count; at++) {
+        const bc_inst *inst = &w->code->insts.at[at];
+        if (w->folding.is_folded[at]) {
             in_while |= inst->op == BC_LOOP;
             continue;
         }

@@ -60,7 +60,8 @@ asm_folding asm_fold(bc_arena *arena, const bc_function *function) {
 }
 
 const bc_inst *asm_maker_of(const asm_folding *folding, const bc_inst *inst, bc_ref operand) {
-    while (inst > folding->code->insts.at && asm_is_folded(folding, --inst))
-        if (inst->dst_count && inst->dst[0] == operand) return inst;
+    const bc_inst *insts = folding->code->insts.at;
+    for (size_t at = (size_t)(inst - insts); at-- && folding->is_folded[at];)
+        if (insts[at].dst_count && insts[at].dst[0] == operand) return &insts[at];
     return NULL;
 }

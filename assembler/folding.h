@@ -14,10 +14,6 @@ typedef struct asm_folding {
 /* A `while` is a folded LOOP, condition and NOT, and then a BREAK that is not folded. */
 asm_folding asm_fold(bc_arena *arena, const bc_function *function);
 
-static inline bool asm_is_folded(const asm_folding *folding, const bc_inst *inst) {
-    return folding->is_folded[inst - folding->code->insts.at];
-}
-
 /* The folded instruction that makes one of `inst`'s operands, or NULL. */
 const bc_inst *asm_maker_of(const asm_folding *folding, const bc_inst *inst, bc_ref operand);
 

@@ -210,9 +210,14 @@ static kvm_type array_type(asm_body *body) {
              asm_text_of(body->as, array->span), type.scalar ? bc_type_name(type).text : "a literal");
 }
 
+static bool is_short_integer(const asm_operand *operand) {
+    const asm_number *number = &operand->number;
+    return operand->value == BC_NONE && number->kind == ASM_INTEGER && !number->type && !number->ratio;
+}
+
 static asm_operand add_offset(asm_body *body, asm_operand index, char sign, asm_operand offset) {
     asm_span span = asm_span_since(&body->as->lexer, index.span);
-    if (index.value == BC_NONE && !index.number.type && !offset.number.type) {
+    if (is_short_integer(&index) && is_short_integer(&offset)) {
         asm_check_number(body->as, asm_number_apply(body->as->arena, &index.number, sign, &offset.number),
                          KVM_NO_TYPE, span);
         index.span = span;

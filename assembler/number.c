@@ -53,6 +53,21 @@ static bool is_zero(const asm_number *number) {
     return number->kind <= ASM_FLOAT && !number->ratio && !number->digits;
 }
 
+static bool is_too_long(const fraction *f) {
+    return asm_big_bits(&f->top) > ASM_MAX_BITS || asm_big_bits(&f->bottom) > ASM_MAX_BITS;
+}
+
+/* Multiplies by a power of 2 or 10, and stops once the result is too long. */
+static void scale_by_power(fraction *f, bool is_binary, int64_t exponent) {
+    asm_big *side = exponent < 0 ? &f->bottom : &f->top;
+    uint32_t base = is_binary ? 2 : 10;
+    for (int64_t left = exponent < 0 ? -exponent : exponent; left && f->top.count && !is_too_long(f);) {
+        uint32_t factor = 1;
+        for (; left && factor <= UINT32_MAX / 10; left--) factor *= base;
+        asm_big_scale(side, factor, 0);
+    }
+}
+
 static void unpack(const asm_number *number, fraction *f) {
     const asm_ratio *ratio = number->ratio;
     if (ratio) {
@@ -62,17 +77,13 @@ static void unpack(const asm_number *number, fraction *f) {
     }
     asm_big_set(&f->top, number->digits);
     asm_big_set(&f->bottom, 1);
-    for (unsigned i = 0; i < number->decimals; i++) asm_big_scale(&f->bottom, 10, 0);
-}
-
-static bool is_too_long(const fraction *f) {
-    return asm_big_bits(&f->top) > ASM_MAX_BITS || asm_big_bits(&f->bottom) > ASM_MAX_BITS;
+    scale_by_power(f, number->is_binary, number->exponent);
 }
 
 /* Sets the number's magnitude. Zero, and an integer that fits, always take the short form. */
 static asm_number_fault pack(bc_arena *arena, const fraction *f, asm_number *number) {
     if (is_too_long(f)) return ASM_TOO_LONG;
-    number->decimals = 0;
+    number->exponent = 0;
     number->digits = asm_big_low(&f->top);
     number->ratio = NULL;
     if (!f->top.count || (f->top.count <= 2 && asm_big_bits(&f->bottom) == 1)) return ASM_NUMBER_OK;
@@ -84,13 +95,6 @@ static asm_number_fault pack(bc_arena *arena, const fraction *f, asm_number *num
     memcpy(ratio->limbs + f->top.count, f->bottom.limb, bottom_size);
     number->ratio = ratio;
     return ASM_NUMBER_OK;
-}
-
-/* Multiplies by base^exponent, and stops once the result is too long. */
-static void scale_by_power(fraction *f, uint32_t base, int64_t exponent) {
-    asm_big *side = exponent < 0 ? &f->bottom : &f->top;
-    for (int64_t n = exponent < 0 ? -exponent : exponent; n && f->top.count && !is_too_long(f); n--)
-        asm_big_scale(side, base, 0);
 }
 
 /* ---- Reading ---- */
@@ -149,13 +153,13 @@ static asm_number_fault read_finite(bc_arena *arena, reader *r, asm_number *numb
         return ASM_MALFORMED;
     number->kind = has_point || has_exponent ? ASM_FLOAT : ASM_INTEGER;
     exponent -= hex ? 4 * places : places;
-    if (!hex && f.top.count <= 2 && exponent <= 0 && exponent >= -UINT8_MAX) {
-        number->digits = asm_big_low(&f.top);
-        number->decimals = (uint8_t)-exponent;
-        return ASM_NUMBER_OK;
-    }
-    scale_by_power(&f, hex ? 2 : 10, exponent);
-    return pack(arena, &f, number);
+    bool is_short = f.top.count && f.top.count <= 2;
+    number->digits = asm_big_low(&f.top);
+    scale_by_power(&f, hex, exponent);
+    if (!is_short || is_too_long(&f)) return pack(arena, &f, number);
+    number->is_binary = hex;
+    number->exponent = (int16_t)exponent;
+    return ASM_NUMBER_OK;
 }
 
 static bool read_word(reader r, asm_number *number) {
@@ -199,6 +203,12 @@ asm_number_fault asm_number_parse(bc_arena *arena, const char *text, size_t leng
 }
 
 /* ---- Arithmetic ---- */
+
+uint32_t asm_number_words(const asm_number *number) {
+    if (number->ratio) return number->ratio->top_count + number->ratio->bottom_count;
+    return (uint32_t)(number->exponent < 0 ? -number->exponent : number->exponent) /
+           (number->is_binary ? 32 : 9);
+}
 
 asm_number_fault asm_number_negate(asm_number *number) {
     if (number->kind == ASM_BOOL) return ASM_NO_NUMBER;
@@ -351,7 +361,7 @@ asm_number_fault asm_number_bits(const asm_number *number, kvm_scalar type, uint
     return ASM_NUMBER_OK;
 }
 
-asm_number_fault asm_number_give_type(bc_arena *arena, asm_number *number, kvm_scalar type) {
+asm_number_fault asm_number_give_type(asm_number *number, kvm_scalar type) {
     uint64_t bits;
     asm_number_fault fault = asm_number_bits(number, type, &bits);
     if (fault) return fault;
@@ -360,12 +370,13 @@ asm_number_fault asm_number_give_type(bc_arena *arena, asm_number *number, kvm_s
     float_format format = formats[type];
     uint64_t magnitude = bits & ~sign_bit(format), steps = magnitude >> format.fraction_bits;
     steps -= steps > 0;
-    fraction f;
-    asm_big_set(&f.top, magnitude - (steps << format.fraction_bits));
-    asm_big_set(&f.bottom, 1);
-    scale_by_two(&f, (int)steps + lowest_exponent(format) - format.fraction_bits);
-    number->kind = ASM_FLOAT;
-    return pack(arena, &f, number);
+    *number = (asm_number){.kind = ASM_FLOAT,
+                           .type = (uint8_t)type,
+                           .negative = number->negative,
+                           .is_binary = true,
+                           .exponent = (int16_t)((int)steps + lowest_exponent(format) - format.fraction_bits),
+                           .digits = magnitude - (steps << format.fraction_bits)};
+    return ASM_NUMBER_OK;
 }
 
 uint64_t asm_number_convert(const asm_number *number, kvm_scalar type) {

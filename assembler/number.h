@@ -11,7 +11,8 @@ typedef struct asm_number {
     uint8_t kind;                  /* an asm_number_kind */
     uint8_t type;                  /* the kvm_scalar that was stated for it, if any */
     bool negative;                 /* never for the integer 0 */
-    uint8_t decimals;              /* a short number is digits / 10^decimals */
+    bool is_binary;                /* a short number is digits times a power of 2, or else of 10 */
+    int16_t exponent;              /* of that power; 0 for an integer */
     uint64_t digits;               /* also a NaN's payload, or 0 for the usual one */
     const struct asm_ratio *ratio; /* any other number */
 } asm_number;
@@ -42,11 +43,14 @@ asm_number_fault asm_number_negate(asm_number *number);
 /* `left` becomes `left op right`, where `op` is one of + - * /. */
 asm_number_fault asm_number_apply(bc_arena *arena, asm_number *left, char op, const asm_number *right);
 
+/* About how many 32-bit words the number takes as a fraction. Arithmetic costs the square of that. */
+uint32_t asm_number_words(const asm_number *number);
+
 /* The bits of a scalar of any type, storage types too. */
 asm_number_fault asm_number_bits(const asm_number *number, kvm_scalar type, uint64_t *bits);
 
 /* Rounds the number to a register type, and states that type for it. */
-asm_number_fault asm_number_give_type(bc_arena *arena, asm_number *number, kvm_scalar type);
+asm_number_fault asm_number_give_type(asm_number *number, kvm_scalar type);
 
 /* What `to.T` makes of the number, for a register type. */
 uint64_t asm_number_convert(const asm_number *number, kvm_scalar type);

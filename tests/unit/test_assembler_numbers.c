@@ -225,6 +225,9 @@ START_TEST(limits_are_named)
         UINT32_MAX);
     assert_holds(assemble(bc_sprintf(test_arena, "const X = 0x1%s", repeated("0", 2048))).error.message,
                  "8192 bits");
+    assembly endless =
+        assemble(bc_sprintf(test_arena, "const A = 1e2000\nconst B = A%s", repeated(" * 1", 1000000)));
+    assert_holds(endless.error.message, "2^26 steps");
     assert_holds(assemble("const A = 1e2000\nconst B = A * A").error.message, "8192 bits");
 }
 END_TEST
