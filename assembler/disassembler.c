@@ -420,10 +420,11 @@ static void put_header(writer *w, const bc_function *function) {
     put(w, function->fast ? " fast\n" : "\n");
 }
 
-static void put_function(writer w, uint32_t index) {
+static void put_function(const writer *outer, const bc_function *function) {
+    writer w = *outer;
     w.scratch = bc_arena_child(w.arena);
-    w.function = &w.module->functions.at[index];
-    w.code = &w.function->code;
+    w.function = function;
+    w.code = &function->code;
     w.names = BC_NEW(w.scratch, const char *, w.code->values.count);
     w.folding = asm_fold(w.scratch, w.function);
     put_header(&w, w.function);
@@ -457,7 +458,7 @@ void asm_disassemble(bc_arena *arena, const bc_module *module, bc_buffer *out) {
     }
     for (uint32_t i = 0; i < module->functions.count; i++) {
         if (i || module->tables.count) put(&w, "\n");
-        put_function(w, i);
+        put_function(&w, &module->functions.at[i]);
     }
     if (!module->functions.count && !module->tables.count)
         put(&w, "const EMPTY = true ; a source must define something\n");
