@@ -71,6 +71,14 @@ bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t functi
     return &bc_lower_kernel(arena, module, function, &(bc_target){.wide = true}, error)->code;
 }
 
+bc_param_part bc_find_param(const bc_kernel *kernel, bc_ref value) {
+    bc_param_part part = {0, 0};
+    for (const bc_ref *ref = kernel->code.params.at; *ref != value; ref++)
+        if (++part.component >= bc_part_count(kernel->function->params.at[part.param].type))
+            part = (bc_param_part){part.param + 1, 0};
+    return part;
+}
+
 bool bc_fits_narrow(kvm_type type, const uint32_t *shape) {
     uint64_t scalars = type.components;
     for (unsigned d = 0; d < type.rank; d++) {

@@ -108,6 +108,13 @@ bc_kernel *bc_lower_kernel(bc_arena *arena, const bc_module *module, uint32_t fu
  * A local array has become an ALLOC, and indices are wide. A function with results ends in a RETURN. */
 bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error);
 
+typedef struct bc_param_part {
+    uint32_t param, component;
+} bc_param_part;
+
+/* Which of the function's parameters one of code.params is. */
+bc_param_part bc_find_param(const bc_kernel *kernel, bc_ref value);
+
 /* Whether an array argument lets a kernel run without `wide`: under 2^31 scalars, and each dimension too. */
 bool bc_fits_narrow(kvm_type type, const uint32_t *shape);
 

@@ -4,6 +4,7 @@ bytecode_lib = static_library(
   'bytecode',
   math_sources,
   'analysis/flow.c',
+  'analysis/lanes.c',
   'analysis/range.c',
   'analysis/search.c',
   'builder.c',

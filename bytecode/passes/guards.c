@@ -12,22 +12,13 @@ static const bc_inst *definition(const bc_code *code, const uint32_t *assignment
     return NULL;
 }
 
-static uint32_t param_number(const bc_kernel *kernel, bc_ref array) {
-    uint32_t number = 0;
-    for (uint32_t position = 0; kernel->code.params.at[position] != array; number++) {
-        kvm_type type = kernel->function->params.at[number].type;
-        position += type.rank ? 1 : type.components;
-    }
-    return number;
-}
-
 static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc_inst *check,
                   bc_guard *guard) {
     const bc_code *code = &kernel->code;
     bc_ref index = check->src[0], length = check->src[1];
     const bc_inst *len = definition(code, assignments, &length), *sum = definition(code, assignments, &index);
     if (!len || len->op != BC_LEN) return false;
-    *guard = (bc_guard){.param = param_number(kernel, len->src[0]), .dimension = len->aux};
+    *guard = (bc_guard){.param = bc_find_param(kernel, len->src[0]).param, .dimension = len->aux};
     if (sum && sum->op == BC_ADD && bc_is_constant(code, sum->src[1])) {
         guard->offset = (uint32_t)code->values.at[sum->src[1]].bits;
         index = sum->src[0];

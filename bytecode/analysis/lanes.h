@@ -1,0 +1,23 @@
+/* What a lowered kernel needs in order to run as lanes in lock step, under masks. */
+#ifndef BYTECODE_ANALYSIS_LANES_H
+#define BYTECODE_ANALYSIS_LANES_H
+
+#include "bytecode/code.h"
+
+typedef struct bc_lanes {
+    /* For each value: whether lanes may hold different bits. If not, one copy serves them all, and whatever
+     * assigns it reads only such values. */
+    const bool *varies;
+    /* For each IF and LOOP: whether lanes may part there. */
+    const bool *diverges;
+    /* For each instruction: bit k is set if result k must be kept in the lanes that are not active. */
+    const uint8_t *masked_results;
+} bc_lanes;
+
+/* `builtin_varies` is asked about each scalar built-in. The lanes must belong to one block if the kernel has
+ * shared arrays or block instructions. */
+bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
+                          bool (*builtin_varies)(const bc_value *builtin, const void *context),
+                          const void *context);
+
+#endif

@@ -1,0 +1,98 @@
+/* Atomics. Neighbouring lanes that name one address land together, in lane order, as a single update. */
+#include "bytecode/eval.h"
+#include "exec_cpu/interp/handlers.h"
+
+/* The lanes of a warp that update one scalar. */
+typedef struct update {
+    const cpu_step *step;
+    char *frame;
+    bc_op op;
+    kvm_scalar type;
+    uint32_t warp, lanes;
+    void *address;
+} update;
+
+static uint64_t load(const update *u) {
+    if (bc_is_64(u->type)) return __atomic_load_n((uint64_t *)u->address, __ATOMIC_RELAXED);
+    return __atomic_load_n((uint32_t *)u->address, __ATOMIC_RELAXED);
+}
+
+static bool exchange(const update *u, uint64_t expected, uint64_t desired) {
+    if (u->step->is_private) {
+        bc_store_scalar(u->type, u->address, 0, desired);
+        return true;
+    }
+    if (bc_is_64(u->type))
+        return __atomic_compare_exchange_n((uint64_t *)u->address, &expected, desired, true, __ATOMIC_RELAXED,
+                                           __ATOMIC_RELAXED);
+    uint32_t narrow = (uint32_t)expected;
+    return __atomic_compare_exchange_n((uint32_t *)u->address, &narrow, (uint32_t)desired, true,
+                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+static uint64_t operand(const update *u, unsigned from_end, uint32_t lane) {
+    return cpu_read_lane(u->frame, u->step->operands[u->step->inst->src_count - from_end], u->type, u->warp,
+                         lane);
+}
+
+/* Integer sums need no retry. */
+static void add(const update *u, uint64_t *olds) {
+    uint64_t sum = 0, before;
+    EACH_BIT (lane, u->lanes) {
+        olds[lane] = sum;
+        sum += operand(u, 1, lane);
+    }
+    if (bc_is_64(u->type))
+        before = __atomic_fetch_add((uint64_t *)u->address, sum, __ATOMIC_RELAXED);
+    else
+        before = __atomic_fetch_add((uint32_t *)u->address, (uint32_t)sum, __ATOMIC_RELAXED);
+    EACH_BIT (lane, u->lanes) olds[lane] += before;
+}
+
+static void apply(const update *u, uint64_t *olds) {
+    uint64_t before, after;
+    do {
+        after = before = load(u);
+        EACH_BIT (lane, u->lanes) {
+            olds[lane] = after;
+            if (u->op == BC_ATOMIC_LOAD) continue;
+            after = bc_eval_atomic(u->op, u->type, after, u->op == BC_ATOMIC_CAS ? operand(u, 2, lane) : 0,
+                                   operand(u, 1, lane));
+        }
+    } while (after != before && !exchange(u, before, after));
+}
+
+const cpu_step *cpu_atomic(const cpu_step *step, cpu_batch *batch) {
+    const cpu_array *array = cpu_array_of(step, batch);
+    kvm_scalar index_type = cpu_type_of(batch, step->inst->src[1]);
+    update u = {.step = step, .frame = batch->frame, .op = step->inst->op, .type = step->stored};
+    bool is_sum = u.op == BC_ATOMIC_ADD && bc_is_int(u.type) && !step->is_private;
+    EACH_BIT (warp, batch->active.live) {
+        uint32_t active = batch->active.warps[warp];
+        uint64_t olds[WARP], numbers[WARP];
+        EACH_BIT (lane, active)
+            numbers[lane] =
+                cpu_scalar_number(step, array, step->is_local,
+                                  cpu_read_lane(u.frame, step->a, index_type, warp, lane), warp, lane);
+        u.warp = warp;
+        for (uint32_t rest = active; rest; rest &= ~u.lanes) {
+            uint64_t number = numbers[__builtin_ctz(rest)];
+            u.lanes = 0;
+            EACH_BIT (lane, rest) {
+                if (numbers[lane] != number) break;
+                u.lanes |= 1u << lane;
+            }
+            u.address = array->data + number * (bc_is_64(u.type) ? 8 : 4);
+            (is_sum ? add : apply)(&u, olds);
+        }
+        EACH_BIT (lane, step->inst->dst_count ? active : 0)
+            cpu_write_lane(u.frame, step->dst, u.type, warp, lane, olds[lane]);
+    }
+    return step + 1;
+}
+
+const cpu_step *cpu_fence(const cpu_step *step, cpu_batch *batch) {
+    (void)batch;
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    return step + 1;
+}

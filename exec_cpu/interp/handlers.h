@@ -1,0 +1,54 @@
+/* The steps that a program is made of. Those of simd/ are compiled once for each instruction set. */
+#ifndef EXEC_CPU_INTERP_HANDLERS_H
+#define EXEC_CPU_INTERP_HANDLERS_H
+
+#include "exec_cpu/interp/program.h"
+
+/* How an index runs across the lanes of one machine vector. */
+typedef enum cpu_pattern { CPU_SCATTERED, CPU_REPEATED, CPU_CONSECUTIVE } cpu_pattern;
+
+typedef struct cpu_access {
+    kvm_type array;
+    bool is_store, is_local, is_wide;
+    bool index_varies, value_varies;
+    cpu_pattern pattern;
+} cpu_access;
+
+typedef struct cpu_isa {
+    const char *name;
+    unsigned vector_lanes; /* of 32 bits */
+
+    /* These give NULL where there is no vector code. `type` is as bc_eval takes it. */
+    cpu_handler *(*operation)(bc_op op, kvm_scalar type, kvm_scalar result);
+    /* dst = second(first(a, b), c), or second(c, first(a, b)) if `reversed`. */
+    cpu_handler *(*fused)(bc_op first, bc_op second, bool reversed, kvm_scalar type);
+
+    /* dst = a in the active lanes alone. */
+    cpu_handler *(*masked_copy)(kvm_scalar type);
+    cpu_handler *(*access)(const cpu_access *access);
+    /* For varying u32 indices. */
+    cpu_handler *check_index;
+
+    /* Runs some of a launch's batches. */
+    kvm_status (*run)(cpu_batch *batch, uint64_t first, uint64_t count);
+} cpu_isa;
+
+extern const cpu_isa cpu_isa_generic, cpu_isa_avx2, cpu_isa_avx512;
+
+/* flow.c. a: the condition; b: the mask of the lanes that wait for the end; c: for the next trip. */
+cpu_handler cpu_finish, cpu_jump, cpu_jump_if, cpu_jump_unless, cpu_repeat;
+cpu_handler cpu_masked_if, cpu_masked_else, cpu_masked_end, cpu_masked_leave, cpu_masked_repeat, cpu_return;
+
+/* scalar.c: any instruction that bc_eval knows, once for all lanes or once for each. */
+cpu_handler cpu_eval_once, cpu_eval_each;
+
+/* report.c */
+cpu_handler cpu_check, cpu_check_uniform_index, cpu_print;
+
+/* atomics.c */
+cpu_handler cpu_atomic, cpu_fence;
+
+/* collective.c: warp and block instructions. */
+cpu_handler cpu_vote, cpu_match, cpu_shuffle, cpu_combine, cpu_block_vote, cpu_block_first;
+
+#endif

@@ -1,0 +1,93 @@
+/* Which thread each lane of a batch is. */
+#include "exec_cpu/interp/compiler.h"
+
+/* A block that works together is one batch. Otherwise a batch is as near BATCH_LANES as blocks allow. */
+void cpu_lay_out(cpu_compiler *c) {
+    const bc_function *kernel = c->program->kernel->function;
+    const uint32_t *size = kernel->block;
+    uint32_t threads = bc_block_threads(kernel), padded = (threads + WARP - 1) / WARP * WARP;
+    bool together = kernel->facts.needs_whole_blocks || kernel->facts.shared_bytes;
+    uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;
+    cpu_layout layout = {.lanes = together ? padded : BATCH_LANES};
+    layout.blocks = stride < layout.lanes ? layout.lanes / stride : 1;
+    if (together) layout.blocks = 1;
+    layout.parts = (stride + layout.lanes - 1) / layout.lanes;
+
+    size_t count = (size_t)layout.parts * layout.lanes;
+    uint32_t *block = BC_NEW(c->arena, uint32_t, 6 * count), *thread = block + count, *gid_x = thread + count;
+    uint32_t *lid[3] = {gid_x + count, gid_x + 2 * count, gid_x + 3 * count};
+    cpu_mask *masks = BC_NEW(c->arena, cpu_mask, layout.parts);
+    for (uint32_t at = 0; at < count; at++) {
+        block[at] = at / stride;
+        thread[at] = at % stride;
+        lid[0][at] = thread[at] % size[0];
+        lid[1][at] = thread[at] / size[0] % size[1];
+        lid[2][at] = thread[at] / size[0] / size[1] % size[2];
+        gid_x[at] = block[at] * size[0] + lid[0][at];
+        if (block[at] >= layout.blocks || thread[at] >= threads) continue;
+        uint32_t warp = at % layout.lanes / WARP;
+        masks[at / layout.lanes].warps[warp] |= 1u << at % WARP;
+        masks[at / layout.lanes].live |= 1u << warp;
+    }
+    layout.block = block;
+    layout.thread = thread;
+    layout.gid_x = gid_x;
+    for (unsigned axis = 0; axis < 3; axis++) layout.lid[axis] = lid[axis];
+    layout.masks = masks;
+    c->program->layout = layout;
+}
+
+uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job) {
+    const cpu_layout *layout = &program->layout;
+    uint64_t row = (uint64_t)((job->blocks[0] - 1) / layout->blocks + 1) * layout->parts, count;
+    /* No launch could outlast 2^63 batches. */
+    if (__builtin_mul_overflow(row, (uint64_t)job->blocks[1] * job->blocks[2], &count) || count > INT64_MAX)
+        return INT64_MAX;
+    return count;
+}
+
+/* What a lane adds to the batch's first value of a built-in. */
+static uint32_t lane_offset(const cpu_layout *layout, const bc_value *builtin, uint32_t at) {
+    unsigned axis = builtin->part - 1u;
+    switch (builtin->bits) {
+    case BC_GID: return axis ? layout->lid[axis][at] : layout->gid_x[at];
+    case BC_LID: return layout->lid[axis][at];
+    case BC_BID: return axis ? 0 : layout->block[at];
+    case BC_LANE: return layout->thread[at] % WARP;
+    case BC_WARP: return layout->thread[at] / WARP;
+    default: return 0;
+    }
+}
+
+/* Whether, in each aligned group of lanes that hold threads, a built-in rises by `slope` a lane. */
+static bool has_slope(const cpu_layout *layout, const bc_value *builtin, uint32_t group, uint32_t slope) {
+    for (uint32_t at = 0; at < layout->parts * layout->lanes; at++) {
+        uint32_t lane = at % layout->lanes, place = lane % group;
+        if (!(layout->masks[at / layout->lanes].warps[lane / WARP] >> lane % WARP & 1)) continue;
+        if (lane_offset(layout, builtin, at) != lane_offset(layout, builtin, at - place) + slope * place)
+            return false;
+    }
+    return true;
+}
+
+bool cpu_builtin_varies(const bc_value *builtin, const void *program) {
+    const cpu_layout *layout = &((const cpu_program *)program)->layout;
+    return !has_slope(layout, builtin, layout->lanes, 0);
+}
+
+cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *builtin) {
+    unsigned group = program->isa->vector_lanes;
+    if (has_slope(&program->layout, builtin, group, 0)) return CPU_REPEATED;
+    return has_slope(&program->layout, builtin, group, 1) ? CPU_CONSECUTIVE : CPU_SCATTERED;
+}
+
+void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to) {
+    const cpu_layout *layout = &c->program->layout;
+    uint32_t count = layout->parts * layout->lanes, *table = BC_NEW(c->arena, uint32_t, count);
+    for (uint32_t at = 0; at < count; at++) table[at] = lane_offset(layout, builtin, at);
+    cpu_coordinate coordinate = {.to = to, .table = table, .axis = builtin->part ? builtin->part - 1u : 0};
+    coordinate.base = builtin->bits == BC_GID   ? CPU_FROM_GID
+                      : builtin->bits == BC_BID ? CPU_FROM_BID
+                                                : CPU_FROM_ZERO;
+    BC_PUSH(c->arena, c->program->coordinates, coordinate);
+}

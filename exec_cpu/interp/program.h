@@ -1,0 +1,207 @@
+/* A kernel as the interpreter runs it.
+ *
+ * A batch of about 256 threads runs in lock step: one step does one instruction for all of them, a warp of
+ * 32 lanes at a time, and skips the warps that have no active lane. Registers are arrays of lanes in a
+ * frame that stays in the L1 cache. A value that is the same in every lane takes the room, and the time, of
+ * one warp. A bool is one bit a lane, as masks are.
+ *
+ * A step may compute garbage in inactive lanes, and must not trust what it finds there. It runs only if some
+ * lane is active. Since a block that has barriers is one batch, a barrier is no step at all. */
+#ifndef EXEC_CPU_INTERP_PROGRAM_H
+#define EXEC_CPU_INTERP_PROGRAM_H
+
+#include "bytecode/lower.h"
+
+#include <kvmrt/executor.h>
+
+enum { WARP = BC_WARP_SIZE, BATCH_LANES = 256, MAX_WARPS = BC_MAX_BLOCK_THREADS / WARP };
+
+#define ALL_LANES UINT32_MAX
+
+/* A set of the batch's lanes. */
+typedef struct cpu_mask {
+    uint32_t live; /* bit w is set just if warps[w] is not 0 */
+    uint32_t warps[MAX_WARPS];
+} cpu_mask;
+
+typedef struct cpu_operand {
+    uint32_t offset; /* in the frame */
+    uint32_t varies; /* all ones if each warp has its own lanes; 0 if they all read the first's */
+} cpu_operand;
+
+/* What an array's operand holds. */
+typedef struct cpu_array {
+    char *data;
+    uint64_t count; /* of elements */
+} cpu_array;
+
+typedef struct cpu_step cpu_step;
+typedef struct cpu_batch cpu_batch;
+
+/* Returns the next step, or NULL when the batch has ended. */
+typedef const cpu_step *cpu_handler(const cpu_step *step, cpu_batch *batch);
+
+struct cpu_step {
+    cpu_handler *run;
+    cpu_operand dst, a, b, c;
+    union {
+        struct {
+            int32_t jump, rejoin; /* relative; `rejoin` is where to go once no lane is active */
+        };
+        struct {
+            uint16_t components,
+                component;             /* of an access: a = index, b = added to it, c = array, dst = value */
+            uint16_t stored;           /* a kvm_scalar */
+            bool is_local, is_private; /* private: no other batch sees the array */
+        };
+    };
+    const bc_inst *inst;
+    const cpu_operand *operands; /* all of the instruction's, where the four above are not enough */
+};
+
+/* How the threads of a launch are dealt into batches: several small blocks along x, or a block in parts. */
+typedef struct cpu_layout {
+    uint32_t lanes;  /* a multiple of WARP */
+    uint32_t blocks; /* in a batch */
+    uint32_t parts;  /* of a block */
+    /* For each part and lane: */
+    const uint32_t *block, *thread; /* which of the batch's blocks, and which thread of it */
+    const uint32_t *lid[3];
+    const uint32_t *gid_x; /* counted from the batch's first block */
+    const cpu_mask *masks; /* for each part, the lanes that hold a thread */
+} cpu_layout;
+
+typedef enum cpu_input_kind {
+    CPU_INPUT_CONSTANT, /* bits */
+    CPU_INPUT_SCALAR,   /* param, detail: the component */
+    CPU_INPUT_LENGTH,   /* param, detail: the dimension */
+    CPU_INPUT_GDIM,     /* detail: the axis */
+    CPU_INPUT_ARRAY,    /* param, detail: the rank */
+    CPU_INPUT_TABLE,    /* data, bits: the count */
+    CPU_INPUT_OWN_ARRAY /* param: the data's offset in the frame, bits: the count */
+} cpu_input_kind;
+
+/* Something that the frame holds for a whole launch. */
+typedef struct cpu_input {
+    cpu_input_kind kind;
+    kvm_scalar type;
+    uint32_t offset, param, detail;
+    uint64_t bits;
+    const void *data;
+} cpu_input;
+
+/* A built-in that changes from batch to batch: table[lane] plus the batch's first gid or bid on an axis. */
+typedef struct cpu_coordinate {
+    cpu_operand to;
+    const uint32_t *table;
+    enum { CPU_FROM_ZERO, CPU_FROM_GID, CPU_FROM_BID } base;
+    uint32_t axis;
+} cpu_coordinate;
+
+/* A shared or local array, which each batch starts by zeroing. */
+typedef struct cpu_region {
+    uint32_t offset, size, size_per_warp;
+} cpu_region;
+
+typedef struct cpu_program {
+    const bc_kernel *kernel;
+    const struct cpu_isa *isa;
+    cpu_layout layout;
+    BC_LIST(cpu_input) inputs;
+    BC_LIST(cpu_coordinate) coordinates;
+    BC_LIST(cpu_region) regions;
+    BC_LIST(cpu_step) setup; /* what is the same for every batch */
+    BC_LIST(cpu_step) steps;
+    uint32_t masks_offset,
+        masks_size; /* the lanes that wait in each open construct; all zeros between batches */
+    uint32_t line_offset, line_size; /* room for a printed line */
+    uint32_t frame_size;
+} cpu_program;
+
+struct cpu_batch {
+    char *frame;
+    cpu_mask active;
+    const cpu_program *program;
+    uint32_t first_lane;   /* in the layout's tables */
+    uint32_t first_gid[3]; /* of its first block */
+    kvm_job *job;
+    const kvm_services *services;
+    kvm_error *error;
+    kvm_status status;
+};
+
+/* Runs the body with `bit` as the number of each set bit in turn. */
+#define EACH_BIT(bit, bits)                                                                             \
+    for (uint32_t bit##_rest = (bits), bit = 0; /* NOLINT(bugprone-macro-parentheses): a declaration */ \
+         bit##_rest && ((bit) = (uint32_t)__builtin_ctz(bit##_rest), true); bit##_rest &= bit##_rest - 1)
+
+/* The warps for which a step computes its result. */
+static inline uint32_t cpu_result_warps(const cpu_step *step, const cpu_batch *batch) {
+    return step->dst.varies ? batch->active.live : 1;
+}
+
+/* One warp's lanes of an operand, `size` bytes each. */
+static inline void *cpu_lanes(char *frame, cpu_operand operand, uint32_t warp, size_t size) {
+    return frame + operand.offset + (warp * WARP * size & operand.varies);
+}
+
+/* One warp's bits of a bool. */
+static inline uint32_t *cpu_bits(char *frame, cpu_operand operand, uint32_t warp) {
+    return (uint32_t *)(frame + operand.offset) + (warp & operand.varies);
+}
+
+static inline const cpu_array *cpu_array_of(const cpu_step *step, const cpu_batch *batch) {
+    return (const cpu_array *)(batch->frame + step->c.offset);
+}
+
+static inline uint64_t cpu_read_lane(char *frame, cpu_operand operand, kvm_scalar type, uint32_t warp,
+                                     uint32_t lane) {
+    if (type == KVM_BOOL) return *cpu_bits(frame, operand, warp) >> lane & 1;
+    if (bc_is_64(type)) return ((const uint64_t *)cpu_lanes(frame, operand, warp, 8))[lane];
+    return ((const uint32_t *)cpu_lanes(frame, operand, warp, 4))[lane];
+}
+
+static inline void cpu_write_lane(char *frame, cpu_operand operand, kvm_scalar type, uint32_t warp,
+                                  uint32_t lane, uint64_t bits) {
+    if (type == KVM_BOOL) {
+        uint32_t *word = cpu_bits(frame, operand, warp);
+        *word = (*word & ~(1u << lane)) | (uint32_t)bits << lane;
+    } else if (bc_is_64(type)) {
+        ((uint64_t *)cpu_lanes(frame, operand, warp, 8))[lane] = bits;
+    } else {
+        ((uint32_t *)cpu_lanes(frame, operand, warp, 4))[lane] = (uint32_t)bits;
+    }
+}
+
+static inline void cpu_write_warp(char *frame, cpu_operand operand, kvm_scalar type, uint32_t warp,
+                                  uint64_t bits) {
+    if (type == KVM_BOOL) {
+        *cpu_bits(frame, operand, warp) = -(uint32_t)bits;
+    } else if (bc_is_64(type)) {
+        uint64_t *lanes = cpu_lanes(frame, operand, warp, 8);
+        for (unsigned lane = 0; lane < WARP; lane++) lanes[lane] = bits;
+    } else {
+        uint32_t *lanes = cpu_lanes(frame, operand, warp, 4);
+        for (unsigned lane = 0; lane < WARP; lane++) lanes[lane] = (uint32_t)bits;
+    }
+}
+
+/* Where a lane's scalar lies in an array, counted in scalars. A local array keeps each warp's lanes side by
+ * side, so that lanes at one index touch consecutive memory. */
+static inline uint64_t cpu_scalar_number(const cpu_step *step, const cpu_array *array, bool is_local,
+                                         uint64_t element, uint32_t warp, uint32_t lane) {
+    if (!is_local) return element * step->components + step->component;
+    return ((warp * array->count + element) * step->components + step->component) * WARP + lane;
+}
+
+static inline kvm_scalar cpu_type_of(const cpu_batch *batch, bc_ref value) {
+    return bc_scalar_of(&batch->program->kernel->code, value);
+}
+
+/* Runs under bc_try. The program lives in the kernel's arena. */
+cpu_program *cpu_compile(const bc_kernel *kernel, const struct cpu_isa *isa);
+
+/* How many batches a launch has. */
+uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job);
+
+#endif

@@ -1,0 +1,151 @@
+/* Decides which instructions need a step of their own, and what is known of each index. */
+#include "exec_cpu/interp/compiler.h"
+
+static bool is_plain_result(const cpu_compiler *c, uint32_t i) {
+    const bc_inst *inst = &c->code->insts.at[i];
+    return inst->dst_count == 1 && c->assignments[inst->dst[0]] == i && !c->lanes.masked_results[i];
+}
+
+static bool is_copy(const bc_inst *inst) {
+    return inst->op == BC_COPY || inst->op == BC_BITS;
+}
+
+static bool is_same_in_every_batch(const cpu_compiler *c, uint32_t i) {
+    const bc_inst *inst = &c->code->insts.at[i];
+    if (!bc_op_is(inst->op, BC_IS_PURE) || !is_plain_result(c, i) || c->lanes.varies[inst->dst[0]])
+        return false;
+    for (unsigned k = 0; k < inst->src_count; k++)
+        if (!c->fixed[inst->src[k]]) return false;
+    return true;
+}
+
+static void find_fixed(cpu_compiler *c) {
+    const bc_code *code = c->code;
+    for (bc_ref v = 0; v < code->values.count; v++) {
+        const bc_value *value = &code->values.at[v];
+        c->homes[v] = v;
+        c->fixed[v] =
+            value->kind == BC_BUILTIN ? value->bits == BC_GDIM : c->assignments[v] == BC_NEVER_ASSIGNED;
+    }
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        c->choices[i] = (cpu_choice){.fate = CPU_STEP, .absorbed = BC_NONE};
+        if (!is_same_in_every_batch(c, i)) continue;
+        c->choices[i].fate = code->insts.at[i].op == BC_LEN ? CPU_INPUT : CPU_SETUP;
+        c->fixed[code->insts.at[i].dst[0]] = true;
+    }
+}
+
+/* A copy can go if its operand does not change while the result is wanted. */
+static void find_aliases(cpu_compiler *c) {
+    const bc_code *code = c->code;
+    const cpu_span *spans = cpu_find_spans(c);
+    /* For each assignment, the next to the same register; for each register, the next from here on. */
+    uint32_t *later = BC_NEW(c->scratch, uint32_t, 2 * (size_t)code->insts.count);
+    uint32_t *upcoming = BC_NEW(c->scratch, uint32_t, code->values.count);
+    for (bc_ref v = 0; v < code->values.count; v++) upcoming[v] = BC_NONE;
+    for (uint32_t i = code->insts.count; i--;)
+        for (unsigned k = 0; k < code->insts.at[i].dst_count; k++) {
+            later[2 * i + k] = upcoming[code->insts.at[i].dst[k]];
+            upcoming[code->insts.at[i].dst[k]] = i;
+        }
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
+        for (unsigned k = 0; k < inst->dst_count; k++) upcoming[inst->dst[k]] = later[2 * i + k];
+        if (!is_copy(inst) || c->choices[i].fate != CPU_STEP || !is_plain_result(c, i)) continue;
+        bc_ref result = inst->dst[0], home = c->homes[inst->src[0]];
+        if (c->lanes.varies[result] != c->lanes.varies[home] || upcoming[home] < spans[result].last) continue;
+        c->homes[result] = home;
+        c->choices[i].fate = CPU_ALIAS;
+    }
+}
+
+/* Only steps that fill whole warps keep a pattern, since an access reads it from a vector's first lane. */
+static cpu_pattern pattern_of_result(const cpu_compiler *c, const bc_inst *inst) {
+    kvm_scalar type = bc_scalar_of(c->code, inst->dst[0]);
+    if (type != KVM_I32 && type != KVM_U32) return CPU_SCATTERED;
+    cpu_pattern a = c->patterns[inst->src[0]], b = c->patterns[inst->src[inst->src_count - 1]];
+    bool repeated = a == CPU_REPEATED && b == CPU_REPEATED;
+    switch (inst->op) {
+    case BC_COPY:
+    case BC_BITS: return a;
+    case BC_ADD:
+        if (a == CPU_REPEATED) return b;
+        /* fallthrough */
+    case BC_SUB: return b == CPU_REPEATED ? a : CPU_SCATTERED;
+    case BC_MUL:
+    case BC_MIN:
+    case BC_MAX:
+    case BC_AND:
+    case BC_SHL:
+    case BC_SHR: return repeated ? CPU_REPEATED : CPU_SCATTERED;
+    default: return CPU_SCATTERED;
+    }
+}
+
+static void find_patterns(cpu_compiler *c) {
+    const bc_code *code = c->code;
+    for (bc_ref v = 0; v < code->values.count; v++) {
+        const bc_value *value = &code->values.at[v];
+        c->patterns[v] = !c->lanes.varies[v]         ? CPU_REPEATED
+                         : value->kind == BC_BUILTIN ? cpu_builtin_pattern(c->program, value)
+                                                     : CPU_SCATTERED;
+    }
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
+        if (inst->src_count && is_plain_result(c, i) && c->lanes.varies[inst->dst[0]])
+            c->patterns[inst->dst[0]] = pattern_of_result(c, inst);
+    }
+}
+
+static bool can_absorb(const cpu_compiler *c, const bc_inst *first, const bc_inst *second, unsigned operand) {
+    const bool *varies = c->lanes.varies;
+    kvm_scalar type = bc_scalar_of(c->code, first->dst[0]);
+    if (second->op == BC_LOAD || second->op == BC_STORE)
+        return operand == 1 && first->op == BC_ADD && !bc_is_64(type) &&
+               (!varies[first->src[0]] || !varies[first->src[1]]);
+    return second->src_count == 2 && second->dst_count == 1 &&
+           c->program->isa->fused(first->op, second->op, operand == 1, type);
+}
+
+/* Moves an instruction down into its only reader, within straight code that leaves its operands alone. */
+static void find_fusions(cpu_compiler *c) {
+    const bc_code *code = c->code;
+    const uint32_t *uses = bc_count_uses(c->scratch, code);
+    uint32_t *changed_at = BC_NEW(c->scratch, uint32_t, code->values.count);
+    for (uint32_t i = 0, straight_from = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
+        cpu_choice *choice = &c->choices[i];
+        if (bc_op_is(inst->op, BC_IS_FLOW)) straight_from = i;
+        for (unsigned k = 0; k < inst->src_count && choice->fate == CPU_STEP && choice->absorbed == BC_NONE;
+             k++) {
+            uint32_t at = c->assignments[inst->src[k]];
+            if (at >= i || at < straight_from || uses[inst->src[k]] != 1 || !is_plain_result(c, at)) continue;
+            const bc_inst *first = &code->insts.at[at];
+            if (c->choices[at].fate != CPU_STEP || c->choices[at].absorbed != BC_NONE ||
+                first->src_count != 2)
+                continue;
+            if (changed_at[c->homes[first->src[0]]] > at || changed_at[c->homes[first->src[1]]] > at)
+                continue;
+            /* A uniform instruction costs less than its share of a step over every warp. */
+            bool widens = inst->dst_count && c->lanes.varies[inst->dst[0]] && !c->lanes.varies[first->dst[0]];
+            if ((widens && inst->op != BC_LOAD) || !can_absorb(c, first, inst, k)) continue;
+            c->choices[at].fate = CPU_ABSORBED;
+            choice->absorbed = at;
+            choice->absorbed_operand = (uint8_t)k;
+        }
+        for (unsigned k = 0; choice->fate != CPU_ALIAS && k < inst->dst_count; k++)
+            changed_at[inst->dst[k]] = i;
+    }
+}
+
+void cpu_select(cpu_compiler *c) {
+    uint32_t values = c->code->values.count;
+    c->choices = BC_NEW(c->scratch, cpu_choice, c->code->insts.count);
+    c->homes = BC_NEW(c->scratch, bc_ref, values);
+    c->fixed = BC_NEW(c->scratch, bool, values);
+    c->patterns = BC_NEW(c->scratch, cpu_pattern, values);
+    find_fixed(c);
+    find_aliases(c);
+    find_patterns(c);
+    find_fusions(c);
+}

@@ -1,0 +1,112 @@
+/* Steps whose result is a bool, which is a bit for each lane. */
+#include "exec_cpu/interp/simd/simd.h"
+
+#include <math.h>
+
+/* NOLINTBEGIN(bugprone-macro-parentheses,misc-redundant-expression): names and types; x != x finds a NaN */
+#define COMPARISON(name, T, WIDTH, ...)                            \
+    HANDLER(name) {                                                \
+        char *frame = batch->frame;                                \
+        cpu_operand a = step->a, b = step->b;                      \
+        u32 *results = (u32 *)(frame + step->dst.offset);          \
+        EACH_BIT (warp, cpu_result_warps(step, batch)) {           \
+            const v##T *xs = cpu_lanes(frame, a, warp, sizeof(T)); \
+            const v##T *ys = cpu_lanes(frame, b, warp, sizeof(T)); \
+            vi##WIDTH holds[WARP / LANES##WIDTH];                  \
+            EACH_VECTOR (v, LANES##WIDTH) {                        \
+                v##T x = xs[v], y = ys[v];                         \
+                (void)y;                                           \
+                holds[v] = (vi##WIDTH)(__VA_ARGS__);               \
+            }                                                      \
+            results[warp] = warp_bits##WIDTH(holds);               \
+        }                                                          \
+        return step + 1;                                           \
+    }
+
+#define ORDERS(T, WIDTH) COMPARISON(lt_##T, T, WIDTH, x < y) COMPARISON(le_##T, T, WIDTH, x <= y)
+#define EQUALITIES(T, WIDTH) COMPARISON(eq_##T, T, WIDTH, x == y) COMPARISON(ne_##T, T, WIDTH, x != y)
+
+#define COMPARISONS(WIDTH)                              \
+    ORDERS(i##WIDTH, WIDTH)                             \
+    ORDERS(u##WIDTH, WIDTH)                             \
+    ORDERS(f##WIDTH, WIDTH)                             \
+    EQUALITIES(u##WIDTH, WIDTH)                         \
+    EQUALITIES(f##WIDTH, WIDTH)                         \
+    COMPARISON(isnan_f##WIDTH, f##WIDTH, WIDTH, x != x) \
+    COMPARISON(isinf_f##WIDTH, f##WIDTH, WIDTH, (x == (f##WIDTH)INFINITY) | (x == -(f##WIDTH)INFINITY))
+
+#define LOGIC(name, ...)                                                                                     \
+    HANDLER(name) {                                                                                          \
+        char *frame = batch->frame;                                                                          \
+        cpu_operand a = step->a, b = step->b, c = step->c;                                                   \
+        u32 *results = (u32 *)(frame + step->dst.offset);                                                    \
+        EACH_BIT (warp, cpu_result_warps(step, batch)) {                                                     \
+            u32 x = *cpu_bits(frame, a, warp), y = *cpu_bits(frame, b, warp), z = *cpu_bits(frame, c, warp); \
+            (void)y, (void)z;                                                                                \
+            results[warp] = __VA_ARGS__;                                                                     \
+        }                                                                                                    \
+        return step + 1;                                                                                     \
+    }
+
+INLINE u32 warp_bits32(const vi32 *holds) {
+#if VECTOR_BYTES == 32
+    __m256i low = _mm256_packs_epi32((__m256i)holds[0], (__m256i)holds[1]);
+    __m256i high = _mm256_packs_epi32((__m256i)holds[2], (__m256i)holds[3]);
+    return (u32)_mm256_movemask_epi8(
+        (__m256i)look_up((vu32)_mm256_packs_epi16(low, high), (vu32){0, 4, 1, 5, 2, 6, 3, 7}));
+#else
+    u32 bits = 0;
+    EACH_VECTOR (v, LANES32) bits |= bits32(holds[v]) << v * LANES32;
+    return bits;
+#endif
+}
+
+INLINE u32 warp_bits64(const vi64 *holds) {
+    u32 bits = 0;
+    EACH_VECTOR (v, LANES64) bits |= bits64(holds[v]) << v * LANES64;
+    return bits;
+}
+
+COMPARISONS(32)
+COMPARISONS(64)
+/* NOLINTEND(bugprone-macro-parentheses,misc-redundant-expression) */
+
+LOGIC(copy_bool, x)
+LOGIC(not_bool, ~x)
+LOGIC(and_bool, (x) & (y))
+LOGIC(or_bool, x | y)
+LOGIC(xor_bool, x ^ y)
+LOGIC(eq_bool, ~(x ^ y))
+LOGIC(select_bool, (x & y) | (~x & z))
+
+cpu_handler *FOR_ISA(cpu_comparison)(bc_op op, kvm_scalar type) {
+    static cpu_handler *const handlers[BC_LE + 1][KVM_F64 + 1] = {
+        [BC_COPY] = {[KVM_BOOL] = copy_bool},
+        [BC_SELECT] = {[KVM_BOOL] = select_bool},
+        [BC_ISNAN] = {[KVM_F32] = isnan_f32, isnan_f64},
+        [BC_ISINF] = {[KVM_F32] = isinf_f32, isinf_f64},
+        [BC_AND] = {[KVM_BOOL] = and_bool},
+        [BC_OR] = {[KVM_BOOL] = or_bool},
+        [BC_XOR] = {[KVM_BOOL] = xor_bool},
+        [BC_NOT] = {[KVM_BOOL] = not_bool},
+        [BC_EQ] = {[KVM_BOOL] = eq_bool, eq_u32, eq_u32, eq_u64, eq_u64, eq_f32, eq_f64},
+        [BC_NE] = {[KVM_BOOL] = xor_bool, ne_u32, ne_u32, ne_u64, ne_u64, ne_f32, ne_f64},
+        [BC_LT] = {[KVM_I32] = lt_i32, lt_u32, lt_i64, lt_u64, lt_f32, lt_f64},
+        [BC_LE] = {[KVM_I32] = le_i32, le_u32, le_i64, le_u64, le_f32, le_f64},
+    };
+    return op < BC_COUNT(handlers) ? handlers[op][type] : NULL;
+}
+
+/* Masks are looked at only once some lane, active or not, is past the end. */
+const cpu_step *FOR_ISA(cpu_check_index)(const cpu_step *step, cpu_batch *batch) {
+    char *frame = batch->frame;
+    cpu_operand a = step->a;
+    vu32 length = *(const vu32 *)(frame + step->b.offset);
+    EACH_BIT (warp, batch->active.live) {
+        const vu32 *indices = cpu_lanes(frame, a, warp, 4);
+        vi32 outside[WARP / LANES32], any = {0};
+        EACH_VECTOR (v, LANES32) any |= outside[v] = indices[v] >= length;
+        if (bits32(any) && (warp_bits32(outside) & batch->active.warps[warp])) return cpu_check(step, batch);
+    }
+    return step + 1;
+}

@@ -1,0 +1,120 @@
+/* Runs a range of a launch's batches: fills the frame, then for each batch numbers its threads and steps. */
+#include "exec_cpu/interp/simd/simd.h"
+
+static uint64_t count_elements(const uint32_t *shape, unsigned rank) {
+    uint64_t count = 1;
+    for (unsigned d = 0; d < rank; d++) count *= shape[d];
+    return count;
+}
+
+static void fill_input(cpu_batch *batch, const cpu_input *input) {
+    const kvm_kernel_arg *args = batch->job->args;
+    cpu_array *array = (cpu_array *)(batch->frame + input->offset);
+    uint64_t bits = input->bits;
+    switch (input->kind) {
+    case CPU_INPUT_CONSTANT: break;
+    case CPU_INPUT_SCALAR: bits = args[input->param].bits[input->detail]; break;
+    case CPU_INPUT_LENGTH: bits = args[input->param].shape[input->detail]; break;
+    case CPU_INPUT_GDIM: bits = batch->job->threads[input->detail]; break;
+    case CPU_INPUT_TABLE: *array = (cpu_array){(char *)input->data, bits}; return;
+    case CPU_INPUT_OWN_ARRAY: *array = (cpu_array){batch->frame + input->param, bits}; return;
+    case CPU_INPUT_ARRAY: {
+        const kvm_kernel_arg *arg = &args[input->param];
+        *array = (cpu_array){arg->array.memory, count_elements(arg->shape, input->detail)};
+        if (array->data) array->data += arg->array.offset;
+        return;
+    }
+    }
+    cpu_write_warp(batch->frame, (cpu_operand){input->offset, 0}, input->type, 0, bits);
+}
+
+static void run_steps(const cpu_step *step, cpu_batch *batch) {
+    while (step) step = step->run(step, batch);
+}
+
+/* At the edge of a launch, some of a block's threads never start. */
+static void drop_threads_past(cpu_batch *batch, const uint32_t *offsets, uint32_t end) {
+    EACH_BIT (warp, batch->active.live) {
+        u32 inside = 0;
+        EACH_VECTOR (v, LANES32)
+            inside |= bits32(load_vector(&offsets[warp * WARP + v * LANES32]) < end) << v * LANES32;
+        batch->active.warps[warp] &= inside;
+        if (!batch->active.warps[warp]) batch->active.live &= ~(1u << warp);
+    }
+}
+
+static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t part) {
+    const cpu_layout *layout = &batch->program->layout;
+    const uint32_t *block = batch->program->kernel->function->block;
+    batch->active = layout->masks[part];
+    batch->first_lane = part * layout->lanes;
+    for (unsigned axis = 0; axis < 3; axis++) {
+        batch->first_gid[axis] = bid[axis] * block[axis];
+        uint32_t left = batch->job->threads[axis] - batch->first_gid[axis];
+        if (left < block[axis] * (axis ? 1 : layout->blocks))
+            drop_threads_past(batch, (axis ? layout->lid[axis] : layout->gid_x) + batch->first_lane, left);
+    }
+}
+
+static void fill_coordinate(cpu_batch *batch, const cpu_coordinate *coordinate, const uint32_t bid[3]) {
+    u32 base = coordinate->base == CPU_FROM_GID   ? batch->first_gid[coordinate->axis]
+               : coordinate->base == CPU_FROM_BID ? bid[coordinate->axis]
+                                                  : 0;
+    const u32 *table = coordinate->table + batch->first_lane;
+    vu32 *out = (vu32 *)(batch->frame + coordinate->to.offset);
+    if (!coordinate->to.varies) cpu_write_warp(batch->frame, coordinate->to, KVM_U32, 0, base + *table);
+    EACH_BIT (warp, batch->active.live & coordinate->to.varies)
+        EACH_VECTOR (v, LANES32)
+            out[warp * (WARP / LANES32) + v] = load_vector(&table[warp * WARP + v * LANES32]) + base;
+}
+
+static void run_batch(cpu_batch *batch, const uint32_t bid[3], uint32_t part) {
+    const cpu_program *program = batch->program;
+    start_threads(batch, bid, part);
+    if (!batch->active.live) return;
+    size_t warps = (size_t)(32 - __builtin_clz(batch->active.live));
+    BC_EACH (const cpu_coordinate, coordinate, program->coordinates) fill_coordinate(batch, coordinate, bid);
+    BC_EACH (const cpu_region, region, program->regions)
+        memset(batch->frame + region->offset, 0, region->size + warps * region->size_per_warp);
+    run_steps(program->steps.at, batch);
+}
+
+static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
+    const cpu_program *program = batch->program;
+    const cpu_layout *layout = &program->layout;
+    const kvm_job *job = batch->job;
+    BC_EACH (const cpu_input, input, program->inputs) fill_input(batch, input);
+    memset(batch->frame + program->masks_offset, 0, program->masks_size);
+    run_steps(program->setup.at, batch);
+
+    uint32_t columns = (job->blocks[0] - 1) / layout->blocks + 1, part = (uint32_t)(first % layout->parts);
+    uint64_t group = first / layout->parts, row = group / columns;
+    uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % job->blocks[1]),
+             z = (uint32_t)(row / job->blocks[1]);
+    for (; count && batch->status == KVM_OK; count--) {
+        if (__atomic_load_n(job->stop, __ATOMIC_RELAXED)) return KVM_ERROR_CANCELLED;
+        run_batch(batch, (const uint32_t[]){column * layout->blocks, y, z}, part);
+        if (++part < layout->parts) continue;
+        part = 0;
+        if (++column < columns) continue;
+        column = 0;
+        if (++y < job->blocks[1]) continue;
+        y = 0;
+        z++;
+    }
+    return batch->status;
+}
+
+#define QUOTE_NOW(name) #name
+#define QUOTE(name) QUOTE_NOW(name)
+
+const cpu_isa FOR_ISA(cpu_isa) = {
+    .name = QUOTE(CPU_ISA),
+    .vector_lanes = LANES32,
+    .operation = FOR_ISA(cpu_operation),
+    .fused = FOR_ISA(cpu_fused),
+    .masked_copy = FOR_ISA(cpu_masked_copy),
+    .access = FOR_ISA(cpu_access),
+    .check_index = FOR_ISA(cpu_check_index),
+    .run = run,
+};
