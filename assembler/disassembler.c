@@ -426,7 +426,7 @@ static void put_function(const writer *outer, const bc_function *function) {
     w.function = function;
     w.code = &function->code;
     w.names = BC_NEW(w.scratch, const char *, w.code->values.count);
-    w.folding = asm_fold(w.scratch, w.function);
+    asm_fold(w.scratch, function, &w.folding);
     put_header(&w, w.function);
     put_code(&w);
     put(&w, "end\n");

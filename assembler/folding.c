@@ -40,23 +40,22 @@ static void fold_offsets(asm_folding *f, uint32_t at) {
             f->is_folded[--at] = true;
 }
 
-asm_folding asm_fold(bc_arena *arena, const bc_function *function) {
+void asm_fold(bc_arena *arena, const bc_function *function, asm_folding *f) {
     const bc_code *code = &function->code;
-    asm_folding f = {code, BC_NEW(arena, uint32_t, code->values.count),
-                     BC_NEW(arena, bool, code->insts.count)};
+    *f = (asm_folding){code, BC_NEW(arena, uint32_t, code->values.count),
+                       BC_NEW(arena, bool, code->insts.count)};
     BC_EACH (const bc_inst, inst, code->insts) {
-        for (unsigned k = 0; k < inst->dst_count; k++) f.uses[bc_whole(code, inst->dst[k])]++;
-        for (unsigned k = 0; k < inst->src_count; k++) f.uses[bc_whole(code, inst->src[k])]++;
+        for (unsigned k = 0; k < inst->dst_count; k++) f->uses[bc_whole(code, inst->dst[k])]++;
+        for (unsigned k = 0; k < inst->src_count; k++) f->uses[bc_whole(code, inst->src[k])]++;
     }
     for (uint32_t at = 0; at < code->insts.count; at++) {
         const bc_inst *inst = &code->insts.at[at];
-        f.is_folded[at] = inst->op == BC_ELSE_IF;
-        if (bc_op_is(inst->op, BC_IS_ACCESS)) fold_offsets(&f, at);
-        if (!asm_has_condition(function, inst) || !follows_condition(&f, at)) continue;
-        f.is_folded[at - 1] = true;
-        if (inst->op == BC_BREAK) fold_while(&f, at);
+        f->is_folded[at] = inst->op == BC_ELSE_IF;
+        if (bc_op_is(inst->op, BC_IS_ACCESS)) fold_offsets(f, at);
+        if (!asm_has_condition(function, inst) || !follows_condition(f, at)) continue;
+        f->is_folded[at - 1] = true;
+        if (inst->op == BC_BREAK) fold_while(f, at);
     }
-    return f;
 }
 
 const bc_inst *asm_maker_of(const asm_folding *folding, const bc_inst *inst, bc_ref operand) {

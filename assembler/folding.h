@@ -12,7 +12,7 @@ typedef struct asm_folding {
 } asm_folding;
 
 /* A `while` is a folded LOOP, condition and NOT, and then a BREAK that is not folded. */
-asm_folding asm_fold(bc_arena *arena, const bc_function *function);
+void asm_fold(bc_arena *arena, const bc_function *function, asm_folding *f);
 
 /* The folded instruction that makes one of `inst`'s operands, or NULL. */
 const bc_inst *asm_maker_of(const asm_folding *folding, const bc_inst *inst, bc_ref operand);
