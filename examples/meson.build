@@ -1,0 +1,6 @@
+# Each of these uses the public headers alone.
+executable('first', 'embedding/first.c', dependencies: kvmrt)
+executable('event_loop', 'embedding/event_loop.c', dependencies: [kvmrt, libuv])
+
+example_executor_source = files('executor/example.c')
+example_executor = shared_module('example', example_executor_source, name_prefix: '', dependencies: [kvmrt, libm])

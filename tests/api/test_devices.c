@@ -1,0 +1,181 @@
+/* Finding devices, and moving buffers and batches to one that executes commands. */
+#include "tests/api/mock.h"
+
+static kvm_device *start_mock(void) {
+    start();
+    OK(kvm_executor_register(vm, mock_executor(), &error));
+    return device_named("mock");
+}
+
+START_TEST(names_are_found_or_refused_but_never_replaced)
+{
+    kvm_device *first = start_mock(), *device;
+    ck_assert_ptr_eq(device_named("mock:0"), first);
+    ck_assert_ptr_ne(device_named("mock:1"), first);
+    ck_assert_ptr_eq(device_named("cpu:interp"), device_named("cpu"));
+    ck_assert_ptr_eq(device_named("auto"), device_named(NULL));
+    FAILS(kvm_device_find(vm, "mock:2", NULL, &device, &error), KVM_ERROR_NO_DEVICE, "mock:1");
+    FAILS(kvm_device_find(vm, "cuda:99", NULL, &device, &error), KVM_ERROR_NO_DEVICE, "absent");
+    FAILS(kvm_device_find(vm, "mock:", NULL, &device, &error), KVM_ERROR_ARGUMENT, "`mock:`");
+    FAILS(kvm_device_find(vm, "abacus", NULL, &device, &error), KVM_ERROR_ARGUMENT, "`abacus`");
+    ck_assert(!device && strstr(error.hint, "cpu") && strstr(error.hint, "mock"));
+
+    kvm_device_info info = {.size = sizeof info};
+    OK(kvm_device_list(vm, 0, &info, &error));
+    ck_assert_str_eq(info.name, "cpu");
+    uint32_t index = 0;
+    while (!kvm_device_list(vm, index, &info, &error)) index++;
+    ck_assert_int_eq(error.status, KVM_ERROR_NO_DEVICE);
+    ck_assert_str_eq(info.name, "mock:1");
+}
+END_TEST
+
+START_TEST(auto_takes_a_gpu_only_if_it_can_run_the_module)
+{
+    kvm_device *gpu = start_mock(), *device;
+    mock.kind = KVM_DEVICE_GPU;
+    kvm_module *doubles;
+    OK(kvm_module_from_source(vm, "kernel k(a: out f64[])\nstore a[0], 1.0\nend\n", NULL, &doubles, &error));
+    OK(kvm_device_find(vm, "auto", module, &device, &error));
+    ck_assert_ptr_eq(device, gpu);
+    OK(kvm_device_find(vm, "auto", doubles, &device, &error));
+    ck_assert_ptr_eq(device, device_named("cpu"));
+    FAILS(kvm_device_find(vm, "mock", doubles, &device, &error), KVM_ERROR_UNSUPPORTED, "needs f64");
+    kvm_module_release(doubles);
+    FAILS(submit(gpu, "endless", 1, zeros(1), zeros(1), NULL, &error), KVM_ERROR_UNSUPPORTED, "lacks `loop`");
+}
+END_TEST
+
+START_TEST(a_faulty_table_is_refused)
+{
+    start_mock();
+    kvm_executor table = *kvm_executor_entry();
+    table.version++;
+    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_VERSION, "version 2");
+    table.version--;
+    table.free = NULL;
+    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_ARGUMENT, "`free`");
+    table.name = "cpu";
+    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_ARGUMENT, "taken");
+    FAILS(kvm_executor_register(vm, NULL, &error), KVM_ERROR_ARGUMENT, "NULL");
+}
+END_TEST
+
+START_TEST(buffers_move_only_when_they_must)
+{
+    kvm_device *device = start_mock();
+    kvm_buffer *x = counting(8, 1), *y = zeros(8);
+    OK(submit(device, "mix", 0, x, y, NULL, &error));
+    OK(submit(device, "mix", 0, x, y, NULL, &error));
+    OK(finish(launch("mix", 0, y, zeros(8))));
+    ck_assert_uint_eq(element(y, 7), 3 * 8 + 8);
+    ck_assert_uint_eq(element(x, 7), 8);
+    ck_assert_uint_eq(mock.commands[KVM_COMMAND_UPLOAD], 1);
+    ck_assert_uint_eq(mock.commands[KVM_COMMAND_FILL], 1);
+    ck_assert_uint_eq(mock.commands[KVM_COMMAND_DOWNLOAD], 1);
+
+    OK(submit(device_named("mock:1"), "mix", 0, y, x, NULL, &error));
+    OK(submit(device, "mix", 0, x, y, NULL, &error));
+    ck_assert_uint_eq(element(y, 7), 3 * 32 + (3 * 8 + 32));
+}
+END_TEST
+
+/* Keeps the device busy, so that what follows is queued before any of it runs. */
+static void hold(kvm_device *device) {
+    mock.holds = true;
+    OK(submit(device, "mix", 0, zeros(1), zeros(1), NULL, &error));
+    await_count(&mock.batches, 1);
+}
+
+START_TEST(a_chain_of_launches_is_one_batch)
+{
+    kvm_device *device = start_mock();
+    kvm_buffer *x = zeros(4), *y = zeros(4);
+    hold(device);
+    uint32_t expected = 0;
+    for (uint32_t k = 0; k < 100; k++) {
+        OK(submit(device, "mix", k, x, y, NULL, &error));
+        expected = 3 * expected + k;
+    }
+    mock.holds = false;
+    OK(kvm_vm_sync(vm, NULL, &error));
+    ck_assert_uint_eq(mock.batches, 2);
+    ck_assert_uint_eq(element(y, 3), expected);
+}
+END_TEST
+
+START_TEST(after_a_trap_the_rest_of_a_batch_is_replayed_or_failed)
+{
+    kvm_device *device = start_mock();
+    kvm_buffer *x = counting(4, 1), *a = zeros(4), *b = zeros(4), *c = zeros(4);
+    hold(device);
+    OK(submit(device, "mix", 1, x, c, NULL, &error));
+    OK(submit(device, "stray", 1, x, a, NULL, &error));
+    OK(submit(device, "mix", 1, a, b, NULL, &error));
+    OK(submit(device, "mix", 1, x, c, NULL, &error));
+    mock.holds = false;
+    FAILS(kvm_vm_sync(vm, NULL, &error), KVM_ERROR_TRAP, "x[4]");
+    ck_assert(error.at.line == STRAY_LINE && error.thread[0] == 3);
+    ck_assert_uint_eq(mock.commands[KVM_COMMAND_LAUNCH], 4);
+    ck_assert_uint_eq(element(c, 0), 3 * 2 + 2);
+    FAILS(kvm_buffer_download(b, 0, &(char){0}, 1, NULL, &error), KVM_ERROR_TRAP, "x[4]");
+}
+END_TEST
+
+START_TEST(a_failed_move_fails_what_needed_it_and_loses_nothing)
+{
+    kvm_device *device = start_mock();
+    kvm_buffer *y = zeros(4);
+    OK(submit(device, "mix", 7, zeros(4), y, NULL, &error));
+    mock.fails_downloads = true;
+    FAILS(finish(launch("mix", 0, y, zeros(4))), KVM_ERROR_DEVICE, "the download failed");
+    mock.fails_downloads = false;
+    ck_assert_uint_eq(element(y, 0), 7);
+}
+END_TEST
+
+START_TEST(a_full_device_first_frees_what_earlier_work_held)
+{
+    kvm_device *device = start_mock();
+    kvm_buffer *x = counting(4, 1);
+    hold(device);
+    mock.allocation_limit = 4;
+    for (int i = 0; i < 10; i++) {
+        kvm_buffer *y;
+        OK(kvm_buffer_create(vm, kvm_buffer_size(x), &y, &error));
+        OK(submit(device, "mix", 0, x, y, NULL, &error));
+        kvm_buffer_release(y);
+    }
+    mock.holds = false;
+    OK(kvm_vm_sync(vm, NULL, &error));
+    OK(submit(device, "mix", 0, zeros(4), zeros(4), NULL, &error));
+    FAILS(kvm_vm_sync(vm, NULL, &error), KVM_ERROR_MEMORY, "the mock is full");
+}
+END_TEST
+
+START_TEST(wrapped_memory_gets_its_results_back_at_the_release)
+{
+    kvm_device *device = start_mock();
+    uint32_t memory[2] = {1, 2};
+    kvm_buffer *y;
+    OK(kvm_buffer_wrap(vm, memory, sizeof memory, &y, &error));
+    OK(submit(device, "mix", 10, zeros(2), y, NULL, &error));
+    kvm_buffer_release(y);
+    ck_assert(memory[0] == 13 && memory[1] == 16);
+}
+END_TEST
+
+int main(void) {
+    Suite *suite;
+    TCase *tests = new_case(&suite, "devices");
+    tcase_add_test(tests, names_are_found_or_refused_but_never_replaced);
+    tcase_add_test(tests, auto_takes_a_gpu_only_if_it_can_run_the_module);
+    tcase_add_test(tests, a_faulty_table_is_refused);
+    tcase_add_test(tests, buffers_move_only_when_they_must);
+    tcase_add_test(tests, a_chain_of_launches_is_one_batch);
+    tcase_add_test(tests, after_a_trap_the_rest_of_a_batch_is_replayed_or_failed);
+    tcase_add_test(tests, a_failed_move_fails_what_needed_it_and_loses_nothing);
+    tcase_add_test(tests, a_full_device_first_frees_what_earlier_work_held);
+    tcase_add_test(tests, wrapped_memory_gets_its_results_back_at_the_release);
+    return run_suite(suite);
+}
