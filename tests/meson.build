@@ -4,5 +4,6 @@ if not check.found()
 endif
 
 subdir('unit')
+subdir('api')
 subdir('conformance')
 subdir('generator')
