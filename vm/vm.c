@@ -83,7 +83,7 @@ static void destroy_sync_objects(kvm_vm *vm, int count) {
     if (count > 1) uv_mutex_destroy(&vm->drivers_lock);
     if (count > 2) uv_cond_destroy(&vm->changed);
     if (count > 3) uv_cond_destroy(&vm->pool.crew.bell);
-    if (count > 4) uv_cond_destroy(&vm->callers.bell);
+    if (count > 4) uv_cond_destroy(&vm->callers.crew.bell);
 }
 
 static int create_sync_objects(kvm_vm *vm) {
@@ -91,7 +91,7 @@ static int create_sync_objects(kvm_vm *vm) {
     if (uv_mutex_init(&vm->drivers_lock)) return 1;
     if (uv_cond_init(&vm->changed)) return 2;
     if (uv_cond_init(&vm->pool.crew.bell)) return 3;
-    if (uv_cond_init(&vm->callers.bell)) return 4;
+    if (uv_cond_init(&vm->callers.crew.bell)) return 4;
     return SYNC_OBJECTS;
 }
 

@@ -34,6 +34,14 @@ typedef struct vm_pool {
     bool advertised;   /* what `has_work` holds */
 } vm_pool;
 
+/* The threads of host functions that nobody waits for. See host/call.c. */
+typedef struct vm_callers {
+    vm_crew crew;
+    vm_list ready;
+    uint32_t ready_count;
+    uint32_t coming; /* threads that have been summoned, and have yet to look at `ready` */
+} vm_callers;
+
 /* See output/timeline.c. */
 enum { VM_SPAN_KINDS = KVM_SPAN_HOST + 1, VM_TRACKS_PER_KIND = 32 };
 typedef struct vm_timeline {
@@ -66,7 +74,7 @@ struct kvm_vm {
     vm_list threads;
     vm_list callbacks; /* the threads that are inside one */
 
-    uint64_t last_id, last_batch;
+    uint64_t last_id, last_step, last_batch;
     vm_list unfinished;  /* in order of submission, until their callbacks have returned */
     uint32_t queued;     /* those that have not ended */
     uint32_t wake_below; /* a submitter waits for `queued` to fall below this */
@@ -83,8 +91,7 @@ struct kvm_vm {
     uint32_t sleepers;
 
     vm_pool pool;
-    vm_crew callers; /* they run host functions that nobody waits for */
-    vm_list calls;
+    vm_callers callers;
     vm_timeline timeline;
 
     /* Spinning threads read these without the lock, so they have a cache line to themselves. */

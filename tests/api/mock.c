@@ -6,7 +6,7 @@
 
 mock_state mock;
 
-static kvm_status fail(kvm_error *why, kvm_status status, const char *message) {
+static kvm_status refuse(kvm_error *why, kvm_status status, const char *message) {
     *why = (kvm_error){.status = status};
     snprintf(why->message, sizeof why->message, "%s", message);
     return status;
@@ -37,7 +37,7 @@ static kvm_status execute(void *device, uint32_t queue, kvm_command *const *comm
         kvm_command *command = commands[*done];
         mock.commands[command->kind]++;
         if (command->kind == KVM_COMMAND_DOWNLOAD && mock.fails_downloads)
-            return fail(why, KVM_ERROR_DEVICE, "the download failed");
+            return refuse(why, KVM_ERROR_DEVICE, "the download failed");
         size_t one;
         kvm_status status = kvm_executor_entry()->execute(device, queue, &command, 1, &one, why);
         if (status) return status;
@@ -48,7 +48,7 @@ static kvm_status execute(void *device, uint32_t queue, kvm_command *const *comm
 /* New memory holds rubbish, as a real device's may. */
 static kvm_status allocate(void *device, uint64_t size, void **memory, kvm_error *why) {
     if (mock.allocation_limit && mock.allocations >= mock.allocation_limit)
-        return fail(why, KVM_ERROR_MEMORY, "the mock is full");
+        return refuse(why, KVM_ERROR_MEMORY, "the mock is full");
     kvm_status status = kvm_executor_entry()->allocate(device, size, memory, why);
     if (status) return status;
     memset(*memory, 0xa5, size);

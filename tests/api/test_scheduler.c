@@ -123,6 +123,18 @@ START_TEST(one_thread_runs_one_kernel_but_copies_and_cancels_go_on)
 }
 END_TEST
 
+START_TEST(later_work_never_starves_earlier_work)
+{
+    start_on_threads(_i);
+    kvm_buffer *x = zeros(LARGE), *y = zeros(LARGE);
+    for (int i = 0; i < 200; i++) OK(submit(NULL, "mix", 0, x, y, NULL, &error));
+    kvm_event *last = launch("mix", 0, x, y), *endless = launch("endless", 0, x, zeros(LARGE));
+    OK(finish(last));
+    kvm_event_cancel(endless);
+    FAILS(finish(endless), KVM_ERROR_CANCELLED, "endless");
+}
+END_TEST
+
 static atomic_uint progress;
 
 static void count_success(void *user, const kvm_error *why) {
@@ -405,6 +417,7 @@ int main(void) {
     tcase_add_test(tests, syncs_give_each_uncollected_error_once);
     tcase_add_test(tests, independent_work_passes_an_endless_launch);
     tcase_add_test(tests, one_thread_runs_one_kernel_but_copies_and_cancels_go_on);
+    tcase_add_loop_test(tests, later_work_never_starves_earlier_work, 1, 4);
     tcase_add_test(tests, work_starts_and_calls_back_with_nobody_waiting);
     tcase_add_test(tests, callbacks_may_chain_without_nesting);
     tcase_add_test(tests, a_descriptor_becomes_readable_and_stays_so);

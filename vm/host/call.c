@@ -136,7 +136,11 @@ static void run(vm_task *task) {
 static void shift(kvm_vm *vm, void *context, uint32_t number) {
     (void)context;
     (void)number;
-    for (vm_link *link; (link = vm_list_pop(&vm->calls));) run(VM_ITEM(link, vm_task, in_stage));
+    vm->callers.coming--;
+    for (vm_task *task; (task = VM_ITEM(vm->callers.ready.first, vm_task, in_stage));) {
+        vm_call_withdraw(task);
+        run(task);
+    }
 }
 
 bool vm_call_offer(vm_task *task) {
@@ -146,10 +150,18 @@ bool vm_call_offer(vm_task *task) {
         return true;
     }
     /* A host function may run for ever, so none waits for another's thread if it can have its own. */
-    if (!vm_crew_summon(vm, &vm->callers, vm->options.queue_length, shift, NULL) && !vm->callers.size)
-        return false;
-    vm_list_append(&vm->calls, &task->in_stage);
+    vm_callers *callers = &vm->callers;
+    if (callers->coming <= callers->ready_count)
+        callers->coming += vm_crew_summon(vm, &callers->crew, vm->options.queue_length, shift, NULL);
+    if (!callers->crew.size) return false;
+    vm_list_append(&callers->ready, &task->in_stage);
+    callers->ready_count++;
     return true;
+}
+
+void vm_call_withdraw(vm_task *task) {
+    vm_list_remove(&task->vm->callers.ready, &task->in_stage);
+    task->vm->callers.ready_count--;
 }
 
 static vm_task *new_call(const kvm_function *host, const kvm_value *args, size_t arg_count) {

@@ -6,5 +6,6 @@
 
 /* Finds a thread for a call whose turn has come. False if there is none and none will start. Locked. */
 bool vm_call_offer(vm_task *task);
+void vm_call_withdraw(vm_task *task);
 
 #endif

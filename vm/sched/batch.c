@@ -99,7 +99,7 @@ static void gather(batch *b) {
             if (is_watched(task)) return;
         } else if (task->state == VM_READY) {
             vm_task_fail(task, KVM_ERROR_MEMORY, &task->vm->no_memory->error);
-            vm_task_cancel(task);
+            vm_task_recall(task);
         }
     }
 }

@@ -45,15 +45,24 @@ void vm_pool_summon(kvm_vm *vm) {
     while (pool->watching < wanted && vm_pool_has_idle_core(vm) && summon_one(vm)) continue;
 }
 
-static void put_on_offer(vm_task *task, vm_link *previous) {
-    vm_list_insert(&task->vm->pool.ready, previous, &task->in_stage);
+static bool precedes(const vm_task *task, const vm_link *link) {
+    const vm_task *other = VM_ITEM(link, vm_task, in_stage);
+    return task->id != other->id ? task->id < other->id : task->step_number < other->step_number;
+}
+
+/* The oldest task comes first, so that later work, which may be endless, never takes its last thread. */
+static void put_on_offer(vm_task *task) {
+    vm_list *ready = &task->vm->pool.ready;
+    vm_link *previous = ready->first && precedes(task, ready->first) ? NULL : ready->last;
+    while (previous && precedes(task, previous)) previous = previous->previous;
+    vm_list_insert(ready, previous, &task->in_stage);
     task->on_offer = true;
 }
 
 bool vm_pool_offer(vm_task *task) {
     kvm_vm *vm = task->vm;
     if (!vm->pool.crew.size && !summon_one(vm)) return false;
-    put_on_offer(task, vm->pool.ready.last);
+    put_on_offer(task);
     /* A waiter runs its own transfer even while kernels hold every thread. */
     if (task->awaited && task->kind == VM_TRANSFER) vm_announce(vm);
     return true;
@@ -124,7 +133,7 @@ static kvm_status work(vm_task *task, bool is_first, workbench *bench) {
     bool shared = task->plan.pieces > 1 && vm->options.cpu_threads > 1 && !task->brief;
     if (shared) {
         vm_lock(vm);
-        put_on_offer(task, NULL);
+        put_on_offer(task);
         vm_unlock(vm);
     }
     return run_chunks(task, shared, bench);

@@ -14,6 +14,7 @@ vm_order *vm_call_order(vm_call *call, kvm_buffer *buffer) {
 void vm_step_join(vm_task *step) {
     vm_call *call = step->parent;
     step->id = call->task->id;
+    step->step_number = ++step->vm->last_step;
     vm_list_append(&call->steps, &step->in_sequence);
     call->step_count++;
     if (vm_task_is_stopped(call->task)) vm_task_cancel(step);

@@ -2,6 +2,7 @@
 #include "vm/sched/task.h"
 
 #include "vm/buffer/buffer.h"
+#include "vm/host/call.h"
 #include "vm/module/module.h"
 #include "vm/output/lines.h"
 #include "vm/sched/pool.h"
@@ -151,12 +152,13 @@ void vm_task_cancel(vm_task *task) {
     task->cancelled = true;
     stop(task);
     if (task->kind == VM_CALL) vm_call_cancel_steps(task->call, task->call->steps.first);
-    if (task->state != VM_READY) return;
+    if (task->state == VM_READY) vm_task_recall(task);
+}
 
-    /* Take it back, so that it need not wait for a thread only to end. */
+void vm_task_recall(vm_task *task) {
     if (task->kind == VM_CALL) {
         if (task->call->on_caller) return;
-        vm_list_remove(&task->vm->calls, &task->in_stage);
+        vm_call_withdraw(task);
     } else if (task->on_offer) {
         vm_pool_withdraw(task);
     }

@@ -70,7 +70,8 @@ typedef struct vm_transfer {
 
 struct kvm_event {
     kvm_vm *vm;
-    uint64_t id; /* a step has its host function's */
+    uint64_t id;          /* a step has its host function's */
+    uint64_t step_number; /* rises from step to step */
     uint32_t references;
     uint32_t blockers; /* uses that are not granted, and buffers that are on their way */
     uint32_t stop;     /* atomic: it was cancelled, or part of it has failed */
@@ -160,6 +161,9 @@ void vm_task_fail(vm_task *task, kvm_status status, const kvm_error *error);
 bool vm_task_inherit_mark(vm_task *task);
 
 void vm_task_cancel(vm_task *task);
+
+/* Takes back a ready task that has been stopped, so that it need not wait for a thread only to end. */
+void vm_task_recall(vm_task *task);
 
 /* The task has run, or never will: frees its buffers for the next. For a launch that has printed, lets go of
  * the lock. */
