@@ -1,7 +1,3 @@
-if not is_variable('exec_cpu_lib')
-  subdir_done()
-endif
-
 vm_sources = files(
   'buffer/buffer.c',
   'buffer/replica.c',
