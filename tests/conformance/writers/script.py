@@ -55,8 +55,9 @@ class Script:
     def expect(self, *words: object) -> None:
         self._comments.append(f"; stdout: {' '.join(map(str, words))}")
 
-    def expect_trap(self, *texts: object) -> None:
-        self._comments += ["; exit: 1", *(f"; error: {text}" for text in texts)]
+    def expect_trap(self, causes: Sequence[object], place: Sequence[str]) -> None:
+        self._comments += ["; exit: 1", *(f"; error: {cause}" for cause in causes)]
+        self._comments += [f"; stderr: {text}" for text in place]
 
     def text(self) -> str:
         return "\n".join([*self._comments, "", *self._lines, ""])

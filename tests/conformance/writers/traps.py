@@ -51,9 +51,11 @@ def trap_case(
         )
         script.add('print "later"')
     script.expect("before")
+    culprit = CULPRIT if setting == "varying" else 0
     if setting != "host":
-        script.expect("thread", CULPRIT if setting == "varying" else 0)
-    script.expect_trap(*named, *(["victim"] if setting != "host" else []), *([CULPRIT] if setting == "varying" else []))
+        script.expect("thread", culprit)
+    place = [] if setting == "host" else ["kernel `victim`", f"thread ({culprit}, 0, 0)"]
+    script.expect_trap(named, place)
     return script
 
 
