@@ -1,7 +1,3 @@
-if not is_variable('kvmrt_static')
-  subdir_done()
-endif
-
 # The programs are plain clients of the public header. They link the static library, so that they start
 # quickly and work from any prefix.
 libpng = dependency('libpng', version: '>= 1.6')

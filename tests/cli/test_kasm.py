@@ -22,7 +22,7 @@ class Kasm(Case):
         self.refused("p.kasm", program=KASM, says=["p.kasm:1:", "k.kasm"])
         self.refused("p.kasm", "-Ilib", "-DNOPE=1", program=KASM, says="NOPE")
         self.refused("p.kasm", "-Ilib", "-DK", program=KASM, says="K")
-        self.refused("q.kbc", "-DK=1", says="-D")
+        self.refused("q.kbc", "-DK=1", says="already assembled")
 
     def test_disassembly_assembles_to_the_same_code(self):
         self.kasm(self.write("p.kasm", SAXPY + HELLO))

@@ -72,14 +72,11 @@ static bool is_later(struct timespec a, struct timespec b) {
 /* A module names its own sources, so it is shown no file but a .kasm. */
 static FILE *open_source(const char *program_path, const char *name) {
     struct stat module, source;
-    if (strcmp(program_path, "-") == 0 || !is_regular(program_path, &module)) return NULL;
-    if (!is_bytecode(program_path)) return is_regular(name, &source) ? fopen(name, "rb") : NULL;
-    if (strcmp(path_extension(name), ".kasm") != 0) return NULL;
-
-    char nearby[8192];
-    snprintf(nearby, sizeof nearby, "%.*s%s", (int)path_folder_length(program_path), program_path, name);
-    const char *path = is_regular(nearby, &source) ? nearby : is_regular(name, &source) ? name : NULL;
-    return path && !is_later(source.st_mtim, module.st_mtim) ? fopen(path, "rb") : NULL;
+    if (strcmp(program_path, "-") == 0 || !is_regular(program_path, &module) || !is_regular(name, &source))
+        return NULL;
+    bool fits_module =
+        strcmp(path_extension(name), ".kasm") == 0 && !is_later(source.st_mtim, module.st_mtim);
+    return fits_module || !is_bytecode(program_path) ? fopen(name, "rb") : NULL;
 }
 
 /* The caller frees it. NULL if there is no such line. */

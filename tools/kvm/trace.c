@@ -49,7 +49,7 @@ static void name_track(trace *log, const kvm_span *span) {
     fprintf(out,
             ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":1,\"tid\":%" PRIu64 ",\"args\":{\"name\":",
             thread_of(span));
-    show_json_string(out, span->device[0] ? span->device : "host");
+    show_json_string(out, category(span->kind));
     fputs("}}", out);
 }
 
