@@ -34,15 +34,16 @@ class Kasm(Case):
         self.assertEqual(Path("again.kasm").read_bytes(), text)
 
     def test_the_source_is_never_overwritten(self):
-        for name in "p.kasm", "other.kasm", "source.kbc":
+        for name in "p.kasm", "other.kasm":
             self.write(name, HELLO)
+        self.kasm("p.kasm", "-o", "module.kbc")
         os.symlink("p.kasm", "p.kbc")
         os.link("p.kasm", "hard")
-        for line in "p.kasm", "p.kasm -o ./p.kasm", "p.kasm -o hard", "source.kbc", "-d p.kasm -o p.kasm":
+        for line in "p.kasm", "p.kasm -o ./p.kasm", "p.kasm -o hard", "module.kbc --strip", "-d p.kasm -o p.kasm":
             with self.subTest(line):
                 self.refused(*line.split(), program=KASM, says="would overwrite the input")
         self.refused("p.kasm", "-o", "other.kasm", program=KASM, says="in the place of a source")
-        for name in "p.kasm", "other.kasm", "source.kbc":
+        for name in "p.kasm", "other.kasm":
             self.assertEqual(Path(name).read_text(), HELLO)
 
     def test_a_failure_leaves_the_old_module(self):
@@ -70,13 +71,13 @@ class Kasm(Case):
         self.write("p.kasm", b"host main()\r\n\ta = addd 1, 2\r\n    b = add 1, missing\r\nend\r\n")
         lines = self.refused("p.kasm", program=KASM, says="addd").err.splitlines()
         self.assertRegex(lines[0], r"^p\.kasm:2:6: error: ")
-        self.assertEqual(lines[1:3], ["    \ta = addd 1, 2", "    \t    ^~~~"])
+        self.assertEqual(lines[1:3], ["     a = addd 1, 2", "         ^~~~"])
         self.assertRegex(lines[3], r"^  hint: did you mean .add.")
         self.assertRegex(lines[4], r"^p\.kasm:3:16: error: .*missing")
         self.assertEqual(self.refused("p.kasm", says="addd").err.splitlines(), lines)
 
     def test_the_caret_counts_characters_and_long_lines_are_cut(self):
-        for text in "é€", "é" * 500:
+        for text in "é€", "é" * 150:
             self.write("p.kasm", f'host main()\nprint "{text} {{}}", missing ; \x1b[2J{text}\nend\n')
             _, quote, caret, *_ = self.refused("p.kasm", program=KASM, says="missing").err.splitlines()
             self.assertEqual(caret.index("^"), quote.index("missing"))

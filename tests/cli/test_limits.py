@@ -1,5 +1,6 @@
 """Each limit of the language at its edge, where the program runs, and one past it, where it is named."""
 
+import os
 import unittest
 
 from harness import HELLO, KASM, Case
@@ -29,19 +30,30 @@ class Limits(Case):
         self.edge(lambda size: padded('include "half.kasm"\n', size), 32 * MIB, ["64 MiB"], [], "hello\n")
 
     def test_module_size(self):
-        module = self.kasm("-", feed=HELLO.encode()).raw
-        self.refused(self.write("p.kbc", module.ljust(64 * MIB + 1, b"\0")), says="64 MiB")
+        def source(spare_bytes):
+            tables = {"u64": 8 * MIB - 128, "u8": spare_bytes}
+            lines = (f"const {name.upper()}: {name}[{n}] = {'1,' * (n - 1)}1\n" for name, n in tables.items())
+            return self.write("p.kasm", ("".join(lines) + HELLO).encode())
+
+        self.kasm(source(200))
+        spare_bytes = 200 + 64 * MIB - os.path.getsize("p.kbc")
+        self.kasm(source(spare_bytes))
+        self.refused(source(spare_bytes + 1), program=KASM, says="64 MiB")
+        self.assertEqual(os.path.getsize("p.kbc"), 64 * MIB)
+        self.assertEqual(self.kvm("p.kbc").out, "hello\n")
+        os.truncate("p.kbc", 64 * MIB + 1)
+        self.refused("p.kbc", says="64 MiB")
 
     def test_instructions(self):
         def make(count):
             return kernel("v = load x[gid.x]\n" + "v = add v, v\n" * (count - 2) + "store x[gid.x], v\n")
 
-        self.edge(make, 1000000, ["1000000"], LAUNCH, "x = [0]\n")
+        self.edge(make, 1000000, ["1,000,000"], LAUNCH, "x = [0]\n")
 
     def test_instructions_count_after_inlining(self):
         levels = [f"func f{i}(x: inout u32[])\ncall f{i + 1}(x)\ncall f{i + 1}(x)\nend\n" for i in range(40)]
         source = kernel("call f0(x)\n", "".join(levels) + "func f40(x: inout u32[])\natomic.add x[0], 1\nend\n")
-        self.refused(self.write("p.kasm", source), program=KASM, says="1000000")
+        self.refused(self.write("p.kasm", source), program=KASM, says="1,000,000")
 
     def test_nesting(self):
         def make(depth):
@@ -75,7 +87,7 @@ class Limits(Case):
                 return kernel(f"{space} s: u8[{size}]\nstore {last}, 7\nv = load {last}\nstore x[0], v\n")
 
             with self.subTest(space):
-                self.edge(make, limit, [space, str(limit)], LAUNCH, "x = [7]\n")
+                self.edge(make, limit, [space, f"{limit >> 10} KiB"], LAUNCH, "x = [7]\n")
 
     def test_block_threads(self):
         def make(threads):

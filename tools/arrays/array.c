@@ -133,7 +133,7 @@ static bool refuse_value(const array *values, const cursor *at, const void *held
 static bool convert_scalar(const array *values, const void *from, kvm_scalar scalar, void *to,
                            uint64_t *rounded) {
     number value = scalar_load(values->scalar, from);
-    if (values->full_scale) value /= values->full_scale;
+    if (values->full_scale) value = (double)value / values->full_scale; /* so that f64 rounds once */
     if (!scalar_store(scalar, value, to)) return false;
     number stored = scalar_load(scalar, to);
     if (stored == value || isnan(value)) return true;

@@ -35,10 +35,10 @@ static size_t distance(const char *a, size_t a_length, const char *b, size_t b_l
 static void weigh(choices *all, const char *name) {
     size_t word_length = strlen(all->word), name_length = strlen(name);
     if (word_length > LONGEST || name_length > LONGEST) return;
-    size_t apart = distance(all->word, word_length, name, name_length);
     size_t letters = word_length - strspn(all->word, "-");
     bool abbreviates = letters >= 3 && strncmp(all->word, name, word_length) == 0;
-    if (!abbreviates && apart > (letters + 1) / 3) return;
+    size_t apart = abbreviates ? 0 : distance(all->word, word_length, name, name_length);
+    if (apart > (letters + 1) / 3) return;
     if (all->nearest[0] && apart >= all->nearest_distance) return;
     memcpy(all->nearest, name, name_length + 1);
     all->nearest_distance = apart;

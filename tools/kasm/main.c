@@ -13,7 +13,7 @@ const char program_name[] = "kasm";
 enum { OUTPUT, DEFINE, INCLUDE_DIR, STRIP, DISASSEMBLE, HELP, VERSION };
 
 static const option options[] = {
-    [OUTPUT] = {'o', "--output", "FILE", "where to write; default: the source's name with .kbc"},
+    [OUTPUT] = {'o', "--output", "FILE", "where to write; default: PROG.kbc"},
     [DEFINE] = {'D', "--define", "NAME=VALUE", "override a const of the source"},
     [INCLUDE_DIR] = {'I', "--include-dir", "DIR", "look for includes here too"},
     [STRIP] = {0, "--strip", NULL, "leave out the line table"},
