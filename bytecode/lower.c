@@ -87,3 +87,12 @@ bool bc_fits_narrow(kvm_type type, const uint32_t *shape) {
     }
     return true;
 }
+
+bc_variant bc_choose_variant(const bc_function *kernel, const bc_guard *guards, uint32_t guard_count,
+                             const uint32_t threads[3], const bc_argument *args) {
+    for (uint32_t p = 0; p < kernel->params.count; p++)
+        if (!bc_fits_narrow(kernel->params.at[p].type, args[p].shape)) return BC_WIDE;
+    for (uint32_t g = 0; g < guard_count; g++)
+        if (!bc_guard_holds(guards[g], threads, args[guards[g].param].shape)) return BC_CHECKED;
+    return BC_UNCHECKED;
+}

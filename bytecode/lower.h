@@ -122,4 +122,18 @@ static inline bool bc_guard_holds(bc_guard guard, const uint32_t threads[3], con
     return (uint64_t)threads[guard.axis] + guard.offset <= shape[guard.dimension];
 }
 
+/* BC_UNCHECKED is lowered with `guards_hold`, and BC_WIDE with `wide`. */
+typedef enum bc_variant { BC_UNCHECKED, BC_CHECKED, BC_WIDE, BC_VARIANTS } bc_variant;
+
+/* What a launch gives one parameter. */
+typedef struct bc_argument {
+    const uint32_t *shape; /* an array's */
+    uint64_t address;      /* an array's, on a device that has addresses */
+    const uint64_t *bits;  /* a scalar's, or a vector's components' */
+} bc_argument;
+
+/* The fastest variant that is safe for a launch, given the guards of the BC_UNCHECKED one. */
+bc_variant bc_choose_variant(const bc_function *kernel, const bc_guard *guards, uint32_t guard_count,
+                             const uint32_t threads[3], const bc_argument *args);
+
 #endif
