@@ -8,6 +8,9 @@
 /* Names some bits: a flow node, or with this flag an unsigned, float or bool constant's value. */
 #define CONSTANT_ID 0x80000000u
 
+/* How far into a condition's ands, ors and nots to look. */
+enum { CONDITION_DEPTH = 4 };
+
 typedef struct expression {
     uint8_t op, type, result, aux;
     uint32_t ids[3];
@@ -33,6 +36,7 @@ typedef struct narrowing {
 
 typedef struct scope {
     uint32_t number, narrowings, condition;
+    bool holds;  /* the condition, in this arm */
     bool erased; /* an `if` whose arm is certain: its own instructions go */
 } scope;
 
@@ -114,8 +118,7 @@ static void learn(simplifier *s, uint32_t condition, bool holds, unsigned budget
 }
 
 static void open_scope(simplifier *s, uint32_t condition, bool holds, bool erased) {
-    enum { CONDITION_DEPTH = 4 };
-    *++s->top = (scope){s->is_open.count, s->narrowings.count, condition, erased};
+    *++s->top = (scope){s->is_open.count, s->narrowings.count, condition, holds, erased};
     BC_PUSH(s->scratch, s->is_open, true);
     learn(s, condition, holds, CONDITION_DEPTH);
 }
@@ -257,6 +260,10 @@ static void erase(simplifier *s, uint32_t first, uint32_t end) {
     for (uint32_t i = first; i < end; i++) s->code->insts.at[i].op = BC_NOP;
 }
 
+static bool always_leaves(const bc_inst *inst) {
+    return (inst->op == BC_RETURN || inst->op == BC_BREAK || inst->op == BC_CONTINUE) && !inst->src_count;
+}
+
 static void simplify_flow(simplifier *s, uint32_t i, bc_inst *inst, const operands *in) {
     bool certain = inst->src_count && in->ranges[0].exact, holds = in->ranges[0].most != 0;
     scope closed;
@@ -272,10 +279,12 @@ static void simplify_flow(simplifier *s, uint32_t i, bc_inst *inst, const operan
         break;
     case BC_LOOP: open_scope(s, constant_id(s, KVM_BOOL, true), true, false); break;
     case BC_END:
-        if (close_scope(s).erased) inst->op = BC_NOP;
+        closed = close_scope(s);
+        if (always_leaves(inst - 1)) learn(s, closed.condition, !closed.holds, CONDITION_DEPTH);
+        if (closed.erased) inst->op = BC_NOP;
         break;
     default:
-        if (inst->src_count) learn(s, in->ids[0], false, 4);
+        if (inst->src_count) learn(s, in->ids[0], false, CONDITION_DEPTH);
         if (certain) inst->src_count = 0;
         if (certain && !holds) inst->op = BC_NOP;
     }

@@ -4,7 +4,9 @@ unit_tests = {
   'assembler_listing': assembler,
   'assembler_numbers': assembler,
   'assembler_sources': assembler,
+  'format': [assembler, exec_cpu],
   'math': dependency('mpfr', required: get_option('tests'), disabler: true),
+  'passes': assembler,
 }
 
 # Check's own time-out is too short under the sanitizers; Meson's stays.

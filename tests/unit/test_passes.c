@@ -1,0 +1,152 @@
+/* What the passes achieve. That they keep a program's meaning is the business of the conformance suite and
+ * the generator, which run with them and without. */
+#include "bytecode/analysis/lanes.h"
+#include "bytecode/lower.h"
+#include "tests/unit/assembling.h"
+
+typedef struct lowering {
+    const bc_module *module;
+    bc_target target;
+    bc_kernel *kernel;
+    bc_buffer listing;
+} lowering;
+
+static void lower_last_function(void *context) {
+    lowering *l = context;
+    l->kernel = bc_lower_kernel(test_arena, l->module, l->module->functions.count - 1, &l->target, NULL);
+    bc_append(test_arena, &l->listing, "\n", 1);
+    bc_dump(test_arena, &l->kernel->code, &l->listing);
+}
+
+static lowering lower(const char *body, bc_target target) {
+    const char *source = bc_sprintf(test_arena,
+                                    "const T: u32[6] = 1, 2, 3, 4, 5, 6\n"
+                                    "kernel k(n: u32, x: in u32[], y: inout u32[]) block 64\n%s\nend\n",
+                                    body);
+    lowering l = {.module = accepted(assemble(source)).module, .target = target};
+    ck_assert_int_eq(bc_try(test_arena, lower_last_function, &l), KVM_OK);
+    return l;
+}
+
+static unsigned count_at_depth(const lowering *l, bc_op op, int least_depth) {
+    unsigned count = 0;
+    int depth = 0;
+    BC_EACH (const bc_inst, inst, l->kernel->code.insts) {
+        count += inst->op == op && depth >= least_depth;
+        depth += (inst->op == BC_IF || inst->op == BC_LOOP) - (inst->op == BC_END);
+    }
+    return count;
+}
+
+static const struct {
+    const char *body;
+    bc_op op;
+    unsigned count;
+} leftovers[] = {
+    {"i = mulhi n, 6\nv = load T[i]", BC_CHECK_INDEX, 0},
+    {"i = mulhi n, 7\nv = load T[i]", BC_CHECK_INDEX, 1},
+    {"shared s: u32[64]\nstore s[lid.x], 1", BC_CHECK_INDEX, 0},
+    {"shared s: u32[64]\nstore s[lid.x + 1], 1", BC_CHECK_INDEX, 1},
+    {"shared s: u32[64]\nif lt lid.x, 32\nstore s[lid.x + 32], 1\nend", BC_CHECK_INDEX, 0},
+    {"shared s: u32[64]\nif le lid.x, 32\nstore s[lid.x + 32], 1\nend", BC_CHECK_INDEX, 1},
+    {"for i in 0, 6\nv = load T[i]\nend", BC_CHECK_INDEX, 0},
+    {"for i in -1, 6\nv = load T[i]\nend", BC_CHECK_INDEX, 1},
+    {"m = len x\nfor i in 0, m\nv = load x[i]\nend", BC_CHECK_INDEX, 0},
+    {"m = len y\nreturn if ge n, m\nstore y[n], 1", BC_CHECK_INDEX, 0},
+    {"m = len y\nif lt n, m\nstore y[n], 1\nelse\nstore y[n], 2\nend", BC_CHECK_INDEX, 1},
+    {"v = load y[n]\nstore y[n], v", BC_CHECK_INDEX, 1},
+    {"i = to.i32 n\ni = mod i, 6\nv = load T[i]", BC_CHECK_INDEX, 0},
+    {"i = to.i32 n\ni = rem i, 6\nv = load T[i]", BC_CHECK_INDEX, 1},
+    {"a = load x[n]\nb = load x[n]\nc = add a, b\nstore y[0], c", BC_LOAD, 1},
+    {"a = load y[n]\nstore y[0], 1\nb = load y[n]\nc = add a, b\nstore y[0], c", BC_LOAD, 2},
+    {"q = div n, 7\nstore y[0], q", BC_DIV, 0},
+    {"q = div n, 7", BC_CHECK_DIVISOR, 0},
+    {"q = div 7, n", BC_CHECK_DIVISOR, 1},
+    {"if gt 1, 2\nprint \"never\"\nend", BC_PRINT, 0},
+    {"f = to.f32 n\nf = add f, 0.0\nprint \"{}\", f", BC_ADD, 1},
+};
+
+START_TEST(only_what_is_needed_is_left)
+{
+    lowering l = lower(leftovers[_i].body, (bc_target){0});
+    ck_assert_msg(count_at_depth(&l, leftovers[_i].op, 0) == leftovers[_i].count, "%s", l.listing.at);
+}
+END_TEST
+
+START_TEST(a_launch_decides_the_checks_of_gid_plus_a_constant)
+{
+    const char *body = "a = load x[gid.x]\nb = load x[gid.x + 2]\nc = load x[gid.x - 1]\nstore y[gid.x], a";
+    lowering checked = lower(body, (bc_target){0}), unchecked = lower(body, (bc_target){.guards_hold = true});
+    ck_assert_uint_eq(count_at_depth(&checked, BC_CHECK_INDEX, 0), 4);
+    ck_assert_uint_eq(count_at_depth(&unchecked, BC_CHECK_INDEX, 0), 1);
+    ck_assert_uint_eq(unchecked.kernel->guards.count, 2);
+    bc_guard guard = unchecked.kernel->guards.at[0];
+    ck_assert_uint_eq(guard.param, 1);
+    ck_assert(bc_guard_holds(guard, (uint32_t[]){10, 1, 1}, (uint32_t[]){12}));
+    ck_assert(!bc_guard_holds(guard, (uint32_t[]){10, 1, 1}, (uint32_t[]){11}));
+}
+END_TEST
+
+START_TEST(invariant_work_leaves_a_loop_unless_its_pass_is_skipped)
+{
+    const char *body = "for i in 0, n\nv = mul gid.x, n\nstore y[i], v\nend";
+    lowering hoisted = lower(body, (bc_target){0}),
+             plain = lower(body, (bc_target){.skipped_passes = "guards,hoist"});
+    ck_assert_uint_eq(count_at_depth(&hoisted, BC_MUL, 1), 0);
+    ck_assert_uint_eq(count_at_depth(&plain, BC_MUL, 1), 1);
+}
+END_TEST
+
+START_TEST(a_long_chain_of_else_ifs_stays_shallow)
+{
+    lowering l = lower(
+        bc_sprintf(test_arena, "if eq n, 0\n%send", repeated("else if eq n, gid.x\nstore y[0], 1\n", 500)),
+        (bc_target){0});
+    ck_assert_uint_eq(count_at_depth(&l, BC_STORE, 0), 500);
+    ck_assert_uint_eq(count_at_depth(&l, BC_STORE, 3), 0);
+}
+END_TEST
+
+static bool every_builtin_varies(const bc_value *builtin, const void *context) {
+    (void)builtin, (void)context;
+    return true;
+}
+
+/* Each has one `mul`, whose result is judged. */
+static const struct {
+    const char *body;
+    bool varies, masked;
+} lane_cases[] = {
+    {"v = n\nloop\nv = mul v, 3\nbreak if eq v, gid.x\nend", false, false},
+    {"v = n\nloop\nv = mul v, 3\nbreak if eq v, gid.x\nend\nstore y[0], v", true, true},
+    {"v = gid.x\nloop\nv = mul v, 3\nbreak if eq v, n\nend", true, false},
+    {"v = gid.x\nfor i in 0, n\nv = mul v, 3\nend\nstore y[0], v", true, false},
+    {"for i in 0, n\ncontinue if eq i, gid.x\nv = mul i, 3\nstore y[0], v\nend", false, false},
+    {"v = n\nif eq n, gid.x\nv = mul v, 3\nend\nstore y[0], v", true, true},
+};
+
+START_TEST(lanes_share_what_they_can_and_are_masked_only_where_they_must)
+{
+    lowering l = lower(lane_cases[_i].body, (bc_target){0});
+    const bc_code *code = &l.kernel->code;
+    bc_lanes lanes = bc_analyse_lanes(test_arena, code, every_builtin_varies, NULL);
+    ck_assert_uint_eq(count_at_depth(&l, BC_MUL, 0), 1);
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        if (code->insts.at[i].op != BC_MUL) continue;
+        ck_assert_msg(lanes.varies[code->insts.at[i].dst[0]] == lane_cases[_i].varies, "%s", l.listing.at);
+        ck_assert_msg((lanes.masked_results[i] != 0) == lane_cases[_i].masked, "%s", l.listing.at);
+    }
+}
+END_TEST
+
+int main(void) {
+    Suite *suite = suite_create("passes");
+    TCase *tests = add_case_with_arena(suite, "passes");
+    tcase_add_loop_test(tests, only_what_is_needed_is_left, 0, BC_COUNT(leftovers));
+    tcase_add_test(tests, a_launch_decides_the_checks_of_gid_plus_a_constant);
+    tcase_add_test(tests, invariant_work_leaves_a_loop_unless_its_pass_is_skipped);
+    tcase_add_test(tests, a_long_chain_of_else_ifs_stays_shallow);
+    tcase_add_loop_test(tests, lanes_share_what_they_can_and_are_masked_only_where_they_must, 0,
+                        BC_COUNT(lane_cases));
+    return run_suite(suite);
+}
