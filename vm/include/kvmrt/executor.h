@@ -31,7 +31,7 @@ typedef struct kvm_kernel_source {
 
 /* Bytes of a device's memory. */
 typedef struct kvm_region {
-    void *memory;    /* what `allocate` gave; without `allocate`, a host address. NULL if there are no bytes */
+    void *memory; /* what `allocate` gave; without `allocate`, a host address. NULL if there are no bytes */
     uint64_t offset; /* bytes */
 } kvm_region;
 
@@ -47,7 +47,7 @@ typedef struct kvm_job {
     uint32_t threads[3];        /* `gdim`; never 0 */
     uint32_t blocks[3];         /* the last along each axis may be partial */
     const kvm_kernel_arg *args; /* one for each parameter */
-    const uint32_t *stop;       /* read it atomically, now and then: not 0 means return soon, with any status */
+    const uint32_t *stop; /* read it atomically, now and then: not 0 means return soon, with any status */
 } kvm_job;
 
 /* How a launch is shared between the VM's threads. */
@@ -76,6 +76,17 @@ typedef struct kvm_command {
     uint64_t duration_ns; /* on the device; left at 0, the VM divides the batch's time evenly */
 } kvm_command;
 
+/* Names an entry of the cache: translated code, a driver's pipeline data or image, a probe's result. The VM
+ * adds the executor's name, and the identity of this build of the library and of the executor's own file. */
+typedef struct kvm_cache_key {
+    /* Or NULL. Stands for all of the kernel that can shape a translation. An equal kernel of another module
+     * has the same key, so an entry must not hold the module's numbers of functions, tables or files. */
+    const kvm_kernel_source *kernel;
+    /* Whatever else shapes the entry: its kind, the variant, options, device and driver. Zero any padding. */
+    const void *bytes;
+    size_t size;
+} kvm_cache_key;
+
 /* What the VM does for an executor. It stays valid until `close`. */
 typedef struct kvm_services kvm_services;
 struct kvm_services {
@@ -91,6 +102,14 @@ struct kvm_services {
     /* Puts a translation, which has just ended, on the timeline. */
     void (*translated)(const kvm_services *services, const char *device, const kvm_kernel_source *source,
                        uint64_t duration_ns, bool cache_hit);
+    /* From `execute`: the job is running, and this share of its blocks, 0 to 1, is done. Cheap. */
+    void (*progress)(kvm_job *job, double share);
+
+    /* On a hit, gives a copy of the entry, aligned for any scalar, to be freed through `allocator`. */
+    bool (*cache_find)(const kvm_services *services, const kvm_cache_key *key, void **value, size_t *size);
+    /* Adds or replaces an entry. Neither can fail: a cache that does not work only misses. */
+    void (*cache_store)(const kvm_services *services, const kvm_cache_key *key, const void *value,
+                        size_t size);
 };
 
 typedef struct kvm_executor {
@@ -127,10 +146,18 @@ typedef struct kvm_executor {
     /* Optional, with `execute`: memory of the device's own, aligned to 16 bytes. `size` is never 0. */
     kvm_status (*allocate)(void *device, uint64_t size, void **memory, kvm_error *error);
     void (*free)(void *device, void *memory);
+
+    /* Optional, both or neither: writes a kernel's translation for kvm_emit, with no `open`, device or
+     * driver. `variant` is what follows a colon in the caller's target ("sm_90" of "ptx:sm_90"), else empty;
+     * an unknown one is KVM_ERROR_ARGUMENT. If `writer` returns false, give up with any status. */
+    const char *target; /* "ptx", "spirv" */
+    kvm_status (*emit)(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
+                       kvm_writer writer, void *user, kvm_error *error);
 } kvm_executor;
 
 /* Adds an executor, whose table must outlive the VM.
- * KVM_ERROR_VERSION: it is newer than the library. KVM_ERROR_ARGUMENT: its name is taken, or an entry is missing. */
+ * KVM_ERROR_VERSION: it is newer than the library. KVM_ERROR_ARGUMENT: its name is taken, or an entry is
+ * missing. */
 KVM_API kvm_status kvm_executor_register(kvm_vm *vm, const kvm_executor *executor, kvm_error *error);
 
 /* A shared library in a folder of $KVM_EXECUTOR_PATH defines this. */
