@@ -19,6 +19,7 @@ from .tree import Kernel
 
 BATCH = 20
 MODELLED_EVERY = 2
+MAY_TRAP_EVERY = 6
 CPU_VARIANTS = [{"KVM_CPU_ISA": isa} for isa in ("generic", "avx2", "avx512")]
 
 
@@ -59,12 +60,14 @@ def configurations(options: argparse.Namespace) -> dict[str, Machine]:
 
 
 def kernels_of(seed: int, numbers: range) -> list[Kernel]:
-    return [generate(seed, number, number % MODELLED_EVERY == 0) for number in numbers]
+    return [generate(seed, number, number % MODELLED_EVERY == 0, number % MAY_TRAP_EVERY == 0) for number in numbers]
 
 
 def check_batch(seed: int, machines: Mapping[str, Machine], folder: Path, numbers: range) -> str | None:
     """A report of the batch's first fault, if it has one."""
-    if not (found := isolate(kernels_of(seed, numbers), machines)):
+    batch = kernels_of(seed, numbers)
+    modules = [[kernel for kernel in batch if not kernel.may_trap], *([kernel] for kernel in batch if kernel.may_trap)]
+    if not (found := next(filter(None, (isolate(kernels, machines) for kernels in modules if kernels)), None)):
         return None
     fault, kernels = found
     summary = f"{fault.configuration} {fault.kind}\n{fault.detail}"

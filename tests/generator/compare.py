@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from conformance.case import SANITIZER_REPORT, Outcome, differences
 from conformance.machine import Machine
 
-from .reference import expected_output
+from .reference import TRAPPED, expected_output
 from .shrink import shrink
 from .source import module
 from .tree import Kernel
@@ -38,9 +38,11 @@ def find_fault(kernels: Sequence[Kernel], machines: Mapping[str, Machine]) -> Fa
     standards: dict[int, tuple[str, str]] = {}
     for name, machine in machines.items():
         outcome = machine.run_text(text)
-        if fault := failure(name, outcome):
-            return fault
         outputs = SECTION.split(outcome.stdout)[1:]
+        if kernels[0].may_trap and outcome.status == 1 and "out of bounds" in outcome.stderr:
+            outputs = [TRAPPED]
+        elif fault := failure(name, outcome):
+            return fault
         if len(outputs) != len(kernels):
             return Fault(name, "loses output", f"{len(outputs)} of {len(kernels)} kernels reported")
         for number, (kernel, output) in enumerate(zip(kernels, outputs, strict=True)):

@@ -33,6 +33,7 @@ MOST_TRIPS = 4
 MOST_DEPTH = 5
 MOST_REPEATS = MOST_TRIPS**3
 MOST_CALL_COST = 1500
+RISK = 0.3
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Plan:
     numbers: list[Type]
     block: int
     with_math: bool
+    risk: float
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Builder:
         self.callees = callees
         self.scope = Scope(plan.rng)
         self.values = values = Values(self.scope, plan.numbers, plan.with_math)
-        self.memory = memory = Memory(values, function.name, plan.block, threads, function.needs_whole_block)
+        self.memory = memory = Memory(values, function.name, plan.block, threads, function.needs_whole_block, plan.risk)
         self.simple: dict[Callable[[bool], Statement], float] = {
             values.arithmetic: 10,
             values.comparison: 2,
@@ -242,12 +244,13 @@ def signature(plan: Plan, name: str, needs_whole_block: bool) -> Function:
     return Function(name, parameters, results, needs_whole_block=needs_whole_block)
 
 
-def generate(seed: int, number: int, is_modelled: bool) -> Kernel:
+def generate(seed: int, number: int, is_modelled: bool, may_trap: bool = False) -> Kernel:
     """The same arguments always give the same kernel."""
     rng = random.Random(f"{seed} {number}")
     most_threads = MOST_MODELLED_THREADS if is_modelled else MOST_THREADS
     numbers = [U32, *rng.sample([type_ for type_ in NUMBERS if type_ is not U32], rng.randrange(1, 4))]
-    plan = Plan(rng, numbers, rng.choice([size for size in BLOCKS if size <= most_threads]), not is_modelled)
+    block = rng.choice([size for size in BLOCKS if size <= most_threads])
+    plan = Plan(rng, numbers, block, with_math=not is_modelled, risk=RISK * may_trap)
     has_barriers = rng.random() < 0.45
     threads = rng.randrange(1, most_threads + 1)
     if has_barriers:
@@ -261,4 +264,4 @@ def generate(seed: int, number: int, is_modelled: bool) -> Kernel:
         plan, Function(f"k{number}", parameters, [], needs_whole_block=has_barriers), funcs, threads
     ).build()
     arguments = [Constant(parameter.type, random_value(rng, parameter.type)) for parameter in parameters]
-    return Kernel(entry, arguments, plan.block, threads, is_modelled)
+    return Kernel(entry, arguments, plan.block, threads, is_modelled, may_trap)

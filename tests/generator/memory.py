@@ -1,4 +1,4 @@
-"""Random accesses, each in range and free of races.
+"""Random accesses, free of races, and in range unless the kernel is one that may trap.
 
 A thread may touch its own cells at any time: a local array, its row of a global one, its slot of a shared one. It
 reads others' cells only between two barriers. A tally takes one commutative atomic, whose old value is never read.
@@ -15,8 +15,11 @@ COMMUTATIVE = ("add", "min", "max", "or", "xor")
 
 
 class Memory:
-    def __init__(self, values: Values, name: str, block: int, threads: int | None, with_shared: bool) -> None:
-        """Only a kernel, which knows its `threads`, has global arrays."""
+    def __init__(
+        self, values: Values, name: str, block: int, threads: int | None, with_shared: bool, risk: float
+    ) -> None:
+        """Only a kernel, which knows its `threads`, has global arrays. `risk` is the share of slack bounds."""
+        self.risk = risk
         self.values = values
         self.scope = values.scope
         self.rng = rng = values.rng
@@ -43,20 +46,26 @@ class Memory:
         type_ = self.rng.choice([type_ for type_ in STORAGE if type_.register in self.values.numbers])
         return Array(name, type_, length, space, self.rng.choice((1, 1, 2, 3, 4)))
 
+    def slack(self) -> int:
+        """At times 1, which makes a bound too wide by the least amount: its check must then stay."""
+        return int(self.rng.random() < self.risk)
+
     def below(self, steps: list[Statement], limit: int, uniform: bool = False) -> Operand:
         """An index from 0 to limit - 1, by each of the routes that a range analysis follows."""
         kind, type_ = self.rng.random(), self.rng.choice(self.values.integers)
+        lowest = -self.slack() if type_.lowest else 0
+        limit += self.slack()
         if kind < 0.15:
             return Constant(U32, self.rng.randrange(limit))
         value = self.scope.register(type_, 1, uniform)
         if kind < 0.4:
             return self.values.step(steps, "and", type_, value, Constant(type_, limit - 1))
         if kind < 0.55:
-            value = self.values.step(steps, "max", type_, value, Constant(type_, 0))
+            value = self.values.step(steps, "max", type_, value, Constant(type_, lowest))
             return self.values.step(steps, "min", type_, value, Constant(type_, limit - 1))
         if kind < 0.65 and not type_.lowest:
             return self.values.step(steps, "mulhi", type_, value, Constant(type_, limit))
-        return self.values.step(steps, "mod", type_, value, Constant(type_, limit))
+        return self.values.step(steps, "rem" if lowest else "mod", type_, value, Constant(type_, limit))
 
     def own_index(self, steps: list[Statement], array: Array) -> Operand:
         if array.space == "local":
@@ -85,14 +94,13 @@ class Memory:
         steps: list[Statement] = []
         kind = self.rng.random()
         if array.space == "in" and kind < 0.6:
-            return self.load(array, GID, self.rng.randrange(9))
+            return self.load(array, GID, self.rng.choice((0, 0, 1, 8)) + self.slack())
         if kind > 0.8:
             index = self.scope.register(U32, 1, uniform)
             with self.scope.inner(self.scope.is_uniform([index])):
                 guarded: list[Statement] = [self.load(array, index)]
-            return Group(
-                [If([(Instruction("lt", U32, [], [index, Constant(U32, array.length)]), guarded)], is_guard=True)]
-            )
+            guard = Instruction("le" if self.slack() else "lt", U32, [], [index, Constant(U32, array.length)])
+            return Group([If([(guard, guarded)], is_guard=True)])
         index_below = self.below(steps, array.length, uniform)
         return Group([*steps, self.load(array, index_below)])
 

@@ -32,6 +32,12 @@ from .tree import (
 Threads = list[int]  # the active ones, by their place in the block
 Cells = list[list[Value]]
 
+TRAPPED = "an index traps\n"  # stands for the output, which depends on the thread that is named
+
+
+class OutOfBounds(Exception):
+    pass
+
 
 def new_cells(array: Array) -> Cells:
     if array.contents:
@@ -144,8 +150,8 @@ class Frame:
 
     def access(self, access: Access, thread: int) -> None:
         index = int(self.read(access.index, thread)[0]) + access.offset
-        if index < 0:
-            raise IndexError(f"{access.array.name}[{index}]")
+        if not 0 <= index < access.array.length:
+            raise OutOfBounds
         cell, type_ = self.cells(access.array, thread)[index], access.array.type
         part = slice(None) if access.component is None else slice(access.component, access.component + 1)
         old = tuple(cell[part])
@@ -242,7 +248,10 @@ def expected_output(kernel: Kernel) -> str:
     for first in range(0, kernel.threads, kernel.block):
         threads = list(range(min(kernel.block, kernel.threads - first)))
         block = Block(first, built_ins(kernel, first, threads), arrays, hashes)
-        Frame(block).call(entry, kernel.arguments, threads)
+        try:
+            Frame(block).call(entry, kernel.arguments, threads)
+        except OutOfBounds:
+            return TRAPPED
         lines += [line for t in threads for line in block.printed.get(t, [])]
     lines += [f"seen[{t}] = {hash_}" for t, hash_ in enumerate(hashes)]
     for array in used_arrays(entry, "inout"):

@@ -1,6 +1,6 @@
 """Makes a failing kernel as small as it can be while it still fails in the same way.
 
-A cut never parts a group, so the kernel stays in range and free of races. One that leaves a register unassigned or a
+A cut never parts a group, so the kernel stays free of races and gains no trap. One that leaves a register unassigned or a
 barrier divergent is refused by every configuration alike, which is another way of failing, and so is undone.
 """
 

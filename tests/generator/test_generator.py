@@ -14,7 +14,7 @@ from .tree import flatten, reachable
 
 class Miscompiling(Machine):
     def run_text(self, text):
-        return super().run_text(text.replace("= popcnt ", "= clz "))
+        return super().run_text(text.replace("= neg ", "= abs "))
 
 
 def statements(kernel):
@@ -27,9 +27,9 @@ class GeneratorTest(unittest.TestCase):
         self.faulty = Miscompiling(self.sound.kvm, "cpu", 60)
 
     def assert_shrunk(self, machines, is_modelled, kind):
-        fault, (kernel,) = isolate([generate(1, number, is_modelled) for number in range(16)], machines)
+        fault, (kernel,) = isolate([generate(1, number, is_modelled) for number in range(40)], machines)
         self.assertEqual((fault.configuration, fault.kind), ("faulty", kind))
-        self.assertIn("= popcnt ", module([kernel]))
+        self.assertIn("= neg ", module([kernel]))
         self.assertLess(statements(kernel), 25)
 
     def test_the_reference_finds_a_fault_that_all_share(self):
@@ -37,6 +37,10 @@ class GeneratorTest(unittest.TestCase):
 
     def test_configurations_are_compared_with_each_other(self):
         self.assert_shrunk({"sound": self.sound, "faulty": self.faulty}, False, "differs from sound")
+
+    def test_some_slack_bounds_trap_and_some_do_not(self):
+        kernels = [generate(1, number, True, may_trap=True) for number in range(12)]
+        self.assertEqual({self.sound.run_text(module([kernel])).status for kernel in kernels}, {0, 1})
 
     def test_a_seed_fixes_the_kernel(self):
         first, again, other = (module([generate(seed, 0, False)]) for seed in (5, 5, 6))

@@ -125,6 +125,7 @@ class Kernel:
     block: int
     threads: int
     is_modelled: bool  # it has no math function, so the reference knows its exact bits
+    may_trap: bool  # on an index; that ends its module, so it runs alone
 
 
 def nested(statement: Statement) -> list[list[Statement]]:
