@@ -79,10 +79,12 @@ static kvm_status check_arrays(const bc_function *kernel, const kvm_device *devi
     return KVM_OK;
 }
 
-static bool is_brief(const kvm_function *kernel, const kvm_job *job) {
+static uint64_t most_chunks(const kvm_function *kernel, const kvm_job *job) {
     uint64_t cost = kernel->cost;
-    for (unsigned axis = 0; axis < 3 && cost <= BRIEF_COST; axis++) cost *= job->threads[axis];
-    return cost <= BRIEF_COST;
+    if (cost == UINT32_MAX) return UINT64_MAX;
+    for (unsigned axis = 0; axis < 3; axis++)
+        if (__builtin_mul_overflow(cost, job->threads[axis], &cost)) return UINT64_MAX;
+    return (cost - 1) / BRIEF_COST + 1;
 }
 
 static void copy_argument(vm_task *task, uint32_t index, const kvm_value *value) {
@@ -109,7 +111,7 @@ static vm_task *new_launch(const kvm_function *kernel, kvm_device *device, const
     if (!task) return NULL;
     task->function = kernel;
     task->device = device;
-    task->brief = is_brief(kernel, job);
+    task->most_chunks = most_chunks(kernel, job);
     vm_launch *launch = &task->launch;
     launch->args = extra;
     launch->buffers = (kvm_buffer **)(launch->args + count);

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_QUEUE_LENGTH = 1024, MAX_CPU_THREADS = 4096, LOCK_ATTEMPTS = 64 };
+enum { DEFAULT_QUEUE_LENGTH = 1024, MAX_CPU_THREADS = 4096, LOCK_ATTEMPTS = 24 };
 
 void vm_lock(kvm_vm *vm) {
     /* It is held for far less time than a sleep takes. */

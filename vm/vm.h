@@ -31,7 +31,7 @@ typedef struct vm_pool {
     vm_list spare;     /* workbenches that nobody is using */
     uint32_t running;  /* threads inside a task */
     uint32_t watching; /* threads that are awake, and will look at `ready` unasked */
-    bool advertised;   /* what `has_work` holds */
+    unsigned offer;    /* a copy of the VM's, on a line that no spinning thread reads */
 } vm_pool;
 
 /* The threads of host functions that nobody waits for. See host/call.c. */
@@ -96,8 +96,8 @@ struct kvm_vm {
 
     /* Spinning threads read these without the lock, so they have a cache line to themselves. */
     char gap_before[VM_CACHE_LINE];
-    atomic_uint news;     /* rises when a waiter should look again */
-    atomic_bool has_work; /* whether the pool has a ready task */
+    atomic_uint news;  /* rises when a waiter should look again */
+    atomic_uint offer; /* odd while the pool has work for another thread; rises with each change */
     char gap_after[VM_CACHE_LINE];
 };
 

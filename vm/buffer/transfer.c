@@ -10,7 +10,7 @@ vm_task *vm_transfer_new(kvm_vm *vm, const vm_transfer *transfer) {
     vm_task *task = vm_task_new(vm, VM_TRANSFER, 2, 0, NULL);
     if (!task) return NULL;
     task->transfer = *transfer;
-    task->brief = transfer->size <= BRIEF_BYTES;
+    task->most_chunks = transfer->size <= BRIEF_BYTES ? 1 : UINT64_MAX;
     if (transfer->to) vm_task_use(task, transfer->to, true, transfer->size == transfer->to->size);
     if (transfer->from) vm_task_use(task, transfer->from, false, false);
     return task;

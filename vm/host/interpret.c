@@ -171,8 +171,21 @@ static kvm_status run_other(vm_machine *m, const bc_code *code, const bc_inst *i
     }
 }
 
-static uint64_t scalar_index(const vm_op *op, const vm_slot *slots) {
-    return slots[op->b].bits * slots[op->a].array->type.components + op->operand;
+static uint64_t load(const vm_op *op, const vm_array *array, uint64_t element) {
+    uint64_t index = element * array->type.components + op->aux;
+    if (op->size != sizeof(uint32_t)) return bc_load_scalar(op->type, array->bytes, index);
+    uint32_t word;
+    memcpy(&word, array->bytes + index * sizeof word, sizeof word);
+    return word;
+}
+
+static void store(const vm_op *op, const vm_array *array, uint64_t element, uint64_t bits) {
+    uint64_t index = element * array->type.components + op->aux;
+    uint32_t word = (uint32_t)bits;
+    if (op->size == sizeof word)
+        memcpy(array->bytes + index * sizeof word, &word, sizeof word);
+    else
+        bc_store_scalar(op->type, array->bytes, index, bits);
 }
 
 /* Runs the common operations, and returns the first that needs more: one that is rare, a check that fails,
@@ -186,32 +199,35 @@ static const vm_op *run_quickly(const vm_task *task, const vm_op *ops, const vm_
                 bc_eval(op->op, op->type, op->result, a.bits, slots[op->b].bits, slots[op->c].bits);
             break;
         case VM_DO_COPY: slots[op->dst] = a; break;
-        case VM_DO_ADD: slots[op->dst].bits = (a.bits + slots[op->b].bits) & op->operand; break;
-        case VM_DO_LESS:
-            slots[op->dst].bits = (a.bits ^ op->operand) < (slots[op->b].bits ^ op->operand);
+        case VM_DO_CONVERT: slots[op->dst].bits = ((a.bits ^ op->sign) - op->sign) & op->mask; break;
+        case VM_DO_ADD: slots[op->dst].bits = (a.bits + slots[op->b].bits) & op->mask; break;
+        case VM_DO_MUL: slots[op->dst].bits = (a.bits * slots[op->b].bits) & op->mask; break;
+        case VM_DO_LESS: slots[op->dst].bits = (a.bits ^ op->sign) < (slots[op->b].bits ^ op->sign); break;
+        case VM_DO_AT_LEAST:
+            slots[op->dst].bits = (a.bits ^ op->sign) >= (slots[op->b].bits ^ op->sign);
             break;
         case VM_DO_JUMP_UNLESS:
             if (a.bits) break;
-            op = ops + op->target;
+            op = ops + op->aux;
             continue;
         case VM_DO_JUMP_IF:
             if (!a.bits) break;
             /* fall through */
         case VM_DO_JUMP:
             if (vm_task_is_stopped(task)) return op;
-            op = ops + op->target;
+            op = ops + op->aux;
             continue;
         case VM_DO_CHECK_INDEX:
             if (a.bits >= slots[op->b].bits) return op;
             break;
-        case VM_DO_LEN: slots[op->dst].bits = a.array->shape[op->operand]; break;
+        case VM_DO_LEN: slots[op->dst].bits = a.array->shape[op->aux]; break;
         case VM_DO_LOAD:
             if (!a.array->storage->can_load) return op;
-            slots[op->dst].bits = bc_load_scalar(op->type, a.array->bytes, scalar_index(op, slots));
+            slots[op->dst].bits = load(op, a.array, slots[op->b].bits);
             break;
         case VM_DO_STORE:
             if (!a.array->storage->can_store) return op;
-            bc_store_scalar(op->type, a.array->bytes, scalar_index(op, slots), slots[op->c].bits);
+            store(op, a.array, slots[op->b].bits, slots[op->c].bits);
             break;
         case VM_DO_OTHER: return op;
         }

@@ -17,11 +17,11 @@ static void choose_jump(const bc_code *code, const uint32_t *partners, uint32_t 
     op->action = inst->src_count ? VM_DO_JUMP_IF : VM_DO_JUMP;
     if (inst->op == BC_IF) op->action = VM_DO_JUMP_UNLESS;
     if (inst->op == BC_BREAK)
-        op->target = partners[partner] + 1;
+        op->aux = partners[partner] + 1;
     else if (inst->op == BC_LOOP || (inst->op == BC_END && code->insts.at[partner].op != BC_LOOP))
-        op->target = at + 1;
+        op->aux = at + 1;
     else
-        op->target = partner + 1;
+        op->aux = partner + 1;
 }
 
 static void choose_pure(const bc_code *code, vm_op *op) {
@@ -31,13 +31,13 @@ static void choose_pure(const bc_code *code, vm_op *op) {
     op->result = (uint8_t)bc_scalar_of(code, op->dst);
     op->action = inst->op == BC_COPY ? VM_DO_COPY : VM_DO_EVAL;
     if (!bc_is_int(type)) return;
-    if (inst->op == BC_ADD) {
-        op->action = VM_DO_ADD;
-        op->operand = bc_type_mask(type);
-    } else if (inst->op == BC_LT) {
-        op->action = VM_DO_LESS;
-        op->operand = bc_is_signed(type) ? bc_type_mask(type) / 2 + 1 : 0;
-    }
+    op->sign = bc_is_signed(type) ? bc_type_mask(type) / 2 + 1 : 0;
+    op->mask = bc_type_mask(op->result);
+    if ((inst->op == BC_TO || inst->op == BC_BITS) && bc_is_int(op->result)) op->action = VM_DO_CONVERT;
+    if (inst->op == BC_ADD) op->action = VM_DO_ADD;
+    if (inst->op == BC_MUL) op->action = VM_DO_MUL;
+    if (inst->op == BC_LT) op->action = VM_DO_LESS;
+    if (inst->op == BC_GE) op->action = VM_DO_AT_LEAST;
 }
 
 static vm_op translate_inst(const bc_code *code, const uint32_t *partners, uint32_t at) {
@@ -54,10 +54,11 @@ static vm_op translate_inst(const bc_code *code, const uint32_t *partners, uint3
     } else if (inst->op == BC_LOAD || inst->op == BC_STORE) {
         op.action = inst->op == BC_LOAD ? VM_DO_LOAD : VM_DO_STORE;
         op.type = (uint8_t)bc_scalar_of(code, op.a);
-        op.operand = bc_access_component(inst);
+        op.size = bc_is_storage_only(op.type) ? 0 : bc_scalar_size(op.type);
+        op.aux = bc_access_component(inst);
     } else if (inst->op == BC_LEN) {
         op.action = VM_DO_LEN;
-        op.operand = inst->aux;
+        op.aux = inst->aux;
     } else if (inst->op == BC_CHECK_INDEX) {
         op.action = VM_DO_CHECK_INDEX;
     } else if (bc_can_eval(inst->op) && !bc_type_of(code, op.dst).rank) {
@@ -71,9 +72,10 @@ static const vm_op *drop_idle_jumps(bc_arena *scratch, vm_op *ops, uint32_t coun
     uint32_t *moved_to = BC_NEW(scratch, uint32_t, count), kept = 0;
     for (uint32_t i = 0; i < count; i++) {
         moved_to[i] = kept;
-        if (ops[i].action != VM_DO_JUMP || ops[i].target != i + 1) ops[kept++] = ops[i];
+        if (ops[i].action != VM_DO_JUMP || ops[i].aux != i + 1) ops[kept++] = ops[i];
     }
-    for (uint32_t i = 0; i < kept; i++) ops[i].target = moved_to[ops[i].target];
+    for (uint32_t i = 0; i < kept; i++)
+        if (bc_op_is(ops[i].op, BC_IS_FLOW)) ops[i].aux = moved_to[ops[i].aux];
     return ops;
 }
 

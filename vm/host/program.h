@@ -7,8 +7,13 @@
 typedef enum vm_action {
     VM_DO_EVAL, /* whatever bc_eval knows */
     VM_DO_COPY,
-    VM_DO_ADD,  /* of integers */
-    VM_DO_LESS, /* of integers */
+    /* Loops and indices are made of these, on integers: */
+    VM_DO_CONVERT,
+    VM_DO_ADD,
+    VM_DO_MUL,
+    VM_DO_LESS,
+    VM_DO_AT_LEAST,
+
     VM_DO_JUMP,
     VM_DO_JUMP_IF,
     VM_DO_JUMP_UNLESS,
@@ -25,8 +30,10 @@ typedef struct vm_op {
     uint8_t op;           /* a bc_op */
     uint8_t type, result; /* for bc_eval; an access has its stored type first */
     uint32_t dst, a, b, c;
-    uint32_t target;  /* of a jump */
-    uint64_t operand; /* a sum's mask, a comparison's sign bit, a dimension or a component */
+    uint32_t aux;  /* a jump's target, a dimension or a component */
+    uint32_t size; /* of an accessed scalar that needs no conversion; else 0 */
+    uint64_t sign; /* the operands' sign bit, if they have one */
+    uint64_t mask; /* the result's bits */
     const bc_inst *inst;
 } vm_op;
 

@@ -38,8 +38,7 @@ void vm_pool_summon(kvm_vm *vm) {
     vm_pool *pool = &vm->pool;
     const vm_task *first = VM_ITEM(pool->ready.first, vm_task, in_stage);
     bool has_work = first && pool->running < vm->options.cpu_threads;
-    if (has_work != pool->advertised) atomic_store_explicit(&vm->has_work, has_work, memory_order_relaxed);
-    pool->advertised = has_work;
+    if (has_work != pool->offer % 2) atomic_store_explicit(&vm->offer, ++pool->offer, memory_order_relaxed);
     if (!has_work) return;
     uint32_t wanted = first->state == VM_RUNNING || first->in_stage.next ? WAKE_AT_ONCE : 1;
     while (pool->watching < wanted && vm_pool_has_idle_core(vm) && summon_one(vm)) continue;
@@ -90,15 +89,17 @@ static kvm_status plan(vm_task *task, workbench *bench) {
 /* The next chunk's length, or 0 once none is left. */
 static uint64_t claim(vm_task *task, bool shared, uint64_t *first) {
     uint64_t pieces = task->plan.pieces, count;
-    uint64_t parts = (uint64_t)task->vm->options.cpu_threads * CHUNKS_PER_THREAD;
     *first = atomic_load_explicit(&task->next_piece, memory_order_relaxed);
     if (!shared) {
         atomic_store_explicit(&task->next_piece, pieces, memory_order_relaxed);
         return pieces - *first;
     }
+    uint64_t parts = (uint64_t)task->vm->options.cpu_threads * CHUNKS_PER_THREAD;
+    uint64_t least = (pieces - 1) / task->most_chunks + 1;
     do {
-        if (*first == pieces) return 0;
-        count = (pieces - *first - 1) / parts + 1;
+        uint64_t left = pieces - *first;
+        if (!left) return 0;
+        count = left / parts > least ? left / parts : least < left ? least : left;
     } while (!atomic_compare_exchange_weak_explicit(&task->next_piece, first, *first + count,
                                                     memory_order_relaxed, memory_order_relaxed));
     return count;
@@ -130,7 +131,7 @@ static kvm_status work(vm_task *task, bool is_first, workbench *bench) {
     kvm_vm *vm = task->vm;
     kvm_status status = plan(task, bench);
     if (status) return status;
-    bool shared = task->plan.pieces > 1 && vm->options.cpu_threads > 1 && !task->brief;
+    bool shared = task->plan.pieces > 1 && vm->options.cpu_threads > 1 && task->most_chunks > 1;
     if (shared) {
         vm_lock(vm);
         put_on_offer(task);
@@ -178,11 +179,6 @@ void vm_pool_run(vm_task *task) {
     vm_task_finish(task);
 }
 
-static bool has_work(kvm_vm *vm, unsigned unused) {
-    (void)unused;
-    return atomic_load_explicit(&vm->has_work, memory_order_relaxed);
-}
-
 static void shift(kvm_vm *vm, void *context, uint32_t number) {
     (void)context;
     (void)number;
@@ -194,7 +190,7 @@ static void shift(kvm_vm *vm, void *context, uint32_t number) {
             vm_settle(vm);
             hopeful = true;
         } else if (hopeful && vm_pool_has_idle_core(vm)) {
-            hopeful = vm_watch(vm, has_work, 0);
+            hopeful = vm_watch(vm, false);
         } else {
             return;
         }

@@ -24,7 +24,7 @@ void vm_pool_summon(kvm_vm *vm);
 /* Sees to it that ready work has threads. This is put off until a thread lets go of the lock, because by
  * then it has often taken the work itself. */
 static inline void vm_pool_rouse(kvm_vm *vm) {
-    if (vm->pool.ready.first || vm->pool.advertised) vm_pool_summon(vm);
+    if (vm->pool.ready.first || vm->pool.offer % 2) vm_pool_summon(vm);
 }
 
 void vm_pool_free(kvm_vm *vm);

@@ -147,7 +147,7 @@ static void dispatch(vm_task *task) {
 
 void vm_task_hasten(vm_task *task) {
     kvm_vm *vm = task->vm;
-    if (!task->brief || task->blockers || vm_runs_in_queue(task)) return;
+    if (task->most_chunks != 1 || task->blockers || vm_runs_in_queue(task)) return;
     if (!vm_pool_has_room_for(task) || vm_in_callback(vm)) return;
     vm_list_remove(&vm->due, &task->in_stage);
     if (prepare(task)) vm_pool_run(task);

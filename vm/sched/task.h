@@ -78,7 +78,6 @@ struct kvm_event {
     vm_task_kind kind;
     vm_task_state state;
     bool cancelled;
-    bool brief;      /* sure to take less time than handing it to another thread would */
     bool awaited;    /* its progress is to be announced */
     bool has_handle; /* the host program holds its event */
     bool may_print;
@@ -106,6 +105,8 @@ struct kvm_event {
     int pipe[2];
 
     /* In the pool: */
+    uint64_t
+        most_chunks; /* that are worth a claim each; 1 if it is quicker run than handed to another thread */
     kvm_plan plan;
     atomic_uint_least64_t next_piece;
     uint32_t runners;
@@ -148,7 +149,8 @@ kvm_status vm_task_admit(vm_task *task, kvm_error *error);
 /* Queues the task. The scheduler takes one of its references. */
 void vm_task_submit(vm_task *task);
 
-/* Runs a task that has just been submitted here and now, if it is brief and due. May let go of the lock. */
+/* Runs a task that has just been submitted here and now, if it is due and sure to be brief. May let go of the
+ * lock. */
 void vm_task_hasten(vm_task *task);
 
 /* Removes one blocker. */

@@ -5,8 +5,11 @@
 #include "vm/sched/pool.h"
 #include "vm/sched/steps.h"
 
+#include <sched.h>
+
 enum {
     WATCH_NS = 50000, /* about what a sleep and a wake-up cost */
+    GRACE_NS = 3000,
     PAUSES_PER_LOOK = 16,
     TASKS_CONSIDERED = 16,
     REFILL_NS = 1000000
@@ -18,15 +21,30 @@ void vm_announce(kvm_vm *vm) {
     if (vm->sleepers) uv_cond_broadcast(&vm->changed);
 }
 
-bool vm_watch(kvm_vm *vm, bool (*sees)(kvm_vm *vm, unsigned argument), unsigned argument) {
+/* Work that goes within the grace is quicker done by the thread that has it at hand than shared. */
+static bool spin(kvm_vm *vm, bool for_news, unsigned news) {
+    unsigned offer = atomic_load_explicit(&vm->offer, memory_order_relaxed);
+    for (uint64_t since = uv_hrtime(), yielded = since;;) {
+        vm_relax(PAUSES_PER_LOOK);
+        if (for_news && atomic_load_explicit(&vm->news, memory_order_relaxed) != news) return true;
+        unsigned latest = atomic_load_explicit(&vm->offer, memory_order_relaxed);
+        uint64_t now = uv_hrtime();
+        if (latest != offer) since = now;
+        offer = latest;
+        if (now - since >= (offer % 2 ? GRACE_NS : WATCH_NS)) return offer % 2;
+        /* On a crowded machine an idle worker may be sitting on the core of the thread that it waits for. */
+        if (!for_news && now - yielded >= GRACE_NS) {
+            (void)sched_yield();
+            yielded = uv_hrtime();
+        }
+    }
+}
+
+bool vm_watch(kvm_vm *vm, bool for_news) {
+    unsigned news = atomic_load_explicit(&vm->news, memory_order_relaxed);
     vm->pool.watching++;
     vm_unlock(vm);
-    uint64_t deadline = uv_hrtime() + WATCH_NS;
-    bool seen;
-    do {
-        vm_relax(PAUSES_PER_LOOK);
-        seen = sees(vm, argument);
-    } while (!seen && uv_hrtime() < deadline);
+    bool seen = spin(vm, for_news, news);
     vm_lock(vm);
     vm->pool.watching--;
     return seen;
@@ -57,14 +75,6 @@ static vm_task *find_work(kvm_vm *vm, const vm_wait *wait) {
     return NULL;
 }
 
-static bool sees_news(kvm_vm *vm, unsigned known) {
-    return atomic_load_explicit(&vm->news, memory_order_relaxed) != known;
-}
-
-static bool sees_news_or_work(kvm_vm *vm, unsigned known) {
-    return sees_news(vm, known) || atomic_load_explicit(&vm->has_work, memory_order_relaxed);
-}
-
 static void sleep_until(kvm_vm *vm, uint64_t deadline_ns) {
     enum { LONGEST_SLEEP_S = 3600 }; /* libuv adds the time of day to it, unchecked */
     vm_pool_rouse(vm);
@@ -89,7 +99,7 @@ bool vm_await(kvm_vm *vm, const vm_wait *wait) {
             vm_pool_run(task);
             hopeful = true;
         } else if (hopeful && !vm->pool.ready.first && vm_pool_has_idle_core(vm)) {
-            hopeful = vm_watch(vm, sees_news_or_work, atomic_load_explicit(&vm->news, memory_order_relaxed));
+            hopeful = vm_watch(vm, true);
         } else {
             sleep_until(vm, wait->deadline_ns);
         }

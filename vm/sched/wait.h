@@ -28,8 +28,9 @@ kvm_status vm_task_wait(vm_task *task, uint64_t timeout_ns, kvm_error *error);
 /* Waits until the queue is not full. */
 kvm_status vm_await_room(kvm_vm *vm, kvm_error *error);
 
-/* Spins for a moment without the lock, and says whether `sees` came true. */
-bool vm_watch(kvm_vm *vm, bool (*sees)(kvm_vm *vm, unsigned argument), unsigned argument);
+/* Spins for a moment without the lock, and says whether it saw work to take or, if `for_news`, an
+ * announcement. */
+bool vm_watch(kvm_vm *vm, bool for_news);
 
 static inline void vm_relax(unsigned times) {
     for (unsigned i = 0; i < times; i++) {

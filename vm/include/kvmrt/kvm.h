@@ -88,10 +88,10 @@ typedef struct kvm_span {
 
 typedef struct kvm_vm_options {
     size_t size;
-    const char *device;    /* the default device's name; NULL: $KVM_DEVICE, else "auto" */
-    uint32_t cpu_threads;  /* the most that run kernels at once; 0: one for each core */
-    uint32_t queue_length; /* unfinished submissions beyond which one waits; 0: 1024 */
-    uint64_t max_memory;   /* the most bytes that buffers hold at once; 0: no cap */
+    const char *device;      /* the default device's name; NULL: $KVM_DEVICE, else "auto" */
+    uint32_t cpu_threads;    /* the most that run kernels at once; 0: one for each core */
+    uint32_t queue_length;   /* unfinished submissions beyond which one waits; 0: 1024 */
+    uint64_t max_memory;     /* the most bytes that buffers hold at once; 0: no cap */
     kvm_allocator allocator; /* copied; all zeros: the C library's */
     /* Whole lines that `print` made, in program order, one call at a time. NULL drops them. */
     void (*on_output)(void *user, const char *text, size_t length);
@@ -138,12 +138,12 @@ typedef struct kvm_device_info {
  * Past the last entry: KVM_ERROR_NO_DEVICE. */
 KVM_API kvm_status kvm_device_list(kvm_vm *vm, uint32_t index, kvm_device_info *info, kvm_error *error);
 
-/* Opens "cpu", "cpu:interp", "cuda:1" and the like; NULL is the VM's default. "auto" is a real GPU that can run
- * `module`, else the CPU; no other name is ever replaced. `module` may be NULL.
- * KVM_ERROR_ARGUMENT: no executor has that name. KVM_ERROR_NO_DEVICE: it is absent.
- * KVM_ERROR_UNSUPPORTED: it cannot run `module`. */
-KVM_API kvm_status kvm_device_find(kvm_vm *vm, const char *name, const kvm_module *module, kvm_device **device,
-                                   kvm_error *error);
+/* Opens "cpu", "cpu:interp", "cuda:1" and the like; NULL is the VM's default. "auto" is a real GPU that can
+ * run `module`, else the CPU; no other name is ever replaced. `module` may be NULL. KVM_ERROR_ARGUMENT: no
+ * executor has that name. KVM_ERROR_NO_DEVICE: it is absent. KVM_ERROR_UNSUPPORTED: it cannot run `module`.
+ */
+KVM_API kvm_status kvm_device_find(kvm_vm *vm, const char *name, const kvm_module *module,
+                                   kvm_device **device, kvm_error *error);
 
 KVM_API kvm_status kvm_device_describe(const kvm_device *device, kvm_device_info *info, kvm_error *error);
 
