@@ -5,8 +5,8 @@
  *   - Every call but those about devices runs between a push and a pop of the primary context.
  *   - Streams are non-blocking, and the default stream is never used. Copies name only pinned host memory.
  *   - A kernel has one parameter, an array of bytes, which `params[0]` points to.
- *   - It waits for kernels by polling cuStreamQuery. To stop one, it copies a word to device memory on
- *     another stream while the kernel runs.
+ *   - It waits for kernels by polling cuStreamQuery. To stop one, it writes a word of mapped host memory
+ *     while the kernel runs.
  *   - cuLinkComplete's image is cached on disk, and a later process hands it to cuModuleLoadData. */
 #ifndef EXEC_CUDA_DRIVER_API_H
 #define EXEC_CUDA_DRIVER_API_H
@@ -14,7 +14,7 @@
 #include <stddef.h>
 
 /* Enumerations, in the driver's own header. */
-typedef unsigned CUresult, CUdevice_attribute, CUjit_option, CUjitInputType;
+typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUjitInputType;
 
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
