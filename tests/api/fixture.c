@@ -37,7 +37,8 @@ char *output;
 size_t output_length;
 
 static size_t output_room;
-static kvm_buffer *buffers[32];
+enum { MAX_BUFFERS = 32 };
+static kvm_buffer *buffers[MAX_BUFFERS];
 static size_t buffer_count;
 
 static void on_output(void *user, const char *text, size_t length) {
@@ -86,7 +87,7 @@ void stop(void) {
 }
 
 kvm_buffer *zeros(uint32_t length) {
-    ck_assert_uint_lt(buffer_count, COUNT(buffers));
+    ck_assert_uint_lt(buffer_count, MAX_BUFFERS);
     OK(kvm_buffer_create(vm, length * sizeof(uint32_t), &buffers[buffer_count], &error));
     return buffers[buffer_count++];
 }

@@ -41,7 +41,12 @@ class Installed(unittest.TestCase):
 
     def output(self, *command, status=0, **environment):
         done = subprocess.run(
-            command, cwd=self.folder, env={**self.environment, **environment}, capture_output=True, text=True, check=False
+            command,
+            cwd=self.folder,
+            env={**self.environment, **environment},
+            capture_output=True,
+            text=True,
+            check=False,
         )
         self.assertEqual(done.returncode, status, done.stderr)
         return done.stderr if status else done.stdout
@@ -77,7 +82,9 @@ class Installed(unittest.TestCase):
             self.assertEqual(self.output("./first"), "12 24 36 48\n")
 
     def test_the_event_loop_takes_every_completion(self):
-        self.output(*self.cc, *STRICT, EXAMPLES / "embedding/event_loop.c", "-o", "loop", *self.flags("--libs", "libuv"))
+        self.output(
+            *self.cc, *STRICT, EXAMPLES / "embedding/event_loop.c", "-o", "loop", *self.flags("--libs", "libuv")
+        )
         expected = [f"the squares below {n} add up to {(n - 1) * n * (2 * n - 1) // 6}" for n in (10, 1000, 100000)]
         self.assertCountEqual(self.output("./loop").splitlines(), expected)
 
@@ -85,7 +92,9 @@ class Installed(unittest.TestCase):
         plugins = self.folder / "plugins"
         plugins.mkdir()
         shared = [*self.cc, *STRICT, "-shared", "-fPIC", "-ffp-contract=off"]
-        self.output(*shared, EXAMPLES / "executor/example.c", "-o", plugins / "example.so", *self.flags("--libs"), "-lm")
+        self.output(
+            *shared, EXAMPLES / "executor/example.c", "-o", plugins / "example.so", *self.flags("--libs"), "-lm"
+        )
         (self.folder / "newer.c").write_text(
             HEADERS + "static const kvm_executor table = {.version = 99};\n"
             "const kvm_executor *kvm_executor_entry(void) { return &table; }\n"

@@ -9,6 +9,7 @@
 
 enum {
     THREADS = 8,
+    DEVICES = 3,
     STEPS = 200,
     SLOTS = 6,
     LENGTH = 1300,
@@ -23,10 +24,10 @@ typedef struct step {
     unsigned x, y; /* the buffers that it reads and writes, by their numbers in the model */
     uint32_t k, first, count;
     uint32_t *data;
-    bool cancelled, observed;
     kvm_event *event;
     uint64_t id, failed_at;
     kvm_status status;
+    bool cancelled, observed;
 } step;
 
 typedef struct model_buffer {
@@ -41,7 +42,7 @@ typedef struct submitter {
     step *steps;
 } submitter;
 
-static kvm_device *devices[3];
+static kvm_device *devices[DEVICES];
 static uv_rwlock_t slots_lock;
 static struct {
     kvm_buffer *buffer;
@@ -117,7 +118,7 @@ static void submit_steps(void *context) {
         uv_rwlock_rdlock(&slots_lock);
         t->x = slots[x].number;
         t->y = slots[y].number;
-        if (submit_step(t, devices[below(s, COUNT(devices))], slots[x].buffer, slots[y].buffer)) abort();
+        if (submit_step(t, devices[below(s, DEVICES)], slots[x].buffer, slots[y].buffer)) abort();
         uv_rwlock_rdunlock(&slots_lock);
         t->id = kvm_event_id(t->event);
         if (!t->observed) {

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const kvm_executor *const built_in[] = {&cpu_executor};
+static const kvm_executor *const built_in[] = {&cpu_executor, NULL};
 
 vm_driver *vm_driver_named(const kvm_vm *vm, const char *name, size_t length) {
     vm_driver *broken = NULL;
@@ -60,7 +60,7 @@ static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const cha
 }
 
 bool vm_drivers_init(kvm_vm *vm) {
-    for (size_t i = 0; i < BC_COUNT(built_in); i++) {
+    for (size_t i = 0; built_in[i]; i++) {
         vm_driver *driver = add_driver(vm, built_in[i], built_in[i]->name);
         if (!driver) return false;
         driver->is_built_in = true;

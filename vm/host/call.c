@@ -12,39 +12,25 @@
 
 #include <string.h>
 
-/* One call's arguments and results, with a slot for each component. */
-typedef struct passage {
-    vm_slot args[BC_MAX_OPERANDS * KVM_MAX_COMPONENTS], results[BC_MAX_OPERANDS * KVM_MAX_COMPONENTS];
-} passage;
-
-static unsigned slots_of(kvm_type type) {
-    return type.rank ? 1 : type.components;
-}
-
-static void release_arrays(vm_machine *m, const bc_param *params, uint32_t count, const vm_slot *slot) {
-    for (uint32_t i = 0; i < count; slot += slots_of(params[i++].type))
-        if (params[i].type.rank) vm_array_release(m, slot->array);
-}
-
 static const vm_array *find_sibling(const kvm_value *args, uint32_t index, const vm_slot *slot) {
-    for (uint32_t i = 0; i < index; slot += slots_of(args[i++].type))
+    for (uint32_t i = 0; i < index; slot += vm_slots_of(args[i++].type))
         if (args[i].type.rank && args[i].as.array.buffer == args[index].as.array.buffer) return slot->array;
     return NULL;
 }
 
-static kvm_status pass_arguments(vm_machine *m, const bc_function *function, vm_slot *slots) {
+static kvm_status pass_arguments(vm_machine *m, const bc_function *function) {
     const kvm_value *args = m->call->args;
-    vm_slot *slot = slots;
-    for (uint32_t i = 0; i < function->params.count; slot += slots_of(args[i++].type)) {
+    vm_slot *slot = m->passed;
+    for (uint32_t i = 0; i < function->params.count; slot += vm_slots_of(args[i++].type)) {
         if (!args[i].type.rank) {
             uint64_t bits[KVM_MAX_COMPONENTS];
             vm_value_to_bits(&args[i], bits);
             memcpy(slot, bits, args[i].type.components * sizeof *bits);
             continue;
         }
-        kvm_status status = vm_array_view(m, &args[i], find_sibling(args, i, slots), &slot->array);
+        kvm_status status = vm_array_view(m, &args[i], find_sibling(args, i, m->passed), &slot->array);
         if (status) {
-            release_arrays(m, function->params.at, i, slots);
+            vm_drop_passed(m, function->params.at, i);
             return status;
         }
     }
@@ -52,7 +38,8 @@ static kvm_status pass_arguments(vm_machine *m, const bc_function *function, vm_
 }
 
 /* A table lies in the module, which the caller may release and must not write. */
-static kvm_status copy_out_tables(vm_machine *m, const bc_function *function, vm_slot *slot) {
+static kvm_status copy_out_tables(vm_machine *m, const bc_function *function) {
+    vm_slot *slot = m->passed;
     BC_EACH (const bc_param, result, function->results) {
         if (result->type.rank && slot->array->storage->is_table) {
             vm_array *table = slot->array, *copy;
@@ -63,7 +50,7 @@ static kvm_status copy_out_tables(vm_machine *m, const bc_function *function, vm
             vm_array_release(m, table);
             slot->array = copy;
         }
-        slot += slots_of(result->type);
+        slot += vm_slots_of(result->type);
     }
     return KVM_OK;
 }
@@ -82,18 +69,18 @@ static void deliver_results(vm_call *call, const bc_function *function, const vm
             memcpy(bits, slot, type.components * sizeof *bits);
             call->results[i] = vm_value_from_bits(type, bits);
         }
-        slot += slots_of(type);
+        slot += vm_slots_of(type);
     }
 }
 
 /* The host's own error comes after all that it has queued, so it counts only if none of that fails. */
-static void conclude(vm_machine *m, kvm_status status, const vm_slot *results) {
+static void conclude(vm_machine *m, kvm_status status) {
     vm_call *call = m->call;
     vm_task *task = call->task;
     vm_lock(m->vm);
     vm_call_await_steps(call);
     if (status && !task->failure) task->failure = vm_failure_new(task, status, &m->error);
-    if (!task->failure) deliver_results(call, task->function->code, results);
+    if (!task->failure) deliver_results(call, task->function->code, m->passed);
     call->succeeded = !task->failure;
     VM_EACH_USE (use, task) vm_failure_release(m->vm, call->orders[use - task->uses].mark);
     vm_unlock(m->vm);
@@ -104,13 +91,12 @@ static void run_unlocked(vm_task *task) {
     kvm_function *function = &module->functions[task->function->number];
     const bc_function *code = function->code;
     vm_machine m = {.vm = task->vm, .module = module, .call = task->call, .tables = task->call->tables};
-    passage p;
-    kvm_status status = pass_arguments(&m, code, p.args);
-    if (!status) status = vm_interpret(&m, function, p.args, p.results);
+    kvm_status status = pass_arguments(&m, code);
+    if (!status) status = vm_interpret(&m, function);
     bool has_results = !status;
-    if (!status) status = copy_out_tables(&m, code, p.results);
-    conclude(&m, status, p.results);
-    if (has_results) release_arrays(&m, code->results.at, code->results.count, p.results);
+    if (!status) status = copy_out_tables(&m, code);
+    conclude(&m, status);
+    if (has_results) vm_drop_passed(&m, code->results.at, code->results.count);
     for (uint32_t i = 0; i < module->code->tables.count; i++) vm_array_release(&m, m.tables[i]);
 }
 

@@ -120,7 +120,7 @@ kvm_status vm_host_copy(vm_machine *m, const bc_inst *inst, const vm_slot *slots
 
 kvm_status vm_host_print(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots) {
     if (!m->call->task->may_print) return KVM_OK;
-    uint64_t values[BC_MAX_OPERANDS * KVM_MAX_COMPONENTS];
+    uint64_t values[VM_MAX_PASSED];
     for (unsigned i = 0; i < inst->src_count; i++) values[i] = slots[inst->src[i]].bits;
     char start[256];
     size_t length = bc_format_line(start, sizeof start, code, inst, values);

@@ -3,8 +3,6 @@
 #include "bytecode/report.h"
 #include "vm/host/machine.h"
 
-enum { MAX_PASSED = BC_MAX_OPERANDS * KVM_MAX_COMPONENTS };
-
 static vm_frame *top(const vm_machine *m) {
     return &m->frames[m->depth - 1];
 }
@@ -31,12 +29,10 @@ static void write_slots(vm_machine *m, const bc_code *code, vm_slot *slots, cons
     }
 }
 
-/* Releases the arrays among values that match `params`. */
-static void drop_values(vm_machine *m, const bc_param *params, uint32_t count, const vm_slot *values) {
-    for (uint32_t i = 0; i < count; i++) {
-        if (params[i].type.rank) vm_array_release(m, values->array);
-        values += params[i].type.rank ? 1 : params[i].type.components;
-    }
+void vm_drop_passed(vm_machine *m, const bc_param *params, uint32_t count) {
+    const vm_slot *slot = m->passed;
+    for (uint32_t i = 0; i < count; slot += vm_slots_of(params[i++].type))
+        if (params[i].type.rank) vm_array_release(m, slot->array);
 }
 
 static kvm_status make_room(vm_machine *m, size_t slot_count) {
@@ -53,12 +49,12 @@ static kvm_status make_room(vm_machine *m, size_t slot_count) {
 }
 
 /* Takes the arguments' references, whether or not it succeeds. */
-static kvm_status push_frame(vm_machine *m, kvm_function *function, const vm_slot *args) {
+static kvm_status push_frame(vm_machine *m, kvm_function *function) {
     const vm_program *program;
     kvm_status status = vm_program_of(function, &program, &m->error);
     if (!status) status = make_room(m, program->code->values.count);
     if (status) {
-        drop_values(m, function->code->params.at, function->code->params.count, args);
+        vm_drop_passed(m, function->code->params.at, function->code->params.count);
         return status;
     }
     const bc_code *code = program->code;
@@ -66,7 +62,7 @@ static kvm_status push_frame(vm_machine *m, kvm_function *function, const vm_slo
     m->frames[m->depth++] = (vm_frame){.program = program, .at = program->ops, .base = m->slot_count};
     m->slot_count += code->values.count;
     memcpy(slots, program->slots, code->values.count * sizeof *slots);
-    write_slots(m, code, slots, code->params.at, code->params.count, args);
+    write_slots(m, code, slots, code->params.at, code->params.count, m->passed);
     BC_EACH (const bc_ref, ref, program->arrays) {
         const bc_value *value = &code->values.at[*ref];
         if (!status && value->kind == BC_TABLE)
@@ -87,24 +83,21 @@ static kvm_status call(vm_machine *m, const bc_code *code, const bc_inst *inst, 
     /* Calls can take exponential time without any loop. */
     kvm_status status = vm_host_check_stop(m);
     if (status) return status;
-    vm_slot args[MAX_PASSED];
-    read_slots(code, slots, inst->src, inst->src_count, args);
-    return push_frame(m, &m->module->functions[inst->aux], args);
+    read_slots(code, slots, inst->src, inst->src_count, m->passed);
+    return push_frame(m, &m->module->functions[inst->aux]);
 }
 
-static void leave(vm_machine *m, const bc_inst *inst, vm_slot *final_results) {
+static void leave(vm_machine *m, const bc_inst *inst) {
     const vm_program *callee = top(m)->program;
-    vm_slot results[MAX_PASSED];
-    read_slots(callee->code, m->slots + top(m)->base, inst->src, inst->src_count,
-               m->depth == 1 ? final_results : results);
+    read_slots(callee->code, m->slots + top(m)->base, inst->src, inst->src_count, m->passed);
     pop_frame(m);
     if (!m->depth) return;
     vm_frame *caller = top(m);
     const bc_inst *site = caller->at++->inst;
     if (site->dst_count)
-        write_slots(m, caller->program->code, m->slots + caller->base, site->dst, inst->src_count, results);
+        write_slots(m, caller->program->code, m->slots + caller->base, site->dst, inst->src_count, m->passed);
     else if (inst->src_count)
-        drop_values(m, callee->function->results.at, callee->function->results.count, results);
+        vm_drop_passed(m, callee->function->results.at, callee->function->results.count);
 }
 
 static kvm_status check(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots) {
@@ -235,7 +228,7 @@ static const vm_op *run_quickly(const vm_task *task, const vm_op *ops, const vm_
     }
 }
 
-static kvm_status advance(vm_machine *m, vm_slot *results) {
+static kvm_status advance(vm_machine *m) {
     vm_frame *frame = top(m);
     const bc_code *code = frame->program->code;
     vm_slot *slots = m->slots + frame->base;
@@ -246,7 +239,7 @@ static kvm_status advance(vm_machine *m, vm_slot *results) {
     if (op->action == VM_DO_JUMP || op->action == VM_DO_JUMP_IF) return vm_host_check_stop(m);
     if (inst->op == BC_CALL) return call(m, code, inst, slots);
     if (inst->op == BC_RETURN) {
-        leave(m, inst, results);
+        leave(m, inst);
         return KVM_OK;
     }
     kvm_status status = run_other(m, code, inst, slots);
@@ -263,9 +256,9 @@ static void locate_error(vm_machine *m) {
         bc_copy_text(error->function, sizeof error->function, frame->program->function->name);
 }
 
-kvm_status vm_interpret(vm_machine *m, kvm_function *function, vm_slot *args, vm_slot *results) {
-    kvm_status status = push_frame(m, function, args);
-    while (!status && m->depth) status = advance(m, results);
+kvm_status vm_interpret(vm_machine *m, kvm_function *function) {
+    kvm_status status = push_frame(m, function);
+    while (!status && m->depth) status = advance(m);
     if (m->depth) locate_error(m);
     while (m->depth) pop_frame(m);
     vm_free(&m->vm->options.allocator, m->frames);

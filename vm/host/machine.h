@@ -28,6 +28,9 @@ typedef union vm_slot {
     vm_array *array; /* a reference, or NULL before the first assignment */
 } vm_slot;
 
+/* The arguments or the results of a function, with one slot for each component. */
+enum { VM_MAX_PASSED = BC_MAX_OPERANDS * KVM_MAX_COMPONENTS };
+
 typedef struct vm_frame {
     const vm_program *program;
     const vm_op *at; /* the operation that is running; in a caller, its CALL */
@@ -42,15 +45,22 @@ typedef struct vm_machine {
     size_t depth, frame_capacity;
     vm_slot *slots;
     size_t slot_count, slot_capacity;
-    vm_array **tables; /* each is made when it is first needed */
+    vm_array **tables;             /* each is made when it is first needed */
+    vm_slot passed[VM_MAX_PASSED]; /* on their way into or out of a function; arrays are references */
     kvm_error error;
 } vm_machine;
 
 /* ---- interpret.c ---- */
 
-/* Runs the call's function. The arguments and results have one slot for each component, and the arrays among
- * them are references that change hands. */
-kvm_status vm_interpret(vm_machine *m, kvm_function *function, vm_slot *args, vm_slot *results);
+/* Takes the arguments from `passed`, and on success leaves the results there. */
+kvm_status vm_interpret(vm_machine *m, kvm_function *function);
+
+/* Releases the arrays among the first `count` passed values, which match `params`. */
+void vm_drop_passed(vm_machine *m, const bc_param *params, uint32_t count);
+
+static inline unsigned vm_slots_of(kvm_type type) {
+    return type.rank ? 1 : type.components;
+}
 
 /* ---- arrays.c ---- */
 

@@ -183,8 +183,8 @@ static void release_claims(const batch *b) {
 /* The first `done` commands have succeeded, and the next has failed if `status` says so. */
 static void conclude(batch *b, size_t done, kvm_status status, bool was_started) {
     release_claims(b);
-    vm_task *failed = status ? b->entries[done].task : NULL;
-    if (failed) vm_task_fail(failed, status, &b->error);
+    const vm_task *failed = status ? b->entries[done].task : NULL;
+    if (status) vm_task_fail(b->entries[done].task, status, &b->error);
     for (size_t i = 0; i < done; i++)
         if (b->entries[i].staged) vm_find_replica(b->entries[i].staged, b->device)->current = true;
     for (size_t i = 0; i < b->count; i++) {

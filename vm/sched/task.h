@@ -121,6 +121,7 @@ struct kvm_event {
     };
 };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `use` is declared */
 #define VM_EACH_USE(use, task) for (vm_use *use = (task)->uses; use < (task)->uses + (task)->use_count; use++)
 
 /* ---- Before submission; these need no lock ---- */
