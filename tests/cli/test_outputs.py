@@ -1,6 +1,7 @@
 """Files are written whole or not at all, wherever they are sent."""
 
 import os
+import signal
 import stat
 import unittest
 from pathlib import Path
@@ -97,6 +98,14 @@ class Outputs(Case):
         self.addCleanup(os.close, reader)
         self.kvm(*self.pair, "-oa=pipe.bin", "-ob=/dev/null")
         self.assertEqual(os.read(reader, 100), b"\1\2")
+
+    def test_an_interruption_while_saving_leaves_nothing(self):
+        os.mkfifo("pipe")
+        child = self.start(KVM, self.echo("u8[]"), "x=zeros:10000000", "-ox=x.npy", "-ox=pipe")
+        with open("pipe", "rb"):
+            child.send_signal(signal.SIGINT)
+            self.finish(child, 130)
+        self.assertEqual(sorted(os.listdir()), ["echo.kasm", "pair.kasm", "pipe"])
 
     def test_binary_data_stays_off_a_terminal(self):
         ends = os.openpty()

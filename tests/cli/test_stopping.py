@@ -78,14 +78,6 @@ class Stopping(Case):
         child.send_signal(signal.SIGHUP)
         self.finish(child, 1, "timed out")
 
-    def test_an_interruption_while_saving_leaves_nothing(self):
-        os.mkfifo("pipe")
-        child = self.start(KVM, self.echo("u8[]"), "x=zeros:10000000", "-ox=x.npy", "-ox=pipe")
-        with open("pipe", "rb"):
-            child.send_signal(signal.SIGINT)
-            self.finish(child, 130)
-        self.assertEqual(sorted(os.listdir()), ["echo.kasm", "p.kasm", "pipe"])
-
     def test_a_lost_output_stops_the_run(self):
         words = ["p.kasm", "--entry=chatter"]
         self.refused(*words, stdout=self.closed_pipe(), status=1, says="standard output: Broken pipe")

@@ -27,12 +27,19 @@ typedef struct run {
     trace log;
 } run;
 
-/* Flushing each time shows progress through a pipe, and finds at once that its reader has gone. */
+/* Unbuffered output shows progress through a pipe, and finds at once that its reader has gone. */
 static void on_output(void *user, const char *text, size_t length) {
     run *job = user;
-    if (job->text_failure || (fwrite(text, 1, length, job->text) == length && fflush(job->text) == 0)) return;
-    job->text_failure = errno ? errno : EIO;
-    watch_cancel(&job->guard);
+    while (length > 0 && !job->text_failure) {
+        ssize_t written = write(fileno(job->text), text, length);
+        if (written >= 0) {
+            text += written;
+            length -= (size_t)written;
+        } else if (errno != EINTR) {
+            job->text_failure = errno;
+            watch_cancel(&job->guard);
+        }
+    }
 }
 
 static void on_span(void *user, const kvm_span *span) {
