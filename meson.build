@@ -42,6 +42,7 @@ part_options = {
 subdir('bytecode')
 subdir('assembler')
 subdir('exec_cpu')
+subdir('exec_cuda')
 subdir('vm')
 subdir('tools')
 subdir('examples')

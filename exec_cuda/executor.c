@@ -1,0 +1,190 @@
+/* The executor table of CUDA. */
+#include "exec_cuda/executor.h"
+
+#include "exec_cuda/launch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* So that a copy can overlap a kernel. */
+enum { QUEUES = 2 };
+
+typedef struct executor {
+    cuda_api api;
+    const kvm_services *services;
+    char skipped_passes[128];
+    uint32_t forced_fuel;
+    cuda_gpu gpus[];
+} executor;
+
+typedef struct opened {
+    cuda_device device;
+    const executor *owner;
+    cuda_queue queues[QUEUES];
+} opened;
+
+static kvm_status read_environment(executor *e, kvm_error *error) {
+    const char *skipped = getenv("KVM_SKIP_PASSES"), *fuel = getenv("KVM_FUEL");
+    bc_copy_text(e->skipped_passes, sizeof e->skipped_passes, skipped ? skipped : "");
+    if (!fuel || !*fuel) return KVM_OK;
+    char *end;
+    unsigned long passes = strtoul(fuel, &end, 10);
+    if (*end || passes < 1 || passes > INT32_MAX)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is `%s`, not a count from 1 to %d", fuel,
+                       INT32_MAX);
+    e->forced_fuel = (uint32_t)passes;
+    return KVM_OK;
+}
+
+/* The driver's own shortage of memory only makes its devices absent. */
+static kvm_status absent(kvm_error *error) {
+    return error->status = KVM_ERROR_NO_DEVICE;
+}
+
+static kvm_status find_gpus(const cuda_api *api, const kvm_services *services, void **self,
+                            uint32_t *device_count, kvm_error *error) {
+    int count = 0;
+    if (cuda_check(api, api->cuDeviceGetCount(&count), error, "cuDeviceGetCount")) return absent(error);
+    if (count <= 0) return bc_fail(error, KVM_ERROR_NO_DEVICE, "NVIDIA's driver finds no GPU");
+    executor *e = cuda_host_alloc(services, sizeof *e + (size_t)count * sizeof *e->gpus);
+    if (!e) return bc_out_of_memory(error);
+    e->api = *api;
+    e->services = services;
+    kvm_status status = read_environment(e, error);
+    for (int i = 0; !status && i < count; i++) status = cuda_gpu_query(api, i, &e->gpus[i], error);
+    if (status) {
+        cuda_host_free(services, e);
+        return absent(error);
+    }
+    *self = e;
+    *device_count = (uint32_t)count;
+    return KVM_OK;
+}
+
+static kvm_status open_executor(const kvm_services *services, void **self, uint32_t *device_count,
+                                kvm_error *error) {
+    cuda_api api;
+    if (cuda_api_open(&api, error)) return absent(error);
+    kvm_status status = find_gpus(&api, services, self, device_count, error);
+    if (status) cuda_api_close(&api);
+    return status;
+}
+
+static void close_executor(void *self) {
+    executor *e = self;
+    cuda_api_close(&e->api);
+    cuda_host_free(e->services, e);
+}
+
+static void describe(void *self, uint32_t index, kvm_device_info *info) {
+    const executor *e = self;
+    const cuda_gpu *gpu = &e->gpus[index];
+    (void)snprintf(info->name, sizeof info->name, "cuda:%u", index);
+    (void)snprintf(info->description, sizeof info->description, "%s, sm_%u, CUDA %d.%d%s", gpu->model,
+                   cuda_capability(gpu), e->api.version / 1000, e->api.version % 1000 / 10,
+                   gpu->has_time_limit ? ", under a watchdog" : "");
+    info->kind = KVM_DEVICE_GPU;
+    info->features = KVM_FEATURE_F64 | KVM_FEATURE_INT64 | KVM_FEATURE_ATOMIC64;
+    info->max_block_threads = gpu->max_block_threads;
+    info->max_shared_bytes = gpu->max_shared_bytes;
+    info->memory_bytes = info->max_array_bytes = gpu->memory_bytes;
+}
+
+static kvm_status open_device(void *self, uint32_t index, void **device, uint32_t *queues, kvm_error *error) {
+    const executor *e = self;
+    opened *o = cuda_host_alloc(e->services, sizeof *o);
+    if (!o) return bc_out_of_memory(error);
+    o->owner = e;
+    o->device.api = &e->api;
+    o->device.services = e->services;
+    o->device.gpu = &e->gpus[index];
+    o->device.forced_fuel = e->forced_fuel;
+    (void)snprintf(o->device.name, sizeof o->device.name, "cuda:%u", index);
+    kvm_status status = cuda_device_open(&o->device, error);
+    if (status) {
+        cuda_host_free(e->services, o);
+        return status;
+    }
+    for (int i = 0; i < QUEUES; i++) o->queues[i].device = &o->device;
+    *device = o;
+    *queues = QUEUES;
+    return KVM_OK;
+}
+
+/* Without its context, what we hold goes with the context's last release. */
+static void close_device(void *device) {
+    opened *o = device;
+    bool has_context = cuda_enter(&o->device, NULL) == KVM_OK;
+    for (int i = 0; i < QUEUES; i++) cuda_queue_close(&o->queues[i], has_context);
+    cuda_drop_retired(&o->device, has_context);
+    if (has_context) cuda_leave(&o->device);
+    cuda_device_close(&o->device);
+    cuda_host_free(o->owner->services, o);
+}
+
+static kvm_status load(void *device, const kvm_kernel_source *source, void **kernel, kvm_error *error) {
+    opened *o = device;
+    cuda_kernel *loaded = NULL;
+    kvm_status status = cuda_kernel_new(&o->device, source, o->owner->skipped_passes, &loaded, error);
+    *kernel = loaded;
+    return status;
+}
+
+static void unload(void *device, void *kernel) {
+    cuda_kernel_free(kernel);
+    cuda_tidy(&((opened *)device)->device);
+}
+
+static kvm_status execute(void *device, uint32_t queue, kvm_command *const *commands, size_t count,
+                          size_t *done, kvm_error *error) {
+    return cuda_execute(&((opened *)device)->queues[queue], commands, count, done, error);
+}
+
+static kvm_status allocate(void *device, uint64_t size, void **memory, kvm_error *error) {
+    cuda_device *d = &((opened *)device)->device;
+    kvm_status status = cuda_check_not_lost(d, error);
+    if (!status) status = cuda_enter(d, error);
+    if (status) return status;
+    cuda_resource *block;
+    status = cuda_allocate(d, size, &block, error);
+    cuda_leave(d);
+    *memory = block;
+    return status;
+}
+
+static void free_memory(void *device, void *memory) {
+    cuda_device *d = &((opened *)device)->device;
+    cuda_retire(d, memory);
+    cuda_tidy(d);
+}
+
+static kvm_status emit(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
+                       kvm_writer writer, void *user, kvm_error *error) {
+    ptx_options options;
+    bc_arena *arena = NULL;
+    ptx_module ptx;
+    kvm_status status = ptx_parse_options(variant, &options, error);
+    if (!status) status = cuda_translate(services, source, &options, &arena, &ptx, error);
+    if (!status && !writer(user, ptx.text.at, ptx.text.count))
+        status = bc_fail(error, KVM_ERROR_FILE, "the PTX could not be written");
+    bc_arena_free(arena);
+    return status;
+}
+
+const kvm_executor cuda_executor = {
+    .version = KVM_EXECUTOR_VERSION,
+    .name = "cuda",
+    .finds_gpus = true,
+    .open = open_executor,
+    .close = close_executor,
+    .describe = describe,
+    .open_device = open_device,
+    .close_device = close_device,
+    .load = load,
+    .unload = unload,
+    .execute = execute,
+    .allocate = allocate,
+    .free = free_memory,
+    .target = "ptx",
+    .emit = emit,
+};

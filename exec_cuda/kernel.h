@@ -1,0 +1,52 @@
+/* A kernel on one GPU. Each variant is translated and compiled when a launch first needs it. */
+#ifndef EXEC_CUDA_KERNEL_H
+#define EXEC_CUDA_KERNEL_H
+
+#include "exec_cuda/device.h"
+#include "exec_cuda/ptx/ptx.h"
+
+typedef struct cuda_program {
+    cuda_resource *module;
+    CUfunction function;
+    uint32_t dynamic_shared_bytes;
+    bool has_loops;
+    bc_gpu_interface *interface;
+} cuda_program;
+
+/* The variant that a launch needs. */
+typedef struct cuda_choice {
+    bc_gpu_variant variant;
+    bool unaligned;
+} cuda_choice;
+
+typedef struct cuda_kernel {
+    cuda_device *device;
+    const kvm_kernel_source *source;
+    const bc_function *function;
+    const char *skipped_passes;
+    bc_gpu_interface *first; /* of BC_GPU_FIRST_VARIANT */
+    uv_mutex_t compiling;
+    cuda_program *_Atomic programs[BC_VARIANTS][BC_GPU_PACES][2];
+} cuda_kernel;
+
+kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source, const char *skipped_passes,
+                           cuda_kernel **kernel, kvm_error *error);
+void cuda_kernel_free(cuda_kernel *kernel);
+
+/* NULL until it is compiled. */
+static inline const cuda_program *cuda_find_program(const cuda_kernel *kernel, cuda_choice choice) {
+    return kernel->programs[choice.variant.checks][choice.variant.pace][choice.unaligned];
+}
+
+/* Needs the context, and may stall. */
+kvm_status cuda_compile(cuda_kernel *kernel, cuda_choice choice, kvm_error *error);
+
+/* On success, the result lives in `*arena`, which the caller frees. */
+kvm_status cuda_translate(const kvm_services *services, const kvm_kernel_source *source,
+                          const ptx_options *options, bc_arena **arena, ptx_module *ptx, kvm_error *error);
+
+/* image.c: loads PTX, by way of the cache or else the driver's compiler. */
+kvm_status cuda_load_module(cuda_device *device, const ptx_module *ptx, CUmodule *module, bool *cache_hit,
+                            kvm_error *error);
+
+#endif

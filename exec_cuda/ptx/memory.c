@@ -1,0 +1,142 @@
+/* Loads, stores and atomics. */
+#include "exec_cuda/ptx/writer.h"
+
+#include <stdio.h>
+
+enum { WIDEST_ACCESS = 16 };
+
+static bool is_half(kvm_scalar type) {
+    return type == KVM_F16 || type == KVM_BF16;
+}
+
+/* How many components one instruction can move. */
+static unsigned vector_width(kvm_type type) {
+    if (type.components % 2 || is_half(type.scalar)) return 1;
+    return bc_element_size(type) > WIDEST_ACCESS ? 2 : type.components;
+}
+
+unsigned ptx_array_alignment(kvm_type type) {
+    return vector_width(type) * bc_scalar_size(type.scalar);
+}
+
+static const ptx_value *array_of(const ptx_writer *w) {
+    return &w->values[w->inst->src[0]];
+}
+
+/* Leaves the element's address in a scratch register, and returns its name. */
+static const char *write_element_address(ptx_writer *w, unsigned element_size) {
+    const char *base = array_of(w)->text, *index = w->values[w->inst->src[1]].text;
+    bool is_wide = bc_is_64(bc_scalar_of(w->code, w->inst->src[1]));
+    if (array_of(w)->space == PTX_SHARED) {
+        if (is_wide) ptx_write(w, "cvt.u32.u64 %t, $1");
+        PTX_PRINT(w, "\tmad.lo.u32 %%t, %s, %u, %s;\n", is_wide ? "%t" : index, element_size, base);
+        return "%t";
+    }
+    PTX_PRINT(w, "\tmul.%s %%w, %s, %u;\n", is_wide ? "lo.u64" : "wide.u32", index, element_size);
+    ptx_write(w, "add.u64 %w, $0, %w");
+    return "%w";
+}
+
+/* Whether this instruction and the next `width - 1` move neighbouring components of one element. */
+static bool starts_vector(const ptx_writer *w, unsigned width) {
+    const bc_inst *first = w->inst, *end = w->code->insts.at + w->code->insts.count;
+    if (bc_access_component(first) % width || (size_t)(end - first) < width) return false;
+    for (unsigned k = 1; k < width; k++) {
+        const bc_inst *next = first + k;
+        if (next->op != first->op || next->src[0] != first->src[0] || next->src[1] != first->src[1] ||
+            bc_access_component(next) != bc_access_component(first) + k)
+            return false;
+        for (const bc_inst *earlier = first; first->op == BC_LOAD && earlier < next; earlier++)
+            if (earlier->dst[0] == next->dst[0] || earlier->dst[0] == first->src[1]) return false;
+    }
+    return true;
+}
+
+static unsigned count_merged(const ptx_writer *w, kvm_type type) {
+    unsigned width = array_of(w)->is_aligned ? vector_width(type) : 1;
+    while (width > 1 && !starts_vector(w, width)) width /= 2;
+    return width;
+}
+
+static void write_vector(ptx_writer *w, unsigned width) {
+    bool loads = w->inst->op == BC_LOAD;
+    bc_buffer list = {0};
+    for (const bc_inst *inst = w->inst; inst < w->inst + width; inst++)
+        bc_appendf(w->arena, &list, "%s%s", inst == w->inst ? "{" : ", ",
+                   w->values[loads ? inst->dst[0] : inst->src[2]].text);
+    w->extra = list.at;
+    if (loads)
+        ptx_write(w, width == 2 ? "ld.$m.v2.$t $x}, $a" : "ld.$m.v4.$t $x}, $a");
+    else
+        ptx_write(w, width == 2 ? "st.$m.v2.$t $a, $x}" : "st.$m.v4.$t $a, $x}");
+}
+
+static const char *load_pattern(kvm_scalar type) {
+    if (type == KVM_F16) return "ld.$m.b16 %h, $a; cvt.f32.f16 $d, %h";
+    return type == KVM_BF16 ? "ld.$m.u16 %t, $a; shl.b32 $d, %t, 16" : "ld.$m.$t $d, $a";
+}
+
+static const char *store_pattern(kvm_scalar type) {
+    if (type == KVM_F16) return "cvt.rn.f16.f32 %h, $2; st.$m.b16 $a, %h";
+    return type == KVM_BF16 ? "cvt.rn.bf16.f32 %h, $2; st.$m.b16 $a, %h" : "st.$m.$t $a, $2";
+}
+
+static void write_atomic_load_or_store(ptx_writer *w) {
+    ptx_space space = array_of(w)->space;
+    bool loads = w->inst->op == BC_ATOMIC_LOAD;
+    if (ptx_has(w, PTX_VOLTA)) {
+        w->extra = space == PTX_SHARED ? "cta" : space == PTX_HOST ? "sys" : "gpu";
+        ptx_write(w, loads ? "ld.relaxed.$x.$m.$t $d, $a" : "st.relaxed.$x.$m.$t $a, $2");
+    } else if (loads) {
+        ptx_write(w, "ld.volatile.$m.$t $d, $a");
+    } else {
+        /* Before Volta, a store to shared memory is not ordered with the atomics on it. */
+        w->extra = bc_is_64(w->type) ? "%w" : "%t";
+        ptx_write(w, "atom.$m.exch.$b $x, $a, $2");
+    }
+}
+
+static void write_atomic(ptx_writer *w) {
+    bc_op op = w->inst->op;
+    if (op == BC_ATOMIC_LOAD || op == BC_ATOMIC_STORE) {
+        write_atomic_load_or_store(w);
+        return;
+    }
+    bool is_arithmetic = op == BC_ATOMIC_ADD || op == BC_ATOMIC_MIN || op == BC_ATOMIC_MAX;
+    const char *name = op == BC_ATOMIC_XCHG ? "exch" : bc_ops[op].mnemonic + sizeof "atomic";
+    const char *old = w->inst->dst_count ? "$d" : bc_is_64(w->type) ? "%w" : "%t";
+    const char *type = !is_arithmetic ? "$b" : op == BC_ATOMIC_ADD && w->type == KVM_I64 ? "u64" : "$t";
+    char pattern[64];
+    if (w->inst->dst_count || op == BC_ATOMIC_XCHG || op == BC_ATOMIC_CAS)
+        (void)snprintf(pattern, sizeof pattern, "atom.$m.%s.%s %s, $a, $2%s", name, type, old,
+                       op == BC_ATOMIC_CAS ? ", $3" : "");
+    else
+        (void)snprintf(pattern, sizeof pattern, "red.$m.%s.%s $a, $2", name, type);
+    ptx_write(w, pattern);
+}
+
+unsigned ptx_write_access(ptx_writer *w) {
+    static const char *const spaces[] = {[PTX_GLOBAL] = "global",
+                                         [PTX_READ_ONLY] = "global.nc",
+                                         [PTX_HOST] = "global",
+                                         [PTX_SHARED] = "shared",
+                                         [PTX_LOCAL] = "local"};
+    bc_op op = w->inst->op;
+    kvm_type type = bc_type_of(w->code, w->inst->src[0]);
+    ptx_space space = array_of(w)->space;
+    char address[16];
+    (void)snprintf(address, sizeof address, "[%s+%u]", write_element_address(w, bc_element_size(type)),
+                   bc_access_component(w->inst) * bc_scalar_size(type.scalar));
+    w->type = type.scalar;
+    w->address = address;
+    w->space = spaces[space == PTX_READ_ONLY && op != BC_LOAD ? PTX_GLOBAL : space];
+    unsigned width = bc_op_is(op, BC_IS_ATOMIC) ? 1 : count_merged(w, type);
+    if (bc_op_is(op, BC_IS_ATOMIC))
+        write_atomic(w);
+    else if (width > 1)
+        write_vector(w, width);
+    else
+        ptx_write(w, op == BC_LOAD ? load_pattern(type.scalar) : store_pattern(type.scalar));
+    w->address = NULL;
+    return width;
+}

@@ -1,0 +1,87 @@
+/* What each generation of GPU does itself, and the words that choose a translation. */
+#include "bytecode/support/error.h"
+#include "exec_cuda/ptx/writer.h"
+
+#include <string.h>
+
+static bool keeps(bc_op op, kvm_scalar type, bool fast) {
+    bool has_estimate = op == BC_RSQRT || op == BC_EXP || op == BC_EXP2 || op == BC_LOG || op == BC_LOG2 ||
+                        op == BC_SIN || op == BC_COS;
+    return fast && type == KVM_F32 && has_estimate;
+}
+
+static bool has(const void *device, bc_gpu_need need) {
+    unsigned capability = ((const ptx_options *)device)->capability;
+    switch (need.op) {
+    /* PTX leaves open the sign of a NaN here, and MIN / -1 and a negative remainder below. */
+    case BC_NEG:
+    case BC_ABS: return need.fast;
+    case BC_COPYSIGN: return false;
+    case BC_DIV:
+    case BC_REM:
+    case BC_MOD: return !bc_is_signed(need.type);
+    case BC_ROTL: return !bc_is_64(need.type);
+    case BC_LOAD: return need.type != KVM_BF16 || capability >= PTX_AMPERE;
+    case BC_ATOMIC_MIN:
+    case BC_ATOMIC_MAX: return !bc_is_float(need.type);
+    case BC_WARP_MATCH: return capability >= PTX_VOLTA;
+    case BC_WARP_ADD:
+    case BC_WARP_MIN:
+    case BC_WARP_MAX: return capability >= PTX_AMPERE;
+    default: return true;
+    }
+}
+
+bc_gpu_target ptx_target(const ptx_options *options) {
+    return (bc_gpu_target){.keeps = keeps,
+                           .skipped_passes = options->skipped_passes,
+                           .has = has,
+                           .device = options,
+                           .native_warps = true,
+                           .barriers_ignore_exits = options->capability >= PTX_VOLTA,
+                           .has_3d_ids = true,
+                           .keeps_tables = true};
+}
+
+static bool is_word(const char *word, size_t length, const char *wanted) {
+    return length == strlen(wanted) && memcmp(word, wanted, length) == 0;
+}
+
+static bool parse_capability(const char *word, size_t length, unsigned *capability) {
+    size_t prefix = strlen("sm_");
+    if (length > strlen("sm_100") || strncmp(word, "sm_", prefix) != 0) return false;
+    if (prefix + strspn(word + prefix, "0123456789") != length) return false;
+    *capability = 0;
+    for (size_t i = prefix; i < length; i++) *capability = *capability * 10 + (unsigned)(word[i] - '0');
+    return *capability >= PTX_PASCAL;
+}
+
+static bool parse_word(const char *word, size_t length, ptx_options *options) {
+    if (is_word(word, length, "unchecked"))
+        options->variant.checks = BC_UNCHECKED;
+    else if (is_word(word, length, "wide"))
+        options->variant.checks = BC_WIDE;
+    else if (is_word(word, length, "short"))
+        options->variant.pace = BC_GPU_SHORT;
+    else if (is_word(word, length, "resumable"))
+        options->variant.pace = BC_GPU_RESUMABLE;
+    else if (is_word(word, length, "unaligned"))
+        options->unaligned = true;
+    else
+        return parse_capability(word, length, &options->capability);
+    return true;
+}
+
+kvm_status ptx_parse_options(const char *words, ptx_options *options, kvm_error *error) {
+    *options = (ptx_options){.capability = PTX_VOLTA, .variant = {BC_CHECKED, BC_GPU_POLLED}};
+    while (*words) {
+        size_t length = strcspn(words, ",");
+        if (!parse_word(words, length, options)) {
+            bc_fail(error, KVM_ERROR_ARGUMENT, "target `ptx` has no variant `%.*s`", (int)length, words);
+            bc_hint(error, "choose from: sm_60 or later, unchecked, wide, short, resumable, unaligned");
+            return KVM_ERROR_ARGUMENT;
+        }
+        words += length + (words[length] == ',');
+    }
+    return KVM_OK;
+}
