@@ -10,6 +10,7 @@ bytecode_lib = static_library(
   'builder.c',
   'code.c',
   'eval.c',
+  'format/key.c',
   'format/read.c',
   'format/write.c',
   'lower.c',

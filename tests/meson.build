@@ -3,6 +3,9 @@ if not check.found()
   subdir_done()
 endif
 
+# No test may touch the user's own cache.
+add_test_setup('default', env: {'KVM_CACHE_DIR': meson.current_build_dir() / 'cache'}, is_default: true)
+
 subdir('unit')
 subdir('api')
 subdir('conformance')

@@ -1,8 +1,8 @@
 /* Making, locking and releasing a VM. */
 #include "vm/vm.h"
 
+#include "vm/cache/cache.h"
 #include "vm/device/device.h"
-#include "vm/output/lines.h"
 #include "vm/output/timeline.h"
 #include "vm/sched/crew.h"
 #include "vm/sched/pool.h"
@@ -98,6 +98,7 @@ static int create_sync_objects(kvm_vm *vm) {
 static void free_vm(kvm_vm *vm, int sync_objects) {
     kvm_allocator allocator = vm->options.allocator;
     vm_drivers_close(vm);
+    vm_cache_free(vm->cache);
     vm_pool_free(vm);
     vm_failures_free(vm);
     vm_timeline_free(vm);
@@ -139,18 +140,13 @@ kvm_status kvm_vm_create(const kvm_vm_options *options, kvm_vm **vm, kvm_error *
     if (!made) return bc_out_of_memory(error);
     chosen.device = memcpy(made + 1, chosen.device, name_size);
     made->options = chosen;
-    made->services = (kvm_services){.version = KVM_EXECUTOR_VERSION,
-                                    .cpu_threads = chosen.cpu_threads,
-                                    .allocator = chosen.allocator,
-                                    .print = vm_lines_add,
-                                    .drop_lines = vm_lines_drop,
-                                    .translated = vm_timeline_translated};
+    made->cache = vm_cache_new(&made->options);
     made->handles = 1;
     made->timeline.origin_ns = uv_hrtime();
     vm_process_note(&made->process);
 
     int sync_objects = create_sync_objects(made);
-    if (sync_objects < SYNC_OBJECTS || !vm_failures_init(made) || !vm_drivers_init(made)) {
+    if (sync_objects < SYNC_OBJECTS || !made->cache || !vm_failures_init(made) || !vm_drivers_init(made)) {
         free_vm(made, sync_objects);
         return bc_out_of_memory(error);
     }

@@ -15,6 +15,7 @@
 #include <uv.h>
 
 typedef struct kvm_event vm_task;
+typedef struct vm_cache vm_cache;
 typedef struct vm_failure vm_failure;
 
 /* Threads that share one kind of work, and sleep while there is none. */
@@ -57,7 +58,7 @@ typedef struct vm_timeline {
 struct kvm_vm {
     /* These never change. */
     kvm_vm_options options; /* with the defaults filled in */
-    kvm_services services;
+    vm_cache *cache;
     vm_process process;
 
     uv_mutex_t drivers_lock; /* guards the next three; taken before `lock` */

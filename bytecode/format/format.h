@@ -29,6 +29,9 @@ bool bc_looks_like_module(const void *bytes, size_t size);
  * Runs under bc_try; a malformed file fills in `error` and throws its status. */
 bc_module *bc_read(bc_arena *arena, const void *bytes, size_t size, kvm_error *error);
 
+/* Appends a number as the format holds one: seven bits to a byte, the lowest first. */
+void bc_append_number(bc_arena *arena, bc_buffer *out, uint64_t number);
+
 /* Appends a verified module to the empty `out`. Equal code gives equal bytes, in whatever order its values
  * were made. Runs under bc_try; a module past the size limit fills in `error` and throws. */
 void bc_write(bc_arena *arena, const bc_module *module, bool strip, bc_buffer *out, kvm_error *error);

@@ -18,12 +18,23 @@ static void put_bytes(writer *w, const void *bytes, size_t size) {
     bc_append(w->arena, w->out, bytes, size);
 }
 
-static void put_number(writer *w, uint64_t number) {
-    uint8_t bytes[10];
+enum { MAX_NUMBER_SIZE = 10 };
+
+static size_t encode_number(uint8_t bytes[MAX_NUMBER_SIZE], uint64_t number) {
     size_t size = 0;
     for (; number >= 0x80; number >>= 7) bytes[size++] = (uint8_t)(number | 0x80);
     bytes[size++] = (uint8_t)number;
-    put_bytes(w, bytes, size);
+    return size;
+}
+
+void bc_append_number(bc_arena *arena, bc_buffer *out, uint64_t number) {
+    uint8_t bytes[MAX_NUMBER_SIZE];
+    bc_append(arena, out, bytes, encode_number(bytes, number));
+}
+
+static void put_number(writer *w, uint64_t number) {
+    uint8_t bytes[MAX_NUMBER_SIZE];
+    put_bytes(w, bytes, encode_number(bytes, number));
 }
 
 static void put_text(writer *w, const char *text) {

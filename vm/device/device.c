@@ -38,7 +38,7 @@ static kvm_status list(kvm_vm *vm, uint32_t index, kvm_device_info *info, kvm_er
     uint32_t rest = index;
     for (vm_link *link = vm->drivers.first; link && !status; link = link->next) {
         vm_driver *driver = VM_ITEM(link, vm_driver, link);
-        status = vm_driver_open(vm, driver, error);
+        status = vm_driver_open(driver, error);
         uint32_t entries = driver->device_count ? driver->device_count : 1;
         if (!status && rest < entries) {
             describe(driver, rest, info);
@@ -184,7 +184,7 @@ static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *mod
     if (status) return status;
     vm_driver *driver = vm_driver_named(vm, name, length);
     if (!driver) return unknown(vm, name, error);
-    status = vm_driver_open(vm, driver, error);
+    status = vm_driver_open(driver, error);
     if (status) return status;
     if (!driver->device_count) return absent(name, driver->absent, error);
     uint32_t index;
@@ -201,7 +201,7 @@ static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **d
     for (vm_link *link = vm->drivers.first; link && !status; link = link->next) {
         vm_driver *driver = VM_ITEM(link, vm_driver, link);
         if (!driver->executor || !driver->executor->finds_gpus) continue;
-        status = vm_driver_open(vm, driver, error);
+        status = vm_driver_open(driver, error);
         for (uint32_t i = 0; i < driver->device_count; i++) {
             kvm_device_info info;
             describe(driver, i, &info);

@@ -7,14 +7,22 @@
 /* An executor, as one VM knows it. */
 typedef struct vm_driver {
     vm_link link;
+    kvm_vm *vm;
+    kvm_services services;
     const kvm_executor *executor; /* NULL if its library is unusable */
     char name[48];
     bool is_built_in, has_library, is_open;
     uv_lib_t library;
     void *self;
     uint32_t device_count;
-    char absent[512]; /* why it has no device; empty until it has been tried */
+    char absent[512];  /* why it has no device; empty until it has been tried */
+    uint64_t build[4]; /* of the library's file and the executor's; see cache/cache.c */
+    bool has_build;
 } vm_driver;
+
+static inline vm_driver *vm_driver_of(const kvm_services *services) {
+    return (vm_driver *)((const char *)services - offsetof(vm_driver, services));
+}
 
 struct kvm_device {
     kvm_vm *vm;
@@ -47,13 +55,20 @@ void vm_drivers_close(kvm_vm *vm);
 kvm_status vm_drivers_search_path(kvm_vm *vm, kvm_error *error);
 vm_driver *vm_driver_named(const kvm_vm *vm, const char *name, size_t length);
 /* Succeeds also if the driver turns out to have no device. */
-kvm_status vm_driver_open(kvm_vm *vm, vm_driver *driver, kvm_error *error);
+kvm_status vm_driver_open(vm_driver *driver, kvm_error *error);
 
 void vm_device_close(kvm_device *device);
 
 /* The device that `options` names, or the module's default. */
 kvm_status vm_device_choose(kvm_module *module, const kvm_run_options *options, kvm_device **device,
                             kvm_error *error);
+
+/* What a driver's executor is given to translate. */
+kvm_status vm_kernel_source(const vm_driver *driver, const kvm_function *kernel, kvm_kernel_source *source,
+                            kvm_error *error);
+
+/* Adds the kernel's name to an error, which may be NULL, and its place if the error has none. */
+void vm_name_kernel(const kvm_function *kernel, kvm_error *error);
 
 /* The device's translation of a kernel, made the first time. */
 kvm_status vm_device_load(kvm_device *device, const kvm_function *kernel, void **loaded, kvm_error *error);

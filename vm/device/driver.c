@@ -1,7 +1,11 @@
 /* The executors that a VM knows: built in, registered, or found in $KVM_EXECUTOR_PATH. */
 #include "bytecode/module.h"
 #include "exec_cpu/cpu.h"
+#include "vm/cache/cache.h"
 #include "vm/device/device.h"
+#include "vm/output/lines.h"
+#include "vm/output/timeline.h"
+#include "vm/sched/progress.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +31,7 @@ static const char *missing_entry(const kvm_executor *e) {
     if (!e->open_device) return "open_device";
     if (!e->load) return "load";
     if (!e->unload) return "unload";
+    if (!e->emit != !e->target) return e->emit ? "target" : "emit";
     if (e->execute) return e->allocate && !e->free ? "free" : NULL;
     if (!e->plan) return e->run ? "plan" : "execute";
     return e->run ? NULL : "run";
@@ -53,6 +58,16 @@ static kvm_status check_table(const kvm_vm *vm, const kvm_executor *executor, kv
 static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const char *name) {
     vm_driver *driver = vm_alloc(&vm->options.allocator, sizeof *driver);
     if (!driver) return NULL;
+    driver->vm = vm;
+    driver->services = (kvm_services){.version = KVM_EXECUTOR_VERSION,
+                                      .cpu_threads = vm->options.cpu_threads,
+                                      .allocator = vm->options.allocator,
+                                      .print = vm_lines_add,
+                                      .drop_lines = vm_lines_drop,
+                                      .translated = vm_timeline_translated,
+                                      .progress = vm_progress_report,
+                                      .cache_find = vm_cache_find,
+                                      .cache_store = vm_cache_store};
     driver->executor = executor;
     bc_copy_text(driver->name, sizeof driver->name, name);
     vm_list_append(&vm->drivers, &driver->link);
@@ -138,18 +153,10 @@ static void remove_drivers_after(kvm_vm *vm, const vm_link *last_kept) {
     }
 }
 
-/* A program with raised rights must not load code that its caller chooses. */
-static const char *executor_path(void) {
-#ifdef __linux__
-    return secure_getenv("KVM_EXECUTOR_PATH");
-#else
-    return issetugid() ? NULL : getenv("KVM_EXECUTOR_PATH");
-#endif
-}
-
 kvm_status vm_drivers_search_path(kvm_vm *vm, kvm_error *error) {
     const vm_link *last_before = vm->drivers.last;
-    for (const char *rest = vm->searched_path ? NULL : executor_path(); rest && *rest;) {
+    for (const char *rest = vm->searched_path ? NULL : vm_trusted_variable("KVM_EXECUTOR_PATH");
+         rest && *rest;) {
         char folder[PATH_MAX];
         size_t length = strcspn(rest, ":");
         if (length && length < sizeof folder) {
@@ -166,11 +173,11 @@ kvm_status vm_drivers_search_path(kvm_vm *vm, kvm_error *error) {
     return KVM_OK;
 }
 
-kvm_status vm_driver_open(kvm_vm *vm, vm_driver *driver, kvm_error *error) {
+kvm_status vm_driver_open(vm_driver *driver, kvm_error *error) {
     if (driver->is_open || driver->absent[0]) return KVM_OK;
     kvm_error why = {0};
     uint32_t count = 0;
-    kvm_status status = driver->executor->open(&vm->services, &driver->self, &count, &why);
+    kvm_status status = driver->executor->open(&driver->services, &driver->self, &count, &why);
     if (status == KVM_ERROR_MEMORY) return bc_out_of_memory(error);
     driver->is_open = !status;
     driver->device_count = status ? 0 : count;

@@ -26,7 +26,7 @@ static kvm_status check_needs(const kvm_device_info *info, const bc_function *ke
     return KVM_OK;
 }
 
-static void name_kernel(const kvm_function *kernel, kvm_error *error) {
+void vm_name_kernel(const kvm_function *kernel, kvm_error *error) {
     if (!error) return;
     if (!error->at.line) bc_set_place(kernel->module->code, kernel->code->loc, &error->at);
     bc_copy_text(error->function, sizeof error->function, kernel->code->name);
@@ -34,7 +34,7 @@ static void name_kernel(const kvm_function *kernel, kvm_error *error) {
 
 kvm_status vm_device_check(const kvm_device_info *info, const kvm_function *kernel, kvm_error *error) {
     kvm_status status = check_needs(info, kernel->code, error);
-    if (status) name_kernel(kernel, error);
+    if (status) vm_name_kernel(kernel, error);
     return status;
 }
 
@@ -44,18 +44,22 @@ static const vm_translation *find_translation(const kvm_function *kernel, const 
     return translation;
 }
 
+kvm_status vm_kernel_source(const vm_driver *driver, const kvm_function *kernel, kvm_kernel_source *source,
+                            kvm_error *error) {
+    *source = (kvm_kernel_source){
+        .function = kernel->number, .name = kernel->code->name, .internal = kernel->module->code};
+    if (driver->is_built_in) return KVM_OK;
+    return vm_module_bytes(kernel->module, &source->module, &source->module_size, error);
+}
+
 static kvm_status load(vm_translation *translation, const kvm_function *kernel, kvm_error *error) {
     const kvm_device *device = translation->device;
     kvm_kernel_source *source = &translation->source;
-    *source = (kvm_kernel_source){
-        .function = kernel->number, .name = kernel->code->name, .internal = kernel->module->code};
-    if (!device->driver->is_built_in) {
-        kvm_status status = vm_module_bytes(kernel->module, &source->module, &source->module_size, error);
-        if (status) return status;
-    }
+    kvm_status status = vm_kernel_source(device->driver, kernel, source, error);
+    if (status) return status;
     vm_floats floats;
     vm_floats_enter(&floats);
-    kvm_status status = device->executor->load(device->handle, source, &translation->loaded, error);
+    status = device->executor->load(device->handle, source, &translation->loaded, error);
     vm_floats_leave(&floats);
     return status;
 }
@@ -71,7 +75,7 @@ static kvm_status translate(kvm_device *device, const kvm_function *kernel, kvm_
     if (status) {
         vm_free(&device->vm->options.allocator, translation);
         why.status = status;
-        name_kernel(kernel, &why);
+        vm_name_kernel(kernel, &why);
         if (error) *error = why;
         return status;
     }

@@ -41,7 +41,7 @@ static void add(kvm_vm *vm, kvm_span span) {
 
 void vm_timeline_translated(const kvm_services *services, const char *device, const kvm_kernel_source *source,
                             uint64_t duration_ns, bool cache_hit) {
-    kvm_vm *vm = (kvm_vm *)((const char *)services - offsetof(kvm_vm, services));
+    kvm_vm *vm = vm_driver_of(services)->vm;
     if (!vm->options.on_span) return;
     uint64_t now = vm_timeline_now(vm);
     if (duration_ns > now) duration_ns = now;

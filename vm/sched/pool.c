@@ -16,6 +16,8 @@
 
 enum {
     CHUNKS_PER_THREAD = 4, /* a chunk is this fraction of a thread's share of what is left */
+    PROGRESS_STEPS = 128,  /* a long launch counts its progress about this often */
+    LONG_STEP_NS = 200000, /* a launch is long if one such step takes this */
     WAKE_AT_ONCE = 2       /* each thread that joins a task wakes this many more */
 };
 
@@ -105,6 +107,22 @@ static uint64_t claim(vm_task *task, bool shared, uint64_t *first) {
     return count;
 }
 
+/* Runs a chunk of a launch, at most `*step` pieces at a time. A quick step makes that 0: no more steps. */
+static kvm_status run_pieces(vm_task *task, uint64_t first, uint64_t count, uint64_t *step,
+                             workbench *bench) {
+    for (uint64_t end = first + count; first < end && !vm_task_is_stopped(task); first += count) {
+        bool is_step = *step && *step < end - first;
+        count = is_step ? *step : end - first;
+        uint64_t start_ns = is_step ? uv_hrtime() : 0;
+        kvm_status status = task->device->executor->run(&task->launch.job, task->plan.state, first, count,
+                                                        bench->scratch.bytes, &bench->error);
+        if (status) return status;
+        if (is_step && uv_hrtime() - start_ns < LONG_STEP_NS) *step = 0;
+        if (!task->brief) atomic_fetch_add_explicit(&task->done, count, memory_order_release);
+    }
+    return KVM_OK;
+}
+
 static kvm_status run_chunks(vm_task *task, bool shared, workbench *bench) {
     const kvm_allocator *allocator = &task->vm->options.allocator;
     if (task->plan.scratch_size > bench->scratch.size || !bench->scratch.bytes) {
@@ -113,13 +131,13 @@ static kvm_status run_chunks(vm_task *task, bool shared, workbench *bench) {
             return bc_out_of_memory(&bench->error);
     }
     kvm_status status = KVM_OK;
+    uint64_t step = task->brief ? 0 : task->plan.pieces / PROGRESS_STEPS + 1;
     for (uint64_t first, count;
          !status && !vm_task_is_stopped(task) && (count = claim(task, shared, &first));) {
         if (task->kind == VM_TRANSFER)
             vm_transfer_run(&task->transfer, first, count);
         else
-            status = task->device->executor->run(&task->launch.job, task->plan.state, first, count,
-                                                 bench->scratch.bytes, &bench->error);
+            status = run_pieces(task, first, count, &step, bench);
     }
     return status;
 }

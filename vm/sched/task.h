@@ -109,6 +109,7 @@ struct kvm_event {
         most_chunks; /* that are worth a claim each; 1 if it is quicker run than handed to another thread */
     kvm_plan plan;
     atomic_uint_least64_t next_piece;
+    atomic_uint_least64_t done; /* pieces; progress.c says what it holds in a queue */
     uint32_t runners;
     bool on_offer; /* it is in the ready list */
 

@@ -1,7 +1,16 @@
-/* Telling a forked child from the process that made the VM. */
+/* What the VM needs to know of its process. */
 #include "vm/support/process.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
+
+const char *vm_trusted_variable(const char *name) {
+#ifdef __linux__
+    return secure_getenv(name);
+#else
+    return issetugid() ? NULL : getenv(name);
+#endif
+}
 
 void vm_process_note(vm_process *process) {
     *process = (vm_process){.id = getpid()};

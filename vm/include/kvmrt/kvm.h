@@ -98,6 +98,9 @@ typedef struct kvm_vm_options {
     /* The timeline, one call at a time. NULL measures nothing. */
     void (*on_span)(void *user, const kvm_span *span);
     void *user;
+    /* The cache's folder. NULL: $KVM_CACHE_DIR, else kvmrt in the XDG cache folder; "": memory alone. */
+    const char *cache_dir;
+    uint64_t max_cache_bytes; /* in that folder; 0: 512 MiB */
 } kvm_vm_options;
 
 /* Cheap: threads start, and drivers load, only when they are first needed. */
@@ -112,6 +115,20 @@ KVM_API kvm_status kvm_vm_sync(kvm_vm *vm, kvm_event **event, kvm_error *error);
 
 /* Cancels everything submitted so far, without waiting. */
 KVM_API void kvm_vm_cancel(kvm_vm *vm);
+
+/* ---- The cache of translated kernels ---- */
+
+typedef struct kvm_cache_info {
+    size_t size;
+    const char *folder; /* lives as long as the VM; empty if there is none */
+    char problem[256];  /* empty, or why nothing is kept there */
+    uint64_t entries, bytes, max_bytes;
+} kvm_cache_info;
+
+KVM_API kvm_status kvm_cache_describe(kvm_vm *vm, kvm_cache_info *info, kvm_error *error);
+
+/* Removes every entry, and no other file. KVM_ERROR_FILE. */
+KVM_API kvm_status kvm_cache_clear(kvm_vm *vm, kvm_error *error);
 
 /* ---- Devices ---- */
 
@@ -187,6 +204,12 @@ KVM_API uint32_t kvm_module_format_version(const kvm_module *module);
 /* A kernel or host function, by name or in the module's order; NULL if there is none. */
 KVM_API const kvm_function *kvm_module_find(const kvm_module *module, const char *name);
 KVM_API const kvm_function *kvm_module_function(const kvm_module *module, uint32_t index);
+
+/* Writes a kernel's translation for "ptx" or "spirv", which needs no device or driver. A variant may follow
+ * a colon, as in "ptx:sm_90". KVM_ERROR_UNSUPPORTED: this build lacks the target, or that cannot hold the
+ * kernel. */
+KVM_API kvm_status kvm_emit(const kvm_function *kernel, const char *target, kvm_writer writer, void *user,
+                            kvm_error *error);
 
 /* ---- Values ---- */
 
@@ -338,6 +361,17 @@ KVM_API kvm_status kvm_event_on_end(kvm_event *event, void (*callback)(void *use
 
 /* A descriptor that becomes readable, and stays so, when the work has ended. The event owns it. */
 KVM_API kvm_status kvm_event_descriptor(kvm_event *event, int *descriptor, kvm_error *error);
+
+typedef struct kvm_progress {
+    size_t size;
+    uint64_t submission;    /* the kvm_event_id of what is running; 0 if nothing is */
+    char function[256];     /* the kernel, or a host function that is between kernels */
+    kvm_function_kind kind; /* of that function */
+    double share; /* of the kernel's blocks that are done, 0 to 1; also 1 once the event has ended */
+} kvm_progress;
+
+/* What an event is busy with; for NULL, the oldest running launch or host function. Never waits. */
+KVM_API kvm_status kvm_vm_progress(kvm_vm *vm, kvm_event *event, kvm_progress *progress, kvm_error *error);
 
 /* Submissions are numbered from 1, in order. Errors and spans carry the number. */
 KVM_API uint64_t kvm_event_id(const kvm_event *event);
