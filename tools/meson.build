@@ -39,20 +39,36 @@ kasm_program = executable(
   kwargs: tool_options,
 )
 
+selftest_cases = custom_target(
+  'selftest_cases',
+  output: 'selftest_cases.c',
+  depfile: 'selftest_cases.d',
+  command: [find_program('python3'), '-B', '-m', 'conformance.embed', '@OUTPUT@', '@DEPFILE@'],
+  env: {'PYTHONPATH': meson.project_source_root() / 'tests'},
+)
+
 kvm_program = executable(
   'kvm',
   'kvm/arguments.c',
   'kvm/array_path.c',
+  'kvm/cache.c',
+  'kvm/compare.c',
   'kvm/devices.c',
+  'kvm/emit.c',
   'kvm/entry.c',
   'kvm/info.c',
   'kvm/main.c',
+  'kvm/progress.c',
   'kvm/results.c',
   'kvm/run.c',
+  'kvm/selftest.c',
   'kvm/show.c',
   'kvm/totals.c',
   'kvm/trace.c',
+  'kvm/transcript.c',
+  'kvm/trial.c',
   'kvm/watch.c',
+  selftest_cases,
   link_with: [tool_common, array_formats],
   dependencies: [kvmrt_static, libpng, libm, threads],
   install: true,

@@ -7,10 +7,12 @@ api_fixture = static_library('api_fixture', 'fixture.c', 'mock.c', example_execu
 # Each is test_NAME.c, with its suites. Those in `threads` also run under the thread sanitizer.
 api_tests = {
   'allocation': ['api'],
+  'cache': ['api', 'threads'],
   'devices': ['api', 'threads'],
   'host': ['api', 'threads'],
   'misuse': ['api'],
   'modules': ['api'],
+  'progress': ['api', 'threads'],
   'property': ['api', 'threads'],
   'scheduler': ['api', 'threads'],
 }

@@ -51,6 +51,11 @@ class Case(unittest.TestCase):
         path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
         return name
 
+    def add_flawed_device(self, flaw=""):
+        """See flawed.c."""
+        folder = os.path.dirname(os.environ["KVM_FLAWED_EXECUTOR"])
+        self.environment.update(KVM_EXECUTOR_PATH=folder, FLAW=flaw)
+
     def echo(self, type_name):
         """A program that gives its argument x back under the same name."""
         if "[" in type_name:

@@ -14,15 +14,29 @@ if is_disabler(numpy_python)
   subdir_done()
 endif
 
+# The example executor under another name, with a cache, a target and flaws on demand.
+sound_executor = static_library(
+  'sound_executor',
+  example_executor_source,
+  c_args: '-Dkvm_executor_entry=sound_executor_entry',
+  dependencies: kvmrt,
+  pic: true,
+)
+flawed_executor = shared_module('flawed', 'flawed.c', link_with: sound_executor, dependencies: [kvmrt, libm])
+
 foreach name : [
   'arguments',
   'bad_input',
+  'cache',
+  'compare',
+  'emit',
   'kasm',
   'limits',
   'npy',
   'options',
   'outputs',
   'png',
+  'progress',
   'reports',
   'stopping',
 ]
@@ -33,9 +47,10 @@ foreach name : [
     env: {
       'KVM': kvm_program.full_path(),
       'KASM': kasm_program.full_path(),
+      'KVM_FLAWED_EXECUTOR': flawed_executor.full_path(),
       'KVM_VERSION': meson.project_version(),
     },
-    depends: [kvm_program, kasm_program],
+    depends: [kvm_program, kasm_program, flawed_executor],
     suite: name in ['reports', 'stopping'] ? ['cli', 'threads'] : 'cli',
     timeout: 300,
   )

@@ -53,7 +53,7 @@ class Stopping(Case):
             for seconds in "0.1", "1e-06":
                 with self.subTest(line, seconds=seconds):
                     words = ["p.kasm", *line.split(), "x=0", "-ox=x.npy", "--timeout", seconds]
-                    self.kvm(*words, status=1, says=f"error: timed out after {seconds} s\n")
+                    self.kvm(*words, status=1, says=f"error: timed out after {seconds} s in ")
                     self.assertEqual(os.listdir(), ["p.kasm"])
 
     def test_a_run_does_not_wait_for_its_time_out(self):
@@ -65,7 +65,7 @@ class Stopping(Case):
                 with self.subTest(entry, signal=number):
                     child = self.running("--entry", entry, "-ox=x.npy", "--trace", "t.json")
                     child.send_signal(number)
-                    self.finish(child, 128 + number, f"error: {word}\n")
+                    self.finish(child, 128 + number, f"error: {word} in ")
                     self.assertEqual(sorted(os.listdir()), ["p.kasm", "t.json"])
                     events = json.loads(Path("t.json").read_text())["traceEvents"]
                     self.assertIn(entry, [event["name"] for event in events])

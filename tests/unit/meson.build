@@ -5,6 +5,7 @@ unit_tests = {
   'assembler_numbers': assembler,
   'assembler_sources': assembler,
   'format': [assembler, exec_cpu],
+  'key': assembler,
   'math': dependency('mpfr', required: get_option('tests'), disabler: true),
   'passes': assembler,
 }

@@ -7,8 +7,9 @@
 typedef struct request {
     program code;
     word_list arguments, outputs; /* each "name=..." */
-    const char *entry, *device, *trace_path;
-    bool has_grid, time, json;
+    const char *entry, *device, *trace_path, *target;
+    const char *action; /* the word after `cache` */
+    bool has_grid, time, json, compare;
     kvm_grid grid;
     double timeout_seconds; /* 0: none */
     uint32_t cpu_threads;
@@ -18,5 +19,8 @@ typedef struct request {
 exit_status command_run(request *asked);
 exit_status command_info(request *asked);
 exit_status command_devices(request *asked);
+exit_status command_emit(request *asked);
+exit_status command_cache(request *asked);
+exit_status command_selftest(request *asked);
 
 #endif

@@ -14,24 +14,16 @@ static const char *kind_name(kvm_device_kind kind) {
     return "other";
 }
 
-static void print_size(uint64_t bytes, const char *after) {
-    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double size = (double)bytes;
-    size_t unit = 0;
-    for (; size >= 1024 && unit + 1 < COUNT_OF(units); unit++) size /= 1024;
-    printf("%.4g %s%s", size, units[unit], after);
-}
-
 static void print_device(const kvm_device_info *info) {
     if (info->absent[0]) {
         printf("%-11s absent: %s\n", info->name, info->absent);
         return;
     }
     printf("%-11s %s\n%12s", info->name, info->description, "");
-    print_size(info->memory_bytes, " of memory; arrays up to ");
-    print_size(info->max_array_bytes, "; ");
+    show_size(stdout, info->memory_bytes, " of memory; arrays up to ");
+    show_size(stdout, info->max_array_bytes, "; ");
     printf("blocks up to %u threads and ", info->max_block_threads);
-    print_size(info->max_shared_bytes, " shared\n");
+    show_size(stdout, info->max_shared_bytes, " shared\n");
     if (info->features) {
         printf("%12shas ", "");
         show_features(stdout, info->features, "");

@@ -5,23 +5,29 @@
 
 #include <stdlib.h>
 
-exit_status entry_find(const program *code, const char *name, const kvm_function **function) {
-    *function = kvm_module_find(code->module, name ? name : "main");
-    if (*function) return EXIT_DONE;
-
-    choices entries = {.word = name};
-    uint32_t kernels = 0;
+/* Lists all entries and the kernels among them, and gives the last kernel. */
+static exit_status survey(const program *code, choices *entries, choices *kernels,
+                          const kvm_function **kernel) {
     const kvm_function *next;
     for (uint32_t i = 0; (next = kvm_module_function(code->module, i)); i++) {
         kvm_function_info info = {.size = sizeof info};
         kvm_error error;
         if (kvm_function_describe(next, &info, &error) != KVM_OK) return fail_with(&error);
-        choices_add(&entries, info.name, NULL);
+        choices_add(entries, info.name, NULL);
         if (info.kind != KVM_KERNEL) continue;
-        kernels++;
-        *function = next;
+        choices_add(kernels, info.name, NULL);
+        *kernel = next;
     }
-    if (!name && kernels == 1) return EXIT_DONE;
+    return EXIT_DONE;
+}
+
+exit_status entry_find(const program *code, const char *name, const kvm_function **function) {
+    *function = kvm_module_find(code->module, name ? name : "main");
+    if (*function) return EXIT_DONE;
+
+    choices entries = {.word = name}, kernels = {0};
+    TRY(survey(code, &entries, &kernels, function));
+    if (!name && kernels.count == 1) return EXIT_DONE;
     if (entries.count == 0)
         return FAIL(EXIT_BAD_INPUT, "'%s' has nothing to run: no kernel and no host function", code->path);
     if (name)
@@ -29,6 +35,17 @@ exit_status entry_find(const program *code, const char *name, const kvm_function
     else
         say_error("'%s' has no main: choose what to run with --entry", code->path);
     choices_explain(&entries, "entries");
+    return EXIT_BAD_INPUT;
+}
+
+exit_status entry_find_kernel(const program *code, const char *name, const kvm_function **kernel) {
+    if (name) return entry_find(code, name, kernel);
+    choices entries = {0}, kernels = {0};
+    TRY(survey(code, &entries, &kernels, kernel));
+    if (kernels.count == 1) return EXIT_DONE;
+    if (kernels.count == 0) return FAIL(EXIT_BAD_INPUT, "'%s' has no kernel", code->path);
+    say_error("'%s' has several kernels: choose one with --entry", code->path);
+    choices_explain(&kernels, "kernels");
     return EXIT_BAD_INPUT;
 }
 

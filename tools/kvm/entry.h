@@ -14,6 +14,9 @@ typedef struct entry {
 /* A NULL `name` is main, else the only kernel. */
 exit_status entry_find(const program *code, const char *name, const kvm_function **function);
 
+/* The same for a kernel alone: a NULL `name` is the only one. */
+exit_status entry_find_kernel(const program *code, const char *name, const kvm_function **kernel);
+
 /* Release it even if this fails. */
 exit_status entry_describe(const kvm_function *function, entry *described);
 void entry_release(entry *described);

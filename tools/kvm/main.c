@@ -19,6 +19,8 @@ enum {
     THREADS,
     BLOCKS,
     DEVICE,
+    COMPARE,
+    TARGET,
     DEFINE,
     INCLUDE_DIR,
     TIMEOUT,
@@ -38,6 +40,8 @@ static const option options[OPTION_COUNT] = {
     [THREADS] = {0, "--threads", "X[,Y[,Z]]", "launch a kernel with exactly this many threads"},
     [BLOCKS] = {0, "--blocks", "X[,Y[,Z]]", "launch a kernel with this many whole blocks"},
     [DEVICE] = {0, "--device", "NAME", "see 'kvm devices'; default: $KVM_DEVICE, else auto"},
+    [COMPARE] = {0, "--compare", NULL, "run on each device; show the first difference"},
+    [TARGET] = {0, "--target", "ptx|spirv", "what emit writes, to standard output or -o FILE"},
     [DEFINE] = {'D', "--define", "NAME=VALUE", "override a const of a source"},
     [INCLUDE_DIR] = {'I', "--include-dir", "DIR", "look for a source's includes here too"},
     [TIMEOUT] = {0, "--timeout", "SECONDS", "stop the run after this long"},
@@ -45,7 +49,7 @@ static const option options[OPTION_COUNT] = {
     [MAX_MEMORY] = {0, "--max-memory", "SIZE", "the most that arrays may take, such as 512M"},
     [TIME] = {0, "--time", NULL, "report each kernel's time on standard error"},
     [TRACE] = {0, "--trace", "FILE", "write a timeline that Perfetto opens"},
-    [JSON] = {0, "--json", NULL, "make --time, info and devices machine-readable"},
+    [JSON] = {0, "--json", NULL, "make --time and the listings machine-readable"},
     [HELP] = {'h', "--help", NULL, "show this text"},
     [VERSION] = {0, "--version", NULL, "show the version"},
 };
@@ -65,6 +69,12 @@ static const command commands[] = {
     {"info", "PROG", "list a program's entries and their parameters", true,
      BIT(ENTRY) | BIT(DEFINE) | BIT(INCLUDE_DIR) | BIT(JSON), command_info},
     {"devices", "", "list the devices, and why any is absent", false, BIT(JSON), command_devices},
+    {"selftest", "[--device NAME]", "check that each device gives right answers", false, BIT(DEVICE),
+     command_selftest},
+    {"emit", "PROG --target T", "write a kernel as PTX or SPIR-V", true,
+     BIT(TARGET) | BIT(ENTRY) | BIT(OUTPUT) | BIT(DEFINE) | BIT(INCLUDE_DIR), command_emit},
+    {"cache", "info|clear", "describe or empty the cache of translations", false, BIT(JSON),
+     command_cache},
 };
 
 typedef struct command_line {
@@ -151,6 +161,8 @@ static exit_status take_option(request *asked, int found, char *value) {
     case ENTRY: asked->entry = value; break;
     case DEVICE: asked->device = value; break;
     case TRACE: asked->trace_path = value; break;
+    case TARGET: asked->target = value; break;
+    case COMPARE: asked->compare = true; break;
     case TIME: asked->time = true; break;
     case JSON: asked->json = true; break;
     case TIMEOUT:
@@ -192,6 +204,10 @@ static exit_status take_operand(command_line *line, char *word, bool options_end
         return EXIT_DONE;
     }
     if (line->chosen == &run_command) return word_list_add(&asked->arguments, word);
+    if (line->chosen->perform == command_cache && !asked->action) {
+        asked->action = word;
+        return EXIT_DONE;
+    }
     return FAIL(EXIT_BAD_INPUT, "'kvm %s' does not take '%s'", line->chosen->name, word);
 }
 
@@ -206,6 +222,8 @@ static exit_status refuse_unknown_command(const char *word) {
 static exit_status check_whole(const command_line *line) {
     const request *asked = &line->asked;
     const char *path = asked->code.path;
+    if (line->chosen == &run_command && asked->target)
+        return FAIL(EXIT_BAD_INPUT, "--target goes with 'kvm emit'");
     for (int i = 0; i < OPTION_COUNT; i++)
         if (line->given & ~line->chosen->options & BIT(i))
             return FAIL(EXIT_BAD_INPUT, "'kvm %s' does not take %s", line->chosen->name, options[i].name);

@@ -99,8 +99,7 @@ exit_status results_plan(results *all, const arguments *args, const word_list *w
     return EXIT_DONE;
 }
 
-/* Pair it with close_value. */
-static exit_status open_value(const kvm_value *value, array *values) {
+exit_status value_open(const kvm_value *value, array *values) {
     if (value->type.rank == 0) {
         *values = array_of_type(value->type, NULL, &value->as);
         return EXIT_DONE;
@@ -113,7 +112,7 @@ static exit_status open_value(const kvm_value *value, array *values) {
     return EXIT_DONE;
 }
 
-static void close_value(const kvm_value *value) {
+void value_close(const kvm_value *value) {
     if (value->type.rank > 0) kvm_buffer_unmap(value->as.array.buffer, NULL);
 }
 
@@ -133,20 +132,20 @@ static exit_status save(destination *to) {
     array values;
     kvm_error error;
     TRY(output_open(&to->file));
-    TRY(open_value(to->source->value, &values));
+    TRY(value_open(to->source->value, &values));
     bool encoded = encode(to, &values, &error);
-    close_value(to->source->value);
+    value_close(to->source->value);
     TRY(output_close(&to->file));
     return encoded ? EXIT_DONE : refuse(to->source->declared->name, to->file.path, &error, EXIT_FAILED);
 }
 
 static exit_status print_product(const product *item, FILE *text) {
     array values;
-    TRY(open_value(item->value, &values));
+    TRY(value_open(item->value, &values));
     fprintf(text, "%s = ", item->declared->name);
     show_array(text, &values, item->value->type.rank);
     fputc('\n', text);
-    close_value(item->value);
+    value_close(item->value);
     return EXIT_DONE;
 }
 

@@ -2,6 +2,7 @@
 #ifndef TOOLS_KVM_RESULTS_H
 #define TOOLS_KVM_RESULTS_H
 
+#include "tools/arrays/array.h"
 #include "tools/common/files.h"
 #include "tools/kvm/arguments.h"
 #include "tools/kvm/array_path.h"
@@ -35,5 +36,9 @@ exit_status results_plan(results *all, const arguments *args, const word_list *w
 exit_status results_deliver(results *all, FILE *text);
 
 void results_release(results *all);
+
+/* A value's scalars, readable until it is closed. */
+exit_status value_open(const kvm_value *value, array *values);
+void value_close(const kvm_value *value);
 
 #endif

@@ -1,35 +1,13 @@
 /* kvm PROG: checks all that it can, runs the entry, and delivers what it gives. */
-#include "tools/kvm/command.h"
-#include "tools/kvm/results.h"
-#include "tools/kvm/timeline.h"
-#include "tools/kvm/watch.h"
+#include "tools/kvm/run.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-typedef struct run {
-    request *asked;
-    kvm_vm *vm;
-    kvm_device *device;
-    entry callee;
-    arguments args;
-    results products;
-    watch guard;
-    uint64_t elapsed_ns;
-
-    FILE *text;       /* standard output, unless a file goes there */
-    int text_failure; /* an errno value */
-
-    /* A span may end on any thread until the VM is released. */
-    pthread_mutex_t timeline_lock;
-    bool recording;
-    totals sums;
-    trace log;
-} run;
-
 /* Unbuffered output shows progress through a pipe, and finds at once that its reader has gone. */
-static void on_output(void *user, const char *text, size_t length) {
-    run *job = user;
+static void show_output(run *job, const char *text, size_t length) {
+    progress_line_hold(&job->guard.line);
     while (length > 0 && !job->text_failure) {
         ssize_t written = write(fileno(job->text), text, length);
         if (written >= 0) {
@@ -37,9 +15,18 @@ static void on_output(void *user, const char *text, size_t length) {
             length -= (size_t)written;
         } else if (errno != EINTR) {
             job->text_failure = errno;
-            watch_cancel(&job->guard);
         }
     }
+    progress_line_release(&job->guard.line);
+}
+
+static void on_output(void *user, const char *text, size_t length) {
+    run *job = user;
+    transcript *printed = &job->current->printed;
+    if (job->text_failure || printed->incomplete) return;
+    if (job->asked->compare) transcript_add(printed, text, length);
+    if (job->current == &job->shown) show_output(job, text, length);
+    if (job->text_failure || printed->incomplete) watch_cancel(&job->guard);
 }
 
 static void on_span(void *user, const kvm_span *span) {
@@ -116,43 +103,57 @@ static exit_status prepare(run *job) {
     TRY(check_grid(job));
     TRY(arguments_match(&job->args, &job->callee, &asked->arguments));
     TRY(plan_outputs(job));
-    if (kvm_device_find(job->vm, NULL, asked->code.module, &job->device, &error) != KVM_OK)
+    kvm_device **device = &job->shown.device;
+    if ((!asked->compare || asked->device) &&
+        kvm_device_find(job->vm, NULL, asked->code.module, device, &error) != KVM_OK)
+        return fail_with(&error);
+    if (asked->compare && kvm_device_find(job->vm, "cpu", asked->code.module, device, &error) != KVM_OK)
         return fail_with(&error);
     return arguments_load(&job->args, job->vm);
 }
 
-static kvm_status call_entry(run *job, kvm_error *error) {
+static kvm_status call_entry(const run *job, trial *next) {
     const kvm_function_info *info = &job->callee.info;
-    kvm_run_options options = {.size = sizeof options, .device = job->device};
+    kvm_run_options options = {.size = sizeof options, .device = next->device};
     if (info->kind == KVM_HOST)
-        return kvm_call(job->callee.function, job->args.values, info->param_count, job->products.returned,
-                        info->result_count, &options, NULL, error);
-    kvm_status status = kvm_launch(job->callee.function, job->asked->grid, job->args.values,
-                                   info->param_count, &options, NULL, error);
-    return status == KVM_OK ? kvm_vm_sync(job->vm, NULL, error) : status;
+        return kvm_call(job->callee.function, next->args, info->param_count, next->returned,
+                        info->result_count, &options, NULL, &next->error);
+    kvm_status status = kvm_launch(job->callee.function, job->asked->grid, next->args, info->param_count,
+                                   &options, NULL, &next->error);
+    return status == KVM_OK ? kvm_vm_sync(job->vm, NULL, &next->error) : status;
 }
 
-static exit_status judge(const run *job, kvm_status status, const kvm_error *error) {
-    if (job->guard.signal || (job->guard.timed_out && status == KVM_ERROR_CANCELLED))
-        return watch_explain(&job->guard);
-    bool failed = status != KVM_OK && status != KVM_ERROR_CANCELLED;
-    if (failed) program_say_error(&job->asked->code, error);
+static exit_status judge(const run *job, const trial *done, bool may_decline) {
+    const program *code = &job->asked->code;
+    bool cancelled = done->status == KVM_ERROR_CANCELLED;
+    if (job->guard.signal || (job->guard.timed_out && cancelled))
+        return watch_explain(&job->guard, code, cancelled ? &done->error : NULL);
+    bool goes_on = trial_has_verdict(done) || (may_decline && done->status == KVM_ERROR_UNSUPPORTED);
+    if (done->status != KVM_OK && !cancelled && (done == &job->shown || !goes_on))
+        program_say_error(code, &done->error);
     if (job->text_failure) return fail_stream(job->text, job->text_failure);
-    if (status == KVM_OK) return EXIT_DONE;
-    if (!failed && !job->log.file.failure) return fail_with(error);
-    return exit_status_of(status);
+    if (done->printed.incomplete) return OUT_OF_MEMORY();
+    if (goes_on) return EXIT_DONE;
+    return cancelled && !job->log.file.failure ? fail_with(&done->error) : exit_status_of(done->status);
+}
+
+exit_status run_trial(run *job, trial *next, bool may_decline) {
+    job->current = next;
+    TRY(watch_begin(&job->guard, job->vm, job->asked->timeout_seconds));
+    set_recording(job, true);
+    uint64_t start_ns = monotonic_ns();
+    next->status = call_entry(job, next);
+    job->elapsed_ns += monotonic_ns() - start_ns;
+    set_recording(job, false);
+    watch_end(&job->guard);
+    return judge(job, next, may_decline);
 }
 
 static exit_status execute(run *job) {
-    TRY(watch_begin(&job->guard, job->vm, job->asked->timeout_seconds));
-    set_recording(job, true);
-    kvm_error error;
-    uint64_t start_ns = monotonic_ns();
-    kvm_status status = call_entry(job, &error);
-    job->elapsed_ns = monotonic_ns() - start_ns;
-    set_recording(job, false);
-    watch_end(&job->guard);
-    return judge(job, status, &error);
+    job->shown.args = job->args.values;
+    job->shown.returned = job->products.returned;
+    TRY(job->asked->compare ? run_everywhere(job) : run_trial(job, &job->shown, false));
+    return job->shown.status == KVM_OK ? EXIT_DONE : exit_status_of(job->shown.status);
 }
 
 static exit_status first_failure(exit_status first, exit_status second) {
@@ -180,5 +181,6 @@ exit_status command_run(request *asked) {
     kvm_vm_release(job.vm);
     trace_release(&job.log);
     totals_release(&job.sums);
+    free(job.shown.printed.text);
     return status;
 }

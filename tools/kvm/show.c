@@ -97,6 +97,14 @@ void show_json_string(FILE *out, const char *text) {
     fputc('"', out);
 }
 
+void show_size(FILE *out, uint64_t bytes, const char *after) {
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = (double)bytes;
+    size_t unit = 0;
+    for (; size >= 1024 && unit + 1 < COUNT_OF(units); unit++) size /= 1024;
+    fprintf(out, "%.4g %s%s", size, units[unit], after);
+}
+
 const char *show_bool(bool value) {
     return value ? "true" : "false";
 }

@@ -28,6 +28,9 @@ void show_features(FILE *out, uint32_t features, const char *quote);
 /* With its quotes. Bytes that are not UTF-8 become U+FFFD. */
 void show_json_string(FILE *out, const char *text);
 
+/* "1.5 MiB", then `after`. */
+void show_size(FILE *out, uint64_t bytes, const char *after);
+
 const char *show_bool(bool value);
 
 #endif

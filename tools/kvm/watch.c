@@ -21,6 +21,8 @@ static const double REPEAT_SECONDS = 0.01;
  */
 static const double PATIENCE_SECONDS = 3;
 
+static const double FIRST_DRAW_SECONDS = 1, REDRAW_SECONDS = 0.1;
+
 uint64_t monotonic_ns(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -58,14 +60,30 @@ static exit_status status_of(const watch *guard) {
 /* The stuck thread may hold standard error's lock, and that may be the stuck pipe. */
 static _Noreturn void give_up(const watch *guard) {
     struct pollfd writable = {.fd = STDERR_FILENO, .events = POLLOUT};
+    kvm_progress stuck = {.size = sizeof stuck};
+    bool is_named = kvm_vm_progress(guard->vm, NULL, &stuck, NULL) == KVM_OK && stuck.submission;
     if (poll(&writable, 1, 0) > 0)
-        dprintf(STDERR_FILENO, "%s: error: %s, and the run did not stop\n", program_name, reason(guard));
+        dprintf(STDERR_FILENO, "%s: error: %s, and %s%s%s did not stop\n", program_name, reason(guard),
+                is_named ? "`" : "the run", stuck.function, is_named ? "`" : "");
     process_abandon((int)status_of(guard));
+}
+
+/* The first message, or SILENCE at the time-out. */
+static int await_news(watch *guard) {
+    double start = now(), deadline = guard->timeout_seconds > 0 ? start + guard->timeout_seconds : INFINITY;
+    double next_draw = guard->line.is_wanted ? start + FIRST_DRAW_SECONDS : INFINITY;
+    while (next_draw < deadline) {
+        int message = next_message(guard, next_draw);
+        if (message != SILENCE) return message;
+        progress_line_draw(&guard->line, guard->vm, now() - start);
+        next_draw = now() + REDRAW_SECONDS;
+    }
+    return next_message(guard, deadline);
 }
 
 static void *keep_watch(void *user) {
     watch *guard = user;
-    int message = next_message(guard, guard->timeout_seconds > 0 ? now() + guard->timeout_seconds : INFINITY);
+    int message = await_news(guard);
     guard->timed_out = message == SILENCE;
     for (double deadline = now() + PATIENCE_SECONDS; message != RUN_ENDED;) {
         if (message != SILENCE && message != CANCEL) guard->signal = message;
@@ -77,7 +95,7 @@ static void *keep_watch(void *user) {
 }
 
 exit_status watch_begin(watch *guard, kvm_vm *vm, double timeout_seconds) {
-    *guard = (watch){.vm = vm, .timeout_seconds = timeout_seconds};
+    *guard = (watch){.vm = vm, .timeout_seconds = timeout_seconds, .line = progress_line_new()};
     if (pipe2(guard->pipe, O_CLOEXEC) != 0)
         return FAIL(EXIT_FAILED, "cannot make a pipe: %s", strerror(errno));
     int cause = pthread_create(&guard->thread, NULL, keep_watch, guard);
@@ -98,14 +116,22 @@ void watch_end(watch *guard) {
     process_divert_signals(-1);
     send_message(guard, RUN_ENDED);
     pthread_join(guard->thread, NULL);
+    progress_line_hold(&guard->line);
+    progress_line_release(&guard->line);
     close(guard->pipe[0]);
     close(guard->pipe[1]);
 }
 
-exit_status watch_explain(const watch *guard) {
-    if (guard->timed_out)
-        say_error("timed out after %g s", guard->timeout_seconds);
-    else
-        say_error("%s", reason(guard));
+exit_status watch_explain(const watch *guard, const program *code, const kvm_error *cancelled) {
+    kvm_error error = cancelled ? *cancelled : (kvm_error){0};
+    char when[48] = "", where[sizeof error.function + 32] = "";
+    if (guard->timed_out) snprintf(when, sizeof when, " after %g s", guard->timeout_seconds);
+    kvm_function_info info = {.size = sizeof info};
+    if (kvm_function_describe(kvm_module_find(code->module, error.function), &info, NULL) == KVM_OK)
+        snprintf(where, sizeof where, " in %s `%s`", info.kind == KVM_KERNEL ? "kernel" : "host function",
+                 error.function);
+    snprintf(error.message, sizeof error.message, "%s%s%s", reason(guard), when, where);
+    error.function[0] = '\0';
+    say_library_error(&error, NULL);
     return status_of(guard);
 }

@@ -1,17 +1,18 @@
-/* Cancels a run on a signal, at its time-out, or when its output is lost. This takes a thread, because
- * a signal handler may not call the library, and the main thread is busy helping with the work. */
+/* Cancels a run on a signal, at its time-out, or when its output is lost, and shows its progress. This takes
+ * a thread, because a signal handler may not call the library, and the main thread is busy helping with the
+ * work. */
 #ifndef TOOLS_KVM_WATCH_H
 #define TOOLS_KVM_WATCH_H
 
-#include "tools/common/messages.h"
-
-#include <pthread.h>
+#include "tools/common/program.h"
+#include "tools/kvm/progress.h"
 
 typedef struct watch {
     kvm_vm *vm;
     double timeout_seconds; /* 0: none */
     pthread_t thread;
     int pipe[2];
+    progress_line line;
     /* Why it cancelled; to be read after watch_end. */
     int signal;
     bool timed_out;
@@ -26,7 +27,8 @@ void watch_cancel(watch *guard);
 
 void watch_end(watch *guard);
 
-/* For a run that a signal or the time-out stopped. */
-exit_status watch_explain(const watch *guard);
+/* For a run that a signal or the time-out stopped. `cancelled` is its error, which names what was running; or
+ * NULL if it ended otherwise. */
+exit_status watch_explain(const watch *guard, const program *code, const kvm_error *cancelled);
 
 #endif

@@ -118,7 +118,7 @@ static kvm_status run_pieces(vm_task *task, uint64_t first, uint64_t count, uint
                                                         bench->scratch.bytes, &bench->error);
         if (status) return status;
         if (is_step && uv_hrtime() - start_ns < LONG_STEP_NS) *step = 0;
-        if (!task->brief) atomic_fetch_add_explicit(&task->done, count, memory_order_release);
+        atomic_fetch_add_explicit(&task->done, count, memory_order_release);
     }
     return KVM_OK;
 }
@@ -131,7 +131,7 @@ static kvm_status run_chunks(vm_task *task, bool shared, workbench *bench) {
             return bc_out_of_memory(&bench->error);
     }
     kvm_status status = KVM_OK;
-    uint64_t step = task->brief ? 0 : task->plan.pieces / PROGRESS_STEPS + 1;
+    uint64_t step = task->most_chunks == 1 ? 0 : task->plan.pieces / PROGRESS_STEPS + 1;
     for (uint64_t first, count;
          !status && !vm_task_is_stopped(task) && (count = claim(task, shared, &first));) {
         if (task->kind == VM_TRANSFER)

@@ -1,0 +1,64 @@
+/* kvm --compare: holds each other device's run to the CPU's. */
+#include "tools/common/choices.h"
+#include "tools/kvm/run.h"
+
+#include <string.h>
+
+typedef struct comparison {
+    run *job;
+    trial untouched; /* the arguments as they were loaded */
+    choices agreeing;
+} comparison;
+
+static exit_status try_device(comparison *all, const char *name, trial *other) {
+    run *job = all->job;
+    bool may_decline = !job->asked->device;
+    other->status = kvm_device_find(job->vm, name, job->asked->code.module, &other->device, &other->error);
+    if (other->status == KVM_OK) {
+        if (other->device == job->shown.device) return EXIT_DONE;
+        TRY(trial_fork(other, job->vm, &job->callee, all->untouched.args));
+        TRY(run_trial(job, other, may_decline));
+    }
+    if (!trial_has_verdict(other)) {
+        if (!may_decline || other->status != KVM_ERROR_UNSUPPORTED) return fail_with(&other->error);
+        say_note("%s is left out: %s", name, other->error.message);
+        return EXIT_DONE;
+    }
+    TRY(trials_compare(&job->callee, &job->shown, other));
+    choices_add(&all->agreeing, name, NULL);
+    return EXIT_DONE;
+}
+
+static exit_status compare_with(comparison *all, const char *name) {
+    trial other = {0};
+    exit_status status = try_device(all, name, &other);
+    trial_release(&other, &all->job->callee);
+    return status;
+}
+
+static exit_status compare_with_all(comparison *all) {
+    kvm_device_info info = {.size = sizeof info};
+    kvm_error error;
+    for (uint32_t i = 0; kvm_device_list(all->job->vm, i, &info, &error) == KVM_OK; i++)
+        if (!info.absent[0]) TRY(compare_with(all, info.name));
+    return error.status == KVM_ERROR_NO_DEVICE ? EXIT_DONE : fail_with(&error);
+}
+
+static exit_status compare(comparison *all) {
+    run *job = all->job;
+    TRY(trial_fork(&all->untouched, job->vm, &job->callee, job->shown.args));
+    TRY(run_trial(job, &job->shown, false));
+    TRY(job->asked->device ? compare_with(all, job->asked->device) : compare_with_all(all));
+    if (all->agreeing.count == 0)
+        say_note("nothing was compared: only cpu has run this");
+    else
+        say_note("%s %s with cpu", all->agreeing.list, all->agreeing.count == 1 ? "agrees" : "agree");
+    return EXIT_DONE;
+}
+
+exit_status run_everywhere(run *job) {
+    comparison all = {.job = job};
+    exit_status status = compare(&all);
+    trial_release(&all.untouched, &job->callee);
+    return status;
+}
