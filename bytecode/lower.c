@@ -11,7 +11,7 @@ typedef struct lowering {
     const bc_target *target;
 } lowering;
 
-static bool runs(const bc_target *target, const char *pass) {
+bool bc_runs_pass(const bc_target *target, const char *pass) {
     for (const char *at = target->skipped_passes; at && *at; at += strspn(at, ",")) {
         size_t length = strcspn(at, ",");
         if (length == strlen(pass) && strncmp(at, pass, length) == 0) return false;
@@ -22,19 +22,19 @@ static bool runs(const bc_target *target, const char *pass) {
 }
 
 static void clean_up(bc_kernel *kernel, const bc_target *target) {
-    if (runs(target, "simplify")) bc_simplify(&kernel->code, kernel->function);
-    if (runs(target, "sweep")) bc_sweep(&kernel->code);
+    if (bc_runs_pass(target, "simplify")) bc_simplify(&kernel->code, kernel->function);
+    if (bc_runs_pass(target, "sweep")) bc_sweep(&kernel->code);
     bc_split_registers(&kernel->code);
 }
 
 static void optimise(bc_kernel *kernel, const bc_target *target) {
     bc_code *code = &kernel->code;
     clean_up(kernel, target);
-    if (runs(target, "divisions")) bc_reduce_divisions(code);
-    if (runs(target, "hoist")) bc_hoist(code);
+    if (bc_runs_pass(target, "divisions")) bc_reduce_divisions(code);
+    if (bc_runs_pass(target, "hoist")) bc_hoist(code);
     clean_up(kernel, target);
-    if (runs(target, "guards")) bc_find_guards(kernel, target->guards_hold);
-    if (runs(target, "sweep")) bc_sweep(code);
+    if (bc_runs_pass(target, "guards")) bc_find_guards(kernel, target->guards_hold);
+    if (bc_runs_pass(target, "sweep")) bc_sweep(code);
 }
 
 static void run_passes(void *context) {

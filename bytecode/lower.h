@@ -84,6 +84,8 @@ typedef struct bc_target {
     const char *skipped_passes;
 } bc_target;
 
+bool bc_runs_pass(const bc_target *target, const char *pass);
+
 /* A bounds check that the launch can decide: it passes in every thread
  * if the launch's threads along `axis`, plus `offset`, do not exceed the array's length. */
 typedef struct bc_guard {

@@ -16,6 +16,7 @@ bytecode_lib = static_library(
   'lower.c',
   'module.c',
   'ops.c',
+  'passes/capture_exits.c',
   'passes/checks.c',
   'passes/expand.c',
   'passes/guards.c',

@@ -96,8 +96,8 @@ static void translate(void *context) {
                         .guards_hold = t->variant == UNCHECKED,
                         .keeps = keeps,
                         .skipped_passes = d->skipped_passes};
-    t->program =
-        cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error), d->isa);
+    t->program = cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error),
+                             &target, d->isa);
 }
 
 /* Threads that race here each translate, and all but one throw theirs away. */
@@ -157,7 +157,8 @@ static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_er
     (void)self;
     kvm_status status = find_program(k, variant_for(k->programs[UNCHECKED]->kernel, job), &program, error);
     if (status == KVM_OK)
-        *planned = (kvm_plan){cpu_count_batches(program, job), program->frame_size, program};
+        *planned = (kvm_plan){cpu_count_batches(program, job, k->device->services->cpu_threads),
+                              program->frame_size, program};
     return status;
 }
 

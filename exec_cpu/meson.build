@@ -20,8 +20,8 @@ foreach isa, isa_args : instruction_sets
   simd_objects += static_library(
     'simd_' + isa,
     'interp/simd/arithmetic.c',
+    'interp/simd/chain.c',
     'interp/simd/comparisons.c',
-    'interp/simd/fused.c',
     'interp/simd/memory.c',
     'interp/simd/run.c',
     c_args: interp_args + isa_args + ['-DCPU_ISA=' + isa],
@@ -34,6 +34,7 @@ exec_cpu_lib = static_library(
   'cpu.c',
   'interp/allocate.c',
   'interp/atomics.c',
+  'interp/chain.c',
   'interp/collective.c',
   'interp/compile.c',
   'interp/flow.c',

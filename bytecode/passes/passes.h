@@ -42,6 +42,9 @@ void bc_find_guards(bc_kernel *kernel, bool hold);
 /* Moves what a loop computes the same on every trip before it. */
 void bc_hoist(bc_code *code);
 
+/* For lock step; `diverges` is bc_lanes's. Copies what outlives a loop as each lane leaves it. */
+void bc_capture_exits(bc_code *code, const bool *diverges);
+
 /* Drops unused results and empty branches, and makes `if c / break / end` one instruction. */
 void bc_sweep(bc_code *code);
 

@@ -45,7 +45,7 @@ cpu_span *cpu_find_spans(const cpu_compiler *c) {
         if (choice->fate == CPU_ABSORBED) continue;
         for (unsigned k = 0; k < inst->dst_count; k++) mention(&f, inst->dst[k], i);
         for (unsigned k = 0; k < inst->src_count; k++)
-            if (choice->absorbed == BC_NONE || k != choice->absorbed_operand) mention(&f, inst->src[k], i);
+            if (choice->absorbed == BC_NONE || k != 1) mention(&f, inst->src[k], i);
         for (unsigned k = 0; choice->absorbed != BC_NONE && k < 2; k++)
             mention(&f, code->insts.at[choice->absorbed].src[k], i);
     }
@@ -62,7 +62,7 @@ uint32_t cpu_reserve(cpu_compiler *c, uint64_t size) {
 }
 
 cpu_operand cpu_reserve_register(cpu_compiler *c, kvm_scalar type, bool varies) {
-    uint64_t lanes = varies ? c->program->layout.lanes : WARP;
+    uint64_t lanes = varies ? (c->program->layout.lanes + CHAIN_LANES - 1) / CHAIN_LANES * CHAIN_LANES : WARP;
     return (cpu_operand){cpu_reserve(c, type == KVM_BOOL ? lanes / 8 : lanes * bc_scalar_size(type)),
                          varies ? UINT32_MAX : 0};
 }
@@ -147,7 +147,7 @@ static void reuse_registers(cpu_compiler *c, const cpu_span *spans) {
     uint32_t *next_starting = BC_NEW(c->scratch, uint32_t, values),
              *next_ending = BC_NEW(c->scratch, uint32_t, values);
     for (bc_ref v = 0; v < values; v++) {
-        if (spans[v].last == BC_NONE || !is_reused(c, v)) continue;
+        if (spans[v].last == BC_NONE || !is_reused(c, v) || c->unstored[v]) continue;
         uint32_t end = spans[v].last > spans[v].first ? spans[v].last : spans[v].first + 1;
         next_starting[v] = starting[spans[v].first];
         next_ending[v] = ending[end];
@@ -166,10 +166,29 @@ static void reuse_registers(cpu_compiler *c, const cpu_span *spans) {
     }
 }
 
-void cpu_allocate(cpu_compiler *c) {
+/* No thread can tell when such sums land, since none reads the array. */
+static void find_tallies(cpu_compiler *c) {
+    enum { ADDED_TO = 1, OTHERWISE_USED = 2 };
+    uint8_t *uses = BC_NEW(c->scratch, uint8_t, c->code->values.count);
+    BC_EACH (const bc_inst, inst, c->code->insts) {
+        if (!bc_op_is(inst->op, BC_IS_ACCESS)) continue;
+        bool adds =
+            inst->op == BC_ATOMIC_ADD && !inst->dst_count && bc_is_int(bc_scalar_of(c->code, inst->src[0]));
+        uses[inst->src[0]] |= adds ? ADDED_TO : OTHERWISE_USED;
+    }
+    BC_EACH (const bc_ref, param, c->code->params) {
+        if (uses[*param] != ADDED_TO) continue;
+        cpu_tally tally = {c->offsets[*param], cpu_reserve(c, TALLY_BYTES),
+                           bc_find_param(c->program->kernel, *param).param};
+        BC_PUSH(c->arena, c->program->tallies, tally);
+    }
+}
+
+uint32_t cpu_allocate(cpu_compiler *c) {
     const cpu_span *spans = cpu_find_spans(c);
     c->offsets = BC_NEW(c->scratch, uint32_t, c->code->values.count);
     reuse_registers(c, spans);
+    uint32_t busy_bytes = c->program->frame_size;
     for (bc_ref v = 0; v < c->code->values.count; v++) {
         if (spans[v].last == BC_NONE || is_reused(c, v)) continue;
         kvm_type type = bc_type_of(c->code, v);
@@ -177,4 +196,6 @@ void cpu_allocate(cpu_compiler *c) {
                                   : cpu_reserve_register(c, type.scalar, c->lanes.varies[v]).offset;
         supply(c, v);
     }
+    find_tallies(c);
+    return busy_bytes;
 }

@@ -10,6 +10,7 @@ typedef struct update {
     kvm_scalar type;
     uint32_t warp, lanes;
     void *address;
+    bool is_private;
 } update;
 
 static uint64_t load(const update *u) {
@@ -18,7 +19,7 @@ static uint64_t load(const update *u) {
 }
 
 static bool exchange(const update *u, uint64_t expected, uint64_t desired) {
-    if (u->step->is_private) {
+    if (u->is_private) {
         bc_store_scalar(u->type, u->address, 0, desired);
         return true;
     }
@@ -65,8 +66,12 @@ static void apply(const update *u, uint64_t *olds) {
 const cpu_step *cpu_atomic(const cpu_step *step, cpu_batch *batch) {
     const cpu_array *array = cpu_array_of(step, batch);
     kvm_scalar index_type = cpu_type_of(batch, step->inst->src[1]);
-    update u = {.step = step, .frame = batch->frame, .op = step->inst->op, .type = step->stored};
-    bool is_sum = u.op == BC_ATOMIC_ADD && bc_is_int(u.type) && !step->is_private;
+    update u = {.step = step,
+                .frame = batch->frame,
+                .op = step->inst->op,
+                .type = step->stored,
+                .is_private = array->is_private};
+    bool is_sum = u.op == BC_ATOMIC_ADD && bc_is_int(u.type) && !u.is_private;
     EACH_BIT (warp, batch->active.live) {
         uint32_t active = batch->active.warps[warp];
         uint64_t olds[WARP], numbers[WARP];
@@ -89,6 +94,54 @@ const cpu_step *cpu_atomic(const cpu_step *step, cpu_batch *batch) {
             cpu_write_lane(u.frame, step->dst, u.type, warp, lane, olds[lane]);
     }
     return step + 1;
+}
+
+const cpu_step *cpu_atomic_count(const cpu_step *step, cpu_batch *batch) {
+    const cpu_array *array = cpu_array_of(step, batch);
+    if (!array->is_private) return cpu_atomic(step, batch);
+    uint32_t *counts = (uint32_t *)array->data + step->component;
+    size_t stride = step->components;
+    EACH_BIT (warp, batch->active.live) {
+        const uint32_t *indices = cpu_lanes(batch->frame, step->a, warp, 4);
+        const uint32_t *amounts = cpu_lanes(batch->frame, step->operands[2], warp, 4);
+        if (batch->active.warps[warp] == ALL_LANES && stride == 1)
+#pragma GCC unroll 8
+            for (unsigned lane = 0; lane < WARP; lane++) counts[indices[lane]] += amounts[lane];
+        else
+            EACH_BIT (lane, batch->active.warps[warp]) counts[indices[lane] * stride] += amounts[lane];
+    }
+    return step + 1;
+}
+
+static kvm_type tally_type(const cpu_batch *batch, const cpu_tally *tally) {
+    return batch->program->kernel->function->params.at[tally->param].type;
+}
+
+void cpu_open_tallies(cpu_batch *batch) {
+    BC_EACH (const cpu_tally, tally, batch->program->tallies) {
+        cpu_array *array = (cpu_array *)(batch->frame + tally->array);
+        uint64_t size = array->count * bc_element_size(tally_type(batch, tally));
+        if (size && size <= TALLY_BYTES)
+            *array = (cpu_array){memset(batch->frame + tally->sums, 0, size), array->count, true};
+    }
+}
+
+void cpu_close_tallies(cpu_batch *batch) {
+    BC_EACH (const cpu_tally, tally, batch->program->tallies) {
+        const cpu_array *sums = (const cpu_array *)(batch->frame + tally->array);
+        if (!sums->is_private) continue;
+        kvm_type type = tally_type(batch, tally);
+        kvm_region region = batch->job->args[tally->param].array;
+        void *totals = (char *)region.memory + region.offset;
+        for (uint64_t k = 0; k < sums->count * type.components; k++) {
+            uint64_t sum =
+                bc_is_64(type.scalar) ? ((const uint64_t *)sums->data)[k] : ((const uint32_t *)sums->data)[k];
+            if (sum && bc_is_64(type.scalar))
+                __atomic_fetch_add((uint64_t *)totals + k, sum, __ATOMIC_RELAXED);
+            if (sum && !bc_is_64(type.scalar))
+                __atomic_fetch_add((uint32_t *)totals + k, (uint32_t)sum, __ATOMIC_RELAXED);
+        }
+    }
 }
 
 const cpu_step *cpu_fence(const cpu_step *step, cpu_batch *batch) {

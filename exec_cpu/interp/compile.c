@@ -1,24 +1,25 @@
 /* A lowered kernel as steps. */
+#include "bytecode/passes/passes.h"
 #include "bytecode/report.h"
 #include "exec_cpu/interp/compiler.h"
 
 #include <string.h>
 
 /* Jumps name instructions until every step is placed. */
-typedef struct target {
+typedef struct label {
     uint32_t inst;
     bool after; /* past the instruction's own steps */
-} target;
+} label;
 
 typedef struct fixup {
     uint32_t step;
-    target jump, rejoin;
+    label jump, rejoin;
 } fixup;
 
 typedef struct construct {
     uint32_t start;
     bool diverges;
-    target rejoin;        /* where its lanes are next needed, once none is active */
+    label rejoin;         /* where its lanes are next needed, once none is active */
     cpu_operand masks[2]; /* of the lanes that wait for its end, and for its next trip */
     struct construct *loop;
 } construct;
@@ -31,6 +32,8 @@ typedef struct emitter {
     construct open[BC_MAX_LOWERED_NESTING + 1], *top;
     cpu_operand staging[KVM_F64 + 1]; /* where a masked result is computed */
     cpu_operand zero, always;
+    BC_LIST(cpu_link) links; /* of the chain so far */
+    unsigned lane_size;      /* likewise */
 } emitter;
 
 static cpu_operand operand_of(const emitter *e, bc_ref value) {
@@ -54,7 +57,7 @@ static void push(emitter *e, cpu_step step) {
     BC_PUSH(e->c->arena, e->program->steps, step);
 }
 
-static void push_jump(emitter *e, cpu_step step, target jump, target rejoin) {
+static void push_jump(emitter *e, cpu_step step, label jump, label rejoin) {
     BC_PUSH(e->c->scratch, e->fixups, (fixup){e->program->steps.count, jump, rejoin});
     push(e, step);
 }
@@ -64,23 +67,32 @@ static cpu_operand mask_slot(const emitter *e, unsigned which) {
         e->program->masks_offset + (uint32_t)((2 * (e->top - e->open - 1) + which) * sizeof(cpu_mask)), 0};
 }
 
+/* If the step before has just computed the condition, it can jump when no lane meets it. */
+static void skip_early(emitter *e, uint32_t i, const bc_inst *branch, label to) {
+    const cpu_step *last = e->first_steps[i] ? &e->program->steps.at[e->first_steps[i] - 1] : NULL;
+    if (!last || !branch->src_count || last->inst != branch - 1 || !last->inst->dst_count) return;
+    if (last->inst->dst[0] != branch->src[0] || !bc_op_is(last->inst->op, BC_IS_PURE)) return;
+    BC_PUSH(e->c->scratch, e->fixups, (fixup){e->first_steps[i] - 1, to, to});
+}
+
 static void open_construct(emitter *e, uint32_t i, const bc_inst *inst) {
     construct *outer = e->top++, *c = e->top;
     uint32_t partner = e->c->partners[i];
     *c = (construct){
         .start = i, .diverges = e->c->lanes.diverges[i], .masks = {mask_slot(e, 0), mask_slot(e, 1)}};
-    c->rejoin = c->diverges ? (target){partner, false} : outer->rejoin;
+    c->rejoin = c->diverges ? (label){partner, false} : outer->rejoin;
     c->loop = inst->op == BC_LOOP ? c : outer->loop;
     if (inst->op == BC_LOOP) return;
+    skip_early(e, i, inst, (label){partner, true});
     cpu_step step = {.run = c->diverges ? cpu_masked_if : cpu_jump_unless,
                      .a = operand_of(e, inst->src[0]),
                      .b = c->masks[0]};
-    push_jump(e, step, (target){partner, true}, c->rejoin);
+    push_jump(e, step, (label){partner, true}, c->rejoin);
 }
 
 static void emit_else(emitter *e, uint32_t i) {
     construct *c = e->top;
-    target end = {e->c->partners[i], false};
+    label end = {e->c->partners[i], false};
     if (c->diverges) c->rejoin = end;
     push_jump(e, (cpu_step){.run = c->diverges ? cpu_masked_else : cpu_jump, .b = c->masks[0]}, end, end);
 }
@@ -91,16 +103,17 @@ static void close_construct(emitter *e) {
                        : c->diverges ? cpu_masked_end
                                      : NULL;
     if (run)
-        push_jump(e, (cpu_step){.run = run, .b = c->masks[0], .c = c->masks[1]}, (target){c->start, true},
+        push_jump(e, (cpu_step){.run = run, .b = c->masks[0], .c = c->masks[1]}, (label){c->start, true},
                   e->top->rejoin);
 }
 
 static void emit_leave(emitter *e, uint32_t i, const bc_inst *inst) {
     const construct *loop = e->top->loop;
+    skip_early(e, i, inst, (label){i, true});
     cpu_step step = {.run = loop->diverges ? cpu_masked_leave : cpu_jump_if,
                      .b = loop->masks[inst->op == BC_CONTINUE]};
     step.a = inst->src_count ? operand_of(e, inst->src[0]) : constant(e, &e->always, KVM_BOOL, true);
-    push_jump(e, step, (target){e->c->partners[e->c->partners[i]], inst->op == BC_BREAK}, e->top->rejoin);
+    push_jump(e, step, (label){e->c->partners[e->c->partners[i]], inst->op == BC_BREAK}, e->top->rejoin);
 }
 
 static const cpu_operand *list_operands(const emitter *e, const bc_inst *inst) {
@@ -126,10 +139,12 @@ static void select_access(emitter *e, const cpu_choice *choice, cpu_step *step) 
     step->component = (uint16_t)bc_access_component(inst);
     step->stored = array->type.scalar;
     step->is_local = array->kind == BC_LOCAL_ARRAY;
-    step->is_private = step->is_local || array->kind == BC_SHARED_ARRAY;
     if (bc_op_is(inst->op, BC_IS_ATOMIC)) {
         step->operands = list_operands(e, inst);
-        step->run = cpu_atomic;
+        bool counts = inst->op == BC_ATOMIC_ADD && !inst->dst_count && !step->is_local &&
+                      bc_is_int(step->stored) && !bc_is_64(step->stored) &&
+                      type_of(e, inst->src[1]) == KVM_U32;
+        step->run = counts ? cpu_atomic_count : cpu_atomic;
         return;
     }
     step->run = e->program->isa->access(&(cpu_access){.array = array->type,
@@ -148,20 +163,13 @@ static bool is_dear(bc_op op, kvm_scalar type, kvm_scalar result) {
            op == BC_CTZ || op == BC_POPCNT;
 }
 
-static void select_operation(emitter *e, const cpu_choice *choice, cpu_step *step) {
+static void select_operation(emitter *e, cpu_step *step) {
     const bc_inst *inst = step->inst;
     const cpu_isa *isa = e->program->isa;
     kvm_scalar type = type_of(e, inst->src[inst->op == BC_SELECT]), result = type_of(e, inst->dst[0]);
-    if (choice->absorbed != BC_NONE) {
-        const bc_inst *first = &e->c->code->insts.at[choice->absorbed];
-        step->run = isa->fused(first->op, inst->op, choice->absorbed_operand == 1, type);
-        step->c = operand_of(e, inst->src[!choice->absorbed_operand]);
-        step->a = operand_of(e, first->src[0]);
-        step->b = operand_of(e, first->src[1]);
-        return;
-    }
-    step->run =
-        !step->dst.varies && is_dear(inst->op, type, result) ? NULL : isa->operation(inst->op, type, result);
+    if (!step->dst.varies) step->run = cpu_uniform_comparison(inst->op, type);
+    if (!step->run && (step->dst.varies || !is_dear(inst->op, type, result)))
+        step->run = isa->operation(inst->op, type, result);
     if (!step->run) step->run = step->dst.varies ? cpu_eval_each : cpu_eval_once;
 }
 
@@ -217,7 +225,7 @@ static void select_handler(emitter *e, const cpu_choice *choice, cpu_step *step)
         if (bc_op_is(op, BC_IS_WARP | BC_IS_BLOCK))
             step->run = cpu_combine;
         else
-            select_operation(e, choice, step);
+            select_operation(e, step);
     }
 }
 
@@ -231,7 +239,7 @@ static void emit_work(emitter *e, uint32_t i, const bc_inst *inst) {
     const cpu_choice *choice = &e->c->choices[i];
     unsigned masked = e->c->lanes.masked_results[i];
     bool is_copy = inst->op == BC_COPY || inst->op == BC_BITS;
-    cpu_step step = {.inst = inst};
+    cpu_step step = {.inst = inst, .jump = 1};
     cpu_operand *operands[] = {&step.a, &step.b, &step.c}, *results[] = {&step.dst, &step.b};
     for (unsigned k = 0; k < inst->src_count && k < BC_COUNT(operands); k++)
         *operands[k] = operand_of(e, inst->src[k]);
@@ -251,9 +259,31 @@ static void emit_work(emitter *e, uint32_t i, const bc_inst *inst) {
                            .a = computed[k]});
 }
 
+static uint32_t offset_or_zero(const emitter *e, bc_ref home) {
+    return home == BC_NONE ? 0 : e->c->offsets[home];
+}
+
+static void emit_link(emitter *e, const bc_inst *inst, const cpu_link_choice *link) {
+    if (!e->links.count) e->lane_size = bc_scalar_size(type_of(e, inst->src[0]));
+    BC_PUSH(e->c->scratch, e->links,
+            (cpu_link){link->code, link->loads ? offset_or_zero(e, link->x) : 0,
+                       offset_or_zero(e, link->others[0]), offset_or_zero(e, link->others[1]),
+                       e->c->offsets[inst->dst[0]]});
+    if (link->goes_on) return;
+    BC_PUSH(e->c->scratch, e->links, (cpu_link){.code = CPU_LINK_END});
+    cpu_operand result = operand_of(e, inst->dst[0]);
+    push(e, (cpu_step){.run = e->program->isa->chain,
+                       .dst = result,
+                       .lane_size = e->lane_size,
+                       .jump = 1,
+                       .inst = inst,
+                       .links = bc_duplicate(e->c->arena, e->links.at, e->links.count, sizeof *e->links.at)});
+    e->links.count = 0;
+}
+
 static void emit(emitter *e, uint32_t i) {
     const bc_inst *inst = &e->c->code->insts.at[i];
-    cpu_fate fate = e->c->choices[i].fate;
+    const cpu_choice *choice = &e->c->choices[i];
     switch (inst->op) {
     case BC_IF:
     case BC_LOOP: open_construct(e, i, inst); break;
@@ -263,11 +293,14 @@ static void emit(emitter *e, uint32_t i) {
     case BC_CONTINUE: emit_leave(e, i, inst); break;
     case BC_RETURN: push_jump(e, (cpu_step){.run = cpu_return}, e->top->rejoin, e->top->rejoin); break;
     default:
-        if (fate == CPU_STEP || fate == CPU_SETUP) emit_work(e, i, inst);
+        if (choice->link.goes_on || (choice->link.code && e->links.count))
+            emit_link(e, inst, &choice->link);
+        else if (choice->fate == CPU_STEP || choice->fate == CPU_SETUP)
+            emit_work(e, i, inst);
     }
 }
 
-static int32_t distance(const emitter *e, uint32_t from, target to) {
+static int32_t distance(const emitter *e, uint32_t from, label to) {
     return (int32_t)e->first_steps[to.inst + to.after] - (int32_t)from;
 }
 
@@ -303,21 +336,41 @@ static void emit_steps(cpu_compiler *c) {
     program->line_offset = cpu_reserve(c, program->line_size);
 }
 
-cpu_program *cpu_compile(const bc_kernel *kernel, const cpu_isa *isa) {
-    const bc_code *code = &kernel->code;
+/* Starts the program afresh. */
+static void begin(cpu_compiler *c, uint32_t lanes) {
+    *c->program = (cpu_program){.kernel = c->program->kernel, .isa = c->program->isa};
+    cpu_lay_out(c, lanes);
+    /* What an operand of all zeros names: steps may read one that they do not have. */
+    cpu_reserve_register(c, KVM_U64, false);
+    c->lanes = bc_analyse_lanes(c->scratch, c->code, cpu_builtin_varies, c->program);
+}
+
+/* Returns the bytes that its busy registers take. */
+static uint32_t plan_frame(cpu_compiler *c, uint32_t lanes) {
+    begin(c, lanes);
+    cpu_select(c);
+    if (bc_runs_pass(c->target, "chains")) cpu_find_chains(c);
+    return cpu_allocate(c);
+}
+
+cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const cpu_isa *isa) {
+    /* A large batch halves the cost of dispatch, and is worth it while it stays in the L1 cache. */
+    enum { LARGE_BATCH = 512, SMALL_BATCH = 256, L1_SHARE = 24 << 10, MOST_INSTS_TO_TRY = 10000 };
+    bc_code *code = &kernel->code;
     cpu_compiler c = {.program = BC_NEW(code->arena, cpu_program, 1),
                       .arena = code->arena,
                       .scratch = bc_arena_child(code->arena),
-                      .code = code};
+                      .code = code,
+                      .target = target};
     *c.program = (cpu_program){.kernel = kernel, .isa = isa};
-    cpu_lay_out(&c);
-    /* What an operand of all zeros names: steps may read one that they do not have. */
-    cpu_reserve_register(&c, KVM_U64, false);
-    c.lanes = bc_analyse_lanes(c.scratch, code, cpu_builtin_varies, c.program);
+    if (bc_runs_pass(target, "captures")) {
+        begin(&c, SMALL_BATCH);
+        bc_capture_exits(code, c.lanes.diverges);
+    }
     c.partners = bc_partners(c.scratch, code);
     c.assignments = bc_find_assignments(c.scratch, code);
-    cpu_select(&c);
-    cpu_allocate(&c);
+    if (code->insts.count > MOST_INSTS_TO_TRY || plan_frame(&c, LARGE_BATCH) > L1_SHARE)
+        plan_frame(&c, SMALL_BATCH);
     emit_steps(&c);
     bc_arena_free(c.scratch);
     return c.program;

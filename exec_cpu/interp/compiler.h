@@ -1,4 +1,4 @@
-/* What the stages of cpu_compile share. In order: layout.c, select.c, allocate.c, compile.c. */
+/* What the stages of cpu_compile share. In order: layout.c, select.c, chain.c, allocate.c, compile.c. */
 #ifndef EXEC_CPU_INTERP_COMPILER_H
 #define EXEC_CPU_INTERP_COMPILER_H
 
@@ -10,13 +10,21 @@ typedef enum cpu_fate {
     CPU_SETUP,   /* the same in every batch, so a step of the setup */
     CPU_INPUT,   /* a length, which the launch supplies */
     CPU_ALIAS,   /* a copy whose result lives in its operand's register */
-    CPU_ABSORBED /* done by the step that reads its result */
+    CPU_ABSORBED /* a sum that the access which it indexes does itself */
 } cpu_fate;
+
+typedef struct cpu_link_choice {
+    uint16_t code; /* a cpu_link_code; CPU_LINK_END if the instruction is no link */
+    bool loads;    /* `x` is not in the accumulator yet */
+    bool goes_on;  /* the next step's instruction is a link of the same chain */
+    uint8_t reads_of_x;
+    bc_ref x, others[2]; /* homes, or BC_NONE */
+} cpu_link_choice;
 
 typedef struct cpu_choice {
     cpu_fate fate;
-    uint32_t absorbed; /* the instruction that this one's step does too, or BC_NONE */
-    uint8_t absorbed_operand;
+    uint32_t absorbed; /* for an access: the sum that is its index, or BC_NONE */
+    cpu_link_choice link;
 } cpu_choice;
 
 /* From a value's first mention to its last, widened over the loops that it enters or leaves. */
@@ -28,30 +36,36 @@ typedef struct cpu_compiler {
     cpu_program *program;
     bc_arena *arena, *scratch;
     const bc_code *code;
+    const bc_target *target;
     bc_lanes lanes;
     const uint32_t *partners, *assignments;
     cpu_choice *choices; /* for each instruction */
     /* For each value: */
-    bc_ref *homes; /* whose register it lives in */
-    bool *fixed;   /* whether it is set before the first batch, and never again */
+    bc_ref *homes;  /* whose register it lives in */
+    bool *fixed;    /* whether it is set before the first batch, and never again */
+    bool *unstored; /* whether it lives in a chain's accumulator alone */
     cpu_pattern *patterns;
     uint32_t *offsets; /* of a home, in the frame */
 } cpu_compiler;
 
-void cpu_lay_out(cpu_compiler *c);
+/* A batch has about `lanes` lanes, unless a block must be one. */
+void cpu_lay_out(cpu_compiler *c, uint32_t lanes);
 /* For bc_analyse_lanes, with the program as its context. */
 bool cpu_builtin_varies(const bc_value *builtin, const void *program);
 cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *builtin);
 void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to);
 
-/* Sets `choices`, `homes`, `fixed` and `patterns`. */
+/* Sets `choices`, with no chains, and what is known of each value. */
 void cpu_select(cpu_compiler *c);
+
+/* Sets each choice's `link`, and `unstored`. */
+void cpu_find_chains(cpu_compiler *c);
 
 /* For each home, under the choices made so far. `last` is BC_NONE if nothing mentions it. */
 cpu_span *cpu_find_spans(const cpu_compiler *c);
 
-/* Sets `offsets`, and lists what the frame starts with. */
-void cpu_allocate(cpu_compiler *c);
+/* Sets `offsets`, and lists what the frame starts with. Returns the bytes that the busy registers take. */
+uint32_t cpu_allocate(cpu_compiler *c);
 cpu_input cpu_length_input(const cpu_compiler *c, const bc_inst *len, uint32_t offset);
 /* Room in the frame for good. */
 uint32_t cpu_reserve(cpu_compiler *c, uint64_t size);

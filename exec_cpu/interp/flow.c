@@ -45,15 +45,12 @@ const cpu_step *cpu_jump(const cpu_step *step, cpu_batch *batch) {
     return step + step->jump;
 }
 
-/* These branch rather than select, so that the processor can guess. */
 const cpu_step *cpu_jump_if(const cpu_step *step, cpu_batch *batch) {
-    if (__builtin_expect(!*cpu_bits(batch->frame, step->a, 0), 1)) return step + 1;
-    return step + step->jump;
+    return cpu_next_if(step, !*cpu_bits(batch->frame, step->a, 0));
 }
 
 const cpu_step *cpu_jump_unless(const cpu_step *step, cpu_batch *batch) {
-    if (__builtin_expect(*cpu_bits(batch->frame, step->a, 0) != 0, 1)) return step + 1;
-    return step + step->jump;
+    return cpu_next_if(step, *cpu_bits(batch->frame, step->a, 0));
 }
 
 const cpu_step *cpu_repeat(const cpu_step *step, cpu_batch *batch) {

@@ -18,10 +18,10 @@ typedef struct cpu_isa {
     const char *name;
     unsigned vector_lanes; /* of 32 bits */
 
-    /* These give NULL where there is no vector code. `type` is as bc_eval takes it. */
+    /* Gives NULL where there is no vector code. `type` is as bc_eval takes it. */
     cpu_handler *(*operation)(bc_op op, kvm_scalar type, kvm_scalar result);
-    /* dst = second(first(a, b), c), or second(c, first(a, b)) if `reversed`. */
-    cpu_handler *(*fused)(bc_op first, bc_op second, bool reversed, kvm_scalar type);
+    cpu_handler *chain;
+    unsigned chain_lane_size; /* the widest of which eight vectors hold a whole warp */
 
     /* dst = a in the active lanes alone. */
     cpu_handler *(*masked_copy)(kvm_scalar type);
@@ -41,12 +41,16 @@ cpu_handler cpu_masked_if, cpu_masked_else, cpu_masked_end, cpu_masked_leave, cp
 
 /* scalar.c: any instruction that bc_eval knows, once for all lanes or once for each. */
 cpu_handler cpu_eval_once, cpu_eval_each;
+cpu_handler *cpu_uniform_comparison(bc_op op, kvm_scalar type); /* or NULL */
 
 /* report.c */
 cpu_handler cpu_check, cpu_check_uniform_index, cpu_print;
 
 /* atomics.c */
 cpu_handler cpu_atomic, cpu_fence;
+cpu_handler cpu_atomic_count; /* a 32-bit integer add with no result */
+void cpu_open_tallies(cpu_batch *batch);
+void cpu_close_tallies(cpu_batch *batch);
 
 /* collective.c: warp and block instructions. */
 cpu_handler cpu_vote, cpu_match, cpu_shuffle, cpu_combine, cpu_block_vote, cpu_block_first;

@@ -1,16 +1,14 @@
 /* Which thread each lane of a batch is. */
 #include "exec_cpu/interp/compiler.h"
 
-/* A block that works together is one batch. Otherwise a batch is as near BATCH_LANES as blocks allow. */
-void cpu_lay_out(cpu_compiler *c) {
+void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     const bc_function *kernel = c->program->kernel->function;
     const uint32_t *size = kernel->block;
     uint32_t threads = bc_block_threads(kernel), padded = (threads + WARP - 1) / WARP * WARP;
     bool together = kernel->facts.needs_whole_blocks || kernel->facts.shared_bytes;
     uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;
-    cpu_layout layout = {.lanes = together ? padded : BATCH_LANES};
+    cpu_layout layout = {.lanes = together ? padded : lanes};
     layout.blocks = stride < layout.lanes ? layout.lanes / stride : 1;
-    if (together) layout.blocks = 1;
     layout.parts = (stride + layout.lanes - 1) / layout.lanes;
 
     size_t count = (size_t)layout.parts * layout.lanes;
@@ -37,9 +35,19 @@ void cpu_lay_out(cpu_compiler *c) {
     c->program->layout = layout;
 }
 
-uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job) {
+uint32_t cpu_blocks_in_batch(const cpu_program *program, const kvm_job *job, uint32_t cores) {
+    enum { BATCHES_A_CORE = 4, FEWEST_THREADS = 128 };
+    uint32_t blocks = program->layout.blocks, threads = bc_block_threads(program->kernel->function);
+    double fair = (double)job->blocks[0] * job->blocks[1] * job->blocks[2] / BATCHES_A_CORE / cores;
+    while (blocks > fair && blocks / 2 * threads >= FEWEST_THREADS) blocks /= 2;
+    return blocks;
+}
+
+uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job, uint32_t cores) {
     const cpu_layout *layout = &program->layout;
-    uint64_t row = (uint64_t)((job->blocks[0] - 1) / layout->blocks + 1) * layout->parts, count;
+    uint64_t row = (uint64_t)((job->blocks[0] - 1) / cpu_blocks_in_batch(program, job, cores) + 1) *
+                   layout->parts,
+             count;
     /* No launch could outlast 2^63 batches. */
     if (__builtin_mul_overflow(row, (uint64_t)job->blocks[1] * job->blocks[2], &count) || count > INT64_MAX)
         return INT64_MAX;

@@ -1,6 +1,6 @@
 /* A kernel as the interpreter runs it.
  *
- * A batch of about 256 threads runs in lock step: one step does one instruction for all of them, a warp of
+ * A batch of some hundred threads runs in lock step: one step does one instruction for all of them, a warp of
  * 32 lanes at a time, and skips the warps that have no active lane. Registers are arrays of lanes in a
  * frame that stays in the L1 cache. A value that is the same in every lane takes the room, and the time, of
  * one warp. A bool is one bit a lane, as masks are.
@@ -11,10 +11,11 @@
 #define EXEC_CPU_INTERP_PROGRAM_H
 
 #include "bytecode/lower.h"
+#include "exec_cpu/interp/chain.h"
 
 #include <kvmrt/executor.h>
 
-enum { WARP = BC_WARP_SIZE, BATCH_LANES = 256, MAX_WARPS = BC_MAX_BLOCK_THREADS / WARP };
+enum { WARP = BC_WARP_SIZE, MAX_WARPS = BC_MAX_BLOCK_THREADS / WARP };
 
 #define ALL_LANES UINT32_MAX
 
@@ -32,7 +33,8 @@ typedef struct cpu_operand {
 /* What an array's operand holds. */
 typedef struct cpu_array {
     char *data;
-    uint64_t count; /* of elements */
+    uint64_t count;  /* of elements */
+    bool is_private; /* no other thread of the machine sees it */
 } cpu_array;
 
 typedef struct cpu_step cpu_step;
@@ -43,26 +45,33 @@ typedef const cpu_step *cpu_handler(const cpu_step *step, cpu_batch *batch);
 
 struct cpu_step {
     cpu_handler *run;
-    cpu_operand dst, a, b, c;
+    cpu_operand dst, a, b;
+    union {
+        cpu_operand c;
+        uint32_t lane_size; /* of a chain, in bytes */
+    };
     union {
         struct {
             int32_t jump, rejoin; /* relative; `rejoin` is where to go once no lane is active */
         };
         struct {
             uint16_t components,
-                component;             /* of an access: a = index, b = added to it, c = array, dst = value */
-            uint16_t stored;           /* a kvm_scalar */
-            bool is_local, is_private; /* private: no other batch sees the array */
+                component;   /* of an access: a = index, b = added to it, c = array, dst = value */
+            uint16_t stored; /* a kvm_scalar */
+            bool is_local;
         };
     };
     const bc_inst *inst;
-    const cpu_operand *operands; /* all of the instruction's, where the four above are not enough */
+    union {
+        const cpu_operand *operands; /* all of the instruction's, where the four above are not enough */
+        const cpu_link *links;       /* of a chain */
+    };
 };
 
 /* How the threads of a launch are dealt into batches: several small blocks along x, or a block in parts. */
 typedef struct cpu_layout {
     uint32_t lanes;  /* a multiple of WARP */
-    uint32_t blocks; /* in a batch */
+    uint32_t blocks; /* the most in a batch */
     uint32_t parts;  /* of a block */
     /* For each part and lane: */
     const uint32_t *block, *thread; /* which of the batch's blocks, and which thread of it */
@@ -103,6 +112,15 @@ typedef struct cpu_region {
     uint32_t offset, size, size_per_warp;
 } cpu_region;
 
+/* An array parameter that the kernel only adds integers to. If it is short, the sums gather in the frame, and
+ * reach it once for many batches. */
+typedef struct cpu_tally {
+    uint32_t array, sums; /* offsets in the frame */
+    uint32_t param;
+} cpu_tally;
+
+enum { TALLY_BYTES = 16 << 10 };
+
 typedef struct cpu_program {
     const bc_kernel *kernel;
     const struct cpu_isa *isa;
@@ -110,6 +128,7 @@ typedef struct cpu_program {
     BC_LIST(cpu_input) inputs;
     BC_LIST(cpu_coordinate) coordinates;
     BC_LIST(cpu_region) regions;
+    BC_LIST(cpu_tally) tallies;
     BC_LIST(cpu_step) setup; /* what is the same for every batch */
     BC_LIST(cpu_step) steps;
     uint32_t masks_offset,
@@ -122,6 +141,7 @@ struct cpu_batch {
     char *frame;
     cpu_mask active;
     const cpu_program *program;
+    uint32_t blocks;       /* in each batch of this launch */
     uint32_t first_lane;   /* in the layout's tables */
     uint32_t first_gid[3]; /* of its first block */
     kvm_job *job;
@@ -140,14 +160,29 @@ static inline uint32_t cpu_result_warps(const cpu_step *step, const cpu_batch *b
     return step->dst.varies ? batch->active.live : 1;
 }
 
+/* The next step if `condition`, else the step's jump. The empty assembly makes it a real branch, which the
+ * processor guesses and runs past, rather than a select that it must wait for. */
+static inline const cpu_step *cpu_next_if(const cpu_step *step, bool condition) {
+    if (!condition) return step + step->jump;
+    __asm__ volatile("");
+    return step + 1;
+}
+
+/* The empty assembly keeps a compiler from adding the frame's address again for every warp. */
+static inline char *cpu_register(char *frame, cpu_operand operand) {
+    char *start = frame + operand.offset;
+    __asm__("" : "+r"(start));
+    return start;
+}
+
 /* One warp's lanes of an operand, `size` bytes each. */
 static inline void *cpu_lanes(char *frame, cpu_operand operand, uint32_t warp, size_t size) {
-    return frame + operand.offset + (warp * WARP * size & operand.varies);
+    return cpu_register(frame, operand) + ((size_t)warp * WARP * size & operand.varies);
 }
 
 /* One warp's bits of a bool. */
 static inline uint32_t *cpu_bits(char *frame, cpu_operand operand, uint32_t warp) {
-    return (uint32_t *)(frame + operand.offset) + (warp & operand.varies);
+    return (uint32_t *)cpu_register(frame, operand) + (warp & operand.varies);
 }
 
 static inline const cpu_array *cpu_array_of(const cpu_step *step, const cpu_batch *batch) {
@@ -198,10 +233,11 @@ static inline kvm_scalar cpu_type_of(const cpu_batch *batch, bc_ref value) {
     return bc_scalar_of(&batch->program->kernel->code, value);
 }
 
-/* Runs under bc_try. The program lives in the kernel's arena. */
-cpu_program *cpu_compile(const bc_kernel *kernel, const struct cpu_isa *isa);
+/* Runs under bc_try. The program lives in the kernel's arena, and changes its code. */
+cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const struct cpu_isa *isa);
 
-/* How many batches a launch has. */
-uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job);
+/* How many blocks each batch of a launch takes: fewer than it could, if cores would otherwise be idle. */
+uint32_t cpu_blocks_in_batch(const cpu_program *program, const kvm_job *job, uint32_t cores);
+uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job, uint32_t cores);
 
 #endif

@@ -1,4 +1,4 @@
-/* Instructions done by bc_eval: those that have no vector code, and dear ones whose lanes all agree. */
+/* Instructions done without vectors: those that have no vector code, and some whose lanes all agree. */
 #include "bytecode/eval.h"
 #include "exec_cpu/interp/handlers.h"
 
@@ -35,4 +35,32 @@ const cpu_step *cpu_eval_each(const cpu_step *step, cpu_batch *batch) {
             cpu_write_lane(batch->frame, step->dst, types.result, warp, lane,
                            evaluate(step, batch->frame, types, warp, lane));
     return step + 1;
+}
+
+/* Loops over uniform counters do these on every trip. Like the vector comparisons, they take their jump if
+ * the result is false. */
+#define UNIFORM_COMPARISON(name, T, operator)                                                                \
+    static const cpu_step *name(const cpu_step *step, cpu_batch *batch) {                                    \
+        bool holds =                                                                                         \
+            *(const T *)(batch->frame + step->a.offset) operator*(const T *)(batch->frame + step->b.offset); \
+        *(uint32_t *)(batch->frame + step->dst.offset) = -(uint32_t)holds;                                   \
+        return cpu_next_if(step, holds);                                                                     \
+    }
+
+UNIFORM_COMPARISON(is_equal, uint32_t, ==)
+UNIFORM_COMPARISON(is_unequal, uint32_t, !=)
+UNIFORM_COMPARISON(is_below, uint32_t, <)
+UNIFORM_COMPARISON(is_not_above, uint32_t, <=)
+UNIFORM_COMPARISON(is_less, int32_t, <)
+UNIFORM_COMPARISON(is_not_greater, int32_t, <=)
+
+cpu_handler *cpu_uniform_comparison(bc_op op, kvm_scalar type) {
+    if (type != KVM_I32 && type != KVM_U32) return NULL;
+    switch (op) {
+    case BC_EQ: return is_equal;
+    case BC_NE: return is_unequal;
+    case BC_LT: return type == KVM_I32 ? is_less : is_below;
+    case BC_LE: return type == KVM_I32 ? is_not_greater : is_not_above;
+    default: return NULL;
+    }
 }

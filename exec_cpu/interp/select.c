@@ -97,43 +97,31 @@ static void find_patterns(cpu_compiler *c) {
     }
 }
 
-static bool can_absorb(const cpu_compiler *c, const bc_inst *first, const bc_inst *second, unsigned operand) {
-    const bool *varies = c->lanes.varies;
-    kvm_scalar type = bc_scalar_of(c->code, first->dst[0]);
-    if (second->op == BC_LOAD || second->op == BC_STORE)
-        return operand == 1 && first->op == BC_ADD && !bc_is_64(type) &&
-               (!varies[first->src[0]] || !varies[first->src[1]]);
-    return second->src_count == 2 && second->dst_count == 1 &&
-           c->program->isa->fused(first->op, second->op, operand == 1, type);
+static bool is_sum_with_uniform(const cpu_compiler *c, uint32_t i) {
+    const bc_inst *inst = &c->code->insts.at[i];
+    return inst->op == BC_ADD && c->choices[i].fate == CPU_STEP && is_plain_result(c, i) &&
+           bc_scalar_of(c->code, inst->dst[0]) == KVM_U32 &&
+           (!c->lanes.varies[inst->src[0]] || !c->lanes.varies[inst->src[1]]);
 }
 
-/* Moves an instruction down into its only reader, within straight code that leaves its operands alone. */
-static void find_fusions(cpu_compiler *c) {
+/* An access adds a uniform term to its index for nothing. The sum moves down into it, within straight code
+ * that leaves the terms alone. */
+static void absorb_sums(cpu_compiler *c) {
     const bc_code *code = c->code;
     const uint32_t *uses = bc_count_uses(c->scratch, code);
     uint32_t *changed_at = BC_NEW(c->scratch, uint32_t, code->values.count);
     for (uint32_t i = 0, straight_from = 0; i < code->insts.count; i++) {
         const bc_inst *inst = &code->insts.at[i];
-        cpu_choice *choice = &c->choices[i];
         if (bc_op_is(inst->op, BC_IS_FLOW)) straight_from = i;
-        for (unsigned k = 0; k < inst->src_count && choice->fate == CPU_STEP && choice->absorbed == BC_NONE;
-             k++) {
-            uint32_t at = c->assignments[inst->src[k]];
-            if (at >= i || at < straight_from || uses[inst->src[k]] != 1 || !is_plain_result(c, at)) continue;
-            const bc_inst *first = &code->insts.at[at];
-            if (c->choices[at].fate != CPU_STEP || c->choices[at].absorbed != BC_NONE ||
-                first->src_count != 2)
-                continue;
-            if (changed_at[c->homes[first->src[0]]] > at || changed_at[c->homes[first->src[1]]] > at)
-                continue;
-            /* A uniform instruction costs less than its share of a step over every warp. */
-            bool widens = inst->dst_count && c->lanes.varies[inst->dst[0]] && !c->lanes.varies[first->dst[0]];
-            if ((widens && inst->op != BC_LOAD) || !can_absorb(c, first, inst, k)) continue;
-            c->choices[at].fate = CPU_ABSORBED;
-            choice->absorbed = at;
-            choice->absorbed_operand = (uint8_t)k;
+        uint32_t at = inst->op == BC_LOAD || inst->op == BC_STORE ? c->assignments[inst->src[1]] : BC_NONE;
+        if (at < i && at >= straight_from && uses[inst->src[1]] == 1 && is_sum_with_uniform(c, at)) {
+            const bc_ref *terms = code->insts.at[at].src;
+            if (changed_at[c->homes[terms[0]]] <= at && changed_at[c->homes[terms[1]]] <= at) {
+                c->choices[at].fate = CPU_ABSORBED;
+                c->choices[i].absorbed = at;
+            }
         }
-        for (unsigned k = 0; choice->fate != CPU_ALIAS && k < inst->dst_count; k++)
+        for (unsigned k = 0; c->choices[i].fate != CPU_ALIAS && k < inst->dst_count; k++)
             changed_at[inst->dst[k]] = i;
     }
 }
@@ -144,8 +132,9 @@ void cpu_select(cpu_compiler *c) {
     c->homes = BC_NEW(c->scratch, bc_ref, values);
     c->fixed = BC_NEW(c->scratch, bool, values);
     c->patterns = BC_NEW(c->scratch, cpu_pattern, values);
+    c->unstored = BC_NEW(c->scratch, bool, values);
     find_fixed(c);
     find_aliases(c);
     find_patterns(c);
-    find_fusions(c);
+    absorb_sums(c);
 }

@@ -1,26 +1,28 @@
-/* Steps whose result is a bool, which is a bit for each lane. */
+/* Steps whose result is a bool, which is a bit for each lane. If it holds in no active lane they take their
+ * jump, which skips the branch on it that follows; where none does, the jump is to the next step. */
 #include "exec_cpu/interp/simd/simd.h"
 
 #include <math.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,misc-redundant-expression): names and types; x != x finds a NaN */
-#define COMPARISON(name, T, WIDTH, ...)                            \
-    HANDLER(name) {                                                \
-        char *frame = batch->frame;                                \
-        cpu_operand a = step->a, b = step->b;                      \
-        u32 *results = (u32 *)(frame + step->dst.offset);          \
-        EACH_BIT (warp, cpu_result_warps(step, batch)) {           \
-            const v##T *xs = cpu_lanes(frame, a, warp, sizeof(T)); \
-            const v##T *ys = cpu_lanes(frame, b, warp, sizeof(T)); \
-            vi##WIDTH holds[WARP / LANES##WIDTH];                  \
-            EACH_VECTOR (v, LANES##WIDTH) {                        \
-                v##T x = xs[v], y = ys[v];                         \
-                (void)y;                                           \
-                holds[v] = (vi##WIDTH)(__VA_ARGS__);               \
-            }                                                      \
-            results[warp] = warp_bits##WIDTH(holds);               \
-        }                                                          \
-        return step + 1;                                           \
+#define COMPARISON(name, T, WIDTH, ...)                                                                      \
+    HANDLER(name) {                                                                                          \
+        char *frame = batch->frame;                                                                          \
+        cpu_operand a = step->a, b = step->b;                                                                \
+        u32 *results = (u32 *)cpu_register(frame, step->dst), any = 0;                                       \
+        EACH_BIT (warp, cpu_result_warps(step, batch)) {                                                     \
+            const v##T *xs = cpu_lanes(frame, a, warp, sizeof(T));                                           \
+            const v##T *ys = cpu_lanes(frame, b, warp, sizeof(T));                                           \
+            vi##WIDTH holds[WARP / LANES##WIDTH];                                                            \
+            EACH_VECTOR (v, LANES##WIDTH) {                                                                  \
+                v##T x = xs[v], y = ys[v];                                                                   \
+                (void)y;                                                                                     \
+                holds[v] = (vi##WIDTH)(__VA_ARGS__);                                                         \
+            }                                                                                                \
+            any |=                                                                                           \
+                (results[warp] = warp_bits##WIDTH(holds)) & (batch->active.warps[warp] | ~step->dst.varies); \
+        }                                                                                                    \
+        return cpu_next_if(step, any);                                                                       \
     }
 
 #define ORDERS(T, WIDTH) COMPARISON(lt_##T, T, WIDTH, x < y) COMPARISON(le_##T, T, WIDTH, x <= y)
@@ -39,33 +41,14 @@
     HANDLER(name) {                                                                                          \
         char *frame = batch->frame;                                                                          \
         cpu_operand a = step->a, b = step->b, c = step->c;                                                   \
-        u32 *results = (u32 *)(frame + step->dst.offset);                                                    \
+        u32 *results = (u32 *)cpu_register(frame, step->dst), any = 0;                                       \
         EACH_BIT (warp, cpu_result_warps(step, batch)) {                                                     \
             u32 x = *cpu_bits(frame, a, warp), y = *cpu_bits(frame, b, warp), z = *cpu_bits(frame, c, warp); \
             (void)y, (void)z;                                                                                \
-            results[warp] = __VA_ARGS__;                                                                     \
+            any |= (results[warp] = __VA_ARGS__) & (batch->active.warps[warp] | ~step->dst.varies);          \
         }                                                                                                    \
-        return step + 1;                                                                                     \
+        return cpu_next_if(step, any);                                                                       \
     }
-
-INLINE u32 warp_bits32(const vi32 *holds) {
-#if VECTOR_BYTES == 32
-    __m256i low = _mm256_packs_epi32((__m256i)holds[0], (__m256i)holds[1]);
-    __m256i high = _mm256_packs_epi32((__m256i)holds[2], (__m256i)holds[3]);
-    return (u32)_mm256_movemask_epi8(
-        (__m256i)look_up((vu32)_mm256_packs_epi16(low, high), (vu32){0, 4, 1, 5, 2, 6, 3, 7}));
-#else
-    u32 bits = 0;
-    EACH_VECTOR (v, LANES32) bits |= bits32(holds[v]) << v * LANES32;
-    return bits;
-#endif
-}
-
-INLINE u32 warp_bits64(const vi64 *holds) {
-    u32 bits = 0;
-    EACH_VECTOR (v, LANES64) bits |= bits64(holds[v]) << v * LANES64;
-    return bits;
-}
 
 COMPARISONS(32)
 COMPARISONS(64)

@@ -16,11 +16,11 @@ static void fill_input(cpu_batch *batch, const cpu_input *input) {
     case CPU_INPUT_SCALAR: bits = args[input->param].bits[input->detail]; break;
     case CPU_INPUT_LENGTH: bits = args[input->param].shape[input->detail]; break;
     case CPU_INPUT_GDIM: bits = batch->job->threads[input->detail]; break;
-    case CPU_INPUT_TABLE: *array = (cpu_array){(char *)input->data, bits}; return;
-    case CPU_INPUT_OWN_ARRAY: *array = (cpu_array){batch->frame + input->param, bits}; return;
+    case CPU_INPUT_TABLE: *array = (cpu_array){(char *)input->data, bits, false}; return;
+    case CPU_INPUT_OWN_ARRAY: *array = (cpu_array){batch->frame + input->param, bits, true}; return;
     case CPU_INPUT_ARRAY: {
         const kvm_kernel_arg *arg = &args[input->param];
-        *array = (cpu_array){arg->array.memory, count_elements(arg->shape, input->detail)};
+        *array = (cpu_array){arg->array.memory, count_elements(arg->shape, input->detail), false};
         if (array->data) array->data += arg->array.offset;
         return;
     }
@@ -51,6 +51,7 @@ static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t part
     for (unsigned axis = 0; axis < 3; axis++) {
         batch->first_gid[axis] = bid[axis] * block[axis];
         uint32_t left = batch->job->threads[axis] - batch->first_gid[axis];
+        if (!axis && left > batch->blocks * block[0]) left = batch->blocks * block[0];
         if (left < block[axis] * (axis ? 1 : layout->blocks))
             drop_threads_past(batch, (axis ? layout->lid[axis] : layout->gid_x) + batch->first_lane, left);
     }
@@ -86,14 +87,16 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
     BC_EACH (const cpu_input, input, program->inputs) fill_input(batch, input);
     memset(batch->frame + program->masks_offset, 0, program->masks_size);
     run_steps(program->setup.at, batch);
+    cpu_open_tallies(batch);
+    batch->blocks = cpu_blocks_in_batch(program, job, batch->services->cpu_threads);
 
-    uint32_t columns = (job->blocks[0] - 1) / layout->blocks + 1, part = (uint32_t)(first % layout->parts);
+    uint32_t columns = (job->blocks[0] - 1) / batch->blocks + 1, part = (uint32_t)(first % layout->parts);
     uint64_t group = first / layout->parts, row = group / columns;
     uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % job->blocks[1]),
              z = (uint32_t)(row / job->blocks[1]);
     for (; count && batch->status == KVM_OK; count--) {
         if (__atomic_load_n(job->stop, __ATOMIC_RELAXED)) return KVM_ERROR_CANCELLED;
-        run_batch(batch, (const uint32_t[]){column * layout->blocks, y, z}, part);
+        run_batch(batch, (const uint32_t[]){column * batch->blocks, y, z}, part);
         if (++part < layout->parts) continue;
         part = 0;
         if (++column < columns) continue;
@@ -102,6 +105,7 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
         y = 0;
         z++;
     }
+    cpu_close_tallies(batch);
     return batch->status;
 }
 
@@ -112,7 +116,8 @@ const cpu_isa FOR_ISA(cpu_isa) = {
     .name = QUOTE(CPU_ISA),
     .vector_lanes = LANES32,
     .operation = FOR_ISA(cpu_operation),
-    .fused = FOR_ISA(cpu_fused),
+    .chain = FOR_ISA(cpu_chain),
+    .chain_lane_size = VECTOR_BYTES > 16 ? 8 : 4,
     .masked_copy = FOR_ISA(cpu_masked_copy),
     .access = FOR_ISA(cpu_access),
     .check_index = FOR_ISA(cpu_check_index),

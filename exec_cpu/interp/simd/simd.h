@@ -14,10 +14,9 @@
 
 cpu_handler *FOR_ISA(cpu_operation)(bc_op op, kvm_scalar type, kvm_scalar result);
 cpu_handler *FOR_ISA(cpu_comparison)(bc_op op, kvm_scalar type);
-cpu_handler *FOR_ISA(cpu_fused)(bc_op first, bc_op second, bool reversed, kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_masked_copy)(kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access);
-cpu_handler FOR_ISA(cpu_check_index);
+cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_chain);
 
 #if defined(__AVX512F__)
 #include <immintrin.h>
@@ -67,7 +66,7 @@ enum { LANES32 = VECTOR_BYTES / 4, LANES64 = VECTOR_BYTES / 8, WHOLE_VECTOR = (1
     HANDLER(name) {                                                          \
         char *frame = batch->frame;                                          \
         cpu_operand a = step->a, b = step->b, c = step->c;                   \
-        R *results = (R *)(frame + step->dst.offset);                        \
+        R *results = (R *)cpu_register(frame, step->dst);                    \
         EACH_BIT (warp, cpu_result_warps(step, batch)) {                     \
             const T *xs = cpu_lanes(frame, a, warp, sizeof(T));              \
             const T *ys = cpu_lanes(frame, b, warp, sizeof(T));              \
@@ -186,6 +185,25 @@ INLINE vu32 look_up(vu32 table, vu32 index) {
 #else
     return (vu32){table[index[0] % 4], table[index[1] % 4], table[index[2] % 4], table[index[3] % 4]};
 #endif
+}
+
+INLINE u32 warp_bits32(const vi32 *holds) {
+#if VECTOR_BYTES == 32
+    __m256i low = _mm256_packs_epi32((__m256i)holds[0], (__m256i)holds[1]);
+    __m256i high = _mm256_packs_epi32((__m256i)holds[2], (__m256i)holds[3]);
+    return (u32)_mm256_movemask_epi8(
+        (__m256i)look_up((vu32)_mm256_packs_epi16(low, high), (vu32){0, 4, 1, 5, 2, 6, 3, 7}));
+#else
+    u32 bits = 0;
+    EACH_VECTOR (v, LANES32) bits |= bits32(holds[v]) << v * LANES32;
+    return bits;
+#endif
+}
+
+INLINE u32 warp_bits64(const vi64 *holds) {
+    u32 bits = 0;
+    EACH_VECTOR (v, LANES64) bits |= bits64(holds[v]) << v * LANES64;
+    return bits;
 }
 
 #endif
