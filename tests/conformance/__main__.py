@@ -50,7 +50,7 @@ def check(machine: Machine, heavy: str, path: Path, is_example: bool) -> list[st
         return None if is_example else ["no expectation"]
     if heavy == ("never" if case.heavy else "only"):
         return None
-    outcome = machine.run(path, case.args)
+    outcome = machine.run(case.module or path, case.args)
     faults = case.faults(outcome)
     if faults and outcome.stderr:
         faults.append("standard error:\n" + textwrap.indent(outcome.stderr[:SHOWN_STDERR].rstrip(), "  "))

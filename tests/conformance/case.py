@@ -7,14 +7,14 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-DIRECTIVE = re.compile(r"\s*; (stdout|stderr|error|exit|args):(?: (.*))?")
+DIRECTIVE = re.compile(r"\s*; (stdout|stderr|error|exit|args|module):(?: (.*))?")
 HEAVY = re.compile(r"\s*; heavy\s*")
 ERROR_MARK = re.compile(r".*; <- error\s*")
 # What was probably meant as a directive: a lower-case word and a colon, a lone word, or an arrow.
 LABEL = re.compile(r"\s*;\s*([a-z_-]+):(?:\s.*)?")
 FIRST_WORD = re.compile(r"\s*;+\s*(\w+)\s*(:.*|[-\d].*)?")
 ARROW = re.compile(r'[^"]*(?:"[^"]*"[^"]*)*;\s*<-.*')
-WORDS = ("stdout", "stderr", "error", "exit", "args", "heavy")
+WORDS = ("stdout", "stderr", "error", "exit", "args", "module", "heavy")
 
 # A sanitizer's exit status is the same as a trap's.
 SANITIZER_REPORT = re.compile(r"(?:ERROR|WARNING): \w+Sanitizer|: runtime error: ")
@@ -42,6 +42,7 @@ class Case:
     error_lines: list[int] = field(default_factory=list)
     status: int | None = None
     args: list[str] = field(default_factory=list)
+    module: Path | None = None  # runs in place of the source
     heavy: bool = False
 
     @property
@@ -101,6 +102,8 @@ def apply_directive(case: Case, name: str, text: str) -> None:
         case.messages.append(text)
     elif name == "args":
         case.args += shlex.split(text)
+    elif name == "module":
+        case.module = case.path.parent / text
     elif case.status is None:
         case.status = int(text)
     else:

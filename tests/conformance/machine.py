@@ -37,7 +37,7 @@ class Machine:
     def run(self, source: Path, args: Sequence[str] = ()) -> Outcome:
         """Runs in the source's folder, so that no part of its path can satisfy an expectation."""
         device = ["--device", self.device]
-        if self.kasm is None:
+        if self.kasm is None or source.suffix == ".kbc":
             return self._execute(self.kvm, [source.name, *args, *device], source.parent)
         options, rest = split_assembler_options(args)
         with tempfile.TemporaryDirectory() as scratch:
