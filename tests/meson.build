@@ -6,6 +6,7 @@ endif
 # No test may touch the user's own cache.
 add_test_setup('default', env: {'KVM_CACHE_DIR': meson.current_build_dir() / 'cache'}, is_default: true)
 
+subdir('cuda_standin')
 subdir('unit')
 subdir('api')
 subdir('conformance')
