@@ -37,6 +37,8 @@ exec_cpu_lib = static_library(
   'interp/chain.c',
   'interp/collective.c',
   'interp/compile.c',
+  'interp/emit_flow.c',
+  'interp/emit_work.c',
   'interp/flow.c',
   'interp/layout.c',
   'interp/report.c',

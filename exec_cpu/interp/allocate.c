@@ -67,6 +67,14 @@ cpu_operand cpu_reserve_register(cpu_compiler *c, kvm_scalar type, bool varies) 
                          varies ? UINT32_MAX : 0};
 }
 
+cpu_operand cpu_constant(cpu_compiler *c, cpu_operand *made, kvm_scalar type, uint64_t bits) {
+    if (made->offset) return *made;
+    *made = cpu_reserve_register(c, type, false);
+    BC_PUSH(c->arena, c->program->inputs,
+            (cpu_input){.kind = CPU_INPUT_CONSTANT, .type = type, .offset = made->offset, .bits = bits});
+    return *made;
+}
+
 static void add_input(cpu_compiler *c, bc_ref value, cpu_input input) {
     input.type = bc_scalar_of(c->code, value);
     input.offset = c->offsets[value];

@@ -1,4 +1,5 @@
-/* What the stages of cpu_compile share. In order: layout.c, select.c, chain.c, allocate.c, compile.c. */
+/* What the stages of cpu_compile share. In order: layout.c, select.c, chain.c, allocate.c, emit_flow.c with
+ * emit_work.c. */
 #ifndef EXEC_CPU_INTERP_COMPILER_H
 #define EXEC_CPU_INTERP_COMPILER_H
 
@@ -70,5 +71,30 @@ cpu_input cpu_length_input(const cpu_compiler *c, const bc_inst *len, uint32_t o
 /* Room in the frame for good. */
 uint32_t cpu_reserve(cpu_compiler *c, uint64_t size);
 cpu_operand cpu_reserve_register(cpu_compiler *c, kvm_scalar type, bool varies);
+
+/* A uniform register that holds `bits`. `made` starts as zeros, and remembers it. */
+cpu_operand cpu_constant(cpu_compiler *c, cpu_operand *made, kvm_scalar type, uint64_t bits);
+
+static inline cpu_operand cpu_operand_of(const cpu_compiler *c, bc_ref value) {
+    bc_ref home = c->homes[value];
+    return (cpu_operand){c->offsets[home], c->lanes.varies[home] ? UINT32_MAX : 0};
+}
+
+static inline void cpu_push_step(cpu_compiler *c, cpu_step step) {
+    BC_PUSH(c->arena, c->program->steps, step);
+}
+
+void cpu_emit_steps(cpu_compiler *c);
+
+/* All zeros but for `c` to begin with. */
+typedef struct cpu_emitter {
+    cpu_compiler *c;
+    cpu_operand staging[KVM_F64 + 1]; /* where a masked result is computed */
+    cpu_operand zero;
+    BC_LIST(cpu_link) links; /* of the chain so far */
+    unsigned lane_size;      /* likewise */
+} cpu_emitter;
+
+void cpu_emit_work(cpu_emitter *e, uint32_t i);
 
 #endif

@@ -39,6 +39,7 @@ const cpu_step *cpu_eval_each(const cpu_step *step, cpu_batch *batch) {
 
 /* Loops over uniform counters do these on every trip. Like the vector comparisons, they take their jump if
  * the result is false. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and an operator */
 #define UNIFORM_COMPARISON(name, T, operator)                                                                \
     static const cpu_step *name(const cpu_step *step, cpu_batch *batch) {                                    \
         bool holds =                                                                                         \
@@ -46,6 +47,7 @@ const cpu_step *cpu_eval_each(const cpu_step *step, cpu_batch *batch) {
         *(uint32_t *)(batch->frame + step->dst.offset) = -(uint32_t)holds;                                   \
         return cpu_next_if(step, holds);                                                                     \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 UNIFORM_COMPARISON(is_equal, uint32_t, ==)
 UNIFORM_COMPARISON(is_unequal, uint32_t, !=)

@@ -72,13 +72,13 @@
     LANEWISE(round_##F, F, F, nearbyint##suffix(x))                                                        \
     LANEWISE(copysign_##F, F, F, copysign##suffix(x, y))                                                   \
     LANEWISE(min_##F, U, U,                                                                                \
-             F##_from(x) == F##_from(y)                                ? x | y                             \
-             : (F##_from(x) < F##_from(y)) | (isnan(F##_from(y)) != 0) ? x                                 \
-                                                                       : y)                                \
+             F##_from(x) == F##_from(y)                        ? x | y                                     \
+             : F##_from(x) < F##_from(y) || isnan(F##_from(y)) ? x                                         \
+                                                               : y)                                        \
     LANEWISE(max_##F, U, U,                                                                                \
-             F##_from(x) == F##_from(y)                                ? (x) & (y)                         \
-             : (F##_from(x) > F##_from(y)) | (isnan(F##_from(y)) != 0) ? x                                 \
-                                                                       : y)                                \
+             F##_from(x) == F##_from(y)                        ? (x) & (y)                                 \
+             : F##_from(x) > F##_from(y) || isnan(F##_from(y)) ? x                                         \
+                                                               : y)                                        \
     LANEWISE(i32_to_##F, F, i32, x)                                                                        \
     LANEWISE(u32_to_##F, F, u32, x)                                                                        \
     LANEWISE(i64_to_##F, F, i64, x)                                                                        \
@@ -120,7 +120,7 @@ INLINE u32 quotient_i32(i32 x, i32 y) {
 
 INLINE u32 modulo_i32(i32 x, i32 y) {
     u32 remainder = (u32)x - quotient_i32(x, y) * (u32)y;
-    return remainder + ((remainder != 0) & (((i32)remainder ^ y) < 0) ? (u32)y : 0);
+    return remainder + (remainder != 0 && ((i32)remainder ^ y) < 0 ? (u32)y : 0);
 }
 
 LANEWISE(div_u32, u32, u32, quotient_u32(x, y))

@@ -1,0 +1,186 @@
+/* The steps of every instruction but control flow. */
+#include "bytecode/report.h"
+#include "exec_cpu/interp/compiler.h"
+
+#include <string.h>
+
+static kvm_scalar type_of(const cpu_emitter *e, bc_ref value) {
+    return bc_scalar_of(e->c->code, value);
+}
+
+static const cpu_operand *list_operands(const cpu_emitter *e, const bc_inst *inst) {
+    cpu_operand *operands = BC_NEW(e->c->arena, cpu_operand, inst->src_count);
+    for (unsigned k = 0; k < inst->src_count; k++) operands[k] = cpu_operand_of(e->c, inst->src[k]);
+    return operands;
+}
+
+static void select_access(cpu_emitter *e, const cpu_choice *choice, cpu_step *step) {
+    const bc_inst *inst = step->inst;
+    const bc_value *array = &e->c->code->values.at[inst->src[0]];
+    step->c = step->a;
+    step->a = step->b;
+    step->b = cpu_constant(e->c, &e->zero, KVM_U32, 0);
+    if (choice->absorbed != BC_NONE) {
+        const bc_ref *terms = e->c->code->insts.at[choice->absorbed].src;
+        bool swapped = e->c->lanes.varies[terms[1]];
+        step->a = cpu_operand_of(e->c, terms[swapped]);
+        step->b = cpu_operand_of(e->c, terms[!swapped]);
+    }
+    if (inst->op == BC_STORE) step->dst = cpu_operand_of(e->c, inst->src[2]);
+    step->components = array->type.components;
+    step->component = (uint16_t)bc_access_component(inst);
+    step->stored = array->type.scalar;
+    step->is_local = array->kind == BC_LOCAL_ARRAY;
+    if (bc_op_is(inst->op, BC_IS_ATOMIC)) {
+        step->operands = list_operands(e, inst);
+        bool counts = inst->op == BC_ATOMIC_ADD && !inst->dst_count && !step->is_local &&
+                      bc_is_int(step->stored) && !bc_is_64(step->stored) &&
+                      type_of(e, inst->src[1]) == KVM_U32;
+        step->run = counts ? cpu_atomic_count : cpu_atomic;
+        return;
+    }
+    step->run = e->c->program->isa->access(&(cpu_access){.array = array->type,
+                                                         .is_store = inst->op == BC_STORE,
+                                                         .is_local = step->is_local,
+                                                         .is_wide = bc_is_64(type_of(e, inst->src[1])),
+                                                         .index_varies = step->a.varies,
+                                                         .value_varies = step->dst.varies,
+                                                         .pattern = e->c->patterns[inst->src[1]]});
+}
+
+/* Whether a whole warp of the operation takes longer than bc_eval takes for one lane. */
+static bool is_dear(bc_op op, kvm_scalar type, kvm_scalar result) {
+    if (op == BC_TO) return bc_is_64(type) || bc_is_64(result);
+    return op == BC_REM || op == BC_MOD || (op == BC_DIV && type != KVM_F32) || op == BC_CLZ ||
+           op == BC_CTZ || op == BC_POPCNT;
+}
+
+static void select_operation(cpu_emitter *e, cpu_step *step) {
+    const bc_inst *inst = step->inst;
+    const cpu_isa *isa = e->c->program->isa;
+    kvm_scalar type = type_of(e, inst->src[inst->op == BC_SELECT]), result = type_of(e, inst->dst[0]);
+    if (!step->dst.varies) step->run = cpu_uniform_comparison(inst->op, type);
+    if (!step->run && (step->dst.varies || !is_dear(inst->op, type, result)))
+        step->run = isa->operation(inst->op, type, result);
+    if (!step->run) step->run = step->dst.varies ? cpu_eval_each : cpu_eval_once;
+}
+
+static void select_check(cpu_emitter *e, cpu_step *step) {
+    bool is_narrow_index = step->inst->op == BC_CHECK_INDEX && type_of(e, step->inst->src[0]) == KVM_U32;
+    step->operands = list_operands(e, step->inst);
+    step->run = !is_narrow_index ? cpu_check
+                : step->a.varies ? e->c->program->isa->check_index
+                                 : cpu_check_uniform_index;
+}
+
+static void select_print(cpu_emitter *e, cpu_step *step) {
+    uint32_t size = (uint32_t)strlen(step->inst->text) + step->inst->src_count * BC_MAX_FIELD_TEXT + 1;
+    if (size > e->c->program->line_size) e->c->program->line_size = size;
+    step->operands = list_operands(e, step->inst);
+    step->run = cpu_print;
+}
+
+/* A length that goes straight into a variable; any other is an input itself. */
+static void select_length(cpu_emitter *e, cpu_step *step) {
+    step->run = e->c->program->isa->operation(BC_COPY, KVM_U32, KVM_U32);
+    step->a = cpu_reserve_register(e->c, KVM_U32, false);
+    BC_PUSH(e->c->arena, e->c->program->inputs, cpu_length_input(e->c, step->inst, step->a.offset));
+}
+
+/* Leaves `run` NULL for an instruction that lock step makes needless. */
+static void select_handler(cpu_emitter *e, const cpu_choice *choice, cpu_step *step) {
+    bc_op op = step->inst->op;
+    if (bc_op_is(op, BC_IS_ACCESS)) {
+        select_access(e, choice, step);
+        return;
+    }
+    switch (op) {
+    case BC_LEN: select_length(e, step); break;
+    case BC_BARRIER:
+    case BC_WARP_SYNC: break;
+    case BC_FENCE: step->run = cpu_fence; break;
+    case BC_PRINT: select_print(e, step); break;
+    case BC_ASSERT:
+    case BC_CHECK_INDEX:
+    case BC_CHECK_DIVISOR:
+    case BC_CHECK_STEP: select_check(e, step); break;
+    case BC_WARP_ALL:
+    case BC_WARP_ANY:
+    case BC_WARP_BALLOT:
+    case BC_WARP_ACTIVE: step->run = cpu_vote; break;
+    case BC_WARP_MATCH: step->run = cpu_match; break;
+    case BC_WARP_SHFL: step->run = cpu_shuffle; break;
+    case BC_BLOCK_ALL:
+    case BC_BLOCK_ANY: step->run = cpu_block_vote; break;
+    case BC_BLOCK_FIRST: step->run = cpu_block_first; break;
+    default:
+        if (bc_op_is(op, BC_IS_WARP | BC_IS_BLOCK))
+            step->run = cpu_combine;
+        else
+            select_operation(e, step);
+    }
+}
+
+static cpu_operand staging_for(cpu_emitter *e, kvm_scalar type) {
+    cpu_operand *staging = &e->staging[type == KVM_BOOL ? type : bc_unsigned(type)];
+    if (!staging->varies) *staging = cpu_reserve_register(e->c, type, true);
+    return *staging;
+}
+
+static void emit_work(cpu_emitter *e, uint32_t i, const bc_inst *inst) {
+    const cpu_choice *choice = &e->c->choices[i];
+    enum { MOST_OPERANDS = 3, MOST_RESULTS = 2 };
+    unsigned masked = e->c->lanes.masked_results[i];
+    bool is_copy = inst->op == BC_COPY || inst->op == BC_BITS;
+    cpu_step step = {.inst = inst, .jump = 1};
+    cpu_operand *operands[MOST_OPERANDS] = {&step.a, &step.b, &step.c},
+                *results[MOST_RESULTS] = {&step.dst, &step.b};
+    for (unsigned k = 0; k < inst->src_count && k < MOST_OPERANDS; k++)
+        *operands[k] = cpu_operand_of(e->c, inst->src[k]);
+    cpu_operand computed[MOST_RESULTS] = {{0}};
+    for (unsigned k = 0; k < inst->dst_count && k < MOST_RESULTS; k++)
+        computed[k] = *results[k] = !(masked >> k & 1) ? cpu_operand_of(e->c, inst->dst[k])
+                                    : is_copy          ? step.a
+                                                       : staging_for(e, type_of(e, inst->dst[k]));
+    if (!(masked && is_copy)) select_handler(e, choice, &step);
+    if (choice->fate == CPU_SETUP)
+        BC_PUSH(e->c->arena, e->c->program->setup, step);
+    else if (step.run)
+        cpu_push_step(e->c, step);
+    EACH_BIT (k, masked)
+        cpu_push_step(e->c, (cpu_step){.run = e->c->program->isa->masked_copy(type_of(e, inst->dst[k])),
+                                       .dst = cpu_operand_of(e->c, inst->dst[k]),
+                                       .a = computed[k]});
+}
+
+static uint32_t offset_or_zero(const cpu_emitter *e, bc_ref home) {
+    return home == BC_NONE ? 0 : e->c->offsets[home];
+}
+
+static void emit_link(cpu_emitter *e, const bc_inst *inst, const cpu_link_choice *link) {
+    if (!e->links.count) e->lane_size = bc_scalar_size(type_of(e, inst->src[0]));
+    BC_PUSH(e->c->scratch, e->links,
+            (cpu_link){link->code, link->loads ? offset_or_zero(e, link->x) : 0,
+                       offset_or_zero(e, link->others[0]), offset_or_zero(e, link->others[1]),
+                       e->c->offsets[inst->dst[0]]});
+    if (link->goes_on) return;
+    BC_PUSH(e->c->scratch, e->links, (cpu_link){.code = CPU_LINK_END});
+    cpu_operand result = cpu_operand_of(e->c, inst->dst[0]);
+    cpu_push_step(e->c, (cpu_step){.run = e->c->program->isa->chain,
+                                   .dst = result,
+                                   .lane_size = e->lane_size,
+                                   .jump = 1,
+                                   .inst = inst,
+                                   .links = bc_duplicate(e->c->arena, e->links.at, e->links.count,
+                                                         sizeof *e->links.at)});
+    e->links.count = 0;
+}
+
+void cpu_emit_work(cpu_emitter *e, uint32_t i) {
+    const bc_inst *inst = &e->c->code->insts.at[i];
+    const cpu_choice *choice = &e->c->choices[i];
+    if (choice->link.goes_on || (choice->link.code && e->links.count))
+        emit_link(e, inst, &choice->link);
+    else if (choice->fate == CPU_STEP || choice->fate == CPU_SETUP)
+        emit_work(e, i, inst);
+}
