@@ -19,3 +19,15 @@ cuda_standin = shared_library(
 
 # The environment of a test that runs on the stand-in, and fails if it refuses anything or finds a leak.
 cuda_standin_environment = {'LD_LIBRARY_PATH': meson.current_build_dir(), 'CUDA_STANDIN_STRICT': '1'}
+
+foreach name : ['compiled', 'driver', 'instructions', 'refusals']
+  test(
+    'stand-in ' + name,
+    find_program('python3'),
+    args: ['-B', files('checks/test_' + name + '.py')],
+    env: {'STANDIN_LIBRARY': cuda_standin.full_path()},
+    depends: cuda_standin,
+    suite: 'standin',
+    timeout: 120,
+  )
+endforeach
