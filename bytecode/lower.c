@@ -21,7 +21,7 @@ bool bc_runs_pass(const bc_target *target, const char *pass) {
     return true;
 }
 
-static void clean_up(bc_kernel *kernel, const bc_target *target) {
+void bc_clean_up(bc_kernel *kernel, const bc_target *target) {
     if (bc_runs_pass(target, "simplify")) bc_simplify(&kernel->code, kernel->function);
     if (bc_runs_pass(target, "sweep")) bc_sweep(&kernel->code);
     bc_split_registers(&kernel->code);
@@ -29,10 +29,10 @@ static void clean_up(bc_kernel *kernel, const bc_target *target) {
 
 static void optimise(bc_kernel *kernel, const bc_target *target) {
     bc_code *code = &kernel->code;
-    clean_up(kernel, target);
+    bc_clean_up(kernel, target);
     if (bc_runs_pass(target, "divisions")) bc_reduce_divisions(code);
     if (bc_runs_pass(target, "hoist")) bc_hoist(code);
-    clean_up(kernel, target);
+    bc_clean_up(kernel, target);
     if (bc_runs_pass(target, "guards")) bc_find_guards(kernel, target->guards_hold);
     if (bc_runs_pass(target, "sweep")) bc_sweep(code);
 }
@@ -51,19 +51,23 @@ static void run_passes(void *context) {
     optimise(kernel, l->target);
 }
 
-bc_kernel *bc_lower_kernel(bc_arena *arena, const bc_module *module, uint32_t function,
-                           const bc_target *target, kvm_error *error) {
-    bc_kernel *kernel = BC_NEW(arena, bc_kernel, 1);
-    *kernel = (bc_kernel){.module = module, .function = &module->functions.at[function], .code.arena = arena};
-    kvm_status status = bc_try(arena, run_passes, &(lowering){kernel, target});
+void bc_run_passes(const bc_kernel *kernel, void (*passes)(void *context), void *context, kvm_error *error) {
+    kvm_status status = bc_try(kernel->code.arena, passes, context);
     if (status == KVM_ERROR_UNSUPPORTED) {
         bc_fail(error, status,
                 "with its math functions and checks written out, '%s' is past the limit of 16,000,000 "
                 "instructions",
                 kernel->function->name);
-        if (error) bc_set_place(module, kernel->function->loc, &error->at);
+        if (error) bc_set_place(kernel->module, kernel->function->loc, &error->at);
     }
-    if (status != KVM_OK) bc_throw(arena, status);
+    if (status != KVM_OK) bc_throw(kernel->code.arena, status);
+}
+
+bc_kernel *bc_lower_kernel(bc_arena *arena, const bc_module *module, uint32_t function,
+                           const bc_target *target, kvm_error *error) {
+    bc_kernel *kernel = BC_NEW(arena, bc_kernel, 1);
+    *kernel = (bc_kernel){.module = module, .function = &module->functions.at[function], .code.arena = arena};
+    bc_run_passes(kernel, run_passes, &(lowering){kernel, target}, error);
     return kernel;
 }
 

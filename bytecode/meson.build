@@ -1,7 +1,9 @@
+subdir('gpu')
 subdir('math')
 
 bytecode_lib = static_library(
   'bytecode',
+  gpu_sources,
   math_sources,
   'analysis/flow.c',
   'analysis/lanes.c',

@@ -1,7 +1,5 @@
 #include "bytecode/analysis/lanes.h"
 
-#include "bytecode/analysis/flow.h"
-
 enum { PARTS_AT_END = 1, PARTS_AT_NEXT = 2 };
 
 /* Lanes that load one address at one instant agree, whatever memory it is, unless each has its own. */
@@ -17,6 +15,21 @@ static void tie(bc_flow *flow, uint32_t *hub, uint32_t node) {
         bc_add_edge(flow, node, *hub);
     }
     *hub = node;
+}
+
+bool *bc_spread_variation(bc_arena *arena, bc_flow *flow, const bool *live, bool *marked) {
+    uint32_t values = flow->code->values.count, *hubs = BC_NEW(flow->arena, uint32_t, values);
+    for (uint32_t n = 0; n < flow->nodes.count; n++) {
+        bc_node node = flow->nodes.at[n];
+        uint32_t first_result = node.kind == BC_NODE_RESULT ? bc_result_node(flow, node.inst, 0) : n;
+        if (n != first_result) tie(flow, &first_result, n);
+        if (node.value != BC_NONE && (live[n] || node.kind == BC_NODE_RESULT))
+            tie(flow, &hubs[node.value], n);
+    }
+    bc_mark_dependents(flow, marked);
+    bool *varies = BC_NEW(arena, bool, values);
+    for (bc_ref value = 0; value < values; value++) varies[value] = marked[hubs[value]];
+    return varies;
 }
 
 /* For each IF and LOOP, which of its merges lanes may reach at different times. */
@@ -54,30 +67,21 @@ static bool *find_awaited(const bc_flow *flow, const bool *live, const uint8_t *
 bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
                           bool (*builtin_varies)(const bc_value *builtin, const void *context),
                           const void *context) {
-    bool *varies = BC_NEW(arena, bool, code->values.count),
-         *diverges = BC_NEW(arena, bool, code->insts.count);
+    bool *diverges = BC_NEW(arena, bool, code->insts.count);
     uint8_t *masked = BC_NEW(arena, uint8_t, code->insts.count);
     bc_arena *scratch = bc_arena_child(arena);
     bc_flow *flow = bc_build_flow(scratch, code);
     const bool *live = bc_find_live(flow);
 
     bool *marked = BC_NEW(scratch, bool, flow->nodes.count);
-    uint32_t *hubs = BC_NEW(scratch, uint32_t, code->values.count);
     for (uint32_t n = 0; n < flow->nodes.count; n++) {
         bc_node node = flow->nodes.at[n];
         if (node.kind == BC_NODE_ENTRY)
             marked[n] = code->values.at[node.value].kind == BC_BUILTIN &&
                         builtin_varies(&code->values.at[node.value], context);
-        if (node.kind == BC_NODE_RESULT) {
-            uint32_t first_result = bc_result_node(flow, node.inst, 0);
-            marked[n] = gives_own_result(code, &code->insts.at[node.inst]);
-            if (n != first_result) tie(flow, &first_result, n);
-        }
-        if (node.value != BC_NONE && (live[n] || node.kind == BC_NODE_RESULT))
-            tie(flow, &hubs[node.value], n);
+        if (node.kind == BC_NODE_RESULT) marked[n] = gives_own_result(code, &code->insts.at[node.inst]);
     }
-    bc_mark_dependents(flow, marked);
-    for (bc_ref value = 0; value < code->values.count; value++) varies[value] = marked[hubs[value]];
+    const bool *varies = bc_spread_variation(arena, flow, live, marked);
 
     const uint8_t *partings = find_partings(scratch, flow, varies);
     const bool *awaited = find_awaited(flow, live, partings);

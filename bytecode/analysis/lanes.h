@@ -2,7 +2,7 @@
 #ifndef BYTECODE_ANALYSIS_LANES_H
 #define BYTECODE_ANALYSIS_LANES_H
 
-#include "bytecode/code.h"
+#include "bytecode/analysis/flow.h"
 
 typedef struct bc_lanes {
     /* For each value: whether lanes may hold different bits. If not, one copy serves them all, and whatever
@@ -19,5 +19,9 @@ typedef struct bc_lanes {
 bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
                           bool (*builtin_varies)(const bc_value *builtin, const void *context),
                           const void *context);
+
+/* Spreads the marks, a flag for each node, to all that lanes in lock step may then disagree about.
+ * Returns that for each value. Adds edges to the flow. */
+bool *bc_spread_variation(bc_arena *arena, bc_flow *flow, const bool *live, bool *marked);
 
 #endif

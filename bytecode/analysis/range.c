@@ -73,11 +73,15 @@ static uint64_t bound(bc_op op, kvm_scalar type, const bc_range *operands) {
     return op == BC_MAX && (a_unsigned || b_unsigned) ? bc_type_mask(type) >> 1 : UINT64_MAX;
 }
 
+uint64_t bc_bound_of_op(bc_op op, kvm_scalar type, kvm_scalar result, const bc_range *operands) {
+    return smaller(bc_is_int(result) ? bound(op, type, operands) : UINT64_MAX, bc_type_mask(result));
+}
+
 uint64_t bc_bound_of_result(const bc_code *code, const bc_inst *inst, const bc_range *operands) {
     kvm_scalar result = bc_scalar_of(code, inst->dst[0]);
     uint64_t any = bc_type_mask(result);
     if (!bc_is_int(result) || !inst->src_count) return any;
     kvm_scalar type = bc_scalar_of(code, inst->src[0]);
     if (inst->op == BC_LOAD) return type == KVM_U8 ? UINT8_MAX : type == KVM_U16 ? UINT16_MAX : any;
-    return smaller(bound(inst->op, type, operands), any);
+    return bc_bound_of_op(inst->op, type, result, operands);
 }

@@ -16,6 +16,9 @@ bool bc_reads_as_unsigned(kvm_scalar type, bc_range range);
 /* The bound of a value that no instruction assigns. */
 uint64_t bc_bound_of_input(const bc_function *kernel, const bc_value *value);
 
+/* The bound of a pure operation's result; `type` is its first operand's. */
+uint64_t bc_bound_of_op(bc_op op, kvm_scalar type, kvm_scalar result, const bc_range *operands);
+
 /* The bound of a lowered instruction's first result, given a range for each of up to three operands. */
 uint64_t bc_bound_of_result(const bc_code *code, const bc_inst *inst, const bc_range *operands);
 

@@ -77,8 +77,12 @@ typedef struct bc_gpu_interface {
     uint32_t upkeep;       /* loop passes that a dispatch may make beyond its fuel */
     bool may_halt, prints;
     bool uses_native_warps;
-    bc_gpu_span inputs;                           /* bc_gpu_input: only those that the code reads */
-    bc_gpu_span guards, sites, site_data, bounds; /* private */
+    bc_gpu_span inputs; /* bc_gpu_input: only those that the code reads */
+
+    /* The rest is private; see records.h. */
+    uint32_t fuel_shares;
+    bool has_unbounded_loop;
+    bc_gpu_span guards, sites, site_data, loops, terms;
 } bc_gpu_interface;
 
 static inline const bc_gpu_input *bc_gpu_inputs(const bc_gpu_interface *interface) {

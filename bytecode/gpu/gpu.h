@@ -89,6 +89,7 @@ typedef struct bc_gpu_target {
     bool needs_whole_warps;     /* ...but only in a workgroup whose width is a multiple of 32 */
     bool barriers_ignore_exits; /* a barrier does not wait for a thread that has returned */
     bool has_3d_ids;            /* a workgroup may have the block's shape, if at most 64 deep */
+    bool has_f64;               /* the passes may use f64 for an f32's sake */
     bool keeps_tables;          /* the executor writes tables into its code; else they are inputs */
 } bc_gpu_target;
 

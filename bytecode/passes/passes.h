@@ -5,6 +5,12 @@
 #include "bytecode/builder.h"
 #include "bytecode/lower.h"
 
+/* Runs passes, and explains the KVM_ERROR_UNSUPPORTED of code that grows too large. */
+void bc_run_passes(const bc_kernel *kernel, void (*passes)(void *context), void *context, kvm_error *error);
+
+/* Simplifies and sweeps, unless the target skips that, then splits registers. */
+void bc_clean_up(bc_kernel *kernel, const bc_target *target);
+
 /* Sets function->scalar from its well-typed written code. Values keep their numbers. */
 void bc_scalarize(const bc_module *module, bc_function *function);
 

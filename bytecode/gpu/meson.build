@@ -1,0 +1,17 @@
+gpu_sources = files(
+  'arithmetic.c',
+  'collectives.c',
+  'dispatch.c',
+  'emit.c',
+  'exact_floats.c',
+  'gpu.c',
+  'lockstep.c',
+  'loops.c',
+  'memory.c',
+  'read_reports.c',
+  'reports.c',
+  'resume.c',
+  'teams.c',
+  'threads.c',
+  'trips.c',
+)

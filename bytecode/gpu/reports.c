@@ -1,0 +1,126 @@
+/* Traps, stops and printed lines, as stores and atomics on hidden arrays. records.h has their layout. */
+#include "bytecode/gpu/passes.h"
+
+#include <string.h>
+
+static bc_ref status_of(bc_gpu_lowering *g) {
+    return bc_gpu_hidden(g, BC_GPU_STATUS, 0, 0);
+}
+
+/* Returns its number. */
+static bc_ref add_site(bc_gpu_lowering *g, bc_builder *b, const bc_inst *inst) {
+    const char *text = inst->text ? inst->text : "";
+    bc_gpu_site site = {inst->op,  inst->src_count,    inst->aux,
+                        inst->loc, g->site_data.count, g->site_data.count + inst->src_count};
+    for (unsigned k = 0; k < inst->src_count; k++)
+        bc_append(g->arena, &g->site_data, &(uint8_t){bc_scalar_of(g->code, inst->src[k])}, 1);
+    bc_append(g->arena, &g->site_data, text, strlen(text) + 1);
+    BC_PUSH(g->arena, g->sites, site);
+    return bc_u32(b, g->sites.count);
+}
+
+static void store_word(bc_builder *b, bc_ref array, bc_ref start, uint32_t offset, bc_ref word) {
+    bc_gpu_write(b, BC_STORE, array, bc_op_int(b, BC_ADD, start, offset), 0, word);
+}
+
+/* All but the site. */
+static void write_record(bc_gpu_lowering *g, bc_builder *b, const bc_inst *inst, bc_ref array, bc_ref start) {
+    uint32_t next = BC_GPU_RECORD_GID;
+    for (unsigned axis = 0; axis < 3; axis++) store_word(b, array, start, next++, bc_gpu_gid(g, b, axis));
+    for (unsigned k = bc_gpu_first_recorded(inst->op); k < inst->src_count; k++) {
+        bc_ref words[2];
+        for (unsigned w = 0, count = bc_gpu_split(b, inst->src[k], words); w < count; w++)
+            store_word(b, array, start, next++, words[w]);
+    }
+}
+
+void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b) {
+    g->interface.may_halt = true;
+    bc_gpu_write(b, BC_ATOMIC_STORE, status_of(g), bc_u32(b, BC_GPU_STATUS_HALTED), 0,
+                 bc_gpu_hidden(g, BC_GPU_TICKET, 0, 0));
+}
+
+bool bc_gpu_is_check(bc_op op) {
+    return op == BC_ASSERT || op == BC_CHECK_INDEX || op == BC_CHECK_DIVISOR || op == BC_CHECK_STEP;
+}
+
+static bc_ref fails(bc_builder *b, const bc_inst *check) {
+    switch (check->op) {
+    case BC_CHECK_INDEX: return bc_op2(b, BC_LE, check->src[1], check->src[0]);
+    case BC_CHECK_DIVISOR: return bc_op_int(b, BC_EQ, check->src[0], 0);
+    case BC_CHECK_STEP: return bc_op_int(b, BC_LT, check->src[0], 1);
+    default: return bc_op1(b, BC_NOT, check->src[0]);
+    }
+}
+
+void bc_gpu_open_trap(bc_gpu_lowering *g, bc_builder *b, const bc_inst *check) {
+    bc_if(b, fails(b, check));
+    bc_ref record = bc_u32(b, BC_GPU_STATUS_TRAP), site = add_site(g, b, check);
+    bc_if(b, bc_op_int(b, BC_EQ, bc_gpu_compare_and_swap(b, status_of(g), record, 0, bc_u32(b, 0), site), 0));
+    write_record(g, b, check, status_of(g), record);
+    bc_gpu_halt(g, b);
+    bc_end(b);
+}
+
+bc_ref bc_gpu_must_end(bc_gpu_lowering *g, bc_builder *b) {
+    bc_ref stop =
+        bc_gpu_read(b, BC_ATOMIC_LOAD, bc_gpu_hidden(g, BC_GPU_STOP, 0, 0), bc_u32(b, 0), 0, BC_NONE);
+    bc_if(b, bc_op_int(b, BC_NE, stop, 0));
+    bc_gpu_write(b, BC_ATOMIC_STORE, status_of(g), bc_u32(b, BC_GPU_STATUS_STOPPED), 0, bc_u32(b, 1));
+    bc_gpu_halt(g, b);
+    bc_end(b);
+    return bc_op_int(
+        b, BC_NE, bc_gpu_read(b, BC_ATOMIC_LOAD, status_of(g), bc_u32(b, BC_GPU_STATUS_HALTED), 0, BC_NONE),
+        0);
+}
+
+/* A plain load will do, and may be cached: the dispatch's own ticket, like 0, says to go on. */
+void bc_gpu_skip_after_halt(bc_gpu_lowering *g) {
+    bc_gpu_old_code old = bc_gpu_take_code(g);
+    bc_builder b = bc_gpu_builder(g);
+    bc_ref halted = bc_gpu_read(&b, BC_LOAD, status_of(g), bc_u32(&b, BC_GPU_STATUS_HALTED), 0, BC_NONE);
+    halted = bc_op_int(&b, BC_SUB, halted, 1);
+    bc_if(&b, bc_op2(&b, BC_LT, halted, bc_op_int(&b, BC_SUB, bc_gpu_hidden(g, BC_GPU_TICKET, 0, 0), 1)));
+    bc_emit_bare(&b, BC_RETURN);
+    bc_end(&b);
+    bc_gpu_keep(g, old.at, old.count);
+}
+
+static void count_dropped(bc_builder *b, bc_ref lines) {
+    bc_ref low = bc_gpu_read(b, BC_ATOMIC_ADD, lines, bc_u32(b, BC_GPU_LINES_DROPPED_LOW), 0, bc_u32(b, 1));
+    bc_if(b, bc_op_int(b, BC_EQ, low, UINT32_MAX));
+    bc_gpu_write(b, BC_ATOMIC_ADD, lines, bc_u32(b, BC_GPU_LINES_DROPPED_HIGH), 0, bc_u32(b, 1));
+    bc_end(b);
+}
+
+static bool record_line(bc_builder *b, const bc_inst *inst, void *context) {
+    bc_gpu_lowering *g = context;
+    if (inst->op != BC_PRINT) return false;
+    g->interface.prints = true;
+    uint32_t size = BC_GPU_RECORD_VALUES;
+    for (unsigned k = 0; k < inst->src_count; k++)
+        size += bc_gpu_word_count(bc_scalar_of(b->code, inst->src[k]));
+    bc_ref lines = bc_gpu_hidden(g, BC_GPU_LINES, 0, 0), room = bc_gpu_hidden(g, BC_GPU_LINE_ROOM, 0, 0);
+
+    /* Once there is no room the count stops growing, so that it never wraps. */
+    bc_ref counter = bc_u32(b, BC_GPU_LINES_TAKEN),
+           taken = bc_gpu_read(b, BC_ATOMIC_LOAD, lines, counter, 0, BC_NONE);
+    bc_if(b, bc_op2(b, BC_LT, taken, room));
+    bc_assign(b, taken, bc_gpu_read(b, BC_ATOMIC_ADD, lines, counter, 0, bc_u32(b, size)));
+    bc_end(b);
+    bc_ref start = bc_op_int(b, BC_ADD, taken, BC_GPU_LINES_HEADER_WORDS);
+    bc_if(b, bc_op2(b, BC_LE, bc_op_int(b, BC_ADD, taken, size), room));
+    store_word(b, lines, start, BC_GPU_RECORD_SITE, add_site(g, b, inst));
+    write_record(g, b, inst, lines, start);
+    bc_else(b);
+    bc_if(b, bc_op2(b, BC_LT, taken, room));
+    store_word(b, lines, start, BC_GPU_RECORD_SITE, bc_u32(b, 0));
+    bc_end(b);
+    count_dropped(b, lines);
+    bc_end(b);
+    return true;
+}
+
+void bc_gpu_record_lines(bc_gpu_lowering *g) {
+    bc_rewrite(g->code, record_line, g);
+}
