@@ -43,7 +43,9 @@ class ForTuring(StandinTest):
     def setUpClass(cls):
         with tempfile.TemporaryDirectory() as folder:
             ptx = Path(folder, "kernels.ptx")
-            subprocess.run(["nvcc", "-ptx", *cls.options, "-o", ptx, Path(__file__).with_name("kernels.cu")], check=True)
+            subprocess.run(
+                ["nvcc", "-ptx", *cls.options, "-o", ptx, Path(__file__).with_name("kernels.cu")], check=True
+            )
             cls.ptx = ptx.read_text()
 
     def setUp(self):
@@ -116,7 +118,10 @@ class ForBlackwell(ForTuring):
 
     @classmethod
     def setUpClass(cls):
-        if "compute_120" not in subprocess.run(["nvcc", "--list-gpu-arch"], capture_output=True, text=True).stdout:
+        if (
+            "compute_120"
+            not in subprocess.run(["nvcc", "--list-gpu-arch"], check=False, capture_output=True, text=True).stdout
+        ):
             raise unittest.SkipTest("this nvcc is older than sm_120")
         super().setUpClass()
 

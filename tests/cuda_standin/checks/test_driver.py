@@ -152,13 +152,15 @@ class Settings(h.StandinTest):
         addresses = [d.get("cuMemAlloc_v2", 4) for _ in range(3)]
         self.assertEqual(d.status("cuMemFree_v2", addresses[0]), h.UNKNOWN)
         leaks = "2 device allocations, 1 stream, 1 retained context, 1 pushed context"
-        self.assertEqual(d.close(), {"calls": 8, "launches": 0, "failed": "cuMemFree_v2", "refusals": 0, "leaks": leaks})
+        self.assertEqual(
+            d.close(), {"calls": 8, "launches": 0, "failed": "cuMemFree_v2", "refusals": 0, "leaks": leaks}
+        )
 
     def test_strict_exit_status(self):
         for flags, status in [(0, 0), (1, 86)]:
             script = f"import ctypes; ctypes.CDLL({os.environ['STANDIN_LIBRARY']!r}).cuInit({flags})"
             environment = {**os.environ, "CUDA_STANDIN_STRICT": "1"}
-            done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+            done = subprocess.run([sys.executable, "-c", script], env=environment, check=False, capture_output=True)
             self.assertEqual(done.returncode, status)
 
 

@@ -81,7 +81,7 @@ class Refusals(h.StandinTest):
         def assembles(body, header):
             command = ["ptxas", "-arch=sm_90", "-o", os.devnull, "-"]
             text = h.module_text(body, **header).encode()
-            return subprocess.run(command, input=text, capture_output=True).returncode == 0
+            return subprocess.run(command, input=text, check=False, capture_output=True).returncode == 0
 
         self.assertTrue(assembles("", SM_60))
         self.assertEqual([case for case in BAD_TEXT if assembles(*case[:2])], [])

@@ -67,8 +67,7 @@ static const symbol *find_numbered(const parser *p, const char *name, unsigned l
     size_t stem = strlen(name);
     while (stem > 0 && name[stem - 1] >= '0' && name[stem - 1] <= '9') stem--;
     if (name[stem] == '\0') return NULL;
-    memcpy(key, name, stem);
-    memcpy(key + stem, "<", 2);
+    memcpy(stpncpy(key, name, stem), "<", 2);
     *number = strtoul(name + stem, NULL, 10);
     return symbol_find(p, key);
 }
