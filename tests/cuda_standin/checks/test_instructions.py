@@ -92,6 +92,7 @@ CORNERS = [
     ("cvt.s32.s8 %r0, 0x80", 0xFFFFFF80),
     ("cvt.sat.u8.s32 %r0, 300", 255),
     ("st.local.u8 [own+1], 0x80; ld.local.s8 %r0, [own+1]", 0xFFFFFF80),
+    ("st.u8 [%out+1], 7; ld.global.nc.u8 %r1, [%out+7]; ld.u32 %r0, [%out]", 0x700),
     ("ld.shared.u32 %r0, [tile]", 0xCDCDCDCD),
     ("ld.local.u32 %r0, [own]", 0xCDCDCDCD),
     ("st.shared.v2.u32 [tile], {1, 2}; cvta.shared.u64 %d1, tile; ld.u64 %d0, [%d1]", 2 << 32 | 1),

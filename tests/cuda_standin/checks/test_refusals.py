@@ -50,6 +50,7 @@ BAD_RUNS = [
     ("mov.u64 %d0, tile; ld.u32 %r0, [%d0];", h.ILLEGAL_ADDRESS, "in no allocation"),
     ("mov.u64 %d0, own; ld.shared.u32 %r0, [%d0];", h.ILLEGAL_ADDRESS, "in no shared variable"),
     ("cvta.local.u64 %d0, own; red.add.u32 [%d0], 1;", h.ILLEGAL_ADDRESS, "cannot write to local"),
+    ("ld.global.nc.u32 %r0, [%out]; st.u8 [%out+3], 1;", h.ILLEGAL_ADDRESS, "written and read with .nc"),
     ("mad.wide.u32 %d0, %r1, 0, %out; st.u32 [%d0], 1;", h.ILLEGAL_ADDRESS, "address comes from an undefined"),
     ("setp.eq.u32 %p0, %r1, 0; @%p0 bra end; end:", h.ILLEGAL_INSTRUCTION, "guard comes from an undefined"),
     ("rem.u32 %r0, 1, %t;", h.ILLEGAL_INSTRUCTION, "thread 0: rem.u32: integer division by zero"),

@@ -11,9 +11,33 @@ typedef struct place {
 
 static const place nowhere = {NULL, SPACE_GENERIC};
 
+enum { USE_WRITE = 1, USE_NONCOHERENT_READ = 2, USE_BOTH = 3, USES_IN_A_BYTE = 4 };
+
+static used_region use_region(launch *l, const region *r) {
+    for (size_t i = 0; i < l->used_count; i++)
+        if (l->used_regions[i].region.address == r->address && l->used_regions[i].region.size == r->size)
+            return l->used_regions[i];
+    used_region added = {*r, NULL};
+    if (l->request.kernel->has_noncoherent_loads)
+        added.uses = allocate_zeros(r->size / USES_IN_A_BYTE + 1, 1);
+    APPEND(l->used_regions, l->used_count, added);
+    return added;
+}
+
+/* ld.global.nc is only for bytes that nothing writes during the launch. False if these have now had both
+ * uses. */
+static bool note_use(uint8_t *uses, uint64_t offset, unsigned size, unsigned use) {
+    for (uint64_t at = offset; at < offset + size; at++) {
+        unsigned shift = at % USES_IN_A_BYTE * 2;
+        uses[at / USES_IN_A_BYTE] |= use << shift;
+        if ((uses[at / USES_IN_A_BYTE] >> shift & USE_BOTH) == USE_BOTH) return false;
+    }
+    return true;
+}
+
 static place in_global_memory(launch *l, const thread *t, uint64_t address, unsigned size) {
-    region *recent = &l->recent_regions[t->at->line % REGION_CACHE_SIZE];
-    if (!region_holds(recent, address, size)) {
+    used_region *recent = &l->recent_regions[t->at->line % REGION_CACHE_SIZE];
+    if (!region_holds(&recent->region, address, size)) {
         const region *r = region_find(l->program->memory, address);
         const char *fault = !r                                ? "are in no allocation"
                             : !region_holds(r, address, size) ? "run past their allocation's end"
@@ -24,9 +48,16 @@ static place in_global_memory(launch *l, const thread *t, uint64_t address, unsi
             refuse_thread(l, t, ERROR_ILLEGAL_ADDRESS, "%u bytes at 0x%" PRIx64 " %s", size, address, fault);
             return nowhere;
         }
-        *recent = *r;
+        *recent = use_region(l, r);
     }
-    return (place){recent->bytes + (address - recent->address), SPACE_GLOBAL};
+    uint64_t offset = address - recent->region.address;
+    unsigned use = t->at->action != DO_LOAD ? USE_WRITE : t->at->is_noncoherent ? USE_NONCOHERENT_READ : 0;
+    if (recent->uses && use && !note_use(recent->uses, offset, size, use)) {
+        refuse_thread(l, t, ERROR_ILLEGAL_ADDRESS,
+                      "0x%" PRIx64 " is both written and read with .nc in one launch", address);
+        return nowhere;
+    }
+    return (place){recent->region.bytes + offset, SPACE_GLOBAL};
 }
 
 static uint8_t *bytes_of_space(const launch *l, const thread *t, state_space space) {

@@ -24,6 +24,13 @@ typedef struct warp {
     uint32_t live, waiting; /* lanes */
 } warp;
 
+/* A region that the launch has touched. */
+typedef struct used_region {
+    region region;
+    uint8_t *uses; /* two bits a byte: written, and read through the non-coherent cache; NULL if the kernel
+                      never does that */
+} used_region;
+
 struct launch {
     launch_request request;
     const program *program;
@@ -44,7 +51,9 @@ struct launch {
     void *spare_frames[MOST_THREADS];
     uint32_t spare_count;
 
-    region recent_regions[REGION_CACHE_SIZE];
+    used_region *used_regions;
+    size_t used_count;
+    used_region recent_regions[REGION_CACHE_SIZE]; /* copies of those, by the instruction's line */
     result status;
     char *message;
 };

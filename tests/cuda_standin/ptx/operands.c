@@ -250,5 +250,6 @@ void parse_instruction(parser *p) {
     }
     expect(p, ";");
     contract(p, &in);
+    p->kernel->has_noncoherent_loads |= in.is_noncoherent;
     APPEND(p->kernel->code, p->kernel->length, in);
 }

@@ -161,6 +161,7 @@ typedef struct kernel {
     uint32_t required_block[3]; /* zeros without .reqntid */
     uint32_t most_threads;
     uint32_t most_dynamic_shared;
+    bool has_noncoherent_loads;
 } kernel;
 
 typedef struct source_file {
