@@ -17,8 +17,9 @@
  * Instructions: none of BC_CASES_NOT_ON_GPU, and math and RAND_U32 only where `keeps` says so.
  *   - Flow is as in lowered code; RETURN may stand anywhere. Instructions may follow a jump.
  *   - Every access is in bounds. Its index, a u32 below 2^31 or a u64, counts elements.
- *   - Atomics are relaxed, at the device's scope (the workgroup's for a shared array). ATOMIC_LOAD must see
- *     other threads' writes, and on the stop word the host's. FENCE is acquire-release for all memory.
+ *   - Atomics are relaxed, at the device's scope (the workgroup's for a shared array), and never on a local
+ *     array. ATOMIC_LOAD must see other threads' writes, and on the stop word the host's. FENCE is
+ *     acquire-release for all memory.
  *   - A shift's count is below the width, and an integer divisor is never 0.
  *   - BARRIER orders all memory in the workgroup. Every thread of the workgroup reaches the same one, except,
  *     under `barriers_ignore_exits`, those that have returned.

@@ -175,7 +175,35 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     return true;
 }
 
+static bc_ref updated(bc_builder *b, const bc_inst *atomic, bc_ref old) {
+    bc_ref operand = atomic->src[atomic->src_count - 1];
+    switch (atomic->op) {
+    case BC_ATOMIC_ADD: return bc_op2(b, BC_ADD, old, operand);
+    case BC_ATOMIC_MIN: return bc_op2(b, BC_MIN, old, operand);
+    case BC_ATOMIC_MAX: return bc_op2(b, BC_MAX, old, operand);
+    case BC_ATOMIC_AND: return bc_op2(b, BC_AND, old, operand);
+    case BC_ATOMIC_OR: return bc_op2(b, BC_OR, old, operand);
+    case BC_ATOMIC_XOR: return bc_op2(b, BC_XOR, old, operand);
+    case BC_ATOMIC_CAS: return bc_select(b, bc_op2(b, BC_EQ, old, atomic->src[2]), operand, old);
+    default: return operand;
+    }
+}
+
+/* No GPU has atomics on a thread's own memory, and none needs them. */
+static bool rewrite_local_atomic(bc_builder *b, const bc_inst *inst, void *context) {
+    (void)context;
+    if (!bc_op_is(inst->op, BC_IS_ATOMIC) || b->code->values.at[inst->src[0]].kind != BC_LOCAL_ARRAY)
+        return false;
+    place at = {inst->src[0], inst->src[1], bc_access_component(inst)};
+    bc_ref old = bc_gpu_read(b, BC_LOAD, at.array, at.index, at.component, BC_NONE);
+    if (inst->op != BC_ATOMIC_LOAD)
+        bc_gpu_write(b, BC_STORE, at.array, at.index, at.component, updated(b, inst, old));
+    if (inst->dst_count) bc_assign(b, inst->dst[0], old);
+    return true;
+}
+
 void bc_gpu_adapt_memory(bc_gpu_lowering *g) {
+    bc_rewrite(g->code, rewrite_local_atomic, NULL);
     bc_arena *scratch = bc_arena_child(g->arena);
     adapter a = {g, BC_NEW(scratch, array, g->code->values.count)};
     BC_EACH (const bc_inst, inst, g->code->insts)
