@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <time.h>
 
-enum { FIRST_WINDOW = 16, SPIN_NS = 2000000, LONGEST_NAP_NS = 1000000, NAP_SHARE = 64 };
+enum { FIRST_WINDOW = 16, SPIN_NS = 50000, YIELD_NS = 2000000, LONGEST_NAP_NS = 1000000, NAP_SHARE = 64 };
 
 static kvm_status create_mailbox(cuda_queue *queue, kvm_error *error) {
     const cuda_api *api = queue->device->api;
@@ -82,7 +82,8 @@ static void pass_on_stops(const cuda_queue *queue, bool stops_all) {
 static void idle(const cuda_queue *queue, uint64_t since) {
     pass_on_stops(queue, false);
     uint64_t waited = uv_hrtime() - since, nap = waited / NAP_SHARE;
-    if (waited < SPIN_NS)
+    if (waited < SPIN_NS) return;
+    if (waited < YIELD_NS)
         sched_yield();
     else
         nanosleep(&(struct timespec){.tv_nsec = nap < LONGEST_NAP_NS ? (long)nap : LONGEST_NAP_NS}, NULL);

@@ -41,20 +41,27 @@ vm_sources = files(
   'vm.c',
 )
 vm_dependencies = [libm, libuv, threads, xxhash]
+vm_args = ['-DVM_VERSION="@0@"'.format(meson.project_version())]
+executor_libs = [exec_cpu_lib]
+if has_cuda
+  vm_dependencies += dl
+  vm_args += '-DVM_HAS_CUDA'
+  executor_libs += exec_cuda_lib
+endif
 
 vm_lib = static_library(
   'vm',
   vm_sources,
-  c_args: '-DVM_VERSION="@0@"'.format(meson.project_version()),
+  c_args: vm_args,
   dependencies: vm_dependencies,
   kwargs: part_options,
 )
-kvmrt_parts = [vm_lib, exec_cpu_lib, assembler_lib, bytecode_lib]
+kvmrt_parts = [vm_lib] + executor_libs + [assembler_lib, bytecode_lib]
 
 kvmrt_lib = shared_library(
   'kvmrt',
   objects: vm_lib.extract_all_objects(recursive: false),
-  link_with: [exec_cpu_lib, assembler_lib, bytecode_lib],
+  link_with: executor_libs + [assembler_lib, bytecode_lib],
   dependencies: vm_dependencies,
   version: meson.project_version(),
   soversion: 0,

@@ -1,6 +1,7 @@
 /* The executors that a VM knows: built in, registered, or found in $KVM_EXECUTOR_PATH. */
 #include "bytecode/module.h"
 #include "exec_cpu/cpu.h"
+#include "exec_cuda/executor.h"
 #include "vm/cache/cache.h"
 #include "vm/device/device.h"
 #include "vm/output/lines.h"
@@ -11,7 +12,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const kvm_executor *const built_in[] = {&cpu_executor, NULL};
+static const kvm_executor *const built_in[] = {
+    &cpu_executor,
+#ifdef VM_HAS_CUDA
+    &cuda_executor,
+#endif
+    NULL,
+};
 
 vm_driver *vm_driver_named(const kvm_vm *vm, const char *name, size_t length) {
     vm_driver *broken = NULL;
