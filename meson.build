@@ -23,6 +23,14 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzzers')
+  add_project_arguments(
+    '-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', '-gline-tables-only',
+    '-fsanitize-coverage-ignorelist=' + meson.project_source_root() / 'tests/fuzz/unguided.txt',
+    language: 'c',
+  )
+endif
+
 libm = cc.find_library('m', required: false)
 threads = dependency('threads')
 libuv = dependency('libuv', version: '>= 1.44')

@@ -1,3 +1,8 @@
+if get_option('fuzzers')
+  subdir('fuzz')
+  subdir_done()
+endif
+
 check = dependency('check', required: get_option('tests'))
 if not check.found()
   subdir_done()
@@ -13,3 +18,4 @@ subdir('conformance')
 subdir('generator')
 subdir('gpu_model')
 subdir('cli')
+subdir('fuzz')

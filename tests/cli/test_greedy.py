@@ -1,0 +1,55 @@
+"""Programs that ask for too much finish, or are refused, within 1 GiB."""
+
+import os
+import resource
+import subprocess
+import unittest
+
+from harness import Case
+
+GIB = 1 << 30
+LAUNCH = ["--threads=1", "x=1", "--cpu-threads=2"]
+# A sanitizer reserves terabytes of addresses.
+CAN_CAP = os.environ["KVM_SANITIZERS"] == "none"
+
+
+def doubling(depth, leaf):
+    """A kernel that applies `leaf` 2^depth times."""
+    funcs = [f"func f{i + 1}(a: f32) -> f32\nb = call f{i}(a)\nc = call f{i}(b)\nreturn c\nend\n" for i in range(depth)]
+    kernel = f"kernel k(x: inout f32[])\nv = load x[0]\nw = call f{depth}(v)\nstore x[0], w\nend\n"
+    return f"func f0(a: f32) -> f32\nr = {leaf}\nreturn r\nend\n" + "".join(funcs) + kernel
+
+
+class Greedy(Case):
+    def capped(self, source, *words, cap=GIB, **options):
+        if CAN_CAP:
+            options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        return self.kvm(self.write("p.kasm", source), *words, **options)
+
+    def test_100000_live_registers(self):
+        count = 100000
+        body = [f"r{i} = atomic.add x[0], 1\n" for i in range(count)] + [f"s = add s, r{i}\n" for i in range(count)]
+        source = "kernel k(x: inout u64[])\ns = load x[0]\n" + "".join(body) + "store x[0], s\nend\n"
+        self.assertEqual(self.capped(source, *LAUNCH).out, f"x = [{1 + count * (count + 1) // 2}]\n")
+
+    def test_exponential_inlining(self):
+        self.assertEqual(self.capped(doubling(10, "add a, 1.0"), *LAUNCH).out, "x = [1025.0]\n")
+        self.capped(doubling(40, "add a, 1.0"), *LAUNCH, status=2, says="past the limit of 1,000,000")
+
+    @unittest.skipUnless(CAN_CAP, "a sanitizer's address space cannot be capped")
+    def test_a_translation_that_outgrows_memory(self):
+        self.capped(doubling(17, "pow a, a"), *LAUNCH, cap=GIB // 4, status=1, says="out of memory while translating")
+
+    def test_printing_without_end(self):
+        source = 'kernel k(x: in u32[])\nloop\nprint "{:1000}", gid.x\nend\nend\n'
+        self.capped(source, *LAUNCH, "--timeout=1", stdout=subprocess.DEVNULL, status=1, says="timed out")
+
+    def test_a_source_under_the_name_of_a_module_includes_nothing(self):
+        self.write("private.txt", "the first line\n")
+        source = 'include "private.txt"\n'
+        self.refused(self.write("p.kasm", source), says="the first line")
+        self.assertNotIn("first line", self.refused(self.write("p.kbc", source), says="not a bytecode module").err)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of all that reads untrusted input. See docs/testing.md."""
