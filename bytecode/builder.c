@@ -3,6 +3,7 @@
 #include "bytecode/eval.h"
 
 bc_inst *bc_emit(bc_builder *b, bc_op op, bc_ref dst, bc_ref x, bc_ref y, bc_ref z) {
+    if (op == BC_GT || op == BC_GE) return bc_emit(b, op == BC_GT ? BC_LT : BC_LE, dst, y, x, z);
     const bc_ref src[] = {x, y, z};
     unsigned count = x == BC_NONE ? 0 : y == BC_NONE ? 1 : z == BC_NONE ? 2 : 3;
     bc_inst *inst = bc_add_inst(b->code, op, dst != BC_NONE, count, b->loc);

@@ -11,7 +11,7 @@ typedef struct bc_builder {
     uint32_t origin; /* likewise */
 } bc_builder;
 
-/* The operands end at the first BC_NONE; a `dst` of BC_NONE means no result. */
+/* The operands end at the first BC_NONE; a `dst` of BC_NONE means no result. GT and GE become LT and LE. */
 bc_inst *bc_emit(bc_builder *b, bc_op op, bc_ref dst, bc_ref x, bc_ref y, bc_ref z);
 
 /* Appends a copy of an instruction, with the builder's place. */

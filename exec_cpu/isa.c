@@ -7,12 +7,18 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
+/* Not every compiler's __builtin_cpu_supports knows it. */
+static bool has_f16c(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+}
+
 /* These match the compiler flags in meson.build. */
 static const cpu_isa *avx2(void) {
     __builtin_cpu_init();
     bool has = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-               __builtin_cpu_supports("popcnt");
+               __builtin_cpu_supports("popcnt") && has_f16c();
     return has ? &cpu_isa_avx2 : NULL;
 }
 

@@ -4,7 +4,7 @@ interp_args = ['-fno-strict-aliasing', '-fno-trapping-math'] + cc.get_supported_
 # isa.c checks for the same features before it chooses one.
 instruction_sets = {'generic': []}
 if host_machine.cpu_family() == 'x86_64'
-  avx2_args = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mpopcnt']
+  avx2_args = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mpopcnt', '-mf16c']
   # Without a tuning, GCC splits unaligned loads, and stops at 256 bits.
   instruction_sets += {
     'avx2': avx2_args + ['-mtune=skylake'],
@@ -24,6 +24,7 @@ foreach isa, isa_args : instruction_sets
     'interp/simd/comparisons.c',
     'interp/simd/memory.c',
     'interp/simd/run.c',
+    'interp/simd/warps.c',
     c_args: interp_args + isa_args + ['-DCPU_ISA=' + isa],
     kwargs: part_options,
   ).extract_all_objects(recursive: false)

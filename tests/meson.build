@@ -9,7 +9,13 @@ if not check.found()
 endif
 
 # No test may touch the user's own cache.
-add_test_setup('default', env: {'KVM_CACHE_DIR': meson.current_build_dir() / 'cache'}, is_default: true)
+# The suite `thorough` holds the longer runs, which only --suite starts.
+add_test_setup(
+  'default',
+  env: {'KVM_CACHE_DIR': meson.current_build_dir() / 'cache'},
+  exclude_suites: 'thorough',
+  is_default: true,
+)
 
 subdir('cuda_standin')
 subdir('unit')

@@ -50,15 +50,20 @@ static void add(const update *u, uint64_t *olds) {
     EACH_BIT (lane, u->lanes) olds[lane] += before;
 }
 
+static inline uint64_t updated(const update *u, uint64_t old, uint32_t lane) {
+    uint64_t value = operand(u, 1, lane);
+    if (u->op == BC_ATOMIC_ADD && u->type == KVM_F32) return bc_f32_bits(bc_f32(old) + bc_f32(value));
+    if (u->op == BC_ATOMIC_ADD && u->type == KVM_F64) return bc_f64_bits(bc_f64(old) + bc_f64(value));
+    return bc_eval_atomic(u->op, u->type, old, u->op == BC_ATOMIC_CAS ? operand(u, 2, lane) : 0, value);
+}
+
 static void apply(const update *u, uint64_t *olds) {
     uint64_t before, after;
     do {
         after = before = load(u);
         EACH_BIT (lane, u->lanes) {
             olds[lane] = after;
-            if (u->op == BC_ATOMIC_LOAD) continue;
-            after = bc_eval_atomic(u->op, u->type, after, u->op == BC_ATOMIC_CAS ? operand(u, 2, lane) : 0,
-                                   operand(u, 1, lane));
+            if (u->op != BC_ATOMIC_LOAD) after = updated(u, after, lane);
         }
     } while (after != before && !exchange(u, before, after));
 }

@@ -94,6 +94,10 @@ static void select_handler(cpu_emitter *e, const cpu_choice *choice, cpu_step *s
         select_access(e, choice, step);
         return;
     }
+    if (bc_op_is(op, BC_IS_WARP | BC_IS_BLOCK) && step->inst->src_count) {
+        step->run = e->c->program->isa->collective(op, type_of(e, step->inst->src[0]));
+        if (step->run) return;
+    }
     switch (op) {
     case BC_LEN: select_length(e, step); break;
     case BC_BARRIER:

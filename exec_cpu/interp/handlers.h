@@ -18,8 +18,9 @@ typedef struct cpu_isa {
     const char *name;
     unsigned vector_lanes; /* of 32 bits */
 
-    /* Gives NULL where there is no vector code. `type` is as bc_eval takes it. */
+    /* These give NULL where there is no vector code. `type` is as bc_eval takes it. */
     cpu_handler *(*operation)(bc_op op, kvm_scalar type, kvm_scalar result);
+    cpu_handler *(*collective)(bc_op op, kvm_scalar type);
     cpu_handler *chain;
     unsigned chain_lane_size; /* the widest of which eight vectors hold a whole warp */
 

@@ -62,6 +62,7 @@ static const struct {
     {"q = div n, 7\nstore y[0], q", BC_DIV, 0},
     {"q = div n, 7", BC_CHECK_DIVISOR, 0},
     {"q = div 7, n", BC_CHECK_DIVISOR, 1},
+    {"f = to.f32 n\nf = sin f\nf = pow f, f\nc = gt f, 1.0\nprint \"{}\", c", BC_GT, 0},
     {"if gt 1, 2\nprint \"never\"\nend", BC_PRINT, 0},
     {"f = to.f32 n\nf = add f, 0.0\nprint \"{}\", f", BC_ADD, 1},
 };

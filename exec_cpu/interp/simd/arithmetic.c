@@ -123,6 +123,8 @@ INLINE u32 modulo_i32(i32 x, i32 y) {
     return remainder + (remainder != 0 && ((i32)remainder ^ y) < 0 ? (u32)y : 0);
 }
 
+LANEWISE(div_u64, u64, u64, x / (y + (y == 0)))
+LANEWISE(rem_u64, u64, u64, x % (y + (y == 0)))
 LANEWISE(div_u32, u32, u32, quotient_u32(x, y))
 LANEWISE(rem_u32, u32, u32, x - quotient_u32(x, y) * y)
 LANEWISE(div_i32, u32, i32, quotient_i32(x, y))
@@ -239,9 +241,9 @@ static by_type operations[BC_RAND_U32 + 1] = {
     [BC_ADD] = {WRAPPING(add), FLOATS(add)},
     [BC_SUB] = {WRAPPING(sub), FLOATS(sub)},
     [BC_MUL] = {WRAPPING(mul), FLOATS(mul)},
-    [BC_DIV] = {[KVM_I32] = div_i32, div_u32, FLOATS(div)},
-    [BC_REM] = {[KVM_I32] = rem_i32, rem_u32},
-    [BC_MOD] = {[KVM_I32] = mod_i32, rem_u32},
+    [BC_DIV] = {[KVM_I32] = div_i32, div_u32, NULL, div_u64, FLOATS(div)},
+    [BC_REM] = {[KVM_I32] = rem_i32, rem_u32, NULL, rem_u64},
+    [BC_MOD] = {[KVM_I32] = mod_i32, rem_u32, NULL, rem_u64},
     [BC_NEG] = {WRAPPING(neg), FLOATS(neg)},
     [BC_ABS] = {[KVM_I32] = abs_i32, copy_u32, abs_i64, copy_u64, FLOATS(abs)},
     [BC_MIN] = {SIGNED(min), FLOATS(min)},

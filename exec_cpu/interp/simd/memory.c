@@ -3,74 +3,143 @@
 #include "bytecode/eval.h"
 #include "exec_cpu/interp/simd/simd.h"
 
-INLINE u64 read_scalar(kvm_scalar stored, const char *data, u64 number) {
-    switch (stored) {
-    case KVM_U32: return ((const u32 *)data)[number];
-    case KVM_U64: return ((const u64 *)data)[number];
-    case KVM_U8: return ((const uint8_t *)data)[number];
-    default: return bc_load_scalar(stored, data, number);
-    }
-}
-
-INLINE void write_scalar(kvm_scalar stored, char *data, u64 number, u64 bits) {
-    switch (stored) {
-    case KVM_U32: ((u32 *)data)[number] = (u32)bits; break;
-    case KVM_U64: ((u64 *)data)[number] = bits; break;
-    case KVM_U8: ((uint8_t *)data)[number] = (uint8_t)bits; break;
-    default: bc_store_scalar(stored, data, number, bits);
-    }
-}
-
 INLINE u32 addend_of(const cpu_step *step, const cpu_batch *batch) {
     return *(const u32 *)(batch->frame + step->b.offset);
 }
 
-/* Any access at all. With constant arguments it becomes the loop for that case. */
-INLINE const cpu_step *access_each(const cpu_step *next, cpu_batch *batch, bool is_store, kvm_scalar stored,
-                                   bool is_local, bool is_wide) {
-    const cpu_step step = *next++;
-    const cpu_array array = *cpu_array_of(&step, batch);
+/* Any access at all, lane by lane. */
+INLINE const cpu_step *access_each(const cpu_step *step, cpu_batch *batch, bool is_store) {
+    const cpu_array *array = cpu_array_of(step, batch);
     char *frame = batch->frame;
-    kvm_scalar type = stored == KVM_U64 || stored == KVM_I64 || stored == KVM_F64 ? KVM_U64 : KVM_U32;
-    u32 addend = addend_of(&step, batch);
-    if (!is_store && !step.dst.varies) {
-        u64 element = is_wide ? cpu_read_lane(frame, step.a, KVM_U64, 0, 0)
-                              : (u32)cpu_read_lane(frame, step.a, KVM_U32, 0, 0) + addend;
-        cpu_write_warp(
-            frame, step.dst, type, 0,
-            read_scalar(stored, array.data, cpu_scalar_number(&step, &array, false, element, 0, 0)));
-        return next;
-    }
-    EACH_BIT (warp, batch->active.live) {
-        const void *indices = cpu_lanes(frame, step.a, warp, is_wide ? 8 : 4);
-        EACH_BIT (lane, batch->active.warps[warp]) {
-            u64 element =
-                is_wide ? ((const u64 *)indices)[lane] : (u32)(((const u32 *)indices)[lane] + addend);
-            u64 number = cpu_scalar_number(&step, &array, is_local, element, warp, lane);
+    kvm_scalar type = bc_widened(step->stored), index_type = cpu_type_of(batch, step->inst->src[1]);
+    bool once = !is_store && !step->dst.varies;
+    EACH_BIT (warp, once ? 1 : batch->active.live)
+        EACH_BIT (lane, once ? 1 : batch->active.warps[warp]) {
+            u64 element = (cpu_read_lane(frame, step->a, index_type, warp, lane) + addend_of(step, batch)) &
+                          bc_type_mask(index_type);
+            u64 number = cpu_scalar_number(step, array, step->is_local, element, warp, lane);
             if (is_store)
-                write_scalar(stored, array.data, number, cpu_read_lane(frame, step.dst, type, warp, lane));
+                bc_store_scalar(step->stored, array->data, number,
+                                cpu_read_lane(frame, step->dst, type, warp, lane));
+            else if (once)
+                cpu_write_warp(frame, step->dst, type, 0, bc_load_scalar(step->stored, array->data, number));
             else
-                cpu_write_lane(frame, step.dst, type, warp, lane, read_scalar(stored, array.data, number));
+                cpu_write_lane(frame, step->dst, type, warp, lane,
+                               bc_load_scalar(step->stored, array->data, number));
         }
-    }
-    return next;
+    return step + 1;
 }
 
-#define ACCESSES(name, ...)                                  \
-    HANDLER(load_##name) {                                   \
-        return access_each(step, batch, false, __VA_ARGS__); \
-    }                                                        \
-    HANDLER(store_##name) {                                  \
-        return access_each(step, batch, true, __VA_ARGS__);  \
+INLINE bool is_consecutive(const u32 *indices) {
+    vi32 differs = {0};
+    EACH_VECTOR (v, LANES32)
+        differs |= load_vector(indices + (size_t)v * LANES32) - indices[0] != lane_numbers() + v * LANES32;
+    return !bits32(differs);
+}
+
+INLINE void move(bool is_store, char *memory, char *lanes, size_t size) {
+    memcpy(is_store ? memory : lanes, is_store ? lanes : memory, size);
+}
+
+/* Moves a warp's scalars of `size` bytes, as they are, between an array and `lanes`. */
+INLINE void move_warp(const cpu_step *step, cpu_batch *batch, u32 warp, bool is_store, size_t size,
+                      char *lanes) {
+    const cpu_array *array = cpu_array_of(step, batch);
+    const u32 *indices = cpu_lanes(batch->frame, step->a, warp, 4);
+    u32 addend = addend_of(step, batch), active = batch->active.warps[warp];
+    char *data = array->data + cpu_scalar_number(step, array, step->is_local, 0, warp, 0) * size;
+    size_t stride = step->components * size * (step->is_local ? WARP : 1), skew = step->is_local ? size : 0;
+    if (active != ALL_LANES)
+        EACH_BIT (lane, active)
+            move(is_store, data + (u32)(indices[lane] + addend) * stride + lane * skew, lanes + lane * size,
+                 size);
+    else if (stride == size && is_consecutive(indices))
+        move(is_store, data + (u32)(indices[0] + addend) * size, lanes, WARP * size);
+    else
+        _Pragma("GCC unroll 4") for (size_t lane = 0; lane < WARP; lane++, data += skew)
+            move(is_store, data + (u32)(indices[lane] + addend) * stride, lanes + lane * size, size);
+}
+
+INLINE const cpu_step *access_whole(const cpu_step *step, cpu_batch *batch, bool is_store, size_t size) {
+    EACH_BIT (warp, batch->active.live)
+        move_warp(step, batch, warp, is_store, size, cpu_lanes(batch->frame, step->dst, warp, size));
+    return step + 1;
+}
+
+/* A warp of narrow scalars. */
+typedef union packed {
+    uint8_t bytes[WARP];
+    uint16_t words[WARP];
+} packed;
+
+INLINE void widen(kvm_scalar stored, const packed *in, u32 *out) {
+#if defined(__F16C__)
+    for (size_t lane = 0; stored == KVM_F16 && lane < WARP; lane += 8)
+        _mm256_store_ps((f32 *)out + lane,
+                        _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)&in->words[lane])));
+    if (stored == KVM_F16) return;
+#endif
+    for (unsigned lane = 0; lane < WARP; lane++)
+        out[lane] = stored == KVM_U8     ? in->bytes[lane]
+                    : stored == KVM_I8   ? (in->bytes[lane] ^ 0x80u) - 0x80u
+                    : stored == KVM_U16  ? in->words[lane]
+                    : stored == KVM_I16  ? (in->words[lane] ^ 0x8000u) - 0x8000u
+                    : stored == KVM_BF16 ? (u32)in->words[lane] << 16
+                                         : bc_unpack_f16(in->words[lane]);
+}
+
+INLINE void narrow(kvm_scalar stored, const u32 *in, packed *out) {
+#if defined(__F16C__)
+    for (size_t lane = 0; stored == KVM_F16 && lane < WARP; lane += 8)
+        _mm_storeu_si128((__m128i *)&out->words[lane],
+                         _mm256_cvtps_ph(_mm256_load_ps((const f32 *)in + lane), _MM_FROUND_TO_NEAREST_INT));
+    if (stored == KVM_F16) return;
+#endif
+    for (unsigned lane = 0; lane < WARP; lane++)
+        if (stored == KVM_U8 || stored == KVM_I8)
+            out->bytes[lane] = (uint8_t)in[lane];
+        else
+            out->words[lane] = stored == KVM_F16    ? bc_pack_f16(in[lane])
+                               : stored == KVM_BF16 ? bc_pack_bf16(in[lane])
+                                                    : (uint16_t)in[lane];
+}
+
+INLINE const cpu_step *access_narrow(const cpu_step *step, cpu_batch *batch, bool is_store,
+                                     kvm_scalar stored) {
+    packed lanes = {{0}};
+    EACH_BIT (warp, batch->active.live) {
+        u32 *values = cpu_lanes(batch->frame, step->dst, warp, 4);
+        if (is_store) narrow(stored, values, &lanes);
+        move_warp(step, batch, warp, is_store, stored == KVM_U8 || stored == KVM_I8 ? 1 : 2, (char *)&lanes);
+        if (!is_store) widen(stored, &lanes, values);
+    }
+    return step + 1;
+}
+
+#define ACCESSES(name, access, ...)                     \
+    HANDLER(load_##name) {                              \
+        return access(step, batch, false, __VA_ARGS__); \
+    }                                                   \
+    HANDLER(store_##name) {                             \
+        return access(step, batch, true, __VA_ARGS__);  \
     }
 
-ACCESSES(any, step->stored, step->is_local, false)
-ACCESSES(any_wide, step->stored, step->is_local, true)
-ACCESSES(each_8, KVM_U8, false, false)
-ACCESSES(each_32, KVM_U32, false, false)
-ACCESSES(each_64, KVM_U64, false, false)
-ACCESSES(wide_32, KVM_U32, false, true)
-ACCESSES(local_32, KVM_U32, true, false)
+HANDLER(load_any) {
+    return access_each(step, batch, false);
+}
+
+HANDLER(store_any) {
+    return access_each(step, batch, true);
+}
+
+ACCESSES(each_32, access_whole, 4)
+ACCESSES(each_64, access_whole, 8)
+ACCESSES(i8, access_narrow, KVM_I8)
+ACCESSES(u8, access_narrow, KVM_U8)
+ACCESSES(i16, access_narrow, KVM_I16)
+ACCESSES(u16, access_narrow, KVM_U16)
+ACCESSES(f16, access_narrow, KVM_F16)
+ACCESSES(bf16, access_narrow, KVM_BF16)
 
 HANDLER(load_uniform_32) {
     char *frame = batch->frame;
@@ -151,17 +220,9 @@ INLINE const cpu_step *access_vectors(const cpu_step *step, cpu_batch *batch, bo
     return step + 1;
 }
 
-#define PATTERNED(name, pattern)                            \
-    HANDLER(load_##name) {                                  \
-        return access_vectors(step, batch, false, pattern); \
-    }                                                       \
-    HANDLER(store_##name) {                                 \
-        return access_vectors(step, batch, true, pattern);  \
-    }
-
-PATTERNED(scattered, CPU_SCATTERED)
-PATTERNED(repeated, CPU_REPEATED)
-PATTERNED(consecutive, CPU_CONSECUTIVE)
+ACCESSES(scattered, access_vectors, CPU_SCATTERED)
+ACCESSES(repeated, access_vectors, CPU_REPEATED)
+ACCESSES(consecutive, access_vectors, CPU_CONSECUTIVE)
 
 /* From a read-only array, which may be short enough for one component of it to fit in a vector. */
 HANDLER(load_from_table) {
@@ -181,35 +242,6 @@ HANDLER(load_from_table) {
         EACH_VECTOR (v, LANES32) out[v] = look_up(table, indices[v]);
     }
     return step + 1;
-}
-
-/* 64-bit scalars whose indices are known to be consecutive. */
-INLINE const cpu_step *access_consecutive_64(const cpu_step *step, cpu_batch *batch, bool is_store) {
-    u64 *data = (u64 *)cpu_array_of(step, batch)->data;
-    u32 addend = addend_of(step, batch);
-    EACH_BIT (warp, batch->active.live) {
-        const u32 *indices = cpu_lanes(batch->frame, step->a, warp, 4);
-        u64 *values = cpu_lanes(batch->frame, step->dst, warp, 8);
-        for (size_t v = 0; v < WARP / LANES32; v++, indices += LANES32, values += LANES32) {
-            u32 bits = vector_bits(batch->active.warps[warp], v), first = indices[0] + addend;
-            if (bits == WHOLE_VECTOR)
-                memcpy(is_store ? data + first : values, is_store ? values : data + first,
-                       LANES32 * sizeof *values);
-            else
-                EACH_BIT (lane, bits)
-                    *(is_store ? &data[first + lane] : &values[lane]) =
-                        is_store ? values[lane] : data[first + lane];
-        }
-    }
-    return step + 1;
-}
-
-HANDLER(load_consecutive_64) {
-    return access_consecutive_64(step, batch, false);
-}
-
-HANDLER(store_consecutive_64) {
-    return access_consecutive_64(step, batch, true);
 }
 
 /* Lanes at one index of a local array are a row of it. */
@@ -240,13 +272,19 @@ cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access) {
 #define EITHER(name) (access->is_store ? store_##name : load_##name)
     unsigned size = bc_scalar_size(access->array.scalar);
     bool is_flat = access->array.components == 1;
-    if (access->is_wide) return size == 4 && !access->is_local ? EITHER(wide_32) : EITHER(any_wide);
-    if (access->is_local)
-        return size != 4 ? EITHER(any) : access->index_varies ? EITHER(local_32) : EITHER(local_row);
-    if (size == 8)
-        return is_flat && access->pattern == CPU_CONSECUTIVE ? EITHER(consecutive_64) : EITHER(each_64);
-    if (size != 4) return access->array.scalar == KVM_U8 ? EITHER(each_8) : EITHER(any);
-    if (!access->is_store && !access->value_varies) return load_uniform_32;
+    if (access->is_wide) return EITHER(any);
+    if (!access->is_store && !access->value_varies) return size == 4 ? load_uniform_32 : load_any;
+    switch (access->array.scalar) {
+    case KVM_I8: return EITHER(i8);
+    case KVM_U8: return EITHER(u8);
+    case KVM_I16: return EITHER(i16);
+    case KVM_U16: return EITHER(u16);
+    case KVM_F16: return EITHER(f16);
+    case KVM_BF16: return EITHER(bf16);
+    default: break;
+    }
+    if (size == 8) return EITHER(each_64);
+    if (access->is_local) return access->index_varies ? EITHER(each_32) : EITHER(local_row);
     if (is_flat && access->pattern == CPU_CONSECUTIVE) return EITHER(consecutive);
     if (is_flat && access->pattern == CPU_REPEATED) return EITHER(repeated);
     if (HAS_LOOK_UP && access->array.access == KVM_IN) return load_from_table;

@@ -119,6 +119,7 @@ const cpu_isa FOR_ISA(cpu_isa) = {
     .chain = FOR_ISA(cpu_chain),
     .chain_lane_size = VECTOR_BYTES > 16 ? 8 : 4,
     .masked_copy = FOR_ISA(cpu_masked_copy),
+    .collective = FOR_ISA(cpu_collective),
     .access = FOR_ISA(cpu_access),
     .check_index = FOR_ISA(cpu_check_index),
     .run = run,
