@@ -99,6 +99,13 @@ class Deferral(h.StandinTest):
         self.assertEqual(d.download(a, "I", 1, other), [1])
         self.assertEqual(d.download(a, "I", 1), [2])
 
+    def test_a_large_allocation_is_garbage_throughout(self):
+        d = self.open().start()
+        a = d.get("cuMemAlloc_v2", 2**28 + 4)
+        d.call("cuMemsetD32Async", a + 2**26, 1, 1, d.stream)
+        words = [d.download(a + offset, "I", 1)[0] for offset in (0, 2**26, 2**27, 2**28)]
+        self.assertEqual(words, [GARBAGE, 1, GARBAGE, GARBAGE])
+
     def test_pinned_memory_is_read_late(self):
         d = self.open().start()
         a, (address, word) = d.get("cuMemAlloc_v2", 4), self.pinned_word(1)
