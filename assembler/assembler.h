@@ -9,6 +9,7 @@ typedef struct asm_options {
     size_t define_count;
     const char *const *include_dirs;
     size_t include_dir_count;
+    bool refuses_includes;
     void (*on_diagnostic)(void *user, const kvm_diagnostic *diagnostic); /* may be NULL */
     void *user;
 } asm_options;

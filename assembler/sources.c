@@ -178,6 +178,10 @@ static const char *read_include(asm_context *as, const char *path, asm_span span
 void asm_open_include(asm_context *as, const char *written, asm_span span) {
     struct stat info;
     if (!*written) asm_fail(as, span, NULL, "the name of the file is empty");
+    if (as->options->refuses_includes)
+        asm_fail(as, span, "give the module a name or an include folder in its options",
+                 "cannot include %s: source in memory reads no files unless it is told where",
+                 asm_text_of(as, span));
     bc_file names = find_include(as, written, span, &info);
     if (!S_ISREG(info.st_mode))
         asm_fail(as, span, NULL, "cannot include %s: it is %s", asm_text_of(as, span),

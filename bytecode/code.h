@@ -63,7 +63,7 @@ typedef struct bc_inst {
     uint16_t op; /* a bc_op */
     uint16_t dst_count, src_count;
     uint32_t aux;
-    uint32_t origin; /* in scalar code, the written instruction that this came from */
+    uint32_t origin; /* the written instruction that this came from; once inlined, the kernel's own */
     bc_loc loc;
     bc_ref *dst, *src;
     const char *text; /* never NULL if the opcode carries one */

@@ -5,6 +5,7 @@
 enum {
     BC_MAX_MODULE_BYTES = 64 << 20, /* a source, includes and all, or a module */
     BC_MAX_KERNEL_INSTS = 1000000,  /* after inlining */
+    BC_MAX_KERNEL_MATH = 50000,     /* after inlining, a vector's components each */
     BC_MAX_NESTING = 48,            /* after inlining */
     BC_MAX_KERNEL_PARAMS = 64,
     BC_MAX_OPERANDS = 255, /* the parameters or results of other functions; the values of a print */

@@ -110,6 +110,13 @@ bc_kernel *bc_lower_kernel(bc_arena *arena, const bc_module *module, uint32_t fu
  * A local array has become an ALLOC, and indices are wide. A function with results ends in a RETURN. */
 bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error);
 
+/* The kernel's own `call` that a lowered instruction was inlined through; its line is 0 if there is none. */
+static inline bc_loc bc_call_site(const bc_function *kernel, const bc_inst *inst) {
+    const bc_inst *written =
+        inst->origin < kernel->code.insts.count ? &kernel->code.insts.at[inst->origin] : NULL;
+    return written && written->op == BC_CALL ? written->loc : (bc_loc){0};
+}
+
 typedef struct bc_param_part {
     uint32_t param, component;
 } bc_param_part;

@@ -22,6 +22,7 @@ typedef struct bc_param {
 /* What the verifier learns about a function, together with everything that it calls. */
 typedef struct bc_facts {
     uint64_t inst_count;   /* after inlining; saturates */
+    uint64_t math_count;   /* likewise, and for each component */
     uint32_t nesting;      /* after inlining */
     uint64_t shared_bytes; /* for a block */
     uint64_t local_bytes;  /* for a thread */

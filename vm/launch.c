@@ -20,6 +20,10 @@ kvm_grid kvm_blocks(uint32_t x, uint32_t y, uint32_t z) {
     return (kvm_grid){KVM_GRID_BLOCKS, x, y, z};
 }
 
+kvm_grid kvm_cover(uint32_t x, uint32_t y, uint32_t z) {
+    return (kvm_grid){KVM_GRID_COVER, x, y, z};
+}
+
 static kvm_status size_axis(const bc_function *kernel, kvm_grid_unit unit, unsigned axis, uint32_t size,
                             kvm_job *job, kvm_error *error) {
     uint32_t block = kernel->block[axis];
@@ -37,7 +41,8 @@ static kvm_status size_axis(const bc_function *kernel, kvm_grid_unit unit, unsig
                 "kernel `%s` has a barrier, so it needs whole blocks, and %u threads along %c are no "
                 "multiple of %u",
                 kernel->name, size, "xyz"[axis], block);
-        bc_hint(error, "launch it with `cover` or `blocks`, and test `gid` against the size in the kernel");
+        bc_hint(error, "launch whole blocks (`cover`, `blocks` or --blocks), and test `gid` against the size "
+                       "in the kernel");
         return KVM_ERROR_REFUSED;
     }
     job->threads[axis] = (uint32_t)threads;

@@ -7,6 +7,7 @@
 
 #include <kvmrt/kvm.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *kvm_version(void) {
     return VM_VERSION;
@@ -89,10 +90,14 @@ size_t kvm_format_error(char *out, size_t size, const kvm_error *error) {
         put(&s, ": ");
     }
     put(&s, "error: %s", error->message);
+    if (error->call.line) {
+        put(&s, "\n  called at ");
+        put_place(&s, &error->call);
+    }
     if (error->has_thread)
         put(&s, "\n  in kernel `%s`, thread (%u, %u, %u)", error->function, error->thread[0],
             error->thread[1], error->thread[2]);
-    else if (error->function[0] && !error->at.line && error->status != KVM_ERROR_MODULE)
+    else if (error->function[0] && !error->at.line && !strstr(error->message, error->function))
         put(&s, "\n  in `%s`", error->function);
     if (error->launch.line) {
         put(&s, "\n  launched at ");

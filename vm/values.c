@@ -59,13 +59,13 @@ uint64_t vm_array_bytes(kvm_type type, const uint32_t *shape) {
 }
 
 static bool is_contiguous(kvm_type type, const kvm_view *view) {
-    bool has_strides = false, matches = true;
+    bool matches = true;
     uint64_t stride = bc_element_size(type);
     for (unsigned d = type.rank; d--; stride *= view->shape[d]) {
-        has_strides |= view->strides[d] != 0;
+        if (!view->has_strides && view->strides[d]) return false;
         matches &= view->shape[d] <= 1 || (uint64_t)view->strides[d] == stride;
     }
-    return !has_strides || matches || !stride;
+    return !view->has_strides || matches || !stride;
 }
 
 static kvm_status check_view(const kvm_vm *vm, const bc_param *param, const kvm_view *view,
@@ -84,7 +84,7 @@ static kvm_status check_view(const kvm_vm *vm, const bc_param *param, const kvm_
         return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` is not aligned to %u bytes", param->name, alignment);
     if (is_contiguous(param->type, view)) return KVM_OK;
     bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` is not contiguous", param->name);
-    bc_hint(error, "copy it into a row-major array, and leave the strides at zero");
+    bc_hint(error, "copy it into a row-major array; strides count only with `has_strides`");
     return KVM_ERROR_ARGUMENT;
 }
 

@@ -159,14 +159,19 @@ static bool is_quiet(const kvm_vm *vm, const void *unused) {
     return !vm->unfinished.first && !vm->notices.first && !vm->callbacks.first;
 }
 
-void kvm_vm_release(kvm_vm *vm) {
-    if (vm_check_handle(vm, "VM", NULL)) return;
+kvm_status kvm_vm_release(kvm_vm *vm) {
+    kvm_status status = vm ? vm_check_handle(vm, "VM", NULL) : KVM_OK;
+    if (!vm || status) return status;
     vm_enter(vm);
     vm->released = true;
     if (!vm_in_callback(vm)) {
         vm_await(vm, &(vm_wait){.is_over = is_quiet, .help = VM_HELP_ANY, .deadline_ns = KVM_FOREVER});
         vm->silenced = true;
     }
+    vm_failure *uncollected = vm_failure_take_first(vm, UINT64_MAX);
+    if (uncollected) status = uncollected->error.status;
+    vm_failure_release(vm, uncollected);
     vm->handles--;
     vm_leave(vm);
+    return status;
 }

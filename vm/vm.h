@@ -28,11 +28,11 @@ typedef struct vm_crew {
 /* See sched/pool.c. */
 typedef struct vm_pool {
     vm_crew crew;
-    vm_list ready;     /* tasks with pieces to claim */
-    vm_list spare;     /* workbenches that nobody is using */
-    uint32_t running;  /* threads inside a task */
-    uint32_t watching; /* threads that are awake, and will look at `ready` unasked */
-    unsigned offer;    /* a copy of the VM's, on a line that no spinning thread reads */
+    vm_list ready;       /* tasks with pieces to claim */
+    vm_list spare, busy; /* workbenches */
+    uint32_t running;    /* threads inside a task */
+    uint32_t watching;   /* threads that are awake, and will look at `ready` unasked */
+    unsigned offer;      /* a copy of the VM's, on a line that no spinning thread reads */
 } vm_pool;
 
 /* The threads of host functions that nobody waits for. See host/call.c. */

@@ -43,8 +43,7 @@ static uint64_t bound(bc_op op, kvm_scalar type, const bc_range *operands) {
     uint64_t most;
     switch (op) {
     case BC_COPY:
-    case BC_BITS:
-    case BC_WARP_SHFL: return a.most;
+    case BC_BITS: return a.most;
     case BC_TO:
     case BC_ABS: return a_unsigned ? a.most : UINT64_MAX;
     case BC_SELECT: return larger(b.most, operands[2].most);

@@ -19,7 +19,8 @@ uint64_t bc_bound_of_input(const bc_function *kernel, const bc_value *value);
 /* The bound of a pure operation's result; `type` is its first operand's. */
 uint64_t bc_bound_of_op(bc_op op, kvm_scalar type, kvm_scalar result, const bc_range *operands);
 
-/* The bound of a lowered instruction's first result, given a range for each of up to three operands. */
+/* The bound of a lowered instruction's first result, given a range for each of up to three operands.
+ * Nothing is known of another lane's value, which may have failed a check that this lane's passed. */
 uint64_t bc_bound_of_result(const bc_code *code, const bc_inst *inst, const bc_range *operands);
 
 #endif

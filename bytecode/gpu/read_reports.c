@@ -61,6 +61,7 @@ kvm_status bc_gpu_describe_trap(const bc_gpu_interface *interface, const bc_modu
     read_record(interface, site, record, BC_GPU_STATUS_WORDS - BC_GPU_STATUS_TRAP, &r);
     bc_describe_trap(module, &r.code, &r.inst, bits, error);
     if (error) {
+        bc_set_place(module, site->call, &error->call);
         error->has_thread = true;
         memcpy(error->thread, record + BC_GPU_RECORD_GID, sizeof error->thread);
     }

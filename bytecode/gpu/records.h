@@ -25,7 +25,7 @@ enum { BC_GPU_LINES_TAKEN, BC_GPU_LINES_DROPPED_LOW, BC_GPU_LINES_DROPPED_HIGH }
 typedef struct bc_gpu_site {
     uint16_t op, value_count;
     uint32_t aux;
-    bc_loc loc;
+    bc_loc loc, call;
     uint32_t types, text; /* where in `site_data` a kvm_scalar byte for each value, and the text, begin */
 } bc_gpu_site;
 

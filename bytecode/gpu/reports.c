@@ -10,8 +10,13 @@ static bc_ref status_of(bc_gpu_lowering *g) {
 /* Returns its number. */
 static bc_ref add_site(bc_gpu_lowering *g, bc_builder *b, const bc_inst *inst) {
     const char *text = inst->text ? inst->text : "";
-    bc_gpu_site site = {inst->op,  inst->src_count,    inst->aux,
-                        inst->loc, g->site_data.count, g->site_data.count + inst->src_count};
+    bc_gpu_site site = {inst->op,
+                        inst->src_count,
+                        inst->aux,
+                        inst->loc,
+                        bc_call_site(g->kernel->function, inst),
+                        g->site_data.count,
+                        g->site_data.count + inst->src_count};
     for (unsigned k = 0; k < inst->src_count; k++)
         bc_append(g->arena, &g->site_data, &(uint8_t){bc_scalar_of(g->code, inst->src[k])}, 1);
     bc_append(g->arena, &g->site_data, text, strlen(text) + 1);

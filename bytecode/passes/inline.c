@@ -57,6 +57,7 @@ static bc_ref mapped(inliner *n, const frame *f, bc_ref ref) {
 
 static bc_inst *emit_mapped(inliner *n, const frame *f, const bc_inst *inst) {
     bc_inst *copy = bc_add_copy(n->b.code, inst);
+    if (f->call) copy->origin = n->b.origin;
     for (unsigned k = 0; k < inst->dst_count; k++) copy->dst[k] = mapped(n, f, inst->dst[k]);
     for (unsigned k = 0; k < inst->src_count; k++) copy->src[k] = mapped(n, f, inst->src[k]);
     if (bc_op_is(inst->op, BC_IS_ACCESS)) {
@@ -181,6 +182,7 @@ static void inline_kernel(inliner *n, const frame *root) {
         if (f->next < f->source->insts.count) {
             const bc_inst *inst = &f->source->insts.at[f->next++];
             n->b.loc = inst->loc;
+            if (!f->call) n->b.origin = inst->origin;
             step_in_kernel(n, f, inst);
             continue;
         }

@@ -112,6 +112,7 @@ static bool returns_early(const bc_function *function, uint32_t i) {
 
 static void add_callee(bc_facts *facts, const bc_facts *callee, uint32_t depth) {
     facts->inst_count = capped(facts->inst_count + callee->inst_count);
+    facts->math_count = capped(facts->math_count + callee->math_count);
     facts->shared_bytes = capped(facts->shared_bytes + callee->shared_bytes);
     facts->local_bytes = capped(facts->local_bytes + callee->local_bytes);
     if (depth + callee->nesting > facts->nesting) facts->nesting = depth + callee->nesting;
@@ -119,6 +120,14 @@ static void add_callee(bc_facts *facts, const bc_facts *callee, uint32_t depth) 
     facts->needs_whole_blocks |= callee->needs_whole_blocks;
     facts->uses_warps |= callee->uses_warps;
     facts->prints |= callee->prints;
+}
+
+static void note_array_owner(bc_checker *c, uint32_t callee) {
+    const bc_facts *facts = &c->module->functions.at[callee].facts;
+    if ((!facts->shared_bytes && !facts->local_bytes) || c->summaries[callee].listed_by == c->at.function + 1)
+        return;
+    c->summaries[callee].listed_by = c->at.function + 1;
+    BC_PUSH(c->scratch, c->summaries[c->at.function].array_owners, callee);
 }
 
 static void gather_facts(bc_checker *c, bc_function *function) {
@@ -136,6 +145,8 @@ static void gather_facts(bc_checker *c, bc_function *function) {
         depth += (op == BC_IF || op == BC_LOOP || op == BC_FOR) - (op == BC_END && depth);
         if (depth > facts.nesting) facts.nesting = depth;
         if (op == BC_CALL) add_callee(&facts, &c->module->functions.at[inst->aux].facts, depth);
+        if (op == BC_CALL) note_array_owner(c, inst->aux);
+        if (bc_op_is(op, BC_IS_MATH)) facts.math_count += bc_type_of(code, inst->dst[0]).components;
         if (op == BC_SHARED)
             summary->own_shared_bytes = capped(summary->own_shared_bytes + array_bytes(code, inst));
         if (op == BC_LOCAL)
@@ -164,12 +175,11 @@ static void count_memory_once(bc_checker *c, bc_facts *facts) {
         uint32_t f = pending.at[--pending.count];
         facts->shared_bytes = capped(facts->shared_bytes + c->summaries[f].own_shared_bytes);
         facts->local_bytes = capped(facts->local_bytes + c->summaries[f].own_local_bytes);
-        BC_EACH (const bc_inst, inst, c->module->functions.at[f].code.insts) {
-            if (inst->op != BC_CALL || c->summaries[inst->aux].visited_by == c->at.function + 1) continue;
-            const bc_facts *callee = &c->module->functions.at[inst->aux].facts;
-            c->summaries[inst->aux].visited_by = c->at.function + 1;
-            if (callee->shared_bytes || callee->local_bytes) BC_PUSH(scratch, pending, inst->aux);
+        BC_EACH (const uint32_t, callee, c->summaries[f].array_owners) {
+            if (c->summaries[*callee].visited_by != c->at.function + 1) BC_PUSH(scratch, pending, *callee);
+            c->summaries[*callee].visited_by = c->at.function + 1;
         }
+        c->owners_visited += c->summaries[f].array_owners.count;
     }
     bc_arena_free(scratch);
 }
@@ -190,8 +200,13 @@ void bc_check_context_and_limits(bc_checker *c) {
     c->at.inst = BC_NONE;
     gather_facts(c, function);
     if (function->kind != KVM_KERNEL) return;
-    count_memory_once(c, facts);
+    /* Past this, a module's kernels times their funcs would be quadratic; the sum over calls is still safe.
+     */
+    enum { MOST_OWNERS_VISITED = 1 << 26 };
+    if (c->owners_visited < MOST_OWNERS_VISITED) count_memory_once(c, facts);
     check_limit(c, facts->inst_count, "instructions", BC_MAX_KERNEL_INSTS, "1,000,000");
+    if (facts->inst_count <= BC_MAX_KERNEL_INSTS)
+        check_limit(c, facts->math_count, "uses of math functions", BC_MAX_KERNEL_MATH, "50,000");
     if (!c->summaries[c->at.function].bad_flow)
         check_limit(c, facts->nesting, "levels of nesting", BC_MAX_NESTING, "48");
     check_limit(c, facts->shared_bytes, "bytes of shared memory", BC_MAX_SHARED_BYTES, "48 KiB");

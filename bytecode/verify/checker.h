@@ -16,7 +16,8 @@ typedef struct bc_summary {
     bc_site needs_thread; /* where it, or a func that it calls, does what only a kernel may */
     bc_site needs_host;
     uint64_t own_shared_bytes, own_local_bytes;
-    uint32_t visited_by; /* a kernel's number, plus one */
+    BC_LIST(uint32_t) array_owners; /* its callees that have arrays, or call such a func */
+    uint32_t listed_by, visited_by; /* a function's number, plus one */
     struct bc_uniformity *uniformity;
 } bc_summary;
 
@@ -27,6 +28,7 @@ typedef struct bc_checker {
     uint32_t error_count;
     bool saw_faulty; /* the front end has reported something */
     bc_summary *summaries;
+    uint64_t owners_visited;
     bc_site at;
 } bc_checker;
 

@@ -32,6 +32,18 @@ static bool has_layout(bc_checker *c, const bc_inst *inst, unsigned dst_count, u
     return true;
 }
 
+/* As in `n = 4`, which is an i32 only because nothing says otherwise. */
+static bool starts_as_literal(const bc_checker *c, bc_ref ref) {
+    const bc_code *code = code_of(c);
+    if (c->error_count > BC_MAX_FAULTS || !code->values.at[ref].name) return false;
+    BC_EACH (const bc_ref, param, code->params)
+        if (*param == ref) return false;
+    BC_EACH (const bc_inst, inst, code->insts)
+        if (inst->dst_count && inst->dst[0] == ref)
+            return inst->op == BC_COPY && inst->src_count && bc_is_constant(code, inst->src[0]);
+    return false;
+}
+
 static bool advise_conversion(bc_checker *c, bc_ref ref, kvm_type wanted) {
     kvm_type type = type_of(c, ref);
     bc_value_text name = bc_value_name(code_of(c), ref);
@@ -42,7 +54,11 @@ static bool advise_conversion(bc_checker *c, bc_ref ref, kvm_type wanted) {
                : type.scalar == KVM_BOOL ? bc_advise(c, "fold it with 'all' or 'any'")
                                          : bc_advise(c, "name one component, as in %s.x", name.text);
     if (wanted.scalar == KVM_BOOL) return bc_advise(c, "compare it, as in: ne %s, 0", name.text);
-    return bc_advise(c, "nothing converts by itself: use to.%s", bc_scalar_name(wanted.scalar));
+    const char *scalar = bc_scalar_name(wanted.scalar);
+    if (starts_as_literal(c, ref))
+        return bc_advise(c, "state its type where it is first assigned (%s: %s = ...), or use to.%s",
+                         name.text, scalar, scalar);
+    return bc_advise(c, "nothing converts by itself: use to.%s", scalar);
 }
 
 static bool allows(kvm_type array, unsigned access) {
@@ -82,8 +98,9 @@ static bool expect_result(bc_checker *c, bc_ref ref, kvm_type given) {
             "a register keeps the type of its first assignment: use another name, or state the type there");
     }
     if (allows(given, type.access)) return true;
-    return bc_reject(c, ref, "%s is an '%s' array, and cannot name one that is only '%s'", bc_mention(c, ref),
-                     bc_access_name(type.access), bc_access_name(given.access));
+    bc_reject(c, ref, "%s is an '%s' array, and cannot name one that is only '%s'", bc_mention(c, ref),
+              bc_access_name(type.access), bc_access_name(given.access));
+    return bc_advise(c, "alloc another array, and copy that one into it first");
 }
 
 static bool expect_array(bc_checker *c, const bc_inst *inst, bc_ref ref) {
@@ -278,6 +295,15 @@ static bool check_for(bc_checker *c, const bc_inst *inst) {
            expect_result(c, inst->dst[0], type);
 }
 
+static bool expect_returned(bc_checker *c, bc_ref ref, kvm_type wanted) {
+    kvm_type type = type_of(c, ref);
+    if (!bc_same_shape(type, wanted) || allows(type, wanted.access))
+        return expect(c, ref, wanted, "the result");
+    bc_reject(c, ref, "%s is an '%s' array, and cannot be returned as '%s'", bc_mention(c, ref),
+              bc_access_name(type.access), bc_access_name(wanted.access));
+    return bc_advise(c, "return a copy, or declare the result '%s'", bc_access_name(type.access));
+}
+
 static bool check_jump(bc_checker *c, const bc_inst *inst) {
     const bc_function *function = bc_checked_function(c);
     unsigned count = inst->op == BC_RETURN ? function->results.count : 0;
@@ -288,7 +314,7 @@ static bool check_jump(bc_checker *c, const bc_inst *inst) {
                          count, count == 1 ? "" : "s", inst->src_count, inst->src_count == 1 ? "" : "s");
     if (!has_layout(c, inst, 0, count + conditional)) return false;
     for (unsigned k = 0; k < count; k++)
-        if (!expect(c, inst->src[k], function->results.at[k].type, "the result")) return false;
+        if (!expect_returned(c, inst->src[k], function->results.at[k].type)) return false;
     return !conditional || expect(c, inst->src[count], bool_type, "a condition");
 }
 

@@ -21,6 +21,7 @@ static const cpu_step *trap(const cpu_step *step, cpu_batch *batch, uint32_t war
     uint64_t values[BC_MAX_TRAP_VALUES];
     for (unsigned k = 0; k < step->inst->src_count; k++) values[k] = read_operand(step, batch, k, warp, lane);
     batch->status = bc_describe_trap(kernel->module, &kernel->code, step->inst, values, batch->error);
+    bc_set_place(kernel->module, bc_call_site(kernel->function, step->inst), &batch->error->call);
     batch->error->has_thread = true;
     find_gid(batch, warp, lane, batch->error->thread);
     return NULL;

@@ -73,6 +73,9 @@ START_TEST(null_pointers_and_bad_sizes)
     REFUSES(kvm_module_from_source(vm, NULL, NULL, &loaded, &error), "text");
     REFUSES(kvm_module_from_memory(vm, NULL, 1, NULL, &loaded, &error), "bytes");
     REFUSES(kvm_module_from_source(vm, "", &(kvm_module_options){0}, &loaded, &error), "`size`");
+    REFUSES(kvm_module_from_source(vm, "", &(kvm_module_options){.size = 12}, &loaded, &error), "`size`");
+    FAILS(kvm_module_from_source(vm, "include \"any.kasm\"", NULL, &loaded, &error), KVM_ERROR_MODULE,
+          "reads no files");
     REFUSES(kvm_module_write(module, KVM_FORM_TEXT, NULL, NULL, &error), "writer");
     REFUSES(kvm_function_describe(kvm_module_function(module, 0), NULL, &error), "NULL");
     REFUSES(kvm_buffer_wrap(vm, NULL, 1, &other, &error), "NULL");
@@ -122,6 +125,8 @@ START_TEST(wrong_arguments)
     view.as.array.offset = 2;
     REFUSES(mix(k, x, view, 3), "aligned");
     view.as.array.offset = 8;
+    view.as.array.has_strides = true;
+    REFUSES(mix(k, x, view, 3), "contiguous");
     view.as.array.strides[0] = 8;
     REFUSES(mix(k, x, view, 3), "contiguous");
     view.as.array.strides[0] = 4;

@@ -123,6 +123,39 @@ START_TEST(one_thread_runs_one_kernel_but_copies_and_cancels_go_on)
 }
 END_TEST
 
+START_TEST(a_host_function_gets_a_thread_from_later_work_that_overtook_it)
+{
+    start_with(&(kvm_vm_options){.cpu_threads = (uint32_t)_i},
+               "kernel endless()\nloop\nend\nend\n"
+               "kernel brief(n: u32)\nfor i in 0, n\nfence\nend\nend\n"
+               "host dawdle()\nfor i in 0, 3000000\nend\nlaunch brief(2) threads 1\nend\n");
+    kvm_event *first, *endless;
+    OK(kvm_call(kvm_module_find(module, "dawdle"), NULL, 0, NULL, 0, NULL, &first, &error));
+    OK(kvm_launch(kvm_module_find(module, "endless"), kvm_cover(100000, 1, 1), NULL, 0, NULL, &endless,
+                  &error));
+    OK(finish(first));
+    kvm_event_cancel(endless);
+    FAILS(finish(endless), KVM_ERROR_CANCELLED, "endless");
+}
+END_TEST
+
+START_TEST(a_map_for_writing_clears_a_mark_and_a_release_tells_of_a_lost_error)
+{
+    start();
+    kvm_buffer *x = counting(LARGE, 0), *y = zeros(LARGE);
+    void *memory;
+    FAILS(finish(launch("stray", 1, x, y)), KVM_ERROR_TRAP, "");
+    FAILS(kvm_buffer_map(y, KVM_INOUT, &memory, &error), KVM_ERROR_TRAP, "");
+    OK(kvm_buffer_map(y, KVM_OUT, &memory, &error));
+    memset(memory, 0, kvm_buffer_size(y));
+    OK(kvm_buffer_unmap(y, &error));
+    OK(finish(launch("mix", 1, x, y)));
+    OK(submit(NULL, "stray", 1, x, y, NULL, &error));
+    ck_assert_int_eq(kvm_vm_release(vm), KVM_ERROR_TRAP);
+    vm = NULL;
+}
+END_TEST
+
 START_TEST(later_work_never_starves_earlier_work)
 {
     start_on_threads(_i);
@@ -417,6 +450,8 @@ int main(void) {
     tcase_add_test(tests, syncs_give_each_uncollected_error_once);
     tcase_add_test(tests, independent_work_passes_an_endless_launch);
     tcase_add_test(tests, one_thread_runs_one_kernel_but_copies_and_cancels_go_on);
+    tcase_add_loop_test(tests, a_host_function_gets_a_thread_from_later_work_that_overtook_it, 1, 3);
+    tcase_add_test(tests, a_map_for_writing_clears_a_mark_and_a_release_tells_of_a_lost_error);
     tcase_add_loop_test(tests, later_work_never_starves_earlier_work, 1, 4);
     tcase_add_test(tests, work_starts_and_calls_back_with_nobody_waiting);
     tcase_add_test(tests, callbacks_may_chain_without_nesting);

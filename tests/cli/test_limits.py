@@ -55,6 +55,13 @@ class Limits(Case):
         source = kernel("call f0(x)\n", "".join(levels) + "func f40(x: inout u32[])\natomic.add x[0], 1\nend\n")
         self.refused(self.write("p.kasm", source), program=KASM, says="1,000,000")
 
+    def test_math_functions(self):
+        def make(count):
+            uses = "call f(v)\n" * (count // 1000) + "v = exp v\n" * (count % 1000)
+            return kernel("v = 0.0\n" + uses, "func f(v: f32)\n" + "v = rsqrt v\n" * 1000 + "end\n")
+
+        self.edge(make, 50000, ["50,000"], LAUNCH, self.kvm(self.write("q.kasm", kernel("")), *LAUNCH).out)
+
     def test_nesting(self):
         def make(depth):
             opening = "".join(("if c\n", f"for i{i} in 0, 1\n")[i % 2] for i in range(depth))

@@ -49,6 +49,8 @@ static const struct {
     {"shared s: u32[64]\nstore s[lid.x + 1], 1", BC_CHECK_INDEX, 1},
     {"shared s: u32[64]\nif lt lid.x, 32\nstore s[lid.x + 32], 1\nend", BC_CHECK_INDEX, 0},
     {"shared s: u32[64]\nif le lid.x, 32\nstore s[lid.x + 32], 1\nend", BC_CHECK_INDEX, 1},
+    {"shared s: u32[16]\ni = load x[0]\ni = add i, lane\nstore s[i], 1\nj = warp.shfl i, 31\nstore s[j], 2",
+     BC_CHECK_INDEX, 3},
     {"for i in 0, 6\nv = load T[i]\nend", BC_CHECK_INDEX, 0},
     {"for i in -1, 6\nv = load T[i]\nend", BC_CHECK_INDEX, 1},
     {"m = len x\nfor i in 0, m\nv = load x[i]\nend", BC_CHECK_INDEX, 0},

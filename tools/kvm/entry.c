@@ -4,6 +4,7 @@
 #include "tools/common/choices.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Lists all entries and the kernels among them, and gives the last kernel. */
 static exit_status survey(const program *code, choices *entries, choices *kernels,
@@ -49,12 +50,20 @@ exit_status entry_find_kernel(const program *code, const char *name, const kvm_f
     return EXIT_BAD_INPUT;
 }
 
+static bool is_taken(const entry *described, const char *name) {
+    for (uint32_t i = 0; i < described->info.result_count; i++)
+        if (strcmp(described->results[i].name, name) == 0) return true;
+    return false;
+}
+
 static void name_result(entry *described, uint32_t index) {
     char *name = described->result_names[index];
     if (described->info.result_count == 1)
         snprintf(name, sizeof *described->result_names, "result");
     else
         snprintf(name, sizeof *described->result_names, "result%u", index);
+    for (uint32_t other = described->info.result_count; is_taken(described, name); other++)
+        snprintf(name, sizeof *described->result_names, "result%u", other);
     described->results[index].name = name;
 }
 
@@ -77,8 +86,9 @@ exit_status entry_describe(const kvm_function *function, entry *described) {
         described->results[i].size = sizeof described->results[i];
         if (kvm_function_result(function, i, &described->results[i], &error) != KVM_OK)
             return fail_with(&error);
-        if (!described->results[i].name[0]) name_result(described, i);
     }
+    for (uint32_t i = 0; i < results; i++)
+        if (!described->results[i].name[0]) name_result(described, i);
     return EXIT_DONE;
 }
 

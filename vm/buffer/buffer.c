@@ -219,6 +219,7 @@ kvm_status kvm_buffer_map(kvm_buffer *buffer, kvm_access access, void **memory, 
     vm_task *touch = vm_touch_new(buffer, access != KVM_IN);
     if (!touch) return bc_out_of_memory(error);
     kvm_vm *vm = buffer->vm;
+    touch->ignores_marks = touch->clears_marks = access == KVM_OUT;
     vm_enter(vm);
     status = map(buffer, touch, access != KVM_IN, error);
     if (!status) *memory = buffer->bytes;

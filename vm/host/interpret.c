@@ -104,7 +104,9 @@ static kvm_status check(vm_machine *m, const bc_code *code, const bc_inst *inst,
     uint64_t values[BC_MAX_TRAP_VALUES] = {0};
     for (unsigned i = 0; i < inst->src_count; i++) values[i] = slots[inst->src[i]].bits;
     if (bc_check_passes(inst->op, bc_scalar_of(code, inst->src[0]), values[0], values[1])) return KVM_OK;
-    return bc_describe_trap(m->module->code, code, inst, values, &m->error);
+    bc_describe_trap(m->module->code, code, inst, values, &m->error);
+    if (m->depth > 1) bc_set_place(m->module->code, m->frames[0].at->inst->loc, &m->error.call);
+    return KVM_ERROR_TRAP;
 }
 
 static kvm_status alloc(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots) {

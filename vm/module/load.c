@@ -79,6 +79,8 @@ static bc_module *assemble(loader *l) {
                            .define_count = l->options.define_count,
                            .include_dirs = l->options.include_dirs,
                            .include_dir_count = l->options.include_dir_count,
+                           .refuses_includes =
+                               !l->is_file && !l->options.name && !l->options.include_dir_count,
                            .on_diagnostic = report,
                            .user = l};
     bc_arena *arena = l->module->arena;

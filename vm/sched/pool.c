@@ -24,6 +24,7 @@ enum {
 /* What a thread needs to run a kernel. It outlives the launch, to be used again. */
 typedef struct workbench {
     vm_link link;
+    const vm_task *task; /* while it is in use */
     vm_block scratch;
     kvm_error error; /* zeros between failures */
 } workbench;
@@ -31,19 +32,32 @@ typedef struct workbench {
 static void shift(kvm_vm *vm, void *context, uint32_t number);
 
 static bool summon_one(kvm_vm *vm) {
-    bool found = vm_crew_summon(vm, &vm->pool.crew, vm->options.cpu_threads, shift, NULL);
+    uint32_t limit =
+        vm->pool.running < vm->options.cpu_threads ? vm->options.cpu_threads : vm->pool.running + 1;
+    bool found = vm_crew_summon(vm, &vm->pool.crew, limit, shift, NULL);
     vm->pool.watching += found;
     return found;
+}
+
+/* Later submissions, which may be endless, can take every thread while an earlier one is in host code or on
+ * another device. Its next task then gets one thread more. */
+static bool has_thread_for(const vm_task *task) {
+    const vm_pool *pool = &task->vm->pool;
+    if (pool->running < task->vm->options.cpu_threads) return true;
+    for (const vm_link *link = pool->busy.first; link; link = link->next)
+        if (VM_ITEM(link, workbench, link)->task->id <= task->id) return false;
+    return true;
 }
 
 void vm_pool_summon(kvm_vm *vm) {
     vm_pool *pool = &vm->pool;
     const vm_task *first = VM_ITEM(pool->ready.first, vm_task, in_stage);
-    bool has_work = first && pool->running < vm->options.cpu_threads;
+    bool has_work = first && has_thread_for(first);
     if (has_work != pool->offer % 2) atomic_store_explicit(&vm->offer, ++pool->offer, memory_order_relaxed);
     if (!has_work) return;
     uint32_t wanted = first->state == VM_RUNNING || first->in_stage.next ? WAKE_AT_ONCE : 1;
-    while (pool->watching < wanted && vm_pool_has_idle_core(vm) && summon_one(vm)) continue;
+    while (pool->watching < wanted && (!pool->watching || vm_pool_has_idle_core(vm)) && summon_one(vm))
+        continue;
 }
 
 static bool precedes(const vm_task *task, const vm_link *link) {
@@ -75,7 +89,7 @@ void vm_pool_withdraw(vm_task *task) {
 }
 
 bool vm_pool_has_room_for(const vm_task *task) {
-    return task->kind == VM_TRANSFER || task->vm->pool.running < task->vm->options.cpu_threads;
+    return task->kind == VM_TRANSFER || has_thread_for(task);
 }
 
 static kvm_status plan(vm_task *task, workbench *bench) {
@@ -166,6 +180,8 @@ static void work_at_bench(vm_task *task, bool is_first) {
         vm_task_fail(task, KVM_ERROR_MEMORY, &vm->no_memory->error);
         return;
     }
+    bench->task = task;
+    vm_list_append(&vm->pool.busy, &bench->link);
     vm->pool.running++;
     vm_unlock(vm);
     vm_floats floats;
@@ -174,6 +190,7 @@ static void work_at_bench(vm_task *task, bool is_first) {
     vm_floats_leave(&floats);
     vm_lock(vm);
     vm->pool.running--;
+    vm_list_remove(&vm->pool.busy, &bench->link);
     if (status) {
         vm_task_fail(task, status, &bench->error);
         memset(&bench->error, 0, sizeof bench->error);
@@ -203,7 +220,7 @@ static void shift(kvm_vm *vm, void *context, uint32_t number) {
     vm->pool.watching--;
     for (bool hopeful = true; !vm->closing;) {
         vm_task *task = VM_ITEM(vm->pool.ready.first, vm_task, in_stage);
-        if (task && vm->pool.running < vm->options.cpu_threads) {
+        if (task && has_thread_for(task)) {
             vm_pool_run(task);
             vm_settle(vm);
             hopeful = true;

@@ -8,7 +8,7 @@
 bool vm_pool_offer(vm_task *task);
 void vm_pool_withdraw(vm_task *task);
 
-/* Whether one more thread may run the task without passing `cpu_threads`. */
+/* Whether one more thread may run the task: within `cpu_threads`, or since only later work is running. */
 bool vm_pool_has_room_for(const vm_task *task);
 
 /* Runs pieces of the task until all are claimed; the last thread out finishes it. Lets go of the lock. */

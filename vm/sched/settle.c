@@ -29,7 +29,7 @@ static void leave_order(vm_use *use) {
 
 static void release_buffers(vm_task *task) {
     VM_EACH_USE (use, task) {
-        if (use->writes && task->kind != VM_TOUCH)
+        if (use->writes && (task->kind != VM_TOUCH || task->clears_marks))
             vm_failure_replace(task->vm, &use->order->mark, task->failure);
         leave_order(use);
         vm_buffer_release(use->buffer);

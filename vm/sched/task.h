@@ -82,8 +82,9 @@ struct kvm_event {
     bool has_handle; /* the host program holds its event */
     bool may_print;
     bool ignores_marks;
-    bool fetching; /* a buffer is on its way from another device */
-    bool retired;  /* it has left the unfinished ones */
+    bool clears_marks; /* a touch that does so, as other writers always do */
+    bool fetching;     /* a buffer is on its way from another device */
+    bool retired;      /* it has left the unfinished ones */
 
     vm_link in_sequence; /* the VM's unfinished tasks, or a host function's steps */
     vm_link in_stage;    /* the one list that it waits in: due, ready, fetching or notices */

@@ -61,10 +61,11 @@ kvm_status vm_try(bc_arena *arena, void (*body)(void *context), void *context, k
     return status == KVM_ERROR_MEMORY ? bc_out_of_memory(error) : status;
 }
 
-static kvm_status check_size(const size_t *theirs, const char *type, kvm_error *error) {
+/* `unit` keeps the size of a struct that we read from cutting a pointer in half. */
+static kvm_status check_size(const size_t *theirs, size_t unit, const char *type, kvm_error *error) {
     enum { LARGEST = 1 << 16 };
     if (!theirs) return bc_fail(error, KVM_ERROR_ARGUMENT, "the %s is NULL", type);
-    if (*theirs >= sizeof *theirs && *theirs <= LARGEST) return KVM_OK;
+    if (*theirs >= sizeof *theirs && *theirs % unit == 0 && *theirs <= LARGEST) return KVM_OK;
     bc_fail(error, KVM_ERROR_ARGUMENT, "the `size` of a %s is %zu", type, *theirs);
     bc_hint(error, "zero the struct, and set `size` to sizeof(%s)", type);
     return KVM_ERROR_ARGUMENT;
@@ -73,7 +74,7 @@ static kvm_status check_size(const size_t *theirs, const char *type, kvm_error *
 kvm_status vm_read_sized(void *ours, size_t size, const void *theirs, const char *type, kvm_error *error) {
     memset(ours, 0, size);
     if (!theirs) return KVM_OK;
-    kvm_status status = check_size(theirs, type, error);
+    kvm_status status = check_size(theirs, sizeof(void *), type, error);
     if (status) return status;
     size_t their_size = *(const size_t *)theirs;
     for (size_t i = size; i < their_size; i++)
@@ -85,7 +86,7 @@ kvm_status vm_read_sized(void *ours, size_t size, const void *theirs, const char
 }
 
 kvm_status vm_write_sized(void *theirs, const void *ours, size_t size, const char *type, kvm_error *error) {
-    kvm_status status = check_size(theirs, type, error);
+    kvm_status status = check_size(theirs, 1, type, error);
     if (status) return status;
     size_t their_size = *(const size_t *)theirs;
     memset(theirs, 0, their_size);

@@ -45,6 +45,7 @@ typedef struct kvm_error {
     uint32_t reserved0;
     uint64_t submission; /* the kvm_event_id of the work that failed first, or 0 */
     kvm_place at;        /* the instruction at fault */
+    kvm_place call;      /* if that is in a func: the `call` in the kernel or host function that led to it */
     kvm_place launch;    /* the `launch` line that queued it */
     char function[256];  /* the kernel or host function */
     char message[1024];

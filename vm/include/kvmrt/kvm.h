@@ -18,7 +18,8 @@
  *
  * Failure. Work that fails or is cancelled marks the buffers that it could write. Whatever uses a marked
  * buffer fails with the same error, and marks its own; a fill, copy or upload of a whole buffer clears the
- * mark. Other work goes on. An error that nothing else has collected is given by the next kvm_vm_sync.
+ * mark, but not one inside a host function, whose arguments are all used. Other work goes on. An error that
+ * nothing else has collected is given by the next kvm_vm_sync.
  *
  * Structs that start with `size` grow in later releases: zero one, and set `size` to its sizeof.
  * A NULL options pointer means all defaults. */
@@ -89,7 +90,8 @@ typedef struct kvm_span {
 typedef struct kvm_vm_options {
     size_t size;
     const char *device;      /* the default device's name; NULL: $KVM_DEVICE, else "auto" */
-    uint32_t cpu_threads;    /* the most that run kernels at once; 0: one for each core */
+    uint32_t cpu_threads;    /* the most that run kernels at once, but for one lent to older work that newer
+ has overtaken; 0: one for each core */
     uint32_t queue_length;   /* unfinished submissions beyond which one waits; 0: 1024 */
     uint64_t max_memory;     /* the most bytes that buffers hold at once; 0: no cap */
     kvm_allocator allocator; /* copied; all zeros: the C library's */
@@ -106,8 +108,9 @@ typedef struct kvm_vm_options {
 /* Cheap: threads start, and drivers load, only when they are first needed. */
 KVM_API kvm_status kvm_vm_create(const kvm_vm_options *options, kvm_vm **vm, kvm_error *error);
 
-/* Outside a callback, first waits for all work; no callback runs afterwards. Cancel first to end sooner. */
-KVM_API void kvm_vm_release(kvm_vm *vm);
+/* Outside a callback, first waits for all work; no callback runs afterwards. Cancel first to end sooner.
+ * Gives the status of the first error that nothing has collected; kvm_vm_sync beforehand gives all of it. */
+KVM_API kvm_status kvm_vm_release(kvm_vm *vm);
 
 /* Ends once everything submitted before it has, with the first error that nothing has collected.
  * Waits if `event` is NULL. */
@@ -168,7 +171,8 @@ KVM_API kvm_status kvm_device_describe(const kvm_device *device, kvm_device_info
 
 typedef struct kvm_module_options {
     size_t size;
-    const char *name;           /* for a module in memory: its path in messages, and for its includes */
+    const char *name;           /* for a module in memory: its path in messages, and for its includes.
+ Source in memory may include files only if this or a folder is given. */
     const char *const *defines; /* "NAME=VALUE": overrides a `const` of the source */
     size_t define_count;
     const char *const *include_dirs; /* searched after the including file's own folder */
@@ -218,7 +222,8 @@ typedef struct kvm_view {
     kvm_buffer *buffer;
     uint64_t offset; /* bytes; a multiple of the scalar's size */
     uint32_t shape[KVM_MAX_RANK];
-    int64_t strides[KVM_MAX_RANK]; /* bytes; all zeros means contiguous, and nothing else is accepted yet */
+    bool has_strides;              /* if not, it is contiguous and `strides` must be zeros */
+    int64_t strides[KVM_MAX_RANK]; /* bytes; only those of a contiguous array are accepted yet */
 } kvm_view;
 
 /* An argument or a result: an array if `type.rank` is not 0. An argument's `type.access` is ignored. */
@@ -285,13 +290,15 @@ KVM_API kvm_status kvm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buf
 KVM_API kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_buffer **buffer,
                                    kvm_error *error);
 
-/* For wrapped memory, outside a callback, waits for the work on it and leaves the results there. */
+/* For wrapped memory, outside a callback, waits for the work on it and leaves the results there. It does not
+ * say whether that work failed: sync or map first. */
 KVM_API void kvm_buffer_release(kvm_buffer *buffer);
 
 KVM_API uint64_t kvm_buffer_size(const kvm_buffer *buffer);
 
 /* Waits for the buffer's work, and gives its bytes, or its mark's error. Until the unmap, a submission that
- * conflicts with `access` gives KVM_ERROR_STATE. */
+ * conflicts with `access` gives KVM_ERROR_STATE. KVM_OUT promises to write every byte, and clears the mark.
+ */
 KVM_API kvm_status kvm_buffer_map(kvm_buffer *buffer, kvm_access access, void **memory, kvm_error *error);
 KVM_API kvm_status kvm_buffer_unmap(kvm_buffer *buffer, kvm_error *error);
 
@@ -317,6 +324,7 @@ typedef enum kvm_grid_unit {
     KVM_GRID_COVER = 2    /* enough whole blocks for this many threads */
 } kvm_grid_unit;
 
+/* An axis that is not used is 1: a size of 0 along any of them launches nothing. */
 typedef struct kvm_grid {
     kvm_grid_unit unit;
     uint32_t x, y, z;
@@ -324,6 +332,7 @@ typedef struct kvm_grid {
 
 KVM_API kvm_grid kvm_threads(uint32_t x, uint32_t y, uint32_t z);
 KVM_API kvm_grid kvm_blocks(uint32_t x, uint32_t y, uint32_t z);
+KVM_API kvm_grid kvm_cover(uint32_t x, uint32_t y, uint32_t z);
 
 typedef struct kvm_run_options {
     size_t size;
