@@ -38,7 +38,7 @@ class Greedy(Case):
 
     @unittest.skipUnless(CAN_CAP, "a sanitizer's address space cannot be capped")
     def test_a_translation_that_outgrows_memory(self):
-        self.capped(doubling(17, "pow a, a"), *LAUNCH, cap=GIB // 4, status=1, says="out of memory while translating")
+        self.capped(doubling(15, "pow a, a"), *LAUNCH, cap=GIB // 4, status=1, says="out of memory while translating")
 
     def test_printing_without_end(self):
         source = 'kernel k(x: in u32[])\nloop\nprint "{:1000}", gid.x\nend\nend\n'
