@@ -56,9 +56,14 @@ def search_arguments(target: str, options: argparse.Namespace, scratch: Path) ->
     ]
 
 
+def cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def passes(target: str, options: argparse.Namespace, scratch: Path) -> bool:
     files = write_seeds(target, options.kasm, scratch / "seeds")
     arguments = search_arguments(target, options, scratch) if options.output else files
+    start = cpu_seconds()
     done = subprocess.run(
         [options.programs.resolve() / f"fuzz_{target}", *arguments],
         cwd=scratch,
@@ -73,7 +78,8 @@ def passes(target: str, options: argparse.Namespace, scratch: Path) -> bool:
     elif options.output:
         runs, seconds = re.findall(r"Done (\d+) runs in (\d+) second", log)[-1]
         edges = re.findall(r"cov: (\d+)", log)[-1]
-        print(f"{target}: nothing found in {runs} runs and {seconds} s, over {edges} edges", flush=True)
+        time = f"{seconds} s ({cpu_seconds() - start:.0f} s of CPU)"
+        print(f"{target}: nothing found in {runs} runs and {time}, over {edges} edges", flush=True)
     else:
         print(f"{target}: {len(files)} inputs pass")
     return not done.returncode
