@@ -18,6 +18,7 @@ exec_cuda_lib = static_library(
   'launch.c',
   'memory.c',
   'ptx/flow.c',
+  'ptx/loops.c',
   'ptx/memory.c',
   'ptx/module.c',
   'ptx/operations.c',

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { WIDEST_ACCESS = 16 };
+enum { WIDEST_ACCESS = 16, LAST_FOLDED_INDEX = 1 << 16, MAX_ADDRESS_TEXT = 32 };
 
 static bool is_half(kvm_scalar type) {
     return type == KVM_F16 || type == KVM_BF16;
@@ -35,6 +35,17 @@ static const char *write_element_address(ptx_writer *w, unsigned element_size) {
     PTX_PRINT(w, "\tmul.%s %%w, %s, %u;\n", is_wide ? "lo.u64" : "wide.u32", index, element_size);
     ptx_write(w, "add.u64 %w, $0, %w");
     return "%w";
+}
+
+static void write_address(ptx_writer *w, kvm_type type, char text[MAX_ADDRESS_TEXT]) {
+    const bc_value *index = &w->code->values.at[w->inst->src[1]];
+    unsigned size = bc_element_size(type),
+             offset = bc_access_component(w->inst) * bc_scalar_size(type.scalar);
+    if (index->kind == BC_CONSTANT && index->bits <= LAST_FOLDED_INDEX)
+        (void)snprintf(text, MAX_ADDRESS_TEXT, "[%s+%u]", array_of(w)->text,
+                       (unsigned)index->bits * size + offset);
+    else
+        (void)snprintf(text, MAX_ADDRESS_TEXT, "[%s+%u]", write_element_address(w, size), offset);
 }
 
 /* Whether this instruction and the next `width - 1` move neighbouring components of one element. */
@@ -124,9 +135,8 @@ unsigned ptx_write_access(ptx_writer *w) {
     bc_op op = w->inst->op;
     kvm_type type = bc_type_of(w->code, w->inst->src[0]);
     ptx_space space = array_of(w)->space;
-    char address[16];
-    (void)snprintf(address, sizeof address, "[%s+%u]", write_element_address(w, bc_element_size(type)),
-                   bc_access_component(w->inst) * bc_scalar_size(type.scalar));
+    char address[MAX_ADDRESS_TEXT];
+    write_address(w, type, address);
     w->type = type.scalar;
     w->address = address;
     w->space = spaces[space == PTX_READ_ONLY && op != BC_LOAD ? PTX_GLOBAL : space];

@@ -1,5 +1,7 @@
 /* A whole PTX module: its declarations, and the start of its entry, which gives each value a register. */
 
+#include "bytecode/eval.h"
+#include "exec_cuda/ptx/loops.h"
 #include "exec_cuda/ptx/writer.h"
 
 #include <inttypes.h>
@@ -18,6 +20,7 @@ static const char *new_register(ptx_writer *w, ptx_bank bank) {
 static const char *literal(bc_arena *arena, kvm_scalar type, uint64_t bits) {
     if (type == KVM_F32) return bc_sprintf(arena, "0f%08" PRIX64, bits);
     if (type == KVM_F64) return bc_sprintf(arena, "0d%016" PRIX64, bits);
+    if (bc_is_signed(type)) return bc_sprintf(arena, "%" PRId64, bc_sign_extend(type, bits));
     return bc_sprintf(arena, bits > INT32_MAX ? "0x%" PRIX64 : "%" PRIu64, bits);
 }
 
@@ -168,7 +171,10 @@ static bool has_loops(const bc_code *code) {
 ptx_module ptx_translate(bc_arena *arena, const bc_module *module, uint32_t function,
                          const ptx_options *options, kvm_error *error) {
     bc_gpu_target target = ptx_target(options);
-    const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, options->variant, error);
+    bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, options->variant, error);
+    bc_target passes = {.skipped_passes = options->skipped_passes};
+    if (bc_runs_pass(&passes, "versions")) ptx_version_loops(&kernel->code);
+    if (bc_runs_pass(&passes, "unroll")) ptx_unroll_loops(&kernel->code);
     ptx_writer w = {.arena = arena, .kernel = kernel, .code = &kernel->code, .options = options};
     name_values(&w);
     /* The prefix keeps the name apart from PTX's own words, and from those above. */
