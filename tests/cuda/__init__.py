@@ -1,0 +1,1 @@
+"""Tests of the CUDA executor that need no GPU."""

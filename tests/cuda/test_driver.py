@@ -1,0 +1,139 @@
+"""kvm on the stand-in driver: which GPUs it takes, what it caches, and what it says when a driver call fails."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from cli.harness import KVM, ROOT, SAXPY, Case
+
+# Uploads, fills of each kind, a copy, a download, print, and shared memory past what a declaration may hold.
+BUSY = """\
+kernel total(x: in f32[], y: inout f32[]) block 64
+    shared spare: f32[12288]
+    v = load x[0]
+    store spare[lid.x], v
+    barrier
+    v = load spare[63]
+    sum = block.add v
+    if eq gid.x, 0
+        old = load y[1]
+        sum = add sum, old
+        store y[1], sum
+        print "{}", sum
+    end
+end
+
+kernel touch(bytes: inout u8[], triples: inout i32x3[])
+    b = load bytes[2]
+    t = load triples[499]
+    print "{} {}", b, t
+end
+
+host main(x: in f32[])
+    y = alloc f32[2]
+    z = alloc f32[2]
+    bytes = alloc u8[3]
+    triples = alloc i32x3[500]
+    launch total(x, y) threads 64
+    copy z, y
+    launch total(x, z) threads 64
+    launch touch(bytes, triples) threads 1
+    fill bytes, 9
+    t = vec 1, 2, 3
+    fill triples, t
+    launch touch(bytes, triples) threads 1
+    v = load z[1]
+    print "{}", v
+end
+"""
+BUSY_OUTPUT = "128.0\n256.0\n0 [0, 0, 0]\n9 [1, 2, 3]\n256.0\n"
+# A failure of these may come when all the work is done; and the VM tries an allocation twice.
+HARMLESS = re.compile(r"cu\w+(Destroy|Free|FreeHost|Unload|Release|Current)|cuStreamSynchronize|cuMemAlloc")
+SAXPY_WORDS = ["--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
+
+
+class Driver(Case):
+    def setUp(self):
+        super().setUp()
+        self.environment |= {"KVM_DEVICE": "cuda", "KVM_CACHE_DIR": os.path.abspath("cache")}
+
+    def translations(self, *words):
+        """The device and the cache hits of saxpy's one translation."""
+        result = self.kvm(self.write("saxpy.kasm", SAXPY), *SAXPY_WORDS, "--time", "--json", *words, says="")
+        self.assertEqual(result.out, "y = [12.0, 24.0, 36.0]\n")
+        (kernel,) = json.loads(result.err)["kernels"]
+        return kernel["device"], kernel["cache_hits"]
+
+    def test_each_gpu_is_listed(self):
+        self.environment["CUDA_STANDIN_DEVICES"] = "61,120"
+        listing = self.kvm("devices").out
+        self.assertRegex(listing, r"cuda:0 .*sm_61, CUDA 13\.0")
+        self.assertRegex(listing, r"cuda:1 .*sm_120, CUDA 13\.0")
+
+    def test_auto_passes_over_a_gpu_that_is_too_old(self):
+        self.environment["CUDA_STANDIN_DEVICES"] = "52,75"
+        self.assertEqual(self.translations("--device", "auto")[0], "cuda:1")
+        self.kvm("saxpy.kasm", *SAXPY_WORDS, status=3, says="compute capability 5.2, and 6.0 is needed")
+
+    def test_auto_passes_over_the_stub_and_an_old_driver(self):
+        stub = {"CUDA_STANDIN_FAIL": "cuInit", "CUDA_STANDIN_FAIL_WITH": "34"}
+        usual = self.environment
+        for settings, reason in (stub, "the toolkit's stub"), ({"CUDA_STANDIN_VERSION": "10020"}, "CUDA 10.2"):
+            self.environment = usual | settings
+            self.assertNotIn("cuda", self.translations("--device", "auto")[0])
+            self.kvm("saxpy.kasm", *SAXPY_WORDS, status=3, says=reason)
+
+    def test_an_image_serves_only_its_own_gpu_and_driver(self):
+        self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
+        for name, value in ("CUDA_STANDIN_DEVICES", "89"), ("CUDA_STANDIN_VERSION", "12040"):
+            self.environment[name] = value
+            self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
+
+    def test_a_refused_image_is_compiled_again(self):
+        self.translations()
+        self.environment |= {"CUDA_STANDIN_FAIL": "cuModuleLoadData", "CUDA_STANDIN_FAIL_WITH": "200"}
+        self.assertEqual(self.translations()[1], 0)
+
+    def test_an_old_gpu_names_its_limit_on_shared_memory(self):
+        self.environment["CUDA_STANDIN_DEVICES"] = "60"
+        result = self.kvm(self.write("busy.kasm", BUSY), "x=2", status=3, says=["shared memory", "has 49152"])
+        self.assertEqual(result.out, "")
+
+    def run_failing(self, program, call):
+        """Whether that call came."""
+        report = Path("report")
+        report.unlink(missing_ok=True)
+        # No cache, so that every run makes the same calls.
+        self.environment |= {"CUDA_STANDIN_FAIL": call, "CUDA_STANDIN_REPORT": "report", "KVM_CACHE_DIR": "/dev/null"}
+        child = self.start(KVM, program, "x=2", "--trace", "trace.json")
+        out, err = (text.decode() for text in child.communicate(timeout=60))
+        seen = json.loads(report.read_text())
+        name = call.partition(":")[0]
+        self.assertEqual(seen["refusals"], 0, f"{call}: {err}")
+        if name == "cuCtxPushCurrent" and out == BUSY_OUTPUT:
+            # At the very end, with no context to free in, all that is left goes with the context's release.
+            self.assertNotIn("context", seen["leaks"], call)
+            err = re.sub("CUDA stand-in: at exit: never released: .*\n", "", err)
+        else:
+            self.assertEqual(seen["leaks"], "", call)
+        if child.returncode == 0:
+            self.assertEqual((out, err), (BUSY_OUTPUT, ""), call)
+            self.assertTrue(not seen["failed"] or HARMLESS.fullmatch(name), f"{call} failed unnoticed")
+        else:
+            self.assertEqual(child.returncode, 3, f"{call}: {err}")
+            self.assertTrue(BUSY_OUTPUT.startswith(out), f"{call}: {out}")
+            self.assertRegex(err, rf"error: .*{name}\b.* failed with CUDA_ERROR_UNKNOWN: \w+", call)
+            self.assertEqual(err.count("error: "), 1, f"{call}: {err}")
+        return bool(seen["failed"])
+
+    def test_each_driver_call_may_fail(self):
+        # `run_failing` judges the stand-in's report for itself.
+        del self.environment["CUDA_STANDIN_STRICT"]
+        program = self.write("busy.kasm", BUSY)
+        functions = (ROOT / "exec_cuda/driver/functions.def").read_text()
+        for name in re.findall(r"^CUDA_FUNCTION\((?!cuGetErrorName)(\w+)", functions, re.MULTILINE):
+            count = 0
+            while self.run_failing(program, f"{name}:{count + 1}"):
+                count += 1
+            self.assertGreater(count, 0, f"the program never calls {name}")
