@@ -32,6 +32,8 @@ typedef struct job {
     const char *name;
     uint32_t lengths[ARRAYS];
     void *arrays[ARRAYS];
+    double
+        *device_ms; /* a peer on CUDA adds its launches' times by device events, which then count instead */
 } job;
 
 /* What a peer keeps for one job. */

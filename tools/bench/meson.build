@@ -1,6 +1,9 @@
-# Our own side of the benchmark. run.py builds the other peers, whose compilers are optional.
+# Our own side of the benchmark, and CUDA C's host side. run.py builds the rest, whose compilers are optional.
 foreach driver : ['workloads', 'overheads']
   executable(driver, driver + '.c', 'kvmrt/peer.c', dependencies: [kvmrt, libm])
+  if has_cuda
+    executable('cuda_' + driver, driver + '.c', 'cuda/peer.c', include_directories: '../..', dependencies: [dl, libm])
+  endif
 endforeach
 executable('stopwatch', 'stopwatch.c')
 

@@ -12,12 +12,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import nvidia
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
 
 SECTIONS = {
     "workloads": (WORKLOADS, measure_workloads),
     "overheads": (tuple(OVERHEADS), measure_overheads),
+    "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
 }
 
 
@@ -29,6 +31,7 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     meanings = "".join(f"\n  {name:15}{overhead.meaning}" for name, overhead in OVERHEADS.items())
+    meanings += "\n\ncuda:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in nvidia.ROWS.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
@@ -40,12 +43,12 @@ def parse_arguments() -> argparse.Namespace:
     add("names", nargs="*", metavar="NAME", help="a section below, or one of its rows (default: all)")
     add("--build", type=Path, required=True, metavar="DIR", help="kvmrt's Meson build folder")
     add("--device", action="append", help="a device of ours; may be repeated (default: cpu)")
-    add("--peer", action="append", choices=[*FAMILIES, "none"], help="may be repeated (default: all)")
+    add("--peer", action="append", choices=[*FAMILIES, "nvcc", "none"], help="may be repeated (default: all)")
     add("--rounds", type=positive, default=5, metavar="N", help="how many to take the median of (default: 5)")
     add("--threads", type=positive, metavar="N", help="for every peer (default: one for each core)")
     add("--json", action="store_true", help="print JSON, with every round's figure")
     arguments = parser.parse_intermixed_args()
-    known = [*SECTIONS, *WORKLOADS, *OVERHEADS]
+    known = [*SECTIONS, *WORKLOADS, *OVERHEADS, *nvidia.ROWS]
     for name in arguments.names:
         if name not in known:
             parser.error(f"{name!r} is none of: {' '.join(known)}")
@@ -91,7 +94,8 @@ def report(bench: Bench, sections: dict[str, list[Row]], as_json: bool) -> None:
     for family, reason in bench.skipped.items():
         print(f"skipped {family}: {reason}")
     for title, rows in sections.items():
-        print_table(title, rows, means if title == "workloads" else {})
+        if rows:
+            print_table(title, rows, means if title == "workloads" else {})
 
 
 def run(arguments: argparse.Namespace, scratch: Path) -> None:
@@ -104,7 +108,10 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     for family in FAMILIES:
         if family in (arguments.peer or FAMILIES) and (chosen["workloads"] or family == "pocl"):
             bench.add_family(family)
-    bench.add_devices(list(dict.fromkeys(arguments.device or ["cpu"])))
+    devices = list(dict.fromkeys(arguments.device or ["cpu"]))
+    if "nvcc" in (arguments.peer or ["nvcc"]) and any(device.startswith("cuda") for device in devices):
+        nvidia.add_peer(bench)
+    bench.add_devices(devices)
     sections = {title: take(bench, chosen[title]) for title, (_, take) in SECTIONS.items() if chosen[title]}
     report(bench, sections, arguments.json)
 

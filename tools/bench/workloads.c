@@ -11,15 +11,15 @@
 enum { PAGE = 4096, MAX_RUNS = 50, TIMED_MS = 250 };
 
 static const job jobs[] = {
-    {SAXPY, true, "saxpy", {ITEMS, 0, ITEMS}, {0}},
-    {REDUCE, false, "reduce", {ITEMS, 0, 1}, {0}},
-    {STENCIL, true, "stencil", {0, (GRID * GRID), (GRID * GRID)}, {0}},
-    {MATMUL, true, "matmul", {(MATRIX * MATRIX), (MATRIX * MATRIX), (MATRIX * MATRIX)}, {0}},
-    {MANDELBROT, false, "mandelbrot", {0, 0, (IMAGE * IMAGE)}, {0}},
-    {NBODY, true, "nbody", {4 * BODIES, 0, 3 * BODIES}, {0}}, /* rows of x y z mass, and of ax ay az */
-    {HISTOGRAM, false, "histogram", {ITEMS, 0, BINS}, {0}},
-    {HIST_PRIVATE, false, "hist_private", {ITEMS, 0, BINS}, {0}},
-    {WALK, false, "walk", {0, 0, 1}, {0}},
+    {SAXPY, true, "saxpy", {ITEMS, 0, ITEMS}, {0}, NULL},
+    {REDUCE, false, "reduce", {ITEMS, 0, 1}, {0}, NULL},
+    {STENCIL, true, "stencil", {0, (GRID * GRID), (GRID * GRID)}, {0}, NULL},
+    {MATMUL, true, "matmul", {(MATRIX * MATRIX), (MATRIX * MATRIX), (MATRIX * MATRIX)}, {0}, NULL},
+    {MANDELBROT, false, "mandelbrot", {0, 0, (IMAGE * IMAGE)}, {0}, NULL},
+    {NBODY, true, "nbody", {4 * BODIES, 0, 3 * BODIES}, {0}, NULL}, /* rows of x y z mass, and of ax ay az */
+    {HISTOGRAM, false, "histogram", {ITEMS, 0, BINS}, {0}, NULL},
+    {HIST_PRIVATE, false, "hist_private", {ITEMS, 0, BINS}, {0}, NULL},
+    {WALK, false, "walk", {0, 0, 1}, {0}, NULL},
 };
 
 static job find_job(const char *name) {
@@ -56,9 +56,10 @@ static double median_warm_ms(peer *p, const job *j) {
     bind_fresh_inputs(p, j);
     peer_run(p, j);
     while (count < MAX_RUNS && total < TIMED_MS) {
+        *j->device_ms = 0;
         double start = now_ms();
         peer_run(p, j);
-        times[count] = now_ms() - start;
+        times[count] = *j->device_ms > 0 ? *j->device_ms : now_ms() - start;
         total += times[count++];
     }
     peer_unbind(p);
@@ -106,6 +107,8 @@ int main(int argc, char **argv) {
         fail("usage", "PROGRAM DEVICE THREADS save|time WORKLOAD FILE");
     bool timed = strcmp(argv[3], "time") == 0;
     job j = find_job(argv[4]);
+    double device_ms = 0;
+    j.device_ms = &device_ms;
     for (int k = 0; k < ARRAYS; k++) j.arrays[k] = new_array(j.lengths[k]);
     peer *p = peer_open(&j, argv[1], parse_count(argv[2]));
     if (timed) printf("%.6f\n", median_warm_ms(p, &j));

@@ -2,6 +2,7 @@
 #include "../bench.h"
 
 #include <kvmrt/kvm.h>
+#include <string.h>
 
 /* How many items one thread of reduce or hist_private takes. */
 enum { ITEMS_PER_THREAD = 64 };
@@ -32,10 +33,20 @@ static void check(const session *s, kvm_status status) {
     fail("kvmrt", text);
 }
 
-static void open_session(session *s, const char *device, uint32_t threads, const char *name) {
+static void add_launch_time(void *device_ms, const kvm_span *span) {
+    if (span->kind == KVM_SPAN_LAUNCH) *(double *)device_ms += (double)span->duration_ns * 1e-6;
+}
+
+/* `device_ms` may be NULL. */
+static void open_session(session *s, const char *device, uint32_t threads, const char *name,
+                         double *device_ms) {
     char path[64];
     snprintf(path, sizeof path, "kvmrt/%s.kasm", name);
     kvm_vm_options options = {.size = sizeof options, .device = device, .cpu_threads = threads};
+    if (device_ms && strncmp(device, "cuda", strlen("cuda")) == 0) {
+        options.on_span = add_launch_time;
+        options.user = device_ms;
+    }
     check(s, kvm_vm_create(&options, &s->vm, &s->error));
     check(s, kvm_module_from_file(s->vm, path, NULL, &s->module, &s->error));
 }
@@ -75,7 +86,7 @@ static kvm_value in_rows(kvm_value array, uint32_t rows) {
 
 peer *peer_open(const job *j, const char *device, uint32_t threads) {
     peer *p = allocated(calloc(1, sizeof *p));
-    open_session(&p->s, device, threads, j->name);
+    open_session(&p->s, device, threads, j->name, j->device_ms);
     p->kernel = kvm_module_find(p->s.module, j->name);
     return p;
 }
@@ -126,7 +137,7 @@ void peer_close(peer *p) {
 
 runtime *runtime_open(const char *device, uint32_t threads) {
     runtime *r = allocated(calloc(1, sizeof *r));
-    open_session(&r->s, device, threads, "overheads");
+    open_session(&r->s, device, threads, "overheads", NULL);
     r->saxpy = kvm_module_find(r->s.module, "saxpy");
     r->empty = kvm_module_find(r->s.module, "empty");
     return r;

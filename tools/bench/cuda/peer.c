@@ -1,0 +1,210 @@
+/* CUDA C through the bare driver, for both drivers. The device's name is the file that nvcc made of
+ * kernels.cu. After "copy:", the time of saxpy is instead that of a device copy that moves as many bytes. */
+#include "../bench.h"
+#include "exec_cuda/driver/api.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+enum { BLOCK = 256, SIDE = 16, ITEMS_PER_THREAD = 64, MATMUL_TILE = 64, MAX_IMAGE = 16 << 20 };
+
+static struct {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration */
+#define CUDA_FUNCTION(name, symbol, parameters) CUresult(*name) parameters;
+#include "exec_cuda/driver/functions.def"
+#undef CUDA_FUNCTION
+} driver;
+
+static void check(const char *call, CUresult result) {
+    const char *name = NULL;
+    if (result == CUDA_SUCCESS) return;
+    fail(call, driver.cuGetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown error");
+}
+
+#define CALL(name, ...) check(#name, driver.name(__VA_ARGS__))
+
+static void find_function(void *library, const char *symbol, void *pointer) {
+    void *function = dlsym(library, symbol);
+    if (!function) fail(symbol, "the driver lacks it");
+    memcpy(pointer, &function, sizeof function);
+}
+
+static void load_driver(void) {
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
+    if (!library) fail("libcuda.so.1", dlerror());
+#define CUDA_FUNCTION(name, symbol, parameters) find_function(library, #symbol, &driver.name);
+#include "exec_cuda/driver/functions.def"
+#undef CUDA_FUNCTION
+}
+
+typedef struct session {
+    CUdevice device;
+    CUmodule module;
+    CUstream stream;
+} session;
+
+static void open_session(session *s, const char *path) {
+    char *image = allocated(calloc(MAX_IMAGE + 1, 1));
+    FILE *file = fopen(path, "rb");
+    if (!file || !fread(image, 1, MAX_IMAGE, file) || !feof(file) || fclose(file))
+        fail(path, "cannot read it");
+    CUcontext context;
+    load_driver();
+    CALL(cuInit, 0);
+    CALL(cuDeviceGet, &s->device, 0);
+    CALL(cuDevicePrimaryCtxRetain, &context, s->device);
+    CALL(cuCtxPushCurrent, context);
+    CALL(cuModuleLoadData, &s->module, image);
+    CALL(cuStreamCreate, &s->stream, CU_STREAM_NON_BLOCKING);
+    free(image);
+}
+
+static void close_session(const session *s) {
+    CUcontext context;
+    CALL(cuStreamDestroy, s->stream);
+    CALL(cuModuleUnload, s->module);
+    CALL(cuCtxPopCurrent, &context);
+    CALL(cuDevicePrimaryCtxRelease, s->device);
+}
+
+static CUfunction kernel_named(const session *s, const char *name) {
+    CUfunction kernel;
+    CALL(cuModuleGetFunction, &kernel, s->module, name);
+    return kernel;
+}
+
+static CUdeviceptr upload(const session *s, const void *words, uint32_t count) {
+    CUdeviceptr array;
+    CALL(cuMemAlloc, &array, (count + 1) * sizeof(uint32_t));
+    if (count) CALL(cuMemcpyHtoDAsync, array, words, count * sizeof(uint32_t), s->stream);
+    CALL(cuStreamSynchronize, s->stream);
+    return array;
+}
+
+static void download(const session *s, void *words, CUdeviceptr array, uint32_t count) {
+    CALL(cuMemcpyDtoHAsync, words, array, count * sizeof(uint32_t), s->stream);
+    CALL(cuStreamSynchronize, s->stream);
+}
+
+typedef struct shape {
+    unsigned blocks_x, blocks_y, block_width;
+    uint32_t n;
+} shape;
+
+static void launch(const session *s, CUfunction kernel, shape size, CUdeviceptr a, CUdeviceptr b,
+                   CUdeviceptr out) {
+    void *params[] = {&a, &b, &out, &size.n};
+    CALL(cuLaunchKernel, kernel, size.blocks_x, size.blocks_y, 1, size.block_width, BLOCK / size.block_width,
+         1, 0, s->stream, params, NULL);
+}
+
+static const shape shapes[] = {
+    [SAXPY] = {ITEMS / BLOCK, 1, BLOCK, ITEMS},
+    [REDUCE] = {ITEMS / ITEMS_PER_THREAD / BLOCK, 1, BLOCK, ITEMS},
+    [STENCIL] = {GRID / BLOCK, GRID, BLOCK, GRID},
+    [MATMUL] = {MATRIX / MATMUL_TILE, MATRIX / MATMUL_TILE, SIDE, MATRIX},
+    [MANDELBROT] = {IMAGE / SIDE, IMAGE / SIDE, SIDE, ITERATIONS},
+    [NBODY] = {BODIES / BLOCK, 1, BLOCK, BODIES},
+    [HISTOGRAM] = {ITEMS / BLOCK, 1, BLOCK, ITEMS},
+    [HIST_PRIVATE] = {ITEMS / ITEMS_PER_THREAD / BLOCK, 1, BLOCK, ITEMS},
+    [WALK] = {(WALKERS + BLOCK - 1) / BLOCK, 1, BLOCK, STEPS},
+};
+
+struct peer {
+    session s;
+    CUfunction kernel;
+    CUevent marks[SWEEPS][2];
+    const job *bound;
+    CUdeviceptr arrays[ARRAYS];
+    CUdeviceptr spare; /* what a copy moves, if one is timed */
+};
+
+/* Saxpy reads two arrays and writes one; a copy of this size moves as much. */
+static const size_t copied_bytes = (size_t)3 * ITEMS * sizeof(float) / 2;
+
+peer *peer_open(const job *j, const char *device, uint32_t threads) {
+    (void)threads;
+    peer *p = allocated(calloc(1, sizeof *p));
+    bool copies = strncmp(device, "copy:", strlen("copy:")) == 0;
+    open_session(&p->s, copies ? device + strlen("copy:") : device);
+    if (copies) CALL(cuMemAlloc, &p->spare, 2 * copied_bytes);
+    p->kernel = kernel_named(&p->s, j->name);
+    for (int k = 0; k < 2 * SWEEPS; k++) CALL(cuEventCreate, &p->marks[k / 2][k % 2], CU_EVENT_DEFAULT);
+    return p;
+}
+
+void peer_bind(peer *p, const job *j) {
+    p->bound = j;
+    for (int k = 0; k < ARRAYS; k++) p->arrays[k] = upload(&p->s, j->arrays[k], j->lengths[k]);
+}
+
+/* Each launch is timed apart, as kvmrt's timeline does. */
+void peer_run(peer *p, const job *j) {
+    const session *s = &p->s;
+    int launches = j->id == STENCIL ? SWEEPS : 1;
+    for (int k = 0; k < launches; k++) {
+        bool swaps = j->id == STENCIL && k % 2 == 0;
+        CALL(cuEventRecord, p->marks[k][0], s->stream);
+        launch(s, p->kernel, shapes[j->id], p->arrays[A], p->arrays[swaps ? OUT : B],
+               p->arrays[swaps ? B : OUT]);
+        CALL(cuEventRecord, p->marks[k][1], s->stream);
+    }
+    if (p->spare) {
+        CALL(cuEventRecord, p->marks[0][0], s->stream);
+        CALL(cuMemcpyDtoDAsync, p->spare, p->spare + copied_bytes, copied_bytes, s->stream);
+        CALL(cuEventRecord, p->marks[0][1], s->stream);
+    }
+    CALL(cuStreamSynchronize, s->stream);
+    for (int k = 0; k < launches; k++) {
+        float ms;
+        CALL(cuEventElapsedTime, &ms, p->marks[k][0], p->marks[k][1]);
+        *j->device_ms += ms;
+    }
+}
+
+void peer_unbind(peer *p) {
+    download(&p->s, p->bound->arrays[OUT], p->arrays[OUT], p->bound->lengths[OUT]);
+    for (int k = 0; k < ARRAYS; k++) CALL(cuMemFree, p->arrays[k]);
+}
+
+void peer_close(peer *p) {
+    for (int k = 0; k < 2 * SWEEPS; k++) CALL(cuEventDestroy, p->marks[k / 2][k % 2]);
+    if (p->spare) CALL(cuMemFree, p->spare);
+    close_session(&p->s);
+    free(p);
+}
+
+struct runtime {
+    session s;
+    CUfunction saxpy, empty;
+};
+
+runtime *runtime_open(const char *device, uint32_t threads) {
+    (void)threads;
+    runtime *r = allocated(calloc(1, sizeof *r));
+    open_session(&r->s, device);
+    r->saxpy = kernel_named(&r->s, "saxpy");
+    r->empty = kernel_named(&r->s, "empty");
+    return r;
+}
+
+void runtime_saxpy(runtime *r, const float *x, float *y, uint32_t count) {
+    CUdeviceptr from = upload(&r->s, x, count), to = upload(&r->s, y, count);
+    launch(&r->s, r->saxpy, (shape){(count + BLOCK - 1) / BLOCK, 1, BLOCK, count}, from, 0, to);
+    download(&r->s, y, to, count);
+    CALL(cuMemFree, from);
+    CALL(cuMemFree, to);
+}
+
+void runtime_queue_empty(runtime *r) {
+    launch(&r->s, r->empty, (shape){1, 1, BLOCK, 0}, 0, 0, 0);
+}
+
+void runtime_wait(runtime *r) {
+    CALL(cuStreamSynchronize, r->s.stream);
+}
+
+void runtime_close(runtime *r) {
+    close_session(&r->s);
+    free(r);
+}
