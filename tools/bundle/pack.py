@@ -1,0 +1,107 @@
+"""Packs a folder that tests and measures kvmrt on a machine that has only a GPU driver."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+import nvidia
+from peers import BenchError, execute
+
+ROOT = Path(__file__).resolve().parents[2]
+MAX_BYTES = 40 << 20
+PROGRAMS = [
+    "tools/kvm",
+    *(f"tools/bench/{peer}{driver}" for peer in ("", "cuda_") for driver in ("workloads", "overheads")),
+]
+SOURCES = ["examples", "tests/conformance", "tests/generator", "tools/bench", "tools/bundle"]
+# The GPU's driver needs the machine's own C library.
+C_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util))\.so.*")
+UNUSED_MODULES = [
+    "__pycache__", "asyncio", "config-*", "dist-packages", "distutils", "email", "ensurepip", "idlelib", "lib2to3",
+    "lib-dynload", "pydoc_data", "site-packages", "sitecustomize.py", "test", "tkinter", "turtledemo", "venv", "xml",
+]  # fmt: skip
+EXTENSIONS = ["_contextvars", "_decimal", "_json", "_multiprocessing", "_queue", "_typing"]
+
+
+def copy(source: Path, target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+    return target
+
+
+def copy_libraries(programs: Iterable[Path], folder: Path) -> None:
+    for program in programs:
+        for name, path in re.findall(r"(\S+) => (/.*) \(0x", execute(["ldd", program])):
+            if not C_LIBRARY.fullmatch(name):
+                copy(Path(path), folder / name)
+
+
+def copy_python(bundle: Path) -> list[Path]:
+    """Returns the machine code among what it has copied."""
+    library = Path(sysconfig.get_path("stdlib"))
+    target = bundle / "python/lib" / library.name
+    shutil.copytree(library, target, ignore=shutil.ignore_patterns(*UNUSED_MODULES))
+    extensions = [path for name in EXTENSIONS for path in library.glob(f"lib-dynload/{name}.*")]
+    copied = [copy(path, target / "lib-dynload" / path.name) for path in extensions]
+    return [copy(Path(sys.executable), bundle / "python/bin/python3"), *copied]
+
+
+def copy_vulkan_loader(bundle: Path) -> None:
+    """A container often has a driver and no loader."""
+    loader = Path(execute(["cc", "-print-file-name=libvulkan.so.1"]).strip())
+    if loader.is_absolute():
+        copy(loader, bundle / "lib/fallback" / loader.name)
+
+
+def add_benchmark(bundle: Path) -> None:
+    sources = ("workloads.c", "in_place.c", "c/peer.c")
+    execute(["cc", "-O3", "-ffp-contract=off", "-o", bundle / "tools/bench/reference", *sources, "-lm"])
+    if shutil.which("nvcc"):
+        nvidia.build_image(bundle / "tools/bench/kernels.fatbin")
+    else:
+        print("nvcc is not on the PATH, so the bundle lacks the CUDA C peer", file=sys.stderr)
+
+
+def pack(build: Path, bundle: Path) -> None:
+    execute(["ninja", "-C", build, *PROGRAMS, "tests/conformance/written"])
+    shutil.rmtree(bundle, ignore_errors=True)
+    for folder in SOURCES:
+        shutil.copytree(ROOT / folder, bundle / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(build / "tests/conformance/written", bundle / "tests/written")
+    for program in PROGRAMS:
+        copy(build / program, bundle / program)
+    copy_libraries([*(build / program for program in PROGRAMS), *copy_python(bundle)], bundle / "lib")
+    copy_vulkan_loader(bundle)
+    add_benchmark(bundle)
+    (bundle / "tools/bundle/check").rename(bundle / "check")
+    described = subprocess.run(
+        ["git", "describe", "--always", "--dirty"], cwd=ROOT, capture_output=True, text=True, check=False
+    )
+    (bundle / "revision").write_text(described.stdout or "unknown\n", encoding="utf-8")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, metavar="DIR", help="kvmrt's Meson build folder")
+    build = parser.parse_args().build.resolve()
+    bundle = build.parent / "bundle"
+    try:
+        pack(build, bundle)
+    except (BenchError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
+    print(f"{os.path.relpath(bundle)}: {size / (1 << 20):.1f} MiB; copy it to the machine, and run its ./check")
+    if size > MAX_BYTES:
+        print(f"error: that is over the limit of {MAX_BYTES >> 20} MiB", file=sys.stderr)
+    return int(size > MAX_BYTES)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
