@@ -16,13 +16,10 @@ typedef struct device {
     char skipped_passes[128];
 } device;
 
-/* UNCHECKED leaves out the checks that its guards decide. */
-typedef enum variant { UNCHECKED, CHECKED, WIDE, VARIANTS } variant;
-
 typedef struct kernel {
     const kvm_kernel_source *source;
     const device *device;
-    cpu_program *programs[VARIANTS]; /* set once, atomically; each has a root arena of its own */
+    cpu_program *programs[BC_VARIANTS]; /* set once, atomically; each has a root arena of its own */
 } kernel;
 
 static void *allocate(const kvm_services *services, size_t size) {
@@ -82,7 +79,7 @@ static bool keeps(bc_op op, kvm_scalar type, bool fast) {
 
 typedef struct translation {
     const kernel *kernel;
-    variant variant;
+    bc_variant variant;
     bc_arena *arena;
     cpu_program *program;
     kvm_error *error;
@@ -92,8 +89,8 @@ static void translate(void *context) {
     translation *t = context;
     const device *d = t->kernel->device;
     const kvm_kernel_source *source = t->kernel->source;
-    bc_target target = {.wide = t->variant == WIDE,
-                        .guards_hold = t->variant == UNCHECKED,
+    bc_target target = {.wide = t->variant == BC_WIDE,
+                        .guards_hold = t->variant == BC_UNCHECKED,
                         .keeps = keeps,
                         .skipped_passes = d->skipped_passes};
     t->program = cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error),
@@ -101,7 +98,7 @@ static void translate(void *context) {
 }
 
 /* Threads that race here each translate, and all but one throw theirs away. */
-static kvm_status find_program(kernel *k, variant wanted, cpu_program **program, kvm_error *error) {
+static kvm_status find_program(kernel *k, bc_variant wanted, cpu_program **program, kvm_error *error) {
     *program = __atomic_load_n(&k->programs[wanted], __ATOMIC_ACQUIRE);
     if (*program) return KVM_OK;
     const kvm_services *services = k->device->services;
@@ -123,7 +120,7 @@ static kvm_status find_program(kernel *k, variant wanted, cpu_program **program,
 
 static void unload(void *self, void *loaded) {
     kernel *k = loaded;
-    for (variant v = 0; v < VARIANTS; v++)
+    for (bc_variant v = 0; v < BC_VARIANTS; v++)
         if (k->programs[v]) bc_arena_free(k->programs[v]->kernel->code.arena);
     release(((device *)self)->services, k);
 }
@@ -134,7 +131,7 @@ static kvm_status load(void *self, const kvm_kernel_source *source, void **loade
     if (!k) return bc_out_of_memory(error);
     *k = (kernel){.source = source, .device = d};
     cpu_program *program;
-    kvm_status status = find_program(k, UNCHECKED, &program, error);
+    kvm_status status = find_program(k, BC_UNCHECKED, &program, error);
     if (status == KVM_OK)
         *loaded = k;
     else
@@ -142,20 +139,18 @@ static kvm_status load(void *self, const kvm_kernel_source *source, void **loade
     return status;
 }
 
-static variant variant_for(const bc_kernel *unchecked, const kvm_job *job) {
-    const bc_function *function = unchecked->function;
-    for (uint32_t p = 0; p < function->params.count; p++)
-        if (!bc_fits_narrow(function->params.at[p].type, job->args[p].shape)) return WIDE;
-    BC_EACH (const bc_guard, guard, unchecked->guards)
-        if (!bc_guard_holds(*guard, job->threads, job->args[guard->param].shape)) return CHECKED;
-    return UNCHECKED;
+static bc_variant variant_for(const bc_kernel *unchecked, const kvm_job *job) {
+    bc_argument args[BC_MAX_KERNEL_PARAMS];
+    for (uint32_t p = 0; p < unchecked->function->params.count; p++) args[p].shape = job->args[p].shape;
+    return bc_choose_variant(unchecked->function, unchecked->guards.at, unchecked->guards.count, job->threads,
+                             args);
 }
 
 static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_error *error) {
     kernel *k = job->kernel;
     cpu_program *program;
     (void)self;
-    kvm_status status = find_program(k, variant_for(k->programs[UNCHECKED]->kernel, job), &program, error);
+    kvm_status status = find_program(k, variant_for(k->programs[BC_UNCHECKED]->kernel, job), &program, error);
     if (status == KVM_OK)
         *planned = (kvm_plan){cpu_count_batches(program, job, k->device->services->cpu_threads),
                               program->frame_size, program};
