@@ -108,7 +108,10 @@ void bc_kernel_key(bc_arena *arena, const bc_module *module, uint32_t kernel, bc
     reach(&w, &w.functions, kernel);
     for (uint32_t i = 0; i < w.functions.order.count; i++)
         put_function(&w, &module->functions.at[w.functions.order.at[i]]);
-    BC_EACH (const uint32_t, table, w.tables.order) put_table(&w, &module->tables.at[*table]);
+    BC_EACH (const uint32_t, table, w.tables.order) {
+        put_number(&w, *table);
+        put_table(&w, &module->tables.at[*table]);
+    }
     BC_EACH (const uint32_t, file, w.files.order)
         put_text(&w, *file < module->files.count ? module->files.at[*file].path : NULL);
     bc_arena_free(w.scratch);

@@ -44,7 +44,6 @@ static bc_ref float_extreme(const adapter *a, bc_op op, bc_ref x, bc_ref y) {
     bc_ref wins = op == BC_MIN ? bc_op2(b, BC_LT, x, y) : bc_op2(b, BC_LT, y, x);
     bc_ref chosen = bc_select(b, bc_op2(b, BC_OR, wins, apply(a, BC_ISNAN, y, BC_NONE)), x_bits, y_bits);
     bc_ref merged = bc_op2(b, op == BC_MIN ? BC_OR : BC_AND, x_bits, y_bits);
-    /* A device that flushes finds all subnormals equal, and then this is still one of them. */
     return bc_select(b, bc_op2(b, BC_EQ, x, y), merged, chosen);
 }
 

@@ -174,10 +174,48 @@ static bc_ref warp_scan(const expander *e, bc_op op, bc_ref value) {
     return value;
 }
 
-/* The same tree's root, in each of `width` lanes that all exist. */
-static bc_ref butterfly(const expander *e, bc_op op, bc_ref value, uint32_t width) {
-    for (uint32_t half = 1; half < width; half *= 2)
+/* The same tree's root, in each lane of a whole warp. */
+static bc_ref butterfly(const expander *e, bc_op op, bc_ref value) {
+    for (uint32_t half = 1; half < WARP; half *= 2)
         value = bc_op2(e->b, op, value, from_lane(e, value, bc_op_int(e->b, BC_XOR, e->lane, half)));
+    return value;
+}
+
+/* A 64-bit value's high word lies as many words on as there are warps. */
+static bc_ref read_slot(const expander *e, kvm_scalar type, bc_ref slot) {
+    bc_ref words[2] = {BC_NONE, BC_NONE};
+    for (unsigned w = 0; w < bc_gpu_word_count(type); w++)
+        words[w] = bc_gpu_read(e->b, BC_LOAD, e->exchange,
+                               bc_op_int(e->b, BC_ADD, slot, (int64_t)w * e->warps), 0, BC_NONE);
+    return bc_gpu_join(e->b, type, words);
+}
+
+typedef struct slots {
+    bc_ref first;
+    uint32_t count, stride;
+} slots;
+
+static bc_ref combine_slots(const expander *e, bc_op op, kvm_scalar type, slots s) {
+    if (s.count == 1) return read_slot(e, type, s.first);
+    uint32_t half = 1u << (31 - __builtin_clz(s.count - 1));
+    bc_ref lower = combine_slots(e, op, type, (slots){s.first, half, s.stride});
+    slots upper = {bc_op_int(e->b, BC_ADD, s.first, (int64_t)half * s.stride), s.count - half, s.stride};
+    return bc_op2(e->b, op, lower, combine_slots(e, op, type, upper));
+}
+
+/* Of a whole emulated warp's 32-bit values: three barriers, where a butterfly takes ten. */
+static bc_ref total_in_groups(const expander *e, bc_op op, bc_ref value) {
+    enum { GROUP = 8 };
+    bc_builder *b = e->b;
+    kvm_scalar type = bc_scalar_of(b->code, value);
+    offer(e, bc_bits(b, KVM_U32, value));
+    bc_if(b, bc_op1(b, BC_NOT, has_bit(b, e->lane, GROUP - 1)));
+    value = combine_slots(e, op, type, (slots){e->thread, GROUP, 1});
+    bc_gpu_write(b, BC_STORE, e->exchange, e->thread, 0, bc_bits(b, KVM_U32, value));
+    bc_end(b);
+    barrier(e);
+    value = combine_slots(e, op, type, (slots){bc_op_int(b, BC_MUL, e->warp, WARP), WARP / GROUP, GROUP});
+    withdraw(e);
     return value;
 }
 
@@ -185,7 +223,8 @@ static bc_ref warp_total(const expander *e, bc_op op, bc_ref value) {
     bc_op native = op == BC_ADD ? BC_WARP_ADD : op == BC_MIN ? BC_WARP_MIN : BC_WARP_MAX;
     if (has_native(e, native, bc_scalar_of(e->b->code, value)))
         return bc_op2(e->b, native, value, e->members);
-    if (e->last_width == WARP) return butterfly(e, op, value, WARP);
+    bool in_groups = !e->g->native_warps && !bc_is_64(bc_scalar_of(e->b->code, value));
+    if (e->last_width == WARP) return (in_groups ? total_in_groups : butterfly)(e, op, value);
     value = warp_scan(e, op, value);
     return from_lane(e, value, last_lane(e));
 }
@@ -202,22 +241,6 @@ static void post(const expander *e, bc_ref condition, bc_ref value) {
     barrier(e);
 }
 
-static bc_ref read_slot(const expander *e, kvm_scalar type, bc_ref warp) {
-    bc_ref words[2] = {BC_NONE, BC_NONE};
-    for (unsigned w = 0; w < bc_gpu_word_count(type); w++)
-        words[w] = bc_gpu_read(e->b, BC_LOAD, e->exchange,
-                               bc_op_int(e->b, BC_ADD, warp, (int64_t)w * e->warps), 0, BC_NONE);
-    return bc_gpu_join(e->b, type, words);
-}
-
-static bc_ref combine_slots(const expander *e, bc_op op, kvm_scalar type, bc_ref first, uint32_t count) {
-    if (count == 1) return read_slot(e, type, first);
-    uint32_t half = 1u << (31 - __builtin_clz(count - 1));
-    bc_ref lower = combine_slots(e, op, type, first, half);
-    return bc_op2(e->b, op, lower,
-                  combine_slots(e, op, type, bc_op_int(e->b, BC_ADD, first, half), count - half));
-}
-
 static bc_ref block_total(const expander *e, bc_op op, bc_ref value) {
     enum { MOST_READ_BY_ALL = 8 };
     bc_builder *b = e->b;
@@ -231,7 +254,7 @@ static bc_ref block_total(const expander *e, bc_op op, bc_ref value) {
         /* Lanes add in different orders, which a NaN's payload can show. */
         if (bc_is_float(type)) value = from_lane(e, value, bc_u32(b, 0));
     } else {
-        value = combine_slots(e, op, type, bc_u32(b, 0), e->warps);
+        value = combine_slots(e, op, type, (slots){bc_u32(b, 0), e->warps, 1});
     }
     barrier(e);
     return value;
@@ -244,7 +267,7 @@ static bc_ref block_scan(const expander *e, bc_ref value) {
     for (uint32_t half = 1; half < e->warps; half *= 2) {
         bc_if(b, has_bit(b, e->warp, half));
         bc_ref lower = combine_slots(e, BC_ADD, bc_scalar_of(b->code, value),
-                                     bc_op_int(b, BC_AND, e->warp, ~(2 * half - 1)), half);
+                                     (slots){bc_op_int(b, BC_AND, e->warp, ~(2 * half - 1)), half, 1});
         bc_emit(b, BC_ADD, value, lower, value, BC_NONE);
         bc_end(b);
     }

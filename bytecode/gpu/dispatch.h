@@ -65,7 +65,7 @@ typedef struct bc_gpu_span {
 } bc_gpu_span;
 
 /* All that the host needs to know about one variant. It is `size` bytes without a pointer, so a copy that is
- * aligned to 8 bytes serves as well, for the same module and build of the library. */
+ * aligned to 8 bytes serves as well, for an equal kernel (see key.h) and build of the library. */
 typedef struct bc_gpu_interface {
     uint32_t size;
     uint32_t workgroup[3];

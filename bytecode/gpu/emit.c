@@ -37,9 +37,13 @@ bc_gpu_old_code bc_gpu_take_code(bc_gpu_lowering *g) {
     return old;
 }
 
+void bc_gpu_check_size(const bc_gpu_lowering *g) {
+    if (g->code->insts.count > BC_MAX_LOWERED_INSTS) bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
+}
+
 void bc_gpu_keep(bc_gpu_lowering *g, const bc_inst *insts, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) BC_PUSH(g->arena, g->code->insts, insts[i]);
-    if (g->code->insts.count > BC_MAX_LOWERED_INSTS) bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
+    bc_gpu_check_size(g);
 }
 
 bc_builder bc_gpu_builder(const bc_gpu_lowering *g) {

@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* The most levels of nesting that the passes add. */
-enum { ADDED_NESTING = 12 };
-
 static bool uses_lanes(const bc_code *code) {
     BC_EACH (const bc_inst, inst, code->insts)
         if (bc_op_is(inst->op, BC_IS_WARP) ||
@@ -48,7 +45,8 @@ static void clean_up(const bc_gpu_lowering *g) {
     bc_function as_dispatched = *function;
     memcpy(as_dispatched.block, g->interface.workgroup, sizeof as_dispatched.block);
     bc_kernel kernel = {.function = &as_dispatched, .code = *g->code};
-    bc_split_registers(&kernel.code);
+    /* A guard hides that the assignments under it precede their uses. */
+    if (g->has_guards || g->pace == BC_GPU_RESUMABLE) bc_split_registers(&kernel.code);
     bc_clean_up(&kernel, &(bc_target){.skipped_passes = g->target->skipped_passes});
     *g->code = kernel.code;
 }
@@ -60,8 +58,6 @@ static void forget_marks(bc_code *code) {
 
 static void run_passes(void *context) {
     bc_gpu_lowering *g = context;
-    _Static_assert(2 * BC_MAX_NESTING + ADDED_NESTING <= BC_MAX_LOWERED_NESTING,
-                   "no room for the passes' levels");
     shape_workgroup(g);
     bc_gpu_name_threads(g);
     bc_gpu_adapt_memory(g);

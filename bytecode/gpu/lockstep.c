@@ -217,17 +217,14 @@ static void emit_jump(stepper *s, uint32_t i, level *l) {
     l->all_awake = false;
 }
 
-/* A trapped thread counts as active, which spares most warp instructions their mask. But what it hands to
- * a shuffle must keep within the range that the optimiser proved, and 0 always does. */
+/* A trapped thread counts as active, which spares most warp instructions their mask. The optimiser assumes
+ * nothing about their results, so what it brings can do no harm. */
 static void emit_collective(stepper *s, uint32_t i, const level *l) {
     bc_builder *b = &s->b;
     const bc_gpu_step *step = &s->teams.steps[i];
     bc_inst inst = s->insts[i];
     bc_ref operands[3], result = inst.dst_count ? inst.dst[0] : BC_NONE, given = result;
     for (unsigned k = 0; k < inst.src_count; k++) operands[k] = inst.src[k];
-    if (inst.op == BC_WARP_SHFL && step->after_trap && !step->has_sleepers &&
-        bc_is_int(bc_scalar_of(b->code, result)))
-        operands[0] = bc_select(b, awake(s), inst.src[0], bc_like(b, result, 0));
     if (bc_op_is(inst.op, BC_IS_WARP))
         operands[inst.src_count++] = step->has_sleepers ? awake(s) : bc_bool(b, true);
     if (result != BC_NONE && step->has_sleepers && s->teams.varies[result] && !is_fresh(s, result, i, l))
@@ -338,6 +335,7 @@ void bc_gpu_keep_in_step(bc_gpu_lowering *g) {
     for (bc_team team = 0; g->pace == BC_GPU_POLLED && team < BC_TEAMS; team++)
         s.countdowns[team] = bc_variable(&s.b, bc_int(&s.b, KVM_I32, POLL_PERIOD));
     if (s.teams.tail) {
+        g->has_guards = true;
         s.sleep = bc_variable(&s.b, bc_u32(&s.b, AWAKE));
         emit_statements(&s, 0, s.teams.tail, (level){.team = g->team, .loop_end = old.count});
     }

@@ -97,22 +97,31 @@ static uint32_t term_of(finder *f, bc_ref ref, unsigned depth) {
     return add_term(f, term);
 }
 
+static bool is_zero(const finder *f, bc_ref ref) {
+    return bc_is_constant(f->g->code, ref) && !f->g->code->values.at[ref].bits;
+}
+
+/* Whether `ref` is the distance from the counter to its bound, in this trip of the loop at `start`. */
+static bool is_what_is_left(const finder *f, bc_ref ref, const bc_inst *update, bc_ref bound,
+                            uint32_t start) {
+    bool down = update->op == BC_SUB;
+    uint32_t read_at = start;
+    if (source_of(f, ref, &read_at) == update->dst[0]) return down && read_at >= start && is_zero(f, bound);
+    const bc_inst *left = source_inst(f, ref, BC_SUB), *clamp = source_inst(f, bound, BC_MAX);
+    if (!left || left < &f->insts[start] || left->src[!down] != update->dst[0]) return false;
+    if (same_bits(f, left->src[down], bound)) return true;
+    /* A signed loop from 0 compares, unsigned, with max(bound, 0). */
+    return !down && clamp && is_zero(f, clamp->src[1]) && !bc_is_signed(bc_scalar_of(f->g->code, bound)) &&
+           same_bits(f, left->src[0], clamp->src[0]);
+}
+
 /* A `for` whose counter might wrap steps by min(what is left, step). Returns that step, or BC_NONE. */
 static bc_ref saturating_step(const finder *f, const bc_inst *update, bc_ref bound, uint32_t start) {
-    const bc_code *code = f->g->code;
-    const bc_inst *least = source_inst(f, update->src[1], BC_MIN), *clamp = source_inst(f, bound, BC_MAX);
-    bool down = update->op == BC_SUB;
-    bc_ref fixed = source_of(f, bound, NULL);
-    if (!least || bc_is_signed(bc_scalar_of(code, least->dst[0])) || f->assigned[fixed].count > 1)
+    const bc_inst *least = source_inst(f, update->src[1], BC_MIN);
+    if (!least || least < &f->insts[start] || bc_is_signed(bc_scalar_of(f->g->code, least->dst[0])))
         return BC_NONE;
-    bool is_clamped = !down && clamp && bc_is_constant(code, clamp->src[1]) &&
-                      !code->values.at[clamp->src[1]].bits && !bc_is_signed(bc_scalar_of(code, bound));
-    for (unsigned k = 0; k < 2; k++) {
-        const bc_inst *left = source_inst(f, least->src[k], BC_SUB);
-        if (!left || left < &f->insts[start] || left->src[!down] != update->dst[0]) continue;
-        if (same_bits(f, left->src[down], bound) || (is_clamped && same_bits(f, left->src[0], clamp->src[0])))
-            return least->src[!k];
-    }
+    for (unsigned k = 0; k < 2; k++)
+        if (is_what_is_left(f, least->src[k], update, bound, start)) return least->src[!k];
     return BC_NONE;
 }
 

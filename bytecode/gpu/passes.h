@@ -27,6 +27,7 @@ typedef struct bc_gpu_lowering {
     bc_gpu_pace pace;
     bool native_warps;
     uint32_t threads; /* of a workgroup, padding included */
+    bool has_guards;  /* some threads sleep */
     bc_team team;     /* the largest that the kernel has */
 
     bc_gpu_interface interface;   /* but for its spans */
@@ -34,6 +35,7 @@ typedef struct bc_gpu_lowering {
     bc_map input_numbers;
     BC_LIST(bc_gpu_site) sites;
     bc_buffer site_data;
+    bc_map text_ends; /* in `site_data` */
     BC_LIST(bc_gpu_loop) loops;
     BC_LIST(bc_gpu_term) terms;
 } bc_gpu_lowering;
@@ -114,6 +116,8 @@ typedef struct bc_gpu_old_code {
 } bc_gpu_old_code;
 bc_gpu_old_code bc_gpu_take_code(bc_gpu_lowering *g);
 void bc_gpu_keep(bc_gpu_lowering *g, const bc_inst *insts, uint32_t count);
+/* Throws KVM_ERROR_UNSUPPORTED past BC_MAX_LOWERED_INSTS, as bc_gpu_keep does. */
+void bc_gpu_check_size(const bc_gpu_lowering *g);
 
 /* A builder at the kernel's first line. */
 bc_builder bc_gpu_builder(const bc_gpu_lowering *g);

@@ -24,7 +24,6 @@ static uint32_t read_record(const bc_gpu_interface *interface, const bc_gpu_site
     out->inst = (bc_inst){.op = site->op,
                           .src_count = site->value_count,
                           .aux = site->aux,
-                          .loc = site->loc,
                           .src = out->inst.src,
                           .text = data + site->text};
     uint32_t size = BC_GPU_RECORD_VALUES;
@@ -48,11 +47,17 @@ bc_gpu_outcome bc_gpu_read_status(const uint32_t status[BC_GPU_STATUS_WORDS], ui
     return status[BC_GPU_STATUS_STOPPED] ? BC_GPU_STOPPED : BC_GPU_PAUSED;
 }
 
+static void read_place(const bc_gpu_interface *interface, bc_gpu_place from, kvm_place *to) {
+    to->line = from.line;
+    to->column = from.column;
+    bc_copy_text(to->file, sizeof to->file, BC_GPU_ITEMS(char, interface, site_data) + from.path);
+}
+
 kvm_status bc_gpu_describe_trap(const bc_gpu_interface *interface, const bc_module *module,
                                 const uint32_t status[BC_GPU_STATUS_WORDS], kvm_error *error) {
     const uint32_t *record = status + BC_GPU_STATUS_TRAP;
     const bc_gpu_site *site = site_of(interface, record);
-    if (!site || !(site->op != BC_PRINT && site->value_count <= BC_MAX_TRAP_VALUES))
+    if (!site || site->op == BC_PRINT)
         return bc_fail(error, KVM_ERROR_DEVICE, "the device reported a trap at no check of the kernel");
     bc_value values[BC_MAX_TRAP_VALUES];
     bc_ref operands[BC_MAX_TRAP_VALUES];
@@ -61,7 +66,8 @@ kvm_status bc_gpu_describe_trap(const bc_gpu_interface *interface, const bc_modu
     read_record(interface, site, record, BC_GPU_STATUS_WORDS - BC_GPU_STATUS_TRAP, &r);
     bc_describe_trap(module, &r.code, &r.inst, bits, error);
     if (error) {
-        bc_set_place(module, site->call, &error->call);
+        read_place(interface, site->at, &error->at);
+        read_place(interface, site->call, &error->call);
         error->has_thread = true;
         memcpy(error->thread, record + BC_GPU_RECORD_GID, sizeof error->thread);
     }

@@ -21,11 +21,17 @@ enum {
 /* Records follow the header. One whose site is 0 ends them early. */
 enum { BC_GPU_LINES_TAKEN, BC_GPU_LINES_DROPPED_LOW, BC_GPU_LINES_DROPPED_HIGH };
 
+/* The file goes by its path, since a cached interface may serve a module that numbers its files otherwise. */
+typedef struct bc_gpu_place {
+    uint32_t line, column;
+    uint32_t path; /* where it begins in `site_data` */
+} bc_gpu_place;
+
 /* A check or a PRINT. */
 typedef struct bc_gpu_site {
     uint16_t op, value_count;
     uint32_t aux;
-    bc_loc loc, call;
+    bc_gpu_place at, call;
     uint32_t types, text; /* where in `site_data` a kvm_scalar byte for each value, and the text, begin */
 } bc_gpu_site;
 

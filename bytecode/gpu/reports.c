@@ -7,19 +7,31 @@ static bc_ref status_of(bc_gpu_lowering *g) {
     return bc_gpu_hidden(g, BC_GPU_STATUS, 0, 0);
 }
 
+/* Returns where it is in the sites' data. */
+static uint32_t add_text(bc_gpu_lowering *g, const char *text) {
+    size_t size = strlen(text) + 1;
+    uint32_t *end = bc_map_slot(g->arena, &g->text_ends, text, size);
+    if (!*end) {
+        bc_append(g->arena, &g->site_data, text, size);
+        *end = g->site_data.count;
+    }
+    return *end - (uint32_t)size;
+}
+
+static bc_gpu_place add_place(bc_gpu_lowering *g, bc_loc loc) {
+    kvm_place place;
+    bc_set_place(g->kernel->module, loc, &place);
+    return (bc_gpu_place){place.line, place.column, add_text(g, place.file)};
+}
+
 /* Returns its number. */
 static bc_ref add_site(bc_gpu_lowering *g, bc_builder *b, const bc_inst *inst) {
-    const char *text = inst->text ? inst->text : "";
-    bc_gpu_site site = {inst->op,
-                        inst->src_count,
-                        inst->aux,
-                        inst->loc,
-                        bc_call_site(g->kernel->function, inst),
-                        g->site_data.count,
-                        g->site_data.count + inst->src_count};
+    bc_gpu_site site = {inst->op, inst->src_count, inst->aux, .types = g->site_data.count};
     for (unsigned k = 0; k < inst->src_count; k++)
         bc_append(g->arena, &g->site_data, &(uint8_t){bc_scalar_of(g->code, inst->src[k])}, 1);
-    bc_append(g->arena, &g->site_data, text, strlen(text) + 1);
+    site.text = add_text(g, inst->text ? inst->text : "");
+    site.at = add_place(g, inst->loc);
+    site.call = add_place(g, bc_call_site(g->kernel->function, inst));
     BC_PUSH(g->arena, g->sites, site);
     return bc_u32(b, g->sites.count);
 }

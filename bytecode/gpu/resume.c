@@ -156,7 +156,7 @@ static void move_registers(resumer *r, bool saving) {
         word += bc_gpu_word_count(type);
     }
     if (r->thread_words < word) r->thread_words = word;
-    bc_gpu_keep(r->g, NULL, 0);
+    bc_gpu_check_size(r->g);
 }
 
 static bc_ref is_at(resumer *r, uint32_t place) {

@@ -1,3 +1,4 @@
+/* Finds the held constructs, then searches the flow graph for what is not common. */
 #include "bytecode/gpu/teams.h"
 
 #include "bytecode/analysis/lanes.h"

@@ -50,7 +50,9 @@ static const struct {
     {"u32 = 1", "u32 = 2", false},
     {"unrelated", "other", false},
     {"block 64", "block 64 ; a comment", false},
-    {"\n\n\n", "const FIRST: u8[1] = 1\nfunc first()\nend\n", false},
+    {"\n\n\n", "\nfunc first()\nend\n", false},
+    {"\n\n\n", "const FIRST: u8[1] = 1\n\n\n", true},
+    {"host main()", "const LAST: u8[1] = 1\nhost main()", false},
 };
 
 static bc_buffer key_of(const char *path, const char *text) {

@@ -80,7 +80,7 @@ typedef struct kvm_command {
  * adds the executor's name, and the identity of this build of the library and of the executor's own file. */
 typedef struct kvm_cache_key {
     /* Or NULL. Stands for all of the kernel that can shape a translation. An equal kernel of another module
-     * has the same key, so an entry must not hold the module's numbers of functions, tables or files. */
+     * has the same key, so an entry must not hold the module's numbers of functions or files. */
     const kvm_kernel_source *kernel;
     /* Whatever else shapes the entry: its kind, the variant, options, device and driver. Zero any padding. */
     const void *bytes;
