@@ -69,7 +69,7 @@ typedef struct launch {
     uint64_t *array_bytes;
 } launch;
 
-enum { SLICE_BLOCKS = 7, LINES_WORDS = 1 << 22 };
+enum { SLICE_BLOCKS = 7, LINES_WORDS = 1 << 23 };
 
 static kvm_status open_executor(const kvm_services *services, void **self, uint32_t *device_count,
                                 kvm_error *error) {

@@ -34,11 +34,14 @@ typedef struct machine {
     uint32_t thread_count, turns;
 } machine;
 
-static void require(const machine *m, bool holds, const bc_inst *inst, const char *objection) {
-    if (holds) return;
+static _Noreturn void refuse(const machine *m, const bc_inst *inst, const char *objection) {
     bc_fail(m->error, KVM_ERROR_DEVICE, "the GPU code of '%s' has %s: '%s', from line %u",
             m->d->kernel->function->name, objection, bc_ops[inst->op].mnemonic, inst->loc.line);
     bc_throw(m->arena, KVM_ERROR_DEVICE);
+}
+
+static inline void require(const machine *m, bool holds, const bc_inst *inst, const char *objection) {
+    if (!holds) refuse(m, inst, objection);
 }
 
 static uint64_t operand(const machine *m, const thread *t, const bc_inst *inst, unsigned k) {
@@ -82,7 +85,7 @@ static void follow_flow(const machine *m, thread *t, uint32_t i) {
 }
 
 static void take_turn(machine *m, thread *t) {
-    for (uint32_t left = 1 + (++m->turns * 2654435761u >> 24); left && t->state == READY; left--) {
+    for (uint32_t left = 1 + (++m->turns * 2654435761u >> 23); left && t->state == READY; left--) {
         if (t->next == m->code->insts.count) {
             t->state = RETURNED;
             return;
@@ -230,6 +233,43 @@ static void place_value(machine *m, bc_ref ref) {
     }
 }
 
+/* For each register that is assigned once and read only before the next flow instruction, its last reader. */
+static const uint32_t *find_last_readers(const machine *m) {
+    const bc_code *code = m->code;
+    const uint32_t *assignments = bc_find_assignments(m->arena, code);
+    uint32_t *readers = BC_NEW(m->arena, uint32_t, code->values.count);
+    for (uint32_t i = 0, straight_from = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
+        for (unsigned k = 0; k < inst->src_count; k++) {
+            uint32_t assigned = assignments[inst->src[k]], *reader = &readers[inst->src[k]];
+            *reader = *reader != BC_NONE && assigned >= straight_from && assigned < i ? i : BC_NONE;
+        }
+        if (bc_op_is(inst->op, BC_IS_FLOW)) straight_from = i;
+    }
+    return readers;
+}
+
+/* Such registers share slots, or else a large kernel would take megabytes for each thread. */
+static void place_operands(machine *m) {
+    const uint32_t *last_readers = find_last_readers(m);
+    BC_LIST(uint32_t) spare = {0};
+    for (uint32_t i = 0; i < m->code->insts.count; i++) {
+        const bc_inst *inst = &m->code->insts.at[i];
+        for (unsigned k = 0; k < inst->src_count; k++) place_value(m, inst->src[k]);
+        if (!inst->dst_count) continue;
+        bc_ref result = inst->dst[0];
+        if (spare.count && last_readers[result] && last_readers[result] != BC_NONE)
+            m->slots[result] = spare.at[--spare.count];
+        place_value(m, result);
+        for (unsigned k = 0; k < inst->src_count; k++) {
+            bool repeated = false;
+            for (unsigned j = 0; j < k; j++) repeated |= inst->src[j] == inst->src[k];
+            if (last_readers[inst->src[k]] == i && !repeated)
+                BC_PUSH(m->arena, spare, m->slots[inst->src[k]]);
+        }
+    }
+}
+
 static void place_values(machine *m) {
     const bc_gpu_input *inputs = bc_gpu_inputs(m->d->kernel->interface);
     for (uint32_t k = 0; k < m->code->params.count; k++) {
@@ -239,10 +279,7 @@ static void place_values(machine *m) {
         m->arrays[slot].bytes = m->d->array_bytes[k];
         memcpy(&m->arrays[slot].data, &m->first_values[slot], sizeof(char *));
     }
-    BC_EACH (const bc_inst, inst, m->code->insts) {
-        for (unsigned k = 0; k < inst->dst_count; k++) place_value(m, inst->dst[k]);
-        for (unsigned k = 0; k < inst->src_count; k++) place_value(m, inst->src[k]);
-    }
+    place_operands(m);
 }
 
 void model_run(bc_arena *arena, const model_dispatch *dispatch, kvm_error *error) {
