@@ -17,6 +17,7 @@ bc_module *asm_assemble(bc_arena *arena, const char *path, const char *text, siz
                                                     asm_read_bodies, asm_verify};
     asm_context as = {.arena = bc_arena_child(arena), .options = options, .error = error};
     as.module = bc_module_new(arena);
+    as.defines_used = BC_NEW(as.arena, bool, options->define_count);
     asm_open_main(&as, path, text, size);
     for (size_t i = 0; i < BC_COUNT(stages) && !asm_has_enough_errors(&as); i++) stages[i](&as);
     if (as.error_count) asm_deliver(&as);

@@ -186,6 +186,8 @@ static _Noreturn void fail_on_define(asm_context *as, const char *define, const 
 static _Noreturn void fail_on_define_name(asm_context *as, const char *define, size_t length) {
     bc_buffer problem = {0};
     unsigned count = 0;
+    if (as->sources.at[0].is_shader)
+        fail_on_define(as, define, "the shader has no specialization constant of that name or number", "");
     bc_appendf(as->arena, &problem, "the source has no scalar constant '%.*s'", (int)length, define);
     BC_EACH (const asm_symbol, symbol, as->symbols)
         if (symbol->kind == ASM_SYMBOL_CONSTANT && count++ <= MAX_LISTED)
@@ -201,8 +203,9 @@ static void attach_defines(asm_context *as) {
     for (size_t i = 0; i < as->options->define_count; i++) {
         const char *define = as->options->defines[i];
         size_t length = strcspn(define, "=");
-        if (!define[length]) fail_on_define(as, define, "there is no value", "write -D NAME=VALUE");
         asm_symbol *symbol = asm_find_symbol(as, define, length);
+        if (as->defines_used[i] && (!symbol || symbol->kind != ASM_SYMBOL_CONSTANT)) continue;
+        if (!define[length]) fail_on_define(as, define, "there is no value", "write -D NAME=VALUE");
         if (symbol && symbol->kind == ASM_SYMBOL_CONSTANT)
             symbol->define = define;
         else if (!as->error_count) /* else its declaration may be what could not be read */

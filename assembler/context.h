@@ -20,6 +20,7 @@ typedef struct asm_source {
     uint32_t depth;       /* of includes; 0 for the main source */
     asm_span included_at; /* unless it is the main source */
     asm_lexer resume;     /* where the first sweep goes on after an include */
+    bool is_shader;       /* or part of one: the lexer never reads it */
     bool is_open;         /* the first sweep has not reached its end */
 } asm_source;
 
@@ -35,6 +36,7 @@ typedef struct asm_symbol {
     asm_symbol_state state;
     asm_lexer start;    /* at the declaration's keyword */
     uint32_t index;     /* of the module's table or function */
+    bool is_imported;   /* a kernel from a shader */
     bool has_end;       /* a function's */
     const char *define; /* a constant's "NAME=VALUE", or NULL */
     asm_number value;   /* a constant's */
@@ -57,6 +59,7 @@ typedef struct asm_layout {
     asm_span end;
     uint32_t first_site; /* then one for each instruction */
     bool is_faulty;
+    bool is_imported; /* from a shader: it has lines, but no sites */
 } asm_layout;
 
 typedef struct asm_message {
@@ -72,7 +75,9 @@ typedef struct asm_context {
     kvm_error *error;
 
     BC_LIST(asm_source) sources;
-    bc_map source_ids; /* by device and inode, plus one */
+    bc_map source_ids;   /* by device and inode, plus one */
+    bc_map shader_files; /* by the name that a shader uses, plus one */
+    bool *defines_used;  /* by a shader */
     size_t source_bytes;
     asm_lexer lexer;
 
@@ -98,6 +103,10 @@ static inline bool asm_has_enough_errors(const asm_context *as) {
 /* Each makes the new source the lexer's. An include that was read before changes nothing. */
 void asm_open_main(asm_context *as, const char *path, const char *text, size_t size);
 void asm_open_include(asm_context *as, const char *written, asm_span span);
+
+/* These return the file. A shader's own includes leave the lexer alone, and may be reached again. */
+uint32_t asm_open_shader_include(asm_context *as, const char *written, asm_span span);
+uint32_t asm_add_unread_source(asm_context *as, const char *path, uint32_t parent);
 
 /* ---- declarations.c ---- */
 

@@ -255,5 +255,6 @@ static void add_function(asm_context *as, asm_symbol *symbol) {
 
 void asm_read_headers(asm_context *as) {
     BC_EACH (asm_symbol, symbol, as->symbols)
-        if (symbol->kind == ASM_SYMBOL_FUNCTION && !asm_has_enough_errors(as)) add_function(as, symbol);
+        if (symbol->kind == ASM_SYMBOL_FUNCTION && !symbol->is_imported && !asm_has_enough_errors(as))
+            add_function(as, symbol);
 }

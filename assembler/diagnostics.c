@@ -1,6 +1,7 @@
 /* Messages keep byte offsets until they are delivered; only then are columns counted. */
 #include "assembler/diagnostics.h"
 
+#include "assembler/shaders.h"
 #include "bytecode/support/error.h"
 #include "bytecode/support/utf8.h"
 #include "bytecode/verify/verify.h"
@@ -104,6 +105,10 @@ static const char *printable(bc_arena *arena, const char *text, size_t size, uin
     return out.at;
 }
 
+const char *asm_printable(bc_arena *arena, const char *text) {
+    return printable(arena, text, strlen(text), MAX_LINE_CHARACTERS);
+}
+
 const char *asm_text_of(asm_context *as, asm_span span) {
     return printable(as->arena, as->sources.at[span.file].text + span.offset, span.length, ASM_MAX_QUOTE);
 }
@@ -143,6 +148,7 @@ static asm_span span_of_fault(const asm_context *as, const bc_fault *fault) {
     if (fault->function == BC_NONE) return (asm_span){0};
     const bc_function *function = &as->module->functions.at[fault->function];
     const asm_layout *layout = &as->layouts.at[fault->function];
+    if (layout->is_imported) return asm_span_of_line(as, fault->loc);
     if (fault->inst < function->code.insts.count)
         return span_of_value(as, &function->code, &as->sites.at[layout->first_site + fault->inst],
                              fault->value);
@@ -199,7 +205,7 @@ static void deliver(asm_context *as, const asm_message *message, bool is_first) 
                                  .message = message->text,
                                  .hint = message->hint,
                                  .source_line = ""};
-    if (diagnostic.line) locate(as, message->span, &diagnostic);
+    if (diagnostic.line && as->sources.at[message->span.file].size) locate(as, message->span, &diagnostic);
     if (as->options->on_diagnostic) as->options->on_diagnostic(as->options->user, &diagnostic);
     if (!is_first || !as->error) return;
     bc_fail(as->error, KVM_ERROR_MODULE, "%s", diagnostic.message);

@@ -17,6 +17,9 @@ _Noreturn void asm_fail(asm_context *as, asm_span span, const char *hint, const 
 /* Abandons a statement whose error has been reported. */
 _Noreturn void asm_give_up(asm_context *as);
 
+/* Any text, made safe to print. */
+const char *asm_printable(bc_arena *arena, const char *text);
+
 /* The span's text, shortened and safe to print. */
 const char *asm_text_of(asm_context *as, asm_span span);
 

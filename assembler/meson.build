@@ -1,3 +1,5 @@
+cc.has_header('spirv/unified1/spirv.h', required: true)
+
 assembler_lib = static_library(
   'assembler',
   'assembler.c',
@@ -7,11 +9,32 @@ assembler_lib = static_library(
   'diagnostics.c',
   'disassembler.c',
   'folding.c',
+  'glsl/glsl.c',
   'instructions.c',
   'lexer.c',
   'number.c',
   'operands.c',
+  'shaders.c',
   'sources.c',
+  'spirv/arithmetic.c',
+  'spirv/composites.c',
+  'spirv/constants.c',
+  'spirv/control.c',
+  'spirv/extended.c',
+  'spirv/functions.c',
+  'spirv/geometry.c',
+  'spirv/import.c',
+  'spirv/jumps.c',
+  'spirv/memory.c',
+  'spirv/parameters.c',
+  'spirv/pointers.c',
+  'spirv/proofs.c',
+  'spirv/reader.c',
+  'spirv/subgroups.c',
+  'spirv/synchronization.c',
+  'spirv/types.c',
+  'spirv/values.c',
+  'spirv/variables.c',
   'statements.c',
   'syntax.c',
   'typing.c',
@@ -19,3 +42,5 @@ assembler_lib = static_library(
   kwargs: part_options,
 )
 assembler = declare_dependency(link_with: assembler_lib, dependencies: bytecode)
+
+subdir('glsl')

@@ -1,5 +1,6 @@
 /* Reading files, and finding those that a source includes. */
 #include "assembler/diagnostics.h"
+#include "assembler/shaders.h"
 #include "bytecode/format/format.h"
 #include "bytecode/support/error.h"
 #include "bytecode/support/utf8.h"
@@ -80,7 +81,7 @@ static bool is_source_text(asm_context *as, uint32_t file, const char *text, siz
     return false;
 }
 
-static void open_source(asm_context *as, bc_file names, const char *text, size_t size, asm_source source) {
+static uint32_t add_source(asm_context *as, bc_file names, const char *text, size_t size, asm_source source) {
     uint32_t file = as->sources.count;
     if (!is_source_text(as, file, text, size)) size = 0;
     as->source_bytes += size;
@@ -88,10 +89,21 @@ static void open_source(asm_context *as, bc_file names, const char *text, size_t
     source.text = size ? text + mark : "";
     source.size = (uint32_t)(size - mark);
     source.newline = newline_of(source.text, source.size);
-    source.is_open = true;
     BC_PUSH(as->arena, as->sources, source);
     BC_PUSH(as->module->arena, as->module->files, names);
-    as->lexer = asm_start_lexer(file, source.text, source.size, source.newline);
+    return file;
+}
+
+/* A shader is imported whole, and leaves the lexer nothing to read. */
+static void open_source(asm_context *as, bc_file names, const char *text, size_t size, asm_source source) {
+    asm_language language = asm_language_of(names.path, text, size);
+    uint32_t errors = as->error_count;
+    source.is_open = true;
+    source.is_shader = language != ASM_KASM;
+    uint32_t file = add_source(as, names, text, language == ASM_SPIRV ? 0 : size, source);
+    if (source.is_shader && as->error_count == errors) asm_import_shader(as, file, text, size);
+    source = as->sources.at[file];
+    as->lexer = asm_start_lexer(file, source.text, source.is_shader ? 0 : source.size, source.newline);
 }
 
 /* The index, plus one, of the source that was read from this file. */
@@ -106,13 +118,16 @@ static size_t folder_length(const char *path) {
 }
 
 /* A module holds only UTF-8, and a file's name may be any bytes. */
-static const char *storable_name(bc_arena *arena, const char *path) {
-    path += folder_length(path);
+static const char *storable_text(bc_arena *arena, const char *path) {
     size_t length = strlen(path);
     char *name = bc_strndup(arena, path, length);
     for (size_t at = 0; at < length; at += bc_utf8_size(name + at, length - at))
         if (!bc_utf8_size(name + at, length - at)) name[at] = '?';
     return name;
+}
+
+static const char *storable_name(bc_arena *arena, const char *path) {
+    return storable_text(arena, path + folder_length(path));
 }
 
 void asm_open_main(asm_context *as, const char *path, const char *text, size_t size) {
@@ -126,6 +141,12 @@ void asm_open_main(asm_context *as, const char *path, const char *text, size_t s
 static const char *beside(bc_arena *arena, const char *neighbour, const char *written) {
     return bc_sprintf(arena, "%.*s%s", *written == '/' ? 0 : (int)folder_length(neighbour), neighbour,
                       written);
+}
+
+/* A shader's include has no span of its own. */
+static const char *quoted(asm_context *as, const char *written, asm_span span) {
+    return span.length ? asm_text_of(as, span)
+                       : bc_sprintf(as->arena, "\"%s\"", asm_printable(as->arena, written));
 }
 
 static bc_file find_include(asm_context *as, const char *written, asm_span span, struct stat *info) {
@@ -142,7 +163,7 @@ static bc_file find_include(asm_context *as, const char *written, asm_span span,
     }
     char buffer[128];
     asm_fail(as, span, "an include is looked for beside the file that names it, then in each -I folder",
-             "cannot include %s: %s", asm_text_of(as, span), strerror_r(cause, buffer, sizeof buffer));
+             "cannot include %s: %s", quoted(as, written, span), strerror_r(cause, buffer, sizeof buffer));
 }
 
 static _Noreturn void fail_on_cycle(asm_context *as, uint32_t target, asm_span span) {
@@ -175,29 +196,68 @@ static const char *read_include(asm_context *as, const char *path, asm_span span
     return text;
 }
 
-void asm_open_include(asm_context *as, const char *written, asm_span span) {
-    struct stat info;
+static bc_file find_regular_file(asm_context *as, const char *written, asm_span span, struct stat *info) {
     if (!*written) asm_fail(as, span, NULL, "the name of the file is empty");
     if (as->options->refuses_includes)
         asm_fail(as, span, "give the module a name or an include folder in its options",
                  "cannot include %s: source in memory reads no files unless it is told where",
-                 asm_text_of(as, span));
-    bc_file names = find_include(as, written, span, &info);
-    if (!S_ISREG(info.st_mode))
-        asm_fail(as, span, NULL, "cannot include %s: it is %s", asm_text_of(as, span),
-                 S_ISDIR(info.st_mode) ? "a folder" : "a device or a pipe, not a file");
+                 quoted(as, written, span));
+    bc_file names = find_include(as, written, span, info);
+    if (!S_ISREG(info->st_mode))
+        asm_fail(as, span, NULL, "cannot include %s: it is %s", quoted(as, written, span),
+                 S_ISDIR(info->st_mode) ? "a folder" : "a device or a pipe, not a file");
+    return names;
+}
+
+static void check_room(asm_context *as, const char *written, asm_span span, const struct stat *info) {
+    if (as->sources.count == BC_MAX_FILES)
+        asm_fail(as, span, NULL, "a source has at most %d files", BC_MAX_FILES);
+    if ((uint64_t)info->st_size > BC_MAX_MODULE_BYTES - as->source_bytes)
+        asm_fail(as, span, NULL, "with %s, the source is larger than the limit of %d MiB",
+                 quoted(as, written, span), MAX_MIB);
+}
+
+void asm_open_include(asm_context *as, const char *written, asm_span span) {
+    struct stat info;
+    bc_file names = find_regular_file(as, written, span, &info);
     uint32_t *slot = source_slot(as, &info);
     if (*slot && as->sources.at[*slot - 1].is_open) fail_on_cycle(as, *slot - 1, span);
     if (*slot) return;
-    if (as->sources.count == BC_MAX_FILES)
-        asm_fail(as, span, NULL, "a source has at most %d files", BC_MAX_FILES);
-    if ((uint64_t)info.st_size > BC_MAX_MODULE_BYTES - as->source_bytes)
-        asm_fail(as, span, NULL, "with %s, the source is larger than the limit of %d MiB",
-                 asm_text_of(as, span), MAX_MIB);
+    check_room(as, written, span, &info);
     size_t size;
     const char *text = read_include(as, names.path, span, &size);
     *slot = as->sources.count + 1;
     as->sources.at[span.file].resume = as->lexer;
     open_source(as, names, text, size,
                 (asm_source){.depth = as->sources.at[span.file].depth + 1, .included_at = span});
+}
+
+static uint32_t add_shader_source(asm_context *as, bc_file names, const char *text, size_t size,
+                                  uint32_t parent) {
+    asm_source source = {
+        .depth = as->sources.at[parent].depth + 1, .included_at.file = parent, .is_shader = true};
+    return add_source(as, names, text, size, source);
+}
+
+uint32_t asm_open_shader_include(asm_context *as, const char *written, asm_span span) {
+    struct stat info;
+    bc_file names = find_regular_file(as, written, span, &info);
+    const uint32_t *known = bc_map_find(&as->shader_files, names.path, strlen(names.path));
+    if (known && as->sources.at[*known - 1].size) return *known - 1;
+    check_room(as, written, span, &info);
+    size_t size;
+    const char *text = read_include(as, names.path, span, &size);
+    names.name = storable_text(as->module->arena, names.name);
+    uint32_t file = add_shader_source(as, names, text, size, span.file);
+    *bc_map_slot(as->arena, &as->shader_files, names.path, strlen(names.path)) = file + 1;
+    return file;
+}
+
+uint32_t asm_add_unread_source(asm_context *as, const char *path, uint32_t parent) {
+    bc_arena *arena = as->module->arena;
+    const char *shown = asm_printable(arena, path);
+    const char *name = shown[folder_length(shown)] ? storable_name(arena, shown) : shown;
+    uint32_t file = add_shader_source(as, (bc_file){name, shown}, "", 0, parent);
+    *bc_map_slot(as->arena, &as->shader_files, path, strlen(path)) = file + 1;
+    return file;
 }

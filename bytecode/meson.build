@@ -37,6 +37,7 @@ bytecode_lib = static_library(
   'support/arena.c',
   'support/error.c',
   'support/map.c',
+  'support/plugin.c',
   'support/utf8.c',
   'types.c',
   'verify/calls.c',
@@ -48,6 +49,10 @@ bytecode_lib = static_library(
   'verify/uniformity.c',
   'verify/verify.c',
   dependencies: [libm, xxhash],
+  c_args: [
+    '-DBC_PLUGIN_FOLDER="@0@"'.format(get_option('libdir') / 'kvmrt'),
+    '-DBC_INSTALLED_PLUGIN_FOLDER="@0@"'.format(get_option('prefix') / get_option('libdir') / 'kvmrt'),
+  ],
   kwargs: part_options,
 )
 bytecode = declare_dependency(

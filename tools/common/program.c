@@ -55,12 +55,15 @@ static bool is_regular(const char *path, struct stat *status) {
     return stat(path, status) == 0 && S_ISREG(status->st_mode);
 }
 
+/* Ours, or SPIR-V in either byte order. */
 static bool is_bytecode(const char *path) {
-    static const char magic[] = "\x89KBC";
+    static const char magics[][4] = {{'\x89', 'K', 'B', 'C'}, {3, 2, 0x23, 7}, {7, 0x23, 2, 3}};
     unsigned char *bytes;
     size_t size;
-    if (read_file(path, strlen(magic), &bytes, &size) != EXIT_DONE) return true;
-    bool found = size == strlen(magic) && memcmp(bytes, magic, size) == 0;
+    if (read_file(path, sizeof *magics, &bytes, &size) != EXIT_DONE) return true;
+    bool found = false;
+    for (size_t i = 0; i < sizeof magics / sizeof *magics && size == sizeof *magics; i++)
+        found |= memcmp(bytes, magics[i], size) == 0;
     free(bytes);
     return found;
 }
@@ -69,13 +72,15 @@ static bool is_later(struct timespec a, struct timespec b) {
     return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
-/* A module names its own sources, so it is shown no file but a .kasm. */
+/* A module names its own sources, so it is shown no file but a .kasm or a shader. */
 static FILE *open_source(const char *program_path, const char *name) {
     struct stat module, source;
     if (strcmp(program_path, "-") == 0 || !is_regular(program_path, &module) || !is_regular(name, &source))
         return NULL;
-    bool fits_module =
-        strcmp(path_extension(name), ".kasm") == 0 && !is_later(source.st_mtim, module.st_mtim);
+    const char *extension = path_extension(name);
+    bool is_source =
+        !strcmp(extension, ".kasm") || !strcmp(extension, ".comp") || !strcmp(extension, ".glsl");
+    bool fits_module = is_source && !is_later(source.st_mtim, module.st_mtim);
     return fits_module || !is_bytecode(program_path) ? fopen(name, "rb") : NULL;
 }
 

@@ -1,0 +1,61 @@
+/* GLSL to SPIR-V through shaderc: unoptimised, with names and lines. */
+#include "assembler/glsl/compiler.h"
+
+#include <shaderc/shaderc.h>
+#include <stdlib.h>
+#include <string.h>
+
+static shaderc_include_result *resolve(void *user, const char *written, int type, const char *parent,
+                                       size_t depth) {
+    (void)type;
+    const glsl_job *job = user;
+    shaderc_include_result *result = malloc(sizeof *result);
+    if (!result) return NULL;
+    glsl_text found = job->include(job->user, written, parent, depth);
+    const char *name = found.name ? found.name : "";
+    *result = (shaderc_include_result){name, strlen(name), found.text, found.size, NULL};
+    return result;
+}
+
+static void release(void *user, shaderc_include_result *result) {
+    (void)user;
+    free(result);
+}
+
+static void set_options(shaderc_compile_options_t options, const glsl_job *job) {
+    shaderc_compile_options_set_target_env(options, shaderc_target_env_vulkan,
+                                           shaderc_env_version_vulkan_1_2);
+    shaderc_compile_options_set_generate_debug_info(options);
+    shaderc_compile_options_set_suppress_warnings(options);
+    shaderc_compile_options_set_auto_bind_uniforms(options, true);
+    shaderc_compile_options_set_auto_map_locations(options, true);
+    shaderc_compile_options_set_limit(options, shaderc_limit_max_compute_work_group_size_z, 1024);
+    shaderc_compile_options_set_include_callbacks(options, resolve, release, (void *)job);
+    for (size_t i = 0; i < job->macro_count; i++) {
+        const char *macro = job->macros[i];
+        size_t length = strcspn(macro, "=");
+        const char *value = macro[length] ? macro + length + 1 : "1";
+        shaderc_compile_options_add_macro_definition(options, macro, length, value, strlen(value));
+    }
+}
+
+void kvmrt_compile_glsl_1(const glsl_job *job) {
+    shaderc_compiler_t compiler = shaderc_compiler_initialize();
+    shaderc_compile_options_t options = shaderc_compile_options_initialize();
+    shaderc_compilation_result_t result = NULL;
+    if (compiler && options) {
+        set_options(options, job);
+        result =
+            shaderc_compile_into_spv(compiler, job->source.text, job->source.size,
+                                     shaderc_glsl_default_compute_shader, job->source.name, "main", options);
+    }
+    if (result && shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success) {
+        job->finish(job->user, true, shaderc_result_get_bytes(result), shaderc_result_get_length(result));
+    } else if (result) {
+        const char *messages = shaderc_result_get_error_message(result);
+        job->finish(job->user, false, messages, strlen(messages));
+    }
+    shaderc_result_release(result);
+    shaderc_compile_options_release(options);
+    shaderc_compiler_release(compiler);
+}

@@ -1,0 +1,299 @@
+/* The state of one import, and its parts.
+ *
+ * Every value is flattened to scalars and every call is written out, so a pointer is always known to be a
+ * path into one variable. Each kernel is translated twice: a survey, whose code is dropped, learns how each
+ * variable is used, and the second pass stores it accordingly. All work is charged to one budget, and
+ * recursion follows only types and control flow, whose depths are limited. */
+#ifndef ASSEMBLER_SPIRV_IMPORTER_H
+#define ASSEMBLER_SPIRV_IMPORTER_H
+
+#include "assembler/spirv/import.h"
+#include "bytecode/builder.h"
+
+#include <spirv/unified1/spirv.h>
+
+enum { SPV_MAX_TYPE_DEPTH = 16, SPV_MAX_SCALARS = 1 << 20 };
+
+/* The name and decorations of an id, or of a struct's member. */
+typedef struct spv_notes {
+    const char *name;
+    uint32_t builtin, spec_id, set, binding, offset, array_stride, matrix_stride;
+    bool is_builtin, has_spec_id, is_buffer_block, is_row_major, is_readonly, is_writeonly, is_volatile;
+} spv_notes;
+
+typedef enum spv_kind {
+    SPV_OPAQUE,
+    SPV_BOOL,
+    SPV_INT,
+    SPV_FLOAT,
+    SPV_VECTOR,
+    SPV_MATRIX,
+    SPV_ARRAY,
+    SPV_RUNTIME_ARRAY,
+    SPV_STRUCT,
+    SPV_POINTER
+} spv_kind;
+
+typedef struct spv_member {
+    const struct spv_type *type;
+    const spv_notes *notes;
+    uint32_t first_scalar, first_leaf;
+} spv_member;
+
+typedef struct spv_type {
+    spv_kind kind;
+    const spv_notes *notes;
+    const char *unsupported;        /* what it holds that cannot be imported, in the plural */
+    const struct spv_type *scalar;  /* of a scalar, vector or matrix */
+    const struct spv_type *element; /* a component, column, element or pointee */
+    const spv_member *members;
+    uint32_t length;  /* elements or members */
+    uint32_t scalars; /* when flattened; stops above SPV_MAX_SCALARS */
+    uint32_t leaves;  /* the same, counting one element of each array, matrix and vector */
+    uint32_t depth;
+    uint32_t width; /* in bits */
+    bool is_signed;
+} spv_type;
+
+/* An 8- or 16-bit integer is kept extended by its type's sign, and a half as the f32 of the same value. */
+typedef struct spv_value {
+    const spv_type *type;
+    bc_ref *parts;
+} spv_value;
+
+typedef enum spv_storage_kind {
+    SPV_REGISTERS, /* `refs` has one for each scalar */
+    SPV_BUILTIN,
+    SPV_LEAVES,  /* `refs` has an array for each leaf, with a dimension for each index on the way there */
+    SPV_TYPED,   /* `refs` is one array of scalars or vectors */
+    SPV_WORDS,   /* `refs` is one array of 32-bit words, in the declared layout */
+    SPV_MEMBERS, /* each member of a struct has storage of its own */
+    SPV_REFUSED
+} spv_storage_kind;
+
+typedef struct spv_storage {
+    spv_storage_kind kind;
+    struct spv_id *variable;
+    const spv_notes *layout; /* of the member that this stores, if any */
+    bc_ref *refs;
+    struct spv_storage *members;
+    const char *unsupported;
+    bool is_table, is_volatile;
+} spv_storage;
+
+/* Each bc_ref may be BC_NONE. */
+typedef struct spv_pointer {
+    const spv_storage *storage;
+    const spv_type *type;
+    uint64_t offset;         /* in scalars, leaves, components or bytes, as suits the storage */
+    bc_ref words, bytes;     /* added to an offset in bytes */
+    bc_ref component;        /* added to an offset in scalars or components */
+    uint32_t components;     /* what that may choose from */
+    bc_ref in_bounds;        /* for the indices that no array's own check covers */
+    const spv_notes *layout; /* of the innermost member */
+    bool is_inner;
+    uint32_t rank;
+    bc_ref indices[KVM_MAX_RANK];
+} spv_pointer;
+
+/* How a kernel uses a variable. */
+typedef struct spv_usage {
+    uint32_t kernel; /* which one, plus one */
+    bool is_used, is_read, is_indexed, is_changed;
+    uint32_t constant; /* the one constant that is stored in it whole, unless it `is_changed` */
+} spv_usage;
+
+typedef struct spv_id {
+    uint32_t number;
+    spv_notes notes;
+    uint32_t at;      /* the word where it is defined, if that is outside a block or starts one; else 0 */
+    uint32_t line_at; /* the OpLine that applies there, or 0 */
+    const char *text; /* of a string or an instruction set */
+    uint32_t file;    /* a string's, plus one */
+    spv_usage usage;
+
+    struct spv_meaning {
+        uint32_t pass; /* the rest is stale unless this is the current one */
+        const spv_type *type;
+        spv_value value;
+        bool is_constant;
+        const spv_pointer *pointer;
+        const spv_storage *storage; /* a variable's */
+        bc_ref *incoming;           /* a phi's, for the call numbered `call` */
+        uint32_t call, phi_at;
+        uint32_t scope; /* a label's, while a branch to it leaves one */
+        bool is_running;
+    } is;
+} spv_id;
+
+typedef struct spv_inst {
+    const uint32_t *words;
+    uint32_t count, at;
+    SpvOp op;
+} spv_inst;
+
+/* Control flow is first written as nested scopes, each of which code inside it may leave. */
+enum { SPV_OPEN = BC_OP_LIMIT, SPV_CLOSE, SPV_LEAVE };
+typedef enum spv_scope_kind { SPV_PLAIN, SPV_LOOP, SPV_LOOP_BODY } spv_scope_kind;
+
+typedef struct spv_scope {
+    spv_scope_kind kind;
+    bool is_left;
+} spv_scope;
+
+typedef struct spv_importer {
+    const spv_request *request;
+    spv_fault *fault;
+    bc_arena *arena;
+    uint64_t budget;
+
+    const uint32_t *words;
+    uint32_t word_count, bound;
+    bc_map id_slots, member_slots, spec_defines; /* each plus one */
+    BC_LIST(spv_id *) ids;
+    BC_LIST(spv_notes *) member_notes;
+    BC_LIST(uint32_t) entry_points, modes, globals; /* where the instructions are */
+    spv_id *workgroup_size;
+
+    spv_inst inst;
+    uint32_t pass, kernel_number;
+    bool is_survey;
+    bc_arena *scratch; /* for one pass, as is all that follows */
+    bc_module *module;
+    bc_function *kernel;
+    bc_builder b;
+    BC_LIST(bc_inst) prologue;
+    BC_LIST(spv_scope) scopes;
+    uint32_t calls;
+    uint32_t block_fence; /* the last fence that only the block needs, plus one */
+} spv_importer;
+
+/* ---- reader.c: words and ids ---- */
+
+_Noreturn void spv_refuse(spv_importer *im, const char *format, ...) BC_PRINTF(2, 3);
+_Noreturn void spv_refuse_instruction(spv_importer *im);
+_Noreturn void spv_corrupt(spv_importer *im, const char *why);
+#define SPV_NEED(im, condition, why) ((condition) ? (void)0 : spv_corrupt(im, why))
+void spv_charge(spv_importer *im, uint64_t steps);
+
+/* Checks the header, and notes names, decorations and where everything is. */
+void spv_index(spv_importer *im);
+
+/* Makes the instruction at a word the current one, and returns where the next is. */
+uint32_t spv_fetch(spv_importer *im, uint32_t at);
+
+/* These read word `k` of the current instruction. */
+uint32_t spv_word(spv_importer *im, uint32_t k);
+const char *spv_string(spv_importer *im, uint32_t k);
+spv_id *spv_id_at(spv_importer *im, uint32_t k);
+
+spv_id *spv_find(spv_importer *im, uint32_t number);
+const spv_notes *spv_member_notes(spv_importer *im, uint32_t type, uint32_t member);
+void spv_set_line(spv_importer *im, spv_id *file, uint32_t line, uint32_t column);
+void spv_go_to_line_of(spv_importer *im, const spv_id *id);
+
+/* A copy in the module's arena, or NULL if the name is no identifier. */
+const char *spv_identifier(spv_importer *im, const char *name);
+
+/* ---- types.c ---- */
+
+bool spv_declare_type(spv_importer *im);
+const spv_type *spv_type_at(spv_importer *im, uint32_t k);
+kvm_scalar spv_register_type(const spv_type *scalar);
+kvm_scalar spv_memory_type(const spv_type *scalar);
+
+/* The type of a composite's child, and where its scalars start. */
+const spv_type *spv_child(spv_importer *im, const spv_type *type, uint64_t index, uint32_t *first_scalar);
+
+/* ---- constants.c ---- */
+
+void spv_match_defines(spv_importer *im);
+bool spv_declare_constant(spv_importer *im);
+uint32_t spv_constant_at(spv_importer *im, uint32_t k);
+
+/* ---- values.c ---- */
+
+spv_value spv_new_value(spv_importer *im, const spv_type *type);
+spv_value spv_zero(spv_importer *im, const spv_type *type);
+spv_value spv_value_at(spv_importer *im, uint32_t k);
+spv_value spv_numbers_at(spv_importer *im, uint32_t k); /* a scalar, vector or matrix */
+bc_ref spv_scalar_at(spv_importer *im, uint32_t k);
+
+/* Gives the current instruction its result, whose parts the caller fills in. */
+spv_value spv_result(spv_importer *im);
+spv_value spv_numbers_result(spv_importer *im);
+
+/* A scalar stands for each part. */
+bc_ref spv_part(spv_importer *im, spv_value value, uint32_t k);
+bc_ref *spv_new_registers(spv_importer *im, const spv_type *type, const char *name);
+
+/* Like the builder's, but constants are folded. */
+bc_ref spv_op1(spv_importer *im, bc_op op, bc_ref x);
+bc_ref spv_op2(spv_importer *im, bc_op op, bc_ref x, bc_ref y);
+bc_ref spv_op3(spv_importer *im, bc_op op, bc_ref x, bc_ref y, bc_ref z);
+bc_ref spv_op_int(spv_importer *im, bc_op op, bc_ref x, int64_t y);
+bc_ref spv_to(spv_importer *im, kvm_scalar type, bc_ref x);
+bc_ref spv_bits(spv_importer *im, kvm_scalar type, bc_ref x);
+bc_ref spv_u32(spv_importer *im, uint64_t value);
+bc_ref spv_like(spv_importer *im, bc_ref model, double value);
+bool spv_is_known(const spv_importer *im, bc_ref ref, uint64_t *bits);
+
+/* An integer's low `width` bits, read as signed or unsigned. */
+bc_ref spv_extend(spv_importer *im, bc_ref x, uint32_t width, bool is_signed);
+bc_ref spv_integer(spv_importer *im, spv_value value, uint32_t k, bool is_signed);
+
+/* Wraps or rounds a result to a scalar type. */
+bc_ref spv_fit(spv_importer *im, const spv_type *scalar, bc_ref x);
+
+/* Between a scalar and its bits, in a u32 or a u64. */
+bc_ref spv_encode(spv_importer *im, const spv_type *scalar, bc_ref x);
+bc_ref spv_decode(spv_importer *im, const spv_type *scalar, bc_ref bits);
+
+void spv_assert(spv_importer *im, bc_ref condition, const char *text);
+bc_ref spv_choose(spv_importer *im, const bc_ref *parts, uint32_t count, bc_ref index);
+
+/* ---- variables.c, parameters.c, pointers.c, memory.c ---- */
+
+spv_usage *spv_usage_of(spv_importer *im, spv_id *variable);
+void spv_declare_variable(spv_importer *im);
+void spv_point_at(spv_importer *im, spv_id *variable, const spv_type *type, const spv_storage *storage);
+spv_value spv_read_builtin(spv_importer *im, const spv_id *variable);
+void spv_declare_parameters(spv_importer *im);
+
+spv_pointer spv_pointer_at(spv_importer *im, uint32_t k);
+spv_pointer spv_step(spv_importer *im, spv_pointer pointer, bc_ref index);
+void spv_access_chain(spv_importer *im);
+void spv_array_length(spv_importer *im);
+
+void spv_load(spv_importer *im, spv_pointer pointer, bc_ref *parts);
+void spv_store(spv_importer *im, spv_pointer pointer, spv_value value);
+void spv_store_id(spv_importer *im, spv_pointer pointer, uint32_t k);
+
+/* One access to the scalar that `pointer` names. `expected` and `value` may be BC_NONE. */
+bc_ref spv_access(spv_importer *im, const spv_pointer *pointer, bc_op op, bc_ref expected, bc_ref value);
+
+/* ---- Instructions. Each returns false if the current one is not of its kind. ---- */
+
+bool spv_arithmetic(spv_importer *im);
+bool spv_composite(spv_importer *im);
+bool spv_memory(spv_importer *im);
+bool spv_synchronization(spv_importer *im);
+bool spv_subgroup(spv_importer *im);
+bool spv_extended(spv_importer *im);
+
+void spv_glsl_function(spv_importer *im);
+bool spv_glsl_geometry(spv_importer *im, uint32_t function);
+bc_ref spv_dot(spv_importer *im, spv_value a, spv_value b);
+void spv_bitcast(spv_importer *im, uint32_t operand);
+
+/* ---- control.c, jumps.c, proofs.c ---- */
+
+void spv_translate_entry(spv_importer *im, spv_id *function);
+
+/* Rewrites scopes as `break`, `continue` and `return`. */
+void spv_resolve_jumps(spv_importer *im);
+
+/* Writes down what holds of a valid shader, but the verifier could not see. */
+void spv_help_proofs(spv_importer *im);
+
+#endif

@@ -1,0 +1,219 @@
+/* Loads, stores and the accesses that atomics are made of, for each kind of storage. */
+#include "assembler/spirv/importer.h"
+#include "bytecode/eval.h"
+
+typedef struct element {
+    bc_ref array;
+    uint32_t rank, part;
+    const bc_ref *indices;
+} element;
+
+static bool gives_value(bc_op op) {
+    return op != BC_STORE && op != BC_ATOMIC_STORE;
+}
+
+static bc_ref emit_access(spv_importer *im, bc_op op, element e, bc_ref expected, bc_ref value,
+                          bool wants_old) {
+    kvm_type array = bc_type_of(im->b.code, e.array);
+    if (op == BC_ATOMIC_LOAD && array.access == KVM_IN) op = BC_LOAD;
+    bc_ref result = wants_old ? bc_temporary(&im->b, bc_widened(array.scalar)) : BC_NONE;
+    bc_inst *inst = bc_add_inst(im->b.code, op, wants_old, 1 + e.rank + bc_access_value_count(op), im->b.loc);
+    inst->aux = e.part;
+    if (wants_old) inst->dst[0] = result;
+    inst->src[0] = e.array;
+    memcpy(inst->src + 1, e.indices, e.rank * sizeof *e.indices);
+    if (op == BC_ATOMIC_CAS) inst->src[1 + e.rank] = expected;
+    if (value != BC_NONE) inst->src[inst->src_count - 1] = value;
+    return result;
+}
+
+/* For an atomic whose meaning depends on another type than the array's. It works on the bits. */
+static bc_ref retry(spv_importer *im, bc_op op, element e, bc_ref value) {
+    kvm_scalar stored = bc_scalar_of(im->b.code, e.array), type = bc_scalar_of(im->b.code, value);
+    bc_ref old = bc_variable(&im->b, emit_access(im, BC_ATOMIC_LOAD, e, BC_NONE, BC_NONE, true));
+    bc_loop(&im->b);
+    bc_op combine = op == BC_ATOMIC_ADD ? BC_ADD : op == BC_ATOMIC_MIN ? BC_MIN : BC_MAX;
+    bc_ref wanted = spv_bits(im, stored, spv_op2(im, combine, spv_bits(im, type, old), value));
+    bc_ref seen = emit_access(im, BC_ATOMIC_CAS, e, old, wanted, true);
+    bc_break(&im->b, spv_op2(im, BC_EQ, seen, old));
+    bc_assign(&im->b, old, seen);
+    bc_end(&im->b);
+    return old;
+}
+
+static bc_ref reinterpret(spv_importer *im, kvm_scalar type, bc_ref x) {
+    if (x == BC_NONE) return x;
+    bool has_float = bc_is_float(type) || bc_is_float(bc_scalar_of(im->b.code, x));
+    return has_float ? spv_bits(im, type, x) : spv_to(im, type, x);
+}
+
+static bc_ref access_element(spv_importer *im, const spv_pointer *p, bc_op op, element e, bc_ref expected,
+                             bc_ref value) {
+    kvm_scalar stored = bc_widened(bc_scalar_of(im->b.code, e.array));
+    kvm_scalar type = value == BC_NONE ? stored : bc_scalar_of(im->b.code, value);
+    bool computes = op == BC_ATOMIC_MIN || op == BC_ATOMIC_MAX || (op == BC_ATOMIC_ADD && bc_is_float(type));
+    if (p->storage->is_volatile && p->type->width >= 32 && !bc_op_is(op, BC_IS_ATOMIC))
+        op = op == BC_LOAD ? BC_ATOMIC_LOAD : BC_ATOMIC_STORE;
+    bc_ref old;
+    if (computes && type != stored) {
+        old = retry(im, op, e, value);
+    } else {
+        expected = reinterpret(im, stored, expected);
+        old = emit_access(im, op, e, expected, reinterpret(im, stored, value), gives_value(op));
+    }
+    return reinterpret(im, spv_register_type(p->type), old);
+}
+
+static bc_ref access_typed(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
+    element e = {*p->storage->refs, 1, 0, p->indices};
+    if (bc_type_of(im->b.code, e.array).components > 1) e.part = (uint32_t)p->offset + 1;
+    if (p->component == BC_NONE) return access_element(im, p, op, e, expected, value);
+    bc_ref result = bc_variable(&im->b, bc_constant(im->b.code, spv_register_type(p->type), 0));
+    for (e.part = 1; e.part <= p->components; e.part++) {
+        bc_if(&im->b, spv_op_int(im, BC_EQ, p->component, e.part - 1));
+        bc_ref old = access_element(im, p, op, e, expected, value);
+        if (old != BC_NONE) bc_assign(&im->b, result, old);
+        bc_end(&im->b);
+    }
+    return result;
+}
+
+/* Other threads may be writing the rest of the word. */
+static bc_ref access_narrow(spv_importer *im, const spv_pointer *p, element e, bc_ref byte, bc_ref value) {
+    bc_ref shift = spv_op_int(im, BC_SHL, spv_op_int(im, BC_AND, byte, 3), 3);
+    if (value == BC_NONE)
+        return spv_decode(im, p->type,
+                          spv_op2(im, BC_SHR, emit_access(im, BC_LOAD, e, BC_NONE, BC_NONE, true), shift));
+    bc_ref mask = spv_op2(im, BC_SHL, spv_u32(im, (1U << p->type->width) - 1), shift);
+    emit_access(im, BC_ATOMIC_AND, e, BC_NONE, spv_op1(im, BC_NOT, mask), false);
+    return emit_access(im, BC_ATOMIC_OR, e, BC_NONE,
+                       spv_op2(im, BC_SHL, spv_encode(im, p->type, value), shift), false);
+}
+
+static bc_ref access_wide(spv_importer *im, const spv_pointer *p, element low, bc_ref value) {
+    bc_ref next = spv_op_int(im, BC_ADD, *low.indices, 1);
+    element high = {low.array, 1, 0, &next};
+    if (value == BC_NONE) {
+        bc_ref bits = spv_to(im, KVM_U64, emit_access(im, BC_LOAD, low, BC_NONE, BC_NONE, true));
+        bc_ref upper = spv_to(im, KVM_U64, emit_access(im, BC_LOAD, high, BC_NONE, BC_NONE, true));
+        return spv_decode(im, p->type, spv_op2(im, BC_OR, bits, spv_op_int(im, BC_SHL, upper, 32)));
+    }
+    bc_ref bits = spv_encode(im, p->type, value);
+    emit_access(im, BC_STORE, low, BC_NONE, spv_to(im, KVM_U32, bits), false);
+    return emit_access(im, BC_STORE, high, BC_NONE, spv_to(im, KVM_U32, spv_op_int(im, BC_SHR, bits, 32)),
+                       false);
+}
+
+static bc_ref access_words(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
+    bc_ref byte = spv_u32(im, p->offset % 4),
+           word = spv_u32(im, p->offset / 4 > UINT32_MAX ? UINT32_MAX : p->offset / 4);
+    if (p->words != BC_NONE) word = p->offset < 4 ? p->words : spv_op2(im, BC_ADD, p->words, word);
+    if (p->bytes != BC_NONE) {
+        byte = spv_op2(im, BC_ADD, p->bytes, byte);
+        word = spv_op2(im, BC_ADD, word, spv_op_int(im, BC_SHR, byte, 2));
+    }
+    element e = {*p->storage->refs, 1, 0, &word};
+    if (p->type->width == 32) return access_element(im, p, op, e, expected, value);
+    if (bc_op_is(op, BC_IS_ATOMIC))
+        spv_refuse(im, "64-bit atomics are supported only in shared memory, and in a buffer that holds one "
+                       "run-time array of scalars or vectors");
+    return p->type->width == 64 ? access_wide(im, p, e, value) : access_narrow(im, p, e, byte, value);
+}
+
+static bc_ref access_registers(spv_importer *im, const spv_pointer *p, bc_ref value) {
+    const spv_storage *storage = p->storage;
+    if (storage->kind == SPV_BUILTIN) {
+        SPV_NEED(im, value == BC_NONE, "a built-in is written");
+        return spv_choose(im, spv_read_builtin(im, storage->variable).parts + p->offset, p->components,
+                          p->component);
+    }
+    const bc_ref *refs = storage->refs + p->offset;
+    if (value == BC_NONE) return bc_variable(&im->b, spv_choose(im, refs, p->components, p->component));
+    if (p->component == BC_NONE) bc_assign(&im->b, *refs, value);
+    for (uint32_t k = 0; k < p->components; k++)
+        bc_emit(&im->b, BC_SELECT, refs[k], spv_op_int(im, BC_EQ, p->component, k), value, refs[k]);
+    return BC_NONE;
+}
+
+static bc_ref access_leaf(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
+    bc_ref zero = spv_u32(im, 0);
+    element e = {p->storage->refs[p->offset], p->rank ? p->rank : 1, 0, p->rank ? p->indices : &zero};
+    return access_element(im, p, op, e, expected, value);
+}
+
+bc_ref spv_access(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
+    spv_usage *usage = spv_usage_of(im, p->storage->variable);
+    usage->is_read |= gives_value(op);
+    usage->is_changed |= op != BC_LOAD && op != BC_STORE;
+    switch (p->storage->kind) {
+    case SPV_LEAVES: return access_leaf(im, p, op, expected, value);
+    case SPV_TYPED: return access_typed(im, p, op, expected, value);
+    case SPV_WORDS: return access_words(im, p, op, expected, value);
+    default: SPV_NEED(im, !bc_op_is(op, BC_IS_ATOMIC), "an atomic is used on a private variable");
+    }
+    return access_registers(im, p, value);
+}
+
+static void transfer(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref *parts) {
+    const spv_type *type = p->type;
+    if (type->scalar == type && op == BC_LOAD) *parts = spv_access(im, p, op, BC_NONE, BC_NONE);
+    if (type->scalar == type && op == BC_STORE) spv_access(im, p, op, BC_NONE, *parts);
+    for (uint32_t k = 0, first; k < type->length; k++) {
+        spv_child(im, type, k, &first);
+        spv_pointer child = spv_step(im, *p, spv_u32(im, k));
+        transfer(im, &child, op, parts + first);
+    }
+}
+
+static void check_bounds(spv_importer *im, const spv_pointer *p) {
+    spv_assert(im, p->in_bounds, "an index is outside its array, matrix or vector");
+}
+
+void spv_load(spv_importer *im, spv_pointer p, bc_ref *parts) {
+    check_bounds(im, &p);
+    transfer(im, &p, BC_LOAD, parts);
+}
+
+void spv_store(spv_importer *im, spv_pointer p, spv_value value) {
+    SPV_NEED(im, p.type->scalars == value.type->scalars, "a stored value has the wrong type");
+    spv_usage_of(im, p.storage->variable)->is_changed = true;
+    check_bounds(im, &p);
+    transfer(im, &p, BC_STORE, value.parts);
+}
+
+void spv_store_id(spv_importer *im, spv_pointer p, uint32_t k) {
+    spv_value value = spv_value_at(im, k);
+    spv_usage *usage = spv_usage_of(im, p.storage->variable);
+    const spv_id *id = spv_id_at(im, k);
+    if (p.storage->is_table) return;
+    if (im->is_survey && id->is.is_constant && !p.is_inner &&
+        (!usage->constant || usage->constant == id->number))
+        usage->constant = id->number;
+    else
+        spv_store(im, p, value);
+}
+
+bool spv_memory(spv_importer *im) {
+    switch (im->inst.op) {
+    case SpvOpVariable: spv_declare_variable(im); return true;
+    case SpvOpAccessChain:
+    case SpvOpInBoundsAccessChain: spv_access_chain(im); return true;
+    case SpvOpArrayLength: spv_array_length(im); return true;
+    case SpvOpStore: spv_store_id(im, spv_pointer_at(im, 1), 2); return true;
+    case SpvOpLoad: {
+        spv_pointer from = spv_pointer_at(im, 3);
+        spv_value result = spv_result(im);
+        SPV_NEED(im, from.type->scalars == result.type->scalars, "a loaded value has the wrong type");
+        spv_load(im, from, result.parts);
+        return true;
+    }
+    case SpvOpCopyMemory: {
+        spv_pointer from = spv_pointer_at(im, 2);
+        spv_value value = spv_new_value(im, from.type);
+        spv_load(im, from, value.parts);
+        spv_store(im, spv_pointer_at(im, 1), value);
+        return true;
+    }
+    default: return false;
+    }
+}
