@@ -19,11 +19,12 @@ PROGRAM = (
 
 
 class Cache(Case):
-    device = "flawed"
+    device = os.environ.get("KVM_TEST_DEVICE", "flawed")
 
     def setUp(self):
         super().setUp()
-        self.add_flawed_device()
+        if self.device == "flawed":
+            self.add_flawed_device()
         self.write("p.kasm", PROGRAM)
         self.environment["KVM_CACHE_DIR"] = os.path.abspath("a/b")
 
@@ -46,6 +47,8 @@ class Cache(Case):
 
 
 class OnEachDevice(Cache):
+    """Each GPU executor's tests run these too, with $KVM_TEST_DEVICE."""
+
     def test_a_second_run_translates_nothing(self):
         self.assertEqual([self.misses(), self.misses()], [KERNELS, 0])
 
@@ -57,7 +60,7 @@ class OnEachDevice(Cache):
 
     def test_only_a_changed_kernel_is_translated_again(self):
         self.misses()
-        self.write("p.kasm", PROGRAM.replace("fma a, xi, yi", "fma xi, a, yi", 1))
+        self.write("p.kasm", PROGRAM.replace("fma a, xi, yi", "add a, yi", 1))  # where a is 0
         self.assertEqual(self.misses(), 1)
 
     def test_damaged_entries_are_rebuilt(self):

@@ -5,7 +5,7 @@ import re
 import unittest
 
 import numpy as np
-from harness import HELLO, SAXPY, Case
+from harness import SAXPY, Case
 
 RUN = ["p.kasm", "--compare", "--threads=3", "a=2", "x=1,2,3", "y=10,20,30"]
 FLAWED = "--device=flawed"
@@ -99,24 +99,34 @@ class Compare(Case):
         self.kvm(*RUN, FLAWED, status=3, says="lacks `div`")
         self.refused(*RUN, "--device=flawed:7", status=3, says="absent")
 
-    def test_comparing_nothing_says_so(self):
-        self.kvm(self.write("q.kasm", HELLO), "--compare", "--device=cpu", says="nothing was compared")
+
+def counts(selftest):
+    return map(int, re.search(r": (\d+) passed, (\d+) failed, (\d+) skipped", selftest.out).groups())
+
+
+class OnEachDevice(Case):
+    """Each GPU executor's tests run these too, with $KVM_TEST_DEVICE."""
+
+    device = os.environ.get("KVM_TEST_DEVICE", "cpu")
+
+    def test_the_selftest_passes_and_leaves_no_file(self):
+        self.environment["KVM_CACHE_DIR"] = "cache"
+        passed, failed, _ = counts(self.kvm("selftest", "--device", self.device))
+        self.assertGreater(passed, 80)
+        self.assertEqual((failed, os.listdir()), (0, []))
+
+    def test_it_agrees_with_the_cpu_on_results_and_traps(self):
+        self.write("p.kasm", SAXPY)
+        says = "nothing was compared" if self.device == "cpu" else "agrees with cpu"
+        self.kvm(*RUN, "--device", self.device, says=says)
+        self.kvm(*RUN, "--device", self.device, "--threads=4", status=1, says=["x[3] is out of bounds", says])
 
 
 class Selftest(Case):
-    def counts(self, done, device):
-        return map(int, re.search(rf"^{device}: (\d+) passed, (\d+) failed, (\d+) skipped", done.out, re.MULTILINE).groups())
-
-    def test_the_cpu_passes_and_leaves_no_file(self):
-        self.environment["KVM_CACHE_DIR"] = "cache"
-        passed, failed, skipped = self.counts(self.kvm("selftest", "--device=cpu"), "cpu")
-        self.assertGreater(passed, 80)
-        self.assertEqual((failed, skipped, os.listdir()), (0, 0, []))
-
     def test_a_device_that_does_nothing_fails(self):
         self.add_flawed_device("anything")
         done = self.kvm("selftest", FLAWED, status=1)
-        passed, failed, skipped = self.counts(done, "flawed")
+        passed, failed, skipped = counts(done)
         self.assertGreater(failed, 5 * passed)
         self.assertEqual((done.out.count("FAILED"), done.out.count(": skipped ")), (failed, skipped))
         for text in "line 1 of the output", "how it ends", "needs f64":

@@ -29,6 +29,11 @@ cuda_tests = {
   'declarations': ['cuda', ['cuda.declarations'], {}],
   'emit': ['cuda', ['unittest', 'cuda.test_emit'], {}],
   'driver': ['cuda', ['unittest', 'cuda.test_driver'], {}],
+  'cache, selftest and compare': [
+    'cuda',
+    ['unittest', 'test_cache.OnEachDevice', 'test_compare.OnEachDevice'],
+    {'KVM_TEST_DEVICE': 'cuda', 'PYTHONPATH': tests_folder / 'cli'},
+  ],
   'conformance': ['cuda', [light, all_cases], {}],
   'conformance on Pascal, pausing': ['cuda', [light, own_cases], {'CUDA_STANDIN_DEVICES': '60', 'KVM_FUEL': '30'}],
   'a million trips under a time limit': ['cuda', [heavy, own_cases / 'long/million_trips.kasm'], tight_limit],
