@@ -11,7 +11,7 @@
 #define FINISHED (UINT32_MAX - 1)
 #define PAUSED UINT32_MAX
 
-/* The widest SIMD group of a driver that limits its loops. */
+/* The widest SIMD group of a driver that limits its loops. Lanes that hold no thread go round loops too. */
 enum { MOST_LANES = 16 };
 
 typedef struct resumer {
@@ -59,7 +59,7 @@ static uint32_t capped(uint64_t passes) {
  * loops. So fuel is divided by the number of ways in which that can happen. */
 static void share_fuel(resumer *r, uint32_t count) {
     bool spends[BC_TEAMS] = {false}, nested = false;
-    uint32_t own_loops = 0, most_charge = 0, lanes = r->g->threads < MOST_LANES ? r->g->threads : MOST_LANES;
+    uint32_t own_loops = 0, most_charge = 0;
     for (uint32_t i = 0, outer_end = 0; i < count; i++) {
         const bc_inst *inst = &r->insts[i];
         if (!spends_fuel(inst)) continue;
@@ -70,8 +70,8 @@ static void share_fuel(resumer *r, uint32_t count) {
         if (most_charge < r->charges[i]) most_charge = r->charges[i];
     }
     bc_gpu_interface *interface = &r->g->interface;
-    interface->fuel_shares =
-        (nested || own_loops > lanes ? lanes : own_loops) + spends[BC_TEAM_WARP] + spends[BC_TEAM_BLOCK];
+    interface->fuel_shares = (nested || own_loops > MOST_LANES ? MOST_LANES : own_loops) +
+                             spends[BC_TEAM_WARP] + spends[BC_TEAM_BLOCK];
     interface->upkeep = capped(interface->upkeep + (uint64_t)interface->fuel_shares * most_charge);
 }
 
