@@ -8,11 +8,11 @@ if not check.found()
   subdir_done()
 endif
 
-# No test may touch the user's own cache.
+# No test may touch the user's own cache, and only those that ask for a Vulkan driver find one.
 # The suite `thorough` holds the longer runs, which only --suite starts.
 add_test_setup(
   'default',
-  env: {'KVM_CACHE_DIR': meson.current_build_dir() / 'cache'},
+  env: {'KVM_CACHE_DIR': meson.current_build_dir() / 'cache', 'VK_ICD_FILENAMES': '/dev/null'},
   exclude_suites: 'thorough',
   is_default: true,
 )
@@ -24,5 +24,6 @@ subdir('conformance')
 subdir('generator')
 subdir('gpu_model')
 subdir('cli')
+subdir('vulkan')
 subdir('fuzz')
 subdir('cuda')

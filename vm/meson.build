@@ -48,6 +48,10 @@ if has_cuda
   vm_args += '-DVM_HAS_CUDA'
   executor_libs += exec_cuda_lib
 endif
+if has_vulkan
+  vm_args += '-DVM_HAS_VULKAN'
+  executor_libs += exec_vulkan_lib
+endif
 
 vm_lib = static_library(
   'vm',

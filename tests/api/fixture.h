@@ -13,7 +13,7 @@
 /* Each of these kernels takes (k: u32, x: in u32[], y: inout u32[]):
  *   mix      y[i] = 3 y[i] + x[i] + k
  *   stray    reads x[i + k], on line STRAY_LINE, so it traps unless k is 0
- *   endless  never ends if k is 0; only for the CPU */
+ *   endless  never ends if k is 0; not for the mock device */
 extern const char kernels[];
 enum { STRAY_LINE = 11 };
 

@@ -14,6 +14,13 @@ from .machine import SKIPPED, Machine
 SHOWN_STDERR = 2000
 
 
+def part(text: str) -> slice:
+    number, count = map(int, text.split("/"))
+    if not 1 <= number <= count:
+        raise ValueError(text)
+    return slice(number - 1, None, count)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, help="cases, or folders of them")
@@ -23,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--require-device", action="store_true", help="fail, not skip, if the device is absent")
     parser.add_argument("--heavy", choices=("too", "never", "only"), default="too", help="when heavy cases run")
+    parser.add_argument("--part", type=part, default="1/1", metavar="K/N", help="every Nth case, from the Kth")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each case")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
@@ -64,7 +72,7 @@ def main() -> int:
         print(f"device {options.device} is absent: {reason}")
         return 1 if options.require_device else SKIPPED
     passed = failed = 0
-    files = list(candidates(options))
+    files = list(candidates(options))[options.part]
     with ThreadPoolExecutor(options.jobs) as pool:
         results = pool.map(lambda file: check(machine, options.heavy, *file), files)
         for (path, _), faults in zip(files, results, strict=True):

@@ -201,6 +201,7 @@ static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **d
     for (vm_link *link = vm->drivers.first; link && !status; link = link->next) {
         vm_driver *driver = VM_ITEM(link, vm_driver, link);
         if (!driver->executor || !driver->executor->finds_gpus) continue;
+        if (driver->executor->may_find_gpus && !driver->executor->may_find_gpus()) continue;
         status = vm_driver_open(driver, error);
         for (uint32_t i = 0; i < driver->device_count; i++) {
             kvm_device_info info;

@@ -2,6 +2,7 @@
 #include "bytecode/module.h"
 #include "exec_cpu/cpu.h"
 #include "exec_cuda/executor.h"
+#include "exec_vulkan/vulkan.h"
 #include "vm/cache/cache.h"
 #include "vm/device/device.h"
 #include "vm/output/lines.h"
@@ -16,6 +17,9 @@ static const kvm_executor *const built_in[] = {
     &cpu_executor,
 #ifdef VM_HAS_CUDA
     &cuda_executor,
+#endif
+#ifdef VM_HAS_VULKAN
+    &vulkan_executor,
 #endif
     NULL,
 };

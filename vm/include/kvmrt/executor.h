@@ -153,6 +153,10 @@ typedef struct kvm_executor {
     const char *target; /* "ptx", "spirv" */
     kvm_status (*emit)(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
                        kvm_writer writer, void *user, kvm_error *error);
+
+    /* Optional, with `finds_gpus`: a quick look before `open`. If it says no, "auto" passes the executor by.
+     */
+    bool (*may_find_gpus)(void);
 } kvm_executor;
 
 /* Adds an executor, whose table must outlive the VM.

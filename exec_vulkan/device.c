@@ -1,0 +1,118 @@
+/* Settings, and opening and probing a device no sooner than necessary. */
+#include "exec_vulkan/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Fewer than this would leave no fuel beside a kernel's upkeep. */
+enum { LEAST_LOOP_PASSES = 1024 };
+
+/* False if the list has a name that is not known. */
+static bool take_out(const char *list, spv_profile *p) {
+    const struct {
+        const char *name;
+        bool *flags[2];
+    } features[] = {
+        {"f64", {&p->has_f64, &p->f64.adds_atomically}},
+        {"atomic64", {&p->has_atomic64, &p->has_atomic64}},
+        {"narrow", {&p->has_8_bits, &p->has_16_bits}},
+        {"float-atomics", {&p->f32.adds_atomically, &p->f64.adds_atomically}},
+        {"fma", {&p->f32.fuses, &p->f64.fuses}},
+        {"subgroups", {&p->has_warps, &p->has_warps}},
+    };
+    for (list += strspn(list, ","); *list; list += strspn(list, ",")) {
+        size_t length = strcspn(list, ","), i = 0;
+        while (i < BC_COUNT(features) &&
+               (strlen(features[i].name) != length || strncmp(list, features[i].name, length) != 0))
+            i++;
+        if (i == BC_COUNT(features)) return false;
+        *features[i].flags[0] = *features[i].flags[1] = false;
+        list += length;
+    }
+    return true;
+}
+
+void vk_restrict_profile(const vk_settings *settings, spv_profile *profile) {
+    take_out(settings->unused_features, profile);
+}
+
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+kvm_status vk_read_settings(vk_settings *settings, kvm_error *error) {
+    *settings = (vk_settings){0};
+    bc_copy_text(settings->skipped_passes, sizeof settings->skipped_passes, variable("KVM_SKIP_PASSES"));
+    bc_copy_text(settings->unused_features, sizeof settings->unused_features, variable("KVM_VULKAN_WITHOUT"));
+    if (!take_out(settings->unused_features, &(spv_profile){0}))
+        return bc_fail(
+            error, KVM_ERROR_ARGUMENT,
+            "KVM_VULKAN_WITHOUT is `%s`; it takes f64, atomic64, narrow, float-atomics, fma and subgroups",
+            settings->unused_features);
+    const char *text = variable("KVM_FUEL");
+    char *end;
+    unsigned long fuel = strtoul(text, &end, 10);
+    if (*text && (*end || fuel < 1 || fuel > INT32_MAX))
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is `%s`; it takes a number from 1 to %d", text,
+                       INT32_MAX);
+    settings->fuel = (uint32_t)fuel;
+    return KVM_OK;
+}
+
+kvm_status vk_device_open(vk_device *d, kvm_error *error) {
+    if (d->is_open) return KVM_OK;
+    kvm_status status =
+        vk_connection_open(&d->connection, d->instance, &d->adapter, &d->services->allocator, error);
+    if (status) return status;
+    d->is_open = true;
+    status = vk_stream_open(&d->stream, &d->connection, error);
+    if (status) vk_device_close(d);
+    return status;
+}
+
+void vk_device_close(vk_device *d) {
+    if (!d->is_open) return;
+    vk_stream_close(&d->stream);
+    vk_free(&d->connection, d->status);
+    vk_free(&d->connection, d->lines);
+    vk_free(&d->connection, d->saved);
+    vk_connection_close(&d->connection);
+    d->status = d->lines = d->saved = NULL;
+    d->is_open = d->is_status_zero = false;
+}
+
+static bool recall_findings(vk_device *d, const kvm_cache_key *key) {
+    void *value;
+    size_t size;
+    if (!d->services->cache_find(d->services, key, &value, &size)) return false;
+    if (size == sizeof d->findings) memcpy(&d->findings, value, size);
+    vk_delete(&d->services->allocator, value);
+    return size == sizeof d->findings;
+}
+
+static kvm_status run_probes(vk_device *d, const kvm_cache_key *key, kvm_error *error) {
+    d->findings.profile = d->adapter.profile;
+    kvm_status status = vk_device_open(d, error);
+    if (!status) status = vk_probe(&d->connection, &d->stream, &d->findings, error);
+    if (!status && d->findings.loop_passes < LEAST_LOOP_PASSES)
+        status = bc_fail(error, KVM_ERROR_DEVICE, "the driver ends a loop after %u passes",
+                         d->findings.loop_passes);
+    if (status)
+        vk_device_close(d);
+    else
+        d->services->cache_store(d->services, key, &d->findings, sizeof d->findings);
+    return status;
+}
+
+kvm_status vk_device_probe(vk_device *d, kvm_error *error) {
+    if (d->is_probed) return KVM_OK;
+    unsigned char bytes[sizeof(vk_identity) + sizeof(spv_profile)];
+    memcpy(bytes, &d->adapter.identity, sizeof(vk_identity));
+    memcpy(bytes + sizeof(vk_identity), &d->adapter.profile, sizeof(spv_profile));
+    kvm_cache_key key = {.bytes = bytes, .size = sizeof bytes};
+    kvm_status status = recall_findings(d, &key) ? KVM_OK : run_probes(d, &key, error);
+    vk_restrict_profile(d->settings, &d->findings.profile);
+    d->is_probed = !status;
+    return status;
+}

@@ -1,0 +1,46 @@
+/* One device as the VM sees it: its connection, what the probes found, and the memory that launches share. */
+#ifndef EXEC_VULKAN_DEVICE_H
+#define EXEC_VULKAN_DEVICE_H
+
+#include "exec_vulkan/probe.h"
+
+#include <kvmrt/executor.h>
+
+/* From the environment; see docs/vulkan.md. */
+typedef struct vk_settings {
+    char skipped_passes[128];
+    char unused_features[128];
+    uint32_t fuel; /* 0 unless it is forced */
+} vk_settings;
+
+typedef struct vk_device {
+    const kvm_services *services;
+    const vk_instance *instance;
+    const vk_settings *settings;
+    char name[24];
+    vk_adapter adapter;
+    bool is_probed, is_open;
+    vk_findings findings;
+
+    vk_connection connection;
+    /* Only `execute` touches the rest. The spans are as in bc_gpu_dispatch, and NULL until they are needed.
+     */
+    vk_stream stream;
+    vk_span *status, *lines, *saved;
+    bool is_status_zero;
+} vk_device;
+
+/* KVM_ERROR_ARGUMENT names the variable that is wrong. */
+kvm_status vk_read_settings(vk_settings *settings, kvm_error *error);
+
+/* Takes what the settings forbid out of a profile. */
+void vk_restrict_profile(const vk_settings *settings, spv_profile *profile);
+
+/* Fills in the findings: from the cache, or else by opening the device. */
+kvm_status vk_device_probe(vk_device *d, kvm_error *error);
+
+/* Each does nothing if it has been done. */
+kvm_status vk_device_open(vk_device *d, kvm_error *error);
+void vk_device_close(vk_device *d);
+
+#endif

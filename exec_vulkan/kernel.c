@@ -1,0 +1,246 @@
+/* Translating variants through the cache, and holding them to the device's limits. */
+#include "exec_vulkan/kernel.h"
+
+#include "exec_vulkan/spirv/spirv.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* The bytes of a cache key. SPIR-V depends on the profile alone, so its key has zeros for the identity. */
+typedef struct recipe {
+    vk_identity identity;
+    spv_profile profile;
+    uint8_t checks, pace;
+    char skipped_passes[sizeof((vk_settings *)NULL)->skipped_passes];
+} recipe;
+
+static kvm_cache_key make_key(const vk_device *d, const vk_kernel *k, bc_gpu_variant which, bool for_pipeline,
+                              recipe *r) {
+    memset(r, 0, sizeof *r);
+    if (for_pipeline) r->identity = d->adapter.identity;
+    r->profile = d->findings.profile;
+    r->checks = (uint8_t)which.checks;
+    r->pace = (uint8_t)which.pace;
+    memcpy(r->skipped_passes, d->settings->skipped_passes, sizeof r->skipped_passes);
+    return (kvm_cache_key){.kernel = k->source, .bytes = r, .size = sizeof *r};
+}
+
+static size_t words_offset(const bc_gpu_interface *interface) {
+    return (interface->size + sizeof(uint32_t) - 1) / sizeof(uint32_t) * sizeof(uint32_t);
+}
+
+typedef struct translation {
+    bc_arena *arena;
+    const kvm_kernel_source *source;
+    bc_gpu_variant which;
+    const spv_profile *profile;
+    const char *skipped_passes;
+    kvm_error *error;
+    spv_kernel result;
+} translation;
+
+static void compile(void *context) {
+    translation *t = context;
+    t->result = spv_compile(t->arena, t->source->internal, t->source->function, t->which, t->profile,
+                            t->skipped_passes, t->error);
+}
+
+static kvm_status out_of_memory(const kvm_kernel_source *source, kvm_error *error) {
+    bc_fail(error, KVM_ERROR_MEMORY, "out of memory while translating '%s'", source->name);
+    return KVM_ERROR_MEMORY;
+}
+
+/* The caller frees the arena, whatever the status. */
+static kvm_status run_translation(const kvm_services *services, translation *t) {
+    t->arena = bc_arena_new(&services->allocator);
+    kvm_status status = t->arena ? bc_try(t->arena, compile, t) : KVM_ERROR_MEMORY;
+    return status == KVM_ERROR_MEMORY ? out_of_memory(t->source, t->error) : status;
+}
+
+/* An entry is the interface, then the words. */
+static kvm_status make_entry(const vk_device *d, const vk_kernel *k, bc_gpu_variant which, void **entry,
+                             size_t *size, kvm_error *error) {
+    translation t = {.source = k->source,
+                     .which = which,
+                     .profile = &d->findings.profile,
+                     .skipped_passes = d->settings->skipped_passes,
+                     .error = error};
+    kvm_status status = run_translation(d->services, &t);
+    if (!status) {
+        size_t offset = words_offset(t.result.interface), bytes = t.result.words.count * sizeof(uint32_t);
+        *size = offset + bytes;
+        *entry = vk_new(&d->services->allocator, *size);
+        if (*entry) {
+            memcpy(*entry, t.result.interface, t.result.interface->size);
+            memcpy((char *)*entry + offset, t.result.words.at, bytes);
+        } else {
+            status = out_of_memory(k->source, error);
+        }
+    }
+    bc_arena_free(t.arena);
+    return status;
+}
+
+static kvm_status check_limits(const vk_device *d, const vk_kernel *k, const bc_gpu_interface *interface,
+                               kvm_error *error) {
+    const char *name = k->source->name;
+    if (interface->shared_bytes > d->adapter.max_shared_bytes)
+        return bc_fail(
+            error, KVM_ERROR_UNSUPPORTED,
+            "kernel `%s` needs %u bytes of shared memory with its warp and block instructions, and "
+            "device `%s` has %u",
+            name, interface->shared_bytes, d->name, d->adapter.max_shared_bytes);
+    if (interface->upkeep + VK_SPARE_PASSES >= d->findings.loop_passes)
+        return bc_fail(
+            error, KVM_ERROR_UNSUPPORTED,
+            "kernel `%s` needs %u loop passes between two pauses, and the driver of device `%s` allows %u",
+            name, interface->upkeep + VK_SPARE_PASSES, d->name, d->findings.loop_passes);
+    return KVM_OK;
+}
+
+static kvm_status translate(const vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error) {
+    const kvm_services *services = d->services;
+    vk_variant *v = vk_variant_of(k, which);
+    uint64_t start = uv_hrtime();
+    recipe r;
+    kvm_cache_key key = make_key(d, k, which, false, &r);
+    void *entry;
+    size_t size;
+    v->was_cached = services->cache_find(services, &key, &entry, &size);
+    if (!v->was_cached) {
+        kvm_status status = make_entry(d, k, which, &entry, &size, error);
+        if (status) return status;
+        services->cache_store(services, &key, entry, size);
+    }
+    kvm_status status = check_limits(d, k, entry, error);
+    if (status) {
+        vk_delete(&services->allocator, entry);
+        return status;
+    }
+    v->interface = entry;
+    v->word_count = (size - words_offset(v->interface)) / sizeof(uint32_t);
+    v->translation_ns = uv_hrtime() - start;
+    return KVM_OK;
+}
+
+static kvm_status create_pipeline(const vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error) {
+    const kvm_services *services = d->services;
+    vk_variant *v = vk_variant_of(k, which);
+    uint64_t start = uv_hrtime();
+    recipe r;
+    kvm_cache_key key = make_key(d, k, which, true, &r);
+    vk_pipeline_source source = {.words =
+                                     (const uint32_t *)((char *)v->interface + words_offset(v->interface)),
+                                 .word_count = v->word_count,
+                                 .uses_warps = v->interface->uses_native_warps};
+    void *data = NULL;
+    size_t size = 0;
+    bool is_cached = services->cache_find(services, &key, &data, &size);
+    if (is_cached) source.data = data, source.data_size = size;
+    VkPipeline pipeline;
+    kvm_status status =
+        vk_pipeline_create(&d->connection, &source, &pipeline, is_cached ? NULL : &data, &size, error);
+    if (!is_cached && data) services->cache_store(services, &key, data, size);
+    vk_delete(&services->allocator, data);
+    if (status) return status;
+    v->pipeline = pipeline;
+    services->translated(services, d->name, k->source, v->translation_ns + uv_hrtime() - start,
+                         v->was_cached);
+    return KVM_OK;
+}
+
+static kvm_status upload_table(vk_device *d, vk_kernel *k, uint32_t number, kvm_error *error) {
+    const bc_table *table = &k->module->tables.at[number];
+    if (k->table_addresses[number] || !table->size) return KVM_OK;
+    kvm_status status =
+        k->tables[number] ? KVM_OK : vk_allocate(&d->connection, table->size, &k->tables[number], error);
+    if (status) return status;
+    vk_place place = vk_place_in(k->tables[number], 0);
+    status = vk_upload(&d->stream, place, table->data, table->size, error);
+    if (!status) status = vk_finish(&d->stream, error);
+    if (!status) k->table_addresses[number] = vk_address(place);
+    return status;
+}
+
+kvm_status vk_kernel_prepare(vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error) {
+    const vk_variant *v = vk_variant_of(k, which);
+    kvm_status status = v->interface ? KVM_OK : translate(d, k, which, error);
+    assert(status || v->interface);
+    for (uint32_t i = 0; !status && i < v->interface->inputs.count; i++) {
+        const bc_gpu_input *input = &bc_gpu_inputs(v->interface)[i];
+        if (input->kind == BC_GPU_TABLE) status = upload_table(d, k, input->index, error);
+    }
+    return status ? status : create_pipeline(d, k, which, error);
+}
+
+kvm_status vk_kernel_load(vk_device *d, const kvm_kernel_source *source, vk_kernel **kernel,
+                          kvm_error *error) {
+    const bc_module *module = source->internal;
+    size_t tables = module->tables.count;
+    vk_kernel *k =
+        vk_new(&d->services->allocator, sizeof *k + tables * (sizeof(uint64_t) + sizeof(vk_span *)));
+    if (!k) return bc_out_of_memory(error);
+    k->source = source;
+    k->module = module;
+    k->function = &module->functions.at[source->function];
+    k->table_addresses = (uint64_t *)(k + 1);
+    k->tables = (vk_span **)(k->table_addresses + tables);
+    kvm_status status = translate(d, k, BC_GPU_FIRST_VARIANT, error);
+    if (status)
+        vk_kernel_unload(d, k);
+    else
+        *kernel = k;
+    return status;
+}
+
+void vk_kernel_unload(vk_device *d, vk_kernel *k) {
+    vk_connection *c = &d->connection;
+    for (size_t checks = 0; checks < BC_VARIANTS; checks++) {
+        for (vk_variant *v = k->variants[checks]; v < k->variants[checks] + BC_GPU_PACES; v++) {
+            if (v->pipeline) c->vk.DestroyPipeline(c->handle, v->pipeline, NULL);
+            vk_delete(c->allocator, v->interface);
+        }
+    }
+    for (uint32_t i = 0; i < k->module->tables.count; i++) vk_free(c, k->tables[i]);
+    vk_delete(c->allocator, k);
+}
+
+/* A desktop GPU that promises exact arithmetic wherever Vulkan lets it. */
+static spv_profile typical_profile(void) {
+    const spv_float_profile floats = {.keeps_specials = true,
+                                      .rounds_to_even = true,
+                                      .keeps_subnormals = true,
+                                      .adds_atomically = true,
+                                      .fuses = true};
+    return (spv_profile){.f32 = floats,
+                         .f64 = floats,
+                         .has_f64 = true,
+                         .has_atomic64 = true,
+                         .has_8_bits = true,
+                         .has_16_bits = true,
+                         .has_warps = true};
+}
+
+kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
+                   kvm_writer writer, void *user, kvm_error *error) {
+    bool is_minimal = !strcmp(variant, "minimal"), is_resumable = !strcmp(variant, "resumable");
+    if (*variant && !is_minimal && !is_resumable)
+        return bc_fail(error, KVM_ERROR_ARGUMENT,
+                       "no target is called `spirv:%s`; there are spirv, spirv:minimal and spirv:resumable",
+                       variant);
+    vk_settings settings;
+    kvm_status status = vk_read_settings(&settings, error);
+    if (status) return status;
+    spv_profile profile =
+        is_minimal ? (spv_profile){.misfolds = true, .limits_nesting = true} : typical_profile();
+    translation t = {.source = source,
+                     .which = {BC_CHECKED, is_resumable ? BC_GPU_RESUMABLE : BC_GPU_SHORT},
+                     .profile = &profile,
+                     .skipped_passes = settings.skipped_passes,
+                     .error = error};
+    status = run_translation(services, &t);
+    if (!status && !writer(user, t.result.words.at, t.result.words.count * sizeof(uint32_t)))
+        status = bc_fail(error, KVM_ERROR_FILE, "the module could not be written");
+    bc_arena_free(t.arena);
+    return status;
+}

@@ -1,0 +1,49 @@
+/* A loaded kernel: its variants, each translated and given to the driver when a launch first needs it. */
+#ifndef EXEC_VULKAN_KERNEL_H
+#define EXEC_VULKAN_KERNEL_H
+
+#include "bytecode/gpu/dispatch.h"
+#include "exec_vulkan/device.h"
+#include "exec_vulkan/pacing.h"
+
+/* Gauge g of a short variant is for threads that make at most 4^(g + 1) loop passes. */
+enum { VK_GAUGES = 7 };
+
+/* Kept back from a driver's loop limit, for loops that the translator or the driver adds. */
+enum { VK_SPARE_PASSES = 256 };
+
+typedef struct vk_variant {
+    bc_gpu_interface *interface; /* NULL until translated; the module's words follow it */
+    size_t word_count;
+    uint64_t translation_ns;
+    bool was_cached;
+    VkPipeline pipeline;
+    vk_gauge gauges[VK_GAUGES];
+} vk_variant;
+
+/* After the load, only `execute` touches it. */
+typedef struct vk_kernel {
+    const kvm_kernel_source *source;
+    const bc_module *module;
+    const bc_function *function;
+    vk_variant variants[BC_VARIANTS][BC_GPU_PACES];
+    vk_span **tables; /* by the module's numbers, as are the addresses */
+    uint64_t *table_addresses;
+} vk_kernel;
+
+kvm_status vk_kernel_load(vk_device *d, const kvm_kernel_source *source, vk_kernel **kernel,
+                          kvm_error *error);
+void vk_kernel_unload(vk_device *d, vk_kernel *k);
+
+static inline vk_variant *vk_variant_of(vk_kernel *k, bc_gpu_variant which) {
+    return &k->variants[which.checks][which.pace];
+}
+
+/* Gives a variant its pipeline, and uploads the tables that it reads. It submits the stream. */
+kvm_status vk_kernel_prepare(vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error);
+
+/* The executor's `emit`. */
+kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
+                   kvm_writer writer, void *user, kvm_error *error);
+
+#endif

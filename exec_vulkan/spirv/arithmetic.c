@@ -1,0 +1,140 @@
+/* The pure instructions that GPU code can have, given what compile.c admits to. */
+#include "exec_vulkan/spirv/translator.h"
+
+#include <assert.h>
+
+typedef enum family { FLOATS, SIGNED, UNSIGNED, BOOLS, FAMILIES } family;
+
+/* An opcode of the core, or with this bit one of GLSL.std.450. */
+enum { EXTENDED = 1 << 15 };
+#define GLSL(name) (EXTENDED | GLSLstd450##name)
+
+/* Those that are one instruction with the same operands. */
+static const uint16_t direct[BC_OP_LIMIT][FAMILIES] = {
+    [BC_SELECT] = {[BOOLS] = SpvOpSelect},
+    [BC_ADD] = {SpvOpFAdd, SpvOpIAdd, SpvOpIAdd},
+    [BC_SUB] = {SpvOpFSub, SpvOpISub, SpvOpISub},
+    [BC_MUL] = {SpvOpFMul, SpvOpIMul, SpvOpIMul},
+    [BC_DIV] = {SpvOpFDiv, SpvOpSDiv, SpvOpUDiv},
+    [BC_REM] = {[UNSIGNED] = SpvOpUMod},
+    [BC_MOD] = {[UNSIGNED] = SpvOpUMod},
+    [BC_NEG] = {SpvOpFNegate, SpvOpSNegate, SpvOpSNegate},
+    [BC_ABS] = {GLSL(FAbs), GLSL(SAbs), SpvOpCopyObject},
+    [BC_MIN] = {GLSL(NMin), GLSL(SMin), GLSL(UMin)},
+    [BC_MAX] = {GLSL(NMax), GLSL(SMax), GLSL(UMax)},
+    [BC_FMA] = {GLSL(Fma)},
+    [BC_SQRT] = {GLSL(Sqrt)},
+    [BC_FLOOR] = {GLSL(Floor)},
+    [BC_CEIL] = {GLSL(Ceil)},
+    [BC_TRUNC] = {GLSL(Trunc)},
+    [BC_ROUND] = {GLSL(RoundEven)},
+    [BC_ISNAN] = {SpvOpIsNan},
+    [BC_ISINF] = {SpvOpIsInf},
+    [BC_RSQRT] = {GLSL(InverseSqrt)},
+    [BC_EXP] = {GLSL(Exp)},
+    [BC_EXP2] = {GLSL(Exp2)},
+    [BC_LOG] = {GLSL(Log)},
+    [BC_LOG2] = {GLSL(Log2)},
+    [BC_SIN] = {GLSL(Sin)},
+    [BC_COS] = {GLSL(Cos)},
+    [BC_AND] = {0, SpvOpBitwiseAnd, SpvOpBitwiseAnd, SpvOpLogicalAnd},
+    [BC_OR] = {0, SpvOpBitwiseOr, SpvOpBitwiseOr, SpvOpLogicalOr},
+    [BC_XOR] = {0, SpvOpBitwiseXor, SpvOpBitwiseXor, SpvOpLogicalNotEqual},
+    [BC_NOT] = {0, SpvOpNot, SpvOpNot, SpvOpLogicalNot},
+    [BC_SHL] = {0, SpvOpShiftLeftLogical, SpvOpShiftLeftLogical},
+    [BC_SHR] = {0, SpvOpShiftRightArithmetic, SpvOpShiftRightLogical},
+    [BC_POPCNT] = {0, SpvOpBitCount, SpvOpBitCount},
+    [BC_BREV] = {0, SpvOpBitReverse, SpvOpBitReverse},
+    [BC_EQ] = {SpvOpFOrdEqual, SpvOpIEqual, SpvOpIEqual, SpvOpLogicalEqual},
+    [BC_NE] = {SpvOpFUnordNotEqual, SpvOpINotEqual, SpvOpINotEqual, SpvOpLogicalNotEqual},
+    [BC_LT] = {SpvOpFOrdLessThan, SpvOpSLessThan, SpvOpULessThan},
+    [BC_LE] = {SpvOpFOrdLessThanEqual, SpvOpSLessThanEqual, SpvOpULessThanEqual},
+};
+
+static family family_of(kvm_scalar type) {
+    return type == KVM_BOOL ? BOOLS : bc_is_float(type) ? FLOATS : bc_is_signed(type) ? SIGNED : UNSIGNED;
+}
+
+static spv_id exactly(spv_translator *t, spv_id result) {
+    SPV_PUT(&t->w, SPV_DECORATIONS, SpvOpDecorate, result, SpvDecorationNoContraction);
+    return result;
+}
+
+/* A `fast` kernel may contract, but its math functions would not survive having their sums regrouped. */
+static bool may_be_rewritten(const spv_translator *t, const bc_inst *inst) {
+    if (!t->source->fast) return false;
+    if (inst->op != BC_ADD && inst->op != BC_SUB) return true;
+    return t->values[inst->src[0]].is_product || t->values[inst->src[1]].is_product;
+}
+
+static spv_id compute_directly(spv_translator *t, const bc_inst *inst, const spv_id *operands) {
+    family kind = family_of(bc_scalar_of(t->code, inst->src[0]));
+    uint32_t op = direct[inst->op][kind], words[5] = {t->glsl, op & ~(uint32_t)EXTENDED};
+    assert(op && inst->src_count <= 3);
+    size_t count = op & EXTENDED ? 2 : 0;
+    for (unsigned i = 0; i < inst->src_count; i++) words[count++] = operands[i];
+    spv_id type = spv_type(t, bc_scalar_of(t->code, inst->dst[0]));
+    spv_id result =
+        spv_result(&t->w, t->section, op & EXTENDED ? SpvOpExtInst : (SpvOp)op, type, words, count);
+    if (kind != FLOATS) return result;
+    t->values[inst->dst[0]].is_product = inst->op == BC_MUL;
+    return may_be_rewritten(t, inst) ? result : exactly(t, result);
+}
+
+static spv_id hide_if_exact(spv_translator *t, kvm_scalar type, spv_id integer) {
+    return t->source->fast ? integer : spv_hide(t, type, integer);
+}
+
+static spv_id convert_float(spv_translator *t, kvm_scalar from, kvm_scalar to, spv_id x) {
+    if (to == KVM_BOOL) return exactly(t, SPV_OP(t, SpvOpFUnordNotEqual, to, x, spv_constant(t, from, 0)));
+    if (bc_is_float(to)) return exactly(t, SPV_OP(t, SpvOpFConvert, to, x));
+    return exactly(t, SPV_OP(t, bc_is_signed(to) ? SpvOpConvertFToS : SpvOpConvertFToU, to, x));
+}
+
+static spv_id convert(spv_translator *t, kvm_scalar from, kvm_scalar to, spv_id x) {
+    if (from == to) return x;
+    if (bc_is_float(from)) return convert_float(t, from, to, x);
+    if (from == KVM_BOOL) {
+        from = KVM_U32;
+        x = SPV_OP(t, SpvOpSelect, from, x, spv_u32(t, 1), spv_u32(t, 0));
+    }
+    if (to == KVM_BOOL) return SPV_OP(t, SpvOpINotEqual, to, x, spv_constant(t, from, 0));
+    if (bc_is_float(to))
+        return exactly(t, SPV_OP(t, bc_is_signed(from) ? SpvOpConvertSToF : SpvOpConvertUToF, to,
+                                 hide_if_exact(t, from, x)));
+    if (bc_is_64(from) == bc_is_64(to)) return x;
+    return SPV_OP(t, bc_is_signed(from) ? SpvOpSConvert : SpvOpUConvert, to, x);
+}
+
+static spv_id reinterpret(spv_translator *t, kvm_scalar from, kvm_scalar to, spv_id x) {
+    if (bc_is_float(from) == bc_is_float(to)) return x;
+    return SPV_OP(t, SpvOpBitcast, to, bc_is_float(to) ? hide_if_exact(t, from, x) : x);
+}
+
+static spv_id multiply_high(spv_translator *t, kvm_scalar type, spv_id x, spv_id y) {
+    spv_id half = spv_type(t, type), pair = spv_global(&t->w, SpvOpTypeStruct, 0, SPV_OPERANDS(half, half));
+    SpvOp op = bc_is_signed(type) ? SpvOpSMulExtended : SpvOpUMulExtended;
+    spv_id product = spv_result(&t->w, t->section, op, pair, SPV_OPERANDS(x, y));
+    return SPV_OP(t, SpvOpCompositeExtract, type, product, 1);
+}
+
+spv_id spv_compute(spv_translator *t, const bc_inst *inst) {
+    spv_id operands[3] = {0};
+    for (unsigned i = 0; i < inst->src_count; i++) operands[i] = spv_read(t, inst->src[i]);
+    spv_id x = operands[0];
+    kvm_scalar from = bc_scalar_of(t->code, inst->src[0]), to = bc_scalar_of(t->code, inst->dst[0]);
+    switch (inst->op) {
+    case BC_COPY: return x;
+    case BC_TO: return convert(t, from, to, x);
+    case BC_BITS: return reinterpret(t, from, to, x);
+    case BC_MULHI: return multiply_high(t, to, x, operands[1]);
+    /* Both searches give -1 for a zero. */
+    case BC_CLZ:
+        x = SPV_GLSL(t, GLSLstd450FindUMsb, to, x);
+        return SPV_OP(t, SpvOpISub, to, spv_u32(t, 31), x);
+    case BC_CTZ:
+        x = SPV_GLSL(t, GLSLstd450FindILsb, to, x);
+        return SPV_GLSL(t, GLSLstd450UMin, to, x, spv_u32(t, 32));
+    default: return compute_directly(t, inst, operands);
+    }
+}

@@ -1,0 +1,59 @@
+/* Telling the shared passes what the translator and the device can do. */
+#include "exec_vulkan/spirv/spirv.h"
+
+/* The device's other math functions leave out part of their domain, and it has none for f64. */
+static bool keeps(bc_op op, kvm_scalar type, bool fast) {
+    return fast && type == KVM_F32 &&
+           (op == BC_RSQRT || op == BC_EXP || op == BC_EXP2 || op == BC_LOG || op == BC_LOG2 ||
+            op == BC_SIN || op == BC_COS);
+}
+
+static bool has_on_floats(const spv_float_profile *floats, bc_gpu_need need) {
+    switch (need.op) {
+    case BC_FMA: return floats->fuses;
+    case BC_ROUND: return true;
+    case BC_NEG: return need.fast || (floats->keeps_specials && !floats->flushes);
+    case BC_ISNAN:
+    case BC_ISINF: return floats->keeps_specials;
+    case BC_ABS:
+    case BC_MIN:
+    case BC_MAX: return need.fast; /* no execution mode binds GLSL.std.450 to the sign of a zero */
+    case BC_ATOMIC_ADD: return floats->adds_atomically;
+    default: return false;
+    }
+}
+
+static bool has(const void *device, bc_gpu_need need) {
+    const spv_profile *profile = device;
+    if (bc_is_float(need.type)) return has_on_floats(spv_floats(profile, need.type), need);
+    switch (need.op) {
+    case BC_MULHI:
+    case BC_CLZ:
+    case BC_CTZ:
+    case BC_POPCNT:
+    case BC_BREV: return !bc_is_64(need.type);
+    case BC_LOAD:
+        return need.type == KVM_U8 ? profile->has_8_bits : need.type == KVM_U16 && profile->has_16_bits;
+    case BC_ATOMIC_MIN:
+    case BC_ATOMIC_MAX: return true;
+    default: return false;
+    }
+}
+
+spv_kernel spv_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
+                       const spv_profile *profile, const char *skipped_passes, kvm_error *error) {
+    bc_gpu_target target = {.keeps = keeps,
+                            .skipped_passes = skipped_passes,
+                            .has = has,
+                            .device = profile,
+                            .native_warps = profile->has_warps,
+                            .needs_whole_warps = true,
+                            .has_f64 = profile->has_f64};
+    const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);
+    spv_source source = {.code = &kernel->code,
+                         .inputs = bc_gpu_inputs(kernel->interface),
+                         .threads = kernel->interface->workgroup[0],
+                         .fast = kernel->function->fast,
+                         .uses_warps = kernel->interface->uses_native_warps};
+    return (spv_kernel){kernel->interface, spv_translate(arena, &source, profile, error)};
+}

@@ -1,0 +1,173 @@
+/* Structured control flow as SPIR-V's blocks. Code that nothing reaches is left out. */
+#include "exec_vulkan/spirv/translator.h"
+
+/* How many jumps a driver that limits nesting is trusted with as they are. */
+enum { FREE_EXITS = 4 };
+
+typedef struct construct {
+    spv_id header; /* a loop's; 0 for an `if` */
+    spv_id other;  /* a loop's continue block; an `if`'s else block, until it begins */
+    spv_id merge;
+    bool is_merged; /* something branches to `merge` */
+    uint32_t outer_exits, outer_continues;
+    uint32_t outer_loop; /* counted from 1 */
+} construct;
+
+typedef struct flow {
+    spv_translator *t;
+    spv_writer *w;
+    BC_LIST(construct) open;
+    uint32_t loop;             /* the innermost in `open`, counted from 1 */
+    uint32_t exits, continues; /* so far, but for those of loops that have ended */
+    bool is_in_block;          /* false after a jump */
+} flow;
+
+static void begin_block(flow *f, spv_id label) {
+    SPV_PUT(f->w, SPV_BODY, SpvOpLabel, label);
+    f->is_in_block = true;
+}
+
+static void end_block(flow *f, SpvOp op) {
+    spv_put(f->w, SPV_BODY, op, NULL, 0);
+    f->is_in_block = false;
+}
+
+/* Says whether control can get here to take the branch. */
+static bool branch(flow *f, spv_id label) {
+    if (!f->is_in_block) return false;
+    SPV_PUT(f->w, SPV_BODY, SpvOpBranch, label);
+    f->is_in_block = false;
+    return true;
+}
+
+static void begin_if(flow *f, spv_id condition, bool has_else) {
+    construct c = {
+        .merge = spv_new_id(f->w), .other = has_else ? spv_new_id(f->w) : 0, .is_merged = !has_else};
+    spv_id then = spv_new_id(f->w);
+    SPV_PUT(f->w, SPV_BODY, SpvOpSelectionMerge, c.merge, SpvSelectionControlMaskNone);
+    SPV_PUT(f->w, SPV_BODY, SpvOpBranchConditional, condition, then, has_else ? c.other : c.merge);
+    BC_PUSH(f->w->arena, f->open, c);
+    begin_block(f, then);
+    uint32_t nesting = f->open.count + f->continues + FREE_EXITS;
+    if (f->t->nesting < nesting) f->t->nesting = nesting;
+}
+
+static void begin_else(flow *f) {
+    construct *c = &f->open.at[f->open.count - 1];
+    c->is_merged |= branch(f, c->merge);
+    begin_block(f, c->other);
+}
+
+static void begin_loop(flow *f) {
+    construct c = {.header = spv_new_id(f->w),
+                   .outer_loop = f->loop,
+                   .outer_exits = f->exits,
+                   .outer_continues = f->continues};
+    c.other = spv_new_id(f->w);
+    c.merge = spv_new_id(f->w);
+    spv_id body = spv_new_id(f->w);
+    branch(f, c.header);
+    begin_block(f, c.header);
+    SPV_PUT(f->w, SPV_BODY, SpvOpLoopMerge, c.merge, c.other, SpvLoopControlMaskNone);
+    branch(f, body);
+    begin_block(f, body);
+    BC_PUSH(f->w->arena, f->open, c);
+    f->loop = f->open.count;
+}
+
+static void end_construct(flow *f) {
+    construct c = f->open.at[--f->open.count];
+    if (c.header) {
+        branch(f, c.other);
+        begin_block(f, c.other);
+        branch(f, c.header);
+        f->loop = c.outer_loop;
+        f->exits = c.outer_exits;
+        f->continues = c.outer_continues;
+    } else {
+        c.is_merged |= branch(f, c.merge);
+    }
+    begin_block(f, c.merge);
+    if (!c.is_merged) end_block(f, SpvOpUnreachable);
+}
+
+static void jump(flow *f, bc_op op) {
+    if (op == BC_RETURN) {
+        end_block(f, SpvOpReturn);
+        return;
+    }
+    construct *loop = &f->open.at[f->loop - 1];
+    loop->is_merged |= op == BC_BREAK;
+    branch(f, op == BC_BREAK ? loop->merge : loop->other);
+}
+
+/* Mesa's optimiser nests all that follows a jump one level deeper, which its software driver cannot bear for
+ * long. It leaves alone a break or return that it cannot prove is taken. `condition` may be 0. */
+static void write_jump(flow *f, bc_op op, spv_id condition) {
+    spv_translator *t = f->t;
+    f->continues += op == BC_CONTINUE;
+    bool is_disguised = op != BC_CONTINUE && ++f->exits > FREE_EXITS && t->profile->limits_nesting;
+    if (condition) begin_if(f, condition, false);
+    if (is_disguised) begin_if(f, SPV_OP(t, SpvOpIEqual, KVM_BOOL, t->hidden_zero, spv_u32(t, 0)), false);
+    jump(f, op);
+    if (is_disguised) end_construct(f);
+    if (condition) end_construct(f);
+}
+
+static void write_flow(flow *f, const bc_inst *inst, const bc_inst *partner) {
+    spv_id condition = inst->src_count ? spv_read(f->t, inst->src[0]) : 0;
+    switch (inst->op) {
+    case BC_IF: begin_if(f, condition, partner->op == BC_ELSE); break;
+    case BC_ELSE: begin_else(f); break;
+    case BC_LOOP: begin_loop(f); break;
+    case BC_END: end_construct(f); break;
+    default: write_jump(f, inst->op, condition); break;
+    }
+}
+
+static void write_operation(spv_translator *t, const bc_inst *inst) {
+    spv_id result = bc_op_is(inst->op, BC_IS_ACCESS) ? spv_access(t, inst)
+                    : bc_op_is(inst->op, BC_IS_PURE) ? spv_compute(t, inst)
+                                                     : spv_cooperate(t, inst);
+    if (inst->dst_count) spv_write(t, inst->dst[0], result);
+}
+
+/* The ELSE or END that closes the arm in which `inst` stands, or the end of the code. */
+static const bc_inst *skip_arm(const bc_inst *inst, const bc_inst *end) {
+    for (uint32_t depth = 0; inst < end; inst++) {
+        if (!depth && (inst->op == BC_ELSE || inst->op == BC_END)) break;
+        depth += inst->op == BC_IF || inst->op == BC_LOOP;
+        depth -= inst->op == BC_END;
+    }
+    return inst;
+}
+
+/* Outside a loop, Mesa nests what follows even a disguised return. */
+static bool needs_outer_loop(const bc_code *code) {
+    uint32_t returns = 0;
+    BC_EACH (const bc_inst, inst, code->insts) returns += inst->op == BC_RETURN;
+    return returns > FREE_EXITS;
+}
+
+void spv_write_body(spv_translator *t) {
+    const bc_code *code = t->code;
+    const uint32_t *partners = bc_partners(t->w.arena, code);
+    flow f = {.t = t, .w = &t->w, .is_in_block = true};
+    BC_RESERVE(t->w.arena, f.open, BC_MAX_LOWERED_NESTING);
+    bool is_wrapped = t->profile->limits_nesting && needs_outer_loop(code);
+    if (is_wrapped) begin_loop(&f);
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        const bc_inst *first = code->insts.at;
+        if (!f.is_in_block) i = (uint32_t)(skip_arm(first + i, first + code->insts.count) - first);
+        if (i == code->insts.count) break;
+        if (bc_op_is(first[i].op, BC_IS_FLOW))
+            write_flow(&f, first + i, first[i].op == BC_IF ? first + partners[i] : first + i);
+        else
+            write_operation(t, first + i);
+    }
+    if (is_wrapped) {
+        if (f.is_in_block) write_jump(&f, BC_BREAK, 0);
+        end_construct(&f);
+    }
+    if (f.is_in_block) end_block(&f, SpvOpReturn);
+}

@@ -1,0 +1,41 @@
+/* From a kernel to a SPIR-V 1.5 module for Vulkan 1.2. Nothing here needs a driver; all runs under bc_try.
+ *
+ * The module's one entry point is "main". It has no descriptors: arrays come as device addresses. */
+#ifndef EXEC_VULKAN_SPIRV_SPIRV_H
+#define EXEC_VULKAN_SPIRV_SPIRV_H
+
+#include "bytecode/gpu/gpu.h"
+#include "exec_vulkan/spirv/profile.h"
+#include "exec_vulkan/spirv/writer.h"
+
+enum { SPV_PUSHED_ARGUMENT_BYTES = 112 };
+
+/* Within the 128 bytes that every device has. */
+typedef struct spv_push_constants {
+    unsigned char arguments[SPV_PUSHED_ARGUMENT_BYTES]; /* the start of the argument block */
+    uint64_t all_arguments;                             /* the address of all of it, if it is longer */
+    uint64_t zero;                                      /* a zero that the driver cannot fold */
+} spv_push_constants;
+
+/* GPU code (see bytecode/gpu/gpu.h), with what its translation must know. */
+typedef struct spv_source {
+    const bc_code *code;
+    const bc_gpu_input *inputs; /* one for each of code->params */
+    uint32_t threads;           /* in a workgroup, which has one dimension */
+    bool fast, uses_warps;
+} spv_source;
+
+/* Throws KVM_ERROR_UNSUPPORTED, with `error` filled in, past a limit of SPIR-V. */
+spv_words spv_translate(bc_arena *arena, const spv_source *source, const spv_profile *profile,
+                        kvm_error *error);
+
+typedef struct spv_kernel {
+    const bc_gpu_interface *interface;
+    spv_words words;
+} spv_kernel;
+
+/* Lowers and translates one variant of a kernel. Fails as bc_lower_for_gpu and spv_translate do. */
+spv_kernel spv_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
+                       const spv_profile *profile, const char *skipped_passes, kvm_error *error);
+
+#endif

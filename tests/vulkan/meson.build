@@ -1,0 +1,70 @@
+# Everything here runs on lavapipe under the validation layer, which checks each module as spirv-val does. It
+# reports on standard output, so any word from it fails a test. So does a missing driver or layer.
+if not has_vulkan
+  subdir_done()
+endif
+
+vulkan_environment = {
+  'VK_ICD_FILENAMES': '/usr/share/vulkan/icd.d/lvp_icd.@0@.json'.format(host_machine.cpu()),
+  'VK_INSTANCE_LAYERS': 'VK_LAYER_KHRONOS_validation',
+  'VK_LAYER_ENABLES': 'VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT',
+  'XDG_CACHE_HOME': meson.current_build_dir() / 'cache',
+  'CK_DEFAULT_TIMEOUT': '0',
+  # The driver leaks as it is unloaded. The layer finds our leaked objects, and test_device.c our leaked memory.
+  'LSAN_OPTIONS': 'detect_leaks=0',
+}
+
+parts = executable('test_parts', 'test_parts.c', dependencies: [check, exec_vulkan])
+test('spans and pacing', parts, suite: 'vulkan', env: {'CK_DEFAULT_TIMEOUT': '0'})
+
+on_device = executable('test_device', 'test_device.c', link_with: api_fixture, kwargs: api_options)
+test(
+  'transfers and traps',
+  find_program('sh'),
+  args: ['-c', 'said=$("$0") && [ "${said#*Validation}" = "$said" ] || { echo "$said"; exit 1; }', on_device],
+  env: vulkan_environment,
+  suite: 'vulkan',
+  timeout: 300,
+)
+
+meddler = shared_module('libvulkan', 'meddler.c', name_prefix: '', name_suffix: 'so.1', dependencies: dl)
+real_loader = run_command(cc.cmd_array(), '-print-file-name=libvulkan.so.1', check: true).stdout().strip()
+test(
+  'executor',
+  python,
+  args: ['-B', files('test_executor.py')],
+  env: vulkan_environment + {
+    'KVM': kvm_program.full_path(),
+    'KASM': kasm_program.full_path(),
+    'MEDDLER_FOLDER': meson.current_build_dir(),
+    'MEDDLER_LOADER': real_loader,
+    'PYTHONPATH': tests_folder / 'cli',
+  },
+  depends: [kvm_program, meddler],
+  suite: 'vulkan',
+  timeout: 600,
+)
+
+# Lavapipe takes about half a second to compile a kernel, so each run takes a different part of the cases.
+# name: [suite, environment, the runner's arguments]
+vulkan_runs = {
+  'subgroups of 4': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '128'}, [all_cases, '--part', '1/64']],
+  'subgroups of 8': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '256'}, [all_cases, '--part', '2/64']],
+  'subgroups of 16': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, [all_cases, '--part', '3/64']],
+  'the loop limit': ['vulkan', {}, [tests_folder / 'conformance/flow/loop_trips.kasm']],
+}
+foreach name, run : vulkan_runs
+  test(
+    'vulkan ' + name,
+    python,
+    args: [
+      '-B', '-m', 'conformance', '--kvm', kvm_program.full_path(), '--device', 'vulkan', '--require-device',
+      '--timeout', '600', '--heavy', 'never', run[2],
+    ],
+    env: vulkan_environment + run[1],
+    depends: [written_cases, kvm_program],
+    workdir: tests_folder,
+    suite: run[0],
+    timeout: 1200,
+  )
+endforeach
