@@ -15,12 +15,18 @@ from pathlib import Path
 import nvidia
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
+from vulkan import RUN_ROWS, TRANSLATION_ROWS, measure_runs, measure_translation
 
 SECTIONS = {
     "workloads": (WORKLOADS, measure_workloads),
     "overheads": (tuple(OVERHEADS), measure_overheads),
     "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
+    "vulkan": (RUN_ROWS, measure_runs),
+    "spirv": (TRANSLATION_ROWS, measure_translation),
 }
+# A software device takes many minutes over these, so they run only when named.
+SLOW_SECTIONS = {"vulkan"}
+AVERAGED = {"workloads", "vulkan", "spirv"}
 
 
 def positive(text: str) -> int:
@@ -36,6 +42,8 @@ def parse_arguments() -> argparse.Namespace:
         prog="./dev bench",
         description=__doc__,
         epilog=f"workloads:\n  {' '.join(WORKLOADS)}\n\noverheads:{meanings}\n\n"
+        "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
+        "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
         "ISPC is found through $ISPC or the PATH. An absent peer is named and skipped.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -48,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=positive, metavar="N", help="for every peer (default: one for each core)")
     add("--json", action="store_true", help="print JSON, with every round's figure")
     arguments = parser.parse_intermixed_args()
-    known = [*SECTIONS, *WORKLOADS, *OVERHEADS, *nvidia.ROWS]
+    known = [*SECTIONS, *(name for names, _ in SECTIONS.values() for name in names)]
     for name in arguments.names:
         if name not in known:
             parser.error(f"{name!r} is none of: {' '.join(known)}")
@@ -95,11 +103,11 @@ def report(bench: Bench, sections: dict[str, list[Row]], as_json: bool) -> None:
         print(f"skipped {family}: {reason}")
     for title, rows in sections.items():
         if rows:
-            print_table(title, rows, means if title == "workloads" else {})
+            print_table(title, rows, geometric_means(rows) if title in AVERAGED else {})
 
 
 def run(arguments: argparse.Namespace, scratch: Path) -> None:
-    wanted = set(arguments.names or SECTIONS)
+    wanted = set(arguments.names or SECTIONS.keys() - SLOW_SECTIONS)
     chosen = {title: [name for name in names if wanted & {title, name}] for title, (names, _) in SECTIONS.items()}
     threads = arguments.threads or len(os.sched_getaffinity(0))
     bench = Bench(arguments.build.resolve(), scratch, threads, arguments.rounds)

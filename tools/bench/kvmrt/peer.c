@@ -40,8 +40,9 @@ static void add_launch_time(void *device_ms, const kvm_span *span) {
 /* `device_ms` may be NULL. */
 static void open_session(session *s, const char *device, uint32_t threads, const char *name,
                          double *device_ms) {
-    char path[64];
-    snprintf(path, sizeof path, "kvmrt/%s.kasm", name);
+    char path[4096];
+    const char *folder = getenv("BENCH_KERNELS");
+    snprintf(path, sizeof path, "%s/%s.kasm", folder ? folder : "kvmrt", name);
     kvm_vm_options options = {.size = sizeof options, .device = device, .cpu_threads = threads};
     if (device_ms && strncmp(device, "cuda", strlen("cuda")) == 0) {
         options.on_span = add_launch_time;
