@@ -8,7 +8,7 @@
 enum { LEAST_LOOP_PASSES = 1024 };
 
 /* False if the list has a name that is not known. */
-static bool take_out(const char *list, spv_profile *p) {
+static bool take_out(const char *list, vks_profile *p) {
     const struct {
         const char *name;
         bool *flags[2];
@@ -32,7 +32,7 @@ static bool take_out(const char *list, spv_profile *p) {
     return true;
 }
 
-void vk_restrict_profile(const vk_settings *settings, spv_profile *profile) {
+void vk_restrict_profile(const vk_settings *settings, vks_profile *profile) {
     take_out(settings->unused_features, profile);
 }
 
@@ -45,7 +45,7 @@ kvm_status vk_read_settings(vk_settings *settings, kvm_error *error) {
     *settings = (vk_settings){0};
     bc_copy_text(settings->skipped_passes, sizeof settings->skipped_passes, variable("KVM_SKIP_PASSES"));
     bc_copy_text(settings->unused_features, sizeof settings->unused_features, variable("KVM_VULKAN_WITHOUT"));
-    if (!take_out(settings->unused_features, &(spv_profile){0}))
+    if (!take_out(settings->unused_features, &(vks_profile){0}))
         return bc_fail(
             error, KVM_ERROR_ARGUMENT,
             "KVM_VULKAN_WITHOUT is `%s`; it takes f64, atomic64, narrow, float-atomics, fma and subgroups",
@@ -107,9 +107,9 @@ static kvm_status run_probes(vk_device *d, const kvm_cache_key *key, kvm_error *
 
 kvm_status vk_device_probe(vk_device *d, kvm_error *error) {
     if (d->is_probed) return KVM_OK;
-    unsigned char bytes[sizeof(vk_identity) + sizeof(spv_profile)];
+    unsigned char bytes[sizeof(vk_identity) + sizeof(vks_profile)];
     memcpy(bytes, &d->adapter.identity, sizeof(vk_identity));
-    memcpy(bytes + sizeof(vk_identity), &d->adapter.profile, sizeof(spv_profile));
+    memcpy(bytes + sizeof(vk_identity), &d->adapter.profile, sizeof(vks_profile));
     kvm_cache_key key = {.bytes = bytes, .size = sizeof bytes};
     kvm_status status = recall_findings(d, &key) ? KVM_OK : run_probes(d, &key, error);
     vk_restrict_profile(d->settings, &d->findings.profile);

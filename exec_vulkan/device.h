@@ -34,7 +34,7 @@ typedef struct vk_device {
 kvm_status vk_read_settings(vk_settings *settings, kvm_error *error);
 
 /* Takes what the settings forbid out of a profile. */
-void vk_restrict_profile(const vk_settings *settings, spv_profile *profile);
+void vk_restrict_profile(const vk_settings *settings, vks_profile *profile);
 
 /* Fills in the findings: from the cache, or else by opening the device. */
 kvm_status vk_device_probe(vk_device *d, kvm_error *error);

@@ -9,7 +9,7 @@
 /* The bytes of a cache key. SPIR-V depends on the profile alone, so its key has zeros for the identity. */
 typedef struct recipe {
     vk_identity identity;
-    spv_profile profile;
+    vks_profile profile;
     uint8_t checks, pace;
     char skipped_passes[sizeof((vk_settings *)NULL)->skipped_passes];
 } recipe;
@@ -33,15 +33,15 @@ typedef struct translation {
     bc_arena *arena;
     const kvm_kernel_source *source;
     bc_gpu_variant which;
-    const spv_profile *profile;
+    const vks_profile *profile;
     const char *skipped_passes;
     kvm_error *error;
-    spv_kernel result;
+    vks_kernel result;
 } translation;
 
 static void compile(void *context) {
     translation *t = context;
-    t->result = spv_compile(t->arena, t->source->internal, t->source->function, t->which, t->profile,
+    t->result = vks_compile(t->arena, t->source->internal, t->source->function, t->which, t->profile,
                             t->skipped_passes, t->error);
 }
 
@@ -206,13 +206,13 @@ void vk_kernel_unload(vk_device *d, vk_kernel *k) {
 }
 
 /* A desktop GPU that promises exact arithmetic wherever Vulkan lets it. */
-static spv_profile typical_profile(void) {
-    const spv_float_profile floats = {.keeps_specials = true,
+static vks_profile typical_profile(void) {
+    const vks_float_profile floats = {.keeps_specials = true,
                                       .rounds_to_even = true,
                                       .keeps_subnormals = true,
                                       .adds_atomically = true,
                                       .fuses = true};
-    return (spv_profile){.f32 = floats,
+    return (vks_profile){.f32 = floats,
                          .f64 = floats,
                          .has_f64 = true,
                          .has_atomic64 = true,
@@ -231,8 +231,8 @@ kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source
     vk_settings settings;
     kvm_status status = vk_read_settings(&settings, error);
     if (status) return status;
-    spv_profile profile =
-        is_minimal ? (spv_profile){.misfolds = true, .limits_nesting = true} : typical_profile();
+    vks_profile profile =
+        is_minimal ? (vks_profile){.misfolds = true, .limits_nesting = true} : typical_profile();
     translation t = {.source = source,
                      .which = {BC_CHECKED, is_resumable ? BC_GPU_RESUMABLE : BC_GPU_SHORT},
                      .profile = &profile,

@@ -78,7 +78,7 @@ bool vk_launch_is_ready(const vk_device *d, const vk_launch *l) {
     const bc_gpu_interface *interface = l->variant->interface;
     return l->variant->pipeline && l->gauge->blocks && d->is_status_zero &&
            (d->lines || !interface->prints) && saved_bytes_wanted(l) <= (d->saved ? d->saved->size : 0) &&
-           (interface->argument_bytes <= SPV_PUSHED_ARGUMENT_BYTES ||
+           (interface->argument_bytes <= VKS_PUSHED_ARGUMENT_BYTES ||
             vk_can_stage(&d->stream, interface->argument_bytes));
 }
 

@@ -43,11 +43,11 @@ static void put(prober *p, bc_ref index, bc_ref value) {
 
 /* One workgroup, with warps if it has many threads, on a copy of `data`, which is then read back. */
 static void run_kernel(prober *p, uint32_t threads, void *data, size_t size) {
-    spv_profile plain = p->findings->profile;
+    vks_profile plain = p->findings->profile;
     plain.misfolds = false;
-    spv_source source = {
+    vks_source source = {
         .code = &p->code, .inputs = &(bc_gpu_input){0}, .threads = threads, .uses_warps = threads > 1};
-    spv_words words = spv_translate(p->arena, &source, &plain, p->error);
+    vks_words words = vks_translate(p->arena, &source, &plain, p->error);
     vk_place place = vk_place_in(p->memory, 0);
     vk_use use = {vk_address(place), size, true};
     vk_dispatch dispatch = {.arguments = &use.address,
@@ -92,7 +92,7 @@ static void write_trial(prober *p, kvm_scalar type, const trial *t, uint32_t slo
     put(p, u32(p, slot + OPERANDS), bc_op3(&p->b, t->op, operands[0], operands[1], operands[2]));
 }
 
-static void probe_floats(prober *p, kvm_scalar type, spv_float_profile *floats) {
+static void probe_floats(prober *p, kvm_scalar type, vks_float_profile *floats) {
     const double ulp = type == KVM_F32 ? 0x1p-23 : 0x1p-52, normal = type == KVM_F32 ? 0x1p-126 : 0x1p-1022;
     const trial trials[] = {
         {FUSES, BC_FMA, 0, {1 + ulp, 1 - ulp, -1}, -ulp * ulp},
@@ -198,7 +198,7 @@ static bool warps_work(prober *p) {
 
 static void run_probes(void *context) {
     prober *p = context;
-    spv_profile *profile = &p->findings->profile;
+    vks_profile *profile = &p->findings->profile;
     probe_floats(p, KVM_F32, &profile->f32);
     if (profile->has_f64) probe_floats(p, KVM_F64, &profile->f64);
     probe_loops(p);

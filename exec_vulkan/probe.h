@@ -6,7 +6,7 @@
 
 typedef struct vk_findings {
     uint32_t loop_passes; /* that one dispatch has been seen to make in full */
-    spv_profile profile;
+    vks_profile profile;
 } vk_findings;
 
 /* `findings->profile` starts as what the driver states. */

@@ -98,7 +98,7 @@ static void describe(void *self, uint32_t index, kvm_device_info *info) {
     const vk_adapter *adapter = &d->adapter;
     kvm_error ignored;
     bool is_probed = vk_device_probe(d, &ignored) == KVM_OK;
-    const spv_profile *profile = is_probed ? &d->findings.profile : &adapter->profile;
+    const vks_profile *profile = is_probed ? &d->findings.profile : &adapter->profile;
     bc_copy_text(info->name, sizeof info->name, d->name);
     (void)snprintf(info->description, sizeof info->description, "%.220s, %s warps", adapter->description,
                    profile->has_warps ? "native" : "emulated");

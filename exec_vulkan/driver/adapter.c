@@ -97,8 +97,8 @@ static void join_modes(VkShaderFloatControlsIndependence independence, bool *f32
 }
 
 static void read_floats(const features *f, const VkPhysicalDeviceVulkan12Properties *p,
-                        spv_profile *profile) {
-    spv_float_profile *f32 = &profile->f32, *f64 = &profile->f64;
+                        vks_profile *profile) {
+    vks_float_profile *f32 = &profile->f32, *f64 = &profile->f64;
     f32->keeps_specials = p->shaderSignedZeroInfNanPreserveFloat32;
     f32->rounds_to_even = p->shaderRoundingModeRTEFloat32;
     f32->keeps_subnormals = p->shaderDenormPreserveFloat32;
@@ -116,7 +116,7 @@ static uint64_t least(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
-static void read_profile(const features *f, const properties *p, spv_profile *profile) {
+static void read_profile(const features *f, const properties *p, vks_profile *profile) {
     const VkPhysicalDeviceFeatures *core = &f->v10.features;
     profile->has_f64 = core->shaderFloat64;
     profile->has_atomic64 = f->v12.shaderBufferInt64Atomics && f->v12.shaderSharedInt64Atomics;
@@ -191,7 +191,7 @@ uint64_t vk_adapter_memory(const vk_adapter *adapter) {
     return largest;
 }
 
-static void ask_for(features *f, const spv_profile *profile) {
+static void ask_for(features *f, const vks_profile *profile) {
     f->v10.features.shaderFloat64 = profile->has_f64;
     f->v10.features.shaderInt64 = VK_TRUE;
     f->v10.features.shaderInt16 = f->v11.storageBuffer16BitAccess = profile->has_16_bits;
@@ -207,7 +207,7 @@ static void ask_for(features *f, const spv_profile *profile) {
 
 kvm_status vk_adapter_connect(const vk_instance *instance, const vk_adapter *adapter, VkDevice *device,
                               kvm_error *error) {
-    const spv_profile *profile = &adapter->profile;
+    const vks_profile *profile = &adapter->profile;
     bool has_float_atomics = profile->f32.adds_atomically || profile->f64.adds_atomically;
     features f;
     link_features(&f, profile->has_warps, has_float_atomics);

@@ -16,7 +16,7 @@ typedef struct vk_adapter {
     VkPhysicalDeviceType type;
     char description[256];
     vk_identity identity;
-    spv_profile profile; /* as the driver states it, before any probe */
+    vks_profile profile; /* as the driver states it, before any probe */
     VkPhysicalDeviceMemoryProperties memory;
     uint64_t max_allocation;
     uint32_t max_grid[3], max_block_threads, max_shared_bytes;

@@ -5,7 +5,7 @@
 
 static kvm_status create_layout(vk_connection *c, kvm_error *error) {
     VkPushConstantRange range = {.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
-                                 .size = sizeof(spv_push_constants)};
+                                 .size = sizeof(vks_push_constants)};
     VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                        .pushConstantRangeCount = 1,
                                        .pPushConstantRanges = &range};

@@ -158,7 +158,7 @@ kvm_status vk_stage(vk_stream *s, uint64_t size, vk_place *place, kvm_error *err
 
 kvm_status vk_record_dispatch(vk_stream *s, const vk_dispatch *dispatch, kvm_error *error) {
     const vk_connection *c = s->c;
-    spv_push_constants pushed = {0};
+    vks_push_constants pushed = {0};
     size_t size = dispatch->argument_bytes;
     kvm_status status;
     if (size > sizeof pushed.arguments) {

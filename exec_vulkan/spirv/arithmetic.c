@@ -55,73 +55,73 @@ static family family_of(kvm_scalar type) {
     return type == KVM_BOOL ? BOOLS : bc_is_float(type) ? FLOATS : bc_is_signed(type) ? SIGNED : UNSIGNED;
 }
 
-static spv_id exactly(spv_translator *t, spv_id result) {
-    SPV_PUT(&t->w, SPV_DECORATIONS, SpvOpDecorate, result, SpvDecorationNoContraction);
+static vks_id exactly(vks_translator *t, vks_id result) {
+    VKS_PUT(&t->w, VKS_DECORATIONS, SpvOpDecorate, result, SpvDecorationNoContraction);
     return result;
 }
 
 /* A `fast` kernel may contract, but its math functions would not survive having their sums regrouped. */
-static bool may_be_rewritten(const spv_translator *t, const bc_inst *inst) {
+static bool may_be_rewritten(const vks_translator *t, const bc_inst *inst) {
     if (!t->source->fast) return false;
     if (inst->op != BC_ADD && inst->op != BC_SUB) return true;
     return t->values[inst->src[0]].is_product || t->values[inst->src[1]].is_product;
 }
 
-static spv_id compute_directly(spv_translator *t, const bc_inst *inst, const spv_id *operands) {
+static vks_id compute_directly(vks_translator *t, const bc_inst *inst, const vks_id *operands) {
     family kind = family_of(bc_scalar_of(t->code, inst->src[0]));
     uint32_t op = direct[inst->op][kind], words[5] = {t->glsl, op & ~(uint32_t)EXTENDED};
     assert(op && inst->src_count <= 3);
     size_t count = op & EXTENDED ? 2 : 0;
     for (unsigned i = 0; i < inst->src_count; i++) words[count++] = operands[i];
-    spv_id type = spv_type(t, bc_scalar_of(t->code, inst->dst[0]));
-    spv_id result =
-        spv_result(&t->w, t->section, op & EXTENDED ? SpvOpExtInst : (SpvOp)op, type, words, count);
+    vks_id type = vks_type(t, bc_scalar_of(t->code, inst->dst[0]));
+    vks_id result =
+        vks_result(&t->w, t->section, op & EXTENDED ? SpvOpExtInst : (SpvOp)op, type, words, count);
     if (kind != FLOATS) return result;
     t->values[inst->dst[0]].is_product = inst->op == BC_MUL;
     return may_be_rewritten(t, inst) ? result : exactly(t, result);
 }
 
-static spv_id hide_if_exact(spv_translator *t, kvm_scalar type, spv_id integer) {
-    return t->source->fast ? integer : spv_hide(t, type, integer);
+static vks_id hide_if_exact(vks_translator *t, kvm_scalar type, vks_id integer) {
+    return t->source->fast ? integer : vks_hide(t, type, integer);
 }
 
-static spv_id convert_float(spv_translator *t, kvm_scalar from, kvm_scalar to, spv_id x) {
-    if (to == KVM_BOOL) return exactly(t, SPV_OP(t, SpvOpFUnordNotEqual, to, x, spv_constant(t, from, 0)));
-    if (bc_is_float(to)) return exactly(t, SPV_OP(t, SpvOpFConvert, to, x));
-    return exactly(t, SPV_OP(t, bc_is_signed(to) ? SpvOpConvertFToS : SpvOpConvertFToU, to, x));
+static vks_id convert_float(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
+    if (to == KVM_BOOL) return exactly(t, VKS_OP(t, SpvOpFUnordNotEqual, to, x, vks_constant(t, from, 0)));
+    if (bc_is_float(to)) return exactly(t, VKS_OP(t, SpvOpFConvert, to, x));
+    return exactly(t, VKS_OP(t, bc_is_signed(to) ? SpvOpConvertFToS : SpvOpConvertFToU, to, x));
 }
 
-static spv_id convert(spv_translator *t, kvm_scalar from, kvm_scalar to, spv_id x) {
+static vks_id convert(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
     if (from == to) return x;
     if (bc_is_float(from)) return convert_float(t, from, to, x);
     if (from == KVM_BOOL) {
         from = KVM_U32;
-        x = SPV_OP(t, SpvOpSelect, from, x, spv_u32(t, 1), spv_u32(t, 0));
+        x = VKS_OP(t, SpvOpSelect, from, x, vks_u32(t, 1), vks_u32(t, 0));
     }
-    if (to == KVM_BOOL) return SPV_OP(t, SpvOpINotEqual, to, x, spv_constant(t, from, 0));
+    if (to == KVM_BOOL) return VKS_OP(t, SpvOpINotEqual, to, x, vks_constant(t, from, 0));
     if (bc_is_float(to))
-        return exactly(t, SPV_OP(t, bc_is_signed(from) ? SpvOpConvertSToF : SpvOpConvertUToF, to,
+        return exactly(t, VKS_OP(t, bc_is_signed(from) ? SpvOpConvertSToF : SpvOpConvertUToF, to,
                                  hide_if_exact(t, from, x)));
     if (bc_is_64(from) == bc_is_64(to)) return x;
-    return SPV_OP(t, bc_is_signed(from) ? SpvOpSConvert : SpvOpUConvert, to, x);
+    return VKS_OP(t, bc_is_signed(from) ? SpvOpSConvert : SpvOpUConvert, to, x);
 }
 
-static spv_id reinterpret(spv_translator *t, kvm_scalar from, kvm_scalar to, spv_id x) {
+static vks_id reinterpret(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
     if (bc_is_float(from) == bc_is_float(to)) return x;
-    return SPV_OP(t, SpvOpBitcast, to, bc_is_float(to) ? hide_if_exact(t, from, x) : x);
+    return VKS_OP(t, SpvOpBitcast, to, bc_is_float(to) ? hide_if_exact(t, from, x) : x);
 }
 
-static spv_id multiply_high(spv_translator *t, kvm_scalar type, spv_id x, spv_id y) {
-    spv_id half = spv_type(t, type), pair = spv_global(&t->w, SpvOpTypeStruct, 0, SPV_OPERANDS(half, half));
+static vks_id multiply_high(vks_translator *t, kvm_scalar type, vks_id x, vks_id y) {
+    vks_id half = vks_type(t, type), pair = vks_global(&t->w, SpvOpTypeStruct, 0, VKS_OPERANDS(half, half));
     SpvOp op = bc_is_signed(type) ? SpvOpSMulExtended : SpvOpUMulExtended;
-    spv_id product = spv_result(&t->w, t->section, op, pair, SPV_OPERANDS(x, y));
-    return SPV_OP(t, SpvOpCompositeExtract, type, product, 1);
+    vks_id product = vks_result(&t->w, t->section, op, pair, VKS_OPERANDS(x, y));
+    return VKS_OP(t, SpvOpCompositeExtract, type, product, 1);
 }
 
-spv_id spv_compute(spv_translator *t, const bc_inst *inst) {
-    spv_id operands[3] = {0};
-    for (unsigned i = 0; i < inst->src_count; i++) operands[i] = spv_read(t, inst->src[i]);
-    spv_id x = operands[0];
+vks_id vks_compute(vks_translator *t, const bc_inst *inst) {
+    vks_id operands[3] = {0};
+    for (unsigned i = 0; i < inst->src_count; i++) operands[i] = vks_read(t, inst->src[i]);
+    vks_id x = operands[0];
     kvm_scalar from = bc_scalar_of(t->code, inst->src[0]), to = bc_scalar_of(t->code, inst->dst[0]);
     switch (inst->op) {
     case BC_COPY: return x;
@@ -130,11 +130,11 @@ spv_id spv_compute(spv_translator *t, const bc_inst *inst) {
     case BC_MULHI: return multiply_high(t, to, x, operands[1]);
     /* Both searches give -1 for a zero. */
     case BC_CLZ:
-        x = SPV_GLSL(t, GLSLstd450FindUMsb, to, x);
-        return SPV_OP(t, SpvOpISub, to, spv_u32(t, 31), x);
+        x = VKS_GLSL(t, GLSLstd450FindUMsb, to, x);
+        return VKS_OP(t, SpvOpISub, to, vks_u32(t, 31), x);
     case BC_CTZ:
-        x = SPV_GLSL(t, GLSLstd450FindILsb, to, x);
-        return SPV_GLSL(t, GLSLstd450UMin, to, x, spv_u32(t, 32));
+        x = VKS_GLSL(t, GLSLstd450FindILsb, to, x);
+        return VKS_GLSL(t, GLSLstd450UMin, to, x, vks_u32(t, 32));
     default: return compute_directly(t, inst, operands);
     }
 }

@@ -8,7 +8,7 @@ static bool keeps(bc_op op, kvm_scalar type, bool fast) {
             op == BC_SIN || op == BC_COS);
 }
 
-static bool has_on_floats(const spv_float_profile *floats, bc_gpu_need need) {
+static bool has_on_floats(const vks_float_profile *floats, bc_gpu_need need) {
     switch (need.op) {
     case BC_FMA: return floats->fuses;
     case BC_ROUND: return true;
@@ -24,8 +24,8 @@ static bool has_on_floats(const spv_float_profile *floats, bc_gpu_need need) {
 }
 
 static bool has(const void *device, bc_gpu_need need) {
-    const spv_profile *profile = device;
-    if (bc_is_float(need.type)) return has_on_floats(spv_floats(profile, need.type), need);
+    const vks_profile *profile = device;
+    if (bc_is_float(need.type)) return has_on_floats(vks_floats(profile, need.type), need);
     switch (need.op) {
     case BC_MULHI:
     case BC_CLZ:
@@ -40,8 +40,8 @@ static bool has(const void *device, bc_gpu_need need) {
     }
 }
 
-spv_kernel spv_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
-                       const spv_profile *profile, const char *skipped_passes, kvm_error *error) {
+vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
+                       const vks_profile *profile, const char *skipped_passes, kvm_error *error) {
     bc_gpu_target target = {.keeps = keeps,
                             .skipped_passes = skipped_passes,
                             .has = has,
@@ -50,10 +50,10 @@ spv_kernel spv_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .needs_whole_warps = true,
                             .has_f64 = profile->has_f64};
     const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);
-    spv_source source = {.code = &kernel->code,
+    vks_source source = {.code = &kernel->code,
                          .inputs = bc_gpu_inputs(kernel->interface),
                          .threads = kernel->interface->workgroup[0],
                          .fast = kernel->function->fast,
                          .uses_warps = kernel->interface->uses_native_warps};
-    return (spv_kernel){kernel->interface, spv_translate(arena, &source, profile, error)};
+    return (vks_kernel){kernel->interface, vks_translate(arena, &source, profile, error)};
 }

@@ -5,47 +5,47 @@
 enum { FREE_EXITS = 4 };
 
 typedef struct construct {
-    spv_id header; /* a loop's; 0 for an `if` */
-    spv_id other;  /* a loop's continue block; an `if`'s else block, until it begins */
-    spv_id merge;
+    vks_id header; /* a loop's; 0 for an `if` */
+    vks_id other;  /* a loop's continue block; an `if`'s else block, until it begins */
+    vks_id merge;
     bool is_merged; /* something branches to `merge` */
     uint32_t outer_exits, outer_continues;
     uint32_t outer_loop; /* counted from 1 */
 } construct;
 
 typedef struct flow {
-    spv_translator *t;
-    spv_writer *w;
+    vks_translator *t;
+    vks_writer *w;
     BC_LIST(construct) open;
     uint32_t loop;             /* the innermost in `open`, counted from 1 */
     uint32_t exits, continues; /* so far, but for those of loops that have ended */
     bool is_in_block;          /* false after a jump */
 } flow;
 
-static void begin_block(flow *f, spv_id label) {
-    SPV_PUT(f->w, SPV_BODY, SpvOpLabel, label);
+static void begin_block(flow *f, vks_id label) {
+    VKS_PUT(f->w, VKS_BODY, SpvOpLabel, label);
     f->is_in_block = true;
 }
 
 static void end_block(flow *f, SpvOp op) {
-    spv_put(f->w, SPV_BODY, op, NULL, 0);
+    vks_put(f->w, VKS_BODY, op, NULL, 0);
     f->is_in_block = false;
 }
 
 /* Says whether control can get here to take the branch. */
-static bool branch(flow *f, spv_id label) {
+static bool branch(flow *f, vks_id label) {
     if (!f->is_in_block) return false;
-    SPV_PUT(f->w, SPV_BODY, SpvOpBranch, label);
+    VKS_PUT(f->w, VKS_BODY, SpvOpBranch, label);
     f->is_in_block = false;
     return true;
 }
 
-static void begin_if(flow *f, spv_id condition, bool has_else) {
+static void begin_if(flow *f, vks_id condition, bool has_else) {
     construct c = {
-        .merge = spv_new_id(f->w), .other = has_else ? spv_new_id(f->w) : 0, .is_merged = !has_else};
-    spv_id then = spv_new_id(f->w);
-    SPV_PUT(f->w, SPV_BODY, SpvOpSelectionMerge, c.merge, SpvSelectionControlMaskNone);
-    SPV_PUT(f->w, SPV_BODY, SpvOpBranchConditional, condition, then, has_else ? c.other : c.merge);
+        .merge = vks_new_id(f->w), .other = has_else ? vks_new_id(f->w) : 0, .is_merged = !has_else};
+    vks_id then = vks_new_id(f->w);
+    VKS_PUT(f->w, VKS_BODY, SpvOpSelectionMerge, c.merge, SpvSelectionControlMaskNone);
+    VKS_PUT(f->w, VKS_BODY, SpvOpBranchConditional, condition, then, has_else ? c.other : c.merge);
     BC_PUSH(f->w->arena, f->open, c);
     begin_block(f, then);
     uint32_t nesting = f->open.count + f->continues + FREE_EXITS;
@@ -59,16 +59,16 @@ static void begin_else(flow *f) {
 }
 
 static void begin_loop(flow *f) {
-    construct c = {.header = spv_new_id(f->w),
+    construct c = {.header = vks_new_id(f->w),
                    .outer_loop = f->loop,
                    .outer_exits = f->exits,
                    .outer_continues = f->continues};
-    c.other = spv_new_id(f->w);
-    c.merge = spv_new_id(f->w);
-    spv_id body = spv_new_id(f->w);
+    c.other = vks_new_id(f->w);
+    c.merge = vks_new_id(f->w);
+    vks_id body = vks_new_id(f->w);
     branch(f, c.header);
     begin_block(f, c.header);
-    SPV_PUT(f->w, SPV_BODY, SpvOpLoopMerge, c.merge, c.other, SpvLoopControlMaskNone);
+    VKS_PUT(f->w, VKS_BODY, SpvOpLoopMerge, c.merge, c.other, SpvLoopControlMaskNone);
     branch(f, body);
     begin_block(f, body);
     BC_PUSH(f->w->arena, f->open, c);
@@ -103,19 +103,19 @@ static void jump(flow *f, bc_op op) {
 
 /* Mesa's optimiser nests all that follows a jump one level deeper, which its software driver cannot bear for
  * long. It leaves alone a break or return that it cannot prove is taken. `condition` may be 0. */
-static void write_jump(flow *f, bc_op op, spv_id condition) {
-    spv_translator *t = f->t;
+static void write_jump(flow *f, bc_op op, vks_id condition) {
+    vks_translator *t = f->t;
     f->continues += op == BC_CONTINUE;
     bool is_disguised = op != BC_CONTINUE && ++f->exits > FREE_EXITS && t->profile->limits_nesting;
     if (condition) begin_if(f, condition, false);
-    if (is_disguised) begin_if(f, SPV_OP(t, SpvOpIEqual, KVM_BOOL, t->hidden_zero, spv_u32(t, 0)), false);
+    if (is_disguised) begin_if(f, VKS_OP(t, SpvOpIEqual, KVM_BOOL, t->hidden_zero, vks_u32(t, 0)), false);
     jump(f, op);
     if (is_disguised) end_construct(f);
     if (condition) end_construct(f);
 }
 
 static void write_flow(flow *f, const bc_inst *inst, const bc_inst *partner) {
-    spv_id condition = inst->src_count ? spv_read(f->t, inst->src[0]) : 0;
+    vks_id condition = inst->src_count ? vks_read(f->t, inst->src[0]) : 0;
     switch (inst->op) {
     case BC_IF: begin_if(f, condition, partner->op == BC_ELSE); break;
     case BC_ELSE: begin_else(f); break;
@@ -125,11 +125,11 @@ static void write_flow(flow *f, const bc_inst *inst, const bc_inst *partner) {
     }
 }
 
-static void write_operation(spv_translator *t, const bc_inst *inst) {
-    spv_id result = bc_op_is(inst->op, BC_IS_ACCESS) ? spv_access(t, inst)
-                    : bc_op_is(inst->op, BC_IS_PURE) ? spv_compute(t, inst)
-                                                     : spv_cooperate(t, inst);
-    if (inst->dst_count) spv_write(t, inst->dst[0], result);
+static void write_operation(vks_translator *t, const bc_inst *inst) {
+    vks_id result = bc_op_is(inst->op, BC_IS_ACCESS) ? vks_access(t, inst)
+                    : bc_op_is(inst->op, BC_IS_PURE) ? vks_compute(t, inst)
+                                                     : vks_cooperate(t, inst);
+    if (inst->dst_count) vks_write(t, inst->dst[0], result);
 }
 
 /* The ELSE or END that closes the arm in which `inst` stands, or the end of the code. */
@@ -149,7 +149,7 @@ static bool needs_outer_loop(const bc_code *code) {
     return returns > FREE_EXITS;
 }
 
-void spv_write_body(spv_translator *t) {
+void vks_write_body(vks_translator *t) {
     const bc_code *code = t->code;
     const uint32_t *partners = bc_partners(t->w.arena, code);
     flow f = {.t = t, .w = &t->w, .is_in_block = true};

@@ -5,23 +5,23 @@
 
 #include <kvmrt/types.h>
 
-typedef struct spv_float_profile {
+typedef struct vks_float_profile {
     /* The execution modes that a module may ask for. */
     bool keeps_specials, rounds_to_even, keeps_subnormals;
     bool adds_atomically; /* in buffers and in shared memory */
     bool fuses, flushes;  /* found by probes */
-} spv_float_profile;
+} vks_float_profile;
 
-typedef struct spv_profile {
-    spv_float_profile f32, f64;
+typedef struct vks_profile {
+    vks_float_profile f32, f64;
     bool has_f64, has_atomic64;
     bool has_8_bits, has_16_bits; /* in buffers and as types */
     bool has_warps;               /* full subgroups of 32 lanes, with ballots and shuffles */
     bool misfolds;                /* it simplifies float arithmetic on constants wrongly; found by a probe */
     bool limits_nesting;          /* it is a software driver, which may ignore deeply nested conditions */
-} spv_profile;
+} vks_profile;
 
-static inline const spv_float_profile *spv_floats(const spv_profile *profile, kvm_scalar type) {
+static inline const vks_float_profile *vks_floats(const vks_profile *profile, kvm_scalar type) {
     return type == KVM_F64 ? &profile->f64 : &profile->f32;
 }
 

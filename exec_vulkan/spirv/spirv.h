@@ -8,34 +8,34 @@
 #include "exec_vulkan/spirv/profile.h"
 #include "exec_vulkan/spirv/writer.h"
 
-enum { SPV_PUSHED_ARGUMENT_BYTES = 112 };
+enum { VKS_PUSHED_ARGUMENT_BYTES = 112 };
 
 /* Within the 128 bytes that every device has. */
-typedef struct spv_push_constants {
-    unsigned char arguments[SPV_PUSHED_ARGUMENT_BYTES]; /* the start of the argument block */
+typedef struct vks_push_constants {
+    unsigned char arguments[VKS_PUSHED_ARGUMENT_BYTES]; /* the start of the argument block */
     uint64_t all_arguments;                             /* the address of all of it, if it is longer */
     uint64_t zero;                                      /* a zero that the driver cannot fold */
-} spv_push_constants;
+} vks_push_constants;
 
 /* GPU code (see bytecode/gpu/gpu.h), with what its translation must know. */
-typedef struct spv_source {
+typedef struct vks_source {
     const bc_code *code;
     const bc_gpu_input *inputs; /* one for each of code->params */
     uint32_t threads;           /* in a workgroup, which has one dimension */
     bool fast, uses_warps;
-} spv_source;
+} vks_source;
 
 /* Throws KVM_ERROR_UNSUPPORTED, with `error` filled in, past a limit of SPIR-V. */
-spv_words spv_translate(bc_arena *arena, const spv_source *source, const spv_profile *profile,
+vks_words vks_translate(bc_arena *arena, const vks_source *source, const vks_profile *profile,
                         kvm_error *error);
 
-typedef struct spv_kernel {
+typedef struct vks_kernel {
     const bc_gpu_interface *interface;
-    spv_words words;
-} spv_kernel;
+    vks_words words;
+} vks_kernel;
 
-/* Lowers and translates one variant of a kernel. Fails as bc_lower_for_gpu and spv_translate do. */
-spv_kernel spv_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
-                       const spv_profile *profile, const char *skipped_passes, kvm_error *error);
+/* Lowers and translates one variant of a kernel. Fails as bc_lower_for_gpu and vks_translate do. */
+vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
+                       const vks_profile *profile, const char *skipped_passes, kvm_error *error);
 
 #endif

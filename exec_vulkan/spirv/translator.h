@@ -4,61 +4,61 @@
 
 #include "exec_vulkan/spirv/spirv.h"
 
-typedef struct spv_value {
-    spv_id id;        /* the value, or its variable; for an array in a buffer, its address */
+typedef struct vks_value {
+    vks_id id;        /* the value, or its variable; for an array in a buffer, its address */
     bool is_variable; /* a register without one assignment that dominates its uses */
     bool is_product;  /* of floats */
     bool is_written;  /* an array */
-} spv_value;
+} vks_value;
 
-typedef struct spv_translator {
-    spv_writer w;
-    spv_section section; /* SPV_BODY, or SPV_PROLOGUE while that is being added to */
-    const spv_source *source;
+typedef struct vks_translator {
+    vks_writer w;
+    vks_section section; /* VKS_BODY, or VKS_PROLOGUE while that is being added to */
+    const vks_source *source;
     const bc_code *code;
-    const spv_profile *profile;
-    spv_value *values;
-    spv_id types[BC_SCALAR_LIMIT];
-    spv_id glsl, push_constants, hidden_zero, workgroup_id;
-    spv_words globals; /* every global variable */
+    const vks_profile *profile;
+    vks_value *values;
+    vks_id types[BC_SCALAR_LIMIT];
+    vks_id glsl, push_constants, hidden_zero, workgroup_id;
+    vks_words globals; /* every global variable */
     bool synchronises; /* the code has a barrier or a fence */
     uint32_t nesting;  /* how deep a driver's optimiser may make it */
-} spv_translator;
+} vks_translator;
 
 /* values.c */
 
 /* The type of a register or, for u8 and u16, of an element. */
-spv_id spv_type(spv_translator *t, kvm_scalar type);
-spv_id spv_vector_type(spv_translator *t, unsigned components); /* of u32 */
-spv_id spv_pointer_type(spv_translator *t, SpvStorageClass storage, spv_id pointee);
-spv_id spv_constant(spv_translator *t, kvm_scalar type, uint64_t bits);
-spv_id spv_variable(spv_translator *t, SpvStorageClass storage, spv_id type);
+vks_id vks_type(vks_translator *t, kvm_scalar type);
+vks_id vks_vector_type(vks_translator *t, unsigned components); /* of u32 */
+vks_id vks_pointer_type(vks_translator *t, SpvStorageClass storage, vks_id pointee);
+vks_id vks_constant(vks_translator *t, kvm_scalar type, uint64_t bits);
+vks_id vks_variable(vks_translator *t, SpvStorageClass storage, vks_id type);
 
-static inline spv_id spv_u32(spv_translator *t, uint32_t value) {
-    return spv_constant(t, KVM_U32, value);
+static inline vks_id vks_u32(vks_translator *t, uint32_t value) {
+    return vks_constant(t, KVM_U32, value);
 }
 
 /* An instruction that gives a scalar, and one of GLSL.std.450. */
-#define SPV_OP(t, op, type, ...) \
-    spv_result(&(t)->w, (t)->section, op, spv_type(t, type), SPV_OPERANDS(__VA_ARGS__))
-#define SPV_GLSL(t, op, type, ...) SPV_OP(t, SpvOpExtInst, type, (t)->glsl, op, __VA_ARGS__)
+#define VKS_OP(t, op, type, ...) \
+    vks_result(&(t)->w, (t)->section, op, vks_type(t, type), VKS_OPERANDS(__VA_ARGS__))
+#define VKS_GLSL(t, op, type, ...) VKS_OP(t, SpvOpExtInst, type, (t)->glsl, op, __VA_ARGS__)
 
 /* An integer as it is, but such that a driver that misfolds cannot know it, nor a float made from it. */
-spv_id spv_hide(spv_translator *t, kvm_scalar type, spv_id integer);
+vks_id vks_hide(vks_translator *t, kvm_scalar type, vks_id integer);
 
 /* Decides which registers are variables, and loads the inputs. */
-void spv_prepare_values(spv_translator *t);
-spv_id spv_read(spv_translator *t, bc_ref ref);
-void spv_write(spv_translator *t, bc_ref ref, spv_id value);
+void vks_prepare_values(vks_translator *t);
+vks_id vks_read(vks_translator *t, bc_ref ref);
+void vks_write(vks_translator *t, bc_ref ref, vks_id value);
 
 /* arithmetic.c: the result of a pure instruction. */
-spv_id spv_compute(spv_translator *t, const bc_inst *inst);
+vks_id vks_compute(vks_translator *t, const bc_inst *inst);
 
 /* memory.c: these give the result, or 0 if there is none. */
-spv_id spv_access(spv_translator *t, const bc_inst *inst);
-spv_id spv_cooperate(spv_translator *t, const bc_inst *inst); /* barriers, fences and warps */
+vks_id vks_access(vks_translator *t, const bc_inst *inst);
+vks_id vks_cooperate(vks_translator *t, const bc_inst *inst); /* barriers, fences and warps */
 
 /* flow.c: every instruction, up to the function's last return. */
-void spv_write_body(spv_translator *t);
+void vks_write_body(vks_translator *t);
 
 #endif

@@ -3,159 +3,159 @@
 
 #include <assert.h>
 
-static spv_id declare_type(spv_writer *w, kvm_scalar type) {
-    if (type == KVM_BOOL) return spv_global(w, SpvOpTypeBool, 0, NULL, 0);
+static vks_id declare_type(vks_writer *w, kvm_scalar type) {
+    if (type == KVM_BOOL) return vks_global(w, SpvOpTypeBool, 0, NULL, 0);
     uint32_t bits = 8 * bc_scalar_size(type);
-    if (type == KVM_F64) spv_need(w, SpvCapabilityFloat64);
-    if (bc_is_float(type)) return spv_global(w, SpvOpTypeFloat, 0, &bits, 1);
+    if (type == KVM_F64) vks_need(w, SpvCapabilityFloat64);
+    if (bc_is_float(type)) return vks_global(w, SpvOpTypeFloat, 0, &bits, 1);
     if (bits != 32)
-        spv_need(w, bits == 8 ? SpvCapabilityInt8 : bits == 16 ? SpvCapabilityInt16 : SpvCapabilityInt64);
-    return spv_global(w, SpvOpTypeInt, 0, SPV_OPERANDS(bits, 0));
+        vks_need(w, bits == 8 ? SpvCapabilityInt8 : bits == 16 ? SpvCapabilityInt16 : SpvCapabilityInt64);
+    return vks_global(w, SpvOpTypeInt, 0, VKS_OPERANDS(bits, 0));
 }
 
-spv_id spv_type(spv_translator *t, kvm_scalar type) {
+vks_id vks_type(vks_translator *t, kvm_scalar type) {
     if (!t->types[type]) t->types[type] = declare_type(&t->w, type);
     return t->types[type];
 }
 
-spv_id spv_vector_type(spv_translator *t, unsigned components) {
-    return spv_global(&t->w, SpvOpTypeVector, 0, SPV_OPERANDS(spv_type(t, KVM_U32), components));
+vks_id vks_vector_type(vks_translator *t, unsigned components) {
+    return vks_global(&t->w, SpvOpTypeVector, 0, VKS_OPERANDS(vks_type(t, KVM_U32), components));
 }
 
-spv_id spv_pointer_type(spv_translator *t, SpvStorageClass storage, spv_id pointee) {
-    return spv_global(&t->w, SpvOpTypePointer, 0, SPV_OPERANDS(storage, pointee));
+vks_id vks_pointer_type(vks_translator *t, SpvStorageClass storage, vks_id pointee) {
+    return vks_global(&t->w, SpvOpTypePointer, 0, VKS_OPERANDS(storage, pointee));
 }
 
-spv_id spv_constant(spv_translator *t, kvm_scalar type, uint64_t bits) {
-    spv_id type_id = spv_type(t, type);
+vks_id vks_constant(vks_translator *t, kvm_scalar type, uint64_t bits) {
+    vks_id type_id = vks_type(t, type);
     if (type == KVM_BOOL)
-        return spv_global(&t->w, bits ? SpvOpConstantTrue : SpvOpConstantFalse, type_id, NULL, 0);
+        return vks_global(&t->w, bits ? SpvOpConstantTrue : SpvOpConstantFalse, type_id, NULL, 0);
     uint32_t words[] = {(uint32_t)bits, (uint32_t)(bits >> 32)};
-    return spv_global(&t->w, SpvOpConstant, type_id, words, bc_is_64(type) ? 2 : 1);
+    return vks_global(&t->w, SpvOpConstant, type_id, words, bc_is_64(type) ? 2 : 1);
 }
 
-spv_id spv_variable(spv_translator *t, SpvStorageClass storage, spv_id type) {
+vks_id vks_variable(vks_translator *t, SpvStorageClass storage, vks_id type) {
     bool is_global = storage != SpvStorageClassFunction;
-    spv_id id = spv_result(&t->w, is_global ? SPV_GLOBALS : SPV_VARIABLES, SpvOpVariable,
-                           spv_pointer_type(t, storage, type), SPV_OPERANDS(storage));
+    vks_id id = vks_result(&t->w, is_global ? VKS_GLOBALS : VKS_VARIABLES, SpvOpVariable,
+                           vks_pointer_type(t, storage, type), VKS_OPERANDS(storage));
     if (is_global) BC_PUSH(t->w.arena, t->globals, id);
     return id;
 }
 
 /* ---- Inputs ---- */
 
-static void declare_push_constants(spv_translator *t) {
-    spv_writer *w = &t->w;
-    spv_id count = spv_u32(t, sizeof(spv_push_constants) / sizeof(uint32_t));
-    spv_id words = spv_result(w, SPV_GLOBALS, SpvOpTypeArray, 0, SPV_OPERANDS(spv_type(t, KVM_U32), count));
-    spv_id block = spv_result(w, SPV_GLOBALS, SpvOpTypeStruct, 0, &words, 1);
-    SPV_PUT(w, SPV_DECORATIONS, SpvOpDecorate, words, SpvDecorationArrayStride, sizeof(uint32_t));
-    SPV_PUT(w, SPV_DECORATIONS, SpvOpDecorate, block, SpvDecorationBlock);
-    SPV_PUT(w, SPV_DECORATIONS, SpvOpMemberDecorate, block, 0, SpvDecorationOffset, 0);
-    t->push_constants = spv_variable(t, SpvStorageClassPushConstant, block);
+static void declare_push_constants(vks_translator *t) {
+    vks_writer *w = &t->w;
+    vks_id count = vks_u32(t, sizeof(vks_push_constants) / sizeof(uint32_t));
+    vks_id words = vks_result(w, VKS_GLOBALS, SpvOpTypeArray, 0, VKS_OPERANDS(vks_type(t, KVM_U32), count));
+    vks_id block = vks_result(w, VKS_GLOBALS, SpvOpTypeStruct, 0, &words, 1);
+    VKS_PUT(w, VKS_DECORATIONS, SpvOpDecorate, words, SpvDecorationArrayStride, sizeof(uint32_t));
+    VKS_PUT(w, VKS_DECORATIONS, SpvOpDecorate, block, SpvDecorationBlock);
+    VKS_PUT(w, VKS_DECORATIONS, SpvOpMemberDecorate, block, 0, SpvDecorationOffset, 0);
+    t->push_constants = vks_variable(t, SpvStorageClassPushConstant, block);
 }
 
-static spv_id pushed_word(spv_translator *t, uint32_t offset) {
-    spv_id type = spv_pointer_type(t, SpvStorageClassPushConstant, spv_type(t, KVM_U32));
-    spv_id pointer = spv_result(&t->w, t->section, SpvOpAccessChain, type,
-                                SPV_OPERANDS(t->push_constants, spv_u32(t, 0), spv_u32(t, offset / 4)));
-    return SPV_OP(t, SpvOpLoad, KVM_U32, pointer);
+static vks_id pushed_word(vks_translator *t, uint32_t offset) {
+    vks_id type = vks_pointer_type(t, SpvStorageClassPushConstant, vks_type(t, KVM_U32));
+    vks_id pointer = vks_result(&t->w, t->section, SpvOpAccessChain, type,
+                                VKS_OPERANDS(t->push_constants, vks_u32(t, 0), vks_u32(t, offset / 4)));
+    return VKS_OP(t, SpvOpLoad, KVM_U32, pointer);
 }
 
-static spv_id pushed(spv_translator *t, kvm_scalar type, uint32_t offset) {
-    spv_id bits = pushed_word(t, offset);
+static vks_id pushed(vks_translator *t, kvm_scalar type, uint32_t offset) {
+    vks_id bits = pushed_word(t, offset);
     if (bc_is_64(type))
-        bits = spv_result(&t->w, t->section, SpvOpCompositeConstruct, spv_vector_type(t, 2),
-                          SPV_OPERANDS(bits, pushed_word(t, offset + 4)));
-    return bc_is_64(type) || bc_is_float(type) ? SPV_OP(t, SpvOpBitcast, type, bits) : bits;
+        bits = vks_result(&t->w, t->section, SpvOpCompositeConstruct, vks_vector_type(t, 2),
+                          VKS_OPERANDS(bits, pushed_word(t, offset + 4)));
+    return bc_is_64(type) || bc_is_float(type) ? VKS_OP(t, SpvOpBitcast, type, bits) : bits;
 }
 
-static spv_id load_input(spv_translator *t, kvm_scalar type, uint32_t offset) {
-    if (offset < SPV_PUSHED_ARGUMENT_BYTES) return pushed(t, type, offset);
-    spv_id block = pushed(t, KVM_U64, offsetof(spv_push_constants, all_arguments));
-    spv_id address = SPV_OP(t, SpvOpIAdd, KVM_U64, block, spv_constant(t, KVM_U64, offset));
-    spv_id pointer_type = spv_pointer_type(t, SpvStorageClassPhysicalStorageBuffer, spv_type(t, type));
-    spv_id pointer = spv_result(&t->w, t->section, SpvOpConvertUToPtr, pointer_type, &address, 1);
-    return SPV_OP(t, SpvOpLoad, type, pointer, SpvMemoryAccessAlignedMask, bc_scalar_size(type));
+static vks_id load_input(vks_translator *t, kvm_scalar type, uint32_t offset) {
+    if (offset < VKS_PUSHED_ARGUMENT_BYTES) return pushed(t, type, offset);
+    vks_id block = pushed(t, KVM_U64, offsetof(vks_push_constants, all_arguments));
+    vks_id address = VKS_OP(t, SpvOpIAdd, KVM_U64, block, vks_constant(t, KVM_U64, offset));
+    vks_id pointer_type = vks_pointer_type(t, SpvStorageClassPhysicalStorageBuffer, vks_type(t, type));
+    vks_id pointer = vks_result(&t->w, t->section, SpvOpConvertUToPtr, pointer_type, &address, 1);
+    return VKS_OP(t, SpvOpLoad, type, pointer, SpvMemoryAccessAlignedMask, bc_scalar_size(type));
 }
 
-spv_id spv_hide(spv_translator *t, kvm_scalar type, spv_id integer) {
+vks_id vks_hide(vks_translator *t, kvm_scalar type, vks_id integer) {
     if (!t->profile->misfolds) return integer;
-    spv_id zero = bc_is_64(type) ? SPV_OP(t, SpvOpUConvert, type, t->hidden_zero) : t->hidden_zero;
-    return SPV_OP(t, SpvOpBitwiseXor, type, integer, zero);
+    vks_id zero = bc_is_64(type) ? VKS_OP(t, SpvOpUConvert, type, t->hidden_zero) : t->hidden_zero;
+    return VKS_OP(t, SpvOpBitwiseXor, type, integer, zero);
 }
 
 /* ---- Values that no instruction assigns ---- */
 
-static spv_id load_builtin(spv_translator *t, SpvBuiltIn builtin, spv_id type) {
-    spv_id variable = spv_variable(t, SpvStorageClassInput, type);
-    SPV_PUT(&t->w, SPV_DECORATIONS, SpvOpDecorate, variable, SpvDecorationBuiltIn, builtin);
-    return spv_result(&t->w, t->section, SpvOpLoad, type, &variable, 1);
+static vks_id load_builtin(vks_translator *t, SpvBuiltIn builtin, vks_id type) {
+    vks_id variable = vks_variable(t, SpvStorageClassInput, type);
+    VKS_PUT(&t->w, VKS_DECORATIONS, SpvOpDecorate, variable, SpvDecorationBuiltIn, builtin);
+    return vks_result(&t->w, t->section, SpvOpLoad, type, &variable, 1);
 }
 
 /* Nothing ties a lane to the invocation's own number, so with warps the lanes number the threads. */
-static spv_id thread_number(spv_translator *t) {
+static vks_id thread_number(vks_translator *t) {
     if (!t->source->uses_warps) {
-        spv_id id = load_builtin(t, SpvBuiltInLocalInvocationId, spv_vector_type(t, 3));
-        return SPV_OP(t, SpvOpCompositeExtract, KVM_U32, id, 0);
+        vks_id id = load_builtin(t, SpvBuiltInLocalInvocationId, vks_vector_type(t, 3));
+        return VKS_OP(t, SpvOpCompositeExtract, KVM_U32, id, 0);
     }
-    spv_need(&t->w, SpvCapabilityGroupNonUniform);
-    spv_id warp = load_builtin(t, SpvBuiltInSubgroupId, spv_type(t, KVM_U32));
-    spv_id lane = load_builtin(t, SpvBuiltInSubgroupLocalInvocationId, spv_type(t, KVM_U32));
-    spv_id first = SPV_OP(t, SpvOpIMul, KVM_U32, warp, spv_u32(t, BC_WARP_SIZE));
-    return SPV_OP(t, SpvOpIAdd, KVM_U32, first, lane);
+    vks_need(&t->w, SpvCapabilityGroupNonUniform);
+    vks_id warp = load_builtin(t, SpvBuiltInSubgroupId, vks_type(t, KVM_U32));
+    vks_id lane = load_builtin(t, SpvBuiltInSubgroupLocalInvocationId, vks_type(t, KVM_U32));
+    vks_id first = VKS_OP(t, SpvOpIMul, KVM_U32, warp, vks_u32(t, BC_WARP_SIZE));
+    return VKS_OP(t, SpvOpIAdd, KVM_U32, first, lane);
 }
 
-static spv_id builtin(spv_translator *t, const bc_value *value) {
+static vks_id builtin(vks_translator *t, const bc_value *value) {
     assert(value->part && (value->bits == BC_LID || value->bits == BC_BID));
-    if (value->bits == BC_LID) return value->part == 1 ? thread_number(t) : spv_u32(t, 0);
-    if (!t->workgroup_id) t->workgroup_id = load_builtin(t, SpvBuiltInWorkgroupId, spv_vector_type(t, 3));
-    return SPV_OP(t, SpvOpCompositeExtract, KVM_U32, t->workgroup_id, value->part - 1u);
+    if (value->bits == BC_LID) return value->part == 1 ? thread_number(t) : vks_u32(t, 0);
+    if (!t->workgroup_id) t->workgroup_id = load_builtin(t, SpvBuiltInWorkgroupId, vks_vector_type(t, 3));
+    return VKS_OP(t, SpvOpCompositeExtract, KVM_U32, t->workgroup_id, value->part - 1u);
 }
 
-static spv_id literal(spv_translator *t, const bc_value *value) {
+static vks_id literal(vks_translator *t, const bc_value *value) {
     kvm_scalar type = value->type.scalar;
     if (!t->profile->misfolds || t->source->fast || !bc_is_float(type))
-        return spv_constant(t, type, value->bits);
-    spv_id bits = spv_hide(t, bc_unsigned(type), spv_constant(t, bc_unsigned(type), value->bits));
-    return SPV_OP(t, SpvOpBitcast, type, bits);
+        return vks_constant(t, type, value->bits);
+    vks_id bits = vks_hide(t, bc_unsigned(type), vks_constant(t, bc_unsigned(type), value->bits));
+    return VKS_OP(t, SpvOpBitcast, type, bits);
 }
 
-static spv_id array_variable(spv_translator *t, SpvStorageClass storage, const bc_value *value) {
-    spv_id count = spv_u32(t, value->bits ? (uint32_t)value->bits * value->type.components : 1);
-    return spv_variable(
+static vks_id array_variable(vks_translator *t, SpvStorageClass storage, const bc_value *value) {
+    vks_id count = vks_u32(t, value->bits ? (uint32_t)value->bits * value->type.components : 1);
+    return vks_variable(
         t, storage,
-        spv_global(&t->w, SpvOpTypeArray, 0, SPV_OPERANDS(spv_type(t, value->type.scalar), count)));
+        vks_global(&t->w, SpvOpTypeArray, 0, VKS_OPERANDS(vks_type(t, value->type.scalar), count)));
 }
 
-static spv_id declare(spv_translator *t, const bc_value *value) {
+static vks_id declare(vks_translator *t, const bc_value *value) {
     switch (value->kind) {
     case BC_CONSTANT: return literal(t, value);
     case BC_BUILTIN: return builtin(t, value);
     case BC_SHARED_ARRAY: return array_variable(t, SpvStorageClassWorkgroup, value);
     case BC_LOCAL_ARRAY: return array_variable(t, SpvStorageClassFunction, value);
-    default: return spv_variable(t, SpvStorageClassFunction, spv_type(t, value->type.scalar));
+    default: return vks_variable(t, SpvStorageClassFunction, vks_type(t, value->type.scalar));
     }
 }
 
-static spv_id id_of(spv_translator *t, bc_ref ref) {
+static vks_id id_of(vks_translator *t, bc_ref ref) {
     if (!t->values[ref].id) {
-        spv_section section = t->section;
-        t->section = SPV_PROLOGUE;
+        vks_section section = t->section;
+        t->section = VKS_PROLOGUE;
         t->values[ref].id = declare(t, &t->code->values.at[ref]);
         t->section = section;
     }
     return t->values[ref].id;
 }
 
-spv_id spv_read(spv_translator *t, bc_ref ref) {
-    spv_id id = id_of(t, ref);
-    return t->values[ref].is_variable ? SPV_OP(t, SpvOpLoad, bc_scalar_of(t->code, ref), id) : id;
+vks_id vks_read(vks_translator *t, bc_ref ref) {
+    vks_id id = id_of(t, ref);
+    return t->values[ref].is_variable ? VKS_OP(t, SpvOpLoad, bc_scalar_of(t->code, ref), id) : id;
 }
 
-void spv_write(spv_translator *t, bc_ref ref, spv_id value) {
+void vks_write(vks_translator *t, bc_ref ref, vks_id value) {
     if (t->values[ref].is_variable)
-        SPV_PUT(&t->w, t->section, SpvOpStore, id_of(t, ref), value);
+        VKS_PUT(&t->w, t->section, SpvOpStore, id_of(t, ref), value);
     else
         t->values[ref].id = value;
 }
@@ -169,7 +169,7 @@ typedef struct arm {
 } arm;
 
 /* An assignment dominates what follows it for as long as its arm is open. */
-static void find_variables(spv_translator *t) {
+static void find_variables(vks_translator *t) {
     const bc_code *code = t->code;
     bc_arena *scratch = bc_arena_child(t->w.arena);
     uint32_t *assigned_in = BC_NEW(scratch, uint32_t, code->values.count), current = 1, last = 1;
@@ -196,22 +196,22 @@ static void find_variables(spv_translator *t) {
     bc_arena_free(scratch);
 }
 
-void spv_prepare_values(spv_translator *t) {
+void vks_prepare_values(vks_translator *t) {
     const bc_code *code = t->code;
-    t->values = BC_NEW(t->w.arena, spv_value, code->values.count);
+    t->values = BC_NEW(t->w.arena, vks_value, code->values.count);
     find_variables(t);
     BC_EACH (const bc_inst, inst, code->insts) {
         t->synchronises |= inst->op == BC_BARRIER || inst->op == BC_FENCE || inst->op == BC_WARP_SYNC;
         if (bc_op_is(inst->op, BC_IS_ACCESS) && bc_access_value_count(inst->op))
             t->values[inst->src[0]].is_written = true;
     }
-    t->section = SPV_PROLOGUE;
+    t->section = VKS_PROLOGUE;
     declare_push_constants(t);
-    t->hidden_zero = pushed_word(t, offsetof(spv_push_constants, zero));
+    t->hidden_zero = pushed_word(t, offsetof(vks_push_constants, zero));
     for (uint32_t i = 0; i < code->params.count; i++) {
         kvm_type type = bc_type_of(code, code->params.at[i]);
-        spv_write(t, code->params.at[i],
+        vks_write(t, code->params.at[i],
                   load_input(t, type.rank ? KVM_U64 : type.scalar, t->source->inputs[i].offset));
     }
-    t->section = SPV_BODY;
+    t->section = VKS_BODY;
 }

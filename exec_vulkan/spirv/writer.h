@@ -9,57 +9,57 @@
 #include <spirv/unified1/spirv.h>
 
 /* 0 is no id. */
-typedef uint32_t spv_id;
+typedef uint32_t vks_id;
 
-typedef BC_LIST(uint32_t) spv_words;
+typedef BC_LIST(uint32_t) vks_words;
 
 /* In the order that a module has them. */
-typedef enum spv_section {
-    SPV_CAPABILITIES,
-    SPV_EXTENSIONS,
-    SPV_PREAMBLE, /* imports, the memory model, the entry point */
-    SPV_MODES,
-    SPV_DECORATIONS,
-    SPV_GLOBALS,   /* types, constants and global variables */
-    SPV_VARIABLES, /* the function's head, and its variables */
-    SPV_PROLOGUE,  /* values that dominate the whole body */
-    SPV_BODY,
-    SPV_SECTION_COUNT
-} spv_section;
+typedef enum vks_section {
+    VKS_CAPABILITIES,
+    VKS_EXTENSIONS,
+    VKS_PREAMBLE, /* imports, the memory model, the entry point */
+    VKS_MODES,
+    VKS_DECORATIONS,
+    VKS_GLOBALS,   /* types, constants and global variables */
+    VKS_VARIABLES, /* the function's head, and its variables */
+    VKS_PROLOGUE,  /* values that dominate the whole body */
+    VKS_BODY,
+    VKS_SECTION_COUNT
+} vks_section;
 
-typedef struct spv_writer {
+typedef struct vks_writer {
     bc_arena *arena;
-    spv_id last_id;
-    spv_words sections[SPV_SECTION_COUNT];
+    vks_id last_id;
+    vks_words sections[VKS_SECTION_COUNT];
     bc_map written; /* what may appear only once, and its id */
-} spv_writer;
+} vks_writer;
 
 /* Operands as the two arguments that the functions below end in. */
-#define SPV_OPERANDS(...) (const uint32_t[]){__VA_ARGS__}, BC_COUNT(((const uint32_t[]){__VA_ARGS__}))
-#define SPV_PUT(w, section, op, ...) spv_put(w, section, op, SPV_OPERANDS(__VA_ARGS__))
+#define VKS_OPERANDS(...) (const uint32_t[]){__VA_ARGS__}, BC_COUNT(((const uint32_t[]){__VA_ARGS__}))
+#define VKS_PUT(w, section, op, ...) vks_put(w, section, op, VKS_OPERANDS(__VA_ARGS__))
 
-static inline spv_id spv_new_id(spv_writer *w) {
+static inline vks_id vks_new_id(vks_writer *w) {
     return ++w->last_id;
 }
 
-void spv_put(spv_writer *w, spv_section section, SpvOp op, const uint32_t *operands, size_t count);
+void vks_put(vks_writer *w, vks_section section, SpvOp op, const uint32_t *operands, size_t count);
 
 /* These lengthen the instruction that starts at word `start` and ends its section. */
-void spv_add_words(spv_writer *w, spv_section section, uint32_t start, const uint32_t *words, size_t count);
-void spv_add_text(spv_writer *w, spv_section section, uint32_t start, const char *text);
+void vks_add_words(vks_writer *w, vks_section section, uint32_t start, const uint32_t *words, size_t count);
+void vks_add_text(vks_writer *w, vks_section section, uint32_t start, const char *text);
 
 /* An instruction with a new result. A `type` of 0 means that it has none, as a type has none. */
-spv_id spv_result(spv_writer *w, spv_section section, SpvOp op, spv_id type, const uint32_t *operands,
+vks_id vks_result(vks_writer *w, vks_section section, SpvOp op, vks_id type, const uint32_t *operands,
                   size_t count);
 
 /* A type or constant of at most four operands, which gives the same id each time. */
-spv_id spv_global(spv_writer *w, SpvOp op, spv_id type, const uint32_t *operands, size_t count);
+vks_id vks_global(vks_writer *w, SpvOp op, vks_id type, const uint32_t *operands, size_t count);
 
 /* Each is declared once, however often it is needed. */
-void spv_need(spv_writer *w, SpvCapability capability);
-void spv_need_extension(spv_writer *w, const char *name);
+void vks_need(vks_writer *w, SpvCapability capability);
+void vks_need_extension(vks_writer *w, const char *name);
 
 /* The whole module, for SPIR-V 1.5. */
-spv_words spv_join(const spv_writer *w);
+vks_words vks_join(const vks_writer *w);
 
 #endif
