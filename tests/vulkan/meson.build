@@ -45,6 +45,17 @@ test(
   timeout: 600,
 )
 
+test(
+  'vulkan cache and compare',
+  python,
+  args: ['-B', '-m', 'unittest', 'test_cache.OnEachDevice', 'test_compare.OnEachDevice.test_it_agrees_with_the_cpu_on_results_and_traps'],
+  env: vulkan_environment + {'KVM': kvm_program.full_path(), 'KASM': kasm_program.full_path(), 'KVM_TEST_DEVICE': 'vulkan'},
+  depends: kvm_program,
+  workdir: tests_folder / 'cli',
+  suite: 'vulkan',
+  timeout: 600,
+)
+
 # Lavapipe takes about half a second to compile a kernel, so each run takes a different part of the cases.
 # name: [suite, environment, the runner's arguments]
 vulkan_runs = {
