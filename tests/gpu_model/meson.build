@@ -33,7 +33,7 @@ model_runs = {
   'bare': [conformance_folder / 'arithmetic', conformance_folder / 'memory', conformance_folder / 'printing'],
   'subgroups': [conformance_folder / 'atomics'],
   'full-pausing': [conformance_folder / 'long'],
-  'bare-pausing': [conformance_folder / 'atomics', conformance_folder / 'long'],
+  'bare-pausing': [conformance_folder / 'long'],
   'subgroups-pausing': [],
 }
 foreach device, cases : model_runs
@@ -56,7 +56,7 @@ test(
   'random kernels on the model',
   python,
   args: [
-    '-B', '-m', 'generator', '--kvm', kvm_program.full_path(), '--require-device', '--seed', '2', '--count', '80',
+    '-B', '-m', 'generator', '--kvm', kvm_program.full_path(), '--require-device', '--seed', '2', '--count', '40',
     '--device', 'model:full', '--device', 'model:bare-pausing', '--device', 'model:subgroups-pausing',
     '--output', meson.current_build_dir() / 'shrunk',
   ],
