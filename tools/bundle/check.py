@@ -71,8 +71,8 @@ def find_devices(report: Report, wanted: Sequence[str], deadline: float) -> list
     return found
 
 
-def check_suite(report: Report, device: str, deadline: float) -> None:
-    cases = [BUNDLE / "tests/conformance", BUNDLE / "tests/written"]
+def check_suite(report: Report, device: str, written: Path, deadline: float) -> None:
+    cases = [BUNDLE / "tests/conformance", written]
     options: list[Word] = ["--kvm", KVM, "--device", device, "--require-device", "--jobs", str(JOBS)]
     command: list[Word] = [sys.executable, "-m", "conformance", *cases, "--examples", BUNDLE / "examples", *options]
     report.stage(f"conformance on {device}", command, deadline)
@@ -103,10 +103,11 @@ def check(report: Report, wanted: Sequence[str], seconds: float, scratch: Path) 
     if shutil.which("nvidia-smi"):
         report.run(["nvidia-smi"], end)
     devices = find_devices(report, wanted, end)
+    shutil.unpack_archive(BUNDLE / "tests/written.tar.gz", scratch / "written")
     suites_end = end - seconds * (BENCHMARK_SHARE + GENERATOR_SHARE)
     for number, device in enumerate(devices):
         now = time.monotonic()
-        check_suite(report, device, now + (suites_end - now) / (len(devices) - number))
+        check_suite(report, device, scratch / "written", now + (suites_end - now) / (len(devices) - number))
     if devices:
         benchmark: list[Word] = [sys.executable, "-u", BUNDLE / "tools/bundle/measure.py", *devices]
         report.stage("benchmark", benchmark, end - seconds * GENERATOR_SHARE)

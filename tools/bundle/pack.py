@@ -73,7 +73,7 @@ def pack(build: Path, bundle: Path) -> None:
     shutil.rmtree(bundle, ignore_errors=True)
     for folder in SOURCES:
         shutil.copytree(ROOT / folder, bundle / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(build / "tests/conformance/written", bundle / "tests/written")
+    shutil.make_archive(str(bundle / "tests/written"), "gztar", build / "tests/conformance/written")
     for program in PROGRAMS:
         copy(build / program, bundle / program)
     copy_libraries([*(build / program for program in PROGRAMS), *copy_python(bundle)], bundle / "lib")
