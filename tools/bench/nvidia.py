@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from struct import iter_unpack, unpack_from
 
-from peers import Bench, BenchError, Peer, execute
+from peers import Bench, BenchError, Peer, Word, execute
 from sections import WORKLOADS, Row, measure, workload_ms
 
 ROWS = {
@@ -40,9 +40,10 @@ def section_size(cubin: Path, wanted: str) -> int:
     return next(int(size) for name, _, size in sections if names.startswith(wanted.encode() + b"\0", name))
 
 
-def assemble(ptx: Path, entry: str, architecture: str) -> Resources:
+def assemble(ptx: Path, entry: str, *options: str) -> Resources:
     cubin = ptx.with_suffix(".cubin")
-    log = execute(["sh", "-c", '"$@" 2>&1', "-", "ptxas", "-v", f"-arch={architecture}", "-e", entry, ptx, "-o", cubin])
+    command: list[Word] = ["ptxas", "-v", f"-arch={ARCHITECTURE}", *options, ptx, "-o", cubin]
+    log = execute(["sh", "-c", '"$@" 2>&1', "-", *command])
     registers = re.search(r"Used (\d+) registers", log)
     spills = re.findall(r"(\d+) bytes spill", log)
     if not registers or not spills:
@@ -50,20 +51,21 @@ def assemble(ptx: Path, entry: str, architecture: str) -> Resources:
     return Resources(int(registers[1]), sum(map(int, spills)), section_size(cubin, f".text.{entry}"))
 
 
-def our_resources(kvm: Path, scratch: Path, name: str, architecture: str, variant: str) -> Resources:
+def our_resources(kvm: Path, scratch: Path, name: str, variant: str) -> Resources:
     ptx = scratch / "ours.ptx"
     execute(
-        [kvm, "emit", f"kvmrt/{name}.kasm", "--entry", name, "--target", f"ptx:{architecture},{variant}", "-o", ptx]
+        [kvm, "emit", f"kvmrt/{name}.kasm", "--entry", name, "--target", f"ptx:{ARCHITECTURE},{variant}", "-o", ptx]
     )
-    return assemble(ptx, f"kvm_{name}", architecture)
+    # The driver's linker, which gives the image for the cache, compiles relocatable code.
+    return assemble(ptx, f"kvm_{name}", "-c")
 
 
 def resource_rows(bench: Bench, kinds: Sequence[str]) -> list[Row]:
     ptx, kvm = bench.scratch / "theirs.ptx", bench.build / "tools/kvm"
     execute(["nvcc", "-O3", f"-arch={ARCHITECTURE}", "-ptx", "cuda/kernels.cu", "-o", ptx])
     found = {
-        name: {"nvcc": assemble(ptx, name, ARCHITECTURE)}
-        | {peer: our_resources(kvm, bench.scratch, name, ARCHITECTURE, words) for peer, words in VARIANTS.items()}
+        name: {"nvcc": assemble(ptx, name, "-e", name)}
+        | {peer: our_resources(kvm, bench.scratch, name, words) for peer, words in VARIANTS.items()}
         for name in WORKLOADS
     }
     rows = []
