@@ -107,7 +107,9 @@ uint32_t cuda_next_fuel(const cuda_device *device, uint32_t fuel, uint64_t elaps
     if (device->forced_fuel) return device->forced_fuel;
     uint64_t spent = fuel ? fuel : first_fuel(device), next = spent * CUDA_ROUND_NS / (elapsed_ns + 1);
     if (next > spent * MAX_FUEL_GROWTH) next = spent * MAX_FUEL_GROWTH;
-    return next < 1 ? 1 : next > MAX_FUEL ? MAX_FUEL : (uint32_t)next;
+    /* A dispatch that was slow for want of the GPU, or for its saving, would gain nothing from ever less
+     * fuel. */
+    return next < FIRST_FUEL ? FIRST_FUEL : next > MAX_FUEL ? MAX_FUEL : (uint32_t)next;
 }
 
 static kvm_status launch_kernel(cuda_queue *queue, const cuda_launch *launch, const uint32_t grid[3],
