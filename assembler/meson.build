@@ -20,6 +20,7 @@ assembler_lib = static_library(
   'spirv/composites.c',
   'spirv/constants.c',
   'spirv/control.c',
+  'spirv/copies.c',
   'spirv/extended.c',
   'spirv/functions.c',
   'spirv/geometry.c',

@@ -1,5 +1,5 @@
 # Debian 12's shared libshaderc neither links nor loads, so the static libraries come first.
-glsl_module = []
+glsl_modules = []
 glsl_option = get_option('glsl')
 if not add_languages('cpp', native: false, required: glsl_option)
   subdir_done()
@@ -12,7 +12,7 @@ foreach name : ['shaderc_combined', 'glslang', 'spirv', 'SPIRV-Tools']
   endif
 endforeach
 
-glsl_module = shared_module(
+glsl_modules += shared_module(
   'kvmrt-glsl',
   'module.c',
   name_prefix: '',

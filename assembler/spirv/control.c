@@ -111,6 +111,16 @@ static bool leaves_loop(const spv_importer *im, const spv_id *label) {
     return label->is.scope && im->scopes.at[label->is.scope - 1].kind == SPV_LOOP;
 }
 
+/* The opposite of an integer comparison that was just made is another comparison. */
+static bc_ref opposite(spv_importer *im, bc_ref condition) {
+    const bc_code *code = im->b.code;
+    bc_inst last = code->insts.at[code->insts.count - 1];
+    if ((last.op != BC_LT && last.op != BC_LE) || last.dst[0] != condition ||
+        !bc_is_int(bc_scalar_of(code, last.src[0])))
+        return spv_op1(im, BC_NOT, condition);
+    return spv_op2(im, last.op == BC_LT ? BC_LE : BC_LT, last.src[1], last.src[0]);
+}
+
 static spv_id *branch(const walker *w, const spv_id *block, bool has_merge) {
     spv_importer *im = w->im;
     bc_ref condition = spv_scalar_at(im, 1);
@@ -119,7 +129,7 @@ static spv_id *branch(const walker *w, const spv_id *block, bool has_merge) {
     if (yes == no || spv_is_known(im, condition, &known)) return take_edge(w, block, known ? yes : no);
     bc_loc loc = im->b.loc;
     bool swaps = !has_merge && no->is.scope && (!yes->is.scope || leaves_loop(im, no));
-    bc_if(&im->b, swaps ? spv_op1(im, BC_NOT, condition) : condition);
+    bc_if(&im->b, swaps ? opposite(im, condition) : condition);
     follow(w, block, swaps ? no : yes);
     im->b.loc = loc;
     if (!has_merge || (w->depth > FLAT_DEPTH && !no->is.scope && starts_selection(im, no))) {
@@ -255,6 +265,17 @@ static void translate(const walker *w) {
     }
 }
 
+/* Whether a merge block only hands its phis on to an outer one. */
+static bool only_relays(spv_importer *im, const spv_id *block) {
+    spv_inst current = im->inst;
+    uint32_t at = start_of(im, block);
+    do at = spv_fetch(im, at);
+    while (im->inst.op == SpvOpPhi || im->inst.op == SpvOpLine || im->inst.op == SpvOpNoLine);
+    const spv_id *next = im->inst.op == SpvOpBranch ? spv_id_at(im, 1) : NULL;
+    im->inst = current;
+    return next && (next->is.scope || next->is.is_relay);
+}
+
 static spv_id *run_block(const walker *w, spv_id *block) {
     spv_importer *im = w->im;
     uint32_t at = start_of(im, block);
@@ -263,6 +284,8 @@ static spv_id *run_block(const walker *w, spv_id *block) {
     if (merge || im->inst.op == SpvOpLoopMerge)
         while (at = spv_fetch(im, at), im->inst.op == SpvOpLine || im->inst.op == SpvOpNoLine) translate(w);
     if (!merge) return terminate(w, block, false);
+    merge->is.is_relay = w->depth > FLAT_DEPTH && only_relays(im, merge);
+    if (merge->is.is_relay) return terminate(w, block, true);
     uint32_t scope = open_scope(im, SPV_PLAIN, merge);
     walk(*w, terminate(w, block, true));
     return close_scope(im, scope, merge);

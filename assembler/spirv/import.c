@@ -74,6 +74,7 @@ static void translate(spv_importer *im, const char *name, spv_id *function, bool
     if (!is_survey) {
         spv_resolve_jumps(im);
         spv_help_proofs(im);
+        spv_drop_copies(im);
     }
     im->b.code = NULL;
     bc_arena_free(im->scratch);

@@ -123,6 +123,7 @@ typedef struct spv_id {
         uint32_t call, phi_at;
         uint32_t scope; /* a label's, while a branch to it leaves one */
         bool is_running;
+        bool is_relay; /* a merge block that is written out for each branch to it */
     } is;
 } spv_id;
 
@@ -286,7 +287,7 @@ bool spv_glsl_geometry(spv_importer *im, uint32_t function);
 bc_ref spv_dot(spv_importer *im, spv_value a, spv_value b);
 void spv_bitcast(spv_importer *im, uint32_t operand);
 
-/* ---- control.c, jumps.c, proofs.c ---- */
+/* ---- control.c, jumps.c, proofs.c, copies.c ---- */
 
 void spv_translate_entry(spv_importer *im, spv_id *function);
 
@@ -295,5 +296,7 @@ void spv_resolve_jumps(spv_importer *im);
 
 /* Writes down what holds of a valid shader, but the verifier could not see. */
 void spv_help_proofs(spv_importer *im);
+
+void spv_drop_copies(spv_importer *im);
 
 #endif

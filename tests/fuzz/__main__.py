@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .seeds import MAX_BYTES, seeds, words
 
-TARGETS = ("loader", "assembler", "arrays")
+TARGETS = ("loader", "assembler", "spirv", "arrays")
 # A refused allocation is the product's to handle.
 SANITIZERS = {
     "ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=64",

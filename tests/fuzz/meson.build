@@ -1,7 +1,7 @@
 # With -Dfuzzers=true these are libFuzzer's. Otherwise each only replays files, and a test gives it its seeds and
 # all that it has ever found.
 uses_libfuzzer = get_option('fuzzers')
-fuzz_sources = {'loader': ['program.c'], 'assembler': ['program.c'], 'arrays': []}
+fuzz_sources = {'loader': ['program.c'], 'assembler': ['program.c'], 'spirv': ['program.c'], 'arrays': []}
 fuzz_programs = []
 foreach name, sources : fuzz_sources
   fuzz_programs += executable(

@@ -3,6 +3,7 @@
 import re
 import struct
 import subprocess
+import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,6 +30,16 @@ def modules(kasm: Path) -> Iterator[bytes]:
     for number, source in enumerate(sources()):
         strip = ["--strip"] if number % 4 else []
         yield subprocess.run([kasm, "-", *strip], input=source, capture_output=True, check=False).stdout
+
+
+def shaders() -> Iterator[bytes]:
+    """Optimised ones have phis, and the others calls and variables."""
+    cases = sorted(ROOT.glob("tests/shaders/cases/*.comp"))
+    others = sorted([*ROOT.glob("examples/shaders/*.comp"), *ROOT.glob("tools/bench/glsl/*.comp")])
+    for paths, option in (cases, "-O"), (others, "-g"):
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["glslc", "-c", "--target-env=vulkan1.2", option, *paths], cwd=folder, check=True)
+            yield from (path.read_bytes() for path in sorted(Path(folder).iterdir()))
 
 
 def npy(descr: str, shape: tuple[int, ...], data: bytes, fortran: bool = False, version: int = 1) -> bytes:
@@ -66,7 +77,7 @@ def arrays() -> Iterator[bytes]:
 
 
 def seeds(target: str, kasm: Path) -> list[bytes]:
-    made = {"loader": modules(kasm), "assembler": sources(), "arrays": arrays()}[target]
+    made = {"loader": modules(kasm), "assembler": sources(), "spirv": shaders(), "arrays": arrays()}[target]
     kept = [path.read_bytes() for path in sorted(ROOT.glob(f"tests/fuzz/findings/{target}/*"))]
     return [seed for seed in made if 0 < len(seed) <= MAX_BYTES] + kept
 
@@ -74,6 +85,8 @@ def seeds(target: str, kasm: Path) -> list[bytes]:
 def words(target: str) -> list[str]:
     if target == "loader":
         return ["TABL", "FUNC", "line", "DONE", *(r"\xff" * count + r"\x0f" for count in (4, 8))]
+    if target == "spirv":
+        return ["GLSL.std.450", "NonSemantic.DebugPrintf", "NonSemantic.Shader.DebugInfo.100", "%v4f", "%08lx"]
     if target == "arrays":
         return ARRAY_WORDS.split()
     opcodes = (ROOT / "bytecode/include/kvmrt/ops.def").read_text()

@@ -1,0 +1,167 @@
+"""Shaders as kvm's and kasm's users meet them: parameters, defines, includes, traps and refusals."""
+
+import json
+import os
+import shutil
+import struct
+import unittest
+from pathlib import Path
+
+from harness import KVM, ROOT, Case
+
+HEAD = "#version 450\nlayout(local_size_x = 4) in;\nlayout(binding = 0) buffer B { int x[]; };\n"
+EXAMPLES = ROOT / "examples/shaders"
+
+
+class Shaders(Case):
+    def shader(self, body, name="s.comp"):
+        """The body starts on line 4."""
+        return self.write(name, HEAD + body + "\n")
+
+    def spirv(self, source, *options):
+        self.call(os.environ["GLSLC"], "--target-env=vulkan1.2", *options, source, "-o", "s.spv")
+        return "s.spv"
+
+    def result(self, program, *words):
+        return self.kvm(program, "--blocks", "1", "x=0,0,0,0", *words).out
+
+    def signature(self, program, *words):
+        entry = json.loads(self.kvm("info", "--json", program, *words).out)["entries"][0]
+        return [f"{p['name']}: {p.get('access', '')} {p['type']}".replace("  ", " ") for p in entry["params"]], entry
+
+    def test_examples(self):
+        saxpy = self.kvm(EXAMPLES / "saxpy.comp", "--threads", "3", "a=2", "x=1,2,3", "y=10,20,30")
+        self.assertEqual(saxpy.out, "y = [12.0, 24.0, 36.0]\n")
+        self.assertEqual(self.kvm(EXAMPLES / "norm.kasm", "x=3,4,12").out, "norm = 13.0\n")
+
+    def test_parameters(self):
+        source = """#version 450
+            layout(binding = 3) writeonly buffer C { vec3 lane[]; };
+            layout(binding = 2) buffer Mixed { int n; float rest[]; };
+            layout(binding = 1) readonly buffer A { uint data[]; } left;
+            layout(set = 1, binding = 0) buffer B { double data[]; } right;
+            layout(binding = 0) uniform U { mat2 m; float w[3]; };
+            layout(push_constant) uniform P { float a; uvec2 size; };
+            void main() { lane[0] = vec3(a, w[1], m[1].x); lane[1].z = 7; }"""
+        self.assertEqual(self.signature(self.write("s.comp", source))[0], [
+            "a: f32", "size: u32x2", "m: in f32[]", "w: in f32[]", "left: in u32[]", "Mixed: inout u32[]",
+            "lane_: out f32x3[]", "right: inout f64[]"])  # fmt: skip
+        words = "a=1", "size=1,1", "m=0,0,0,0,3,0,0,0", "w=0,2,0", "left=0", "Mixed=0", "right=0", "lane_=zeros:2"
+        self.assertIn("lane_ = [[1.0, 2.0, 3.0], [0.0, 0.0, 7.0]]", self.kvm("s.comp", "--blocks", "1", *words).out)
+
+    def test_defines_and_includes(self):
+        self.write("lib/n.glsl", "layout(constant_id = 2) const int N = 1;\n")
+        self.shader('#include "n.glsl"\nlayout(constant_id = 7) const float G = 1;\n'
+                    "void main() { x[0] = N; x[1] = int(G * 2); x[2] = MACRO; }")  # fmt: skip
+        self.assertEqual(self.result("s.comp", "-Ilib", "-DN=-5", "-D7=1.5", "-DMACRO=N*2"), "x = [-5, 3, -10, 0]\n")
+        self.assertEqual(self.result(self.spirv("s.comp", "-Ilib", "-DMACRO=9"), "-DG=4"), "x = [1, 8, 9, 0]\n")
+        self.refused("s.spv", "-DM=1", says="-D M=1: the shader has no specialization constant")
+        self.refused("s.spv", "-DN=1.5", says="-D N=1.5: '1.5'")
+        self.refused("s.comp", says=["s.comp:4:", 'cannot include "n.glsl"'])
+        self.write("lib/n.glsl", '#include "n.glsl"\n#include "n.glsl"\n')
+        self.refused("s.comp", "-Ilib", says="cycle")
+
+    def test_block_size(self):
+        self.write("s.comp", "#version 450\nlayout(local_size_x_id = 0, local_size_y = 2) in;\n"
+                   "layout(constant_id = 0) const uint WIDTH = 1;\nvoid main() {}")  # fmt: skip
+        for define in "0=48", "WIDTH=48", "local_size_x=48":
+            self.assertEqual(self.signature("s.comp", "-D", define)[1]["block"], [48, 2, 1])
+        self.assertEqual(self.signature(self.spirv("s.comp", "--target-env=vulkan1.3"), "-D0=8")[1]["block"], [8, 2, 1])
+        self.refused("s.comp", "-D0=1024", says="past the limit of 1024")
+
+    def test_included_in_kasm(self):
+        self.shader("void main() { x[gl_GlobalInvocationID.x] = K; }", "set-all.comp")
+        self.spirv(self.shader("void main() { x[gl_GlobalInvocationID.x] *= 2; }"), "-O")
+        self.write("p.kasm", 'host main() -> (x: i32[])\nx = alloc i32[2]\nlaunch set_all(x) threads 2\n'
+                   'launch s(x) threads 1\nreturn x\nend\ninclude "set-all.comp"\ninclude "s.spv"\n')  # fmt: skip
+        self.kasm("p.kasm", "-DK=3")
+        self.assertEqual(self.kvm("p.kbc").out, "x = [6, 3]\n")
+        self.refused("p.kasm", "-DK=3", "-DUNUSED=1", says="no scalar constant 'UNUSED'")
+
+    def test_traps_name_the_line(self):
+        for declaration, access, says in [
+            ("", "x[i]", "4"),
+            ("shared int t[2][3];", "t[0][i]", "t[0, 4] is out of bounds"),
+            ("const int t[2] = int[](1, 2);", "t[i]", "4"),
+            ("ivec3 v;", "v[i]", "outside"),
+            ("", "1 / (i - 4)", "zero"),
+            ("layout(binding = 1) buffer W { int a[2], b[8]; };", "a[i]", "outside"),
+            ("layout(binding = 1) buffer W { int a; ivec4 b[]; };", "b[i << 28].x", "the array has length 16"),
+        ]:
+            with self.subTest(access):
+                self.shader(f"{declaration}\nint get(int i) {{\n  return {access};\n}}\nvoid main() {{ x[1] = get(x[0]); }}")
+                more = ["W=zeros:16"] if "W" in declaration else []
+                self.refused("s.comp", "--threads", "1", "x=4,0", *more, status=1, says=["s.comp:6", says, access])
+        self.refused(self.spirv("s.comp", "-g"), "--threads", "1", "x=4,0", "W=0", status=1, says="s.comp:6")
+
+    def test_undefined_results_get_our_meaning(self):
+        self.shader("shared int s;\nvoid main() { int u; x[2] = u + s; x[1] = 1 << x[0]; x[0] = int(x[0] * 1e20); }")
+        self.assertEqual(self.kvm("s.comp", "--threads", "1", "x=33,9,9").out, "x = [2147483647, 2, 0]\n")
+
+    def test_printf(self):
+        self.shader("#extension GL_EXT_debug_printf : require\n"
+                    'void main() { debugPrintfEXT("{%d} %u %04x %5.2f %v2f 100%%\\n", -1, -1, 255, 0.5, vec2(1, 2)); }')  # fmt: skip
+        printed = self.kvm("s.comp", "--threads", "1", "x=0").out
+        self.assertEqual(printed, "{-1} 4294967295 00ff  0.50 1.000000, 2.000000 100%\nx = [0]\n")
+
+    def test_divergent_barrier(self):
+        self.shader("void main() {\nuint me = gl_LocalInvocationID.x;\nif (x[me] > 0)\nbarrier();\n}")
+        self.refused("s.comp", says=["s.comp:7:1: error: the whole block may not reach", "s.comp:6:1: note"])
+        self.shader("void main() {\nuint me = gl_LocalInvocationID.x * 2;\nif (me > 2) return;\nbarrier();\n}")
+        self.refused("s.comp", says=["s.comp:7:1: error", "s.comp:6:1: note", "s.comp:5:1: note", "'lid.x' differs"])
+
+    def test_syntax_errors(self):
+        self.write("bad.glsl", "\nint f() { return missing; }\n")
+        self.refused(self.shader('#include "bad.glsl"\nvoid main() {}'), says=["bad.glsl:2:", "undeclared identifier"])
+        self.refused(self.shader("void main() {\n  x[0] = ;\n}"), says=["s.comp:5:3: error: syntax error", "x[0] = ;"])
+
+    def test_unsupported(self):
+        reference = "#extension GL_EXT_buffer_reference : require\nlayout(buffer_reference) buffer R { int v; };"
+        for declaration, use, says in [
+            ("\nlayout(binding = 1, r32i) uniform iimage2D picture;", "imageLoad(picture, ivec2(0)).x", "images"),
+            ("\nlayout(binding = 1) uniform isampler2D t;", "texelFetch(t, ivec2(0), 0).x", "samplers"),
+            (reference + "layout(push_constant) uniform P { R r; };", "r.v", "pointers"),
+            ("\nlayout(binding = 1) buffer M { int m; } many[2];", "many[1].m", "arrays of buffers"),
+        ]:
+            self.refused(self.shader(f"{declaration}\nvoid main() {{\nx[0] = {use};\n}}"), says=["s.comp:7:", says])
+        self.refused(self.shader("uniform sampler2D unused;\nvoid main() {}"), says="'unused' cannot be imported")
+        self.write("s.frag", "#version 450\nvoid main() {}")
+        for program in "s.frag", self.spirv("s.frag"):
+            self.refused(program, says="fragment shaders are not supported")
+
+    def test_limits(self):
+        calls = "".join(f"void f{n + 1}() {{ f{n}(); f{n}(); }}\n" for n in range(40))
+        self.shader("void f0() { x[0]++; }\n" + calls + "void main() { f40(); }")
+        self.refused("s.comp", says="past the limit of 1,000,000 instructions")
+        self.refused(self.shader("void main() {" + "if (x[0] > 0) {" * 49 + "x[0]++;" + "}" * 50), says="48 levels")
+        self.refused(self.shader("shared int big[20000];\nvoid main() { big[0] = 1; }"), says="shared")
+
+    def test_cut_and_corrupt(self):
+        whole = Path(self.spirv(self.shader("void main() { x[0] = 5; }"))).read_bytes()
+        for size in *range(2, len(whole), 90), *range(24, len(whole), 100), 20, len(whole) - 4:
+            self.refused(self.write("cut.spv", whole[:size]), says="SPIR-V")
+        self.refused(self.write("bad.spv", whole[:12] + struct.pack("<I", 3) + whole[16:]), says="outside the module's")
+        self.refused(self.write("bad.spv", whole[:20] + bytes(4) + whole[24:]), says="corrupt at byte 20")
+        count = len(whole) // 4
+        self.write("swapped.spv", struct.pack(f">{count}I", *struct.unpack(f"<{count}I", whole)))
+        self.assertEqual(self.result("swapped.spv"), "x = [5, 0, 0, 0]\n")
+
+    def test_hlsl(self):
+        self.write("s.hlsl", "RWStructuredBuffer<int> x : register(u0);\ngroupshared int t[4];\n[numthreads(4, 1, 1)]\n"
+                   "void main(uint3 id : SV_DispatchThreadID) {\n"
+                   "t[id.x] = id.x; GroupMemoryBarrierWithGroupSync(); x[id.x] = t[3 - id.x]; }")  # fmt: skip
+        self.assertEqual(self.result(self.spirv("s.hlsl", "-fshader-stage=compute", "--target-env=vulkan1.0")), "x = [3, 2, 1, 0]\n")
+
+    def test_module_is_found_beside_a_moved_program(self):
+        self.shader("void main() { x[0] = 5; }")
+        os.makedirs("moved/kvmrt")
+        program = shutil.copy(KVM, "moved")
+        module = shutil.copy(os.environ["GLSL_MODULE"], "moved/kvmrt")
+        self.assertEqual(self.call(program, "s.comp", "--threads", "1", "x=0").out, "x = [5]\n")
+        Path(module).write_text("damaged")
+        self.refused("s.comp", program=program, says=["GLSL needs the module kvmrt-glsl.so", "glslc"])
+        self.assertEqual(self.call(program, self.spirv("s.comp"), "--threads", "1", "x=0").out, "x = [5]\n")
+
+
+if __name__ == "__main__":
+    unittest.main()
