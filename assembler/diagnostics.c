@@ -161,13 +161,25 @@ static bool may_follow_from_error(const asm_context *as, const bc_fault *fault) 
     return fault->function != BC_NONE && fault->inst == BC_NONE && as->layouts.at[fault->function].is_faulty;
 }
 
+/* The verifier's hints are about kasm. */
+static const char *hint_for(const asm_context *as, const bc_fault *fault) {
+    if (fault->function == BC_NONE || !as->layouts.at[fault->function].is_imported) return fault->hint;
+    const bc_code *code = &as->module->functions.at[fault->function].code;
+    bool is_barrier =
+        *fault->hint && fault->inst < code->insts.count && code->insts.at[fault->inst].op == BC_BARRIER;
+    return is_barrier
+               ? "put the work under an 'if', and keep the barrier outside it and ahead of any 'return'"
+               : "";
+}
+
 void asm_verify(asm_context *as) {
     bc_faults faults = {0};
     if (bc_verify(as->module, &faults)) return;
     bool dropped = false;
     BC_EACH (const bc_fault, fault, faults) {
         if (fault->severity == KVM_SEVERITY_ERROR) dropped = may_follow_from_error(as, fault);
-        if (!dropped) add_message(as, fault->severity, span_of_fault(as, fault), fault->message, fault->hint);
+        if (!dropped)
+            add_message(as, fault->severity, span_of_fault(as, fault), fault->message, hint_for(as, fault));
     }
 }
 

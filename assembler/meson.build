@@ -17,6 +17,7 @@ assembler_lib = static_library(
   'shaders.c',
   'sources.c',
   'spirv/arithmetic.c',
+  'spirv/blocks.c',
   'spirv/composites.c',
   'spirv/constants.c',
   'spirv/control.c',

@@ -35,6 +35,7 @@ kasm_program = executable(
   'kasm/main.c',
   link_with: tool_common,
   dependencies: kvmrt_static,
+  link_depends: glsl_modules,
   install: true,
   kwargs: tool_options,
 )
@@ -71,6 +72,7 @@ kvm_program = executable(
   selftest_cases,
   link_with: [tool_common, array_formats],
   dependencies: [kvmrt_static, libpng, libm, threads],
+  link_depends: glsl_modules,
   install: true,
   kwargs: tool_options,
 )

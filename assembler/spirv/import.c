@@ -63,6 +63,7 @@ static void translate(spv_importer *im, const char *name, spv_id *function, bool
     memset(&im->prologue, 0, sizeof im->prologue);
     memset(&im->scopes, 0, sizeof im->scopes);
     im->block_fence = 0;
+    im->has_barrier = false;
     spv_go_to_line_of(im, function);
     im->kernel->loc = im->kernel->end_loc = im->b.loc;
 
@@ -73,6 +74,7 @@ static void translate(spv_importer *im, const char *name, spv_id *function, bool
     if (is_survey && im->entry_points.count == 1) refuse_unused(im);
     if (!is_survey) {
         spv_resolve_jumps(im);
+        if (im->has_barrier) spv_find_block_ids(im);
         spv_help_proofs(im);
         spv_drop_copies(im);
     }

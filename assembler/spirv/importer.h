@@ -18,7 +18,8 @@ enum { SPV_MAX_TYPE_DEPTH = 16, SPV_MAX_SCALARS = 1 << 20 };
 typedef struct spv_notes {
     const char *name;
     uint32_t builtin, spec_id, set, binding, offset, array_stride, matrix_stride;
-    bool is_builtin, has_spec_id, is_buffer_block, is_row_major, is_readonly, is_writeonly, is_volatile;
+    bool is_builtin, has_spec_id, is_block, is_buffer_block, is_row_major, is_readonly, is_writeonly,
+        is_volatile;
 } spv_notes;
 
 typedef enum spv_kind {
@@ -166,6 +167,7 @@ typedef struct spv_importer {
     BC_LIST(bc_inst) prologue;
     BC_LIST(spv_scope) scopes;
     uint32_t calls;
+    bool has_barrier;
     uint32_t block_fence; /* the last fence that only the block needs, plus one */
 } spv_importer;
 
@@ -287,12 +289,14 @@ bool spv_glsl_geometry(spv_importer *im, uint32_t function);
 bc_ref spv_dot(spv_importer *im, spv_value a, spv_value b);
 void spv_bitcast(spv_importer *im, uint32_t operand);
 
-/* ---- control.c, jumps.c, proofs.c, copies.c ---- */
+/* ---- control.c, jumps.c, blocks.c, proofs.c, copies.c ---- */
 
 void spv_translate_entry(spv_importer *im, spv_id *function);
 
 /* Rewrites scopes as `break`, `continue` and `return`. */
 void spv_resolve_jumps(spv_importer *im);
+
+void spv_find_block_ids(spv_importer *im);
 
 /* Writes down what holds of a valid shader, but the verifier could not see. */
 void spv_help_proofs(spv_importer *im);

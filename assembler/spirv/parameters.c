@@ -84,6 +84,12 @@ static kvm_access access_of(spv_importer *im, const resource *r) {
     return is_writeonly && !spv_usage_of(im, r->variable)->is_read ? KVM_OUT : KVM_INOUT;
 }
 
+/* Other languages wrap a buffer in a block of their own, whose member has no name, or a reserved one. */
+static const char *member_name(spv_importer *im, const spv_member *member) {
+    const char *name = spv_identifier(im, member->notes->name);
+    return name && strncmp(name, "__", 2) != 0 ? name : NULL;
+}
+
 static void add_buffer(spv_importer *im, parameters *list, const resource *r, parameter item) {
     spv_storage *storage = item.storage;
     const spv_member *members = r->type->members;
@@ -101,12 +107,11 @@ static void add_buffer(spv_importer *im, parameters *list, const resource *r, pa
         storage->kind = SPV_MEMBERS;
         storage->members = item.storage;
         item.kernel_type = array_of(members->type->element, access_of(im, r));
-        item.name = spv_identifier(im, members->notes->name);
+        item.name = member_name(im, members);
     } else {
         storage->kind = SPV_WORDS;
         item.kernel_type = (kvm_type){KVM_U32, 1, 1, access_of(im, r)};
-        /* Other languages wrap a buffer in a block of their own, whose member has no name. */
-        item.name = r->type->length == 1 && !spv_identifier(im, members->notes->name) ? NULL : block;
+        item.name = r->type->length == 1 && !member_name(im, members) ? NULL : block;
     }
     if (!item.name) item.name = item.qualified;
     add(im, list, item);

@@ -142,6 +142,7 @@ static void decorate(spv_importer *im, spv_notes *notes, uint32_t k) {
     case SpvDecorationOffset: notes->offset = spv_word(im, k + 1); break;
     case SpvDecorationArrayStride: notes->array_stride = spv_word(im, k + 1); break;
     case SpvDecorationMatrixStride: notes->matrix_stride = spv_word(im, k + 1); break;
+    case SpvDecorationBlock: notes->is_block = true; break;
     case SpvDecorationBufferBlock: notes->is_buffer_block = true; break;
     case SpvDecorationRowMajor: notes->is_row_major = true; break;
     case SpvDecorationNonWritable: notes->is_readonly = true; break;

@@ -29,6 +29,7 @@ static void control_barrier(spv_importer *im) {
     if (op == BC_BARRIER && im->block_fence && im->block_fence == im->b.code->insts.count)
         im->b.code->insts.count--;
     im->block_fence = 0;
+    im->has_barrier |= op == BC_BARRIER;
     if (needs_fences) emit(im, BC_FENCE);
     emit(im, op);
     if (needs_fences) emit(im, BC_FENCE);

@@ -50,7 +50,8 @@ static bc_ref local_index(spv_importer *im) {
 static bc_ref builtin_part(spv_importer *im, const spv_id *variable, uint32_t k) {
     uint32_t axis = k % 3, size = im->kernel->block[axis];
     switch (variable->notes.builtin) {
-    case SpvBuiltInGlobalInvocationId: return axis_of(im, BC_GID, axis);
+    case SpvBuiltInGlobalInvocationId:
+        return axis_of(im, size == 1 && bc_block_threads(im->kernel) > 1 ? BC_BID : BC_GID, axis);
     case SpvBuiltInLocalInvocationId: return size == 1 ? spv_u32(im, 0) : axis_of(im, BC_LID, axis);
     case SpvBuiltInWorkgroupId: return axis_of(im, BC_BID, axis);
     case SpvBuiltInWorkgroupSize: return spv_u32(im, size);
@@ -182,8 +183,7 @@ static void place(spv_importer *im, spv_storage *storage, const spv_type *type, 
     } else if (class == SpvStorageClassInput && storage->variable->notes.is_builtin) {
         storage->kind = SPV_BUILTIN;
     } else if (class == SpvStorageClassWorkgroup) {
-        if (type->members && type->length &&
-            type->members[0].notes->offset + type->members[type->length - 1].notes->offset)
+        if (type->notes->is_block)
             storage->unsupported = "shared blocks with an explicit layout";
         else
             place_in_arrays(im, storage, type, BC_SHARED);

@@ -17,6 +17,8 @@ shader_environment = {
   'GLSLC': glslc.full_path(),
   'GLSL_MODULE': glsl_modules[0].full_path(),
   'REFERENCE': shader_reference.full_path(),
+  'VK_ICD_FILENAMES': '/usr/share/vulkan/icd.d/lvp_icd.@0@.json'.format(host_machine.cpu()),
+  'XDG_CACHE_HOME': meson.current_build_dir() / 'cache',
   'PYTHONPATH': meson.project_source_root() / 'tests/cli',
 }
 
@@ -25,7 +27,8 @@ shader_runs = {
   'shader commands': ['test_commands.py', [], {}, 'shaders'],
   'shaders on cpu': ['test_cases.py', ['cpu', 'plain', 'optimised'], {}, 'shaders'],
   'shaders as listings': ['test_cases.py', ['cpu', 'listing'], {}, 'thorough'],
-  'shaders on cuda': ['test_cases.py', ['cuda', 'plain', 'optimised'], cuda_standin_environment, 'thorough'],
+  'shaders on cuda': ['test_cases.py', ['cuda', 'plain'], cuda_standin_environment, 'thorough'],
+  'shaders on vulkan': ['test_cases.py', ['vulkan', 'optimised'], {'LSAN_OPTIONS': 'detect_leaks=0'}, 'thorough'],
 }
 foreach name, run : shader_runs
   test(

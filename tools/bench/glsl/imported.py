@@ -1,6 +1,6 @@
 """Times each GLSL kernel on `cpu`, against its kasm twin there and against the same shader on lavapipe.
 
-    compare.py BUILD_FOLDER [KERNEL...]
+    imported.py BUILD_FOLDER [KERNEL...]
 """
 
 import json

@@ -1,0 +1,60 @@
+/* Shaders also find their block from gl_GlobalInvocationID, by dividing it or by subtracting the local one.
+ * Such an instruction gives the same from the block's first id, and is then seen to be uniform. */
+#include "assembler/spirv/importer.h"
+#include "bytecode/analysis/flow.h"
+
+typedef struct finder {
+    const bc_function *kernel;
+    const bc_flow *flow;
+    bc_ref *origins; /* for each node: the built-in or constant whose bits it holds, plus one */
+    uint32_t position;
+} finder;
+
+static void find_origins(finder *f, const bc_code *code) {
+    for (uint32_t n = 0; n < f->flow->nodes.count; n++)
+        if (f->flow->nodes.at[n].kind == BC_NODE_ENTRY) f->origins[n] = f->flow->nodes.at[n].value + 1;
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
+        if (!f->flow->reached[i] || (inst->op != BC_COPY && inst->op != BC_TO)) continue;
+        kvm_scalar type = bc_scalar_of(code, inst->dst[0]);
+        if (type == KVM_I32 || type == KVM_U32)
+            f->origins[bc_result_node(f->flow, i, 0)] = f->origins[bc_operand_node(f->flow, i, 0)];
+    }
+}
+
+static bc_value origin_of(const finder *f, const bc_code *code, uint32_t i, unsigned k) {
+    bc_ref origin = f->origins[bc_operand_node(f->flow, i, k)];
+    return origin ? code->values.at[origin - 1] : (bc_value){0};
+}
+
+static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
+    finder *f = context;
+    uint32_t i = f->position++;
+    if (inst->op != BC_SUB && inst->op != BC_DIV && inst->op != BC_SHR) return false;
+    bc_value left = origin_of(f, b->code, i, 0), right = origin_of(f, b->code, i, 1);
+    if (left.kind != BC_BUILTIN || left.bits != BC_GID) return false;
+    kvm_scalar type = bc_scalar_of(b->code, inst->src[0]);
+    uint32_t axis = left.part - 1U, size = f->kernel->block[axis];
+    uint64_t divisor = inst->op == BC_SHR ? 1ULL << (right.bits & 31) : type == KVM_U32 ? right.bits : 1;
+    bool is_same =
+        inst->op == BC_SUB
+            ? right.kind == BC_BUILTIN && right.bits == BC_LID && right.part == left.part
+            : right.kind == BC_CONSTANT && bc_is_int(right.type.scalar) && size && divisor % size == 0;
+    if (!is_same) return false;
+    bc_ref block = bc_part(b->code, bc_builtin_value(b->code, BC_BID), axis);
+    bc_ref first = bc_to(b, type, bc_op_int(b, BC_MUL, block, size));
+    if (inst->op == BC_SUB)
+        bc_assign(b, inst->dst[0], first);
+    else
+        bc_emit(b, inst->op, inst->dst[0], first, inst->src[1], BC_NONE);
+    return true;
+}
+
+void spv_find_block_ids(spv_importer *im) {
+    bc_arena *arena = bc_arena_child(im->scratch);
+    finder f = {.kernel = im->kernel, .flow = bc_build_flow(arena, im->b.code)};
+    f.origins = BC_NEW(arena, bc_ref, f.flow->nodes.count);
+    find_origins(&f, im->b.code);
+    bc_rewrite(im->b.code, rewrite, &f);
+    bc_arena_free(arena);
+}
