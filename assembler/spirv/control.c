@@ -154,6 +154,7 @@ static spv_id *choose_case(const walker *w, const spv_id *block) {
     spv_id *otherwise = spv_id_at(im, 2);
     BC_LIST(arm) arms = {0};
     bc_map slots = {0};
+    BC_RESERVE(im->scratch, arms, im->inst.count / 2);
     for (uint32_t k = 3, size = type->width == 64 ? 2 : 1; k < im->inst.count; k += size + 1) {
         uint64_t bits = spv_word(im, k) | (size == 2 ? (uint64_t)spv_word(im, k + 1) << 32 : 0), holds;
         bc_ref literal = spv_fit(im, type, bc_constant(im->b.code, KVM_U64, bits));

@@ -33,6 +33,7 @@ static void drop_needless_jumps(resolver *r) {
     BC_LIST(uint32_t) behind_ifs = {0};
     BC_LIST(uint32_t) open = {0};
     bc_arena *arena = r->im->scratch;
+    BC_RESERVE(arena, behind_ifs, BC_MAX_NESTING);
     BC_PUSH(arena, open, 0);
     for (uint32_t i = r->count, next = r->count; i--;) {
         bc_inst *inst = &r->insts[i];

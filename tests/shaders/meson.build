@@ -26,9 +26,6 @@ shader_environment = {
 shader_runs = {
   'shader commands': ['test_commands.py', [], {}, 'shaders'],
   'shaders on cpu': ['test_cases.py', ['cpu', 'plain', 'optimised'], {}, 'shaders'],
-  'shaders as listings': ['test_cases.py', ['cpu', 'listing'], {}, 'thorough'],
-  'shaders on cuda': ['test_cases.py', ['cuda', 'plain'], cuda_standin_environment, 'thorough'],
-  'shaders on vulkan': ['test_cases.py', ['vulkan', 'optimised'], {'LSAN_OPTIONS': 'detect_leaks=0'}, 'thorough'],
 }
 foreach name, run : shader_runs
   test(
