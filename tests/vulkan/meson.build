@@ -57,12 +57,23 @@ test(
 )
 
 # Lavapipe takes about half a second to compile a kernel, so each run takes a different part of the cases.
+fallback_cases = []
+foreach name : [
+  'blocks/barrier_in_branch', 'blocks/shared_vec3', 'flow/flow', 'flow/return_from_nested_loops',
+  'memory/fresh_locals', 'memory/narrow_neighbours', 'memory/small_int_store', 'printing/order',
+]
+  fallback_cases += tests_folder / 'conformance' / name + '.kasm'
+endforeach
+fallbacks = {'KVM_VULKAN_WITHOUT': 'narrow,float-atomics,fma', 'KVM_FUEL': '1', 'LP_NATIVE_VECTOR_WIDTH': '128'}
 # name: [suite, environment, the runner's arguments]
 vulkan_runs = {
   'subgroups of 4': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '128'}, [all_cases, '--part', '1/64']],
   'subgroups of 8': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '256'}, [all_cases, '--part', '2/64']],
   'subgroups of 16': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, [all_cases, '--part', '3/64']],
   'the loop limit': ['vulkan', {}, [tests_folder / 'conformance/flow/loop_trips.kasm']],
+  'few features and no fuel': ['thorough', fallbacks, fallback_cases],
+  'atomics': ['thorough', {}, [tests_folder / 'conformance/atomics', written_cases.full_path() / 'atomics']],
+  'heavy': ['thorough', {}, [tests_folder / 'conformance/long', '--heavy', 'only']],
 }
 foreach name, run : vulkan_runs
   test(
