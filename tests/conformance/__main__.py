@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import textwrap
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -48,6 +49,16 @@ def candidates(options: argparse.Namespace) -> Iterator[tuple[Path, bool]]:
         yield from ((path, True) for path in sorted(options.examples.glob("*.kasm")))
 
 
+def sample(files: list[tuple[Path, bool]], device: str) -> list[tuple[Path, bool]]:
+    """With KVM_TEST_SAMPLE=N, every Nth of many cases; each configuration starts at its own."""
+    step = int(os.environ.get("KVM_TEST_SAMPLE", "1"))
+    if step == 1 or len(files) <= step:
+        return files
+    settings = [os.environ.get(name, "") for name in ("KVM_CPU_ISA", "KVM_SKIP_PASSES", "KVM_FUEL")]
+    cases = [(path, is_example) for path, is_example in files if not is_example]
+    return cases[zlib.crc32(" ".join([device, *settings]).encode()) % step :: step]
+
+
 def check(machine: Machine, heavy: str, path: Path, is_example: bool) -> list[str] | None:
     """The faults of one file; None if it is no part of this run."""
     try:
@@ -72,7 +83,7 @@ def main() -> int:
         print(f"device {options.device} is absent: {reason}")
         return 1 if options.require_device else SKIPPED
     passed = failed = 0
-    files = list(candidates(options))[options.part]
+    files = sample(list(candidates(options))[options.part], options.device)
     with ThreadPoolExecutor(options.jobs) as pool:
         results = pool.map(lambda file: check(machine, options.heavy, *file), files)
         for (path, _), faults in zip(files, results, strict=True):

@@ -40,7 +40,7 @@ endif
 # name: [environment, the runner's options]
 conformance_runs = {
   'cpu avx512': [{'KVM_CPU_ISA': 'avx512'}, ['--heavy', 'never']],
-  'cpu avx2': [{'KVM_CPU_ISA': 'avx2'}, ['--heavy', 'never']],
+  'cpu avx2': [{'KVM_CPU_ISA': 'avx2', 'KVM_TEST_SAMPLE': '1'}, ['--heavy', 'never']],
   'cpu generic through kasm': [
     {'KVM_CPU_ISA': 'generic'},
     ['--heavy', 'never', '--require-device', '--kasm', kasm_program.full_path()],

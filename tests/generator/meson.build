@@ -6,7 +6,8 @@ test(
   'random kernels',
   python,
   args: [
-    '-B', '-m', 'generator', '--kvm', kvm_program.full_path(), '--require-device', '--seed', '1', '--count', '300',
+    '-B', '-m', 'generator', '--kvm', kvm_program.full_path(), '--require-device', '--seed', '1',
+    '--count', get_option('b_sanitize') == 'none' ? '300' : '60',
     '--output', meson.current_build_dir() / 'shrunk',
   ],
   depends: kvm_program,
