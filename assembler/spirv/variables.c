@@ -205,6 +205,7 @@ void spv_declare_variable(spv_importer *im) {
     if (pointer->element->kind == SPV_POINTER) spv_refuse(im, "variable pointers are not supported");
     spv_id *variable = spv_id_at(im, 2);
     SpvStorageClass class = spv_word(im, 3);
+    SPV_NEED(im, !variable->at || variable->at == im->inst.at, "an id is defined twice");
     if (!im->is_survey && !spv_usage_of(im, variable)->is_used) return;
     /* All calls of a function share its arrays. */
     if (!variable->is.storage || variable->is.storage->kind != SPV_LEAVES) {

@@ -26,6 +26,8 @@ shader_environment = {
 shader_runs = {
   'shader commands': ['test_commands.py', [], {}, 'shaders'],
   'shaders on cpu': ['test_cases.py', ['cpu', 'plain', 'optimised'], {}, 'shaders'],
+  'shaders as listings': ['test_cases.py', ['cpu', 'listing'], {'CASES': '[cw]*'}, 'shaders'],
+  'shaders on cuda': ['test_cases.py', ['cuda', 'plain'], cuda_standin_environment, 'thorough'],
 }
 foreach name, run : shader_runs
   test(

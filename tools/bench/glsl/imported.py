@@ -13,7 +13,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ITEMS = 1 << 24
-REPEATS = 5
+REPEATS = 3
 
 
 @dataclass
@@ -67,7 +67,7 @@ def on_cpu(kvm: Path, program: Path, work: Workload, folder: Path) -> float:
     host = folder / "host.kasm"
     host.write_text(f'include "{program}"\nhost main({", ".join(words)})\n' + "\n".join(lines) + "\nend\n")
     files = [f"{name}={folder / name}.bin" for name in (word.split(":")[0] for word in words)]
-    reports = [run(kvm, host, "--device", "cpu", "--time", "--json", *files) for _ in range(3)]
+    reports = [run(kvm, host, "--device", "cpu", "--time", "--json", *files) for _ in range(2)]
     return min(float(json.loads(report.stderr)["kernels"][0]["run_ns"]) for report in reports) / REPEATS / 1e9
 
 

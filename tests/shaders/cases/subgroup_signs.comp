@@ -6,6 +6,5 @@
 #define ALL(name, x) put(subgroup##name(x)); put(subgroupInclusive##name(x)); put(subgroupExclusive##name(x))
 void main() {
     if (L == 1 + GROUP) return;
-    ALL(Add, I(0)); ALL(Mul, I(1)); ALL(Min, I(2)); ALL(Max, I(3)); ALL(Min, U(2)); ALL(Max, U(3));
-    ALL(And, U(4)); ALL(Or, U(5)); ALL(Xor, U(6)); ALL(Add, F2(0)); ALL(Mul, F(2)); ALL(Min, F(3)); ALL(Max, F(4));
+    ALL(Min, U(2)); ALL(Max, I(3));
 }

@@ -1,0 +1,10 @@
+#version 450
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#define BLOCK local_size_x = 4
+#include "common.glsl"
+
+#define ALL(name, x) put(subgroup##name(x)); put(subgroupInclusive##name(x)); put(subgroupExclusive##name(x))
+void main() {
+    if (L == 1 + GROUP) return;
+    ALL(Max, U(3)); ALL(Max, F(4));
+}
