@@ -28,6 +28,7 @@ shader_runs = {
   'shaders on cpu': ['test_cases.py', ['cpu', 'plain', 'optimised'], {}, 'shaders'],
   'shaders as listings': ['test_cases.py', ['cpu', 'listing'], {'CASES': '[cw]*'}, 'shaders'],
   'shaders on cuda': ['test_cases.py', ['cuda', 'plain'], cuda_standin_environment, 'thorough'],
+  'shaders on vulkan': ['test_cases.py', ['vulkan', 'optimised'], {'LSAN_OPTIONS': 'detect_leaks=0'}, 'thorough'],
 }
 foreach name, run : shader_runs
   test(
