@@ -9,9 +9,9 @@ static bool is_half(kvm_scalar type) {
     return type == KVM_F16 || type == KVM_BF16;
 }
 
-/* How many components one instruction can move. */
+/* How many components one instruction can move. Halves count too, since the passes may retype them as u16. */
 static unsigned vector_width(kvm_type type) {
-    if (type.components % 2 || is_half(type.scalar)) return 1;
+    if (type.components % 2) return 1;
     return bc_element_size(type) > WIDEST_ACCESS ? 2 : type.components;
 }
 
@@ -64,7 +64,7 @@ static bool starts_vector(const ptx_writer *w, unsigned width) {
 }
 
 static unsigned count_merged(const ptx_writer *w, kvm_type type) {
-    unsigned width = array_of(w)->is_aligned ? vector_width(type) : 1;
+    unsigned width = array_of(w)->is_aligned && !is_half(type.scalar) ? vector_width(type) : 1;
     while (width > 1 && !starts_vector(w, width)) width /= 2;
     return width;
 }

@@ -190,6 +190,28 @@ START_TEST(vectors_may_lie_at_any_word)
 }
 END_TEST
 
+/* Before Ampere, bf16 moves as u16. */
+START_TEST(bf16_vectors_may_lie_at_any_half_word)
+{
+    static const char source[] = "kernel k(y: out bf16x4[])\n"
+                                 "    v = vec 1.0, 2.0, 4.0, 8.0\n"
+                                 "    store y[gid.x], v\n"
+                                 "end\n";
+    setenv("CUDA_STANDIN_DEVICES", "75", 1);
+    start_with(&(kvm_vm_options){.device = "cuda"}, source);
+    kvm_buffer *y = zeros(4);
+    for (uint32_t skew = 0; skew < 4; skew++) {
+        uint16_t got[4];
+        kvm_value arg = kvm_array(y, KVM_BF16, 1);
+        arg.type.components = 4;
+        arg.as.array.offset = skew * sizeof *got;
+        OK(kvm_launch(kvm_module_find(module, "k"), kvm_threads(1, 1, 1), &arg, 1, NULL, NULL, &error));
+        OK(kvm_buffer_download(y, arg.as.array.offset, got, sizeof got, NULL, &error));
+        for (uint32_t i = 0; i < 4; i++) ck_assert_uint_eq(got[i], (127 + i) << 7);
+    }
+}
+END_TEST
+
 START_TEST(buffers_move_between_gpus)
 {
     setenv("CUDA_STANDIN_DEVICES", "60,120", 1);
@@ -272,6 +294,7 @@ int main(void) {
     tcase_add_test(tests, transfers_longer_than_the_staging_area);
     tcase_add_test(tests, every_pattern_size_fills_its_range_alone);
     tcase_add_test(tests, vectors_may_lie_at_any_word);
+    tcase_add_test(tests, bf16_vectors_may_lie_at_any_half_word);
     tcase_add_test(tests, buffers_move_between_gpus);
     tcase_add_test(tests, a_lost_gpu_leaves_the_others_working);
     tcase_add_test(tests, every_host_allocation_may_fail);
