@@ -38,7 +38,7 @@ typedef struct cuda_device {
     const kvm_services *services;
     const cuda_gpu *gpu;
     char name[16];
-    uint32_t forced_fuel; /* not 0: every kernel with a loop pauses after this many passes */
+    uint32_t forced_fuel; /* not 0: every kernel with a loop pauses after spending this much */
     CUcontext context;
     uv_rwlock_t stall;
     atomic_uint busy_queues;

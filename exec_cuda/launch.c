@@ -19,8 +19,8 @@ typedef struct pacing {
     uint64_t straight_waves, looping_waves, resumable_waves;
 } pacing;
 
-static const pacing unlimited = {1 << 14, BC_GPU_POLLED, 4096, 64, 0};
-static const pacing time_limited = {1 << 10, BC_GPU_RESUMABLE, 256, 16, 8};
+static const pacing unlimited = {1 << 16, BC_GPU_POLLED, 4096, 64, 0};
+static const pacing time_limited = {1 << 12, BC_GPU_RESUMABLE, 256, 16, 8};
 static const pacing forced = {0, BC_GPU_RESUMABLE, 256, 16, 8};
 
 static const pacing *pacing_of(const cuda_device *device) {

@@ -9,7 +9,7 @@ static bool is_short(const bc_gpu_interface *interface, const bc_gpu_launch *lau
     for (uint32_t next = 0; next < interface->loops.count && passes <= most;)
         passes = bc_gpu_add_passes(
             passes, bc_gpu_count_nest(BC_GPU_ITEMS(bc_gpu_loop, interface, loops), interface->loops.count,
-                                      &next, BC_GPU_ITEMS(bc_gpu_term, interface, terms), launch));
+                                      &next, BC_GPU_ITEMS(bc_gpu_term, interface, terms), launch, true));
     return passes <= most && passes != BC_GPU_ENDLESS;
 }
 

@@ -96,7 +96,8 @@ typedef struct bc_gpu_launch {
 } bc_gpu_launch;
 
 /* The pace is BC_GPU_SHORT if the arguments prove that the threads that run in step make at most
- * `short_passes` loop passes between them, a loop that is skipped counting as one. Else it is `long_pace`. */
+ * `short_passes` loop passes between them, a loop that is skipped counting as one, and a long pass as
+ * several. Else it is `long_pace`. */
 bc_gpu_variant bc_gpu_choose_variant(const bc_gpu_interface *first, const bc_gpu_launch *launch,
                                      uint64_t short_passes, bc_gpu_pace long_pace);
 

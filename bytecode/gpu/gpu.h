@@ -92,6 +92,9 @@ typedef struct bc_gpu_target {
     bool has_3d_ids;            /* a workgroup may have the block's shape, if at most 64 deep */
     bool has_f64;               /* the passes may use f64 for an f32's sake */
     bool keeps_tables;          /* the executor writes tables into its code; else they are inputs */
+    /* A trip of a loop counts as one pass for each so many instructions. 0 means 64, which suits a driver
+     * whose limit on loops keeps fuel scarce. */
+    uint32_t pass_instructions;
 } bc_gpu_target;
 
 typedef struct bc_gpu_kernel {

@@ -198,9 +198,17 @@ static bool match_exit(finder *f, uint32_t start, const bc_inst *exit, bc_gpu_lo
     return match_counter(f, start, tested_at, 1, loop) || match_counter(f, start, tested_at, 0, loop);
 }
 
+static uint32_t own_instructions(const finder *f, uint32_t start) {
+    uint32_t count = 0;
+    for (uint32_t i = start + 1; i < f->partners[start]; i++, count++)
+        if (f->insts[i].op == BC_LOOP) i = f->partners[i];
+    return count;
+}
+
 static bc_gpu_loop describe(finder *f, uint32_t start, uint32_t depth) {
     enum { MOST_EXITS_TRIED = 8 };
     bc_gpu_loop loop = {.depth = depth,
+                        .weight = (uint32_t)bc_gpu_weigh(f->g, own_instructions(f, start)),
                         .fixed_passes = f->insts[start].aux & BC_GPU_RETRIES ? RETRY_PASSES : 0};
     uint32_t end = f->continues[start] ? f->continues[start] : f->partners[start];
     for (uint32_t i = start + 1, tried = 0; i < end && !loop.fixed_passes; i++) {
@@ -233,7 +241,7 @@ static void mark_brief_loops(bc_gpu_lowering *g, const uint32_t *starts) {
     uint64_t allowed = g->pace == BC_GPU_RESUMABLE ? MOST_BRIEF_PASSES_IN_ALL : UINT64_MAX;
     for (uint32_t first = 0, end; first < g->loops.count; first = end) {
         end = first;
-        uint64_t passes = bc_gpu_count_nest(g->loops.at, g->loops.count, &end, g->terms.at, NULL);
+        uint64_t passes = bc_gpu_count_nest(g->loops.at, g->loops.count, &end, g->terms.at, NULL, false);
         if (passes > MOST_BRIEF_PASSES || passes > allowed ||
             g->loops.at[first].fixed_passes == RETRY_PASSES) {
             end = first + 1;

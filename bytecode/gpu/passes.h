@@ -59,6 +59,13 @@ void bc_gpu_bound_loops(bc_gpu_lowering *g);
  * warp instruction gains a last operand: whether this lane is active. Sets `team`. */
 void bc_gpu_keep_in_step(bc_gpu_lowering *g);
 
+/* What running so many instructions counts as, in fuel and towards a short launch. */
+static inline uint64_t bc_gpu_weigh(const bc_gpu_lowering *g, uint64_t instructions) {
+    enum { USUAL_PASS_INSTRUCTIONS = 64 };
+    uint32_t each = g->target->pass_instructions ? g->target->pass_instructions : USUAL_PASS_INSTRUCTIONS;
+    return instructions > each ? instructions / each : 1;
+}
+
 /* Makes loops spend fuel, and the kernel able to pause and go on. */
 void bc_gpu_make_resumable(bc_gpu_lowering *g);
 

@@ -56,6 +56,7 @@ typedef struct bc_gpu_term {
 typedef struct bc_gpu_loop {
     uint32_t depth;        /* among loops, from 0 */
     uint32_t fixed_passes; /* if not 0, it has no counter */
+    uint32_t weight;       /* of a pass, without the loops in it; at least 1 */
     uint16_t test, update; /* opcodes */
     uint8_t test_type, update_type;
     bool counter_is_first;       /* of the test's operands */
@@ -68,9 +69,10 @@ typedef struct bc_gpu_loop {
 /* The most times that a loop's body can begin, each time it is entered. `launch` may be NULL. */
 uint64_t bc_gpu_count_passes(const bc_gpu_loop *loop, const bc_gpu_term *terms, const bc_gpu_launch *launch);
 
-/* The most passes of loops[*next] and the loops in it, in all. Steps `*next` past them. */
+/* The most passes of loops[*next] and the loops in it, in all; if `weighs`, each counts as its weight. Steps
+ * `*next` past them. */
 uint64_t bc_gpu_count_nest(const bc_gpu_loop *loops, uint32_t count, uint32_t *next, const bc_gpu_term *terms,
-                           const bc_gpu_launch *launch);
+                           const bc_gpu_launch *launch, bool weighs);
 
 static inline uint64_t bc_gpu_add_passes(uint64_t a, uint64_t b) {
     return a + b < a ? BC_GPU_ENDLESS : a + b;

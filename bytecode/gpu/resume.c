@@ -23,7 +23,8 @@ typedef struct resumer {
     bc_gpu_mentions *lives; /* for each register */
     uint32_t *sites_before; /* for each instruction and the end */
     uint32_t *charges;      /* for each LOOP: the passes of one trip, if its inner loops make their fewest */
-    bc_ref_list live;       /* the registers assigned before `scanned` that may still be read */
+    uint32_t *costs;  /* for each LOOP: the fuel of such a trip, by its instructions; at least its charge */
+    bc_ref_list live; /* the registers assigned before `scanned` that may still be read */
     uint32_t scanned;
 
     bc_ref place, saved, fuel[BC_TEAMS];
@@ -79,20 +80,27 @@ static void share_fuel(resumer *r, uint32_t count) {
 static void survey(resumer *r, uint32_t count) {
     struct {
         bc_team team;
-        uint64_t passes;
-    } open[BC_MAX_LOWERED_NESTING + 1] = {{r->g->team, 0}}, *top = open;
+        uint64_t passes, instructions;
+    } open[BC_MAX_LOWERED_NESTING + 1] = {{r->g->team, 0, 0}}, *top = open;
     for (uint32_t i = 0, sites = 0; i < count; r->sites_before[++i] = sites) {
         const bc_inst *inst = &r->insts[i];
         sites += spends_fuel(inst);
+        if (inst->op != BC_END) top->instructions++;
         if (inst->op == BC_IF || inst->op == BC_LOOP) {
             top++;
             top->team = team_of(inst);
             top->passes = inst->op == BC_LOOP;
+            top->instructions = 0;
         }
         if (inst->op != BC_END || top == open) continue;
         uint32_t start = r->partners[i], repeats = brief_passes(&r->insts[start]);
         r->charges[start] = capped(top->passes);
         top[-1].passes += (uint64_t)r->charges[start] * (repeats ? repeats : 1);
+        uint64_t weight = bc_gpu_weigh(r->g, top->instructions);
+        r->costs[start] = capped(weight > top->passes ? weight : top->passes);
+        /* A loop that spends fuel pays for its own instructions. */
+        if (!spends_fuel(&r->insts[start]))
+            top[-1].instructions += (uint64_t)capped(top->instructions) * (repeats ? repeats : 1);
         sites += top->team < top[-1].team && r->sites_before[start] != sites;
         top--;
     }
@@ -190,7 +198,7 @@ static void spend_fuel(resumer *r, uint32_t start, uint32_t site) {
     pause_at(r, site);
     bc_break(b, BC_NONE);
     bc_end(b);
-    bc_emit(b, BC_SUB, fuel, fuel, bc_int(b, KVM_I32, r->charges[start]), BC_NONE);
+    bc_emit(b, BC_SUB, fuel, fuel, bc_int(b, KVM_I32, r->costs[start]), BC_NONE);
 }
 
 static void emit_loop(resumer *r, uint32_t start) {
@@ -377,7 +385,8 @@ void bc_gpu_make_resumable(bc_gpu_lowering *g) {
                  .partners = bc_partners(scratch, g->code),
                  .lives = bc_gpu_find_mentions(scratch, g->code),
                  .sites_before = BC_NEW(scratch, uint32_t, count + 1),
-                 .charges = BC_NEW(scratch, uint32_t, count)};
+                 .charges = BC_NEW(scratch, uint32_t, count),
+                 .costs = BC_NEW(scratch, uint32_t, count)};
     survey(&r, count);
     if (has_sites(&r, 0, count)) transform(&r, count);
     bc_arena_free(scratch);

@@ -67,11 +67,11 @@ uint64_t bc_gpu_count_passes(const bc_gpu_loop *loop, const bc_gpu_term *terms, 
 }
 
 uint64_t bc_gpu_count_nest(const bc_gpu_loop *loops, uint32_t count, uint32_t *next, const bc_gpu_term *terms,
-                           const bc_gpu_launch *launch) {
+                           const bc_gpu_launch *launch, bool weighs) {
     const bc_gpu_loop *loop = &loops[(*next)++];
-    uint64_t each = 1, all;
+    uint64_t each = weighs ? loop->weight : 1, all;
     while (*next < count && loops[*next].depth > loop->depth)
-        each = bc_gpu_add_passes(each, bc_gpu_count_nest(loops, count, next, terms, launch));
+        each = bc_gpu_add_passes(each, bc_gpu_count_nest(loops, count, next, terms, launch, weighs));
     return __builtin_mul_overflow(each, bc_gpu_count_passes(loop, terms, launch), &all) ? BC_GPU_ENDLESS
                                                                                         : all;
 }

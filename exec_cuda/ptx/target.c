@@ -40,7 +40,8 @@ bc_gpu_target ptx_target(const ptx_options *options) {
                            .native_warps = true,
                            .barriers_ignore_exits = options->capability >= PTX_VOLTA,
                            .has_3d_ids = true,
-                           .keeps_tables = true};
+                           .keeps_tables = true,
+                           .pass_instructions = 4};
 }
 
 static bool is_word(const char *word, size_t length, const char *wanted) {

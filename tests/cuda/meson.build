@@ -35,7 +35,7 @@ cuda_tests = {
     {'KVM_TEST_DEVICE': 'cuda', 'PYTHONPATH': tests_folder / 'cli'},
   ],
   'conformance': ['cuda', [light, all_cases], {}],
-  'conformance on Pascal, pausing': ['cuda', [light, own_cases], {'CUDA_STANDIN_DEVICES': '60', 'KVM_FUEL': '30'}],
+  'conformance on Pascal, pausing': ['cuda', [light, own_cases], {'CUDA_STANDIN_DEVICES': '60', 'KVM_FUEL': '99'}],
   'a million trips under a time limit': ['cuda', [heavy, own_cases / 'long/million_trips.kasm'], tight_limit],
   'random kernels': ['cuda', [generator, '--seed', '2', '--count', '40'], {}],
   'ptxas': ['cuda', [assemble, '--targets', 'one', own_cases], {}],

@@ -50,6 +50,17 @@ end
 BUSY_OUTPUT = "128.0\n256.0\n0 [0, 0, 0]\n9 [1, 2, 3]\n256.0\n"
 # A failure of these may come when all the work is done; and the VM tries an allocation twice.
 HARMLESS = re.compile(r"cu\w+(Destroy|Free|FreeHost|Unload|Release|Current)|cuStreamSynchronize|cuMemAlloc")
+CHEAP_THEN_COSTLY = """\
+kernel k(y: out f32[], n: u32, m: u32) block 1
+    s: f32 = 1
+    for i in 0, n
+        s = fma s, 0.5, 1.0
+    end
+    for j in 0, m
+{}    end
+    store y[0], s
+end
+""".format("        s = fma s, 0.5, 1.0\n" * 1000)
 SAXPY_WORDS = ["--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
 
 
@@ -99,6 +110,18 @@ class Driver(Case):
         self.environment["CUDA_STANDIN_DEVICES"] = "60"
         result = self.kvm(self.write("busy.kasm", BUSY), "x=2", status=3, says=["shared memory", "has 49152"])
         self.assertEqual(result.out, "")
+
+    def test_a_costly_loop_stays_within_the_time_limit(self):
+        program = self.write("loops.kasm", CHEAP_THEN_COSTLY)
+        # After fuel has grown in a cheap loop; with all the fuel that there can be; and in few trips.
+        for limit, fuel, n, m in (7500000, "", 200000, 8000), (7500000, 2**20, 1, 8000), (400000, "", 0, 500):
+            self.environment |= {"CUDA_STANDIN_TIME_LIMIT": str(limit), "KVM_FUEL": str(fuel)}
+            self.assertEqual(self.kvm(program, "--threads", "1", "y=zeros:1", f"n={n}", f"m={m}").out, "y = [2.0]\n")
+
+    def test_the_least_fuel_buys_a_costly_trip(self):
+        self.environment["KVM_FUEL"] = "1"
+        program = self.write("loops.kasm", CHEAP_THEN_COSTLY)
+        self.assertEqual(self.kvm(program, "--threads", "1", "y=zeros:1", "n=3", "m=3").out, "y = [2.0]\n")
 
     def run_failing(self, program, call):
         """Whether that call came."""
