@@ -5,6 +5,10 @@
  * goes back to the slice that paused. */
 #include "exec_cuda/launch.h"
 
+/* The window is learnt from earlier work, which may have been far lighter, and what is sent may never look
+ * for a stop. */
+enum { MOST_FULL_SLICES = 8 };
+
 typedef struct batch {
     cuda_queue *queue;
     kvm_command *const *commands;
@@ -17,6 +21,7 @@ typedef struct batch {
     uint32_t fuel;      /* not 0: that slice has paused, and goes on with this much */
 
     bool is_round_full;
+    double full_slices; /* the round's dispatches add up to this many */
     uint64_t round_start;
 } batch;
 
@@ -45,9 +50,10 @@ static kvm_status add_flight(batch *b, const cuda_launch *launch) {
     queue->flights[queue->flight_count++] =
         (cuda_flight){b->index, command, launch ? launch->program : NULL, b->slice};
     queue->may_halt |= launch && launch->program->interface->may_halt;
+    if (launch) b->full_slices += cuda_launch_fullness(queue, launch, &b->slice);
     /* There is room for one dispatch's lines, and a resumed one is timed alone. */
-    b->is_round_full =
-        queue->flight_count >= queue->window || b->fuel || (launch && launch->program->interface->prints);
+    b->is_round_full = queue->flight_count >= queue->window || b->full_slices >= MOST_FULL_SLICES ||
+                       b->fuel || (launch && launch->program->interface->prints);
     return status;
 }
 
@@ -86,6 +92,7 @@ static kvm_status send_transfer(batch *b) {
 static kvm_status send_round(batch *b) {
     kvm_status status = KVM_OK;
     b->is_round_full = false;
+    b->full_slices = 0;
     while (!status && !b->is_round_full && b->index < b->count)
         status = b->commands[b->index]->kind == KVM_COMMAND_LAUNCH ? send_launch(b) : send_transfer(b);
     return status;

@@ -72,6 +72,11 @@ bool cuda_launch_next_slice(const cuda_queue *queue, const cuda_launch *launch, 
                              blocks_a_slice(queue->device, launch->program));
 }
 
+double cuda_launch_fullness(const cuda_queue *queue, const cuda_launch *launch, const bc_gpu_slice *slice) {
+    return (double)slice->count[0] * slice->count[1] * slice->count[2] /
+           (double)blocks_a_slice(queue->device, launch->program);
+}
+
 static uint64_t saved_bytes(const cuda_queue *queue, const cuda_launch *launch) {
     if (!launch->program->interface->saved_bytes) return 0;
     uint64_t most = blocks_a_slice(queue->device, launch->program), blocks = 1;

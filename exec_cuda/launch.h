@@ -21,6 +21,9 @@ kvm_status cuda_launch_prepare(cuda_queue *queue, cuda_launch *launch, kvm_error
 /* As bc_gpu_next_slice. */
 bool cuda_launch_next_slice(const cuda_queue *queue, const cuda_launch *launch, bc_gpu_slice *slice);
 
+/* How much of the largest slice that the launch could have this one is: above 0, and at most 1. */
+double cuda_launch_fullness(const cuda_queue *queue, const cuda_launch *launch, const bc_gpu_slice *slice);
+
 /* Sends out the queue's next flight. `fuel` is 0 for a slice's first dispatch, and else resumes it. */
 kvm_status cuda_launch_dispatch(cuda_queue *queue, const cuda_launch *launch, const bc_gpu_slice *slice,
                                 uint32_t fuel, kvm_error *error);

@@ -61,6 +61,21 @@ kernel k(y: out f32[], n: u32, m: u32) block 1
     store y[0], s
 end
 """.format("        s = fma s, 0.5, 1.0\n" * 1000)
+TINY_THEN_HUGE = """\
+kernel k(y: inout u32[], n: u32) block 1
+    for i in 0, n
+        store y[i], i
+    end
+end
+
+host main()
+    y = alloc u32[1]
+    for i in 0, 2000
+        launch k(y, 1) threads 1
+    end
+    launch k(y, 2) threads 100000000
+end
+"""
 SAXPY_WORDS = ["--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
 
 
@@ -122,6 +137,12 @@ class Driver(Case):
         self.environment["KVM_FUEL"] = "1"
         program = self.write("loops.kasm", CHEAP_THEN_COSTLY)
         self.assertEqual(self.kvm(program, "--threads", "1", "y=zeros:1", "n=3", "m=3").out, "y = [2.0]\n")
+
+    def test_tiny_launches_do_not_lengthen_the_round_of_a_huge_one(self):
+        # The first slice traps, so the launches after the tiny ones are one round: what a cancel would wait for.
+        self.environment["CUDA_STANDIN_REPORT"] = "report"
+        self.kvm(self.write("rounds.kasm", TINY_THEN_HUGE), status=1, says="y[1] is out of bounds")
+        self.assertIn(json.loads(Path("report").read_text())["launches"] - 2000, range(1, 9))
 
     def run_failing(self, program, call):
         """Whether that call came."""
