@@ -44,6 +44,9 @@ static kvm_status query_attributes(const cuda_api *api, cuda_gpu *gpu, kvm_error
 }
 
 kvm_status cuda_gpu_query(const cuda_api *api, int ordinal, cuda_gpu *gpu, kvm_error *error) {
+    /* What every GPU allows, so that one that does not answer is refused for that, and not for its limits. */
+    gpu->max_block_threads = 1024;
+    gpu->max_shared_bytes = 48 << 10;
     kvm_status status =
         cuda_check(api, api->cuDeviceGet(&gpu->handle, ordinal), error, "cuDeviceGet of GPU %d", ordinal);
     if (!status)
@@ -62,6 +65,9 @@ static void destroy_locks(cuda_device *device) {
 
 kvm_status cuda_device_open(cuda_device *device, kvm_error *error) {
     const cuda_gpu *gpu = device->gpu;
+    if (gpu->failure.status)
+        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "device `%s` is unusable: %s", device->name,
+                       gpu->failure.message);
     if (cuda_capability(gpu) < PTX_PASCAL)
         return bc_fail(error, KVM_ERROR_UNSUPPORTED,
                        "device `%s` has compute capability %u.%u, and 6.0 is needed", device->name,

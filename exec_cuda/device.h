@@ -23,6 +23,7 @@ typedef struct cuda_gpu {
     uint32_t max_grid[3];
     uint32_t max_block_threads, max_shared_bytes, max_dynamic_shared_bytes;
     uint32_t has_time_limit;
+    kvm_error failure; /* of the query, if it has a status; the rest is then incomplete */
 } cuda_gpu;
 
 /* Device memory, or a loaded module. */

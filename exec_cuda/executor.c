@@ -41,6 +41,16 @@ static kvm_status absent(kvm_error *error) {
     return error->status = KVM_ERROR_NO_DEVICE;
 }
 
+/* A GPU that does not answer keeps its number, and fails when it is opened. One must answer. */
+static kvm_status query_gpus(executor *e, int count, kvm_error *error) {
+    bool any_answers = false;
+    for (int i = 0; i < count; i++)
+        any_answers |= !cuda_gpu_query(&e->api, i, &e->gpus[i], &e->gpus[i].failure);
+    if (any_answers) return KVM_OK;
+    *error = e->gpus[0].failure;
+    return error->status;
+}
+
 static kvm_status find_gpus(const cuda_api *api, const kvm_services *services, void **self,
                             uint32_t *device_count, kvm_error *error) {
     int count = 0;
@@ -51,7 +61,7 @@ static kvm_status find_gpus(const cuda_api *api, const kvm_services *services, v
     e->api = *api;
     e->services = services;
     kvm_status status = read_environment(e, error);
-    for (int i = 0; !status && i < count; i++) status = cuda_gpu_query(api, i, &e->gpus[i], error);
+    if (!status) status = query_gpus(e, count, error);
     if (status) {
         cuda_host_free(services, e);
         return absent(error);
@@ -80,9 +90,15 @@ static void describe(void *self, uint32_t index, kvm_device_info *info) {
     const executor *e = self;
     const cuda_gpu *gpu = &e->gpus[index];
     (void)snprintf(info->name, sizeof info->name, "cuda:%u", index);
-    (void)snprintf(info->description, sizeof info->description, "%s, sm_%u, CUDA %d.%d%s", gpu->model,
-                   cuda_capability(gpu), e->api.version / 1000, e->api.version % 1000 / 10,
-                   gpu->has_time_limit ? ", under a watchdog" : "");
+    const char *remark = cuda_capability(gpu) < PTX_PASCAL ? ", unusable: sm_60 is needed"
+                         : gpu->has_time_limit             ? ", under a watchdog"
+                                                           : "";
+    if (gpu->failure.status)
+        (void)snprintf(info->description, sizeof info->description, "unusable: %.*s",
+                       (int)(sizeof info->description - sizeof "unusable: "), gpu->failure.message);
+    else
+        (void)snprintf(info->description, sizeof info->description, "%s, sm_%u, CUDA %d.%d%s", gpu->model,
+                       cuda_capability(gpu), e->api.version / 1000, e->api.version % 1000 / 10, remark);
     info->kind = KVM_DEVICE_GPU;
     info->features = KVM_FEATURE_F64 | KVM_FEATURE_INT64 | KVM_FEATURE_ATOMIC64;
     info->max_block_threads = gpu->max_block_threads;

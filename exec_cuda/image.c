@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LOG_BYTES = 512, MAX_KEY_HEAD = 256 };
+enum { LOG_BYTES = 512, MAX_KEY_HEAD = 256 + PATH_MAX };
 
 static kvm_status load_image(cuda_device *device, const void *image, size_t size, CUmodule *module,
                              kvm_error *error) {
@@ -60,8 +60,8 @@ kvm_status cuda_load_module(cuda_device *device, const ptx_module *ptx, CUmodule
     const kvm_services *services = device->services;
     char *bytes = cuda_host_alloc(services, (size_t)MAX_KEY_HEAD + ptx->text.count);
     if (!bytes) return bc_out_of_memory(error);
-    size_t head = (size_t)snprintf(bytes, MAX_KEY_HEAD, "image %d sm_%u %s\n", device->api->version,
-                                   cuda_capability(device->gpu), device->gpu->model);
+    size_t head = (size_t)snprintf(bytes, MAX_KEY_HEAD, "image %d %s sm_%u %s\n", device->api->version,
+                                   device->api->path, cuda_capability(device->gpu), device->gpu->model);
     memcpy(bytes + head, ptx->text.at, ptx->text.count);
     kvm_cache_key key = {.bytes = bytes, .size = head + ptx->text.count};
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 from cli.harness import KVM, ROOT, SAXPY, Case
@@ -99,8 +100,15 @@ class Driver(Case):
 
     def test_auto_passes_over_a_gpu_that_is_too_old(self):
         self.environment["CUDA_STANDIN_DEVICES"] = "52,75"
+        self.assertRegex(self.kvm("devices").out, r"cuda:0 .*sm_52.*unusable: sm_60 is needed")
         self.assertEqual(self.translations("--device", "auto")[0], "cuda:1")
         self.kvm("saxpy.kasm", *SAXPY_WORDS, status=3, says="compute capability 5.2, and 6.0 is needed")
+
+    def test_a_gpu_that_does_not_answer_leaves_the_others(self):
+        self.environment |= {"CUDA_STANDIN_DEVICES": "90,90", "CUDA_STANDIN_FAIL": "cuDeviceGetName:1"}
+        self.assertRegex(self.kvm("devices").out, r"(?s)cuda:0 .*unusable: cuDeviceGetName.*cuda:1 .*sm_90")
+        self.assertEqual(self.translations("--device", "auto")[0], "cuda:1")
+        self.kvm("saxpy.kasm", *SAXPY_WORDS, "--device", "cuda:0", status=3, says="cuDeviceGetName of GPU 0 failed")
 
     def test_auto_passes_over_the_stub_and_an_old_driver(self):
         stub = {"CUDA_STANDIN_FAIL": "cuInit", "CUDA_STANDIN_FAIL_WITH": "34"}
@@ -114,6 +122,16 @@ class Driver(Case):
         self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
         for name, value in ("CUDA_STANDIN_DEVICES", "89"), ("CUDA_STANDIN_VERSION", "12040"):
             self.environment[name] = value
+            self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
+
+    def test_an_image_serves_only_its_own_build_of_the_driver(self):
+        folders = self.environment["LD_LIBRARY_PATH"]
+        link = Path("libcuda.so.1")
+        self.environment["LD_LIBRARY_PATH"] = f"{Path.cwd()}:{folders}"
+        for build in "libcuda.so.580.1", "libcuda.so.580.2":
+            shutil.copy(Path(folders.split(":")[0], link), build)
+            link.unlink(missing_ok=True)
+            link.symlink_to(build)
             self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
 
     def test_a_refused_image_is_compiled_again(self):
