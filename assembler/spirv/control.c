@@ -1,6 +1,5 @@
 /* Walks a function's blocks in structured order, writing out calls. The merge block of each construct becomes
- * a scope that branches leave, which jumps.c then resolves. A block that several branches reach without being
- * a merge, as a case that another falls into, is written out for each. */
+ * a scope that branches leave, which jumps.c then resolves. So does a case that another falls into. */
 #include "assembler/spirv/importer.h"
 
 /* Past FLAT_DEPTH an `else if` stands behind its `if` and not within, since code may nest only so deep. */
@@ -52,11 +51,12 @@ static uint32_t start_of(spv_importer *im, const spv_id *block) {
 }
 
 /* Edges assign these registers and the phi copies them, so that phis may read each other. */
-static const bc_ref *incoming(const walker *w, const spv_type *type) {
+static bc_ref *incoming(const walker *w, const spv_type *type) {
     spv_id *phi = spv_id_at(w->im, 2);
     if (phi->is.call != w->call || !phi->is.incoming) {
         phi->is.incoming = spv_new_registers(w->im, type, NULL);
         phi->is.call = w->call;
+        phi->is.is_copied = false;
         phi->is.phi_at = w->im->inst.at;
     }
     SPV_NEED(w->im, phi->is.phi_at == w->im->inst.at, "an id is defined twice");
@@ -95,6 +95,21 @@ static void follow(const walker *w, const spv_id *from, spv_id *to) {
 static void copy_to_result(spv_importer *im, const bc_ref *registers) {
     spv_value result = spv_result(im);
     for (uint32_t k = 0; k < result.type->scalars; k++) result.parts[k] = bc_variable(&im->b, registers[k]);
+}
+
+/* A relay is written out several times, and what follows may read its phis, so the copies share registers. */
+static void copy_phi(const walker *w) {
+    spv_importer *im = w->im;
+    const spv_type *type = spv_type_at(im, 1);
+    bc_ref *registers = incoming(w, type);
+    spv_id *phi = spv_id_at(im, 2);
+    if (phi->is.is_copied) {
+        SPV_NEED(im, phi->is.value.type == type, "an id is defined twice");
+        assign_all(im, type, phi->is.value.parts, (spv_value){type, registers});
+    } else {
+        copy_to_result(im, registers);
+    }
+    phi->is.is_copied = true;
 }
 
 /* ---- Branches. Each returns the block to go on with, if any. ---- */
@@ -142,45 +157,162 @@ static spv_id *branch(const walker *w, const spv_id *block, bool has_merge) {
     return NULL;
 }
 
+/* ---- Switches ---- */
+
 typedef struct arm {
     spv_id *target;
-    bc_ref condition;
+    bc_ref condition; /* the default's is never read */
+    bc_ref any;       /* of the first in a chain: whether one of the chain is selected */
+    struct arm *next; /* the one that it falls into */
+    bool is_fallen_into;
 } arm;
+
+typedef struct cases {
+    BC_LIST(arm) arms; /* the default is first */
+    bc_map slots;      /* by target, plus one */
+    bc_map seen;
+} cases;
+
+static arm *arm_of(const cases *c, const spv_id *target) {
+    const uint32_t *slot = bc_map_find(&c->slots, &target->number, sizeof(uint32_t));
+    return slot ? &c->arms.at[*slot - 1] : NULL;
+}
+
+static void add_arm(spv_importer *im, cases *c, spv_id *target, bc_ref condition) {
+    arm *same = arm_of(c, target);
+    if (!same) {
+        BC_PUSH(im->scratch, c->arms, (arm){.target = target, .condition = condition});
+        *bc_map_slot(im->scratch, &c->slots, &target->number, sizeof(uint32_t)) = c->arms.count;
+    } else if (same != c->arms.at) {
+        same->condition = spv_op2(im, BC_OR, same->condition, condition);
+    }
+}
+
+/* Returns the arm that is taken, if that is known. */
+static arm *read_cases(spv_importer *im, cases *c) {
+    spv_value selector = spv_numbers_at(im, 1);
+    const spv_type *type = selector.type->scalar;
+    spv_id *taken = spv_id_at(im, 2);
+    uint64_t holds;
+    add_arm(im, c, taken, BC_NONE);
+    for (uint32_t k = 3, size = type->width == 64 ? 2 : 1; k < im->inst.count; k += size + 1) {
+        uint64_t bits = spv_word(im, k) | (size == 2 ? (uint64_t)spv_word(im, k + 1) << 32 : 0);
+        bc_ref literal = spv_fit(im, type, bc_constant(im->b.code, KVM_U64, bits));
+        bc_ref condition = spv_op2(im, BC_EQ, selector.parts[0], literal);
+        add_arm(im, c, spv_id_at(im, k + size), condition);
+        if (spv_is_known(im, condition, &holds) && holds) taken = spv_id_at(im, k + size);
+    }
+    return c->arms.count == 1 || spv_is_known(im, selector.parts[0], &holds) ? arm_of(c, taken) : NULL;
+}
+
+static bool ends_block(SpvOp op) {
+    return op == SpvOpFunctionEnd || (op >= SpvOpLoopMerge && op <= SpvOpUnreachable && op != SpvOpKill);
+}
+
+/* Returns how many there are. A loop or a switch is stepped over, as it cannot lead into another case. */
+static uint32_t successors(spv_importer *im, const spv_id *block, spv_id *found[2]) {
+    for (uint32_t at = start_of(im, block);;) {
+        at = spv_fetch(im, at);
+        SpvOp op = im->inst.op;
+        if (!ends_block(op)) continue;
+        if (op == SpvOpSelectionMerge || op == SpvOpLoopMerge || op == SpvOpBranch)
+            found[0] = spv_id_at(im, 1);
+        if (op == SpvOpSelectionMerge) continue;
+        if (op != SpvOpBranchConditional) return found[0] != NULL;
+        found[0] = spv_id_at(im, 2);
+        found[1] = spv_id_at(im, 3);
+        return 2;
+    }
+}
+
+static void find_fall_through(spv_importer *im, cases *c, arm *from) {
+    BC_LIST(spv_id *) waiting = {0};
+    if (!from->target->is.scope) BC_PUSH(im->scratch, waiting, from->target);
+    while (waiting.count) {
+        spv_id *found[2] = {NULL, NULL};
+        for (uint32_t k = successors(im, waiting.at[--waiting.count], found); k--;) {
+            arm *into = arm_of(c, found[k]);
+            if (found[k]->is.scope || (into && (into == from->next || found[k]->is.is_relay))) continue;
+            if (into) {
+                SPV_NEED(im, !from->next && !into->is_fallen_into,
+                         "a switch's cases fall through out of order");
+                from->next = into;
+                into->is_fallen_into = true;
+            } else if (!(*bc_map_slot(im->scratch, &c->seen, &found[k]->number, sizeof(uint32_t)))++) {
+                BC_PUSH(im->scratch, waiting, found[k]);
+            }
+        }
+    }
+}
+
+/* Whether any arm of a chain but the default is selected. */
+static bc_ref any_selected(spv_importer *im, const cases *c, const arm *first) {
+    bc_ref any = BC_NONE;
+    for (const arm *a = first; a; a = a->next)
+        if (a != c->arms.at) any = any == BC_NONE ? a->condition : spv_op2(im, BC_OR, any, a->condition);
+    return any;
+}
+
+/* Returns the next case if this one falls into it. */
+static spv_id *run_case(const walker *w, const arm *a) {
+    uint32_t scope = open_scope(w->im, SPV_PLAIN, a->next->target);
+    walk(*w, a->target);
+    return close_scope(w->im, scope, a->next->target);
+}
+
+/* One of these arms is selected. Each is written once, and runs if it or an earlier one is, since all that
+ * does not fall through has left by then. */
+static void run_chain(const walker *w, const spv_id *block, const cases *c, const arm *a) {
+    spv_importer *im = w->im;
+    bc_loc loc = im->b.loc;
+    spv_id *last = NULL;
+    for (const arm *each = a; each; each = each->next) last = take_edge(w, block, each->target);
+    for (bc_ref runs = BC_NONE; a->next; a = a->next) {
+        if (a == c->arms.at)
+            runs = spv_op1(im, BC_NOT, any_selected(im, c, a));
+        else
+            runs = runs == BC_NONE ? a->condition : spv_op2(im, BC_OR, runs, a->condition);
+        bc_if(&im->b, runs);
+        run_case(w, a);
+        im->b.loc = loc;
+        bc_end(&im->b);
+    }
+    walk(*w, last);
+}
 
 static spv_id *choose_case(const walker *w, const spv_id *block) {
     spv_importer *im = w->im;
-    spv_value selector = spv_numbers_at(im, 1);
-    const spv_type *type = selector.type->scalar;
-    spv_id *otherwise = spv_id_at(im, 2);
-    BC_LIST(arm) arms = {0};
-    bc_map slots = {0};
-    BC_RESERVE(im->scratch, arms, im->inst.count / 2);
-    for (uint32_t k = 3, size = type->width == 64 ? 2 : 1; k < im->inst.count; k += size + 1) {
-        uint64_t bits = spv_word(im, k) | (size == 2 ? (uint64_t)spv_word(im, k + 1) << 32 : 0), holds;
-        bc_ref literal = spv_fit(im, type, bc_constant(im->b.code, KVM_U64, bits));
-        arm next = {spv_id_at(im, k + size), spv_op2(im, BC_EQ, selector.parts[0], literal)};
-        bool is_known = spv_is_known(im, next.condition, &holds);
-        if (is_known && holds) return take_edge(w, block, next.target);
-        if (is_known || next.target == otherwise) continue;
-        uint32_t *slot = bc_map_slot(im->scratch, &slots, &next.target->number, sizeof(uint32_t));
-        if (*slot) {
-            arms.at[*slot - 1].condition = spv_op2(im, BC_OR, arms.at[*slot - 1].condition, next.condition);
-        } else {
-            BC_PUSH(im->scratch, arms, next);
-            *slot = arms.count;
-        }
+    cases c = {0};
+    BC_RESERVE(im->scratch, c.arms, im->inst.count / 2);
+    const arm *taken = read_cases(im, &c), *otherwise = NULL;
+    if (c.arms.count > 1)
+        BC_EACH (arm, a, c.arms) find_fall_through(im, &c, a);
+    uint32_t chained = 0;
+    BC_EACH (arm, first, c.arms) {
+        for (const arm *a = first->is_fallen_into ? NULL : first; a; a = a->next, chained++)
+            if (a == c.arms.at) otherwise = first;
     }
-    if (!arms.count) return take_edge(w, block, otherwise);
+    SPV_NEED(im, otherwise && chained == c.arms.count, "a switch's cases fall through in a cycle");
+    if (taken) {
+        spv_id *next = take_edge(w, block, taken->target);
+        for (; next && taken->next; taken = taken->next) next = run_case(w, taken);
+        return next;
+    }
+    BC_EACH (arm, a, c.arms)
+        if (!a->is_fallen_into && a != otherwise) a->any = any_selected(im, &c, a);
     bc_loc loc = im->b.loc;
-    BC_EACH (const arm, a, arms) {
+    bool is_open = false;
+    BC_EACH (const arm, a, c.arms) {
+        if (a->is_fallen_into || a == otherwise) continue;
+        if (is_open) mark(im, BC_ELSE_IF, 0);
+        bc_emit(&im->b, is_open ? BC_THEN : BC_IF, BC_NONE, a->any, BC_NONE, BC_NONE);
+        is_open = true;
+        run_chain(w, block, &c, a);
         im->b.loc = loc;
-        if (a != arms.at) mark(im, BC_ELSE_IF, 0);
-        bc_emit(&im->b, a == arms.at ? BC_IF : BC_THEN, BC_NONE, a->condition, BC_NONE, BC_NONE);
-        follow(w, block, a->target);
     }
-    bc_else(&im->b);
-    follow(w, block, otherwise);
-    bc_end(&im->b);
+    if (is_open) bc_else(&im->b);
+    run_chain(w, block, &c, otherwise);
+    if (is_open) bc_end(&im->b);
     return NULL;
 }
 
@@ -247,17 +379,13 @@ void spv_translate_entry(spv_importer *im, spv_id *function) {
 
 /* ---- Blocks ---- */
 
-static bool ends_block(SpvOp op) {
-    return op == SpvOpFunctionEnd || (op >= SpvOpLoopMerge && op <= SpvOpUnreachable && op != SpvOpKill);
-}
-
 static void translate(const walker *w) {
     spv_importer *im = w->im;
     switch (im->inst.op) {
     case SpvOpNop:
     case SpvOpNoLine: break;
     case SpvOpLine: spv_set_line(im, spv_id_at(im, 1), spv_word(im, 2), spv_word(im, 3)); break;
-    case SpvOpPhi: copy_to_result(im, incoming(w, spv_type_at(im, 1))); break;
+    case SpvOpPhi: copy_phi(w); break;
     case SpvOpFunctionCall: call_function(w); break;
     default:
         if (!spv_memory(im) && !spv_composite(im) && !spv_arithmetic(im) && !spv_extended(im) &&

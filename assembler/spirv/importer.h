@@ -124,7 +124,8 @@ typedef struct spv_id {
         uint32_t call, phi_at;
         uint32_t scope; /* a label's, while a branch to it leaves one */
         bool is_running;
-        bool is_relay; /* a merge block that is written out for each branch to it */
+        bool is_copied; /* a phi has its value in that call */
+        bool is_relay;  /* a merge block that is written out for each branch to it */
     } is;
 } spv_id;
 

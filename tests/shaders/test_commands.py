@@ -98,6 +98,18 @@ class Shaders(Case):
         self.shader("shared int s;\nvoid main() { int u; x[2] = u + s; x[1] = 1 << x[0]; x[0] = int(x[0] * 1e20); }")
         self.assertEqual(self.kvm("s.comp", "--threads", "1", "x=33,9,9").out, "x = [2147483647, 2, 0]\n")
 
+    def test_fall_through(self):
+        for body, expected in [
+            ("switch (r) { case 1: r += 10; default: r *= 3; }", [0, 33, 6, 9]),
+            ("switch (r) { case 3: r++; default: r *= 3; case 1: r += 10; break; case 2: r = -r; }", [10, 11, -2, 22]),
+            ("switch (2) { case 1: r = 0; case 2: if (r == 1) break; r += 5; default: r *= 2; }", [10, 1, 14, 16]),
+            ("switch (r) { case 0: r = 10; case 1: r += subgroupAdd(1); }", [12, 3, 2, 3]),
+        ]:
+            self.shader("#extension GL_KHR_shader_subgroup_arithmetic : require\n"
+                        f"void main() {{ uint i = gl_GlobalInvocationID.x; int r = x[i]; {body} x[i] = r; }}")  # fmt: skip
+            for program in "s.comp", self.spirv("s.comp", "-O"):
+                self.assertEqual(self.kvm(program, "--blocks", "1", "x=0,1,2,3").out, f"x = {expected}\n", body)
+
     def test_printf(self):
         self.shader("#extension GL_EXT_debug_printf : require\n"
                     'void main() { debugPrintfEXT("{%d} %u %04x %5.2f %v2f 100%%\\n", -1, -1, 255, 0.5, vec2(1, 2)); }')  # fmt: skip
