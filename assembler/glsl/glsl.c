@@ -55,13 +55,18 @@ static bool declares_constant(const asm_source *source, const char *name, size_t
     return false;
 }
 
+/* Such a define is never a macro, and is refused unless the importer finds a constant for it. */
+static bool names_block_size(const char *define) {
+    return !strncmp(define, "local_size_", strlen("local_size_"));
+}
+
 static void sort_defines(compilation *c, uint32_t file) {
     asm_context *as = c->as;
     const asm_source *source = &as->sources.at[file];
     for (size_t i = 0; i < as->options->define_count; i++) {
         const char *define = as->options->defines[i];
         size_t length = strcspn(define, "=");
-        if (c->is_constant[i] ||
+        if (c->is_constant[i] || names_block_size(define) ||
             !find_word(source->text, source->text, source->text + source->size, define, length))
             continue;
         c->is_constant[i] = declares_constant(source, define, length);
@@ -158,9 +163,7 @@ static void compile(compilation *c, void (*compiler)(const glsl_job *)) {
     for (size_t i = 0; i < as->options->define_count; i++) {
         const char *define = as->options->defines[i],
                    *name = bc_strndup(as->arena, define, strcspn(define, "="));
-        if (c->is_constant[i] || !bc_is_identifier(name) ||
-            !strncmp(name, "local_size_", strlen("local_size_")))
-            continue;
+        if (c->is_constant[i] || !bc_is_identifier(name) || names_block_size(name)) continue;
         macros[job.macro_count++] = define;
         /* As with any compiler, a shader may be given macros that it ignores. */
         as->defines_used[i] |= c->file == 0;

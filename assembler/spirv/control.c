@@ -438,6 +438,7 @@ static void walk(walker w, spv_id *block) {
     spv_importer *im = w.im;
     if (++w.depth > MAX_DEPTH)
         spv_refuse(im, "branches and calls are nested deeper than the limit of %d levels", MAX_DEPTH);
+    uint32_t set_before = im->set_variables.count;
     for (uint32_t steps = 0; block; steps++) {
         SPV_NEED(im, steps <= im->ids.count, "blocks form a cycle that is no loop");
         uint32_t at = start_of(im, block);
@@ -445,4 +446,6 @@ static void walk(walker w, spv_id *block) {
         while (!ends_block(im->inst.op));
         block = im->inst.op == SpvOpLoopMerge ? run_loop(&w, block) : run_block(&w, block);
     }
+    while (im->set_variables.count > set_before)
+        im->set_variables.at[--im->set_variables.count]->is_set = false;
 }

@@ -51,12 +51,21 @@ static const char *convert(printer *p, const char *text) {
     if (conversion == 'u' && end[1] == 'l') end++;
     if (p->next == im->inst.count) spv_refuse(im, "debugPrintfEXT has too few values for its format");
     bool is_float = strchr("feg", conversion);
+    const char *zero = "";
+    if (!is_float && size > width) {
+        if (width)
+            spv_refuse(im, "in debugPrintfEXT, an integer may have a width or a precision, but not both");
+        size_t skipped = 1 + strspn(text + 1, "0");
+        text += skipped;
+        size -= skipped;
+        if (size) zero = "0";
+    }
     spv_value value = spv_numbers_at(im, p->next++);
     for (uint32_t k = 0; k < value.type->scalars; k++) {
         bc_ref part = printed_part(im, value, k, conversion);
         BC_PUSH(im->scratch, p->values, part);
-        bc_appendf(im->module->arena, &p->format, "%s{:%.*s%c}", k ? ", " : "",
-                   (int)(is_float ? size : width), text, strchr("iu", conversion) ? 'd' : conversion);
+        bc_appendf(im->module->arena, &p->format, "%s{:%s%.*s%c}", k ? ", " : "", zero, (int)size, text,
+                   strchr("iu", conversion) ? 'd' : conversion);
     }
     if (p->values.count > BC_MAX_OPERANDS)
         spv_refuse(im, "debugPrintfEXT is past the limit of %d values", BC_MAX_OPERANDS);

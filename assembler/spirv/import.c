@@ -62,6 +62,7 @@ static void translate(spv_importer *im, const char *name, spv_id *function, bool
     im->b = (bc_builder){.code = &im->kernel->code, .loc.file = im->request->file};
     memset(&im->prologue, 0, sizeof im->prologue);
     memset(&im->scopes, 0, sizeof im->scopes);
+    memset(&im->set_variables, 0, sizeof im->set_variables);
     im->block_fence = 0;
     im->has_barrier = false;
     spv_go_to_line_of(im, function);

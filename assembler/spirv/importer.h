@@ -79,6 +79,7 @@ typedef struct spv_storage {
     bc_ref *refs;
     struct spv_storage *members;
     const char *unsupported;
+    uint64_t bit; /* tells the parameters of a uniform block apart */
     bool is_table, is_volatile;
 } spv_storage;
 
@@ -100,8 +101,10 @@ typedef struct spv_pointer {
 /* How a kernel uses a variable. */
 typedef struct spv_usage {
     uint32_t kernel; /* which one, plus one */
-    bool is_used, is_read, is_indexed, is_changed;
-    uint32_t constant; /* the one constant that is stored in it whole, unless it `is_changed` */
+    bool is_used, is_read, is_written, is_indexed, is_changed;
+    bool is_set;           /* the constant is stored on every way to the current instruction */
+    uint64_t members_read; /* of a uniform block, by their `bit` */
+    uint32_t constant;     /* the one constant that is stored in it whole, unless it `is_changed` */
 } spv_usage;
 
 typedef struct spv_id {
@@ -167,6 +170,7 @@ typedef struct spv_importer {
     bc_builder b;
     BC_LIST(bc_inst) prologue;
     BC_LIST(spv_scope) scopes;
+    BC_LIST(spv_usage *) set_variables; /* those that are `is_set`, oldest first */
     uint32_t calls;
     bool has_barrier;
     uint32_t block_fence; /* the last fence that only the block needs, plus one */

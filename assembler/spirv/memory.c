@@ -144,7 +144,10 @@ static bc_ref access_leaf(spv_importer *im, const spv_pointer *p, bc_op op, bc_r
 bc_ref spv_access(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
     spv_usage *usage = spv_usage_of(im, p->storage->variable);
     usage->is_read |= gives_value(op);
-    usage->is_changed |= op != BC_LOAD && op != BC_STORE;
+    usage->is_written |= op != BC_LOAD && op != BC_ATOMIC_LOAD;
+    usage->members_read |= p->storage->bit;
+    /* A table would show its constant even where that has not been stored. */
+    usage->is_changed |= op == BC_LOAD ? im->is_survey && !usage->is_set : op != BC_STORE;
     switch (p->storage->kind) {
     case SPV_LEAVES: return access_leaf(im, p, op, expected, value);
     case SPV_TYPED: return access_typed(im, p, op, expected, value);
@@ -186,11 +189,14 @@ void spv_store_id(spv_importer *im, spv_pointer p, uint32_t k) {
     spv_usage *usage = spv_usage_of(im, p.storage->variable);
     const spv_id *id = spv_id_at(im, k);
     if (p.storage->is_table) return;
-    if (im->is_survey && id->is.is_constant && !p.is_inner &&
-        (!usage->constant || usage->constant == id->number))
-        usage->constant = id->number;
-    else
+    if (!im->is_survey || !id->is.is_constant || p.is_inner ||
+        (usage->constant && usage->constant != id->number)) {
         spv_store(im, p, value);
+        return;
+    }
+    if (!usage->is_set) BC_PUSH(im->scratch, im->set_variables, usage);
+    usage->is_set = usage->is_written = true;
+    usage->constant = id->number;
 }
 
 bool spv_memory(spv_importer *im) {

@@ -151,8 +151,12 @@ static const char *choose_name(spv_importer *im, const parameters *list, const p
 }
 
 static void declare(spv_importer *im, const parameters *list) {
+    uint64_t bit = 0;
     BC_EACH (const parameter, item, *list) {
         bc_param param = {.name = choose_name(im, list, item), .type = item->kernel_type};
+        spv_id *variable = item->storage->variable;
+        item->storage->bit = bit = item != list->at && item[-1].storage->variable == variable ? bit << 1 : 1;
+        param.has_default = !param.type.rank && !(spv_usage_of(im, variable)->members_read & bit);
         bc_ref ref = bc_add_param(im->module, im->kernel, param);
         bc_ref *refs = item->storage->refs = BC_NEW(im->scratch, bc_ref, param.type.components);
         *refs = ref;
@@ -168,6 +172,24 @@ static int compare_resources(const void *left, const void *right) {
     if (x->notes.set != y->notes.set) return x->notes.set < y->notes.set ? -1 : 1;
     if (x->notes.binding != y->notes.binding) return x->notes.binding < y->notes.binding ? -1 : 1;
     return x->at < y->at ? -1 : x->at > y->at;
+}
+
+/* Each block is a parameter of its own, so one would not see what is written through the other. */
+static void refuse_aliases(spv_importer *im, const resource *resources, uint32_t count) {
+    spv_id *last = NULL;
+    for (const resource *r = resources; r < resources + count; r++) {
+        spv_id *next = r->variable;
+        if (!r->is_buffer || !spv_usage_of(im, next)->is_used) continue;
+        if (last && last->notes.set == next->notes.set && last->notes.binding == next->notes.binding &&
+            (last->usage.is_written || next->usage.is_written)) {
+            spv_go_to_line_of(im, next);
+            spv_refuse(im,
+                       "two buffer blocks share binding %u of set %u, and one is written: aliased blocks are "
+                       "not supported",
+                       next->notes.binding, next->notes.set);
+        }
+        last = next;
+    }
 }
 
 /* Also declares the other global variables. Where entry points share a module, each gets what it uses. */
@@ -186,7 +208,10 @@ void spv_declare_parameters(spv_importer *im) {
         else if (im->is_survey || im->entry_points.count == 1 || spv_usage_of(im, r.variable)->is_used)
             BC_PUSH(im->scratch, resources, r);
     }
-    if (resources.count) qsort(resources.at, resources.count, sizeof *resources.at, compare_resources);
+    if (resources.count) {
+        qsort(resources.at, resources.count, sizeof *resources.at, compare_resources);
+        refuse_aliases(im, resources.at, resources.count);
+    }
     parameters list = {0};
     BC_EACH (const resource, r, resources) add_resource(im, &list, r);
     declare(im, &list);

@@ -49,6 +49,22 @@ class Shaders(Case):
         words = "a=1", "size=1,1", "m=0,0,0,0,3,0,0,0", "w=0,2,0", "left=0", "Mixed=0", "right=0", "lane_=zeros:2"
         self.assertIn("lane_ = [[1.0, 2.0, 3.0], [0.0, 0.0, 7.0]]", self.kvm("s.comp", "--blocks", "1", *words).out)
 
+    def test_unread_uniforms_are_optional(self):
+        self.shader("layout(push_constant) uniform P { int pad, a; vec2 spare; };\n"
+                    "layout(binding = 1) uniform U { int b, unread; };\nvoid main() { x[0] = a + b; }")  # fmt: skip
+        self.kasm("s.comp")
+        self.write("listing.kasm", self.kasm("-d", "s.kbc").out)
+        for program in "s.comp", "listing.kasm":
+            self.assertEqual(self.result(program, "a=1", "b=2"), "x = [3, 0, 0, 0]\n")
+        self.refused("s.comp", "--blocks", "1", "x=0", "a=1", says="needs a value for b")
+
+    def test_blocks_on_one_binding(self):
+        others = "layout(binding = 0) buffer C { int y[]; };\nlayout(binding = 1) buffer D { int z[]; };\n"
+        for body in "x[0] = y[0];", "y[0] = x[0];", "atomicAdd(y[0], x[0]);":
+            self.refused(self.shader(others + f"void main() {{ {body} }}"), says="share binding 0 of set 0")
+        self.shader(others + "void main() { z[0] = x[0] + y[0]; }")
+        self.assertIn("z = [2]", self.result("s.comp", "y=2", "z=0"))
+
     def test_defines_and_includes(self):
         self.write("lib/n.glsl", "layout(constant_id = 2) const int N = 1;\n")
         self.shader('#include "n.glsl"\nlayout(constant_id = 7) const float G = 1;\n'
@@ -68,6 +84,10 @@ class Shaders(Case):
             self.assertEqual(self.signature("s.comp", "-D", define)[1]["block"], [48, 2, 1])
         self.assertEqual(self.signature(self.spirv("s.comp", "--target-env=vulkan1.3"), "-D0=8")[1]["block"], [8, 2, 1])
         self.refused("s.comp", "-D0=1024", says="past the limit of 1024")
+        self.refused("s.comp", "-Dlocal_size_y=4", says="-D local_size_y=4")
+        self.shader("void main() {}")
+        for program in "s.comp", self.spirv("s.comp"):
+            self.refused(program, "-Dlocal_size_x=2", says="-D local_size_x=2")
 
     def test_included_in_kasm(self):
         self.shader("void main() { x[gl_GlobalInvocationID.x] = K; }", "set-all.comp")
@@ -97,6 +117,9 @@ class Shaders(Case):
     def test_undefined_results_get_our_meaning(self):
         self.shader("shared int s;\nvoid main() { int u; x[2] = u + s; x[1] = 1 << x[0]; x[0] = int(x[0] * 1e20); }")
         self.assertEqual(self.kvm("s.comp", "--threads", "1", "x=33,9,9").out, "x = [2147483647, 2, 0]\n")
+        self.shader("void main() { uint i = gl_LocalInvocationID.x; int w[3];\n"
+                    "if (x[i] == 0) w = int[](7, 8, 9); x[i] = w[i % 3]; }")  # fmt: skip
+        self.assertEqual(self.kvm("s.comp", "--blocks", "1", "x=1,0,1,0").out, "x = [0, 8, 0, 7]\n")
 
     def test_fall_through(self):
         for body, expected in [
@@ -107,14 +130,25 @@ class Shaders(Case):
         ]:
             self.shader("#extension GL_KHR_shader_subgroup_arithmetic : require\n"
                         f"void main() {{ uint i = gl_GlobalInvocationID.x; int r = x[i]; {body} x[i] = r; }}")  # fmt: skip
-            for program in "s.comp", self.spirv("s.comp", "-O"):
+            for program in "s.comp", self.spirv("s.comp", "-O", "-g"):
                 self.assertEqual(self.kvm(program, "--blocks", "1", "x=0,1,2,3").out, f"x = {expected}\n", body)
+
+    def test_value_chosen_deep_within_branches(self):
+        ifs = "".join(f"if (r != {n}) {{" for n in range(10, 30))
+        self.shader(f"void main() {{ uint i = gl_GlobalInvocationID.x; int r = x[i]; {ifs}\n"
+                    "if (r > 1) r = atomicAdd(x[i], 1) * 3; else r = atomicOr(x[i], 1) + 7;\n"
+                    + "} else return;" * 20 + "x[i] = r; }")  # fmt: skip
+        self.assertEqual(self.kvm(self.spirv("s.comp", "-O", "-g"), "--blocks", "1", "x=0,1,2,15").out, "x = [7, 8, 6, 15]\n")
 
     def test_printf(self):
         self.shader("#extension GL_EXT_debug_printf : require\n"
                     'void main() { debugPrintfEXT("{%d} %u %04x %5.2f %v2f 100%%\\n", -1, -1, 255, 0.5, vec2(1, 2)); }')  # fmt: skip
         printed = self.kvm("s.comp", "--threads", "1", "x=0").out
         self.assertEqual(printed, "{-1} 4294967295 00ff  0.50 1.000000, 2.000000 100%\nx = [0]\n")
+        source = '#extension GL_EXT_debug_printf : require\nvoid main() { debugPrintfEXT("%s", 5, 255u, 7); }'
+        self.shader(source % "%.3d|%.8x|%.0u")
+        self.assertEqual(self.kvm("s.comp", "--threads", "1", "x=0").out, "005|000000ff|7\nx = [0]\n")
+        self.refused(self.shader(source % "%5.3d"), says="a width or a precision")
 
     def test_divergent_barrier(self):
         self.shader("void main() {\nuint me = gl_LocalInvocationID.x;\nif (x[me] > 0)\nbarrier();\n}")

@@ -34,7 +34,8 @@ typedef struct job {
 static void print_help(void) {
     puts("usage: kasm PROG.kasm [-o PROG.kbc] [-D NAME=VALUE] [-I DIR] [--strip]\n"
          "       kasm -d PROG.kbc [-o FILE]\n\n"
-         "Assembles and verifies compute kernels into one portable module, which kvm runs.\n\n"
+         "Assembles and verifies compute kernels into one portable module, which kvm runs.\n"
+         "PROG may also be a compute shader in GLSL (.comp) or SPIR-V (.spv).\n\n"
          "options:");
     options_print(options, COUNT_OF(options));
     puts("\nA file named - is standard input or output.\n"

@@ -73,8 +73,7 @@ static const command commands[] = {
      command_selftest},
     {"emit", "PROG --target T", "write a kernel as PTX or SPIR-V", true,
      BIT(TARGET) | BIT(ENTRY) | BIT(OUTPUT) | BIT(DEFINE) | BIT(INCLUDE_DIR), command_emit},
-    {"cache", "info|clear", "describe or empty the cache of translations", false, BIT(JSON),
-     command_cache},
+    {"cache", "info|clear", "describe or empty the cache of translations", false, BIT(JSON), command_cache},
 };
 
 typedef struct command_line {
@@ -86,7 +85,8 @@ typedef struct command_line {
 static void print_help(void) {
     puts("usage: kvm PROG [NAME=VALUE ...] [-o NAME=FILE ...] [OPTION ...]\n"
          "       kvm COMMAND [OPTION ...]\n\n"
-         "Verifies and runs PROG, a module (.kbc) or a source (.kasm).\n\n"
+         "Verifies and runs PROG, a module (.kbc), a source (.kasm),\n"
+         "or a compute shader in GLSL (.comp) or SPIR-V (.spv).\n\n"
          "commands:");
     for (const command *row = commands; row < commands + COUNT_OF(commands); row++)
         printf("  %s %-*s %s\n", row->name, 25 - (int)strlen(row->name), row->operands, row->help);
