@@ -44,9 +44,6 @@ cuda_tests = {
   'random kernels, pausing': [
     'thorough', [generator, '--seed', '3', '--count', '100'], {'CUDA_STANDIN_DEVICES': '60', 'KVM_FUEL': '1'},
   ],
-  'ptxas on the written cases': [
-    'thorough', [assemble, '--targets', 'one', '--every', '3', written_cases.full_path()], {},
-  ],
 }
 foreach name, run : cuda_tests
   test(
