@@ -1,25 +1,36 @@
-/* The executor table of the CPU: one device, whose kernels are compiled for the interpreter as launches need
- * each variant. */
+/* The executor table of the CPU. Each variant of a kernel is translated as a launch first needs it. */
 #include "exec_cpu/cpu.h"
 
 #include "bytecode/support/error.h"
 #include "exec_cpu/isa.h"
+#include "exec_cpu/native/native.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <uv.h>
 
+const char *const cpu_device_names[CPU_DEVICES] = {
+    [CPU_TIERED] = "cpu", [CPU_INTERPRETED] = "cpu:interp", [CPU_COMPILED] = "cpu:native"};
+
 typedef struct device {
+    const struct executor *executor;
+    cpu_tiering tiering;
+} device;
+
+typedef struct executor {
     const kvm_services *services;
     const cpu_isa *isa;
     char skipped_passes[128];
-} device;
+    cpu_toolchain toolchain;
+    const char *no_toolchain; /* why, or NULL */
+    device devices[CPU_DEVICES];
+} executor;
 
 typedef struct kernel {
     const kvm_kernel_source *source;
     const device *device;
-    cpu_program *programs[BC_VARIANTS]; /* set once, atomically; each has a root arena of its own */
+    cpu_tiers *variants[BC_VARIANTS]; /* set once, atomically; each has a root arena of its own */
 } kernel;
 
 static void *allocate(const kvm_services *services, size_t size) {
@@ -35,28 +46,35 @@ static kvm_status open_executor(const kvm_services *services, void **self, uint3
     const cpu_isa *isa;
     kvm_status status = cpu_choose_isa(getenv("KVM_CPU_ISA"), &isa, error);
     if (status != KVM_OK) return status;
-    device *d = allocate(services, sizeof *d);
-    if (!d) return bc_out_of_memory(error);
+    executor *e = allocate(services, sizeof *e);
+    if (!e) return bc_out_of_memory(error);
     const char *skipped = getenv("KVM_SKIP_PASSES");
-    *d = (device){.services = services, .isa = isa};
-    bc_copy_text(d->skipped_passes, sizeof d->skipped_passes, skipped ? skipped : "");
-    *self = d;
+    *e = (executor){.services = services, .isa = isa};
+    bc_copy_text(e->skipped_passes, sizeof e->skipped_passes, skipped ? skipped : "");
+    e->no_toolchain = cpu_find_toolchain(isa, &e->toolchain);
+    *self = e;
     *device_count = 1;
     return KVM_OK;
 }
 
 static void close_executor(void *self) {
-    release(((device *)self)->services, self);
+    release(((executor *)self)->services, self);
+}
+
+static bool compiles(const executor *e, cpu_policy policy) {
+    return policy != CPU_INTERPRETED && !e->no_toolchain;
 }
 
 static void describe(void *self, uint32_t index, kvm_device_info *info) {
-    const device *d = self;
+    const executor *e = self;
     char brand[64];
-    (void)index;
     cpu_brand(brand, sizeof brand);
-    bc_copy_text(info->name, sizeof info->name, "cpu");
-    (void)snprintf(info->description, sizeof info->description, "%s, %u thread%s, %s interpreter", brand,
-                   d->services->cpu_threads, d->services->cpu_threads == 1 ? "" : "s", d->isa->name);
+    bc_copy_text(info->name, sizeof info->name, cpu_device_names[index]);
+    const char *tiers = index == CPU_COMPILED ? "native code"
+                        : compiles(e, index)  ? "interpreter and native code"
+                                              : "interpreter";
+    (void)snprintf(info->description, sizeof info->description, "%s, %u thread%s, %s %s", brand,
+                   e->services->cpu_threads, e->services->cpu_threads == 1 ? "" : "s", e->isa->name, tiers);
     info->kind = KVM_DEVICE_CPU;
     info->features = KVM_FEATURE_F64 | KVM_FEATURE_INT64 | KVM_FEATURE_ATOMIC64;
     info->max_block_threads = BC_MAX_BLOCK_THREADS;
@@ -67,8 +85,18 @@ static void describe(void *self, uint32_t index, kvm_device_info *info) {
 }
 
 static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_t *queues, kvm_error *error) {
-    (void)index, (void)queues, (void)error;
-    *opened = self;
+    executor *e = self;
+    (void)queues;
+    if (index == CPU_COMPILED && e->no_toolchain)
+        return bc_fail(error, KVM_ERROR_NO_DEVICE, "device `%s` is absent: %s", cpu_device_names[index],
+                       e->no_toolchain);
+    const char *forced = getenv("KVM_NATIVE_AFTER");
+    e->devices[index] = (device){e,
+                                 {.services = e->services,
+                                  .policy = index,
+                                  .toolchain = compiles(e, index) ? &e->toolchain : NULL,
+                                  .forced_switch = forced ? strtoull(forced, NULL, 10) : 0}};
+    *opened = &e->devices[index];
     return KVM_OK;
 }
 
@@ -81,7 +109,7 @@ typedef struct translation {
     const kernel *kernel;
     bc_variant variant;
     bc_arena *arena;
-    cpu_program *program;
+    cpu_tiers *tiers;
     kvm_error *error;
 } translation;
 
@@ -92,24 +120,27 @@ static void translate(void *context) {
     bc_target target = {.wide = t->variant == BC_WIDE,
                         .guards_hold = t->variant == BC_UNCHECKED,
                         .keeps = keeps,
-                        .skipped_passes = d->skipped_passes};
-    t->program = cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error),
-                             &target, d->isa);
+                        .skipped_passes = d->executor->skipped_passes};
+    const cpu_program *program =
+        cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error), &target,
+                    d->executor->isa);
+    t->tiers = cpu_new_tiers(&d->tiering, source, program);
 }
 
 /* Threads that race here each translate, and all but one throw theirs away. */
-static kvm_status find_program(kernel *k, bc_variant wanted, cpu_program **program, kvm_error *error) {
-    *program = __atomic_load_n(&k->programs[wanted], __ATOMIC_ACQUIRE);
-    if (*program) return KVM_OK;
-    const kvm_services *services = k->device->services;
+static kvm_status find_variant(kernel *k, bc_variant wanted, cpu_tiers **tiers, kvm_error *error) {
+    *tiers = __atomic_load_n(&k->variants[wanted], __ATOMIC_ACQUIRE);
+    if (*tiers) return KVM_OK;
+    const kvm_services *services = k->device->executor->services;
     uint64_t start = uv_hrtime();
     translation t = {
         .kernel = k, .variant = wanted, .arena = bc_arena_new(&services->allocator), .error = error};
     kvm_status status = t.arena ? bc_try(t.arena, translate, &t) : KVM_ERROR_MEMORY;
-    if (status == KVM_OK && __atomic_compare_exchange_n(&k->programs[wanted], program, t.program, false,
+    if (status == KVM_OK && __atomic_compare_exchange_n(&k->variants[wanted], tiers, t.tiers, false,
                                                         __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
-        *program = t.program;
-        services->translated(services, "cpu", k->source, uv_hrtime() - start, false);
+        *tiers = t.tiers;
+        services->translated(services, cpu_device_names[k->device->tiering.policy], k->source,
+                             uv_hrtime() - start, false);
         return KVM_OK;
     }
     bc_arena_free(t.arena);
@@ -121,17 +152,17 @@ static kvm_status find_program(kernel *k, bc_variant wanted, cpu_program **progr
 static void unload(void *self, void *loaded) {
     kernel *k = loaded;
     for (bc_variant v = 0; v < BC_VARIANTS; v++)
-        if (k->programs[v]) bc_arena_free(k->programs[v]->kernel->code.arena);
-    release(((device *)self)->services, k);
+        if (k->variants[v]) cpu_free_tiers(k->variants[v]);
+    release(((device *)self)->executor->services, k);
 }
 
 static kvm_status load(void *self, const kvm_kernel_source *source, void **loaded, kvm_error *error) {
     const device *d = self;
-    kernel *k = allocate(d->services, sizeof *k);
+    kernel *k = allocate(d->executor->services, sizeof *k);
     if (!k) return bc_out_of_memory(error);
     *k = (kernel){.source = source, .device = d};
-    cpu_program *program;
-    kvm_status status = find_program(k, BC_UNCHECKED, &program, error);
+    cpu_tiers *tiers;
+    kvm_status status = find_variant(k, BC_UNCHECKED, &tiers, error);
     if (status == KVM_OK)
         *loaded = k;
     else
@@ -148,23 +179,11 @@ static bc_variant variant_for(const bc_kernel *unchecked, const kvm_job *job) {
 
 static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_error *error) {
     kernel *k = job->kernel;
-    cpu_program *program;
+    cpu_tiers *tiers;
     (void)self;
-    kvm_status status = find_program(k, variant_for(k->programs[BC_UNCHECKED]->kernel, job), &program, error);
-    if (status == KVM_OK)
-        *planned = (kvm_plan){cpu_count_batches(program, job, k->device->services->cpu_threads),
-                              program->frame_size, program};
-    return status;
-}
-
-static kvm_status run(kvm_job *job, void *state, uint64_t first_piece, uint64_t piece_count, void *scratch,
-                      kvm_error *error) {
-    const cpu_program *program = state;
-    const kernel *k = job->kernel;
-    cpu_batch batch = {
-        .frame = scratch, .program = program, .job = job, .services = k->device->services, .error = error};
-    kvm_status status = program->isa->run(&batch, first_piece, piece_count);
-    return status == KVM_ERROR_CANCELLED ? bc_fail(error, status, "cancelled") : status;
+    kvm_status status =
+        find_variant(k, variant_for(cpu_interpreted(k->variants[BC_UNCHECKED])->kernel, job), &tiers, error);
+    return status == KVM_OK ? cpu_plan_tiers(tiers, job, planned, error) : status;
 }
 
 const kvm_executor cpu_executor = {
@@ -177,5 +196,5 @@ const kvm_executor cpu_executor = {
     .load = load,
     .unload = unload,
     .plan = plan,
-    .run = run,
+    .run = cpu_run_tiers,
 };

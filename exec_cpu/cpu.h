@@ -4,6 +4,11 @@
 
 #include <kvmrt/executor.h>
 
+/* It counts one device, and opens two more that keep to one tier. These are their indices. */
+typedef enum cpu_policy { CPU_TIERED, CPU_INTERPRETED, CPU_COMPILED } cpu_policy;
+enum { CPU_DEVICES = CPU_COMPILED + 1 };
+extern const char *const cpu_device_names[CPU_DEVICES];
+
 /* Takes a kvm_kernel_source whose `internal` is the verified bc_module. */
 extern const kvm_executor cpu_executor;
 

@@ -30,6 +30,8 @@ foreach isa, isa_args : instruction_sets
   ).extract_all_objects(recursive: false)
 endforeach
 
+subdir('native')
+
 exec_cpu_lib = static_library(
   'exec_cpu',
   'cpu.c',
@@ -46,8 +48,9 @@ exec_cpu_lib = static_library(
   'interp/scalar.c',
   'interp/select.c',
   'isa.c',
+  native_sources,
   objects: simd_objects,
-  c_args: interp_args,
+  c_args: interp_args + native_args,
   dependencies: [bytecode, libuv],
   kwargs: part_options,
 )

@@ -81,15 +81,14 @@ static void add_input(cpu_compiler *c, bc_ref value, cpu_input input) {
     BC_PUSH(c->arena, c->program->inputs, input);
 }
 
-static void add_own_array(cpu_compiler *c, bc_ref v) {
-    const bc_value *array = &c->code->values.at[v];
+uint32_t cpu_reserve_own_array(cpu_compiler *c, const bc_value *array) {
     uint32_t size = (uint32_t)array->bits * bc_element_size(array->type);
     cpu_region region = array->kind == BC_SHARED_ARRAY ? (cpu_region){.size = size}
                                                        : (cpu_region){.size_per_warp = size * WARP};
     region.offset =
         cpu_reserve(c, region.size + (uint64_t)region.size_per_warp * (c->program->layout.lanes / WARP));
     BC_PUSH(c->arena, c->program->regions, region);
-    add_input(c, v, (cpu_input){.kind = CPU_INPUT_OWN_ARRAY, .param = region.offset, .bits = array->bits});
+    return region.offset;
 }
 
 cpu_input cpu_length_input(const cpu_compiler *c, const bc_inst *len, uint32_t offset) {
@@ -112,7 +111,12 @@ static void supply(cpu_compiler *c, bc_ref v) {
     switch ((bc_value_kind)value->kind) {
     case BC_CONSTANT: add_input(c, v, (cpu_input){.kind = CPU_INPUT_CONSTANT, .bits = value->bits}); break;
     case BC_SHARED_ARRAY:
-    case BC_LOCAL_ARRAY: add_own_array(c, v); break;
+    case BC_LOCAL_ARRAY:
+        add_input(c, v,
+                  (cpu_input){.kind = CPU_INPUT_OWN_ARRAY,
+                              .param = cpu_reserve_own_array(c, value),
+                              .bits = value->bits});
+        break;
     case BC_TABLE: {
         const bc_table *table = &c->program->kernel->module->tables.at[value->bits];
         add_input(c, v,
@@ -175,7 +179,7 @@ static void reuse_registers(cpu_compiler *c, const cpu_span *spans) {
 }
 
 /* No thread can tell when such sums land, since none reads the array. */
-static void find_tallies(cpu_compiler *c) {
+void cpu_find_tallies(cpu_compiler *c) {
     enum { ADDED_TO = 1, OTHERWISE_USED = 2 };
     uint8_t *uses = BC_NEW(c->scratch, uint8_t, c->code->values.count);
     BC_EACH (const bc_inst, inst, c->code->insts) {
@@ -204,6 +208,6 @@ uint32_t cpu_allocate(cpu_compiler *c) {
                                   : cpu_reserve_register(c, type.scalar, c->lanes.varies[v]).offset;
         supply(c, v);
     }
-    find_tallies(c);
+    cpu_find_tallies(c);
     return busy_bytes;
 }

@@ -53,6 +53,8 @@ typedef struct cpu_compiler {
 void cpu_lay_out(cpu_compiler *c, uint32_t lanes);
 /* For bc_analyse_lanes, with the program as its context. */
 bool cpu_builtin_varies(const bc_value *builtin, const void *program);
+/* What a lane adds to the batch's first value of a built-in. */
+uint32_t cpu_lane_offset(const cpu_layout *layout, const bc_value *builtin, uint32_t at);
 cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *builtin);
 void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to);
 
@@ -71,6 +73,9 @@ cpu_input cpu_length_input(const cpu_compiler *c, const bc_inst *len, uint32_t o
 /* Room in the frame for good. */
 uint32_t cpu_reserve(cpu_compiler *c, uint64_t size);
 cpu_operand cpu_reserve_register(cpu_compiler *c, kvm_scalar type, bool varies);
+uint32_t cpu_reserve_own_array(cpu_compiler *c, const bc_value *array);
+/* Needs the arrays' `offsets`. */
+void cpu_find_tallies(cpu_compiler *c);
 
 /* A uniform register that holds `bits`. `made` starts as zeros, and remembers it. */
 cpu_operand cpu_constant(cpu_compiler *c, cpu_operand *made, kvm_scalar type, uint64_t bits);

@@ -54,8 +54,7 @@ uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job, uint3
     return count;
 }
 
-/* What a lane adds to the batch's first value of a built-in. */
-static uint32_t lane_offset(const cpu_layout *layout, const bc_value *builtin, uint32_t at) {
+uint32_t cpu_lane_offset(const cpu_layout *layout, const bc_value *builtin, uint32_t at) {
     unsigned axis = builtin->part - 1u;
     switch (builtin->bits) {
     case BC_GID: return axis ? layout->lid[axis][at] : layout->gid_x[at];
@@ -72,7 +71,8 @@ static bool has_slope(const cpu_layout *layout, const bc_value *builtin, uint32_
     for (uint32_t at = 0; at < layout->parts * layout->lanes; at++) {
         uint32_t lane = at % layout->lanes, place = lane % group;
         if (!(layout->masks[at / layout->lanes].warps[lane / WARP] >> lane % WARP & 1)) continue;
-        if (lane_offset(layout, builtin, at) != lane_offset(layout, builtin, at - place) + slope * place)
+        if (cpu_lane_offset(layout, builtin, at) !=
+            cpu_lane_offset(layout, builtin, at - place) + slope * place)
             return false;
     }
     return true;
@@ -92,7 +92,7 @@ cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *buil
 void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to) {
     const cpu_layout *layout = &c->program->layout;
     uint32_t count = layout->parts * layout->lanes, *table = BC_NEW(c->arena, uint32_t, count);
-    for (uint32_t at = 0; at < count; at++) table[at] = lane_offset(layout, builtin, at);
+    for (uint32_t at = 0; at < count; at++) table[at] = cpu_lane_offset(layout, builtin, at);
     cpu_coordinate coordinate = {.to = to, .table = table, .axis = builtin->part ? builtin->part - 1u : 0};
     coordinate.base = builtin->bits == BC_GID   ? CPU_FROM_GID
                       : builtin->bits == BC_BID ? CPU_FROM_BID

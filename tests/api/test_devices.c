@@ -12,7 +12,8 @@ START_TEST(names_are_found_or_refused_but_never_replaced)
     kvm_device *first = start_mock(), *device;
     ck_assert_ptr_eq(device_named("mock:0"), first);
     ck_assert_ptr_ne(device_named("mock:1"), first);
-    ck_assert_ptr_eq(device_named("cpu:interp"), device_named("cpu"));
+    ck_assert_ptr_ne(device_named("cpu:interp"), device_named("cpu"));
+    FAILS(kvm_device_find(vm, "cpu:1", NULL, &device, &error), KVM_ERROR_NO_DEVICE, "cpu:0");
     ck_assert_ptr_eq(device_named("auto"), device_named(NULL));
     FAILS(kvm_device_find(vm, "mock:2", NULL, &device, &error), KVM_ERROR_NO_DEVICE, "mock:1");
     FAILS(kvm_device_find(vm, "cuda:99", NULL, &device, &error), KVM_ERROR_NO_DEVICE, "absent");

@@ -88,6 +88,10 @@ class Installed(unittest.TestCase):
         expected = [f"the squares below {n} add up to {(n - 1) * n * (2 * n - 1) // 6}" for n in (10, 1000, 100000)]
         self.assertCountEqual(self.output("./loop").splitlines(), expected)
 
+    def test_the_moved_program_finds_the_compiler_if_there_is_one(self):
+        has_compiler = any(self.prefix.rglob("kvmrt-native")) and " avx2 " in Path("/proc/cpuinfo").read_text()
+        self.assertEqual("native code" in self.output(self.prefix / "bin/kvm", "devices"), has_compiler)
+
     def test_executors_are_found_on_the_path(self):
         plugins = self.folder / "plugins"
         plugins.mkdir()

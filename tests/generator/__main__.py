@@ -20,13 +20,14 @@ from .tree import Kernel
 BATCH = 20
 MODELLED_EVERY = 2
 MAY_TRAP_EVERY = 6
-CPU_VARIANTS = [{"KVM_CPU_ISA": isa} for isa in ("generic", "avx2", "avx512")]
+INTERPRETER = "cpu:interp"
+CPU_VARIANTS =  [{"KVM_CPU_ISA": isa} for isa in ("generic", "avx2", "avx512")]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="generator", description=__doc__)
     parser.add_argument("--kvm", type=Path, required=True)
-    parser.add_argument("--device", action="append", default=[], help="compare this one with cpu; may be repeated")
+    parser.add_argument("--device", action="append", default=[], help="compare this one with the interpreter; repeatable")
     parser.add_argument("--require-device", action="store_true", help="fail, not skip, if a device is absent")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="default: a new one")
     parser.add_argument("--first", type=int, default=0, help="the first kernel's number")
@@ -44,10 +45,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def configurations(options: argparse.Namespace) -> dict[str, Machine]:
-    """The cpu on each instruction set that it has, and each device with the optimiser on and off."""
-    variants = [("cpu", variant) for variant in CPU_VARIANTS]
-    variants += [(device, {}) for device in options.device if device != "cpu"]
-    variants += [(device, {"KVM_SKIP_PASSES": "all"}) for device in ("cpu", *options.device)]
+    """The interpreter on each instruction set that runs, and each device with the optimiser on and off."""
+    variants = [(INTERPRETER, variant) for variant in CPU_VARIANTS]
+    variants += [(device, {}) for device in options.device if device != INTERPRETER]
+    variants += [(device, {"KVM_SKIP_PASSES": "all"}) for device in (INTERPRETER, *options.device)]
     machines = {}
     for device, environment in variants:
         machine = Machine(options.kvm, device, options.timeout, environment=environment)

@@ -1,6 +1,7 @@
 /* Listing devices, and finding and opening one by name. */
 #include "vm/device/device.h"
 
+#include "exec_cpu/cpu.h"
 #include "vm/module/module.h"
 #include "vm/sched/batch.h"
 
@@ -13,7 +14,6 @@ enum { MAX_QUEUES = 16 };
 static const struct {
     const char *name, *reason;
 } optional[] = {
-    {"cpu:native", "this build has no native code generator"},
     {"cuda", "this build has no CUDA executor"},
     {"vulkan", "this build has no Vulkan executor"},
 };
@@ -178,7 +178,6 @@ static bool find_own_name(const vm_driver *driver, const char *name, uint32_t *i
 
 static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *module, kvm_device **device,
                              kvm_error *error) {
-    if (!strcmp(name, "cpu:interp")) name = "cpu";
     size_t length = strcspn(name, ":");
     kvm_status status = vm_driver_named(vm, name, length) ? KVM_OK : vm_drivers_search_path(vm, error);
     if (status) return status;
@@ -188,6 +187,8 @@ static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *mod
     if (status) return status;
     if (!driver->device_count) return absent(name, driver->absent, error);
     uint32_t index;
+    for (index = 0; index < CPU_DEVICES; index++)
+        if (!strcmp(name, cpu_device_names[index])) return open_for(vm, driver, index, module, device, error);
     if (!find_own_name(driver, name, &index) && !parse_index(name + length, &index))
         return unknown(vm, name, error);
     if (index >= driver->device_count)

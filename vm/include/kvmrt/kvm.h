@@ -158,7 +158,7 @@ typedef struct kvm_device_info {
  * Past the last entry: KVM_ERROR_NO_DEVICE. */
 KVM_API kvm_status kvm_device_list(kvm_vm *vm, uint32_t index, kvm_device_info *info, kvm_error *error);
 
-/* Opens "cpu", "cpu:interp", "cuda:1" and the like; NULL is the VM's default. "auto" is a real GPU that can
+/* Opens "cpu", "cpu:native", "cuda:1" and the like; NULL is the VM's default. "auto" is a real GPU that can
  * run `module`, else the CPU; no other name is ever replaced. `module` may be NULL. KVM_ERROR_ARGUMENT: no
  * executor has that name. KVM_ERROR_NO_DEVICE: it is absent. KVM_ERROR_UNSUPPORTED: it cannot run `module`.
  */

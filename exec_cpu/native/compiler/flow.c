@@ -1,0 +1,278 @@
+/* Control flow. Where lanes agree it is jumps. Where they may part, those that do not go on wait in a mask of
+ * their construct, and a jump skips what no lane is left to run. */
+#include "exec_cpu/native/compiler/generator.h"
+
+/* What a construct holds. */
+enum { HAS_LEAVE = 1, HAS_RETURN = 2, HAS_BARRIER = 4, HAS_EFFECT = 8 };
+
+typedef struct construct {
+    uint32_t start;
+    unsigned holds;
+    bool diverges;
+    bool is_flat;    /* an `if` so short that it runs without a branch, even for no lane */
+    bool was_full;   /* at its start */
+    bool other_full; /* on the other way to an `if`'s end */
+    bool copies;     /* see gen_copy_saved */
+    gen_variable entered, waiting, continuing;
+    ir_block rejoin; /* where its lanes are next needed, once none is active */
+    ir_block next;   /* an `if`'s other arm or its end; a loop's next trip */
+    ir_block top, after;
+    struct construct *loop;
+} construct;
+
+typedef struct walker {
+    generator *g;
+    construct open[BC_MAX_LOWERED_NESTING + 1], *top;
+} walker;
+
+static uint32_t end_of(const generator *g, uint32_t start) {
+    uint32_t end = g->partners[start];
+    return g->code.insts.at[end].op == BC_ELSE ? g->partners[end] : end;
+}
+
+static unsigned survey(const generator *g, uint32_t start) {
+    unsigned holds = 0;
+    for (uint32_t i = start + 1, end = end_of(g, start); i < end; i++) {
+        bc_op op = g->code.insts.at[i].op;
+        if ((op == BC_BREAK || op == BC_CONTINUE) && g->partners[i] < start) holds |= HAS_LEAVE;
+        if (op == BC_RETURN) holds |= HAS_RETURN;
+        if (bc_op_is(op, BC_IS_BLOCK)) holds |= HAS_BARRIER;
+        if (!bc_op_is(op, BC_IS_PURE) && op != BC_ELSE) holds |= HAS_EFFECT;
+    }
+    return holds;
+}
+
+static void set_active(generator *g, gen_value mask) {
+    gen_set_mask(g, g->active, mask);
+    g->is_full = false;
+}
+
+static gen_value join(generator *g, gen_value mask, gen_variable others) {
+    return gen_mask_op(g, LLVMOr, mask, gen_get_mask(g, others));
+}
+
+static void go_on_if_any(generator *g, ir_block otherwise) {
+    gen_unless(g, gen_any(g, gen_active(g)), otherwise, GEN_EVEN);
+}
+
+/* What follows an unconditional jump is never reached, so anything may be said of it. */
+static void leave_for(generator *g, ir_block to) {
+    gen_jump(g, to, gen_block(g));
+    g->is_full = true;
+}
+
+/* A condition on which the active lanes agree. */
+static ir decision(generator *g, bc_ref condition) {
+    gen_value value = gen_read(g, condition);
+    return gen_is_uniform(value.shape) ? value.at[0]
+                                       : gen_any(g, gen_mask_op(g, LLVMAnd, value, gen_active(g)));
+}
+
+static construct *open_construct(walker *w, uint32_t i) {
+    generator *g = w->g;
+    construct *outer = w->top++, *c = w->top;
+    *c = (construct){.start = i,
+                     .holds = survey(g, i),
+                     .diverges = g->lanes.diverges[i],
+                     .was_full = g->is_full,
+                     .other_full = g->is_full,
+                     .rejoin = outer->rejoin,
+                     .next = gen_block(g),
+                     .loop = outer->loop};
+    if (!c->diverges) return c;
+    c->entered = gen_new_mask(g);
+    c->waiting = gen_new_mask(g);
+    c->continuing = gen_new_mask(g);
+    c->rejoin = gen_block(g);
+    gen_set_mask(g, c->entered, gen_active(g));
+    gen_set_mask(g, c->waiting, gen_constant_mask(g, false));
+    return c;
+}
+
+/* Brings back the lanes that wait for a diverging construct's end. */
+static void gather_lanes(walker *w, const construct *c) {
+    generator *g = w->g;
+    if (c->holds & (HAS_LEAVE | HAS_RETURN)) {
+        set_active(g, join(g, gen_get_mask(g, g->active), c->waiting));
+        go_on_if_any(g, c[-1].rejoin);
+    } else {
+        set_active(g, gen_get_mask(g, c->entered));
+        g->is_full = c->was_full;
+    }
+}
+
+static void begin_if(walker *w, uint32_t i, const bc_inst *inst) {
+    enum { LONGEST_FLAT = 10 };
+    generator *g = w->g;
+    construct *c = open_construct(w, i);
+    if (!c->diverges) {
+        gen_unless(g, decision(g, inst->src[0]), c->next, GEN_EVEN);
+        return;
+    }
+    gen_value active = gen_active(g),
+              taken = gen_mask_op(g, LLVMAnd, active, gen_read_lanes(g, inst->src[0]));
+    c->is_flat = !(c->holds & HAS_EFFECT) && end_of(g, i) - i <= LONGEST_FLAT;
+    if (!c->is_flat) gen_unless(g, gen_any(g, taken), c->next, GEN_EVEN);
+    gen_set_mask(g, c->waiting, gen_mask_op(g, LLVMXor, active, taken));
+    set_active(g, taken);
+}
+
+static void begin_else(walker *w) {
+    generator *g = w->g;
+    construct *c = w->top;
+    ir_block end = gen_block(g);
+    if (c->diverges) {
+        gen_enter(g, c->rejoin);
+        c->rejoin = gen_block(g);
+        gen_value done = gen_get_mask(g, g->active);
+        set_active(g, gen_get_mask(g, c->waiting));
+        gen_set_mask(g, c->waiting, done);
+        if (!c->is_flat) go_on_if_any(g, c->rejoin);
+        gen_enter(g, c->next);
+    } else {
+        c->other_full = g->is_full;
+        gen_jump(g, end, c->next);
+        g->is_full = c->was_full;
+    }
+    c->next = end;
+}
+
+static void end_if(walker *w, const construct *c) {
+    generator *g = w->g;
+    if (c->diverges) {
+        gen_enter(g, c->rejoin);
+        gather_lanes(w, c);
+    }
+    gen_enter(g, c->next);
+    g->is_full &= c->other_full;
+}
+
+static void begin_loop(walker *w, uint32_t i) {
+    generator *g = w->g;
+    construct *c = open_construct(w, i);
+    c->loop = c;
+    c->top = gen_block(g);
+    c->after = gen_block(g);
+    c->copies = !g->is_in_loop && !(c->holds & HAS_BARRIER);
+    if (c->copies) gen_copy_saved(g, i, true);
+    g->is_in_loop |= c->copies;
+    gen_enter(g, c->top);
+    g->is_full &= !c->diverges && !(c->holds & HAS_RETURN);
+    if (c->diverges) gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
+}
+
+static bool has_continue(const generator *g, uint32_t loop) {
+    for (uint32_t i = loop; i < g->partners[loop]; i++)
+        if (g->code.insts.at[i].op == BC_CONTINUE && g->partners[i] == loop) return true;
+    return false;
+}
+
+static void end_loop(walker *w, const construct *c) {
+    generator *g = w->g;
+    if (c->diverges) {
+        /* Without a `continue`, lanes that get here are active, and none are if they jump. */
+        bool continues = has_continue(g, c->start);
+        gen_jump(g, continues ? c->rejoin : c->next, c->rejoin);
+        set_active(g, join(g, gen_get_mask(g, g->active), c->continuing));
+        if (continues) go_on_if_any(g, c->after);
+        gen_jump(g, continues ? c->next : c->after, c->next);
+    } else {
+        gen_enter(g, c->next);
+    }
+    gen_repeat(g, c->start, c->top);
+    LLVMPositionBuilderAtEnd(g->b, c->after);
+    g->is_full = c->was_full && !(c->holds & HAS_RETURN);
+    if (c->copies) gen_copy_saved(g, c->start, false);
+    g->is_in_loop &= !c->copies;
+    if (c->diverges) gather_lanes(w, c);
+}
+
+static void leave_loop(walker *w, const bc_inst *inst) {
+    generator *g = w->g;
+    const construct *loop = w->top->loop;
+    if (!loop) return;
+    bool parts = loop->diverges && inst->src_count && !gen_is_uniform(g->registers[inst->src[0]].shape);
+    ir_block stay = gen_block(g);
+    if (inst->src_count && !parts) gen_unless(g, decision(g, inst->src[0]), stay, GEN_EVEN);
+    if (loop->diverges) {
+        gen_variable target = inst->op == BC_BREAK ? loop->waiting : loop->continuing;
+        gen_value active = gen_active(g);
+        gen_value leaving = parts ? gen_mask_op(g, LLVMAnd, active, gen_read(g, inst->src[0])) : active;
+        gen_set_mask(g, target, join(g, leaving, target));
+        set_active(g, gen_mask_op(g, LLVMXor, active, leaving));
+        if (parts) go_on_if_any(g, w->top->rejoin);
+        gen_jump(g, parts ? stay : w->top->rejoin, stay);
+    } else {
+        gen_jump(g, inst->op == BC_BREAK ? loop->after : loop->next, stay);
+    }
+}
+
+/* The whole block is here, so no lane waits in any construct. */
+static void pass_barrier(walker *w, const bc_inst *inst) {
+    generator *g = w->g;
+    gen_barrier(g, inst);
+    for (const construct *c = w->top; c > w->open; c--) {
+        if (!c->diverges) continue;
+        gen_set_mask(g, c->entered, g->threads);
+        gen_set_mask(g, c->waiting, gen_constant_mask(g, false));
+        gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
+    }
+}
+
+static void emit_work(generator *g, const bc_inst *inst) {
+    switch (inst->op) {
+    case BC_LOAD: gen_load_element(g, inst); break;
+    case BC_STORE: gen_store_element(g, inst); break;
+    case BC_FENCE: LLVMBuildFence(g->b, LLVMAtomicOrderingSequentiallyConsistent, false, ""); break;
+    case BC_PRINT: gen_help(g, inst, gen_active(g)); break;
+    case BC_ASSERT:
+    case BC_CHECK_INDEX:
+    case BC_CHECK_DIVISOR:
+    case BC_CHECK_STEP: gen_check(g, inst); break;
+    default:
+        if (bc_op_is(inst->op, BC_IS_ATOMIC))
+            gen_atomic(g, inst);
+        else if (bc_op_is(inst->op, BC_IS_WARP))
+            gen_warp(g, inst);
+        else
+            gen_pure(g, inst);
+    }
+}
+
+static void emit(walker *w, uint32_t i) {
+    generator *g = w->g;
+    const bc_inst *inst = &g->code.insts.at[i];
+    switch (inst->op) {
+    case BC_IF: begin_if(w, i, inst); break;
+    case BC_ELSE: begin_else(w); break;
+    case BC_LOOP: begin_loop(w, i); break;
+    case BC_END:
+        (w->top->loop == w->top ? end_loop : end_if)(w, w->top);
+        w->top--;
+        break;
+    case BC_BREAK:
+    case BC_CONTINUE: leave_loop(w, inst); break;
+    case BC_RETURN:
+        set_active(g, gen_constant_mask(g, false));
+        leave_for(g, w->top->rejoin);
+        break;
+    default:
+        if (bc_op_is(inst->op, BC_IS_BLOCK))
+            pass_barrier(w, inst);
+        else
+            emit_work(g, inst);
+    }
+}
+
+void gen_body(generator *g) {
+    walker w = {.g = g, .open = {{.rejoin = g->next_group}}};
+    w.top = w.open;
+    gen_clear_registers(g);
+    gen_set_mask(g, g->active, g->threads);
+    g->is_full = g->starts_full;
+    ir_block start = gen_block(g);
+    g->resume_switch = LLVMBuildSwitch(g->b, g->barrier, start, 0);
+    LLVMPositionBuilderAtEnd(g->b, start);
+    for (uint32_t i = 0; i < g->code.insts.count; i++) emit(&w, i);
+    LLVMBuildBr(g->b, g->next_group);
+}

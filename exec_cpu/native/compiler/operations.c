@@ -1,0 +1,277 @@
+/* The pure instructions, as bytecode/eval.c defines them. Each is defined for any operands, since inactive
+ * lanes compute too, and none has a fast-math flag. */
+#include "exec_cpu/native/compiler/generator.h"
+
+#include <math.h>
+
+static unsigned width_of(kvm_scalar type) {
+    return bc_is_64(type) ? 64 : 32;
+}
+
+static ir reinterpret(generator *g, ir value, kvm_scalar type) {
+    return gen_cast(g, LLVMBitCast, value, gen_type(type, GEN_GROUP));
+}
+
+static ir compare_reals(generator *g, LLVMRealPredicate predicate, ir a, ir b) {
+    return LLVMBuildFCmp(g->b, predicate, a, b, "");
+}
+
+static ir call(generator *g, const char *name, ir a, ir b, ir c) {
+    return gen_intrinsic(g, name, (ir[]){a, b, c}, c ? 3 : b ? 2 : 1);
+}
+
+static ir float_extreme(generator *g, bool is_min, kvm_scalar type, ir a, ir b) {
+    kvm_scalar bits = bc_unsigned(type);
+    ir tie = gen_op(g, is_min ? LLVMOr : LLVMAnd, reinterpret(g, a, bits), reinterpret(g, b, bits));
+    ir winner = gen_choose(g, compare_reals(g, is_min ? LLVMRealOLT : LLVMRealOGT, a, b), a, b);
+    winner = gen_choose(g, compare_reals(g, LLVMRealUNO, b, b), a, winner);
+    return gen_choose(g, compare_reals(g, LLVMRealOEQ, a, b), reinterpret(g, tie, type), winner);
+}
+
+static ir operate_float(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir c) {
+    switch (op) {
+    case BC_ADD: return gen_op(g, LLVMFAdd, a, b);
+    case BC_SUB: return gen_op(g, LLVMFSub, a, b);
+    case BC_MUL: return gen_op(g, LLVMFMul, a, b);
+    case BC_DIV: return gen_op(g, LLVMFDiv, a, b);
+    case BC_SQRT: return call(g, "llvm.sqrt", a, NULL, NULL);
+    case BC_FMA: return call(g, "llvm.fma", a, b, c);
+    case BC_NEG: return LLVMBuildFNeg(g->b, a, "");
+    case BC_ABS: return call(g, "llvm.fabs", a, NULL, NULL);
+    case BC_COPYSIGN: return call(g, "llvm.copysign", a, b, NULL);
+    case BC_MIN:
+    case BC_MAX: return float_extreme(g, op == BC_MIN, type, a, b);
+    case BC_FLOOR: return call(g, "llvm.floor", a, NULL, NULL);
+    case BC_CEIL: return call(g, "llvm.ceil", a, NULL, NULL);
+    case BC_TRUNC: return call(g, "llvm.trunc", a, NULL, NULL);
+    case BC_ROUND: return call(g, "llvm.roundeven", a, NULL, NULL);
+    case BC_ISNAN: return gen_held(g, compare_reals(g, LLVMRealUNO, a, a));
+    case BC_ISINF:
+        return gen_held(
+            g, compare_reals(g, LLVMRealOEQ, call(g, "llvm.fabs", a, NULL, NULL), gen_real(a, INFINITY)));
+    case BC_EQ: return gen_held(g, compare_reals(g, LLVMRealOEQ, a, b));
+    case BC_NE: return gen_held(g, compare_reals(g, LLVMRealUNE, a, b));
+    case BC_LT: return gen_held(g, compare_reals(g, LLVMRealOLT, a, b));
+    case BC_LE: return gen_held(g, compare_reals(g, LLVMRealOLE, a, b));
+    default: bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
+    }
+}
+
+/* There is no vector instruction for it, but f64 is exact for 32-bit integers. */
+static ir quotient(generator *g, kvm_scalar type, ir a, ir b) {
+    bool is_signed = bc_is_signed(type);
+    if (!gen_is_vector(a) || bc_is_64(type) || LLVMIsConstant(b))
+        return gen_op(g, is_signed ? LLVMSDiv : LLVMUDiv, a, b);
+    LLVMOpcode widen = is_signed ? LLVMSIToFP : LLVMUIToFP;
+    ir real =
+        gen_op(g, LLVMFDiv, gen_cast(g, widen, a, LLVMDoubleType()), gen_cast(g, widen, b, LLVMDoubleType()));
+    return gen_cast(g, is_signed ? LLVMFPToSI : LLVMFPToUI, real, LLVMInt32Type());
+}
+
+static ir divide(generator *g, bc_op op, kvm_scalar type, ir a, ir b) {
+    ir zero = gen_int(a, 0), one = gen_int(a, 1);
+    b = gen_choose(g, gen_compare(g, LLVMIntEQ, b, zero), one, b);
+    ir q;
+    if (bc_is_signed(type)) {
+        ir negates = gen_compare(g, LLVMIntEQ, b, gen_int(b, UINT64_MAX));
+        q = gen_choose(g, negates, gen_op(g, LLVMSub, zero, a),
+                       quotient(g, type, a, gen_choose(g, negates, one, b)));
+    } else {
+        q = quotient(g, type, a, b);
+    }
+    if (op == BC_DIV) return q;
+    ir rest = gen_op(g, LLVMSub, a, gen_op(g, LLVMMul, q, b));
+    if (op == BC_REM || !bc_is_signed(type)) return rest;
+    ir wraps = gen_op(g, LLVMAnd, gen_compare(g, LLVMIntNE, rest, zero),
+                      gen_compare(g, LLVMIntSLT, gen_op(g, LLVMXor, rest, b), zero));
+    return gen_choose(g, wraps, gen_op(g, LLVMAdd, rest, b), rest);
+}
+
+static ir multiply_high(generator *g, kvm_scalar type, ir a, ir b) {
+    LLVMOpcode extend = bc_is_signed(type) ? LLVMSExt : LLVMZExt;
+    LLVMTypeRef wide = LLVMIntType(2 * width_of(type));
+    ir product = gen_op(g, LLVMMul, gen_cast(g, extend, a, wide), gen_cast(g, extend, b, wide));
+    return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, product, width_of(type)),
+                    gen_type(type, GEN_GROUP));
+}
+
+static ir operate_int(generator *g, bc_op op, kvm_scalar type, ir a, ir b) {
+    bool is_signed = bc_is_signed(type);
+    ir no = gen_constant(KVM_BOOL, false);
+    switch (op) {
+    case BC_ADD: return gen_op(g, LLVMAdd, a, b);
+    case BC_SUB: return gen_op(g, LLVMSub, a, b);
+    case BC_MUL: return gen_op(g, LLVMMul, a, b);
+    case BC_DIV:
+    case BC_REM:
+    case BC_MOD: return divide(g, op, type, a, b);
+    case BC_NEG: return LLVMBuildNeg(g->b, a, "");
+    case BC_ABS: return is_signed ? call(g, "llvm.abs", a, no, NULL) : a;
+    case BC_MIN: return call(g, is_signed ? "llvm.smin" : "llvm.umin", a, b, NULL);
+    case BC_MAX: return call(g, is_signed ? "llvm.smax" : "llvm.umax", a, b, NULL);
+    case BC_AND: return gen_op(g, LLVMAnd, a, b);
+    case BC_OR: return gen_op(g, LLVMOr, a, b);
+    case BC_XOR: return gen_op(g, LLVMXor, a, b);
+    case BC_NOT: return LLVMBuildNot(g->b, a, "");
+    case BC_SHL: return gen_op(g, LLVMShl, a, gen_op_int(g, LLVMAnd, b, width_of(type) - 1));
+    case BC_SHR:
+        return gen_op(g, is_signed ? LLVMAShr : LLVMLShr, a, gen_op_int(g, LLVMAnd, b, width_of(type) - 1));
+    case BC_ROTL: return call(g, "llvm.fshl", a, a, b);
+    case BC_MULHI: return multiply_high(g, type, a, b);
+    case BC_CLZ: return call(g, "llvm.ctlz", a, no, NULL);
+    case BC_CTZ: return call(g, "llvm.cttz", a, no, NULL);
+    case BC_POPCNT: return call(g, "llvm.ctpop", a, NULL, NULL);
+    case BC_BREV: return call(g, "llvm.bitreverse", a, NULL, NULL);
+    case BC_EQ: return gen_held(g, gen_compare(g, LLVMIntEQ, a, b));
+    case BC_NE: return gen_held(g, gen_compare(g, LLVMIntNE, a, b));
+    case BC_LT: return gen_held(g, gen_compare(g, is_signed ? LLVMIntSLT : LLVMIntULT, a, b));
+    case BC_LE: return gen_held(g, gen_compare(g, is_signed ? LLVMIntSLE : LLVMIntULE, a, b));
+    default: bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
+    }
+}
+
+/* LLVM's own saturating conversions go lane by lane. */
+static ir saturate(generator *g, kvm_scalar to, ir x) {
+    bool is_signed = bc_is_signed(to);
+    uint64_t half = UINT64_C(1) << (width_of(to) - 1);
+    ir r = gen_cast(g, is_signed ? LLVMFPToSI : LLVMFPToUI, x, gen_type(to, GEN_GROUP));
+    r = gen_choose(g, compare_reals(g, LLVMRealOGE, x, gen_real(x, (is_signed ? 1 : 2) * (double)half)),
+                   gen_int(r, is_signed ? half - 1 : UINT64_MAX), r);
+    if (!is_signed) return gen_choose(g, compare_reals(g, LLVMRealOGT, x, gen_real(x, 0)), r, gen_int(r, 0));
+    r = gen_choose(g, compare_reals(g, LLVMRealOLE, x, gen_real(x, -(double)half)), gen_int(r, half), r);
+    return gen_choose(g, compare_reals(g, LLVMRealORD, x, x), r, gen_int(r, 0));
+}
+
+static ir convert(generator *g, kvm_scalar from, kvm_scalar to, ir a) {
+    LLVMTypeRef scalar = gen_type(to, GEN_GROUP), type = gen_type_like(a, scalar);
+    if (from == to) return a;
+    if (to == KVM_BOOL) return gen_operate(g, BC_NE, from, to, a, LLVMConstNull(LLVMTypeOf(a)), NULL);
+    if (bc_is_float(from)) return bc_is_float(to) ? LLVMBuildFPCast(g->b, a, type, "") : saturate(g, to, a);
+    if (from == KVM_BOOL) a = gen_cast(g, LLVMZExt, gen_truth(g, a), LLVMInt32Type());
+    if (!bc_is_float(to)) return LLVMBuildIntCast2(g->b, a, type, bc_is_signed(from), "");
+    return gen_cast(g, bc_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, a, scalar);
+}
+
+static ir exceeds(generator *g, ir x, uint32_t limit) {
+    return gen_compare(g, LLVMIntSGT, x, gen_int(x, limit));
+}
+
+static ir shift_to_nearest_even(generator *g, ir x, unsigned shift) {
+    ir odd = gen_op_int(g, LLVMAnd, gen_op_int(g, LLVMLShr, x, shift), 1);
+    return gen_op_int(g, LLVMLShr,
+                      gen_op(g, LLVMAdd, gen_op_int(g, LLVMAdd, x, (1u << (shift - 1)) - 1), odd), shift);
+}
+
+enum { F16_BIAS_BITS = (127 - 15) << 23, F32_INFINITY = 0x7f800000, F32_HALF = 0x3f000000 };
+
+static ir pack_f16(generator *g, ir value) {
+    ir bits = reinterpret(g, value, KVM_U32), x = gen_op_int(g, LLVMAnd, bits, INT32_MAX);
+    /* The last place of 0.5 is that of a subnormal half, so the sum rounds it. */
+    ir tiny = gen_op(g, LLVMFAdd, reinterpret(g, x, KVM_F32), gen_real(value, 0.5));
+    ir half = gen_op_int(g, LLVMSub, reinterpret(g, tiny, KVM_U32), F32_HALF);
+    half = gen_choose(g, exceeds(g, x, ((127 - 14) << 23) - 1),
+                      shift_to_nearest_even(g, gen_op_int(g, LLVMSub, x, F16_BIAS_BITS), 13), half);
+    half = gen_choose(g, exceeds(g, x, ((127 + 16) << 23) - 1), gen_int(x, 0x7c00), half);
+    half = gen_choose(g, exceeds(g, x, F32_INFINITY), gen_int(x, 0x7e00), half);
+    return gen_op(g, LLVMOr, half, gen_op_int(g, LLVMAnd, gen_op_int(g, LLVMLShr, bits, 16), 0x8000));
+}
+
+static ir unpack_f16(generator *g, ir half) {
+    ir x = gen_op_int(g, LLVMAnd, half, 0x7fff), shifted = gen_op_int(g, LLVMShl, x, 13);
+    ir tiny = gen_cast(g, LLVMSIToFP, x, LLVMFloatType());
+    ir bits = reinterpret(g, gen_op(g, LLVMFMul, tiny, gen_real(tiny, 0x1p-24)), KVM_U32);
+    bits = gen_choose(g, exceeds(g, x, 0x03ff), gen_op_int(g, LLVMAdd, shifted, F16_BIAS_BITS), bits);
+    bits = gen_choose(g, exceeds(g, x, 0x7bff), gen_op_int(g, LLVMOr, shifted, F32_INFINITY), bits);
+    ir sign = gen_op_int(g, LLVMShl, gen_op_int(g, LLVMAnd, half, 0x8000), 16);
+    return reinterpret(g, gen_op(g, LLVMOr, bits, sign), KVM_F32);
+}
+
+static ir pack_bf16(generator *g, ir value) {
+    ir bits = reinterpret(g, value, KVM_U32);
+    return gen_choose(g, compare_reals(g, LLVMRealUNO, value, value),
+                      gen_op_int(g, LLVMOr, gen_op_int(g, LLVMLShr, bits, 16), 0x40),
+                      shift_to_nearest_even(g, bits, 16));
+}
+
+ir gen_to_stored(generator *g, kvm_scalar stored, ir value) {
+    if (!bc_is_storage_only(stored)) return value;
+    if (stored == KVM_F16) value = pack_f16(g, value);
+    if (stored == KVM_BF16) value = pack_bf16(g, value);
+    return gen_cast(g, LLVMTrunc, value, gen_type(stored, GEN_GROUP));
+}
+
+ir gen_from_stored(generator *g, kvm_scalar stored, ir value) {
+    if (!bc_is_storage_only(stored)) return value;
+    value = gen_cast(g, bc_widened(stored) == KVM_I32 ? LLVMSExt : LLVMZExt, value, LLVMInt32Type());
+    if (stored == KVM_BF16) return reinterpret(g, gen_op_int(g, LLVMShl, value, 16), KVM_F32);
+    return stored == KVM_F16 ? unpack_f16(g, value) : value;
+}
+
+ir gen_operate(generator *g, bc_op op, kvm_scalar type, kvm_scalar result, ir a, ir b, ir c) {
+    switch (op) {
+    case BC_COPY: return a;
+    case BC_BITS: return reinterpret(g, a, result);
+    case BC_SELECT: return gen_choose(g, gen_truth(g, a), b, c);
+    case BC_TO: return convert(g, type, result, a);
+    case BC_PACK_F16: return pack_f16(g, a);
+    case BC_UNPACK_F16: return unpack_f16(g, a);
+    default: return bc_is_float(type) ? operate_float(g, op, type, a, b, c) : operate_int(g, op, type, a, b);
+    }
+}
+
+/* Of a scalar, or of a split vector. */
+static ir word_of(generator *g, ir state, unsigned which) {
+    if (!gen_is_vector(state))
+        return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, state, which ? 32 : 0), LLVMInt32Type());
+    return LLVMBuildShuffleVector(g->b, state, state, gen_ramp(which * PART_LANES, 1), "");
+}
+
+static ir join_words(generator *g, ir low, ir high) {
+    if (gen_is_vector(low)) return gen_concatenate(g, low, high);
+    return gen_op(g, LLVMOr, gen_cast(g, LLVMZExt, low, LLVMInt64Type()),
+                  gen_op_int(g, LLVMShl, gen_cast(g, LLVMZExt, high, LLVMInt64Type()), 32));
+}
+
+static ir rotate(generator *g, ir x, unsigned count) {
+    return call(g, "llvm.fshl", x, x, gen_int(x, count));
+}
+
+/* xoroshiro64** */
+static ir draw(generator *g, ir *state) {
+    ir low = word_of(g, *state, 0), high = gen_op(g, LLVMXor, word_of(g, *state, 1), low);
+    ir mixed = gen_op(g, LLVMXor, high, gen_op_int(g, LLVMShl, high, 9));
+    *state = join_words(g, gen_op(g, LLVMXor, rotate(g, low, 26), mixed), rotate(g, high, 13));
+    return gen_op_int(g, LLVMMul, rotate(g, gen_op_int(g, LLVMMul, low, 0x9e3779bb), 5), 5);
+}
+
+static void emit_draw(generator *g, const bc_inst *inst) {
+    gen_value number = {.shape = gen_result_shape(g, inst), .type = KVM_U32},
+              state = gen_read_held(g, inst->src[0]);
+    if (number.shape.form == GEN_GROUP) {
+        number.at[0] = draw(g, &state.at[0]);
+    } else {
+        state = gen_split(g, state, true);
+        EACH_PART(p, g) number.at[p] = draw(g, &state.at[p]);
+    }
+    gen_assign(g, inst, 0, number);
+    gen_assign(g, inst, 1, state);
+}
+
+gen_value gen_evaluate(generator *g, const bc_inst *inst) {
+    if (inst->op == BC_LEN) return gen_uniform(KVM_U32, g->lengths[inst - g->code.insts.at]);
+    if (inst->op == BC_COPY) return gen_read_held(g, inst->src[0]);
+    gen_value result = {.shape = gen_result_shape(g, inst), .type = bc_scalar_of(&g->code, inst->dst[0])},
+              x[3] = {0};
+    for (unsigned k = 0; k < inst->src_count; k++)
+        x[k] = gen_widen(g, gen_read(g, inst->src[k]), result.shape.form);
+    for (unsigned p = 0; p < (result.shape.form == GEN_GROUP ? 1 : g->parts); p++)
+        result.at[p] = gen_operate(g, inst->op, x[0].type, result.type, x[0].at[p], x[1].at[p], x[2].at[p]);
+    return result;
+}
+
+void gen_pure(generator *g, const bc_inst *inst) {
+    if (inst->op == BC_RAND_U32)
+        emit_draw(g, inst);
+    else if (!g->registers[inst->dst[0]].is_recomputed)
+        gen_assign(g, inst, 0, gen_evaluate(g, inst));
+}

@@ -1,0 +1,141 @@
+/* Finding the compiler program, and running it at the other end of a socket. */
+#include "bytecode/support/error.h"
+#include "exec_cpu/native/native.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#ifdef CPU_COMPILER_PLACES
+/* From the folder of a built or an installed library or program. */
+static const char *const places[] = {CPU_COMPILER_PLACES};
+
+static bool find_own_file(char path[PATH_MAX]) {
+    Dl_info info;
+    struct link_map *file;
+    if (!dladdr1(places, &info, (void **)&file, RTLD_DL_LINKMAP)) return false;
+    return realpath(*file->l_name ? file->l_name : "/proc/self/exe", path) != NULL;
+}
+
+static bool identify(cpu_toolchain *toolchain, struct stat *file) {
+    if (stat(toolchain->path, file) || !S_ISREG(file->st_mode)) return false;
+    bc_copy_text(toolchain->identity.llvm, sizeof toolchain->identity.llvm, CPU_LLVM_VERSION);
+    toolchain->identity.size = file->st_size;
+    toolchain->identity.seconds = file->st_mtim.tv_sec;
+    toolchain->identity.nanoseconds = file->st_mtim.tv_nsec;
+    return true;
+}
+
+static bool fits(int length) {
+    return length >= 0 && length < PATH_MAX;
+}
+
+static bool search(cpu_toolchain *toolchain) {
+    char folder[PATH_MAX];
+    struct stat own, file;
+    if (!find_own_file(folder) || stat(folder, &own)) return false;
+    *strrchr(folder, '/') = '\0';
+    for (size_t k = 0; k < BC_COUNT(places); k++) {
+        if (!fits(snprintf(toolchain->path, PATH_MAX, "%s/%s", folder, places[k]))) continue;
+        /* A program that links the static library may lie beside a stranger's folder. */
+        if (identify(toolchain, &file) && (file.st_uid == own.st_uid || !file.st_uid)) return true;
+    }
+    return false;
+}
+
+const char *cpu_find_toolchain(const cpu_isa *isa, cpu_toolchain *toolchain) {
+    if (isa == &cpu_isa_generic) return "native code needs AVX2";
+    const char *chosen = secure_getenv("KVM_NATIVE_COMPILER");
+    if (!chosen || !*chosen) return search(toolchain) ? NULL : "the program kvmrt-native is not installed";
+    struct stat file;
+    bool found = fits(snprintf(toolchain->path, PATH_MAX, "%s", chosen)) && identify(toolchain, &file);
+    return found ? NULL : "KVM_NATIVE_COMPILER names no file";
+}
+#else
+const char *cpu_find_toolchain(const cpu_isa *isa, cpu_toolchain *toolchain) {
+    (void)isa, (void)toolchain;
+    return "this build has no native code generator";
+}
+#endif
+
+/* In a process group of its own, the program is not sent the signals of its host's terminal. */
+static int spawn(pid_t *process, const char *path, const posix_spawn_file_actions_t *actions) {
+    posix_spawnattr_t attributes;
+    int failure = posix_spawnattr_init(&attributes);
+    if (failure) return failure;
+    sigset_t none;
+    sigemptyset(&none);
+    failure = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    if (!failure) failure = posix_spawnattr_setsigmask(&attributes, &none);
+    if (!failure)
+        failure = posix_spawn(process, path, actions, &attributes, (char *[]){(char *)path, NULL}, environ);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+static int spawn_on_socket(pid_t *process, const char *path, int socket) {
+    posix_spawn_file_actions_t actions;
+    int failure = posix_spawn_file_actions_init(&actions);
+    if (failure) return failure;
+    failure = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && !failure; fd++)
+        failure = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
+    if (!failure) failure = spawn(process, path, &actions);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+int cpu_start_compilation(cpu_compilation *c, const cpu_toolchain *toolchain, const void *request,
+                          size_t size) {
+    int ends[2];
+    pid_t process;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return errno;
+    int failure = spawn_on_socket(&process, toolchain->path, ends[1]);
+    close(ends[1]);
+    if (failure)
+        close(ends[0]);
+    else
+        *c = (cpu_compilation){.process = process, .socket = ends[0], .unsent = request, .unsent_size = size};
+    return failure;
+}
+
+static bool may_try_again(void) {
+    return errno == EAGAIN || errno == EINTR;
+}
+
+bool cpu_advance_compilation(cpu_compilation *c, bc_arena *arena, int wait_ms) {
+    struct pollfd ready = {.fd = c->socket, .events = c->unsent_size ? POLLOUT : POLLIN};
+    if (poll(&ready, 1, wait_ms) <= 0) return false;
+    while (c->unsent_size) {
+        ssize_t sent = send(c->socket, c->unsent, c->unsent_size, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent < 0) return !may_try_again();
+        c->unsent += sent;
+        c->unsent_size -= (size_t)sent;
+    }
+    for (;;) {
+        char bytes[4096];
+        ssize_t size = recv(c->socket, bytes, sizeof bytes, MSG_DONTWAIT);
+        if (size <= 0) return !size || !may_try_again();
+        bc_append(arena, &c->reply, bytes, (size_t)size);
+    }
+}
+
+void cpu_end_compilation(cpu_compilation *c) {
+    if (!c->process) return;
+    close(c->socket);
+    /* A host that reaps every child may have taken this one, and its number may be another's by now. */
+    if (waitpid(c->process, NULL, WNOHANG) == 0 && !kill(c->process, SIGKILL))
+        while (waitpid(c->process, NULL, 0) < 0 && errno == EINTR) continue;
+    c->process = 0;
+}

@@ -1,0 +1,1 @@
+"""The native tier of the CPU."""

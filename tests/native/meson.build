@@ -1,0 +1,45 @@
+if native_programs.length() == 0 or not is_variable('kvm_program')
+  subdir_done()
+endif
+
+test(
+  'native api',
+  executable('test_native', 'test_native.c', link_with: api_fixture, kwargs: api_options),
+  depends: native_programs,
+  env: {'CK_DEFAULT_TIMEOUT': '120'},
+  suite: ['native', 'threads'],
+  timeout: 600,
+)
+
+native_cases = ['conformance', '--kvm', kvm_program.full_path(), '--heavy', 'never']
+native_kernels = ['generator', '--kvm', kvm_program.full_path(), '--output', meson.current_build_dir() / 'shrunk']
+compiled = ['--device', 'cpu:native']
+written = written_cases.full_path()
+
+# name: [suite, a Python module and its arguments, environment]
+native_tests = {
+  'tiers': ['native', ['unittest', 'native.test_tiers'], {}],
+  'conformance': ['native', [native_cases, compiled, tests_folder / 'conformance', written / 'blocks'], {}],
+  'random kernels': ['native', [native_kernels, compiled, '--seed', '4', '--count', '8'], {}],
+  'written cases': ['thorough', [native_cases, compiled, written / 'flow', written / 'warps', written / 'atomics'], {}],
+  'random kernels, changing tier': [
+    'thorough', [native_kernels, '--device', 'cpu', '--seed', '5', '--count', '40'], {'KVM_NATIVE_AFTER': '1'},
+  ],
+}
+foreach name, run : native_tests
+  test(
+    'native ' + name,
+    python,
+    args: ['-B', '-m', run[1]],
+    env: run[2] + {
+      'KVM': kvm_program.full_path(),
+      'KASM': kasm_program.full_path(),
+      'KVM_BUILT_COMPILER': native_programs[0].full_path(),
+      'PYTHONPATH': tests_folder / 'cli',
+    },
+    depends: [kvm_program, written_cases, native_programs],
+    workdir: tests_folder,
+    suite: run[0],
+    timeout: 900,
+  )
+endforeach

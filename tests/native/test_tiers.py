@@ -1,0 +1,132 @@
+"""When the CPU compiles, and what it does when the compiler fails, hangs or is missing."""
+
+import json
+import os
+import shutil
+import time
+import unittest
+from pathlib import Path
+
+from harness import KVM, PATIENCE, SAXPY, Case
+
+COMPILER = os.environ["KVM_BUILT_COMPILER"]
+SMALL = ["saxpy.kasm", "--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
+SMALL_ANSWER = "y = [12.0, 24.0, 36.0]\n"
+
+# Every thread adds to the total, so a batch that runs twice or never shows.
+BUSY = """\
+const TRIPS = 20000
+kernel busy(total: inout u64[])
+    gid64 = to.u64 gid.x
+    sum: u64 = 0
+    for k: u64 in 0, TRIPS
+        shifted = add k, gid64
+        sum = add sum, shifted
+    end
+    atomic.add total[0], sum
+end
+host main(n: u32)
+    total = alloc u64[1]
+    launch busy(total) threads n
+    sum = load total[0]
+    print "{}", sum
+end
+"""
+THREADS = 60001
+
+
+def busy_answer(threads):
+    return f"{threads * sum(range(20000)) + 20000 * sum(range(threads))}\n"
+
+
+@unittest.skipUnless(" avx2 " in Path("/proc/cpuinfo").read_text(), "native code needs AVX2")
+class Tiers(Case):
+    def setUp(self):
+        super().setUp()
+        self.write("saxpy.kasm", SAXPY)
+        self.write("busy.kasm", BUSY)
+        self.environment["KVM_CACHE_DIR"] = os.path.abspath("cache")
+
+    def replace_compiler(self, script):
+        """It leaves its process number in the file `started`."""
+        self.write("compiler", f"#!/bin/sh\necho $$ >starting; mv starting started\n{script}\n")
+        os.chmod("compiler", 0o700)
+        self.environment["KVM_NATIVE_COMPILER"] = os.path.abspath("compiler")
+
+    def timed(self, *words, answer):
+        """How often the kernel was translated, for either tier, and how often the cache had it."""
+        done = self.kvm(*words, "--time", "--json", says="kernels")
+        self.assertEqual(done.out, answer)
+        [kernel] = json.loads(done.err.splitlines()[-1])["kernels"]
+        return kernel["translations"], kernel["cache_hits"]
+
+    def test_a_short_run_starts_no_compiler_and_makes_no_cache(self):
+        self.replace_compiler("")
+        self.assertEqual(self.kvm(*SMALL).out, SMALL_ANSWER)
+        self.assertFalse(Path("started").exists() or Path("cache").exists())
+
+    def test_the_interpreter_by_name_never_compiles(self):
+        self.replace_compiler("")
+        self.environment["KVM_NATIVE_AFTER"] = "1"
+        self.assertEqual(self.kvm(*SMALL, "--device", "cpu:interp").out, SMALL_ANSWER)
+        self.assertFalse(Path("started").exists())
+
+    def test_a_switch_in_mid_launch_runs_each_batch_once(self):
+        for batches, threads in (1, "1"), (3, "2"), (7, "4"):
+            self.environment["KVM_NATIVE_AFTER"] = str(batches)
+            counts = self.timed("busy.kasm", "n=5001", "--cpu-threads", threads, answer=busy_answer(5001))
+            self.assertEqual(sum(counts), 2)
+
+    def test_cached_code_needs_no_compiler(self):
+        self.replace_compiler(f"exec '{COMPILER}'")
+        self.assertEqual(self.timed(*SMALL, "--device", "cpu:native", answer=SMALL_ANSWER), (2, 0))
+        os.remove("started")
+        self.assertEqual(self.timed(*SMALL, "--device", "cpu:native", answer=SMALL_ANSWER), (1, 1))
+        self.assertFalse(Path("started").exists())
+
+    def test_another_compiler_shares_nothing(self):
+        for comment in "", "# newer":
+            self.replace_compiler(f"exec '{COMPILER}' {comment}")
+            self.assertEqual(self.timed(*SMALL, "--device", "cpu:native", answer=SMALL_ANSWER), (2, 0))
+
+    def test_cached_code_traps_at_the_lines_of_its_present_source(self):
+        for line in 2, 5:
+            self.write("saxpy.kasm", "\n" * (line - 2) + SAXPY)
+            words = [*SMALL[:2], "4", *SMALL[3:], "--device", "cpu:native"]
+            self.kvm(*words, status=1, says=f"saxpy.kasm:{line}:5: error: x[3] is out of bounds")
+
+    def test_a_compiler_that_fails_leaves_the_interpreter_running(self):
+        self.replace_compiler("kill -KILL $$")
+        self.assertEqual(self.timed("busy.kasm", f"n={THREADS}", answer=busy_answer(THREADS)), (1, 0))
+        self.assertTrue(Path("started").exists())
+        self.kvm(*SMALL, "--device", "cpu:native", status=3, says=["cannot compile 'saxpy'", "cpu:interp"])
+
+    def test_nothing_waits_for_a_compiler_that_hangs(self):
+        self.replace_compiler(f"exec sleep {2 * PATIENCE}")
+        self.assertEqual(self.kvm("busy.kasm", f"n={THREADS}").out, busy_answer(THREADS))
+        self.assertFalse(Path("/proc", Path("started").read_text().strip()).exists())
+        self.kvm(*SMALL, "--device", "cpu:native", "--timeout", "0.2", status=1, says="time")
+
+    def test_the_compiler_ends_with_a_host_that_is_killed(self):
+        self.replace_compiler(f"while [ ! -e killed ]; do sleep 0.05; done; '{COMPILER}'; touch ended")
+        child = self.start(KVM, *SMALL, "--device", "cpu:native")
+        self.await_file("started")
+        child.kill()
+        self.finish(child, status=-9)
+        Path("killed").touch()
+        self.await_file("ended")
+
+    def await_file(self, name):
+        deadline = time.monotonic() + PATIENCE
+        while not Path(name).exists():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.01)
+
+    def test_without_the_compiler_only_native_code_is_absent(self):
+        alone = shutil.copy(KVM, "kvm-alone")
+        self.assertEqual(self.call("./" + alone, *SMALL).out, SMALL_ANSWER)
+        self.call("./" + alone, *SMALL, "--device", "cpu:native", status=3, says="kvmrt-native is not installed")
+
+
+if __name__ == "__main__":
+     unittest.main()
