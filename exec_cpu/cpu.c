@@ -88,7 +88,7 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
     executor *e = self;
     (void)queues;
     if (index == CPU_COMPILED && e->no_toolchain)
-        return bc_fail(error, KVM_ERROR_NO_DEVICE, "device `%s` is absent: %s", cpu_device_names[index],
+        return bc_fail(error, KVM_ERROR_NO_DEVICE, "device '%s' is absent: %s", cpu_device_names[index],
                        e->no_toolchain);
     const char *forced = getenv("KVM_NATIVE_AFTER");
     e->devices[index] = (device){e,

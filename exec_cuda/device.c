@@ -66,11 +66,11 @@ static void destroy_locks(cuda_device *device) {
 kvm_status cuda_device_open(cuda_device *device, kvm_error *error) {
     const cuda_gpu *gpu = device->gpu;
     if (gpu->failure.status)
-        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "device `%s` is unusable: %s", device->name,
+        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "device '%s' is unusable: %s", device->name,
                        gpu->failure.message);
     if (cuda_capability(gpu) < PTX_PASCAL)
         return bc_fail(error, KVM_ERROR_UNSUPPORTED,
-                       "device `%s` has compute capability %u.%u, and 6.0 is needed", device->name,
+                       "device '%s' has compute capability %u.%u, and 6.0 is needed", device->name,
                        gpu->major, gpu->minor);
     if (uv_rwlock_init(&device->stall)) return bc_out_of_memory(error);
     if (uv_mutex_init(&device->lock)) {
@@ -103,7 +103,7 @@ void cuda_leave(cuda_device *device) {
 void cuda_lose(cuda_device *device, const kvm_error *why) {
     uv_mutex_lock(&device->lock);
     if (!device->is_lost) {
-        bc_fail(&device->loss, KVM_ERROR_DEVICE, "device `%s` is lost: %s", device->name, why->message);
+        bc_fail(&device->loss, KVM_ERROR_DEVICE, "device '%s' is lost: %s", device->name, why->message);
         device->is_lost = true;
     }
     uv_mutex_unlock(&device->lock);

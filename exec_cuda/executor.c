@@ -30,7 +30,7 @@ static kvm_status read_environment(executor *e, kvm_error *error) {
     char *end;
     unsigned long passes = strtoul(fuel, &end, 10);
     if (*end || passes < 1 || passes > INT32_MAX)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is `%s`, not a count from 1 to %d", fuel,
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is '%s', not a count from 1 to %d", fuel,
                        INT32_MAX);
     e->forced_fuel = (uint32_t)passes;
     return KVM_OK;

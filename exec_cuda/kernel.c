@@ -48,8 +48,8 @@ static kvm_status check_shared(const cuda_kernel *kernel, const ptx_module *ptx,
     uint32_t offered = kernel->device->gpu->max_dynamic_shared_bytes;
     if (ptx->dynamic_shared_bytes <= offered) return KVM_OK;
     return bc_fail(error, KVM_ERROR_UNSUPPORTED,
-                   "kernel `%s` needs %u bytes of shared memory, with padding and those for its block "
-                   "instructions, and device `%s` has %u",
+                   "kernel '%s' needs %u bytes of shared memory, with padding and those for its block "
+                   "instructions, and device '%s' has %u",
                    kernel->source->name, ptx->dynamic_shared_bytes, kernel->device->name, offered);
 }
 

@@ -48,13 +48,13 @@ kvm_status vk_read_settings(vk_settings *settings, kvm_error *error) {
     if (!take_out(settings->unused_features, &(vks_profile){0}))
         return bc_fail(
             error, KVM_ERROR_ARGUMENT,
-            "KVM_VULKAN_WITHOUT is `%s`; it takes f64, atomic64, narrow, float-atomics, fma and subgroups",
+            "KVM_VULKAN_WITHOUT is '%s'; it takes f64, atomic64, narrow, float-atomics, fma and subgroups",
             settings->unused_features);
     const char *text = variable("KVM_FUEL");
     char *end;
     unsigned long fuel = strtoul(text, &end, 10);
     if (*text && (*end || fuel < 1 || fuel > INT32_MAX))
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is `%s`; it takes a number from 1 to %d", text,
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is '%s'; it takes a number from 1 to %d", text,
                        INT32_MAX);
     settings->fuel = (uint32_t)fuel;
     return KVM_OK;

@@ -87,13 +87,13 @@ static kvm_status check_limits(const vk_device *d, const vk_kernel *k, const bc_
     if (interface->shared_bytes > d->adapter.max_shared_bytes)
         return bc_fail(
             error, KVM_ERROR_UNSUPPORTED,
-            "kernel `%s` needs %u bytes of shared memory with its warp and block instructions, and "
-            "device `%s` has %u",
+            "kernel '%s' needs %u bytes of shared memory with its warp and block instructions, and "
+            "device '%s' has %u",
             name, interface->shared_bytes, d->name, d->adapter.max_shared_bytes);
     if (interface->upkeep + VK_SPARE_PASSES >= d->findings.loop_passes)
         return bc_fail(
             error, KVM_ERROR_UNSUPPORTED,
-            "kernel `%s` needs %u loop passes between two pauses, and the driver of device `%s` allows %u",
+            "kernel '%s' needs %u loop passes between two pauses, and the driver of device '%s' allows %u",
             name, interface->upkeep + VK_SPARE_PASSES, d->name, d->findings.loop_passes);
     return KVM_OK;
 }
@@ -226,7 +226,7 @@ kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source
     bool is_minimal = !strcmp(variant, "minimal"), is_resumable = !strcmp(variant, "resumable");
     if (*variant && !is_minimal && !is_resumable)
         return bc_fail(error, KVM_ERROR_ARGUMENT,
-                       "no target is called `spirv:%s`; there are spirv, spirv:minimal and spirv:resumable",
+                       "no target is called 'spirv:%s'; there are spirv, spirv:minimal and spirv:resumable",
                        variant);
     vk_settings settings;
     kvm_status status = vk_read_settings(&settings, error);

@@ -31,17 +31,17 @@ static kvm_status size_axis(const bc_function *kernel, kvm_grid_unit unit, unsig
     uint64_t whole = (uint64_t)blocks * block, threads = unit == KVM_GRID_THREADS ? size : whole;
     if (threads > UINT32_MAX) {
         bc_fail(error, KVM_ERROR_REFUSED,
-                "the launch of `%s` has %" PRIu64 " threads along %c, and the limit is %" PRIu32,
+                "the launch of '%s' has %" PRIu64 " threads along %c, and the limit is %" PRIu32,
                 kernel->name, threads, "xyz"[axis], UINT32_MAX);
         bc_hint(error, "spread the threads over more axes, or give each more work");
         return KVM_ERROR_REFUSED;
     }
     if (threads != whole && kernel->facts.needs_whole_blocks) {
         bc_fail(error, KVM_ERROR_REFUSED,
-                "kernel `%s` has a barrier, so it needs whole blocks, and %u threads along %c are no "
+                "kernel '%s' has a barrier, so it needs whole blocks, and %u threads along %c are no "
                 "multiple of %u",
                 kernel->name, size, "xyz"[axis], block);
-        bc_hint(error, "launch whole blocks (`cover`, `blocks` or --blocks), and test `gid` against the size "
+        bc_hint(error, "launch whole blocks ('cover', 'blocks' or --blocks), and test 'gid' against the size "
                        "in the kernel");
         return KVM_ERROR_REFUSED;
     }
@@ -71,13 +71,13 @@ static kvm_status check_arrays(const bc_function *kernel, const kvm_device *devi
         if (!params[i].type.rank) continue;
         if (limit && bytes_of(&args[i]) > limit)
             return bc_fail(error, KVM_ERROR_UNSUPPORTED,
-                           "`%s` has %" PRIu64 " bytes, and an array on device `%s` has at most %" PRIu64,
+                           "'%s' has %" PRIu64 " bytes, and an array on device '%s' has at most %" PRIu64,
                            params[i].name, bytes_of(&args[i]), device->info.name, limit);
         for (size_t other = 0; is_written(&params[i]) && other < arg_count; other++) {
             if (other == i || !overlap(&args[i], &args[other])) continue;
-            bc_fail(error, KVM_ERROR_REFUSED, "kernel `%s` may write `%s`, which overlaps its argument `%s`",
+            bc_fail(error, KVM_ERROR_REFUSED, "kernel '%s' may write '%s', which overlaps its argument '%s'",
                     kernel->name, params[i].name, params[other].name);
-            bc_hint(error, "pass a copy as one of the two, or use a single `inout` parameter");
+            bc_hint(error, "pass a copy as one of the two, or use a single 'inout' parameter");
             return KVM_ERROR_REFUSED;
         }
     }

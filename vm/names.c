@@ -95,10 +95,10 @@ size_t kvm_format_error(char *out, size_t size, const kvm_error *error) {
         put_place(&s, &error->call);
     }
     if (error->has_thread)
-        put(&s, "\n  in kernel `%s`, thread (%u, %u, %u)", error->function, error->thread[0],
+        put(&s, "\n  in kernel '%s', thread (%u, %u, %u)", error->function, error->thread[0],
             error->thread[1], error->thread[2]);
     else if (error->function[0] && !error->at.line && !strstr(error->message, error->function))
-        put(&s, "\n  in `%s`", error->function);
+        put(&s, "\n  in '%s'", error->function);
     if (error->launch.line) {
         put(&s, "\n  launched at ");
         put_place(&s, &error->launch);

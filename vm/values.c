@@ -71,20 +71,20 @@ static bool is_contiguous(kvm_type type, const kvm_view *view) {
 static kvm_status check_view(const kvm_vm *vm, const bc_param *param, const kvm_view *view,
                              kvm_error *error) {
     const kvm_buffer *buffer = view->buffer;
-    if (!buffer) return bc_fail(error, KVM_ERROR_ARGUMENT, "the buffer of `%s` is NULL", param->name);
+    if (!buffer) return bc_fail(error, KVM_ERROR_ARGUMENT, "the buffer of '%s' is NULL", param->name);
     if (buffer->vm != vm)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "the buffer of `%s` belongs to another VM", param->name);
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "the buffer of '%s' belongs to another VM", param->name);
     uint64_t bytes = vm_array_bytes(param->type, view->shape);
     if (view->offset > buffer->size || bytes > buffer->size - view->offset)
         return bc_fail(error, KVM_ERROR_ARGUMENT,
-                       "`%s` takes %" PRIu64 " bytes from offset %" PRIu64 ", and its buffer has %" PRIu64,
+                       "'%s' takes %" PRIu64 " bytes from offset %" PRIu64 ", and its buffer has %" PRIu64,
                        param->name, bytes, view->offset, buffer->size);
     unsigned alignment = bc_scalar_size(param->type.scalar);
     if ((view->offset | (uintptr_t)buffer->bytes) & (alignment - 1))
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` is not aligned to %u bytes", param->name, alignment);
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' is not aligned to %u bytes", param->name, alignment);
     if (is_contiguous(param->type, view)) return KVM_OK;
-    bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` is not contiguous", param->name);
-    bc_hint(error, "copy it into a row-major array; strides count only with `has_strides`");
+    bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' is not contiguous", param->name);
+    bc_hint(error, "copy it into a row-major array; strides count only with 'has_strides'");
     return KVM_ERROR_ARGUMENT;
 }
 
@@ -92,10 +92,10 @@ static kvm_status check_argument(const kvm_function *function, const bc_param *p
                                  kvm_error *error) {
     if (!arg && param->has_default) return KVM_OK;
     if (!arg)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` needs an argument for `%s: %s`", function->code->name,
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' needs an argument for '%s: %s'", function->code->name,
                        param->name, bc_type_name(param->type).text);
     if (!bc_same_shape(arg->type, param->type))
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "parameter `%s` of `%s` is %s, and the argument is %s",
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "parameter '%s' of '%s' is %s, and the argument is %s",
                        param->name, function->code->name, bc_type_name(param->type).text,
                        bc_type_name(arg->type).text);
     return param->type.rank ? check_view(function->module->vm, param, &arg->as.array, error) : KVM_OK;
@@ -107,13 +107,13 @@ kvm_status vm_check_arguments(const kvm_function *function, kvm_function_kind ki
     if (status) return status;
     const bc_function *code = function->code;
     if (code->kind != kind) {
-        bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` is a %s", code->name, bc_function_kind_name(code->kind));
+        bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' is a %s", code->name, bc_function_kind_name(code->kind));
         bc_hint(error, "run it with %s", code->kind == KVM_KERNEL ? "kvm_launch" : "kvm_call");
         return KVM_ERROR_ARGUMENT;
     }
     if (arg_count && !args) return bc_fail(error, KVM_ERROR_ARGUMENT, "the arguments are NULL");
     if (arg_count > code->params.count)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` takes %u argument%s, not %zu", code->name,
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' takes %u argument%s, not %zu", code->name,
                        code->params.count, code->params.count == 1 ? "" : "s", arg_count);
     for (uint32_t i = 0; !status && i < code->params.count; i++)
         status = check_argument(function, &code->params.at[i], i < arg_count ? &args[i] : NULL, error);

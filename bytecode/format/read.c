@@ -80,7 +80,7 @@ static void take_tables(reader *r) {
     for (uint32_t count = take_u32(r, "the number of tables"); count; count--) {
         bc_table table = {.name = take_name(r)};
         table.type = take_type(r);
-        if (table.type.access != KVM_IN) malformed(r, "a table", "is not an `in` array");
+        if (table.type.access != KVM_IN) malformed(r, "a table", "is not an 'in' array");
         uint64_t size = bc_element_size(table.type);
         for (unsigned d = 0; d < table.type.rank; d++) {
             table.shape[d] = take_u32(r, "a table's length");

@@ -88,7 +88,7 @@ static void free_memory(void *device, void *memory) {
 static const char *lacking_for_value(const kvm_code_value *value) {
     kvm_type type = value->type;
     if (value->kind == KVM_VALUE_BUILTIN)
-        return value->bits == KVM_BUILTIN_GID ? NULL : "built-ins but `gid`";
+        return value->bits == KVM_BUILTIN_GID ? NULL : "built-ins but 'gid'";
     if (value->kind == KVM_VALUE_TABLE) return "tables";
     if (type.components > 1) return "vectors";
     if (type.rank > 1) return "arrays of several dimensions";
@@ -111,7 +111,7 @@ static kvm_status read_kernel(kernel *k, kvm_error *error) {
     for (uint32_t i = 0; i < k->function.instruction_count; i++) {
         kvm_reader_instruction(k->reader, k->number, i, &k->instructions[i]);
         if (knows(k->instructions[i].opcode)) continue;
-        fail(error, KVM_ERROR_UNSUPPORTED, "the example device lacks `%s`", k->instructions[i].mnemonic);
+        fail(error, KVM_ERROR_UNSUPPORTED, "the example device lacks '%s'", k->instructions[i].mnemonic);
         kvm_reader_place(k->reader, k->number, i, &error->at);
         return KVM_ERROR_UNSUPPORTED;
     }

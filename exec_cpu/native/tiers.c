@@ -186,7 +186,7 @@ static kvm_status compile_now(cpu_tiers *t, const kvm_job *job, kvm_error *error
     if (!*t->failure) return KVM_OK;
     bc_fail(error, KVM_ERROR_UNSUPPORTED, "cannot compile '%s' to native code: %s", t->source->name,
             t->failure);
-    bc_hint(error, "device `cpu:interp` runs it without compiling");
+    bc_hint(error, "device 'cpu:interp' runs it without compiling");
     return KVM_ERROR_UNSUPPORTED;
 }
 

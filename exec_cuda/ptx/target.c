@@ -78,7 +78,7 @@ kvm_status ptx_parse_options(const char *words, ptx_options *options, kvm_error 
     while (*words) {
         size_t length = strcspn(words, ",");
         if (!parse_word(words, length, options)) {
-            bc_fail(error, KVM_ERROR_ARGUMENT, "target `ptx` has no variant `%.*s`", (int)length, words);
+            bc_fail(error, KVM_ERROR_ARGUMENT, "target 'ptx' has no variant '%.*s'", (int)length, words);
             bc_hint(error, "choose from: sm_60 or later, unchecked, wide, short, resumable, unaligned");
             return KVM_ERROR_ARGUMENT;
         }

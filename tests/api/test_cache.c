@@ -324,7 +324,7 @@ START_TEST(misuse_is_refused)
           "writer is NULL");
     kvm_executor half = *mock_executor();
     half.target = "half";
-    FAILS(kvm_executor_register(vm, &half, &error), KVM_ERROR_ARGUMENT, "lacks `emit`");
+    FAILS(kvm_executor_register(vm, &half, &error), KVM_ERROR_ARGUMENT, "lacks 'emit'");
 }
 
 int main(void) {

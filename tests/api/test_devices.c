@@ -17,8 +17,8 @@ START_TEST(names_are_found_or_refused_but_never_replaced)
     ck_assert_ptr_eq(device_named("auto"), device_named(NULL));
     FAILS(kvm_device_find(vm, "mock:2", NULL, &device, &error), KVM_ERROR_NO_DEVICE, "mock:1");
     FAILS(kvm_device_find(vm, "cuda:99", NULL, &device, &error), KVM_ERROR_NO_DEVICE, "absent");
-    FAILS(kvm_device_find(vm, "mock:", NULL, &device, &error), KVM_ERROR_ARGUMENT, "`mock:`");
-    FAILS(kvm_device_find(vm, "abacus", NULL, &device, &error), KVM_ERROR_ARGUMENT, "`abacus`");
+    FAILS(kvm_device_find(vm, "mock:", NULL, &device, &error), KVM_ERROR_ARGUMENT, "'mock:'");
+    FAILS(kvm_device_find(vm, "abacus", NULL, &device, &error), KVM_ERROR_ARGUMENT, "'abacus'");
     ck_assert(!device && strstr(error.hint, "cpu") && strstr(error.hint, "mock"));
 
     kvm_device_info info = {.size = sizeof info};
@@ -43,7 +43,7 @@ START_TEST(auto_takes_a_gpu_only_if_it_can_run_the_module)
     ck_assert_ptr_eq(device, device_named("cpu"));
     FAILS(kvm_device_find(vm, "mock", doubles, &device, &error), KVM_ERROR_UNSUPPORTED, "needs f64");
     kvm_module_release(doubles);
-    FAILS(submit(gpu, "endless", 1, zeros(1), zeros(1), NULL, &error), KVM_ERROR_UNSUPPORTED, "lacks `loop`");
+    FAILS(submit(gpu, "endless", 1, zeros(1), zeros(1), NULL, &error), KVM_ERROR_UNSUPPORTED, "lacks 'loop'");
 }
 END_TEST
 
@@ -55,7 +55,7 @@ START_TEST(a_faulty_table_is_refused)
     FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_VERSION, "version 2");
     table.version--;
     table.free = NULL;
-    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_ARGUMENT, "`free`");
+    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_ARGUMENT, "'free'");
     table.name = "cpu";
     FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_ARGUMENT, "taken");
     FAILS(kvm_executor_register(vm, NULL, &error), KVM_ERROR_ARGUMENT, "NULL");

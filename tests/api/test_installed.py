@@ -115,7 +115,7 @@ class Installed(unittest.TestCase):
             self.assertIn(text, listing)
         run = ["--device", "example", "--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
         self.assertEqual(self.output(kvm, "saxpy.kasm", *run, **path), "y = [12.0, 24.0, 36.0]\n")
-        self.assertIn("lacks `div`", self.output(kvm, "divide.kasm", *run, status=3, **path))
+        self.assertIn("lacks 'div'", self.output(kvm, "divide.kasm", *run, status=3, **path))
 
 
 if __name__ == "__main__":

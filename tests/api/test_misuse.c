@@ -72,8 +72,8 @@ START_TEST(null_pointers_and_bad_sizes)
     REFUSES(kvm_module_from_file(vm, NULL, NULL, &loaded, &error), "path");
     REFUSES(kvm_module_from_source(vm, NULL, NULL, &loaded, &error), "text");
     REFUSES(kvm_module_from_memory(vm, NULL, 1, NULL, &loaded, &error), "bytes");
-    REFUSES(kvm_module_from_source(vm, "", &(kvm_module_options){0}, &loaded, &error), "`size`");
-    REFUSES(kvm_module_from_source(vm, "", &(kvm_module_options){.size = 12}, &loaded, &error), "`size`");
+    REFUSES(kvm_module_from_source(vm, "", &(kvm_module_options){0}, &loaded, &error), "'size'");
+    REFUSES(kvm_module_from_source(vm, "", &(kvm_module_options){.size = 12}, &loaded, &error), "'size'");
     FAILS(kvm_module_from_source(vm, "include \"any.kasm\"", NULL, &loaded, &error), KVM_ERROR_MODULE,
           "reads no files");
     REFUSES(kvm_module_write(module, KVM_FORM_TEXT, NULL, NULL, &error), "writer");
@@ -115,10 +115,10 @@ START_TEST(wrong_arguments)
     start();
     kvm_buffer *buffer = zeros(4);
     kvm_value k = kvm_u32(0), x = whole(zeros(4)), y = whole(buffer), view = kvm_array(buffer, KVM_U32, 2);
-    REFUSES(mix(kvm_i32(0), x, y, 3), "`k` of `mix` is u32, and the argument is i32");
+    REFUSES(mix(kvm_i32(0), x, y, 3), "'k' of 'mix' is u32, and the argument is i32");
     REFUSES(mix(k, kvm_array(buffer, KVM_F32, 4), y, 3), "is u32[], and the argument is f32[]");
-    REFUSES(mix(k, x, k, 3), "`y`");
-    REFUSES(mix(k, x, y, 2), "`y: u32[]`");
+    REFUSES(mix(k, x, k, 3), "'y'");
+    REFUSES(mix(k, x, y, 2), "'y: u32[]'");
     REFUSES(mix(k, x, y, 4), "takes 3 arguments");
     REFUSES(mix(k, x, kvm_array(NULL, KVM_U32, 0), 3), "NULL");
     REFUSES(mix(k, x, kvm_array(buffer, KVM_U32, 5), 3), "20 bytes");

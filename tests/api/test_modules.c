@@ -178,7 +178,7 @@ START_TEST(scalars_and_errors_become_text)
     size_t length = kvm_format_error(text, sizeof text, &trap);
     ck_assert_str_eq(
         text,
-        "a.kasm:3:5: error: what\n  in kernel `k`, thread (7, 0, 0)\n  launched at b.kasm:9:1\n  hint: how");
+        "a.kasm:3:5: error: what\n  in kernel 'k', thread (7, 0, 0)\n  launched at b.kasm:9:1\n  hint: how");
     ck_assert(length == strlen(text) && length == kvm_format_error(NULL, 0, &trap));
 }
 END_TEST

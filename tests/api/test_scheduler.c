@@ -99,7 +99,7 @@ START_TEST(independent_work_passes_an_endless_launch)
     FAILS(kvm_event_wait(behind, MILLISECOND, &error), KVM_PENDING, "");
     uint64_t id = kvm_event_id(endless);
     kvm_event_cancel(endless);
-    FAILS(finish(behind), KVM_ERROR_CANCELLED, "kernel `endless` was cancelled");
+    FAILS(finish(behind), KVM_ERROR_CANCELLED, "kernel 'endless' was cancelled");
     ck_assert_uint_eq(error.submission, id);
     FAILS(finish(endless), KVM_ERROR_CANCELLED, "endless");
 }

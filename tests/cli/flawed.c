@@ -66,7 +66,7 @@ static kvm_status emit(const kvm_services *services, const kvm_kernel_source *so
     (void)services;
     writer(user, source->name, strlen(source->name) + (strcmp(variant, "binary") == 0));
     if (!*variant || strcmp(variant, "binary") == 0) return KVM_OK;
-    snprintf(error->message, sizeof error->message, "there is no variant `%s`", variant);
+    snprintf(error->message, sizeof error->message, "there is no variant '%s'", variant);
     return KVM_ERROR_ARGUMENT;
 }
 

@@ -95,8 +95,8 @@ class Compare(Case):
     def test_a_device_that_cannot_run_it_is_left_out_unless_it_is_named(self):
         self.add_flawed_device()
         self.write("p.kasm", SAXPY.replace("fma a, xi, yi", "div xi, yi"))
-        self.kvm(*RUN, says="flawed is left out: the example device lacks `div`")
-        self.kvm(*RUN, FLAWED, status=3, says="lacks `div`")
+        self.kvm(*RUN, says="flawed is left out: the example device lacks 'div'")
+        self.kvm(*RUN, FLAWED, status=3, says="lacks 'div'")
         self.refused(*RUN, "--device=flawed:7", status=3, says="absent")
 
 

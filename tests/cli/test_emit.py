@@ -24,9 +24,9 @@ class Emit(Case):
         self.write("none.kasm", HELLO)
         for line, says in {
             "one.kasm": "needs --target",
-            "one.kasm --target=name": ["no target is called `name`", "names"],
-            "one.kasm --target=names:odd": "no variant `odd`",
-            "one.kasm --target=names --entry=main": "`main` is a host function",
+            "one.kasm --target=name": ["no target is called 'name'", "names"],
+            "one.kasm --target=names:odd": "no variant 'odd'",
+            "one.kasm --target=names --entry=main": "'main' is a host function",
             "one.kasm --target=names --entry=saxp": "did you mean 'saxpy'",
             "one.kasm --target=names -o one.kasm": "would overwrite the program",
             "one.kasm --target=names --device=cpu": "does not take --device",

@@ -61,18 +61,18 @@ class Progress(Case):
         drawn = re.match(re.escape(ERASE) + r"kernel half: (\d+)% of blocks, (\d+\.\d) s", text)
         self.assertLessEqual(int(drawn[1]), 50)
         self.assertGreaterEqual(float(drawn[2]), 1)
-        last = "p.kasm:1:1: error: interrupted in kernel `half`\r\n  launched at p.kasm:10:5\r\n"
+        last = "p.kasm:1:1: error: interrupted in kernel 'half'\r\n  launched at p.kasm:10:5\r\n"
         self.assertEqual(text.split(ERASE)[-1], last)
 
     def test_a_host_function_is_named(self):
         text = self.on_terminal("p.kasm", "--entry=spins", "x=0", "--timeout=60", until=r"\d\.\d s")
         self.assertRegex(text, "^started\r\n" + re.escape(ERASE) + r"host spins: \d+\.\d s")
-        self.assertIn(ERASE + "p.kasm:18:5: error: interrupted in host function `spins`", text)
+        self.assertIn(ERASE + "p.kasm:18:5: error: interrupted in host function 'spins'", text)
 
     def test_no_line_in_a_short_run_on_a_dumb_terminal_or_in_a_pipe(self):
         self.assertEqual(self.on_terminal(self.write("q.kasm", HELLO)), "hello\r\n")
         words = ["p.kasm", "--entry=spins", "x=0", "--timeout=1.3"]
-        error = "p.kasm:18:5: error: timed out after 1.3 s in host function `spins`"
+        error = "p.kasm:18:5: error: timed out after 1.3 s in host function 'spins'"
         self.assertEqual(self.kvm(*words, status=1, says=error).err, error + "\n")
         self.environment["TERM"] = "dumb"
         self.assertEqual(self.on_terminal(*words), f"started\r\n{error}\r\n")

@@ -233,7 +233,7 @@ START_TEST(a_lost_gpu_leaves_the_others_working)
     kvm_buffer *x = counting(4, 1), *y = zeros(4);
     for (int attempt = 0; attempt < 2; attempt++)
         FAILS(finish(launch("mix", 0, x, zeros(4))), KVM_ERROR_DEVICE,
-              "device `cuda:0` is lost: cuStreamQuery failed with CUDA_ERROR_LAUNCH_TIMEOUT");
+              "device 'cuda:0' is lost: cuStreamQuery failed with CUDA_ERROR_LAUNCH_TIMEOUT");
     OK(submit(device_named("cuda:1"), "mix", 10, x, y, NULL, &error));
     ck_assert_uint_eq(element(y, 3), 14);
 }

@@ -61,4 +61,4 @@ class Emit(Case):
     def test_an_unknown_variant_is_refused(self):
         program = self.write("k.kasm", SAXPY)
         for word in "sm_52", "sm_", "sm_9x", "sm_1000", "quick":
-            self.refused("emit", program, "--target", f"ptx:sm_90,{word}", says=[f"no variant `{word}`", "sm_60"])
+            self.refused("emit", program, "--target", f"ptx:sm_90,{word}", says=[f"no variant '{word}'", "sm_60"])

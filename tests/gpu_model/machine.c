@@ -197,7 +197,8 @@ static void start_workgroup(machine *m, const uint32_t group[3]) {
         memcpy(t->values, m->first_values, (m->slot_count + 1) * sizeof *t->values);
         BC_EACH (const bc_ref, ref, m->builtins) {
             const bc_value *builtin = &m->code->values.at[*ref];
-            t->values[m->slots[*ref]] = (builtin->bits == BC_LID ? id : group)[builtin->part - 1];
+            if (builtin->part)
+                t->values[m->slots[*ref]] = (builtin->bits == BC_LID ? id : group)[builtin->part - 1];
         }
     }
 }

@@ -11,9 +11,10 @@ static bc_buffer golden(void) {
     const char *root = getenv("KVM_SOURCE_ROOT");
     ck_assert_ptr_nonnull(root);
     bc_buffer bytes = {0};
-    ck_assert_int_eq(
-        asm_read_file(test_arena, bc_sprintf(test_arena, "%s/tests/conformance/golden/version1.kbc", root), &bytes, NULL),
-        KVM_OK);
+    ck_assert_int_eq(asm_read_file(test_arena,
+                                   bc_sprintf(test_arena, "%s/tests/conformance/golden/version1.kbc", root),
+                                   &bytes, NULL),
+                     KVM_OK);
     return bytes;
 }
 

@@ -121,7 +121,7 @@ class Devices(Vulkan):
     def test_no_driver(self):
         self.environment["VK_ICD_FILENAMES"] = self.write("none.json", "")
         self.assertIn("no Vulkan driver is installed", self.listed()[0]["reason"])
-        self.saxpy(status=3, says="device `vulkan` is absent")
+        self.saxpy(status=3, says="device 'vulkan' is absent")
 
     def test_no_loader(self):
         self.write("libvulkan.so.1", "not a library")
@@ -137,7 +137,7 @@ class Devices(Vulkan):
     def test_wrong_settings_are_named(self):
         for name, value in ("KVM_VULKAN_WITHOUT", "f64,wheels"), ("KVM_FUEL", "0"), ("KVM_FUEL", "1x"):
             self.environment[name] = value
-            self.saxpy(status=3, says=f"{name} is `{value}`")
+            self.saxpy(status=3, says=f"{name} is '{value}'")
             del self.environment[name]
 
     def test_subgroups_that_only_claim_32_lanes_are_not_used(self):

@@ -49,7 +49,7 @@ static exit_status report(const pair *both, const char *where) {
     say_error("%s and %s differ in %s\n  %s:%*s %s\n  %s:%*s %s", a, b, where, a, width - a_width, "",
               both->shown[0], b, width - b_width, "", both->shown[1]);
     const kvm_device_info *other = &both->devices[1];
-    say_hint("a race, the order of atomics and a `fast` kernel may each differ between devices%s",
+    say_hint("a race, the order of atomics and a 'fast' kernel may each differ between devices%s",
              other->flushes_f32_subnormals || other->flushes_f64_subnormals
                  ? "; and this one flushes subnormals"
                  : "");

@@ -64,7 +64,7 @@ static _Noreturn void give_up(const watch *guard) {
     bool is_named = kvm_vm_progress(guard->vm, NULL, &stuck, NULL) == KVM_OK && stuck.submission;
     if (poll(&writable, 1, 0) > 0)
         dprintf(STDERR_FILENO, "%s: error: %s, and %s%s%s did not stop\n", program_name, reason(guard),
-                is_named ? "`" : "the run", stuck.function, is_named ? "`" : "");
+                is_named ? "'" : "the run", stuck.function, is_named ? "'" : "");
     process_abandon((int)status_of(guard));
 }
 
@@ -128,7 +128,7 @@ exit_status watch_explain(const watch *guard, const program *code, const kvm_err
     if (guard->timed_out) snprintf(when, sizeof when, " after %g s", guard->timeout_seconds);
     kvm_function_info info = {.size = sizeof info};
     if (kvm_function_describe(kvm_module_find(code->module, error.function), &info, NULL) == KVM_OK)
-        snprintf(where, sizeof where, " in %s `%s`", info.kind == KVM_KERNEL ? "kernel" : "host function",
+        snprintf(where, sizeof where, " in %s '%s'", info.kind == KVM_KERNEL ? "kernel" : "host function",
                  error.function);
     snprintf(error.message, sizeof error.message, "%s%s%s", reason(guard), when, where);
     error.function[0] = '\0';

@@ -138,7 +138,7 @@ static kvm_status open_for(kvm_vm *vm, const vm_driver *driver, uint32_t index, 
 }
 
 static kvm_status absent(const char *name, const char *reason, kvm_error *error) {
-    return bc_fail(error, KVM_ERROR_NO_DEVICE, "device `%s` is absent: %s", name, reason);
+    return bc_fail(error, KVM_ERROR_NO_DEVICE, "device '%s' is absent: %s", name, reason);
 }
 
 static kvm_status unknown(const kvm_vm *vm, const char *name, kvm_error *error) {
@@ -147,7 +147,7 @@ static kvm_status unknown(const kvm_vm *vm, const char *name, kvm_error *error) 
         if (!strncmp(name, optional[i].name, length) && (!name[length] || name[length] == ':'))
             return absent(name, optional[i].reason, error);
     }
-    bc_fail(error, KVM_ERROR_ARGUMENT, "no device is called `%s`", name);
+    bc_fail(error, KVM_ERROR_ARGUMENT, "no device is called '%s'", name);
     bc_hint(error, "choose from: auto");
     for (const vm_link *link = vm->drivers.first; link; link = link->next) {
         const vm_driver *driver = VM_ITEM(link, vm_driver, link);
@@ -192,7 +192,7 @@ static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *mod
     if (!find_own_name(driver, name, &index) && !parse_index(name + length, &index))
         return unknown(vm, name, error);
     if (index >= driver->device_count)
-        return bc_fail(error, KVM_ERROR_NO_DEVICE, "device `%s` is absent: the last one is %s:%u", name,
+        return bc_fail(error, KVM_ERROR_NO_DEVICE, "device '%s' is absent: the last one is %s:%u", name,
                        driver->name, driver->device_count - 1);
     return open_for(vm, driver, index, module, device, error);
 }

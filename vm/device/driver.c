@@ -61,9 +61,9 @@ static kvm_status check_table(const kvm_vm *vm, const kvm_executor *executor, kv
                        sizeof((vm_driver *)NULL)->name - 1);
     const vm_driver *namesake = vm_driver_named(vm, name, strlen(name));
     if ((namesake && namesake->executor) || !strcmp(name, "auto"))
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "the name `%s` is taken", name);
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "the name '%s' is taken", name);
     const char *missing = missing_entry(executor);
-    return missing ? bc_fail(error, KVM_ERROR_ARGUMENT, "executor `%s` lacks `%s`", name, missing) : KVM_OK;
+    return missing ? bc_fail(error, KVM_ERROR_ARGUMENT, "executor '%s' lacks '%s'", name, missing) : KVM_OK;
 }
 
 static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const char *name) {

@@ -35,8 +35,8 @@ static const vm_driver *driver_for(const kvm_vm *vm, const char *target) {
 
 static kvm_status refuse_target(const kvm_vm *vm, const char *target, kvm_error *error) {
     if (is_named("ptx", target) || is_named("spirv", target))
-        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "this build has no executor that emits `%s`", target);
-    bc_fail(error, KVM_ERROR_ARGUMENT, "no target is called `%s`", target);
+        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "this build has no executor that emits '%s'", target);
+    bc_fail(error, KVM_ERROR_ARGUMENT, "no target is called '%s'", target);
     for (const vm_link *link = vm->drivers.first; link; link = link->next)
         if (target_of(link))
             bc_hint(error, "%s%s%s", error->hint, *error->hint ? ", " : "choose from: ", target_of(link));
@@ -74,7 +74,7 @@ kvm_status kvm_emit(const kvm_function *kernel, const char *target, kvm_writer w
     kvm_status status = vm_check_function(kernel, error);
     if (status) return status;
     if (kernel->code->kind != KVM_KERNEL)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` is a host function, and only kernels are translated",
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' is a host function, and only kernels are translated",
                        kernel->code->name);
     if (!target || !writer)
         return bc_fail(error, KVM_ERROR_ARGUMENT, "the %s is NULL", target ? "writer" : "target");

@@ -9,7 +9,7 @@ static kvm_status check_needs(const kvm_device_info *info, const bc_function *ke
     uint32_t lacking = kernel->facts.features & ~info->features;
     uint32_t threads = kernel->block[0] * kernel->block[1] * kernel->block[2];
     if (lacking)
-        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "kernel `%s` needs %s, which device `%s` lacks",
+        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "kernel '%s' needs %s, which device '%s' lacks",
                        kernel->name,
                        lacking & KVM_FEATURE_F64     ? "f64"
                        : lacking & KVM_FEATURE_INT64 ? "64-bit integers"
@@ -17,11 +17,11 @@ static kvm_status check_needs(const kvm_device_info *info, const bc_function *ke
                        info->name);
     if (threads > info->max_block_threads)
         return bc_fail(error, KVM_ERROR_UNSUPPORTED,
-                       "kernel `%s` has blocks of %u threads, and device `%s` allows %u", kernel->name,
+                       "kernel '%s' has blocks of %u threads, and device '%s' allows %u", kernel->name,
                        threads, info->name, info->max_block_threads);
     if (kernel->facts.shared_bytes > info->max_shared_bytes)
         return bc_fail(error, KVM_ERROR_UNSUPPORTED,
-                       "kernel `%s` needs %" PRIu64 " bytes of shared memory, and device `%s` has %u",
+                       "kernel '%s' needs %" PRIu64 " bytes of shared memory, and device '%s' has %u",
                        kernel->name, kernel->facts.shared_bytes, info->name, info->max_shared_bytes);
     return KVM_OK;
 }

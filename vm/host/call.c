@@ -199,7 +199,7 @@ kvm_status kvm_call(const kvm_function *host, const kvm_value *args, size_t arg_
     if (status) return status;
     uint32_t expected = host->code->results.count;
     if (result_count != expected || (expected && !results))
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` has %u result%s, and there is room for %zu",
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' has %u result%s, and there is room for %zu",
                        host->code->name, expected, expected == 1 ? "" : "s", results ? result_count : 0);
     kvm_device *device;
     status = vm_device_choose(host->module, options, &device, error);

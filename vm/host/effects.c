@@ -11,7 +11,7 @@
 kvm_status vm_host_check_stop(vm_machine *m) {
     const vm_task *task = m->call->task;
     if (!vm_task_is_stopped(task)) return KVM_OK;
-    return bc_fail(&m->error, KVM_ERROR_CANCELLED, "host function `%s` was cancelled",
+    return bc_fail(&m->error, KVM_ERROR_CANCELLED, "host function '%s' was cancelled",
                    task->function->code->name);
 }
 

@@ -161,7 +161,7 @@ static kvm_status run_other(vm_machine *m, const bc_code *code, const bc_inst *i
     case BC_SYNC: return vm_host_sync(m);
     case BC_FENCE: return KVM_OK;
     default:
-        return bc_fail(&m->error, KVM_ERROR_UNSUPPORTED, "a host function cannot run `%s`",
+        return bc_fail(&m->error, KVM_ERROR_UNSUPPORTED, "a host function cannot run '%s'",
                        bc_ops[inst->op].mnemonic);
     }
 }

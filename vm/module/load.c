@@ -37,7 +37,7 @@ static void report_fault(loader *l, const bc_module *code, const bc_fault *fault
     if (!place.line) {
         bc_copy_text(place.file, sizeof place.file, l->path);
         if (function)
-            message = bc_sprintf(code->arena, "in %s `%s`: %s", bc_function_kind_name(function->kind),
+            message = bc_sprintf(code->arena, "in %s '%s': %s", bc_function_kind_name(function->kind),
                                  function->name, message);
     }
     if (is_first) {

@@ -91,7 +91,7 @@ static kvm_status describe_param(const kvm_function *function, bool is_result, u
     if (status) return status;
     const bc_function *code = function->code;
     if (index >= (is_result ? code->results.count : code->params.count))
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "`%s` has no %s %u", code->name,
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' has no %s %u", code->name,
                        is_result ? "result" : "parameter", index);
     const bc_param *param = is_result ? &code->results.at[index] : &code->params.at[index];
     kvm_param_info ours = {.name = param->name ? param->name : "",

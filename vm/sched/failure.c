@@ -49,7 +49,7 @@ vm_failure *vm_failure_cancelled(const vm_task *task) {
     kvm_error error;
     const kvm_function *function = task->function;
     if (function) {
-        bc_fail(&error, KVM_ERROR_CANCELLED, "%s `%s` was cancelled",
+        bc_fail(&error, KVM_ERROR_CANCELLED, "%s '%s' was cancelled",
                 bc_function_kind_name(function->code->kind), function->code->name);
         bc_set_place(function->module->code, function->code->loc, &error.at);
     } else {

@@ -162,7 +162,7 @@ kvm_status vm_await_room(kvm_vm *vm, kvm_error *error) {
     if (vm->queued < length) return KVM_OK;
     if (vm_in_callback(vm)) {
         bc_fail(error, KVM_ERROR_STATE, "the queue is full, and a callback cannot wait for room");
-        bc_hint(error, "raise `queue_length` above %u", length);
+        bc_hint(error, "raise 'queue_length' above %u", length);
         return KVM_ERROR_STATE;
     }
     /* Waiting for half the queue saves a wake-up for each task, but the other half may never end. */

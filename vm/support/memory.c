@@ -66,8 +66,8 @@ static kvm_status check_size(const size_t *theirs, size_t unit, const char *type
     enum { LARGEST = 1 << 16 };
     if (!theirs) return bc_fail(error, KVM_ERROR_ARGUMENT, "the %s is NULL", type);
     if (*theirs >= sizeof *theirs && *theirs % unit == 0 && *theirs <= LARGEST) return KVM_OK;
-    bc_fail(error, KVM_ERROR_ARGUMENT, "the `size` of a %s is %zu", type, *theirs);
-    bc_hint(error, "zero the struct, and set `size` to sizeof(%s)", type);
+    bc_fail(error, KVM_ERROR_ARGUMENT, "the 'size' of a %s is %zu", type, *theirs);
+    bc_hint(error, "zero the struct, and set 'size' to sizeof(%s)", type);
     return KVM_ERROR_ARGUMENT;
 }
 

@@ -54,7 +54,7 @@ def trap_case(
     culprit = CULPRIT if setting == "varying" else 0
     if setting != "host":
         script.expect("thread", culprit)
-    place = [] if setting == "host" else ["kernel `victim`", f"thread ({culprit}, 0, 0)"]
+    place = [] if setting == "host" else ["kernel 'victim'", f"thread ({culprit}, 0, 0)"]
     script.expect_trap(named, place)
     return script
 
