@@ -109,7 +109,9 @@ class Shaders(Case):
             ("layout(binding = 1) buffer W { int a; ivec4 b[]; };", "b[i << 28].x", "the array has length 16"),
         ]:
             with self.subTest(access):
-                self.shader(f"{declaration}\nint get(int i) {{\n  return {access};\n}}\nvoid main() {{ x[1] = get(x[0]); }}")
+                self.shader(
+                    f"{declaration}\nint get(int i) {{\n  return {access};\n}}\nvoid main() {{ x[1] = get(x[0]); }}"
+                )
                 more = ["W=zeros:16"] if "W" in declaration else []
                 self.refused("s.comp", "--threads", "1", "x=4,0", *more, status=1, says=["s.comp:6", says, access])
         self.refused(self.spirv("s.comp", "-g"), "--threads", "1", "x=4,0", "W=0", status=1, says="s.comp:6")
@@ -138,7 +140,9 @@ class Shaders(Case):
         self.shader(f"void main() {{ uint i = gl_GlobalInvocationID.x; int r = x[i]; {ifs}\n"
                     "if (r > 1) r = atomicAdd(x[i], 1) * 3; else r = atomicOr(x[i], 1) + 7;\n"
                     + "} else return;" * 20 + "x[i] = r; }")  # fmt: skip
-        self.assertEqual(self.kvm(self.spirv("s.comp", "-O", "-g"), "--blocks", "1", "x=0,1,2,15").out, "x = [7, 8, 6, 15]\n")
+        self.assertEqual(
+            self.kvm(self.spirv("s.comp", "-O", "-g"), "--blocks", "1", "x=0,1,2,15").out, "x = [7, 8, 6, 15]\n"
+        )
 
     def test_printf(self):
         self.shader("#extension GL_EXT_debug_printf : require\n"
@@ -196,7 +200,9 @@ class Shaders(Case):
         self.write("s.hlsl", "RWStructuredBuffer<int> x : register(u0);\ngroupshared int t[4];\n[numthreads(4, 1, 1)]\n"
                    "void main(uint3 id : SV_DispatchThreadID) {\n"
                    "t[id.x] = id.x; GroupMemoryBarrierWithGroupSync(); x[id.x] = t[3 - id.x]; }")  # fmt: skip
-        self.assertEqual(self.result(self.spirv("s.hlsl", "-fshader-stage=compute", "--target-env=vulkan1.0")), "x = [3, 2, 1, 0]\n")
+        self.assertEqual(
+            self.result(self.spirv("s.hlsl", "-fshader-stage=compute", "--target-env=vulkan1.0")), "x = [3, 2, 1, 0]\n"
+        )
 
     def test_module_is_found_beside_a_moved_program(self):
         self.shader("void main() { x[0] = 5; }")
