@@ -16,6 +16,9 @@ enum { PART_LANES = 8, MAX_PARTS = BC_WARP_SIZE / PART_LANES };
 typedef LLVMValueRef ir;
 typedef LLVMBasicBlockRef ir_block;
 
+/* The length of an array of LLVM's handles. */
+#define HANDLE_COUNT(array) (sizeof(array) / sizeof(void *))
+
 /* How a value is held. Each form can stand for those before it. */
 typedef enum gen_form {
     GEN_UNSET,

@@ -156,5 +156,5 @@ void gen_unless(generator *g, ir condition, ir_block to, gen_odds odds) {
     if (odds == GEN_EVEN) return;
     ir weights[] = {LLVMMDString("branch_weights", (unsigned)strlen("branch_weights")),
                     gen_u32(odds == GEN_RARELY ? OFTEN : 1), gen_u32(odds == GEN_RARELY ? 1 : OFTEN)};
-    gen_annotate(branch, "prof", LLVMMDNode(weights, BC_COUNT(weights)));
+    gen_annotate(branch, "prof", LLVMMDNode(weights, HANDLE_COUNT(weights)));
 }

@@ -24,7 +24,8 @@ static void declare_function(generator *g) {
     LLVMTypeRef pointer = LLVMPointerType(LLVMInt8Type(), 0), u32 = LLVMInt32Type();
     LLVMTypeRef types[] = {pointer, pointer, pointer, u32, pointer, pointer, pointer};
     g->module = LLVMModuleCreateWithName("kernel");
-    g->function = LLVMAddFunction(g->module, "kernel", LLVMFunctionType(u32, types, BC_COUNT(types), false));
+    g->function =
+        LLVMAddFunction(g->module, "kernel", LLVMFunctionType(u32, types, HANDLE_COUNT(types), false));
     g->b = LLVMCreateBuilder();
     g->prologue = LLVMCreateBuilder();
     LLVMPositionBuilderAtEnd(g->prologue, gen_block(g));

@@ -46,10 +46,10 @@ void gen_help(generator *g, const bc_inst *inst, gen_value lanes) {
     }
     ir arguments[] = {g->batch, gen_u32((uint32_t)(inst - g->code.insts.at)), g->group,
                       gen_mask_bits(g, lanes)};
-    LLVMTypeRef types[BC_COUNT(arguments)];
-    for (unsigned k = 0; k < BC_COUNT(arguments); k++) types[k] = LLVMTypeOf(arguments[k]);
-    LLVMBuildCall2(g->b, LLVMFunctionType(LLVMVoidType(), types, BC_COUNT(types), false), g->helper,
-                   arguments, BC_COUNT(arguments), "");
+    LLVMTypeRef types[HANDLE_COUNT(arguments)];
+    for (unsigned k = 0; k < HANDLE_COUNT(arguments); k++) types[k] = LLVMTypeOf(arguments[k]);
+    LLVMBuildCall2(g->b, LLVMFunctionType(LLVMVoidType(), types, HANDLE_COUNT(types), false), g->helper,
+                   arguments, HANDLE_COUNT(arguments), "");
     if (inst->dst_count)
         gen_assign(g, inst, 0,
                    gen_reload(g, slot_address(g, inst->src_count), bc_scalar_of(&g->code, inst->dst[0])));

@@ -65,7 +65,7 @@ void gen_repeat(generator *g, uint32_t loop, ir_block top) {
     LLVMMetadataRef name = LLVMMDStringInContext2(context, wish, strlen(wish));
     LLVMMetadataRef items[] = {LLVMTemporaryMDNode(context, NULL, 0),
                                LLVMMDNodeInContext2(context, &name, 1)};
-    LLVMMetadataRef node = LLVMMDNodeInContext2(context, items, BC_COUNT(items));
+    LLVMMetadataRef node = LLVMMDNodeInContext2(context, items, HANDLE_COUNT(items));
     LLVMMetadataReplaceAllUsesWith(items[0], node); /* a loop's node starts with itself */
     gen_annotate(jump, "llvm.loop", LLVMMetadataAsValue(context, node));
 }

@@ -121,7 +121,7 @@ static void gather(generator *g, const gen_access *a, ir *parts) {
         if (bc_scalar_size(a->stored) == 4 && !bc_is_64(index.type)) {
             ir arguments[] = {gen_ramp(0, 0), a->data, gen_op_int(g, LLVMMul, index.at[p], a->stride),
                               active.at[p], gen_constant(KVM_U8, 4)};
-            parts[p] = gen_intrinsic(g, "llvm.x86.avx2.gather.d.d.256", arguments, BC_COUNT(arguments));
+            parts[p] = gen_intrinsic(g, "llvm.x86.avx2.gather.d.d.256", arguments, HANDLE_COUNT(arguments));
             parts[p] = gen_cast(g, LLVMBitCast, parts[p], a->scalar);
             continue;
         }
@@ -160,7 +160,7 @@ static void load_consecutive(generator *g, const gen_access *a, bool whole, ir *
 /* Tries for one vector a part at run time. There are no masked loads of narrow scalars. */
 static void load_or_gather(generator *g, const gen_access *a, ir *parts) {
     ir_block scattered = gen_block(g), done = gen_block(g), from[2];
-    ir loaded[2][MAX_PARTS];
+    ir loaded[2][MAX_PARTS] = {{0}};
     bool is_narrow = bc_is_storage_only(a->stored);
     if (is_narrow) gen_unless(g, gen_all(g, gen_active(g)), scattered, GEN_EVEN);
     gen_access run = is_consecutive(a) ? *a : test_consecutive(g, a, scattered);
@@ -188,7 +188,7 @@ static void prefetch(generator *g, const gen_access *a) {
     for (unsigned at = 0; at < g->width * bc_scalar_size(a->stored); at += LINE_BYTES) {
         ir arguments[] = {gen_offset(g, LLVMInt8Type(), address, gen_u32(at)), gen_u32(FOR_READING),
                           gen_u32(INTO_ALL_CACHES), gen_u32(DATA)};
-        gen_intrinsic(g, "llvm.prefetch", arguments, BC_COUNT(arguments));
+        gen_intrinsic(g, "llvm.prefetch", arguments, HANDLE_COUNT(arguments));
     }
 }
 
