@@ -265,8 +265,8 @@ static spv_id *run_case(const walker *w, const arm *a) {
 static void run_chain(const walker *w, const spv_id *block, const cases *c, const arm *a) {
     spv_importer *im = w->im;
     bc_loc loc = im->b.loc;
-    spv_id *last = NULL;
-    for (const arm *each = a; each; each = each->next) last = take_edge(w, block, each->target);
+    spv_id *last = take_edge(w, block, a->target);
+    for (const arm *each = a->next; each; each = each->next) last = take_edge(w, block, each->target);
     for (bc_ref runs = BC_NONE; a->next; a = a->next) {
         if (a == c->arms.at)
             runs = spv_op1(im, BC_NOT, any_selected(im, c, a));
