@@ -197,8 +197,9 @@ static void start_workgroup(machine *m, const uint32_t group[3]) {
         memcpy(t->values, m->first_values, (m->slot_count + 1) * sizeof *t->values);
         BC_EACH (const bc_ref, ref, m->builtins) {
             const bc_value *builtin = &m->code->values.at[*ref];
-            if (builtin->part)
-                t->values[m->slots[*ref]] = (builtin->bits == BC_LID ? id : group)[builtin->part - 1];
+            for (unsigned axis = 0; axis < 3; axis++)
+                if (builtin->part == axis + 1)
+                    t->values[m->slots[*ref]] = builtin->bits == BC_LID ? id[axis] : group[axis];
         }
     }
 }

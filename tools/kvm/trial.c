@@ -114,7 +114,8 @@ static exit_status compare_values(pair *both, const kvm_param_info *declared, co
                                   const kvm_value *b) {
     array sides[2];
     if (declared->type.rank > 0 && a->as.array.buffer == b->as.array.buffer &&
-        memcmp(&a->as.array, &b->as.array, sizeof a->as.array) == 0)
+        a->as.array.offset == b->as.array.offset &&
+        memcmp(a->as.array.shape, b->as.array.shape, sizeof a->as.array.shape) == 0)
         return EXIT_DONE; /* an input that both have returned */
     TRY(value_open(a, &sides[0]));
     exit_status status = value_open(b, &sides[1]);
