@@ -5,6 +5,7 @@ test(
   'runner and model',
   python,
   args: ['-B', '-m', 'unittest', 'conformance.test_runner', 'conformance.test_model'],
+  env: {'KVM_TEST_SAMPLE': '1'},
   workdir: tests_folder,
   suite: 'conformance',
 )
