@@ -34,6 +34,7 @@ MOST_DEPTH = 5
 MOST_REPEATS = MOST_TRIPS**3
 MOST_CALL_COST = 1500
 RISK = 0.3
+FULL_SIZE = 70
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Plan:
     block: int
     with_math: bool
     risk: float
+    size: int
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class Builder:
             self.observe: 4,
         }
         self.is_kernel = threads is not None
-        self.budget = self.rng.randrange(10, 70) if self.is_kernel else self.rng.randrange(3, 20)
+        at_full_size = self.rng.randrange(10, FULL_SIZE) if self.is_kernel else self.rng.randrange(3, 20)
+        self.budget = max(at_full_size * plan.size // FULL_SIZE, 2)
 
     def build(self) -> Function:
         function = self.function
@@ -244,13 +247,13 @@ def signature(plan: Plan, name: str, needs_whole_block: bool) -> Function:
     return Function(name, parameters, results, needs_whole_block=needs_whole_block)
 
 
-def generate(seed: int, number: int, is_modelled: bool, may_trap: bool = False) -> Kernel:
+def generate(seed: int, number: int, is_modelled: bool, may_trap: bool = False, size: int = FULL_SIZE) -> Kernel:
     """The same arguments always give the same kernel."""
     rng = random.Random(f"{seed} {number}")
     most_threads = MOST_MODELLED_THREADS if is_modelled else MOST_THREADS
     numbers = [U32, *rng.sample([type_ for type_ in NUMBERS if type_ is not U32], rng.randrange(1, 4))]
     block = rng.choice([size for size in BLOCKS if size <= most_threads])
-    plan = Plan(rng, numbers, block, with_math=not is_modelled, risk=RISK * may_trap)
+    plan = Plan(rng, numbers, block, with_math=not is_modelled, risk=RISK * may_trap, size=size)
     has_barriers = rng.random() < 0.45
     threads = rng.randrange(1, most_threads + 1)
     if has_barriers:
