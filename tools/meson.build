@@ -72,7 +72,7 @@ kvm_program = executable(
   selftest_cases,
   link_with: [tool_common, array_formats],
   dependencies: [kvmrt_static, libpng, libm, threads],
-  link_depends: glsl_modules,
+  link_depends: glsl_modules + native_programs,
   install: true,
   kwargs: tool_options,
 )
