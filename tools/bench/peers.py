@@ -24,7 +24,9 @@ ISPC_TARGETS = {
     "sse4_2": ("sse4-i32x4", "sse4-i32x8"),
     "asimd": ("neon-i32x4", "neon-i32x8"),
 }
-FAMILIES = ("gcc", "clang", "ispc", "pocl")
+FAMILIES = ("gcc", "clang", "ispc", "pocl", "taichi")
+# Taichi's version check, which also reports on the machine, is its only use of the network.
+TAICHI_ENVIRONMENT = {"TI_SKIP_VERSION_CHECK": "ON", "ENABLE_TAICHI_HEADER_PRINT": "False"}
 
 Word = str | Path
 
@@ -77,6 +79,18 @@ def newest(compiler: str) -> str:
     return f"{compiler}-{max(versions)}" if versions else compiler
 
 
+def taichi_python() -> Path:
+    """A Python that has Taichi, to be run with TAICHI_ENVIRONMENT."""
+    if not os.environ.get("TAICHI_PYTHON"):
+        raise AbsentError("$TAICHI_PYTHON is not set")
+    python = Path(shutil.which(os.environ["TAICHI_PYTHON"]) or os.environ["TAICHI_PYTHON"]).absolute()
+    try:
+        execute([python, "-c", "import taichi"], TAICHI_ENVIRONMENT)
+    except BenchError as error:
+        raise AbsentError(f"{python} cannot import taichi") from error
+    return python
+
+
 @dataclass(frozen=True)
 class Peer:
     name: str
@@ -85,6 +99,7 @@ class Peer:
     device: str = "cpu"
     ours: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
+    launcher: Sequence[Word] = ()  # the words before its program
 
 
 @dataclass
@@ -104,6 +119,7 @@ class Bench:
         environment = {
             "KVM_CACHE_DIR": str(cache / "kvmrt"),
             "POCL_CACHE_DIR": str(cache / "pocl"),
+            "TI_OFFLINE_CACHE_FILE_PATH": str(cache / "taichi"),
             "OMP_NUM_THREADS": str(self.threads),
             "POCL_MAX_PTHREAD_COUNT": str(self.threads),
             "POCL_CPU_MAX_CU_COUNT": str(self.threads),
@@ -111,7 +127,7 @@ class Bench:
         return execute(command, {**environment, **peer.environment})
 
     def command(self, peer: Peer, program: Path, *arguments: Word) -> list[Word]:
-        return [program, peer.device, str(self.threads), *arguments]
+        return [*peer.launcher, program, peer.device, str(self.threads), *arguments]
 
     def add_devices(self, devices: Sequence[str]) -> None:
         programs = [f"tools/bench/{name}" for name in ("workloads", "overheads", "stopwatch")]
@@ -120,7 +136,7 @@ class Bench:
         self.peers += [Peer(device, workloads, overheads, device, ours=True) for device in devices]
 
     def add_family(self, family: str) -> None:
-        builders = {"ispc": self.ispc_peers, "pocl": self.pocl_peers}
+        builders = {"ispc": self.ispc_peers, "pocl": self.pocl_peers, "taichi": self.taichi_peers}
         try:
             self.peers += builders.get(family, partial(self.c_peers, family))()
         except AbsentError as reason:
@@ -183,3 +199,9 @@ class Bench:
                 raise AbsentError("PoCL is not installed") from error
             raise
         yield peer
+
+    def taichi_peers(self) -> Iterator[Peer]:
+        launcher = (taichi_python(), "-B", "taichi_lang/taichi_peer.py")
+        sources = ("workloads.c", "in_place.c", "taichi_lang/bridge.c")
+        library = self.compile("cc", "taichi.so", "-shared", "-fPIC", *sources)
+        yield Peer("taichi", library, environment=TAICHI_ENVIRONMENT, launcher=launcher)

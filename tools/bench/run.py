@@ -1,4 +1,4 @@
-"""Compares kvmrt with C, ISPC and PoCL in one run. A wrong answer from any of them ends it."""
+"""Compares kvmrt with C, ISPC, PoCL and Taichi in one run. A wrong answer from any of them ends it."""
 
 import argparse
 import json
@@ -44,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
         epilog=f"workloads:\n  {' '.join(WORKLOADS)}\n\noverheads:{meanings}\n\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
-        "ISPC is found through $ISPC or the PATH. An absent peer is named and skipped.",
+        "ISPC is found through $ISPC or the PATH, and Taichi through $TAICHI_PYTHON.\nAn absent peer is named and skipped.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
