@@ -31,6 +31,7 @@ assembler_lib = static_library(
   'spirv/parameters.c',
   'spirv/pointers.c',
   'spirv/proofs.c',
+  'spirv/spread.c',
   'spirv/reader.c',
   'spirv/subgroups.c',
   'spirv/synchronization.c',

@@ -1,7 +1,6 @@
 /* Shaders also find their block from gl_GlobalInvocationID, by dividing it or by subtracting the local one.
  * Such an instruction gives the same from the block's first id, and is then seen to be uniform. */
 #include "assembler/spirv/importer.h"
-#include "bytecode/analysis/flow.h"
 
 typedef struct finder {
     const bc_function *kernel;

@@ -59,6 +59,9 @@ static uint64_t parse_define(spv_importer *im, const char *define, const spv_typ
     size_t length = strlen(text);
     if (type->kind == SPV_BOOL && length == 1 && strchr("01", *text)) return *text == '1';
     if (length > 1 && type->kind == SPV_INT && strchr("uU", text[length - 1])) length--;
+    if (length > 1 && type->kind == SPV_FLOAT && strchr("fF", text[length - 1]) &&
+        strchr("0123456789.", text[length - 2]) && !strpbrk(text, "xX"))
+        length--;
     kvm_scalar scalar = type->kind == SPV_BOOL ? KVM_BOOL : spv_memory_type(type);
     asm_number number;
     uint64_t bits = 0;

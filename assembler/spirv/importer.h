@@ -8,6 +8,7 @@
 #define ASSEMBLER_SPIRV_IMPORTER_H
 
 #include "assembler/spirv/import.h"
+#include "bytecode/analysis/flow.h"
 #include "bytecode/builder.h"
 
 #include <spirv/unified1/spirv.h>
@@ -294,7 +295,7 @@ bool spv_glsl_geometry(spv_importer *im, uint32_t function);
 bc_ref spv_dot(spv_importer *im, spv_value a, spv_value b);
 void spv_bitcast(spv_importer *im, uint32_t operand);
 
-/* ---- control.c, jumps.c, blocks.c, proofs.c, copies.c ---- */
+/* ---- control.c, jumps.c, blocks.c, spread.c, proofs.c, copies.c ---- */
 
 void spv_translate_entry(spv_importer *im, spv_id *function);
 
@@ -302,6 +303,10 @@ void spv_translate_entry(spv_importer *im, spv_id *function);
 void spv_resolve_jumps(spv_importer *im);
 
 void spv_find_block_ids(spv_importer *im);
+
+/* For each node, whether a block's threads may differ in it, if loads are as uniform as their indices and
+ * signed dividends are not negative. */
+bool *spv_find_varying(const bc_function *kernel, bc_flow *flow);
 
 /* Writes down what holds of a valid shader, but the verifier could not see. */
 void spv_help_proofs(spv_importer *im);

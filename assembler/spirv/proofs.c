@@ -3,9 +3,9 @@
  * A value is defined wherever it is used, but flags hide that, so such a register starts as zero.
  *
  * Threads that load one place together get one value, unless they race, so shaders branch around barriers on
- * what is in shared memory or in a buffer. `block.first` behind such a load makes it so even in a race. */
+ * what is in shared memory or in a buffer. `block.first` behind such a load makes it so even in a race.
+ * The same goes for a result that the block agrees on though its operands differ: see spread.c. */
 #include "assembler/spirv/importer.h"
-#include "bytecode/analysis/flow.h"
 
 typedef struct prover {
     const bc_code *code;
@@ -33,7 +33,7 @@ static void find_unassigned(prover *p) {
 }
 
 /* A local array is uniform if all that is stored in it is. */
-static void find_varying(prover *p) {
+static void connect_local_arrays(prover *p) {
     bc_flow *flow = p->flow;
     for (uint32_t i = 0; i < p->code->insts.count; i++) {
         const bc_inst *inst = &p->code->insts.at[i];
@@ -44,15 +44,6 @@ static void find_varying(prover *p) {
         bc_add_edge(flow, flow->controls[i], array);
         for (unsigned k = 1; k < inst->src_count; k++) bc_add_edge(flow, bc_operand_node(flow, i, k), array);
     }
-    for (uint32_t n = 0; n < flow->nodes.count; n++) {
-        const bc_node *node = &flow->nodes.at[n];
-        if (node->kind == BC_NODE_RESULT)
-            p->varies[n] = bc_op_is(p->code->insts.at[node->inst].op, BC_IS_ATOMIC | BC_IS_WARP);
-        if (node->kind != BC_NODE_ENTRY) continue;
-        const bc_value *value = &p->code->values.at[node->value];
-        p->varies[n] = value->kind == BC_BUILTIN && value->bits != BC_BID && value->bits != BC_GDIM;
-    }
-    bc_mark_dependents(flow, p->varies);
 }
 
 static bool can_broadcast(const prover *p, uint32_t n) {
@@ -60,7 +51,10 @@ static bool can_broadcast(const prover *p, uint32_t n) {
     if (node->kind != BC_NODE_RESULT || p->varies[n] || p->varies[p->flow->controls[node->inst]])
         return false;
     const bc_inst *inst = &p->code->insts.at[node->inst];
-    return inst->op == BC_LOAD && bc_type_of(p->code, inst->src[0]).access != KVM_IN;
+    for (unsigned k = 0; k < inst->src_count; k++)
+        if (p->varies[bc_operand_node(p->flow, node->inst, k)]) return true;
+    return bc_op_is(inst->op, BC_IS_WARP) ||
+           (inst->op == BC_LOAD && bc_type_of(p->code, inst->src[0]).access != KVM_IN);
 }
 
 static void find_broadcasts(prover *p) {
@@ -87,6 +81,9 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     for (bc_ref ref = 0, count = p->position ? 0 : b->code->values.count; ref < count; ref++)
         if (p->needs_zero[ref]) bc_assign(b, ref, bc_constant(b->code, bc_scalar_of(b->code, ref), 0));
     if (!p->broadcasts[p->position++]) return false;
+    if (inst->op == BC_DIV && bc_is_signed(bc_scalar_of(b->code, inst->src[0])))
+        bc_emit(b, BC_ASSERT, BC_NONE, bc_op_int(b, BC_GE, inst->src[0], 0), BC_NONE, BC_NONE)->text =
+            "a barrier depends on this division, which is uniform only for numbers that are not negative";
     bc_emit_copy(b, inst);
     bc_emit(b, BC_BLOCK_FIRST, inst->dst[0], inst->dst[0], BC_NONE, BC_NONE);
     return true;
@@ -98,12 +95,13 @@ void spv_help_proofs(spv_importer *im) {
     bc_flow *flow = bc_build_flow(arena, code);
     prover p = {.code = code,
                 .flow = flow,
-                .varies = BC_NEW(arena, bool, flow->nodes.count),
+
                 .is_needed = BC_NEW(arena, bool, flow->nodes.count),
                 .broadcasts = BC_NEW(arena, bool, code->insts.count),
                 .needs_zero = BC_NEW(arena, bool, code->values.count)};
     find_unassigned(&p);
-    find_varying(&p);
+    connect_local_arrays(&p);
+    p.varies = spv_find_varying(im->kernel, flow);
     find_broadcasts(&p);
     bc_rewrite(code, rewrite, &p);
 }

@@ -32,6 +32,7 @@ void spv_refuse_instruction(spv_importer *im) {
         {SpvOpConvertUToPtr, SpvOpConvertUToPtr, "pointers (buffer references)"},
         {SpvOpDPdx, SpvOpFwidthCoarse, "derivatives"},
         {SpvOpDecorationGroup, SpvOpGroupMemberDecorate, "decoration groups"},
+        {SpvOpSubgroupBallotKHR, SpvOpSubgroupReadInvocationKHR, "the ARB forms of ballots and votes"},
         {SpvOpReadClockKHR, SpvOpReadClockKHR, "clocks"},
         {SpvOpRayQueryInitializeKHR, SpvOpRayQueryGetIntersectionTypeKHR, "ray queries"},
         {SpvOpTypeCooperativeMatrixNV, SpvOpCooperativeMatrixLengthNV, "cooperative matrices"},

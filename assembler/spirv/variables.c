@@ -63,7 +63,9 @@ static bc_ref builtin_part(spv_importer *im, const spv_id *variable, uint32_t k)
     case SpvBuiltInSubgroupSize: return spv_u32(im, BC_WARP_SIZE);
     case SpvBuiltInNumSubgroups:
         return spv_u32(im, (bc_block_threads(im->kernel) + BC_WARP_SIZE - 1) / BC_WARP_SIZE);
-    case SpvBuiltInSubgroupId: return bc_builtin_value(im->b.code, BC_WARP);
+    case SpvBuiltInSubgroupId:
+        return bc_block_threads(im->kernel) <= BC_WARP_SIZE ? spv_u32(im, 0)
+                                                            : bc_builtin_value(im->b.code, BC_WARP);
     case SpvBuiltInSubgroupLocalInvocationId: return bc_builtin_value(im->b.code, BC_LANE);
     case SpvBuiltInSubgroupEqMask:
     case SpvBuiltInSubgroupGeMask:

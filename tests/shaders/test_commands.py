@@ -160,6 +160,19 @@ class Shaders(Case):
         self.shader("void main() {\nuint me = gl_LocalInvocationID.x * 2;\nif (me > 2) return;\nbarrier();\n}")
         self.refused("s.comp", says=["s.comp:7:1: error", "s.comp:6:1: note", "s.comp:5:1: note", "'lid.x' differs"])
 
+    def test_barriers_on_what_the_block_nearly_agrees_on(self):
+        for condition in ("k < 6", "k <= 8", "k > 8", "k + 1 < 8", "(k & ~1u) == 0", "k / 6 == 0", "(k >> 1) == 0",
+                          "2 * k < 4", "8 - k < 8", "k < x[0]", "float(k) < 2"):  # fmt: skip
+            with self.subTest(condition):
+                self.shader(f"void main() {{ uint k = gl_GlobalInvocationID.x; if ({condition}) barrier(); }}")
+                self.refused("s.comp", says="the whole block may not reach")
+        for step in "k += 2", "k += k", "k += gl_LocalInvocationID.x * 4":
+            with self.subTest(step):
+                self.shader(f"void main() {{ for (uint k = gl_LocalInvocationID.x; k < 16; {step}) barrier(); }}")
+                self.refused("s.comp", says="the whole block may not reach")
+        self.shader("void main() {\nif ((int(gl_GlobalInvocationID.x) - 4) / 4 == 0)\nbarrier();\n}")
+        self.kvm("s.comp", "--blocks", "1", "x=0", status=1, says=["s.comp:5:", "not negative"])
+
     def test_syntax_errors(self):
         self.write("bad.glsl", "\nint f() { return missing; }\n")
         self.refused(self.shader('#include "bad.glsl"\nvoid main() {}'), says=["bad.glsl:2:", "undeclared identifier"])
