@@ -20,6 +20,23 @@ static bool find_own_file(char path[PATH_MAX]) {
     return realpath(is_library ? map->l_name : "/proc/self/exe", path);
 }
 
+bool bc_find_companion(const char *file, const char *const *folders, size_t count, char path[PATH_MAX]) {
+    char own[PATH_MAX];
+    struct stat self, found;
+    bool knows_own = find_own_file(own) && !stat(own, &self);
+    if (knows_own) strrchr(own, '/')[1] = '\0';
+    for (size_t i = 0; i < count; i++) {
+        bool is_absolute = *folders[i] == '/';
+        if (!is_absolute && !knows_own) continue;
+        int length = snprintf(path, PATH_MAX, "%s%s/%s", is_absolute ? "" : own, folders[i], file);
+        if (length < 0 || length >= PATH_MAX || stat(path, &found) || !S_ISREG(found.st_mode)) continue;
+        /* A folder beside a program may be one that anybody can write to. */
+        if (!found.st_uid || found.st_uid == geteuid() || (knows_own && found.st_uid == self.st_uid))
+            return true;
+    }
+    return false;
+}
+
 static void *load(const char *path, const char *symbol, char *why, size_t why_size) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     void *found = library ? dlsym(library, symbol) : NULL;
@@ -30,23 +47,12 @@ static void *load(const char *path, const char *symbol, char *why, size_t why_si
 
 void *bc_find_plugin(const char *file, const char *build_folder, const char *symbol, char *why,
                      size_t why_size) {
-    char own[PATH_MAX], path[2 * PATH_MAX];
-    struct stat self = {0}, candidate;
-    if (!find_own_file(own) || stat(own, &self) != 0)
-        strcpy(own, "/"); /* NOLINT(clang-analyzer-security.*) */
-    *strrchr(own, '/') = '\0';
+    char built[PATH_MAX], path[PATH_MAX];
+    (void)snprintf(built, sizeof built, "../%s", build_folder);
     /* Installed beside the library, installed with the program, built, and where it was meant to go. */
-    const char *const folders[][3] = {{own, "/", "kvmrt"},
-                                      {own, "/../", BC_PLUGIN_FOLDER},
-                                      {own, "/../", build_folder},
-                                      {"", "", BC_INSTALLED_PLUGIN_FOLDER}};
-    for (size_t i = 0; i < BC_COUNT(folders); i++) {
-        (void)snprintf(path, sizeof path, "%s%s%s/%s", folders[i][0], folders[i][1], folders[i][2], file);
-        if (stat(path, &candidate) != 0) continue;
-        /* A folder beside a program may be one that anybody can write to. */
-        if (!candidate.st_uid || candidate.st_uid == self.st_uid || candidate.st_uid == geteuid())
-            return load(path, symbol, why, why_size);
-    }
-    (void)snprintf(why, why_size, "it is not installed beside %s", own);
+    const char *const folders[] = {"kvmrt", "../" BC_PLUGIN_FOLDER, built, BC_INSTALLED_PLUGIN_FOLDER};
+    if (bc_find_companion(file, folders, BC_COUNT(folders), path)) return load(path, symbol, why, why_size);
+    (void)snprintf(why, why_size, "it is not installed beside %s",
+                   find_own_file(path) ? path : "the library");
     return NULL;
 }

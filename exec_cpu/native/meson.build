@@ -57,6 +57,6 @@ foreach folder : [get_option('bindir'), get_option('libdir')]
 endforeach
 places += ['../exec_cpu/native', '../../exec_cpu/native']
 native_args = [
-  '-DCPU_COMPILER_PLACES="@0@/kvmrt-native"'.format('/kvmrt-native","'.join(places)),
+  '-DCPU_COMPILER_PLACES="@0@"'.format('","'.join(places)),
   '-DCPU_LLVM_VERSION="@0@"'.format(llvm['version']),
 ]

@@ -1,15 +1,13 @@
 /* Finding the compiler program, and running it at the other end of a socket. */
 #include "bytecode/support/error.h"
+#include "bytecode/support/plugin.h"
 #include "exec_cpu/native/native.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -21,46 +19,26 @@
 /* From the folder of a built or an installed library or program. */
 static const char *const places[] = {CPU_COMPILER_PLACES};
 
-static bool find_own_file(char path[PATH_MAX]) {
-    Dl_info info;
-    struct link_map *file;
-    if (!dladdr1(places, &info, (void **)&file, RTLD_DL_LINKMAP)) return false;
-    return realpath(*file->l_name ? file->l_name : "/proc/self/exe", path) != NULL;
-}
-
-static bool identify(cpu_toolchain *toolchain, struct stat *file) {
-    if (stat(toolchain->path, file) || !S_ISREG(file->st_mode)) return false;
+static bool identify(cpu_toolchain *toolchain) {
+    struct stat file;
+    if (stat(toolchain->path, &file) || !S_ISREG(file.st_mode)) return false;
     bc_copy_text(toolchain->identity.llvm, sizeof toolchain->identity.llvm, CPU_LLVM_VERSION);
-    toolchain->identity.size = file->st_size;
-    toolchain->identity.seconds = file->st_mtim.tv_sec;
-    toolchain->identity.nanoseconds = file->st_mtim.tv_nsec;
+    toolchain->identity.size = file.st_size;
+    toolchain->identity.seconds = file.st_mtim.tv_sec;
+    toolchain->identity.nanoseconds = file.st_mtim.tv_nsec;
     return true;
-}
-
-static bool fits(int length) {
-    return length >= 0 && length < PATH_MAX;
-}
-
-static bool search(cpu_toolchain *toolchain) {
-    char folder[PATH_MAX];
-    struct stat own, file;
-    if (!find_own_file(folder) || stat(folder, &own)) return false;
-    *strrchr(folder, '/') = '\0';
-    for (size_t k = 0; k < BC_COUNT(places); k++) {
-        if (!fits(snprintf(toolchain->path, PATH_MAX, "%s/%s", folder, places[k]))) continue;
-        /* A program that links the static library may lie beside a stranger's folder. */
-        if (identify(toolchain, &file) && (file.st_uid == own.st_uid || !file.st_uid)) return true;
-    }
-    return false;
 }
 
 const char *cpu_find_toolchain(const cpu_isa *isa, cpu_toolchain *toolchain) {
     if (isa == &cpu_isa_generic) return "native code needs AVX2";
     const char *chosen = secure_getenv("KVM_NATIVE_COMPILER");
-    if (!chosen || !*chosen) return search(toolchain) ? NULL : "the program kvmrt-native is not installed";
-    struct stat file;
-    bool found = fits(snprintf(toolchain->path, PATH_MAX, "%s", chosen)) && identify(toolchain, &file);
-    return found ? NULL : "KVM_NATIVE_COMPILER names no file";
+    if (!chosen || !*chosen)
+        return bc_find_companion("kvmrt-native", places, BC_COUNT(places), toolchain->path) &&
+                       identify(toolchain)
+                   ? NULL
+                   : "the program kvmrt-native is not installed";
+    bc_copy_text(toolchain->path, PATH_MAX, chosen);
+    return strlen(chosen) < PATH_MAX && identify(toolchain) ? NULL : "KVM_NATIVE_COMPILER names no file";
 }
 #else
 const char *cpu_find_toolchain(const cpu_isa *isa, cpu_toolchain *toolchain) {
