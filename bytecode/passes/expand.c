@@ -89,6 +89,8 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     if (op == BC_SHL || op == BC_SHR || op == BC_ROTL) {
         bc_emit(b, op, inst->dst[0], inst->src[0],
                 bc_to(b, bc_scalar_of(b->code, inst->src[0]), inst->src[1]), BC_NONE);
+    } else if (op == BC_GT || op == BC_GE) {
+        bc_emit(b, op, inst->dst[0], inst->src[0], inst->src[1], BC_NONE); /* which turns it round */
     } else if (op == BC_RAND_U32) {
         draw(b, e, inst->dst[0], inst->dst[1], inst->src[0]);
     } else {
@@ -101,12 +103,4 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
 
 void bc_expand(bc_code *code, const bc_target *target, bool fast) {
     bc_rewrite(code, rewrite, &(expansion){target, fast});
-    /* Last, since the math functions use these too. */
-    BC_EACH (bc_inst, inst, code->insts) {
-        if (inst->op != BC_GT && inst->op != BC_GE) continue;
-        bc_ref first = inst->src[0];
-        inst->op = inst->op == BC_GT ? BC_LT : BC_LE;
-        inst->src[0] = inst->src[1];
-        inst->src[1] = first;
-    }
 }
