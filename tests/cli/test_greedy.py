@@ -32,6 +32,11 @@ class Greedy(Case):
         source = "kernel k(x: inout u64[])\ns = load x[0]\n" + "".join(body) + "store x[0], s\nend\n"
         self.assertEqual(self.capped(source, *LAUNCH).out, f"x = [{1 + count * (count + 1) // 2}]\n")
 
+    def test_a_module_of_20000_kernels(self):
+        kernel = "kernel k{0}(x: inout u32[])\nv = load x[0]\n" + "v = add v, {0}\n" * 20 + "store x[0], v\nend\n"
+        source = "".join(kernel.format(number) for number in range(20000))
+        self.assertEqual(self.capped(source, *LAUNCH, "--entry=k19999").out, f"x = [{1 + 20 * 19999}]\n")
+
     def test_exponential_inlining(self):
         self.assertEqual(self.capped(doubling(10, "add a, 1.0"), *LAUNCH).out, "x = [1025.0]\n")
         self.capped(doubling(40, "add a, 1.0"), *LAUNCH, status=2, says="past the limit of 1,000,000")
