@@ -104,6 +104,12 @@ class Driver(Case):
         self.assertEqual(self.translations("--device", "auto")[0], "cuda:1")
         self.kvm("saxpy.kasm", *SAXPY_WORDS, status=3, says="compute capability 5.2, and 6.0 is needed")
 
+    def test_auto_says_why_it_passes_over_a_gpu(self):
+        self.assertEqual(self.kvm(self.write("saxpy.kasm", SAXPY), *SAXPY_WORDS, "--device", "auto").err, "")
+        self.environment["CUDA_STANDIN_FAIL"] = "cuDevicePrimaryCtxRetain"
+        said = self.kvm("saxpy.kasm", *SAXPY_WORDS, "--device", "auto", says="").err
+        self.assertRegex(said, r"^kvm: note: not using cuda:0: cuDevicePrimaryCtxRetain.*\n$")
+
     def test_a_gpu_that_does_not_answer_leaves_the_others(self):
         self.environment |= {"CUDA_STANDIN_DEVICES": "90,90", "CUDA_STANDIN_FAIL": "cuDeviceGetName:1"}
         self.assertRegex(self.kvm("devices").out, r"(?s)cuda:0 .*unusable: cuDeviceGetName.*cuda:1 .*sm_90")

@@ -29,6 +29,11 @@ static void on_output(void *user, const char *text, size_t length) {
     if (job->text_failure || printed->incomplete) watch_cancel(&job->guard);
 }
 
+static void on_notice(void *user, const char *text) {
+    (void)user;
+    say_note("%s", text);
+}
+
 static void on_span(void *user, const kvm_span *span) {
     run *job = user;
     pthread_mutex_lock(&job->timeline_lock);
@@ -92,6 +97,7 @@ static exit_status prepare(run *job) {
                               .max_memory = asked->max_memory,
                               .on_output = on_output,
                               .on_span = asked->time || asked->trace_path ? on_span : NULL,
+                              .on_notice = asked->json ? NULL : on_notice,
                               .user = job};
     kvm_error error;
     if (kvm_vm_create(&options, &job->vm, &error) != KVM_OK) return fail_with(&error);

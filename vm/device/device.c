@@ -197,7 +197,9 @@ static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *mod
     return open_for(vm, driver, index, module, device, error);
 }
 
-static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **device, kvm_error *error) {
+/* `notice` gets the reason against the first GPU that is passed over. */
+static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **device, kvm_error *notice,
+                            kvm_error *error) {
     kvm_status status = vm_drivers_search_path(vm, error);
     for (vm_link *link = vm->drivers.first; link && !status; link = link->next) {
         vm_driver *driver = VM_ITEM(link, vm_driver, link);
@@ -207,7 +209,10 @@ static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **d
         for (uint32_t i = 0; i < driver->device_count; i++) {
             kvm_device_info info;
             describe(driver, i, &info);
-            if (info.kind == KVM_DEVICE_GPU && !open_for(vm, driver, i, module, device, error)) return KVM_OK;
+            if (info.kind != KVM_DEVICE_GPU) continue;
+            kvm_status refusal = open_for(vm, driver, i, module, device, error);
+            if (!refusal) return KVM_OK;
+            if (!notice->status) bc_fail(notice, refusal, "not using %s: %s", info.name, error->message);
         }
     }
     return status ? status : find_named(vm, "cpu", module, device, error);
@@ -222,11 +227,12 @@ kvm_status kvm_device_find(kvm_vm *vm, const char *name, const kvm_module *modul
     if (module && module->vm != vm)
         return bc_fail(error, KVM_ERROR_ARGUMENT, "the module belongs to another VM");
     if (!name) name = vm->options.device;
-    kvm_error why = {0};
+    kvm_error why = {0}, notice = {0};
     uv_mutex_lock(&vm->drivers_lock);
     status = strcmp(name, "auto") ? find_named(vm, name, module, device, &why)
-                                  : find_best(vm, module, device, &why);
+                                  : find_best(vm, module, device, &notice, &why);
     uv_mutex_unlock(&vm->drivers_lock);
+    if (notice.status && vm->options.on_notice) vm->options.on_notice(vm->options.user, notice.message);
     why.status = status;
     if (status && error) *error = why;
     return status;

@@ -103,6 +103,9 @@ typedef struct kvm_vm_options {
     /* The cache's folder. NULL: $KVM_CACHE_DIR, else kvmrt in the XDG cache folder; "": memory alone. */
     const char *cache_dir;
     uint64_t max_cache_bytes; /* in that folder; 0: 512 MiB */
+    /* A line about something that is no failure but may surprise: that "auto" passed over a GPU, and why.
+     * It comes on the thread that chooses the device. NULL drops it. */
+    void (*on_notice)(void *user, const char *text);
 } kvm_vm_options;
 
 /* Cheap: threads start, and drivers load, only when they are first needed. */
