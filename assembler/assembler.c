@@ -1,5 +1,6 @@
 /* The assembler's entry points; context.h describes its stages. */
 #include "assembler/diagnostics.h"
+#include "assembler/library.h"
 #include "bytecode/support/error.h"
 
 #include <string.h>
@@ -13,8 +14,9 @@ static void find_declarations(asm_context *as) {
 
 bc_module *asm_assemble(bc_arena *arena, const char *path, const char *text, size_t size,
                         const asm_options *options, kvm_error *error) {
-    static void (*const stages[])(asm_context *) = {find_declarations, asm_read_constants, asm_read_headers,
-                                                    asm_read_bodies, asm_verify};
+    static void (*const stages[])(asm_context *) = {
+        find_declarations, asm_drop_unused_library,   asm_read_constants, asm_read_headers,
+        asm_read_bodies,   asm_rename_library_params, asm_verify};
     asm_context as = {.arena = bc_arena_child(arena), .options = options, .error = error};
     as.module = bc_module_new(arena);
     as.defines_used = BC_NEW(as.arena, bool, options->define_count);

@@ -20,6 +20,9 @@ typedef struct asm_options {
 bc_module *asm_assemble(bc_arena *arena, const char *path, const char *text, size_t size,
                         const asm_options *options, kvm_error *error);
 
+/* Whether `name` is one of the files in std/. */
+bool asm_is_library_file(const char *name);
+
 /* Appends text that assembles to the same code as the verified `module`. */
 void asm_disassemble(bc_arena *arena, const bc_module *module, bc_buffer *out);
 

@@ -38,7 +38,7 @@ uint64_t asm_fit(asm_context *as, const asm_number *number, kvm_scalar type, asm
 }
 
 static asm_symbol *constant_named(const asm_context *as, asm_token word) {
-    asm_symbol *symbol = word.kind == ASM_WORD ? asm_find_symbol(as, word.text, word.span.length) : NULL;
+    asm_symbol *symbol = word.kind == ASM_WORD ? asm_symbol_named(as, word) : NULL;
     return symbol && symbol->kind == ASM_SYMBOL_CONSTANT ? symbol : NULL;
 }
 
@@ -190,7 +190,7 @@ static _Noreturn void fail_on_define_name(asm_context *as, const char *define, s
         fail_on_define(as, define, "the shader has no specialization constant of that name or number", "");
     bc_appendf(as->arena, &problem, "the source has no scalar constant '%.*s'", (int)length, define);
     BC_EACH (const asm_symbol, symbol, as->symbols)
-        if (symbol->kind == ASM_SYMBOL_CONSTANT && count++ <= MAX_LISTED)
+        if (symbol->kind == ASM_SYMBOL_CONSTANT && !symbol->is_library && count++ <= MAX_LISTED)
             bc_appendf(as->arena, &problem, "%s%s", count == 1 ? "; it has " : ", ",
                        count <= MAX_LISTED ? symbol->name : "...");
     if (!count) bc_appendf(as->arena, &problem, ", nor any other");
@@ -206,7 +206,7 @@ static void attach_defines(asm_context *as) {
         asm_symbol *symbol = asm_find_symbol(as, define, length);
         if (as->defines_used[i] && (!symbol || symbol->kind != ASM_SYMBOL_CONSTANT)) continue;
         if (!define[length]) fail_on_define(as, define, "there is no value", "write -D NAME=VALUE");
-        if (symbol && symbol->kind == ASM_SYMBOL_CONSTANT)
+        if (symbol && symbol->kind == ASM_SYMBOL_CONSTANT && !symbol->is_library)
             symbol->define = define;
         else if (!as->error_count) /* else its declaration may be what could not be read */
             fail_on_define_name(as, define, length);

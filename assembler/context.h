@@ -21,6 +21,7 @@ typedef struct asm_source {
     asm_span included_at; /* unless it is the main source */
     asm_lexer resume;     /* where the first sweep goes on after an include */
     bool is_shader;       /* or part of one: the lexer never reads it */
+    bool is_library;      /* one of std/, for one type */
     bool is_open;         /* the first sweep has not reached its end */
 } asm_source;
 
@@ -37,6 +38,8 @@ typedef struct asm_symbol {
     asm_lexer start;    /* at the declaration's keyword */
     uint32_t index;     /* of the module's table or function */
     bool is_imported;   /* a kernel from a shader */
+    bool is_library;    /* it comes from std/ */
+    bool is_unused;     /* a function of the library that the module leaves out */
     bool has_end;       /* a function's */
     const char *define; /* a constant's "NAME=VALUE", or NULL */
     asm_number value;   /* a constant's */
@@ -75,9 +78,10 @@ typedef struct asm_context {
     kvm_error *error;
 
     BC_LIST(asm_source) sources;
-    bc_map source_ids;   /* by device and inode, plus one */
-    bc_map shader_files; /* by the name that a shader uses, plus one */
-    bool *defines_used;  /* by a shader */
+    bc_map source_ids;    /* by device and inode, plus one */
+    bc_map shader_files;  /* by the name that a shader uses, plus one */
+    bc_map library_files; /* 1 for the name of each that has been read */
+    bool *defines_used;   /* by a shader */
     size_t source_bytes;
     asm_lexer lexer;
 
@@ -98,6 +102,10 @@ static inline bool asm_has_enough_errors(const asm_context *as) {
     return as->error_count > ASM_MAX_ERRORS;
 }
 
+static inline bool asm_has_text_to_read(const asm_symbol *symbol) {
+    return symbol->kind == ASM_SYMBOL_FUNCTION && !symbol->is_imported && !symbol->is_unused;
+}
+
 /* ---- sources.c ---- */
 
 /* Each makes the new source the lexer's. An include that was read before changes nothing. */
@@ -113,6 +121,9 @@ uint32_t asm_add_unread_source(asm_context *as, const char *path, uint32_t paren
 void asm_find_declarations(asm_context *as);
 void asm_read_headers(asm_context *as);
 asm_symbol *asm_find_symbol(const asm_context *as, const char *name, size_t length);
+
+/* What a word means where it stands. The library and the program do not see each other's constants. */
+asm_symbol *asm_symbol_named(const asm_context *as, asm_token word);
 
 /* ---- constants.c ---- */
 

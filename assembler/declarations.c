@@ -8,6 +8,12 @@ asm_symbol *asm_find_symbol(const asm_context *as, const char *name, size_t leng
     return slot ? &as->symbols.at[*slot - 1] : NULL;
 }
 
+asm_symbol *asm_symbol_named(const asm_context *as, asm_token word) {
+    asm_symbol *symbol = asm_find_symbol(as, word.text, word.span.length);
+    if (!symbol || symbol->kind == ASM_SYMBOL_FUNCTION) return symbol;
+    return symbol->is_library == as->sources.at[word.span.file].is_library ? symbol : NULL;
+}
+
 /* ---- The first sweep ---- */
 
 typedef struct sweep {
@@ -38,6 +44,7 @@ static void declare(void *context) {
     }
     symbol.name = bc_strndup(as->module->arena, name.text, name.span.length);
     symbol.span = name.span;
+    symbol.is_library = as->sources.at[name.span.file].is_library;
     symbol.kind = is_constant ? kind_of_constant(as->lexer) : ASM_SYMBOL_FUNCTION;
     if (!is_constant) s->function = as->symbols.count;
     BC_PUSH(as->arena, as->symbols, symbol);
@@ -128,7 +135,7 @@ static void read_default(asm_context *as, bc_param *param) {
 
 static void check_param_name(asm_context *as, const bc_function *function, asm_token name) {
     asm_check_unreserved(as, name);
-    const asm_symbol *symbol = asm_find_symbol(as, name.text, name.span.length);
+    const asm_symbol *symbol = asm_symbol_named(as, name);
     if (symbol && symbol->kind != ASM_SYMBOL_FUNCTION)
         asm_fail(as, name.span, "choose another name",
                  "a parameter cannot share its name with the constant '%.*s'", ASM_QUOTE(name));
@@ -255,6 +262,5 @@ static void add_function(asm_context *as, asm_symbol *symbol) {
 
 void asm_read_headers(asm_context *as) {
     BC_EACH (asm_symbol, symbol, as->symbols)
-        if (symbol->kind == ASM_SYMBOL_FUNCTION && !symbol->is_imported && !asm_has_enough_errors(as))
-            add_function(as, symbol);
+        if (asm_has_text_to_read(symbol) && !asm_has_enough_errors(as)) add_function(as, symbol);
 }

@@ -288,7 +288,8 @@ void asm_consider(asm_guess *guess, const char *name) {
 
 void asm_consider_symbols(asm_guess *guess, asm_symbol_kind kind) {
     BC_EACH (const asm_symbol, symbol, guess->as->symbols)
-        if (symbol->kind == kind) asm_consider(guess, symbol->name);
+        if (symbol->kind == kind && (!symbol->is_library || kind == ASM_SYMBOL_FUNCTION))
+            asm_consider(guess, symbol->name);
 }
 
 const char *asm_guess_hint(const asm_guess *guess, const char *otherwise) {

@@ -1,5 +1,7 @@
 cc.has_header('spirv/unified1/spirv.h', required: true)
 
+subdir('std')
+
 assembler_lib = static_library(
   'assembler',
   'assembler.c',
@@ -12,6 +14,7 @@ assembler_lib = static_library(
   'glsl/glsl.c',
   'instructions.c',
   'lexer.c',
+  'library.c',
   'number.c',
   'operands.c',
   'shaders.c',
@@ -41,6 +44,7 @@ assembler_lib = static_library(
   'statements.c',
   'syntax.c',
   'typing.c',
+  std_texts,
   dependencies: bytecode,
   kwargs: part_options,
 )

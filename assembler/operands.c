@@ -35,7 +35,7 @@ bc_ref asm_find_register(const asm_body *body, asm_token word) {
 }
 
 static const asm_symbol *constant_or_table(const asm_body *body, asm_token base) {
-    const asm_symbol *symbol = asm_find_symbol(body->as, base.text, base.span.length);
+    const asm_symbol *symbol = asm_symbol_named(body->as, base);
     return symbol && symbol->kind != ASM_SYMBOL_FUNCTION ? symbol : NULL;
 }
 
@@ -74,8 +74,7 @@ static const char *unknown_name_hint(asm_body *body, asm_token base) {
     static const char *const foreign[][2] = {{"threadIdx", "lid"}, {"blockIdx", "bid"}, {"blockDim", "bdim"}};
     if (binding_of(body, base) == ENDED_COUNTER)
         return "a counter lives only in its loop: copy it to a register there";
-    if (asm_find_symbol(body->as, base.text, base.span.length))
-        return "a function is used with 'call' or 'launch'";
+    if (asm_symbol_named(body->as, base)) return "a function is used with 'call' or 'launch'";
     asm_guess guess = asm_start_guess(body->as, base.text, base.span.length);
     asm_consider_values(body, &guess);
     for (size_t i = 0; i < BC_COUNT(foreign); i++)

@@ -1,5 +1,6 @@
 /* Reading files, and finding those that a source includes. */
 #include "assembler/diagnostics.h"
+#include "assembler/library.h"
 #include "assembler/shaders.h"
 #include "bytecode/format/format.h"
 #include "bytecode/support/error.h"
@@ -149,7 +150,8 @@ static const char *quoted(asm_context *as, const char *written, asm_span span) {
                        : bc_sprintf(as->arena, "\"%s\"", asm_printable(as->arena, written));
 }
 
-static bc_file find_include(asm_context *as, const char *written, asm_span span, struct stat *info) {
+/* Without a path, and with errno set, if there is no such file. */
+static bc_file search_folders(asm_context *as, const char *written, asm_span span, struct stat *info) {
     bc_arena *arena = as->module->arena;
     bc_file parent = as->module->files.at[span.file];
     const char *nearest = beside(arena, parent.path, written);
@@ -161,9 +163,22 @@ static bc_file find_include(asm_context *as, const char *written, asm_span span,
         const char *path = bc_sprintf(arena, "%s%s%s", folder, needs_slash ? "/" : "", written);
         if (stat(path, info) == 0) return (bc_file){written, path};
     }
+    errno = cause;
+    return (bc_file){0};
+}
+
+static const char *missing_file_hint(asm_context *as, const char *written, const char *otherwise) {
+    return strncmp(written, "std/", strlen("std/")) ? otherwise : asm_library_hint(as->arena);
+}
+
+static bc_file find_include(asm_context *as, const char *written, asm_span span, struct stat *info) {
+    bc_file names = search_folders(as, written, span, info);
+    if (names.path) return names;
     char buffer[128];
-    asm_fail(as, span, "an include is looked for beside the file that names it, then in each -I folder",
-             "cannot include %s: %s", quoted(as, written, span), strerror_r(cause, buffer, sizeof buffer));
+    const char *cause = strerror_r(errno, buffer, sizeof buffer);
+    const char *hint = "an include is looked for beside the file that names it, then in each -I folder";
+    asm_fail(as, span, missing_file_hint(as, written, hint), "cannot include %s: %s",
+             quoted(as, written, span), cause);
 }
 
 static _Noreturn void fail_on_cycle(asm_context *as, uint32_t target, asm_span span) {
@@ -199,7 +214,8 @@ static const char *read_include(asm_context *as, const char *path, asm_span span
 static bc_file find_regular_file(asm_context *as, const char *written, asm_span span, struct stat *info) {
     if (!*written) asm_fail(as, span, NULL, "the name of the file is empty");
     if (as->options->refuses_includes)
-        asm_fail(as, span, "give the module a name or an include folder in its options",
+        asm_fail(as, span,
+                 missing_file_hint(as, written, "give the module a name or an include folder in its options"),
                  "cannot include %s: source in memory reads no files unless it is told where",
                  quoted(as, written, span));
     bc_file names = find_include(as, written, span, info);
@@ -209,15 +225,47 @@ static bc_file find_regular_file(asm_context *as, const char *written, asm_span 
     return names;
 }
 
-static void check_room(asm_context *as, const char *written, asm_span span, const struct stat *info) {
-    if (as->sources.count == BC_MAX_FILES)
+static void check_file_count(asm_context *as, uint32_t more, asm_span span) {
+    if (as->sources.count + more > BC_MAX_FILES)
         asm_fail(as, span, NULL, "a source has at most %d files", BC_MAX_FILES);
+}
+
+static void check_room(asm_context *as, const char *written, asm_span span, const struct stat *info) {
+    check_file_count(as, 1, span);
     if ((uint64_t)info->st_size > BC_MAX_MODULE_BYTES - as->source_bytes)
         asm_fail(as, span, NULL, "with %s, the source is larger than the limit of %d MiB",
                  quoted(as, written, span), MAX_MIB);
 }
 
+/* A file of the program's own comes before one of the library's. */
+static bool names_library(asm_context *as, const char *written, asm_span span) {
+    if (!asm_is_library_file(written)) return false;
+    return as->sources.at[span.file].is_library || as->options->refuses_includes ||
+           !search_folders(as, written, span, &(struct stat){0}).path;
+}
+
+/* Each type's text is a source that the next type's includes, so that the sweep reads them in order. */
+static void open_library(asm_context *as, const asm_library_file *file, asm_span span) {
+    uint32_t *is_read = bc_map_slot(as->arena, &as->library_files, file->name, strlen(file->name));
+    if (*is_read) return;
+    check_file_count(as, KVM_BF16 + 1, span);
+    *is_read = 1;
+    for (int type = KVM_BF16; type >= KVM_NO_TYPE; type--) {
+        bc_buffer text = asm_library_text(as->arena, file, (kvm_scalar)type);
+        if (!text.count) continue;
+        as->sources.at[span.file].resume = as->lexer;
+        asm_source source = {
+            .depth = as->sources.at[span.file].depth + 1, .included_at = span, .is_library = true};
+        open_source(as, (bc_file){file->name, file->name}, text.at, text.count, source);
+        span = as->lexer.token.span;
+    }
+}
+
 void asm_open_include(asm_context *as, const char *written, asm_span span) {
+    if (names_library(as, written, span)) {
+        open_library(as, asm_find_library_file(written), span);
+        return;
+    }
     struct stat info;
     bc_file names = find_regular_file(as, written, span, &info);
     uint32_t *slot = source_slot(as, &info);

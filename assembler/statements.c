@@ -462,6 +462,5 @@ void asm_read_bodies(asm_context *as) {
     body->as = as;
     asm_index_mnemonics(body);
     BC_EACH (const asm_symbol, symbol, as->symbols)
-        if (symbol->kind == ASM_SYMBOL_FUNCTION && !symbol->is_imported && !asm_has_enough_errors(as))
-            assemble_body(body, symbol);
+        if (asm_has_text_to_read(symbol) && !asm_has_enough_errors(as)) assemble_body(body, symbol);
 }

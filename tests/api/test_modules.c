@@ -183,6 +183,15 @@ START_TEST(scalars_and_errors_become_text)
 }
 END_TEST
 
+START_TEST(source_in_memory_finds_the_library)
+{
+    start_with(NULL, "include \"std/scan.kasm\"\n");
+    kvm_buffer *x = counting(100, 1);
+    OK(call("scan_inclusive_u32", (kvm_value[]){whole(x)}, 1));
+    ck_assert_uint_eq(element(x, 99), 5050);
+}
+END_TEST
+
 int main(void) {
     Suite *suite;
     TCase *tests = new_case(&suite, "modules");
@@ -192,5 +201,6 @@ int main(void) {
     tcase_add_test(tests, every_fault_is_reported_and_the_first_is_the_error);
     tcase_add_test(tests, the_reader_shows_the_code_as_written);
     tcase_add_test(tests, scalars_and_errors_become_text);
+    tcase_add_test(tests, source_in_memory_finds_the_library);
     return run_suite(suite);
 }

@@ -6,6 +6,7 @@
 #include "vm/module/module.h"
 
 #include <string.h>
+#include <unistd.h>
 
 typedef struct loader {
     kvm_module *module;
@@ -59,9 +60,11 @@ static void report_fault(loader *l, const bc_module *code, const bc_fault *fault
 static void locate_sources(bc_module *code, const char *path) {
     const char *slash = strrchr(path, '/');
     if (!slash) return;
-    BC_EACH (bc_file, file, code->files)
-        if (file->name[0] != '/')
-            file->path = bc_sprintf(code->arena, "%.*s%s", (int)(slash + 1 - path), path, file->name);
+    BC_EACH (bc_file, file, code->files) {
+        if (file->name[0] == '/') continue;
+        const char *beside = bc_sprintf(code->arena, "%.*s%s", (int)(slash + 1 - path), path, file->name);
+        if (!asm_is_library_file(file->name) || access(beside, F_OK) == 0) file->path = beside;
+    }
 }
 
 static bc_module *read_bytecode(loader *l) {

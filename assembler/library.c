@@ -1,0 +1,114 @@
+/* Reading the library for each type, and keeping it out of a program's way. */
+#include "assembler/library.h"
+
+#include <string.h>
+
+static const char SECTION[] = "$for $T in", PLACEHOLDER[] = "$T", PRIVATE_PREFIX[] = "std_";
+
+const asm_library_file *asm_find_library_file(const char *name) {
+    for (const asm_library_file *file = asm_library_files; file->name; file++)
+        if (!strcmp(file->name, name)) return file;
+    return NULL;
+}
+
+bool asm_is_library_file(const char *name) {
+    return asm_find_library_file(name) != NULL;
+}
+
+const char *asm_library_hint(bc_arena *arena) {
+    bc_buffer hint = {0};
+    for (const asm_library_file *file = asm_library_files; file->name; file++)
+        if (strcmp(file->name, "std/common.kasm") != 0)
+            bc_appendf(arena, &hint, "%s%s", hint.count ? ", " : "the library has ", file->name);
+    return hint.at;
+}
+
+/* ---- One text for each type ---- */
+
+static bool starts_with(const char *text, const char *start) {
+    return !strncmp(text, start, strlen(start));
+}
+
+static bool lists_type(const char *line, size_t length, kvm_scalar type) {
+    asm_lexer lexer = asm_start_lexer(0, line, (uint32_t)length, '\n');
+    while (type != KVM_NO_TYPE && !asm_ends_statement(lexer.token))
+        if (asm_token_is(asm_advance(&lexer), bc_scalar_name(type))) return true;
+    return false;
+}
+
+static void append_replaced(bc_arena *arena, bc_buffer *out, const char *line, size_t length,
+                            kvm_scalar type) {
+    const char *end = line + length;
+    for (const char *mark;
+         type != KVM_NO_TYPE && (mark = memmem(line, (size_t)(end - line), PLACEHOLDER, strlen(PLACEHOLDER)));
+         line = mark + strlen(PLACEHOLDER))
+        bc_appendf(arena, out, "%.*s%s", (int)(mark - line), line, bc_scalar_name(type));
+    bc_append(arena, out, line, (size_t)(end - line));
+}
+
+bc_buffer asm_library_text(bc_arena *arena, const asm_library_file *file, kvm_scalar type) {
+    bc_buffer out = {0};
+    bool applies = type == KVM_NO_TYPE, says_something = applies;
+    for (const char *line = file->text; *line;) {
+        size_t length = strcspn(line, "\n");
+        if (starts_with(line, SECTION))
+            applies = lists_type(line, length, type);
+        else if (applies)
+            append_replaced(arena, &out, line, length, type);
+        says_something |= applies;
+        bc_append(arena, &out, "\n", 1);
+        line += length + (line[length] == '\n');
+    }
+    return says_something ? out : (bc_buffer){0};
+}
+
+/* ---- Unused functions ---- */
+
+typedef BC_LIST(const asm_symbol *) symbol_list;
+
+/* Keeps every function that a word of this function's text names. */
+static void keep_named(asm_context *as, const asm_symbol *function, symbol_list *unread) {
+    asm_lexer lexer = function->start;
+    do {
+        for (asm_token word; !asm_ends_statement(word = asm_advance(&lexer));) {
+            asm_symbol *named = word.kind == ASM_WORD ? asm_symbol_named(as, word) : NULL;
+            if (!named || !named->is_unused) continue;
+            named->is_unused = false;
+            BC_PUSH(as->arena, *unread, named);
+        }
+    } while (lexer.token.kind != ASM_END_OF_FILE && asm_classify(&lexer) != ASM_FUNCTION);
+}
+
+void asm_drop_unused_library(asm_context *as) {
+    if (!as->library_files.count) return;
+    symbol_list unread = {0};
+    bool has_own = false;
+    BC_EACH (const asm_symbol, symbol, as->symbols) {
+        if (symbol->kind != ASM_SYMBOL_FUNCTION || symbol->is_library) continue;
+        has_own = true;
+        if (!symbol->is_imported) BC_PUSH(as->arena, unread, symbol);
+    }
+    BC_EACH (asm_symbol, symbol, as->symbols)
+        symbol->is_unused = has_own && symbol->is_library && symbol->kind == ASM_SYMBOL_FUNCTION;
+    while (unread.count) keep_named(as, unread.at[--unread.count], &unread);
+}
+
+/* ---- Parameters ---- */
+
+static bool names_table(const asm_context *as, const char *name) {
+    const asm_symbol *symbol = asm_find_symbol(as, name, strlen(name));
+    return symbol && symbol->kind == ASM_SYMBOL_TABLE;
+}
+
+void asm_rename_library_params(asm_context *as) {
+    BC_EACH (const asm_symbol, symbol, as->symbols) {
+        if (!symbol->is_library || !asm_has_text_to_read(symbol)) continue;
+        bc_function *function = &as->module->functions.at[symbol->index];
+        for (uint32_t k = 0; k < function->params.count; k++) {
+            const char **name = &function->params.at[k].name;
+            while (names_table(as, *name))
+                *name = bc_sprintf(as->module->arena, "%s%s", PRIVATE_PREFIX, *name);
+            function->code.values.at[function->code.params.at[k]].name = *name;
+        }
+    }
+}

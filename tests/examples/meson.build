@@ -1,0 +1,39 @@
+# The library and the examples on every device, against NumPy.
+if not is_variable('kvm_program') or is_disabler(numpy_python)
+  subdir_done()
+endif
+
+# name: [environment, what it needs built]
+example_devices = {'cpu:interp': [{}, []]}
+# A sanitizer sees nothing of the code that the other devices run, and their own suites cover their executors.
+if get_option('b_sanitize') == 'none'
+  if native_programs.length() > 0
+    example_devices += {'cpu:native': [{}, native_programs]}
+  endif
+  if has_vulkan
+    example_devices += {'vulkan': [vulkan_environment, []]}
+  endif
+  if has_cuda
+    example_devices += {'cuda': [cuda_standin_environment, [cuda_standin]]}
+  endif
+endif
+
+example_environment = {
+  'KVM': kvm_program.full_path(),
+  'KASM': kasm_program.full_path(),
+  'PYTHONPATH': tests_folder / 'cli',
+  'OPENBLAS_NUM_THREADS': '1',
+}
+foreach device, setting : example_devices
+  foreach name : ['library']
+    test(
+      '@0@ on @1@'.format(name, device.replace(':', ' ')),
+      numpy_python,
+      args: ['-B', files('test_' + name + '.py')],
+      env: example_environment + setting[0] + {'KVM_TEST_DEVICE': device},
+      depends: [kvm_program, kasm_program, setting[1]],
+      suite: 'examples',
+      timeout: 600,
+    )
+  endforeach
+endforeach
