@@ -99,7 +99,7 @@ def check_random_kernels(report: Report, devices: Sequence[str], scratch: Path, 
 def check(report: Report, wanted: Sequence[str], seconds: float, scratch: Path) -> None:
     start = time.monotonic()
     end = start + seconds
-    report.write(f"kvmrt {(BUNDLE / 'revision').read_text(encoding='utf-8').strip()} on {platform.platform()}")
+    report.write(f"kvmrt {(BUNDLE / 'revision').read_text(encoding='utf-8').strip()} on Linux {platform.release()}")
     if shutil.which("nvidia-smi"):
         report.run(["nvidia-smi"], end)
     devices = find_devices(report, wanted, end)

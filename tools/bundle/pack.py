@@ -21,7 +21,7 @@ PROGRAMS = [
 ]
 SOURCES = ["examples", "tests/conformance", "tests/generator", "tools/bench", "tools/bundle"]
 # The GPU's driver needs the machine's own C library.
-C_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util))\.so.*")
+C_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util|gcc_s))\.so.*")
 UNUSED_MODULES = [
     "__pycache__", "asyncio", "config-*", "dist-packages", "distutils", "email", "ensurepip", "idlelib", "lib2to3",
     "lib-dynload", "pydoc_data", "site-packages", "sitecustomize.py", "test", "tkinter", "turtledemo", "venv", "xml",
@@ -35,21 +35,21 @@ def copy(source: Path, target: Path) -> Path:
     return target
 
 
-def copy_libraries(programs: Iterable[Path], folder: Path) -> None:
-    for program in programs:
-        for name, path in re.findall(r"(\S+) => (/.*) \(0x", execute(["ldd", program])):
-            if not C_LIBRARY.fullmatch(name):
-                copy(Path(path), folder / name)
+def libraries_of(programs: Iterable[Path]) -> set[Path]:
+    return {Path(path) for program in programs for path in re.findall(r"(/.*) \(0x", execute(["ldd", program]))}
 
 
-def copy_python(bundle: Path) -> list[Path]:
-    """Returns the machine code among what it has copied."""
+def copy_python(bundle: Path) -> None:
     library = Path(sysconfig.get_path("stdlib"))
     target = bundle / "python/lib" / library.name
     shutil.copytree(library, target, ignore=shutil.ignore_patterns(*UNUSED_MODULES))
     extensions = [path for name in EXTENSIONS for path in library.glob(f"lib-dynload/{name}.*")]
-    copied = [copy(path, target / "lib-dynload" / path.name) for path in extensions]
-    return [copy(Path(sys.executable), bundle / "python/bin/python3"), *copied]
+    for path in extensions:
+        copy(path, target / "lib-dynload" / path.name)
+    for path in libraries_of([Path(sys.executable), *extensions]):
+        copy(path, bundle / "python/system" / path.name)
+    copy(Path(sys.executable), bundle / "python/system/python3")
+    copy(ROOT / "tools/bundle/python3", bundle / "python/bin/python3")
 
 
 def copy_vulkan_loader(bundle: Path) -> None:
@@ -76,7 +76,10 @@ def pack(build: Path, bundle: Path) -> None:
     shutil.make_archive(str(bundle / "tests/written"), "gztar", build / "tests/conformance/written")
     for program in PROGRAMS:
         copy(build / program, bundle / program)
-    copy_libraries([*(build / program for program in PROGRAMS), *copy_python(bundle)], bundle / "lib")
+    for library in libraries_of(build / program for program in PROGRAMS):
+        if not C_LIBRARY.fullmatch(library.name):
+            copy(library, bundle / "lib" / library.name)
+    copy_python(bundle)
     copy_vulkan_loader(bundle)
     add_benchmark(bundle)
     (bundle / "tools/bundle/check").rename(bundle / "check")
