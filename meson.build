@@ -4,7 +4,9 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 1.0.0',
-  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'],
+  default_options: [
+    'c_std=c11', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release', 'pkgconfig.relocatable=true',
+  ],
 )
 
 if host_machine.endian() != 'little'
@@ -47,12 +49,60 @@ part_options = {
   'pic': true,
 }
 
+# A distribution's NumPy is for the distribution's Python, which need not be the one on PATH.
+is_wheel = get_option('wheel')
+wants_python = is_wheel or get_option('python').enabled()
+seeks_python = wants_python or (get_option('python').auto() and not meson.is_subproject())
+has_python = false
+foreach name : seeks_python ? ['python3', '/usr/bin/python3'] : []
+  candidate = import('python').find_installation(name, modules: is_wheel ? [] : ['numpy'], required: false)
+  if candidate.found() and candidate.language_version().version_compare('>= 3.10')
+    python_headers = candidate.dependency(include_type: 'system', required: false)
+    if python_headers.found() and import('fs').is_file(candidate.get_variable('INCLUDEPY') / 'Python.h')
+      has_python = true
+      python_for_package = candidate
+      package_folder = candidate.get_install_dir(pure: false) / 'kvmrt'
+      break
+    endif
+  endif
+endforeach
+assert(has_python or not wants_python, 'the Python package needs Python 3.10 or later, its headers and NumPy')
+
+# Where the GLSL module and the native compiler are installed.
+plugin_folder = is_wheel ? package_folder / 'helpers' : get_option('libdir') / 'kvmrt'
+compiler_folder = is_wheel ? package_folder / 'helpers' : get_option('libexecdir') / 'kvmrt'
+
 subdir('bytecode')
 subdir('assembler')
 subdir('exec_cpu')
 subdir('exec_cuda')
 subdir('exec_vulkan')
 subdir('vm')
+subdir('tools/python')
+if is_wheel
+  subdir_done()
+endif
 subdir('tools')
+
+meson.override_dependency('kvmrt', get_option('default_library') == 'static' ? kvmrt_static : kvmrt)
+meson.override_find_program('kasm', kasm_program)
+meson.override_find_program('kvm', kvm_program)
+if meson.is_subproject()
+  subdir_done()
+endif
+
+subdir('docs')
+subdir('tools/bench')
 subdir('examples')
 subdir('tests')
+
+summary(
+  {
+    'native code': native_programs.length() > 0,
+    'Vulkan': has_vulkan,
+    'CUDA': has_cuda,
+    'GLSL': glsl_modules.length() > 0,
+    'Python package': has_python ? package_folder : false,
+  },
+  bool_yn: true,
+)

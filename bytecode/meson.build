@@ -50,8 +50,8 @@ bytecode_lib = static_library(
   'verify/verify.c',
   dependencies: [libm, xxhash],
   c_args: [
-    '-DBC_PLUGIN_FOLDER="@0@"'.format(get_option('libdir') / 'kvmrt'),
-    '-DBC_INSTALLED_PLUGIN_FOLDER="@0@"'.format(get_option('prefix') / get_option('libdir') / 'kvmrt'),
+    '-DBC_PLUGIN_FOLDER="@0@"'.format(is_wheel ? 'kvmrt/helpers' : plugin_folder),
+    '-DBC_INSTALLED_PLUGIN_FOLDER="@0@"'.format(get_option('prefix') / plugin_folder),
   ],
   kwargs: part_options,
 )
@@ -61,4 +61,4 @@ bytecode = declare_dependency(
   dependencies: [libm, xxhash],
 )
 
-install_headers('include/kvmrt/ops.def', 'include/kvmrt/types.h', subdir: 'kvmrt')
+public_headers = files('include/kvmrt/ops.def', 'include/kvmrt/types.h')

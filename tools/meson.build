@@ -77,4 +77,6 @@ kvm_program = executable(
   kwargs: tool_options,
 )
 
-subdir('bench')
+foreach name : ['kvm', 'kasm']
+  install_data('completion/kvm.bash', rename: name, install_dir: get_option('datadir') / 'bash-completion/completions')
+endforeach

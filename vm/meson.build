@@ -69,7 +69,7 @@ kvmrt_lib = shared_library(
   dependencies: vm_dependencies,
   version: meson.project_version(),
   soversion: 0,
-  install: true,
+  install: not is_wheel,
 )
 kvmrt = declare_dependency(link_with: kvmrt_lib, include_directories: public_includes)
 
@@ -91,14 +91,19 @@ kvmrt_object = custom_target(
   output: 'kvmrt.o',
   command: [objcopy, '--wildcard', '--keep-global-symbol=kvm_*', '@INPUT@', '@OUTPUT@'],
 )
-kvmrt_static_lib = static_library('kvmrt', kvmrt_object, install: true)
+kvmrt_static_lib = static_library('kvmrt', kvmrt_object, install: not is_wheel)
 kvmrt_static = declare_dependency(
   link_with: kvmrt_static_lib,
   include_directories: public_includes,
   dependencies: vm_dependencies,
 )
 
-install_headers('include/kvmrt/executor.h', 'include/kvmrt/kvm.h', 'include/kvmrt/reader.h', subdir: 'kvmrt')
+if is_wheel
+  subdir_done()
+endif
+
+public_headers += files('include/kvmrt/executor.h', 'include/kvmrt/kvm.h', 'include/kvmrt/reader.h')
+install_headers(public_headers, subdir: 'kvmrt')
 
 import('pkgconfig').generate(
   name: 'kvmrt',

@@ -22,5 +22,5 @@ glsl_modules += shared_module(
   link_language: 'cpp',
   link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
   install: true,
-  install_dir: get_option('libdir') / 'kvmrt',
+  install_dir: plugin_folder,
 )

@@ -6,4 +6,6 @@ std_texts = custom_target(
   output: 'std_texts.c',
   command: [find_program('python3'), '-B', '@INPUT0@', '@OUTPUT@', std_sources],
 )
-install_data(std_sources, install_dir: get_option('datadir') / 'doc/kvmrt/std', install_tag: 'doc')
+if not is_wheel
+  install_data(std_sources, install_dir: get_option('datadir') / 'doc/kvmrt/std', install_tag: 'doc')
+endif

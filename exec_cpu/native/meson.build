@@ -22,7 +22,6 @@ if not libllvm.found() or not cc.has_header('llvm-c/Core.h', args: llvm_args, re
   subdir_done()
 endif
 
-compiler_folder = get_option('libexecdir') / 'kvmrt'
 native_programs += executable(
   'kvmrt-native',
   'compiler/atomics.c',
@@ -46,7 +45,7 @@ native_programs += executable(
   install_dir: compiler_folder,
 )
 
-# The way to it from an installed program or library, and from a folder of the build.
+# The way to it from an installed program or library, from a folder of the build, or from a wheel's extension.
 places = []
 foreach folder : [get_option('bindir'), get_option('libdir')]
   up = ''
@@ -55,7 +54,7 @@ foreach folder : [get_option('bindir'), get_option('libdir')]
   endforeach
   places += up / compiler_folder
 endforeach
-places += ['../exec_cpu/native', '../../exec_cpu/native']
+places = is_wheel ? ['helpers'] : places + ['../exec_cpu/native', '../../exec_cpu/native']
 native_args = [
   '-DCPU_COMPILER_PLACES="@0@"'.format('","'.join(places)),
   '-DCPU_LLVM_VERSION="@0@"'.format(llvm['version']),

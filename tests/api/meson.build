@@ -28,7 +28,7 @@ if not meson.is_cross_build()
     find_program('python3'),
     args: ['-B', files('test_installed.py')],
     env: {'KVM_BUILD_ROOT': meson.project_build_root(), 'KVM_CC': ' '.join(cc.cmd_array() + sanitizers)},
-    depends: [kvmrt_lib, kvmrt_static_lib, kasm_program, kvm_program],
+    depends: [kvmrt_lib, kvmrt_static_lib, kasm_program, kvm_program, python_package],
     suite: 'api',
     timeout: 300,
   )

@@ -35,9 +35,7 @@ class Installed(unittest.TestCase):
         cls.prefix = next(root.rglob("include"), root).parent
         cls.cc = shlex.split(os.environ["KVM_CC"])
         cls.environment = {**os.environ, "PKG_CONFIG_PATH": str(package.parent), "LD_LIBRARY_PATH": str(cls.libraries)}
-        # The staged copy stands in for the prefix that it was configured with.
-        lines = package.read_text().splitlines()
-        package.write_text("\n".join(f"prefix={cls.prefix}" if line.startswith("prefix=") else line for line in lines))
+        assert "${pcfiledir}" in package.read_text(), "the build needs its default -Dpkgconfig.relocatable=true"
 
     def output(self, *command, status=0, **environment):
         done = subprocess.run(

@@ -1,0 +1,27 @@
+if not has_python
+  assert(not get_option('tests').enabled() or get_option('python').disabled(), 'the tests need the headers of Python')
+  subdir_done()
+endif
+
+# name: [script, its arguments, more environment]
+python_runs = {
+  'calls': ['test_calls.py', [], {}],
+  'modules': [
+    'test_modules.py', [], {'KVM_HAS_GLSL': glsl_modules.length().to_string()} + (has_cuda ? cuda_standin_environment : {}),
+  ],
+  'process': ['test_process.py', [], {}],
+}
+if has_cuda
+  python_runs += {'calls on cuda': ['test_calls.py', ['Running'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
+endif
+foreach name, run : python_runs
+  test(
+    'python ' + name,
+    find_program(python_launcher),
+    args: ['-B', files(run[0]), run[1]],
+    env: {'KVM_DEVICE': 'cpu', 'KVM_VERSION': meson.project_version()} + run[2],
+    depends: [python_package, cuda_standin],
+    suite: 'python',
+    timeout: 300,
+  )
+endforeach

@@ -1,0 +1,229 @@
+/* Borrowing an array's memory through the buffer protocol or DLPack. Nothing is copied or converted. */
+#include "tools/python/core.h"
+#include "tools/python/dlpack.h"
+
+enum { MAX_AXES = KVM_MAX_RANK + 1, UNKNOWN_CODE = 255 };
+
+/* What either protocol says of an array. */
+typedef struct layout {
+    char *start;
+    unsigned code, bits; /* as in DLPack */
+    int rank;
+    int64_t shape[MAX_AXES];
+    bool is_contiguous, is_read_only, is_byte_swapped;
+} layout;
+
+static unsigned code_of_format(const char *format) {
+    if (format[0] == 'Z') return DLPACK_COMPLEX;
+    if (!format[0] || format[1]) return UNKNOWN_CODE;
+    if (strchr("bhilqn", *format)) return DLPACK_INT;
+    if (strchr("BHILQN", *format)) return DLPACK_UINT;
+    if (strchr("efdg", *format)) return DLPACK_FLOAT;
+    return *format == '?' ? DLPACK_BOOL : UNKNOWN_CODE;
+}
+
+static layout layout_of_view(const Py_buffer *view) {
+    const char *format = view->format ? view->format : "B";
+    layout found = {.start = view->buf,
+                    .code = code_of_format(format + strspn(format, "@=<>!")),
+                    .bits = (unsigned)view->itemsize * 8,
+                    .rank = view->ndim,
+                    .is_contiguous = PyBuffer_IsContiguous(view, 'C'),
+                    .is_read_only = view->readonly,
+                    .is_byte_swapped = view->itemsize > 1 && strspn(format, ">!")};
+    for (int d = 0; d < found.rank && d < MAX_AXES; d++) found.shape[d] = view->shape[d];
+    return found;
+}
+
+static layout layout_of_tensor(const dlpack_tensor *tensor, uint64_t flags) {
+    layout found = {.start = tensor->data ? tensor->data + tensor->byte_offset : NULL,
+                    .code = tensor->lanes == 1 ? tensor->code : UNKNOWN_CODE,
+                    .bits = tensor->bits,
+                    .rank = tensor->rank,
+                    .is_contiguous = true,
+                    .is_read_only = flags & (DLPACK_READ_ONLY | DLPACK_IS_COPY)};
+    uint64_t stride = 1;
+    for (int d = found.rank - 1; d >= 0; d--) {
+        if (d < MAX_AXES) found.shape[d] = tensor->shape[d];
+        if (tensor->strides && tensor->shape[d] > 1 && (uint64_t)tensor->strides[d] != stride)
+            found.is_contiguous = false;
+        stride *= (uint64_t)tensor->shape[d];
+    }
+    found.is_contiguous |= !stride;
+    return found;
+}
+
+static PyObject *export_tensor(PyObject *method) {
+    PyObject *keywords = Py_BuildValue("{s(ii)}", "max_version", DLPACK_MAJOR, 0);
+    if (!keywords) return NULL;
+    PyObject *capsule = PyObject_VectorcallDict(method, NULL, 0, keywords);
+    Py_DECREF(keywords);
+    if (capsule || !PyErr_ExceptionMatches(PyExc_TypeError)) return capsule;
+    PyErr_Clear(); /* it is older than the keyword */
+    return PyObject_CallNoArgs(method);
+}
+
+/* The capsule is never marked as used, so it frees the tensor when the loan drops it. */
+static bool borrow_tensor(const parameter *param, PyObject *object, loan *borrowed, layout *found) {
+    PyObject *method = PyObject_GetAttrString(object, "__dlpack__");
+    if (!method) {
+        if (!PyErr_ExceptionMatches(PyExc_AttributeError)) return false;
+        PyErr_Clear();
+        refuse(PyExc_TypeError, param, "which takes an array of %s, not %s",
+               dtype_name(param->info.type.scalar), Py_TYPE(object)->tp_name);
+        return false;
+    }
+    PyObject *capsule = borrowed->capsule = export_tensor(method);
+    Py_DECREF(method);
+    if (!capsule) return false;
+    const dlpack_tensor *tensor = NULL;
+    uint64_t flags = 0;
+    if (PyCapsule_IsValid(capsule, "dltensor")) {
+        tensor = PyCapsule_GetPointer(capsule, "dltensor");
+    } else if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+        const dlpack_versioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+        if (versioned->major == DLPACK_MAJOR) tensor = &versioned->tensor, flags = versioned->flags;
+    }
+    if (!tensor) {
+        refuse(PyExc_TypeError, param, "and the array's __dlpack__ gave no tensor of DLPack 0 or 1");
+        return false;
+    }
+    int32_t device = tensor->device_type;
+    if (device != DLPACK_CPU && device != DLPACK_CUDA_HOST && device != DLPACK_ROCM_HOST) {
+        refuse(PyExc_ValueError, param, "and the array is not in the host's memory: move it to the CPU");
+        return false;
+    }
+    *found = layout_of_tensor(tensor, flags);
+    return true;
+}
+
+static bool holds(const layout *array, kvm_scalar type) {
+    static const uint8_t codes[] = {
+        [KVM_I8] = DLPACK_INT,    [KVM_I16] = DLPACK_INT,   [KVM_I32] = DLPACK_INT,
+        [KVM_I64] = DLPACK_INT,   [KVM_U8] = DLPACK_UINT,   [KVM_U16] = DLPACK_UINT,
+        [KVM_U32] = DLPACK_UINT,  [KVM_U64] = DLPACK_UINT,  [KVM_F16] = DLPACK_FLOAT,
+        [KVM_F32] = DLPACK_FLOAT, [KVM_F64] = DLPACK_FLOAT, [KVM_BF16] = DLPACK_BFLOAT};
+    bool is_kind = array->code == codes[type] || (type == KVM_BF16 && array->code == DLPACK_UINT);
+    return is_kind && array->bits == 8 * kvm_scalar_size(type) && !array->is_byte_swapped;
+}
+
+static void refuse_elements(const parameter *param, const layout *array) {
+    static const char *const kinds[] = {
+        [DLPACK_INT] = "int",       [DLPACK_UINT] = "uint",       [DLPACK_FLOAT] = "float",
+        [DLPACK_BFLOAT] = "bfloat", [DLPACK_COMPLEX] = "complex", [DLPACK_BOOL] = NULL};
+    char found[48] = "something other than plain numbers";
+    if (array->code == DLPACK_BOOL)
+        snprintf(found, sizeof found, "bool");
+    else if (array->code < DLPACK_BOOL && kinds[array->code])
+        snprintf(found, sizeof found, "%s%s%u", array->is_byte_swapped ? "big-endian " : "",
+                 kinds[array->code], array->bits);
+    if (param->info.type.scalar == KVM_BF16)
+        refuse(PyExc_TypeError, param, "and the array holds %s: give bfloat16, or its bits as uint16", found);
+    else
+        refuse(PyExc_TypeError, param, "and the array holds %s: convert it with astype(numpy.%s)", found,
+               dtype_name(param->info.type.scalar));
+}
+
+static bool check_shape(const parameter *param, const layout *array) {
+    kvm_type type = param->info.type;
+    bool is_vector = type.components > 1;
+    int rank = type.rank + is_vector;
+    if (array->rank != rank) {
+        refuse(PyExc_ValueError, param, "which takes %d ax%ss%s, and the array has %d", rank,
+               rank == 1 ? "i" : "e", is_vector ? ", the last for the components" : "", array->rank);
+        return false;
+    }
+    if (is_vector && array->shape[type.rank] != type.components) {
+        refuse(PyExc_ValueError, param, "so the array's last axis must have length %d, not %lld",
+               type.components, (long long)array->shape[type.rank]);
+        return false;
+    }
+    for (int d = 0; d < type.rank; d++) {
+        if ((uint64_t)array->shape[d] <= UINT32_MAX) continue;
+        refuse(PyExc_ValueError, param, "and the array's axis %d has length %lld: the limit is %u", d,
+               (long long)array->shape[d], UINT32_MAX);
+        return false;
+    }
+    return true;
+}
+
+static bool check(const parameter *param, const layout *array) {
+    if (!holds(array, param->info.type.scalar)) {
+        refuse_elements(param, array);
+        return false;
+    }
+    if (!check_shape(param, array)) return false;
+    if (!array->is_contiguous) {
+        refuse(
+            PyExc_ValueError, param,
+            "and the array is not contiguous in row-major order: numpy.ascontiguousarray makes such a copy");
+        return false;
+    }
+    if (array->is_read_only && param->info.type.access != KVM_IN) {
+        refuse(PyExc_ValueError, param, "which may be written, and the array is read-only");
+        return false;
+    }
+    return true;
+}
+
+bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed) {
+    layout array;
+    if (PyObject_CheckBuffer(object) && !PyObject_GetBuffer(object, &borrowed->view, PyBUF_RECORDS_RO)) {
+        array = layout_of_view(&borrowed->view);
+    } else {
+        PyErr_Clear(); /* DLPack has types that the buffer protocol lacks */
+        if (!borrow_tensor(param, object, borrowed, &array)) return false;
+    }
+    if (!check(param, &array)) return false;
+    kvm_type type = value->type = param->info.type;
+    borrowed->size = kvm_scalar_size(type.scalar) * type.components;
+    for (int d = 0; d < type.rank; d++) borrowed->size *= value->as.array.shape[d] = (uint32_t)array.shape[d];
+    borrowed->start = borrowed->size ? array.start : NULL;
+    borrowed->value = value;
+    return true;
+}
+
+void return_array(loan *borrowed) {
+    if (borrowed->view.obj) PyBuffer_Release(&borrowed->view);
+    if (!borrowed->capsule) return;
+    /* Not every capsule's destructor expects an exception to be set. */
+    PyObject *raised[3];
+    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    Py_DECREF(borrowed->capsule);
+    PyErr_Restore(raised[0], raised[1], raised[2]);
+}
+
+static uintptr_t address(const loan *borrowed) {
+    return (uintptr_t)borrowed->start;
+}
+
+static int by_address(const void *a, const void *b) {
+    uintptr_t first = address(*(loan *const *)a), second = address(*(loan *const *)b);
+    return (first > second) - (first < second);
+}
+
+/* The library sees an overlap, to refuse it or to keep the work in order, only within one buffer. */
+kvm_status wrap_loans(kvm_vm *vm, loan **loans, size_t count, kvm_error *error) {
+    qsort(loans, count, sizeof(loan *), by_address);
+    for (size_t first = 0, last; first < count; first = last) {
+        uintptr_t start = address(loans[first]), end = start + loans[first]->size;
+        for (last = first + 1; last < count && address(loans[last]) < end; last++)
+            if (address(loans[last]) + loans[last]->size > end)
+                end = address(loans[last]) + loans[last]->size;
+        kvm_buffer *buffer;
+        kvm_status status = kvm_buffer_wrap(vm, loans[first]->start, end - start, &buffer, error);
+        if (status) return status;
+        for (size_t i = first; i < last; i++) {
+            loans[i]->value->as.array.buffer = buffer;
+            loans[i]->value->as.array.offset = address(loans[i]) - start;
+        }
+    }
+    return KVM_OK;
+}
+
+void unwrap_loans(loan *const *loans, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        kvm_buffer *buffer = loans[i]->value->as.array.buffer;
+        if (i + 1 == count || buffer != loans[i + 1]->value->as.array.buffer) kvm_buffer_release(buffer);
+    }
+}

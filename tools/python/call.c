@@ -1,0 +1,273 @@
+/* Calling a kernel or a host function: binding its arguments, waiting for it, and taking its results.
+ *
+ * No work outlives its call, whatever ends that, since the arrays are only borrowed. */
+#include "tools/python/core.h"
+
+#include <sched.h>
+#include <time.h>
+
+enum {
+    POLL_NS = 100000,   /* brief work is over before a sleeper could be woken */
+    SLICE_NS = 20000000 /* how late a signal's handler may run */
+};
+
+typedef struct function_object {
+    PyObject base;
+    module_object *module;
+    const kvm_function *handle;
+    kvm_function_info info;
+    parameter *params;
+} function_object;
+
+/* A parameter's or a result's part in one call. */
+typedef struct slot {
+    PyObject *object; /* owned */
+    bool is_adopted;  /* the object has taken the result's buffer */
+    loan borrowed;
+} slot;
+
+typedef struct call {
+    const function_object *function;
+    kvm_grid grid;
+    bool has_grid, has_results;
+    slot *slots;       /* the parameters, then the results */
+    kvm_value *values; /* likewise */
+    loan **loans;
+    size_t loan_count;
+    kvm_event *event;
+    kvm_error *error;
+} call;
+
+static const char *const grid_units[] = {
+    [KVM_GRID_THREADS] = "threads", [KVM_GRID_BLOCKS] = "blocks", [KVM_GRID_COVER] = "cover"};
+
+static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
+    const char *name = c->function->info.name;
+    if (size == Py_None) return true;
+    if (c->has_grid) {
+        PyErr_Format(PyExc_TypeError, "%s() takes only one of threads=, blocks= and cover=", name);
+        return false;
+    }
+    bool has_axes = PyTuple_Check(size) || PyList_Check(size);
+    PyObject *axes = has_axes ? PySequence_Tuple(size) : PyTuple_Pack(1, size);
+    if (!axes) return false;
+    Py_ssize_t count = PyTuple_GET_SIZE(axes);
+    if (count < 1 || count > 3)
+        PyErr_Format(PyExc_ValueError, "%s(): '%s' takes 1 to 3 axes, not %zd", name, grid_units[unit],
+                     count);
+    parameter axis = {name, {.name = grid_units[unit], .type = {.scalar = KVM_U32, .components = 1}}};
+    uint32_t sizes[3] = {1, 1, 1};
+    for (Py_ssize_t d = 0; d < count && d < 3 && !PyErr_Occurred(); d++) {
+        kvm_value value;
+        if (read_value(&axis, PyTuple_GET_ITEM(axes, d), &value)) sizes[d] = value.as.u32[0];
+    }
+    Py_DECREF(axes);
+    c->grid = (kvm_grid){unit, sizes[0], sizes[1], sizes[2]};
+    c->has_grid = true;
+    return !PyErr_Occurred();
+}
+
+static bool bind_keyword(call *c, PyObject *key, PyObject *object) {
+    const kvm_function_info *info = &c->function->info;
+    if (!PyUnicode_Check(key)) return PyErr_BadArgument();
+    for (int unit = 0; info->kind == KVM_KERNEL && unit <= KVM_GRID_COVER; unit++)
+        if (!PyUnicode_CompareWithASCIIString(key, grid_units[unit])) return read_grid(c, unit, object);
+    for (uint32_t i = 0; i < info->param_count; i++) {
+        if (PyUnicode_CompareWithASCIIString(key, c->function->params[i].info.name)) continue;
+        if (c->slots[i].object) {
+            PyErr_Format(PyExc_TypeError, "%s() got two values for %R", info->name, key);
+            return false;
+        }
+        c->slots[i].object = Py_NewRef(object);
+        return true;
+    }
+    PyErr_Format(PyExc_TypeError, "%s() has no parameter %R", info->name, key);
+    return false;
+}
+
+static bool convert(call *c, uint32_t index) {
+    const parameter *param = &c->function->params[index];
+    slot *given = &c->slots[index];
+    kvm_value *value = &c->values[index];
+    if (!given->object) {
+        if (param->info.default_value)
+            *value = *param->info.default_value;
+        else
+            refuse(PyExc_TypeError, param, "and no argument was given for it");
+        return param->info.default_value;
+    }
+    if (!param->info.type.rank) return read_value(param, given->object, value);
+    c->loans[c->loan_count++] = &given->borrowed;
+    return borrow_array(param, given->object, value, &given->borrowed);
+}
+
+static bool bind_arguments(call *c, PyObject *args, PyObject *keywords) {
+    const kvm_function_info *info = &c->function->info;
+    Py_ssize_t count = PyTuple_GET_SIZE(args);
+    if (count > info->param_count) {
+        PyErr_Format(PyExc_TypeError, "%s() takes %u argument%s, not %zd", info->name, info->param_count,
+                     info->param_count == 1 ? "" : "s", count);
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) c->slots[i].object = Py_NewRef(PyTuple_GET_ITEM(args, i));
+    PyObject *key, *object;
+    for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &key, &object);)
+        if (!bind_keyword(c, key, object)) return false;
+    for (uint32_t i = 0; i < info->param_count; i++)
+        if (!convert(c, i)) return false;
+    if (c->has_grid || info->kind != KVM_KERNEL) return true;
+    PyErr_Format(PyExc_TypeError, "%s() is a kernel, so it needs threads=, blocks= or cover=", info->name);
+    return false;
+}
+
+static uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Without the GIL. */
+static kvm_status start(call *c) {
+    const function_object *function = c->function;
+    uint32_t count = function->info.param_count;
+    kvm_run_options options = {.size = sizeof options, .device = function->module->device};
+    kvm_status status = wrap_loans(function->module->vm->handle, c->loans, c->loan_count, c->error);
+    if (status) return status;
+    if (function->info.kind == KVM_KERNEL)
+        status = kvm_launch(function->handle, c->grid, c->values, count, &options, &c->event, c->error);
+    else
+        status = kvm_call(function->handle, c->values, count, c->values + count, function->info.result_count,
+                          &options, &c->event, c->error);
+    if (status) return status;
+    for (uint64_t began = now_ns(); now_ns() - began < POLL_NS; sched_yield()) {
+        status = kvm_event_wait(c->event, 0, c->error);
+        if (status != KVM_PENDING) return status;
+    }
+    return kvm_event_wait(c->event, SLICE_NS, c->error);
+}
+
+/* Waiting for ever would let this thread help, but it could then run no signal's handler. */
+static bool run(call *c) {
+    PyThreadState *state = PyEval_SaveThread();
+    kvm_status status = start(c);
+    bool is_wanted = true;
+    while (status == KVM_PENDING) {
+        PyEval_RestoreThread(state);
+        is_wanted = may_go_on(c->function->module->vm);
+        state = PyEval_SaveThread();
+        if (!is_wanted) kvm_event_cancel(c->event);
+        status = kvm_event_wait(c->event, is_wanted ? SLICE_NS : KVM_FOREVER, c->error);
+    }
+    kvm_event_release(c->event);
+    unwrap_loans(c->loans, c->loan_count);
+    PyEval_RestoreThread(state);
+    c->has_results = !status;
+    if (!is_wanted) forget_failure(c->function->module->vm);
+    if (!is_wanted || !may_go_on(c->function->module->vm)) return false;
+    if (status) raise_error(c->error, NULL);
+    return !status;
+}
+
+static bool is_same_array(const kvm_value *a, const kvm_value *b) {
+    const kvm_view *x = &a->as.array, *y = &b->as.array;
+    return a->type.rank == b->type.rank && a->type.scalar == b->type.scalar &&
+           a->type.components == b->type.components && x->buffer == y->buffer && x->offset == y->offset &&
+           !memcmp(x->shape, y->shape, a->type.rank * sizeof *x->shape);
+}
+
+/* An array that is an argument, or an earlier result, is that object again. */
+static PyObject *make_result(call *c, uint32_t index) {
+    kvm_value *value = &c->values[index];
+    if (!value->type.rank) return make_value(value);
+    for (uint32_t i = 0; i < index; i++)
+        if (is_same_array(value, &c->values[i])) return Py_NewRef(c->slots[i].object);
+    return adopt_array(value, &c->slots[index].is_adopted);
+}
+
+static PyObject *take_results(call *c) {
+    uint32_t first = c->function->info.param_count, count = c->function->info.result_count;
+    if (!count) Py_RETURN_NONE;
+    for (uint32_t i = first; i < first + count; i++) {
+        c->slots[i].object = make_result(c, i);
+        if (!c->slots[i].object) return NULL;
+    }
+    if (count == 1) return Py_NewRef(c->slots[first].object);
+    PyObject *all = PyTuple_New(count);
+    for (uint32_t i = 0; all && i < count; i++)
+        PyTuple_SET_ITEM(all, i, Py_NewRef(c->slots[first + i].object));
+    return all;
+}
+
+/* A result may be a second handle on an argument's memory, so the loans end last. */
+static void clean_up(call *c) {
+    uint32_t first = c->function->info.param_count, count = first + c->function->info.result_count;
+    for (uint32_t i = first; c->has_results && i < count; i++)
+        if (c->values[i].type.rank && !c->slots[i].is_adopted)
+            kvm_buffer_release(c->values[i].as.array.buffer);
+    for (uint32_t i = 0; i < count; i++) {
+        return_array(&c->slots[i].borrowed);
+        Py_XDECREF(c->slots[i].object);
+    }
+    PyMem_Free(c->slots);
+}
+
+static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keywords) {
+    kvm_error error;
+    call c = {.function = (function_object *)self, .error = &error};
+    size_t count = (size_t)c.function->info.param_count + c.function->info.result_count;
+    c.slots = PyMem_Calloc(count + 1, sizeof(slot) + sizeof(kvm_value) + sizeof(loan *));
+    if (!c.slots) return PyErr_NoMemory();
+    c.values = (kvm_value *)(c.slots + count);
+    c.loans = (loan **)(c.values + count);
+    PyObject *results = NULL;
+    if (bind_arguments(&c, args, keywords) && begin_call()) {
+        if (run(&c)) results = take_results(&c);
+        end_call();
+    }
+    clean_up(&c);
+    return results;
+}
+
+static bool describe(function_object *function) {
+    kvm_error error;
+    function->info.size = sizeof function->info;
+    if (kvm_function_describe(function->handle, &function->info, &error)) return raise_error(&error, NULL);
+    function->params = PyMem_Calloc(function->info.param_count + 1, sizeof *function->params);
+    if (!function->params) return PyErr_NoMemory();
+    for (uint32_t i = 0; i < function->info.param_count; i++) {
+        parameter *param = &function->params[i];
+        *param = (parameter){function->info.name, {.size = sizeof param->info}};
+        if (kvm_function_param(function->handle, i, &param->info, &error)) return raise_error(&error, NULL);
+    }
+    return true;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    (void)keywords;
+    PyObject *module;
+    uint32_t index;
+    if (!PyArg_ParseTuple(args, "O!I", &module_type, &module, &index)) return NULL;
+    function_object *function = (function_object *)type->tp_alloc(type, 0);
+    if (!function) return NULL;
+    function->module = (module_object *)Py_NewRef(module);
+    function->handle = kvm_module_function(function->module->handle, index);
+    if (!describe(function)) Py_CLEAR(function);
+    return (PyObject *)function;
+}
+
+static void destroy(PyObject *self) {
+    function_object *function = (function_object *)self;
+    PyMem_Free(function->params);
+    Py_DECREF(function->module);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject function_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "kvmrt._core.Function",
+    .tp_basicsize = sizeof(function_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = create,
+    .tp_dealloc = destroy,
+    .tp_call = call_function,
+};

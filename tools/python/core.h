@@ -1,0 +1,101 @@
+/* kvmrt._core: the part of the Python package that speaks to the C API. _core.pyi lists what it offers.
+ *
+ * A function that gives false or NULL has set a Python exception. All need the GIL unless they say otherwise.
+ */
+#ifndef TOOLS_PYTHON_CORE_H
+#define TOOLS_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <kvmrt/kvm.h>
+
+/* ---- vm.c ---- */
+
+typedef struct vm_object {
+    PyObject base;
+    kvm_vm *handle;
+    /* What writing to sys.stdout raised, until a call raises it: one in `failed_thread`, if that is not 0. */
+    PyObject *failure[3];
+    unsigned long failed_thread;
+} vm_object;
+
+extern PyTypeObject vm_type;
+
+/* These bracket work, so that the interpreter does not shut down around it. */
+bool begin_call(void);
+void end_call(void);
+/* False if a signal's handler has raised, the output has failed, or the interpreter is exiting. */
+bool may_go_on(vm_object *vm);
+/* For a call that has given up: its work may have failed to print once more before it stopped. */
+void forget_failure(vm_object *vm);
+/* Turns what the library has noted on this thread, as it chose a device, into a warning. */
+bool warn_of_notices(void);
+PyObject *stop_calls(PyObject *module, PyObject *unused);
+PyObject *forget_calls(PyObject *module, PyObject *unused);
+
+/* ---- module.c ---- */
+
+typedef struct module_object {
+    PyObject base;
+    vm_object *vm;
+    kvm_module *handle;
+    kvm_device *device;
+} module_object;
+
+extern PyTypeObject module_type;
+
+PyObject *describe_device(const kvm_device_info *info);
+
+/* ---- call.c ---- */
+
+extern PyTypeObject function_type;
+
+/* ---- errors.c ---- */
+
+/* A parameter, as messages name it. */
+typedef struct parameter {
+    const char *function;
+    kvm_param_info info;
+} parameter;
+
+PyObject *decode_text(const char *text);
+/* `diagnostics` may be NULL. */
+PyObject *raise_error(const kvm_error *error, PyObject *diagnostics);
+/* Raises "f(): 'x' is f32[], " and the rest, which is a format of PyUnicode_FromFormat. */
+void refuse(PyObject *exception, const parameter *param, const char *format, ...);
+
+/* ---- scalars.c ---- */
+
+/* NumPy's name for the type. */
+const char *dtype_name(kvm_scalar type);
+/* A scalar or a vector, in each direction. */
+bool read_value(const parameter *param, PyObject *object, kvm_value *value);
+PyObject *make_value(const kvm_value *value);
+
+/* ---- arrays.c ---- */
+
+/* An array's memory, borrowed for a call. */
+typedef struct loan {
+    Py_buffer view;
+    PyObject *capsule;
+    char *start;
+    size_t size;
+    kvm_value *value;
+} loan;
+
+/* Fills in all of `value` but its buffer. A zeroed loan, and one that failed, may be returned too. */
+bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed);
+void return_array(loan *borrowed);
+
+/* Without the GIL. Gives each loan's value a buffer; those that overlap share one. Reorders the loans. */
+kvm_status wrap_loans(kvm_vm *vm, loan **loans, size_t count, kvm_error *error);
+void unwrap_loans(loan *const *loans, size_t count);
+
+/* ---- results.c ---- */
+
+extern PyTypeObject memory_type;
+
+/* A NumPy array over an array result's own memory. It may take the buffer even if it fails. */
+PyObject *adopt_array(const kvm_value *value, bool *took_buffer);
+
+#endif

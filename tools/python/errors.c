@@ -1,0 +1,57 @@
+/* The library's errors, and bad arguments, as exceptions. */
+#include "tools/python/core.h"
+
+PyObject *decode_text(const char *text) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+static PyObject *describe_place(const kvm_place *place) {
+    return Py_BuildValue("NII", PyUnicode_DecodeFSDefault(place->file), place->line, place->column);
+}
+
+static const char *class_name(kvm_status status) {
+    switch (status) {
+    case KVM_ERROR_MODULE:
+    case KVM_ERROR_VERSION: return "ModuleError";
+    case KVM_ERROR_TRAP: return "Trap";
+    case KVM_ERROR_REFUSED: return "Refused";
+    case KVM_ERROR_CANCELLED: return "Cancelled";
+    case KVM_ERROR_NO_DEVICE:
+    case KVM_ERROR_UNSUPPORTED:
+    case KVM_ERROR_DEVICE: return "DeviceError";
+    case KVM_ERROR_ARGUMENT: return "ValueError";
+    case KVM_ERROR_MEMORY: return "MemoryError";
+    case KVM_ERROR_FILE: return "OSError";
+    default: return "Error";
+    }
+}
+
+PyObject *raise_error(const kvm_error *error, PyObject *diagnostics) {
+    char text[2 * sizeof *error];
+    kvm_format_error(text, sizeof text, error);
+    PyObject *errors = PyImport_ImportModule("kvmrt._errors");
+    if (!errors) return NULL;
+    const uint32_t *gid = error->thread;
+    PyObject *thread = error->has_thread ? Py_BuildValue("III", gid[0], gid[1], gid[2]) : Py_NewRef(Py_None);
+    PyObject *exception = PyObject_CallMethod(
+        errors, "make", "sNNNNN(NNN)O", class_name(error->status), decode_text(text),
+        decode_text(error->message), decode_text(error->hint), decode_text(error->function), thread,
+        describe_place(&error->at), describe_place(&error->call), describe_place(&error->launch),
+        diagnostics ? diagnostics : Py_None);
+    if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_XDECREF(exception);
+    Py_DECREF(errors);
+    return NULL;
+}
+
+void refuse(PyObject *exception, const parameter *param, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    PyObject *reason = PyUnicode_FromFormatV(format, values);
+    va_end(values);
+    if (!reason) return;
+    char type[32];
+    kvm_format_type(type, sizeof type, param->info.type);
+    PyErr_Format(exception, "%s(): '%s' is %s, %U", param->function, param->info.name, type, reason);
+    Py_DECREF(reason);
+}

@@ -1,0 +1,36 @@
+from typing import Any, Literal, TypeAlias
+
+from typing_extensions import Self
+
+_Device: TypeAlias = tuple[str, Literal["cpu", "gpu", "software", "other"], str, int, str]
+_Parameter: TypeAlias = tuple[str, str, str, int, int, Literal["in", "out", "inout"] | None, Any]
+_Function: TypeAlias = tuple[str, bool, tuple[_Parameter, ...], tuple[_Parameter, ...], tuple[int, int, int]]
+
+version: str
+
+class VM:
+    def __new__(cls, device: str | None, cpu_threads: int, max_memory: int, cache_dir: bytes | None, /) -> Self: ...
+    def device(self, index: int, /) -> _Device | None: ...
+    def cancel(self) -> None: ...
+
+class Module:
+    def __new__(
+        cls,
+        vm: VM,
+        name: bytes | None,
+        content: bytes | None,
+        defines: tuple[bytes, ...],
+        include_dirs: tuple[bytes, ...],
+        device: str | None,
+        /,
+    ) -> Self: ...
+    def write(self, as_text: bool, /) -> list[bytes]: ...
+    def function(self, index: int, /) -> _Function | None: ...
+    def device(self) -> _Device: ...
+
+class Function:
+    def __new__(cls, module: Module, index: int, /) -> Self: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+def stop_calls() -> None: ...
+def forget_calls() -> None: ...

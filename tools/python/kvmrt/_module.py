@@ -1,0 +1,110 @@
+"""A loaded module, its functions, and what they tell of themselves."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from . import _core
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device, or an executor that has none: then `absent` says why."""
+
+    name: str
+    kind: Literal["cpu", "gpu", "software", "other"]
+    description: str
+    memory_bytes: int
+    absent: str
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter or a result. `type` is the language's name for its type, and `dtype` NumPy's for its scalars."""
+
+    name: str
+    type: str
+    dtype: str
+    components: int
+    rank: int
+    access: Literal["in", "out", "inout"] | None
+    default: bool | int | float | tuple[bool | int | float, ...] | None
+
+    def __str__(self) -> str:
+        words = [self.name and f"{self.name}:", self.access, self.type]
+        return " ".join(filter(None, words)) + ("" if self.default is None else f" = {self.default}")
+
+
+class Function(_core.Function):
+    """A kernel or a host function. A call returns when its work has ended.
+
+    Arguments go by position or by name. A kernel also takes one of threads=, blocks= and cover=, as a number or
+    a tuple (x, y, z). A host function gives None, its one result, or a tuple of its results.
+    """
+
+    name: str
+    kind: Literal["kernel", "host"]
+    parameters: tuple[Parameter, ...]
+    results: tuple[Parameter, ...]
+    block: tuple[int, int, int] | None
+    device: Device
+
+    def __repr__(self) -> str:
+        results = f" -> ({', '.join(map(str, self.results))})" if self.results else ""
+        return f"<{self.kind} {self.name}({', '.join(map(str, self.parameters))}){results}>"
+
+
+def _functions(handle: _core.Module) -> Iterator[Function]:
+    device = Device(*handle.device())
+    for index in itertools.count():
+        facts = handle.function(index)
+        if facts is None:
+            return
+        function = Function(handle, index)
+        function.name, is_kernel, parameters, results, block = facts
+        function.kind = "kernel" if is_kernel else "host"
+        function.parameters = tuple(Parameter(*fields) for fields in parameters)
+        function.results = tuple(Parameter(*fields) for fields in results)
+        function.block = block if is_kernel else None
+        function.device = device
+        yield function
+
+
+class Module:
+    """Verified code, from `load` or `assemble`. Its functions are `module.name` and `module["name"]`.
+
+    It has no public attributes of its own, so none can hide a function. Iterating gives the functions' names, and
+    `bytes(module)` the content of a .kbc file.
+    """
+
+    def __init__(self, handle: _core.Module) -> None:
+        self._handle = handle
+        self._functions = {function.name: function for function in _functions(handle)}
+        vars(self).update((name, function) for name, function in self._functions.items() if name[:1] != "_")
+
+    def __getitem__(self, name: str) -> Function:
+        return self._functions[name]
+
+    def __getattr__(self, name: str) -> Function:
+        functions: dict[str, Function] = vars(self).get("_functions", {})
+        if name in functions:
+            return functions[name]
+        raise AttributeError(f"the module has no kernel or host function {name!r}; it has: {', '.join(functions)}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self._handle.write(False))
+
+    def __repr__(self) -> str:
+        return f"<kvmrt.Module of {', '.join(self) or 'no functions'}>"
+
+
+def disassemble(module: Module) -> str:
+    """Source that assembles to the same code."""
+    return b"".join(module._handle.write(True)).decode()

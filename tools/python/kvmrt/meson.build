@@ -1,0 +1,34 @@
+# A wheel holds the library inside its extension. Any other installation shares its own libkvmrt.
+if is_wheel
+  linking = {
+    'dependencies': [python_headers, kvmrt_static],
+    'link_args': cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
+  }
+else
+  way_to_library = run_command(
+    python_for_package, '-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]))',
+    get_option('prefix') / get_option('libdir'), get_option('prefix') / package_folder,
+    check: true,
+  ).stdout().strip()
+  linking = {'dependencies': [python_headers, kvmrt], 'install_rpath': '$ORIGIN' / way_to_library}
+endif
+
+python_package += [
+  python_for_package.extension_module(
+    '_core',
+    python_sources,
+    include_directories: include_directories('../../..'),
+    implicit_include_directories: false,
+    link_depends: glsl_modules + native_programs,
+    install: true,
+    subdir: 'kvmrt',
+    kwargs: linking,
+  ),
+]
+
+# The copies make the package whole in the build folder too.
+foreach name : ['__init__.py', '_core.pyi', '_errors.py', '_module.py', '_vm.py', 'py.typed']
+  python_for_package.install_sources(name, subdir: 'kvmrt', pure: false)
+  python_package += import('fs').copyfile(name)
+endforeach
+alias_target('python', python_package)

@@ -1,0 +1,183 @@
+/* The VM, its output, and what ends a call early. */
+#include "tools/python/core.h"
+
+#include <time.h>
+
+enum { EXIT_PATIENCE_MS = 3000 };
+
+/* The GIL guards these two. */
+static size_t calls_in_process;
+static unsigned long exiting_thread;
+
+static _Thread_local size_t calls_in_thread;
+static _Thread_local bool is_printing;
+static _Thread_local char notices[1024];
+
+/* SystemExit ends a daemon thread without a word. */
+static bool outlives_interpreter(void) {
+    if (!exiting_thread || exiting_thread == PyThread_get_thread_ident()) return false;
+    PyErr_SetNone(PyExc_SystemExit);
+    return true;
+}
+
+bool begin_call(void) {
+    if (outlives_interpreter()) return false;
+    if (is_printing) {
+        PyErr_SetString(PyExc_RuntimeError, "kvmrt cannot be called while it is writing to sys.stdout");
+        return false;
+    }
+    calls_in_process++;
+    calls_in_thread++;
+    return true;
+}
+
+void end_call(void) {
+    calls_in_process--;
+    calls_in_thread--;
+}
+
+static bool has_failed_here(const vm_object *vm) {
+    return vm->failure[0] && (!vm->failed_thread || vm->failed_thread == PyThread_get_thread_ident());
+}
+
+void forget_failure(vm_object *vm) {
+    if (!has_failed_here(vm)) return;
+    PyObject *failure[3];
+    memcpy(failure, vm->failure, sizeof failure);
+    memset(vm->failure, 0, sizeof failure);
+    for (int i = 0; i < 3; i++) Py_XDECREF(failure[i]);
+}
+
+bool may_go_on(vm_object *vm) {
+    if (has_failed_here(vm)) {
+        PyErr_Restore(vm->failure[0], vm->failure[1], vm->failure[2]);
+        memset(vm->failure, 0, sizeof vm->failure);
+        return false;
+    }
+    return !outlives_interpreter() && !PyErr_CheckSignals();
+}
+
+PyObject *stop_calls(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    exiting_thread = PyThread_get_thread_ident();
+    for (int waited = 0; calls_in_process > calls_in_thread && waited < EXIT_PATIENCE_MS; waited++) {
+        PyThreadState *state = PyEval_SaveThread();
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        PyEval_RestoreThread(state);
+    }
+    Py_RETURN_NONE;
+}
+
+PyObject *forget_calls(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    calls_in_process = calls_in_thread;
+    exiting_thread = 0;
+    Py_RETURN_NONE;
+}
+
+static bool write_to_stdout(const char *text, size_t length) {
+    PyObject *stream = Py_XNewRef(PySys_GetObject("stdout"));
+    bool written = !stream || stream == Py_None;
+    if (!written) {
+        PyObject *lines = PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace");
+        written = lines && !PyFile_WriteObject(lines, stream, Py_PRINT_RAW);
+        Py_XDECREF(lines);
+    }
+    Py_XDECREF(stream);
+    return written;
+}
+
+/* Runs on any thread, also inside a call of the library that was made with the GIL and an exception set. */
+static void print(void *user, const char *text, size_t length) {
+    vm_object *vm = user;
+    if (!Py_IsInitialized()) return;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *earlier[3];
+    PyErr_Fetch(&earlier[0], &earlier[1], &earlier[2]);
+    bool was_printing = is_printing;
+    is_printing = true;
+    if (!vm->failure[0] && !write_to_stdout(text, length)) {
+        PyErr_Fetch(&vm->failure[0], &vm->failure[1], &vm->failure[2]);
+        vm->failed_thread = calls_in_thread ? PyThread_get_thread_ident() : 0;
+    }
+    is_printing = was_printing;
+    PyErr_Restore(earlier[0], earlier[1], earlier[2]);
+    PyGILState_Release(state);
+}
+
+/* The library may hold a lock here, so the warning waits. */
+static void note(void *user, const char *text) {
+    (void)user;
+    size_t used = strlen(notices);
+    snprintf(notices + used, sizeof notices - used, "%s%s", used ? "; " : "", text);
+}
+
+bool warn_of_notices(void) {
+    enum { CALLER_OF_LOAD = 4 }; /* past VM._make, VM.load and kvmrt.load */
+    if (!*notices) return true;
+    char text[sizeof notices];
+    memcpy(text, notices, sizeof text);
+    *notices = '\0';
+    return !PyErr_WarnFormat(PyExc_RuntimeWarning, CALLER_OF_LOAD, "%s", text);
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    (void)keywords;
+    kvm_vm_options options = {.size = sizeof options, .on_output = print, .on_notice = note};
+    unsigned long long max_memory;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(args, "zIKz#", &options.device, &options.cpu_threads, &max_memory,
+                          &options.cache_dir, &length))
+        return NULL;
+    vm_object *vm = (vm_object *)type->tp_alloc(type, 0);
+    if (!vm) return NULL;
+    options.max_memory = max_memory;
+    options.user = vm;
+    kvm_error error;
+    if (!kvm_vm_create(&options, &vm->handle, &error)) return &vm->base;
+    Py_DECREF(vm);
+    return raise_error(&error, NULL);
+}
+
+/* Each call holds a reference, so there is no work to wait for. */
+static void destroy(PyObject *self) {
+    vm_object *vm = (vm_object *)self;
+    kvm_vm_release(vm->handle);
+    for (int i = 0; i < 3; i++) Py_XDECREF(vm->failure[i]);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *list_device(PyObject *self, PyObject *args) {
+    uint32_t index;
+    if (!PyArg_ParseTuple(args, "I", &index) || !begin_call()) return NULL;
+    kvm_device_info info = {.size = sizeof info};
+    kvm_error error;
+    PyThreadState *state = PyEval_SaveThread();
+    kvm_status status = kvm_device_list(((vm_object *)self)->handle, index, &info, &error);
+    PyEval_RestoreThread(state);
+    end_call();
+    if (status == KVM_ERROR_NO_DEVICE) Py_RETURN_NONE;
+    return status ? raise_error(&error, NULL) : describe_device(&info);
+}
+
+static PyObject *cancel(PyObject *self, PyObject *unused) {
+    (void)unused;
+    kvm_vm_cancel(((vm_object *)self)->handle);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"device", list_device, METH_VARARGS, NULL},
+    {"cancel", cancel, METH_NOARGS, NULL},
+    {0},
+};
+
+PyTypeObject vm_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "kvmrt._core.VM",
+    .tp_basicsize = sizeof(vm_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = create,
+    .tp_dealloc = destroy,
+    .tp_methods = methods,
+};
