@@ -9,7 +9,7 @@ executable('stopwatch', 'stopwatch.c')
 
 # No test runs the benchmark, so these keep its kernels from going stale.
 foreach name : [
-  'hist_private', 'histogram', 'mandelbrot', 'matmul', 'nbody', 'one_line', 'overheads', 'reduce', 'stencil', 'walk',
+  'calls', 'hist_private', 'histogram', 'mandelbrot', 'matmul', 'nbody', 'one_line', 'overheads', 'reduce', 'stencil', 'walk',
 ]
   test(
     'assemble ' + name,

@@ -13,6 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import nvidia
+from embedding import CALLS, SIZES, measure_calls, measure_size
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
 from vulkan import RUN_ROWS, TRANSLATION_ROWS, measure_runs, measure_translation
@@ -20,6 +21,8 @@ from vulkan import RUN_ROWS, TRANSLATION_ROWS, measure_runs, measure_translation
 SECTIONS = {
     "workloads": (WORKLOADS, measure_workloads),
     "overheads": (tuple(OVERHEADS), measure_overheads),
+    "python": (tuple(CALLS), measure_calls),
+    "size": (SIZES, measure_size),
     "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
     "vulkan": (RUN_ROWS, measure_runs),
     "spirv": (TRANSLATION_ROWS, measure_translation),
@@ -37,6 +40,8 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     meanings = "".join(f"\n  {name:15}{overhead.meaning}" for name, overhead in OVERHEADS.items())
+    meanings += "\n\npython:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in CALLS.items())
+    meanings += "\n\nsize:\n  library_size   libkvmrt.so, stripped"
     meanings += "\n\ncuda:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in nvidia.ROWS.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
@@ -113,8 +118,9 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     bench = Bench(arguments.build.resolve(), scratch, threads, arguments.rounds)
 
     note("building")
-    for family in FAMILIES:
-        if family in (arguments.peer or FAMILIES) and (chosen["workloads"] or family == "pocl"):
+    needed = FAMILIES if chosen["workloads"] else ("pocl", "taichi") if chosen["python"] else ("pocl",)
+    for family in needed:
+        if family in (arguments.peer or FAMILIES):
             bench.add_family(family)
     devices = list(dict.fromkeys(arguments.device or ["cpu"]))
     if "nvcc" in (arguments.peer or ["nvcc"]) and any(device.startswith("cuda") for device in devices):

@@ -1,0 +1,41 @@
+"""What kvmrt costs the program around it: the time of a call from Python, and the library's size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from peers import Bench, Peer, execute
+from sections import Row, measure
+
+CALLS = {
+    "call_empty": "a kernel that does nothing, with no arguments",
+    "call_saxpy": "a saxpy on two NumPy arrays of 64 floats",
+    "call_loop": "a kernel with a loop, which goes to another thread",
+    "call_host": "a host function that launches that saxpy",
+}
+SIZES = ("library_size",)
+
+
+def call_us(bench: Bench, name: str, peer: Peer) -> float:
+    script = Path("python/kvmrt_calls.py" if peer.ours else "python/taichi_calls.py")
+    return float(bench.run(peer, bench.command(peer, script, name.removeprefix("call_"))))
+
+
+def measure_calls(bench: Bench, names: Sequence[str]) -> list[Row]:
+    python = bench.build / "tools/python/python"
+    if not python.exists():
+        bench.skipped["python"] = "the build has no Python package"
+        return []
+    execute(["ninja", "-C", bench.build, "python"])
+    peers = [replace(peer, launcher=(peer.launcher[0], "-B")) for peer in bench.peers if peer.name == "taichi"]
+    peers += [replace(peer, launcher=(python, "-B")) for peer in bench.peers if peer.ours]
+    return [measure(bench, name, "us", peers, partial(call_us, bench, name)) for name in names]
+
+
+def measure_size(bench: Bench, names: Sequence[str]) -> list[Row]:
+    """The shared library, stripped, with the interpreter and each GPU executor that the build has."""
+    stripped = bench.scratch / "stripped.so"
+    execute(["strip", "-o", stripped, bench.build / "vm/libkvmrt.so"])
+    size = stripped.stat().st_size / (1 << 20)
+    return [Row(name, "MiB", {"libkvmrt": [size]}, {"libkvmrt": size}, None, {}) for name in names]
