@@ -15,6 +15,8 @@ with contextlib.redirect_stdout(io.StringIO()):
 Floats = ti.types.ndarray(ti.f32, ndim=1)
 Matrix = ti.types.ndarray(ti.f32, ndim=2)
 
+# At this size Taichi is quicker without its threads.
+
 
 @ti.kernel
 def empty():
@@ -23,12 +25,14 @@ def empty():
 
 @ti.kernel
 def saxpy(a: ti.f32, x: Floats, y: Floats):
+    ti.loop_config(serialize=True)
     for i in range(x.shape[0]):
         y[i] = a * x[i] + y[i]
 
 
 @ti.kernel
 def sum_rows(x: Matrix, sums: Floats):
+    ti.loop_config(serialize=True)
     for i in range(x.shape[0]):
         total = 0.0
         for k in range(x.shape[1]):
