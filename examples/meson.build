@@ -1,5 +1,6 @@
 # Each of these uses the public headers alone.
 executable('first', 'embedding/first.c', dependencies: kvmrt)
+executable('run', 'embedding/run.c', dependencies: kvmrt)
 executable('event_loop', 'embedding/event_loop.c', dependencies: [kvmrt, libuv])
 
 example_executor_source = files('executor/example.c')
