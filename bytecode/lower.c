@@ -30,6 +30,7 @@ void bc_clean_up(bc_kernel *kernel, const bc_target *target) {
 static void optimise(bc_kernel *kernel, const bc_target *target) {
     bc_code *code = &kernel->code;
     bc_clean_up(kernel, target);
+    if (bc_runs_pass(target, "ids")) bc_join_ids(code, kernel->function);
     if (bc_runs_pass(target, "divisions")) bc_reduce_divisions(code);
     if (bc_runs_pass(target, "hoist")) bc_hoist(code);
     bc_clean_up(kernel, target);

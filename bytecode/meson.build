@@ -24,6 +24,7 @@ bytecode_lib = static_library(
   'passes/guards.c',
   'passes/hoist.c',
   'passes/inline.c',
+  'passes/join_ids.c',
   'passes/reduce_divisions.c',
   'passes/refresh_arrays.c',
   'passes/scalarize.c',

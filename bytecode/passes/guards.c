@@ -2,8 +2,7 @@
  * every thread. */
 #include "bytecode/passes/passes.h"
 
-/* The instruction that gives `ref` its only value, looking through changes of sign; or NULL. */
-static const bc_inst *definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref) {
+const bc_inst *bc_find_definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref) {
     while (assignments[*ref] < BC_ASSIGNED_OFTEN) {
         const bc_inst *inst = &code->insts.at[assignments[*ref]];
         if (inst->op != BC_BITS || !bc_is_int(bc_scalar_of(code, inst->src[0]))) return inst;
@@ -16,13 +15,14 @@ static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc
                   bc_guard *guard) {
     const bc_code *code = &kernel->code;
     bc_ref index = check->src[0], length = check->src[1];
-    const bc_inst *len = definition(code, assignments, &length), *sum = definition(code, assignments, &index);
+    const bc_inst *len = bc_find_definition(code, assignments, &length),
+                  *sum = bc_find_definition(code, assignments, &index);
     if (!len || len->op != BC_LEN) return false;
     *guard = (bc_guard){.param = bc_find_param(kernel, len->src[0]).param, .dimension = len->aux};
     if (sum && sum->op == BC_ADD && bc_is_constant(code, sum->src[1])) {
         guard->offset = (uint32_t)code->values.at[sum->src[1]].bits;
         index = sum->src[0];
-        definition(code, assignments, &index);
+        bc_find_definition(code, assignments, &index);
     }
     const bc_value *base = &code->values.at[index];
     guard->axis = base->part - 1u;

@@ -11,6 +11,9 @@ void bc_run_passes(const bc_kernel *kernel, void (*passes)(void *context), void 
 /* Simplifies and sweeps, unless the target skips that, then splits registers. */
 void bc_clean_up(bc_kernel *kernel, const bc_target *target);
 
+/* The instruction that gives `ref` its only value, looking through changes of sign; or NULL. */
+const bc_inst *bc_find_definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref);
+
 /* Sets function->scalar from its well-typed written code. Values keep their numbers. */
 void bc_scalarize(const bc_module *module, bc_function *function);
 
@@ -38,6 +41,9 @@ void bc_split_registers(bc_code *code);
 
 /* Folds constants, reuses earlier results, and drops the checks and branches that ranges decide. */
 void bc_simplify(bc_code *code, const bc_function *function);
+
+/* Writes `bid * bdim + lid` as `gid`. */
+void bc_join_ids(bc_code *code, const bc_function *kernel);
 
 /* Divides by constants with multiplications and shifts. */
 void bc_reduce_divisions(bc_code *code);

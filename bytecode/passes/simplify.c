@@ -68,6 +68,10 @@ static bc_range range_of(const simplifier *s, uint32_t id) {
     return (bc_range){s->facts[id].most, false};
 }
 
+static bool is_exactly(bc_range range, uint64_t bits) {
+    return range.exact && range.most == bits;
+}
+
 static bool never_changes(const simplifier *s, bc_ref value) {
     return !bc_is_register(s->code, value) || s->assignments[value] != BC_ASSIGNED_OFTEN;
 }
@@ -110,6 +114,8 @@ static void learn(simplifier *s, uint32_t condition, bool holds, unsigned budget
     if (e.op == BC_NOT) learn(s, e.ids[0], !holds, budget - 1);
     for (unsigned k = 0; e.op == (holds ? BC_AND : BC_OR) && k < 2; k++)
         learn(s, e.ids[k], holds, budget - 1);
+    if (e.op == (holds ? BC_NE : BC_EQ) && bc_is_int(e.type) && is_exactly(range_of(s, e.ids[1]), 0))
+        learn_order(s, BC_LT, bc_unsigned(e.type), e.ids[1], e.ids[0]);
     if ((e.op != BC_LT && e.op != BC_LE) || !bc_is_int(e.type)) return;
     if (holds)
         learn_order(s, e.op, e.type, e.ids[0], e.ids[1]);
@@ -144,10 +150,6 @@ static operands read_operands(simplifier *s, uint32_t i, bc_inst *inst) {
         if (k < 3) read.ranges[k] = range_of(s, f->id);
     }
     return read;
-}
-
-static bool is_exactly(bc_range range, uint64_t bits) {
-    return range.exact && range.most == bits;
 }
 
 /* The operand that an instruction gives unchanged, or -1. */
@@ -240,6 +242,22 @@ static void simplify_pure(simplifier *s, bc_inst *inst, operands in, fact *resul
     if (never_changes(s, inst->src[0])) result->replacement = inst->src[0];
 }
 
+static bool is_known_below(simplifier *s, kvm_scalar type, uint32_t a, uint32_t b) {
+    return look_up(s, comparison(BC_LT, type, a, b)) == bc_constant(s->code, KVM_BOOL, true);
+}
+
+/* Whether an index is one before or after a sound one that is known not to be the first or the last. */
+static bool is_inner_neighbour(simplifier *s, kvm_scalar type, uint32_t index, uint32_t length) {
+    if (index & CONSTANT_ID) return false;
+    expression e = s->facts[index].defined_as;
+    uint32_t one = constant_id(s, type, 1), centre = e.ids[0];
+    if ((e.op != BC_ADD && e.op != BC_SUB) || e.ids[1] != one || !is_known_below(s, type, centre, length))
+        return false;
+    if (e.op == BC_SUB) return is_known_below(s, type, constant_id(s, type, 0), centre);
+    bc_ref last = look_up(s, (expression){BC_SUB, (uint8_t)type, (uint8_t)type, 0, {length, one}});
+    return last != BC_NONE && is_known_below(s, type, centre, id_of_unchanging(s, last));
+}
+
 static void simplify_check(simplifier *s, bc_inst *inst, const operands *in) {
     kvm_scalar type = bc_scalar_of(s->code, inst->src[0]);
     bc_ref yes = bc_constant(s->code, KVM_BOOL, true);
@@ -247,6 +265,7 @@ static void simplify_check(simplifier *s, bc_inst *inst, const operands *in) {
                                                    : comparison(inst->op, type, in->ids[0], 0);
     bool decided = in->ranges[inst->op == BC_CHECK_INDEX].exact;
     if (look_up(s, passes) == yes ||
+        (inst->op == BC_CHECK_INDEX && is_inner_neighbour(s, type, in->ids[0], in->ids[1])) ||
         (decided && bc_check_passes(inst->op, type, in->ranges[0].most, in->ranges[1].most)))
         inst->op = BC_NOP;
     else if (inst->op == BC_CHECK_INDEX)
