@@ -30,7 +30,8 @@ typedef struct executor {
 typedef struct kernel {
     const kvm_kernel_source *source;
     const device *device;
-    cpu_tiers *variants[BC_VARIANTS]; /* set once, atomically; each has a root arena of its own */
+    cpu_tiers
+        *variants[BC_VARIANTS][CPU_ROW_CHOICES]; /* set once, atomically; each has a root arena of its own */
 } kernel;
 
 static void *allocate(const kvm_services *services, size_t size) {
@@ -108,6 +109,7 @@ static bool keeps(bc_op op, kvm_scalar type, bool fast) {
 typedef struct translation {
     const kernel *kernel;
     bc_variant variant;
+    cpu_rows rows;
     bc_arena *arena;
     cpu_tiers *tiers;
     kvm_error *error;
@@ -123,20 +125,24 @@ static void translate(void *context) {
                         .skipped_passes = d->executor->skipped_passes};
     const cpu_program *program =
         cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error), &target,
-                    d->executor->isa);
+                    d->executor->isa, t->rows);
     t->tiers = cpu_new_tiers(&d->tiering, source, program);
 }
 
 /* Threads that race here each translate, and all but one throw theirs away. */
-static kvm_status find_variant(kernel *k, bc_variant wanted, cpu_tiers **tiers, kvm_error *error) {
-    *tiers = __atomic_load_n(&k->variants[wanted], __ATOMIC_ACQUIRE);
+static kvm_status find_variant(kernel *k, bc_variant wanted, cpu_rows rows, cpu_tiers **tiers,
+                               kvm_error *error) {
+    *tiers = __atomic_load_n(&k->variants[wanted][rows], __ATOMIC_ACQUIRE);
     if (*tiers) return KVM_OK;
     const kvm_services *services = k->device->executor->services;
     uint64_t start = uv_hrtime();
-    translation t = {
-        .kernel = k, .variant = wanted, .arena = bc_arena_new(&services->allocator), .error = error};
+    translation t = {.kernel = k,
+                     .variant = wanted,
+                     .rows = rows,
+                     .arena = bc_arena_new(&services->allocator),
+                     .error = error};
     kvm_status status = t.arena ? bc_try(t.arena, translate, &t) : KVM_ERROR_MEMORY;
-    if (status == KVM_OK && __atomic_compare_exchange_n(&k->variants[wanted], tiers, t.tiers, false,
+    if (status == KVM_OK && __atomic_compare_exchange_n(&k->variants[wanted][rows], tiers, t.tiers, false,
                                                         __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
         *tiers = t.tiers;
         services->translated(services, cpu_device_names[k->device->tiering.policy], k->source,
@@ -152,7 +158,8 @@ static kvm_status find_variant(kernel *k, bc_variant wanted, cpu_tiers **tiers, 
 static void unload(void *self, void *loaded) {
     kernel *k = loaded;
     for (bc_variant v = 0; v < BC_VARIANTS; v++)
-        if (k->variants[v]) cpu_free_tiers(k->variants[v]);
+        for (cpu_rows rows = 0; rows < CPU_ROW_CHOICES; rows++)
+            if (k->variants[v][rows]) cpu_free_tiers(k->variants[v][rows]);
     release(((device *)self)->executor->services, k);
 }
 
@@ -162,7 +169,7 @@ static kvm_status load(void *self, const kvm_kernel_source *source, void **loade
     if (!k) return bc_out_of_memory(error);
     *k = (kernel){.source = source, .device = d};
     cpu_tiers *tiers;
-    kvm_status status = find_variant(k, BC_UNCHECKED, &tiers, error);
+    kvm_status status = find_variant(k, BC_UNCHECKED, CPU_OWN_BLOCKS, &tiers, error);
     if (status == KVM_OK)
         *loaded = k;
     else
@@ -180,9 +187,9 @@ static bc_variant variant_for(const bc_kernel *unchecked, const kvm_job *job) {
 static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_error *error) {
     kernel *k = job->kernel;
     cpu_tiers *tiers;
-    (void)self;
-    kvm_status status =
-        find_variant(k, variant_for(cpu_interpreted(k->variants[BC_UNCHECKED])->kernel, job), &tiers, error);
+    const cpu_program *first = cpu_interpreted(k->variants[BC_UNCHECKED][CPU_OWN_BLOCKS]);
+    cpu_rows rows = cpu_choose_rows(first, job, ((device *)self)->executor->services->cpu_threads);
+    kvm_status status = find_variant(k, variant_for(first->kernel, job), rows, &tiers, error);
     return status == KVM_OK ? cpu_plan_tiers(tiers, job, planned, error) : status;
 }
 

@@ -2,101 +2,142 @@
 #include "bytecode/eval.h"
 #include "exec_cpu/interp/handlers.h"
 
-/* The lanes of a warp that update one scalar. */
-typedef struct update {
-    const cpu_step *step;
-    char *frame;
-    bc_op op;
-    kvm_scalar type;
-    uint32_t warp, lanes;
-    void *address;
-    bool is_private;
-} update;
+#define INLINE static inline __attribute__((always_inline))
 
-static uint64_t load(const update *u) {
-    if (bc_is_64(u->type)) return __atomic_load_n((uint64_t *)u->address, __ATOMIC_RELAXED);
-    return __atomic_load_n((uint32_t *)u->address, __ATOMIC_RELAXED);
+enum { MOST_UPDATES = 8 * WARP };
+
+/* Those of some warps' active lanes, in order. */
+typedef struct updates {
+    unsigned count;
+    bool is_private;
+    char *addresses[MOST_UPDATES];
+    uint64_t values[MOST_UPDATES], expected[MOST_UPDATES], olds[MOST_UPDATES];
+} updates;
+
+INLINE uint64_t load(kvm_scalar type, void *address) {
+    if (bc_is_64(type)) return __atomic_load_n((uint64_t *)address, __ATOMIC_RELAXED);
+    return __atomic_load_n((uint32_t *)address, __ATOMIC_RELAXED);
 }
 
-static bool exchange(const update *u, uint64_t expected, uint64_t desired) {
-    if (u->is_private) {
-        bc_store_scalar(u->type, u->address, 0, desired);
-        return true;
-    }
-    if (bc_is_64(u->type))
-        return __atomic_compare_exchange_n((uint64_t *)u->address, &expected, desired, true, __ATOMIC_RELAXED,
+INLINE bool exchange(const updates *u, kvm_scalar type, void *address, uint64_t expected, uint64_t desired) {
+    if (u->is_private && bc_is_64(type)) *(uint64_t *)address = desired;
+    if (u->is_private && !bc_is_64(type)) *(uint32_t *)address = (uint32_t)desired;
+    if (u->is_private) return true;
+    if (bc_is_64(type))
+        return __atomic_compare_exchange_n((uint64_t *)address, &expected, desired, true, __ATOMIC_RELAXED,
                                            __ATOMIC_RELAXED);
     uint32_t narrow = (uint32_t)expected;
-    return __atomic_compare_exchange_n((uint32_t *)u->address, &narrow, (uint32_t)desired, true,
+    return __atomic_compare_exchange_n((uint32_t *)address, &narrow, (uint32_t)desired, true,
                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
-static uint64_t operand(const update *u, unsigned from_end, uint32_t lane) {
-    return cpu_read_lane(u->frame, u->step->operands[u->step->inst->src_count - from_end], u->type, u->warp,
-                         lane);
-}
-
 /* Integer sums need no retry. */
-static void add(const update *u, uint64_t *olds) {
+INLINE void add(updates *u, kvm_scalar type, unsigned first, unsigned end) {
     uint64_t sum = 0, before;
-    EACH_BIT (lane, u->lanes) {
-        olds[lane] = sum;
-        sum += operand(u, 1, lane);
+    for (unsigned k = first; k < end; k++) {
+        u->olds[k] = sum;
+        sum += u->values[k];
     }
-    if (bc_is_64(u->type))
-        before = __atomic_fetch_add((uint64_t *)u->address, sum, __ATOMIC_RELAXED);
+    if (bc_is_64(type))
+        before = __atomic_fetch_add((uint64_t *)u->addresses[first], sum, __ATOMIC_RELAXED);
     else
-        before = __atomic_fetch_add((uint32_t *)u->address, (uint32_t)sum, __ATOMIC_RELAXED);
-    EACH_BIT (lane, u->lanes) olds[lane] += before;
+        before = __atomic_fetch_add((uint32_t *)u->addresses[first], (uint32_t)sum, __ATOMIC_RELAXED);
+    for (unsigned k = first; k < end; k++) u->olds[k] += before;
 }
 
-static inline uint64_t updated(const update *u, uint64_t old, uint32_t lane) {
-    uint64_t value = operand(u, 1, lane);
-    if (u->op == BC_ATOMIC_ADD && u->type == KVM_F32) return bc_f32_bits(bc_f32(old) + bc_f32(value));
-    if (u->op == BC_ATOMIC_ADD && u->type == KVM_F64) return bc_f64_bits(bc_f64(old) + bc_f64(value));
-    return bc_eval_atomic(u->op, u->type, old, u->op == BC_ATOMIC_CAS ? operand(u, 2, lane) : 0, value);
+/* The commonest are written out. */
+INLINE uint64_t updated(bc_op op, kvm_scalar type, uint64_t old, uint64_t expected, uint64_t value) {
+    if (op == BC_ATOMIC_LOAD) return old;
+    if (op == BC_ATOMIC_CAS) return old == expected ? value : old;
+    if (op == BC_ATOMIC_ADD && type == KVM_F32) return bc_f32_bits(bc_f32(old) + bc_f32(value));
+    if (op == BC_ATOMIC_ADD && type == KVM_F64) return bc_f64_bits(bc_f64(old) + bc_f64(value));
+    if ((op == BC_ATOMIC_MIN || op == BC_ATOMIC_MAX) && (type == KVM_U32 || type == KVM_I32)) {
+        bool is_less = type == KVM_I32 ? (int32_t)value < (int32_t)old : value < old;
+        return is_less == (op == BC_ATOMIC_MIN) ? value : old;
+    }
+    return bc_eval_atomic(op, type, old, expected, value);
 }
 
-static void apply(const update *u, uint64_t *olds) {
-    uint64_t before, after;
-    do {
-        after = before = load(u);
-        EACH_BIT (lane, u->lanes) {
-            olds[lane] = after;
-            if (u->op != BC_ATOMIC_LOAD) after = updated(u, after, lane);
+INLINE void apply(updates *u, bc_op op, kvm_scalar type) {
+    for (unsigned first = 0, end; first < u->count; first = end) {
+        char *address = u->addresses[first];
+        for (end = first + 1; end < u->count && u->addresses[end] == address;) end++;
+        if (op == BC_ATOMIC_ADD && bc_is_int(type) && !u->is_private) {
+            add(u, type, first, end);
+            continue;
         }
-    } while (after != before && !exchange(u, before, after));
+        uint64_t before, after;
+        do {
+            after = before = load(type, address);
+            for (unsigned k = first; k < end; k++) {
+                u->olds[k] = after;
+                after = updated(op, type, after, op == BC_ATOMIC_CAS ? u->expected[k] : 0, u->values[k]);
+            }
+        } while (after != before && !exchange(u, type, address, before, after));
+    }
+}
+
+static void apply_all(updates *u, bc_op op, kvm_scalar type) {
+#define AS_CONSTANTS(known_op, known_type)          \
+    if (op == (known_op) && type == (known_type)) { \
+        apply(u, known_op, known_type);             \
+        return;                                     \
+    }
+    AS_CONSTANTS(BC_ATOMIC_ADD, KVM_F32)
+    AS_CONSTANTS(BC_ATOMIC_ADD, KVM_U32)
+    AS_CONSTANTS(BC_ATOMIC_MIN, KVM_U32)
+    AS_CONSTANTS(BC_ATOMIC_MAX, KVM_U32)
+    apply(u, op, type);
+#undef AS_CONSTANTS
+}
+
+INLINE void list_lanes(const void *lanes, bool is_64, uint32_t active, uint64_t *out) {
+    if (active == ALL_LANES && !is_64)
+        for (unsigned lane = 0; lane < WARP; lane++) out[lane] = ((const uint32_t *)lanes)[lane];
+    else
+        EACH_BIT (lane, active)
+            *out++ = is_64 ? ((const uint64_t *)lanes)[lane] : ((const uint32_t *)lanes)[lane];
+}
+
+/* A locked instruction waits for its line, so all of the lines are asked for first. */
+static void list_updates(const cpu_step *step, cpu_batch *batch, uint32_t warp, updates *u) {
+    const cpu_array *array = cpu_array_of(step, batch);
+    const bc_inst *inst = step->inst;
+    bool is_wide = bc_is_64(cpu_type_of(batch, inst->src[1])), is_64 = bc_is_64(step->stored);
+    uint32_t active = batch->active.warps[warp];
+    size_t size = is_64 ? 8 : 4, stride = size * step->components * (step->is_local ? WARP : 1);
+    size_t skew = step->is_local ? size : 0;
+    list_lanes(cpu_lanes(batch->frame, step->operands[inst->src_count - 1], warp, size), is_64,
+               inst->op == BC_ATOMIC_LOAD ? 0 : active, u->values + u->count);
+    if (inst->op == BC_ATOMIC_CAS)
+        list_lanes(cpu_lanes(batch->frame, step->operands[2], warp, size), is_64, active,
+                   u->expected + u->count);
+    const void *indices = cpu_lanes(batch->frame, step->a, warp, is_wide ? 8 : 4);
+    char *data = array->data + cpu_scalar_number(step, array, step->is_local, 0, warp, 0) * size;
+    char **address = u->addresses + u->count;
+    EACH_BIT (lane, active) {
+        uint64_t index = is_wide ? ((const uint64_t *)indices)[lane] : ((const uint32_t *)indices)[lane];
+        *address = data + index * stride + lane * skew;
+        if (step->a.varies) __builtin_prefetch(*address);
+        address++;
+    }
+    u->count = (unsigned)(address - u->addresses);
 }
 
 const cpu_step *cpu_atomic(const cpu_step *step, cpu_batch *batch) {
-    const cpu_array *array = cpu_array_of(step, batch);
-    kvm_scalar index_type = cpu_type_of(batch, step->inst->src[1]);
-    update u = {.step = step,
-                .frame = batch->frame,
-                .op = step->inst->op,
-                .type = step->stored,
-                .is_private = array->is_private};
-    bool is_sum = u.op == BC_ATOMIC_ADD && bc_is_int(u.type) && !u.is_private;
-    EACH_BIT (warp, batch->active.live) {
-        uint32_t active = batch->active.warps[warp];
-        uint64_t olds[WARP], numbers[WARP];
-        EACH_BIT (lane, active)
-            numbers[lane] =
-                cpu_scalar_number(step, array, step->is_local,
-                                  cpu_read_lane(u.frame, step->a, index_type, warp, lane), warp, lane);
-        u.warp = warp;
-        for (uint32_t rest = active; rest; rest &= ~u.lanes) {
-            uint64_t number = numbers[__builtin_ctz(rest)];
-            u.lanes = 0;
-            EACH_BIT (lane, rest) {
-                if (numbers[lane] != number) break;
-                u.lanes |= 1u << lane;
-            }
-            u.address = array->data + number * (bc_is_64(u.type) ? 8 : 4);
-            (is_sum ? add : apply)(&u, olds);
+    updates u;
+    u.is_private = cpu_array_of(step, batch)->is_private;
+    for (uint32_t rest = batch->active.live; rest;) {
+        uint32_t warps = 0;
+        for (u.count = 0; rest && u.count <= MOST_UPDATES - WARP; rest &= rest - 1) {
+            list_updates(step, batch, (uint32_t)__builtin_ctz(rest), &u);
+            warps |= rest & -rest;
         }
-        EACH_BIT (lane, step->inst->dst_count ? active : 0)
-            cpu_write_lane(u.frame, step->dst, u.type, warp, lane, olds[lane]);
+        apply_all(&u, step->inst->op, step->stored);
+        const uint64_t *old = u.olds;
+        EACH_BIT (warp, step->inst->dst_count ? warps : 0)
+            EACH_BIT (lane, batch->active.warps[warp])
+                cpu_write_lane(batch->frame, step->dst, step->stored, warp, lane, *old++);
     }
     return step + 1;
 }

@@ -19,7 +19,7 @@ static uint32_t plan_frame(cpu_compiler *c, uint32_t lanes) {
     return cpu_allocate(c);
 }
 
-cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const cpu_isa *isa) {
+cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const cpu_isa *isa, cpu_rows rows) {
     /* A large batch halves the cost of dispatch, and is worth it while it stays in the L1 cache. */
     enum { LARGE_BATCH = 512, SMALL_BATCH = 256, L1_SHARE = 24 << 10, MOST_INSTS_TO_TRY = 10000 };
     bc_code *code = &kernel->code;
@@ -29,15 +29,16 @@ cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const cpu_i
                       .code = code,
                       .target = target};
     *c.program = (cpu_program){.kernel = kernel, .isa = isa};
-    if (bc_runs_pass(target, "captures")) {
-        begin(&c, SMALL_BATCH);
-        bc_capture_exits(code, c.lanes.diverges);
-    }
+    begin(&c, SMALL_BATCH);
+    bool may_use_rows = bc_runs_pass(target, "rows") && cpu_may_use_rows(&c);
+    if (may_use_rows) c.rows = rows;
+    if (bc_runs_pass(target, "captures")) bc_capture_exits(code, c.lanes.diverges);
     c.partners = bc_partners(c.scratch, code);
     c.assignments = bc_find_assignments(c.scratch, code);
     if (code->insts.count > MOST_INSTS_TO_TRY || plan_frame(&c, LARGE_BATCH) > L1_SHARE)
         plan_frame(&c, SMALL_BATCH);
     cpu_emit_steps(&c);
+    c.program->may_use_rows = may_use_rows;
     bc_arena_free(c.scratch);
     return c.program;
 }

@@ -38,6 +38,7 @@ typedef struct cpu_compiler {
     bc_arena *arena, *scratch;
     const bc_code *code;
     const bc_target *target;
+    cpu_rows rows;
     bc_lanes lanes;
     const uint32_t *partners, *assignments;
     cpu_choice *choices; /* for each instruction */
@@ -49,6 +50,8 @@ typedef struct cpu_compiler {
     uint32_t *offsets; /* of a home, in the frame */
 } cpu_compiler;
 
+/* Needs `lanes`. */
+bool cpu_may_use_rows(const cpu_compiler *c);
 /* A batch has about `lanes` lanes, unless a block must be one. */
 void cpu_lay_out(cpu_compiler *c, uint32_t lanes);
 /* For bc_analyse_lanes, with the program as its context. */

@@ -68,9 +68,10 @@ static void select_operation(cpu_emitter *e, cpu_step *step) {
 static void select_check(cpu_emitter *e, cpu_step *step) {
     bool is_narrow_index = step->inst->op == BC_CHECK_INDEX && type_of(e, step->inst->src[0]) == KVM_U32;
     step->operands = list_operands(e, step->inst);
-    step->run = !is_narrow_index ? cpu_check
-                : step->a.varies ? e->c->program->isa->check_index
-                                 : cpu_check_uniform_index;
+    step->run = !is_narrow_index                                ? cpu_check
+                : !step->a.varies                               ? cpu_check_uniform_index
+                : e->c->patterns[step->inst->src[0]] == CPU_RUN ? e->c->program->isa->check_run
+                                                                : e->c->program->isa->check_index;
 }
 
 static void select_print(cpu_emitter *e, cpu_step *step) {

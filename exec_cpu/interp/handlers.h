@@ -4,8 +4,8 @@
 
 #include "exec_cpu/interp/program.h"
 
-/* How an index runs across the lanes of one machine vector. */
-typedef enum cpu_pattern { CPU_SCATTERED, CPU_REPEATED, CPU_CONSECUTIVE } cpu_pattern;
+/* How an index runs across the lanes of one machine vector; or, for the last two, of a whole warp. */
+typedef enum cpu_pattern { CPU_SCATTERED, CPU_REPEATED, CPU_CONSECUTIVE, CPU_SAME, CPU_RUN } cpu_pattern;
 
 typedef struct cpu_access {
     kvm_type array;
@@ -27,8 +27,8 @@ typedef struct cpu_isa {
     /* dst = a in the active lanes alone. */
     cpu_handler *(*masked_copy)(kvm_scalar type);
     cpu_handler *(*access)(const cpu_access *access);
-    /* For varying u32 indices. */
-    cpu_handler *check_index;
+    /* For varying u32 indices, and for those that are a CPU_RUN. */
+    cpu_handler *check_index, *check_run;
 
     /* Runs some of a launch's batches. */
     kvm_status (*run)(cpu_batch *batch, uint64_t first, uint64_t count);

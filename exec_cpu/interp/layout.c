@@ -1,13 +1,45 @@
 /* Which thread each lane of a batch is. */
 #include "exec_cpu/interp/compiler.h"
 
+enum { LONGEST_ROW = 512, BATCHES_A_CORE = 4, FEWEST_THREADS = 128 };
+
+static const uint32_t row_lengths[CPU_ROW_CHOICES] = {0, WARP, 128, LONGEST_ROW};
+
+bool cpu_may_use_rows(const cpu_compiler *c) {
+    const bc_facts *facts = &c->program->kernel->function->facts;
+    if (facts->needs_whole_blocks || facts->shared_bytes || facts->uses_warps) return false;
+    for (uint32_t i = 0; i < c->code->insts.count; i++) {
+        const bc_inst *inst = &c->code->insts.at[i];
+        /* Threads that lie close together tend to leave a loop together. */
+        if (inst->op == BC_LOOP && c->lanes.diverges[i]) return false;
+        for (unsigned k = 0; k < inst->src_count; k++) {
+            const bc_value *value = &c->code->values.at[inst->src[k]];
+            if (value->kind == BC_BUILTIN && value->bits != BC_GID && value->bits != BC_GDIM) return false;
+        }
+    }
+    return true;
+}
+
+cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_t cores) {
+    enum { FEWEST_BATCHES = 32 }; /* to be worth a translation */
+    const uint32_t *block = program->layout.size, *threads = job->threads;
+    if (!program->may_use_rows) return CPU_OWN_BLOCKS;
+    double batches = (double)threads[0] * threads[1] * threads[2] / LONGEST_ROW;
+    if (batches < FEWEST_BATCHES || batches < (double)BATCHES_A_CORE * cores) return CPU_OWN_BLOCKS;
+    cpu_rows rows = CPU_LONG_ROWS;
+    while (row_lengths[rows] / 4 * 3 > threads[0]) rows--;
+    if (rows == CPU_OWN_BLOCKS || threads[1] < LONGEST_ROW / row_lengths[rows]) return CPU_OWN_BLOCKS;
+    return rows == CPU_LONG_ROWS && block[1] * block[2] == 1 ? CPU_OWN_BLOCKS : rows;
+}
+
 void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     const bc_function *kernel = c->program->kernel->function;
-    const uint32_t *size = kernel->block;
-    uint32_t threads = bc_block_threads(kernel), padded = (threads + WARP - 1) / WARP * WARP;
+    uint32_t row = row_lengths[c->rows] < lanes ? row_lengths[c->rows] : lanes;
+    const uint32_t *size = row ? (const uint32_t[]){row, lanes / row, 1} : kernel->block;
+    uint32_t threads = size[0] * size[1] * size[2], padded = (threads + WARP - 1) / WARP * WARP;
     bool together = kernel->facts.needs_whole_blocks || kernel->facts.shared_bytes;
     uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;
-    cpu_layout layout = {.lanes = together ? padded : lanes};
+    cpu_layout layout = {.size = {size[0], size[1], size[2]}, .lanes = together ? padded : lanes};
     layout.blocks = stride < layout.lanes ? layout.lanes / stride : 1;
     layout.parts = (stride + layout.lanes - 1) / layout.lanes;
 
@@ -36,7 +68,6 @@ void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
 }
 
 uint32_t cpu_blocks_in_batch(const cpu_program *program, const kvm_job *job, uint32_t cores) {
-    enum { BATCHES_A_CORE = 4, FEWEST_THREADS = 128 };
     uint32_t blocks = program->layout.blocks, threads = bc_block_threads(program->kernel->function);
     double fair = (double)job->blocks[0] * job->blocks[1] * job->blocks[2] / BATCHES_A_CORE / cores;
     while (blocks > fair && blocks / 2 * threads >= FEWEST_THREADS) blocks /= 2;
@@ -45,12 +76,14 @@ uint32_t cpu_blocks_in_batch(const cpu_program *program, const kvm_job *job, uin
 
 uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job, uint32_t cores) {
     const cpu_layout *layout = &program->layout;
-    uint64_t row = (uint64_t)((job->blocks[0] - 1) / cpu_blocks_in_batch(program, job, cores) + 1) *
+    uint64_t rows = (uint64_t)cpu_count_blocks(layout, job, 1) * cpu_count_blocks(layout, job, 2);
+    uint64_t row = (uint64_t)((cpu_count_blocks(layout, job, 0) - 1) /
+                                  cpu_blocks_in_batch(program, job, cores) +
+                              1) *
                    layout->parts,
              count;
     /* No launch could outlast 2^63 batches. */
-    if (__builtin_mul_overflow(row, (uint64_t)job->blocks[1] * job->blocks[2], &count) || count > INT64_MAX)
-        return INT64_MAX;
+    if (__builtin_mul_overflow(row, rows, &count) || count > INT64_MAX) return INT64_MAX;
     return count;
 }
 
@@ -85,6 +118,8 @@ bool cpu_builtin_varies(const bc_value *builtin, const void *program) {
 
 cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *builtin) {
     unsigned group = program->isa->vector_lanes;
+    if (has_slope(&program->layout, builtin, WARP, 0)) return CPU_SAME;
+    if (has_slope(&program->layout, builtin, WARP, 1)) return CPU_RUN;
     if (has_slope(&program->layout, builtin, group, 0)) return CPU_REPEATED;
     return has_slope(&program->layout, builtin, group, 1) ? CPU_CONSECUTIVE : CPU_SCATTERED;
 }

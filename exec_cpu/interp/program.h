@@ -70,9 +70,10 @@ struct cpu_step {
 
 /* How the threads of a launch are dealt into batches: several small blocks along x, or a block in parts. */
 typedef struct cpu_layout {
-    uint32_t lanes;  /* a multiple of WARP */
-    uint32_t blocks; /* the most in a batch */
-    uint32_t parts;  /* of a block */
+    uint32_t size[3]; /* of a block: the kernel's, or rows where it cannot tell; see cpu_choose_rows */
+    uint32_t lanes;   /* a multiple of WARP */
+    uint32_t blocks;  /* the most in a batch */
+    uint32_t parts;   /* of a block */
     /* For each part and lane: */
     const uint32_t *block, *thread; /* which of the batch's blocks, and which thread of it */
     const uint32_t *lid[3];
@@ -125,6 +126,7 @@ typedef struct cpu_program {
     const bc_kernel *kernel;
     const struct cpu_isa *isa;
     cpu_layout layout;
+    bool may_use_rows;
     BC_LIST(cpu_input) inputs;
     BC_LIST(cpu_coordinate) coordinates;
     BC_LIST(cpu_region) regions;
@@ -233,8 +235,26 @@ static inline kvm_scalar cpu_type_of(const cpu_batch *batch, bc_ref value) {
     return bc_scalar_of(&batch->program->kernel->code, value);
 }
 
+/* A kernel that knows its threads by `gid` alone can have blocks of any shape, and long rows walk through
+ * memory in order. */
+typedef enum cpu_rows {
+    CPU_OWN_BLOCKS,
+    CPU_SHORT_ROWS,
+    CPU_MIDDLE_ROWS,
+    CPU_LONG_ROWS,
+    CPU_ROW_CHOICES
+} cpu_rows;
+
+/* The best for a launch, given the program with CPU_OWN_BLOCKS. */
+cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_t cores);
+
 /* Runs under bc_try. The program lives in the kernel's arena, and changes its code. */
-cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const struct cpu_isa *isa);
+cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const struct cpu_isa *isa,
+                         cpu_rows rows);
+
+static inline uint32_t cpu_count_blocks(const cpu_layout *layout, const kvm_job *job, unsigned axis) {
+    return (job->threads[axis] - 1) / layout->size[axis] + 1;
+}
 
 /* How many blocks each batch of a launch takes: fewer than it could, if cores would otherwise be idle. */
 uint32_t cpu_blocks_in_batch(const cpu_program *program, const kvm_job *job, uint32_t cores);

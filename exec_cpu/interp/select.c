@@ -59,25 +59,33 @@ static void find_aliases(cpu_compiler *c) {
     }
 }
 
+/* Of `a` plus or minus `b`, where `b` does not rise. */
+static cpu_pattern shifted(cpu_pattern a, cpu_pattern b) {
+    if (b == CPU_SAME) return a;
+    if (b != CPU_REPEATED) return CPU_SCATTERED;
+    return a == CPU_RUN ? CPU_CONSECUTIVE : a == CPU_SAME ? CPU_REPEATED : a;
+}
+
+static bool is_level(cpu_pattern pattern) {
+    return pattern == CPU_REPEATED || pattern == CPU_SAME;
+}
+
 /* Only steps that fill whole warps keep a pattern, since an access reads it from a vector's first lane. */
 static cpu_pattern pattern_of_result(const cpu_compiler *c, const bc_inst *inst) {
     kvm_scalar type = bc_scalar_of(c->code, inst->dst[0]);
     if (type != KVM_I32 && type != KVM_U32) return CPU_SCATTERED;
     cpu_pattern a = c->patterns[inst->src[0]], b = c->patterns[inst->src[inst->src_count - 1]];
-    bool repeated = a == CPU_REPEATED && b == CPU_REPEATED;
     switch (inst->op) {
     case BC_COPY:
     case BC_BITS: return a;
-    case BC_ADD:
-        if (a == CPU_REPEATED) return b;
-        /* fallthrough */
-    case BC_SUB: return b == CPU_REPEATED ? a : CPU_SCATTERED;
+    case BC_ADD: return is_level(a) ? shifted(b, a) : shifted(a, b);
+    case BC_SUB: return shifted(a, b);
     case BC_MUL:
     case BC_MIN:
     case BC_MAX:
     case BC_AND:
     case BC_SHL:
-    case BC_SHR: return repeated ? CPU_REPEATED : CPU_SCATTERED;
+    case BC_SHR: return is_level(a) ? shifted(a, b) : CPU_SCATTERED;
     default: return CPU_SCATTERED;
     }
 }
@@ -86,7 +94,7 @@ static void find_patterns(cpu_compiler *c) {
     const bc_code *code = c->code;
     for (bc_ref v = 0; v < code->values.count; v++) {
         const bc_value *value = &code->values.at[v];
-        c->patterns[v] = !c->lanes.varies[v]         ? CPU_REPEATED
+        c->patterns[v] = !c->lanes.varies[v]         ? CPU_SAME
                          : value->kind == BC_BUILTIN ? cpu_builtin_pattern(c->program, value)
                                                      : CPU_SCATTERED;
     }

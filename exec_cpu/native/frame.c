@@ -61,7 +61,9 @@ static uint32_t place_input(cpu_compiler *c, bc_ref v) {
     case BC_SHARED_ARRAY:
     case BC_LOCAL_ARRAY:
         input.kind = CPU_INPUT_OWN_ARRAY;
+        cpu_reserve(c, CPU_ARRAY_MARGIN);
         input.param = cpu_reserve_own_array(c, value);
+        cpu_reserve(c, CPU_ARRAY_MARGIN);
         input.bits = value->bits;
         break;
     case BC_REGISTER: {

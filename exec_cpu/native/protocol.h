@@ -11,7 +11,8 @@ enum {
     CPU_PROTOCOL_VERSION = 1,
     CPU_SLOT_BYTES = BC_WARP_SIZE * 8, /* a warp of the widest type */
     CPU_FEWEST_SLOTS = 8,
-    CPU_SMALL_TABLE = 32 /* the most elements of a table that is compiled into the code */
+    CPU_ARRAY_MARGIN = CPU_SLOT_BYTES, /* on each side of a shared array, for inactive lanes to touch */
+    CPU_SMALL_TABLE = 32               /* the most elements of a table that is compiled into the code */
 };
 
 /* The slots for block instructions: each warp's total, the block's, and the five steps of a scan. */

@@ -52,7 +52,7 @@ void cpu_write_request(bc_arena *arena, const cpu_native_program *native, bc_buf
                         .inst_count = code->insts.count,
                         .param_count = code->params.count,
                         .params = add_words(&w, code->params.at, code->params.count),
-                        .block = {function->block[0], function->block[1], function->block[2]},
+                        .block = {program->layout.size[0], program->layout.size[1], program->layout.size[2]},
                         .lanes = program->layout.lanes,
                         .parts = program->layout.parts,
                         .has_whole_blocks = function->facts.needs_whole_blocks,

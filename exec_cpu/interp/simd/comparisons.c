@@ -93,3 +93,13 @@ const cpu_step *FOR_ISA(cpu_check_index)(const cpu_step *step, cpu_batch *batch)
     }
     return step + 1;
 }
+
+const cpu_step *FOR_ISA(cpu_check_run)(const cpu_step *step, cpu_batch *batch) {
+    char *frame = batch->frame;
+    cpu_operand a = step->a;
+    u64 length = *(const u32 *)(frame + step->b.offset);
+    EACH_BIT (warp, batch->active.live)
+        if (*(const u32 *)cpu_lanes(frame, a, warp, 4) + (u64)WARP > length)
+            return FOR_ISA(cpu_check_index)(step, batch);
+    return step + 1;
+}

@@ -176,6 +176,7 @@ INLINE void access_vector(bool is_store, cpu_pattern pattern, u32 *data, const u
                           u32 *values, u32 bits) {
     u32 first = indices[0];
     if (pattern == CPU_SCATTERED) pattern = observe(indices, bits, &first);
+    if (pattern == CPU_RUN) pattern = CPU_CONSECUTIVE;
     first += addend;
     if (pattern == CPU_CONSECUTIVE && bits == WHOLE_VECTOR) {
         if (is_store) store_vector(data + first, load_vector(values));
@@ -197,15 +198,38 @@ INLINE void access_vector(bool is_store, cpu_pattern pattern, u32 *data, const u
     }
 }
 
+INLINE bool is_one_run(cpu_pattern pattern, const u32 *indices) {
+    if (pattern != CPU_SCATTERED) return pattern == CPU_RUN;
+    return indices[WARP - 1] - indices[0] == WARP - 1 && is_consecutive(indices);
+}
+
+/* A step is a burst of accesses, after which memory would lie idle. So it asks for the next batch's. */
+INLINE void prefetch(const void *warp_start, size_t batch_bytes) {
+    enum { LINE_BYTES = 64 };
+    for (size_t at = 0; at < WARP * sizeof(u32); at += LINE_BYTES)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)warp_start + batch_bytes + at)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* `pattern` is what the compiler has proved. */
 INLINE const cpu_step *access_vectors(const cpu_step *step, cpu_batch *batch, bool is_store,
                                       cpu_pattern pattern) {
     char *frame = batch->frame;
     cpu_operand a = step->a, dst = step->dst;
     u32 *data = (u32 *)cpu_array_of(step, batch)->data, addend = addend_of(step, batch);
+    size_t ahead = cpu_array_of(step, batch)->is_private ? 0 : batch->program->layout.lanes * sizeof(u32);
     EACH_BIT (warp, batch->active.live) {
         const u32 *indices = cpu_lanes(frame, a, warp, 4);
         u32 *values = cpu_lanes(frame, dst, warp, 4), active = batch->active.warps[warp];
+        if (active == ALL_LANES && is_one_run(pattern, indices)) {
+            u32 *run = data + (u32)(indices[0] + addend);
+            if (ahead) prefetch(run, ahead);
+            EACH_VECTOR (v, LANES32) {
+                size_t at = (size_t)v * LANES32;
+                store_vector((is_store ? run : values) + at, load_vector((is_store ? values : run) + at));
+            }
+            continue;
+        }
         if (active == ALL_LANES) {
             EACH_VECTOR (v, LANES32)
                 access_vector(is_store, pattern, data, indices + (size_t)v * LANES32, addend,
@@ -223,6 +247,7 @@ INLINE const cpu_step *access_vectors(const cpu_step *step, cpu_batch *batch, bo
 ACCESSES(scattered, access_vectors, CPU_SCATTERED)
 ACCESSES(repeated, access_vectors, CPU_REPEATED)
 ACCESSES(consecutive, access_vectors, CPU_CONSECUTIVE)
+ACCESSES(run, access_vectors, CPU_RUN)
 
 /* From a read-only array, which may be short enough for one component of it to fit in a vector. */
 HANDLER(load_from_table) {
@@ -285,8 +310,9 @@ cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access) {
     }
     if (size == 8) return EITHER(each_64);
     if (access->is_local) return access->index_varies ? EITHER(each_32) : EITHER(local_row);
+    if (is_flat && access->pattern == CPU_RUN) return EITHER(run);
     if (is_flat && access->pattern == CPU_CONSECUTIVE) return EITHER(consecutive);
-    if (is_flat && access->pattern == CPU_REPEATED) return EITHER(repeated);
+    if (is_flat && (access->pattern == CPU_REPEATED || access->pattern == CPU_SAME)) return EITHER(repeated);
     if (HAS_LOOK_UP && access->array.access == KVM_IN) return load_from_table;
     return is_flat ? EITHER(scattered) : EITHER(each_32);
 }

@@ -45,7 +45,7 @@ static void drop_threads_past(cpu_batch *batch, const uint32_t *offsets, uint32_
 
 static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t part) {
     const cpu_layout *layout = &batch->program->layout;
-    const uint32_t *block = batch->program->kernel->function->block;
+    const uint32_t *block = layout->size;
     batch->active = layout->masks[part];
     batch->first_lane = part * layout->lanes;
     for (unsigned axis = 0; axis < 3; axis++) {
@@ -90,10 +90,11 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
     cpu_open_tallies(batch);
     batch->blocks = cpu_blocks_in_batch(program, job, batch->services->cpu_threads);
 
-    uint32_t columns = (job->blocks[0] - 1) / batch->blocks + 1, part = (uint32_t)(first % layout->parts);
+    uint32_t height = cpu_count_blocks(layout, job, 1);
+    uint32_t columns = (cpu_count_blocks(layout, job, 0) - 1) / batch->blocks + 1,
+             part = (uint32_t)(first % layout->parts);
     uint64_t group = first / layout->parts, row = group / columns;
-    uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % job->blocks[1]),
-             z = (uint32_t)(row / job->blocks[1]);
+    uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % height), z = (uint32_t)(row / height);
     for (; count && batch->status == KVM_OK; count--) {
         if (__atomic_load_n(job->stop, __ATOMIC_RELAXED)) return KVM_ERROR_CANCELLED;
         run_batch(batch, (const uint32_t[]){column * batch->blocks, y, z}, part);
@@ -101,7 +102,7 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
         part = 0;
         if (++column < columns) continue;
         column = 0;
-        if (++y < job->blocks[1]) continue;
+        if (++y < height) continue;
         y = 0;
         z++;
     }
@@ -122,5 +123,6 @@ const cpu_isa FOR_ISA(cpu_isa) = {
     .collective = FOR_ISA(cpu_collective),
     .access = FOR_ISA(cpu_access),
     .check_index = FOR_ISA(cpu_check_index),
+    .check_run = FOR_ISA(cpu_check_run),
     .run = run,
 };

@@ -17,7 +17,7 @@ cpu_handler *FOR_ISA(cpu_comparison)(bc_op op, kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_masked_copy)(kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access);
 cpu_handler *FOR_ISA(cpu_collective)(bc_op op, kvm_scalar type);
-cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_chain);
+cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_check_run), FOR_ISA(cpu_chain);
 
 #if defined(__AVX512F__)
 #include <immintrin.h>

@@ -28,20 +28,28 @@ static ir read_operand(generator *g, bc_ref operand, ir spilled, ir lane) {
     return gen_load(g, type, gen_offset(g, type, spilled, lane));
 }
 
-static void update_lane(generator *g, ir lane, void *context) {
-    const update *u = context;
+static void update_element(generator *g, const update *u, ir lane, ir index) {
     const gen_access *a = &u->access;
     const bc_inst *inst = a->inst;
-    LLVMTypeRef index_type = gen_type(a->index.type, GEN_GROUP);
-    /* Volatile, or LLVM would take each index out of its vector, which is slower than this load. */
-    ir index = gen_load(g, index_type, gen_offset(g, index_type, u->indices, lane));
-    LLVMSetVolatile(index, true);
     ir address = gen_address(g, a, index), old = gen_load(g, a->scalar, address);
     ir expected = inst->op == BC_ATOMIC_CAS ? read_operand(g, inst->src[2], u->expected, lane) : NULL;
     ir value =
         inst->op == BC_ATOMIC_LOAD ? NULL : read_operand(g, inst->src[inst->src_count - 1], u->values, lane);
     gen_store(g, updated(g, inst->op, a->stored, old, expected, value), address);
     if (u->olds) gen_store(g, old, gen_offset(g, a->scalar, u->olds, lane));
+}
+
+static void update_lane(generator *g, ir lane, void *context) {
+    const update *u = context;
+    update_element(g, u, lane,
+                   gen_spilled_lane(g, u->indices, gen_type(u->access.index.type, GEN_GROUP), lane));
+}
+
+/* Loads limit this, so one brings two indices. */
+static void update_pair(generator *g, const update *u, unsigned lane) {
+    ir pair = gen_spilled_lane(g, u->indices, LLVMInt64Type(), gen_u32(lane / 2));
+    update_element(g, u, gen_u32(lane), gen_op_int(g, LLVMAnd, pair, UINT32_MAX));
+    update_element(g, u, gen_u32(lane + 1), gen_op_int(g, LLVMLShr, pair, 32));
 }
 
 static ir spill_unless_uniform(generator *g, unsigned slot, bc_ref operand) {
@@ -55,10 +63,13 @@ static void update_privately(generator *g, const bc_inst *inst) {
     if (inst->op == BC_ATOMIC_CAS) u.expected = spill_unless_uniform(g, 1, inst->src[2]);
     if (inst->op != BC_ATOMIC_LOAD) u.values = spill_unless_uniform(g, 2, inst->src[inst->src_count - 1]);
     if (inst->dst_count) u.olds = gen_spill(g, 3, gen_uniform(type, gen_constant(type, 0)));
-    ir_block partial = gen_block(g), done = gen_block(g);
-    gen_unless(g, gen_all(g, gen_active(g)), partial, GEN_EVEN);
-    for (unsigned lane = 0; lane < g->width; lane++) update_lane(g, gen_u32(lane), &u);
-    gen_jump(g, done, partial);
+    ir_block done = gen_block(g);
+    if (!bc_is_64(u.access.index.type)) {
+        ir_block partial = gen_block(g);
+        gen_unless(g, gen_all(g, gen_active(g)), partial, GEN_EVEN);
+        for (unsigned lane = 0; lane < g->width; lane += 2) update_pair(g, &u, lane);
+        gen_jump(g, done, partial);
+    }
     gen_each_lane(g, update_lane, &u);
     gen_enter(g, done);
     if (u.olds) gen_assign(g, inst, 0, gen_reload(g, u.olds, type));

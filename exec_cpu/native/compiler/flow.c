@@ -42,6 +42,10 @@ static unsigned survey(const generator *g, uint32_t start) {
     return holds;
 }
 
+bool gen_holds_barrier(const generator *g, uint32_t start) {
+    return survey(g, start) & HAS_BARRIER;
+}
+
 static void set_active(generator *g, gen_value mask) {
     gen_set_mask(g, g->active, mask);
     g->is_full = false;
@@ -68,12 +72,12 @@ static ir decision(generator *g, bc_ref condition) {
                                        : gen_any(g, gen_mask_op(g, LLVMAnd, value, gen_active(g)));
 }
 
-static construct *open_construct(walker *w, uint32_t i) {
+static construct *open_construct(walker *w, uint32_t i, bool diverges) {
     generator *g = w->g;
     construct *outer = w->top++, *c = w->top;
     *c = (construct){.start = i,
                      .holds = survey(g, i),
-                     .diverges = g->lanes.diverges[i],
+                     .diverges = diverges,
                      .was_full = g->is_full,
                      .other_full = g->is_full,
                      .rejoin = outer->rejoin,
@@ -104,7 +108,11 @@ static void gather_lanes(walker *w, const construct *c) {
 static void begin_if(walker *w, uint32_t i, const bc_inst *inst) {
     enum { LONGEST_FLAT = 10 };
     generator *g = w->g;
-    construct *c = open_construct(w, i);
+    if (g->has_shortcuts && g->starts_full && g->is_full && !g->is_in_loop && gen_has_shortcut(g, i)) {
+        gen_take_shortcut(g, i, open_construct(w, i, false)->next);
+        return;
+    }
+    construct *c = open_construct(w, i, g->lanes.diverges[i]);
     if (!c->diverges) {
         gen_unless(g, decision(g, inst->src[0]), c->next, GEN_EVEN);
         return;
@@ -149,13 +157,14 @@ static void end_if(walker *w, const construct *c) {
 
 static void begin_loop(walker *w, uint32_t i) {
     generator *g = w->g;
-    construct *c = open_construct(w, i);
+    construct *c = open_construct(w, i, g->lanes.diverges[i]);
     c->loop = c;
     c->top = gen_block(g);
     c->after = gen_block(g);
     c->copies = !g->is_in_loop && !(c->holds & HAS_BARRIER);
     if (c->copies) gen_copy_saved(g, i, true);
     g->is_in_loop |= c->copies;
+    g->is_in_turns |= g->parked[i] != NULL;
     gen_enter(g, c->top);
     g->is_full &= !c->diverges && !(c->holds & HAS_RETURN);
     if (c->diverges) gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
@@ -165,6 +174,18 @@ static bool has_continue(const generator *g, uint32_t loop) {
     for (uint32_t i = loop; i < g->partners[loop]; i++)
         if (g->code.insts.at[i].op == BC_CONTINUE && g->partners[i] == loop) return true;
     return false;
+}
+
+/* For code that is entered from elsewhere, with no lane waiting in any construct. */
+static void reset_masks(walker *w, gen_value active) {
+    generator *g = w->g;
+    gen_set_mask(g, g->active, active);
+    for (const construct *c = w->top; c > w->open; c--) {
+        if (!c->diverges) continue;
+        gen_set_mask(g, c->entered, active);
+        gen_set_mask(g, c->waiting, gen_constant_mask(g, false));
+        gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
+    }
 }
 
 static void end_loop(walker *w, const construct *c) {
@@ -178,6 +199,12 @@ static void end_loop(walker *w, const construct *c) {
         gen_jump(g, continues ? c->next : c->after, c->next);
     } else {
         gen_enter(g, c->next);
+    }
+    gen_poll(g, c->start);
+    if (g->parked[c->start]) {
+        gen_give_way(g, c->start, c->top);
+        reset_masks(w, gen_constant_mask(g, true));
+        g->is_in_turns = false;
     }
     gen_repeat(g, c->start, c->top);
     LLVMPositionBuilderAtEnd(g->b, c->after);
@@ -207,22 +234,17 @@ static void leave_loop(walker *w, const bc_inst *inst) {
     }
 }
 
-/* The whole block is here, so no lane waits in any construct. */
-static void pass_barrier(walker *w, const bc_inst *inst) {
+static void meet_crossing(walker *w, ir_block crossing) {
     generator *g = w->g;
-    gen_barrier(g, inst);
-    for (const construct *c = w->top; c > w->open; c--) {
-        if (!c->diverges) continue;
-        gen_set_mask(g, c->entered, g->threads);
-        gen_set_mask(g, c->waiting, gen_constant_mask(g, false));
-        gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
-    }
+    ir_block joined = gen_block(g);
+    gen_jump(g, joined, crossing);
+    reset_masks(w, gen_constant_mask(g, true));
+    gen_enter(g, joined);
+    g->is_full = false;
 }
 
 static void emit_work(generator *g, const bc_inst *inst) {
     switch (inst->op) {
-    case BC_LOAD: gen_load_element(g, inst); break;
-    case BC_STORE: gen_store_element(g, inst); break;
     case BC_FENCE: LLVMBuildFence(g->b, LLVMAtomicOrderingSequentiallyConsistent, false, ""); break;
     case BC_PRINT: gen_help(g, inst, gen_active(g)); break;
     case BC_ASSERT:
@@ -239,10 +261,13 @@ static void emit_work(generator *g, const bc_inst *inst) {
     }
 }
 
-static void emit(walker *w, uint32_t i) {
+/* Returns how many instructions it has dealt with. */
+static unsigned emit(walker *w, uint32_t i) {
     generator *g = w->g;
     const bc_inst *inst = &g->code.insts.at[i];
     switch (inst->op) {
+    case BC_LOAD: return gen_load_element(g, inst);
+    case BC_STORE: return gen_store_element(g, inst);
     case BC_IF: begin_if(w, i, inst); break;
     case BC_ELSE: begin_else(w); break;
     case BC_LOOP: begin_loop(w, i); break;
@@ -257,11 +282,14 @@ static void emit(walker *w, uint32_t i) {
         leave_for(g, w->top->rejoin);
         break;
     default:
-        if (bc_op_is(inst->op, BC_IS_BLOCK))
-            pass_barrier(w, inst);
-        else
+        if (!bc_op_is(inst->op, BC_IS_BLOCK)) {
             emit_work(g, inst);
+            break;
+        }
+        gen_barrier(g, inst);
+        reset_masks(w, g->threads);
     }
+    return 1;
 }
 
 void gen_body(generator *g) {
@@ -271,8 +299,10 @@ void gen_body(generator *g) {
     gen_set_mask(g, g->active, g->threads);
     g->is_full = g->starts_full;
     ir_block start = gen_block(g);
-    g->resume_switch = LLVMBuildSwitch(g->b, g->barrier, start, 0);
+    g->resume_switch = LLVMBuildSwitch(g->b, g->resume_at, start, 0);
+    if (g->takes_turns) LLVMAddCase(g->resume_switch, gen_u32(GEN_NO_TURN), g->next_group);
     LLVMPositionBuilderAtEnd(g->b, start);
-    for (uint32_t i = 0; i < g->code.insts.count; i++) emit(&w, i);
+    for (uint32_t i = 0; i < g->code.insts.count; i += emit(&w, i))
+        if (g->is_second_copy && g->crossings[i]) meet_crossing(&w, g->crossings[i]);
     LLVMBuildBr(g->b, g->next_group);
 }

@@ -12,6 +12,9 @@
 #include <llvm-c/Core.h>
 
 enum { PART_LANES = 8, MAX_PARTS = BC_WARP_SIZE / PART_LANES };
+enum { TRIPS_A_TURN = 8 }; /* see turns.c; also how far a loop prefetches */
+
+#define GEN_NO_TURN UINT32_MAX
 
 typedef LLVMValueRef ir;
 typedef LLVMBasicBlockRef ir_block;
@@ -50,7 +53,8 @@ typedef struct gen_register {
     bool is_recomputed; /* wherever it is read, rather than kept across barriers */
     bool is_copied;     /* it has a place in the frame, but is in `variable` for the length of a loop */
     gen_variable variable;
-    ir input; /* a parameter, an array's data, or a built-in's table */
+    gen_variable parking; /* for each group, while it waits for its turn */
+    ir input;             /* a parameter, an array's data, or a built-in's table */
 } gen_register;
 
 typedef struct generator {
@@ -77,9 +81,18 @@ typedef struct generator {
     bool is_full;        /* every lane is known to be active */
     gen_value threads;   /* the mask that the group starts with */
     bool starts_full;
-    bool is_in_loop; /* one without a barrier */
+    bool is_second_copy; /* full groups have had code of their own */
+    bool has_shortcuts;
+    ir_block *crossings; /* for each instruction: from the first copy to this place in the second, or NULL */
+    bool is_in_loop;     /* one without a barrier */
+    const bool **parked; /* for each LOOP in which groups take turns: the registers to keep; else NULL */
+    bool takes_turns;    /* in some loop */
+    bool is_in_turns;
+    ir trips; /* in this turn */
+    ir next_turns,
+        has_turns_left; /* for each group: the loop to resume, plus one; and whether there is any */
     ir_block next_group, next_round;
-    ir barrier, next_barrier, resume_switch, combine_switch; /* see kernel.c */
+    ir resume_at, next_barrier, resume_switch, combine_switch; /* see kernel.c */
 } generator;
 
 #define EACH_PART(p, g) for (unsigned p = 0; p < (g)->parts; p++) /* NOLINT(bugprone-macro-parentheses) */
@@ -161,6 +174,7 @@ gen_value gen_active(generator *g);
 gen_value gen_mask_op(generator *g, LLVMOpcode op, gen_value a, gen_value b);
 gen_value gen_mask_not(generator *g, gen_value mask);
 ir gen_any(generator *g, gen_value mask);
+ir gen_any_in_part(generator *g, unsigned p); /* of the active lanes */
 ir gen_all(generator *g, gen_value mask);
 /* Between a mask and a u32 with a bit for each lane. */
 ir gen_mask_bits(generator *g, gen_value mask);
@@ -182,13 +196,14 @@ void gen_pure(generator *g, const bc_inst *inst);
 ir gen_spill(generator *g, unsigned slot, gen_value value);
 void gen_spill_to(generator *g, ir address, gen_value value);
 gen_value gen_reload(generator *g, ir address, kvm_scalar type);
+ir gen_spilled_lane(generator *g, ir address, LLVMTypeRef type, ir lane);
 /* Emits `body` to run for each active lane in turn. */
 void gen_each_lane(generator *g, void (*body)(generator *g, ir lane, void *context), void *context);
 /* Has the interpreter do an instruction. */
 void gen_help(generator *g, const bc_inst *inst, gen_value lanes);
 void gen_check(generator *g, const bc_inst *inst);
 
-/* ---- memory.c and atomics.c ---- */
+/* ---- memory.c, loads.c, stores.c and atomics.c ---- */
 
 typedef struct gen_access {
     const bc_inst *inst;
@@ -197,14 +212,30 @@ typedef struct gen_access {
     ir data;            /* of the component that is accessed */
     gen_value index;    /* counts `stride` scalars */
     unsigned stride;
+    bc_value_kind kind; /* of the array */
 } gen_access;
 
 gen_access gen_begin_access(generator *g, const bc_inst *inst);
 ir gen_address(generator *g, const gen_access *access, ir index);
 /* Picks lanes from up to four vectors of 32-bit scalars. */
 ir gen_permute(generator *g, const ir *vectors, unsigned count, ir indices);
-void gen_load_element(generator *g, const bc_inst *inst);
-void gen_store_element(generator *g, const bc_inst *inst);
+/* How many accesses from this one on name one element, each a later component. */
+unsigned gen_count_components(const generator *g, const bc_inst *inst);
+/* Whether the lanes are known to name consecutive elements; and whether that is worth a test. */
+bool gen_is_consecutive(const gen_access *a);
+bool gen_may_be_consecutive(const gen_access *a);
+/* Goes to `otherwise` unless the active lanes are consecutive, and gives the access as such if they are. */
+gen_access gen_test_consecutive(generator *g, const gen_access *a, ir_block otherwise);
+/* Of a part's first lane, where the index rises evenly. */
+ir gen_part_address(generator *g, const gen_access *a, unsigned p);
+/* The same in a shared or local array. A whole vector there is in the frame, whichever lanes are active. */
+ir gen_own_address(generator *g, const gen_access *a, unsigned p);
+ir gen_call_masked(generator *g, const char *name, LLVMTypeRef vector, ir *arguments);
+/* Asks for what a consecutive access will want later. */
+void gen_prefetch(generator *g, const gen_access *a);
+/* These take the neighbours that name the same element too, and return how many they took. */
+unsigned gen_load_element(generator *g, const bc_inst *inst);
+unsigned gen_store_element(generator *g, const bc_inst *inst);
 void gen_atomic(generator *g, const bc_inst *inst);
 
 /* ---- collective.c ---- */
@@ -218,13 +249,32 @@ void gen_block_arrive(generator *g, const bc_inst *inst);
 void gen_block_combine(generator *g, const bc_inst *inst);
 void gen_block_leave(generator *g, const bc_inst *inst);
 
+/* ---- shortcuts.c ---- */
+
+/* Whether scalars can show that all of a full group goes one way at a diverging IF. */
+bool gen_has_shortcut(const generator *g, uint32_t branch);
+/* Goes on if all lanes take the branch, and jumps if none does. Else it leaves by one of `crossings`. */
+void gen_take_shortcut(generator *g, uint32_t branch, ir_block otherwise);
+
+/* ---- turns.c ---- */
+
+/* Sets `parked` and `takes_turns`. */
+void gen_find_turns(generator *g);
+ir gen_new_for_each_group(generator *g, LLVMTypeRef type);
+ir gen_of_group(generator *g, ir variable);
+/* Ends a trip, and goes on where the group's next turn starts. */
+void gen_give_way(generator *g, uint32_t loop, ir_block top);
+
 /* ---- loops.c ---- */
 
+/* Leaves the batch if the launch has been stopped. */
+void gen_poll(generator *g, uint32_t loop);
 /* Ends a trip, and the basic block. */
 void gen_repeat(generator *g, uint32_t loop, ir_block top);
 
 /* ---- flow.c, kernel.c and object.c ---- */
 
+bool gen_holds_barrier(const generator *g, uint32_t start);
 /* The kernel's instructions, for one group. */
 void gen_body(generator *g);
 /* Leaves the group at a barrier, and goes on where it resumes. */

@@ -87,7 +87,7 @@ ir gen_lane(generator *g, ir vector, unsigned lane) {
 }
 
 ir gen_shuffle(generator *g, ir a, ir b, const unsigned *lanes, unsigned count) {
-    ir picks[2 * PART_LANES];
+    ir picks[KVM_MAX_COMPONENTS * PART_LANES];
     for (unsigned k = 0; k < count; k++) picks[k] = gen_u32(lanes[k]);
     return LLVMBuildShuffleVector(g->b, a, b, LLVMConstVector(picks, count), "");
 }

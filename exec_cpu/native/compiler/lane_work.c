@@ -23,6 +23,13 @@ gen_value gen_reload(generator *g, ir address, kvm_scalar type) {
     return value;
 }
 
+/* Volatile, or LLVM would take the lane out of its vector, which is slower than this load. */
+ir gen_spilled_lane(generator *g, ir address, LLVMTypeRef type, ir lane) {
+    ir scalar = gen_load(g, type, gen_offset(g, type, address, lane));
+    LLVMSetVolatile(scalar, true);
+    return scalar;
+}
+
 void gen_each_lane(generator *g, void (*body)(generator *g, ir lane, void *context), void *context) {
     ir rest = gen_new_variable(g, LLVMInt32Type());
     gen_store(g, gen_mask_bits(g, gen_active(g)), rest);

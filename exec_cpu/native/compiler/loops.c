@@ -43,7 +43,8 @@ static uint32_t few_trips(const generator *g, uint32_t loop) {
 /* Only straight code whose indices are scalars gains much. */
 static bool is_worth_unrolling(const generator *g, uint32_t loop) {
     uint32_t trips = few_trips(g, loop), end = g->partners[loop];
-    if (!trips || g->lanes.diverges[loop] || trips * (end - loop) * g->parts > MOST_UNROLLED_INSTS)
+    if (!trips || g->lanes.diverges[loop] || g->parked[loop] ||
+        trips * (end - loop) * g->parts > MOST_UNROLLED_INSTS)
         return false;
     for (const bc_inst *inst = &g->code.insts.at[loop + 1]; inst < &g->code.insts.at[end]; inst++) {
         bool is_plain = (inst->op == BC_LOAD || inst->op == BC_STORE) &&
@@ -53,12 +54,14 @@ static bool is_worth_unrolling(const generator *g, uint32_t loop) {
     return true;
 }
 
+void gen_poll(generator *g, uint32_t loop) {
+    if (few_trips(g, loop)) return;
+    ir stop = LLVMBuildLoad2(g->b, LLVMInt32Type(), g->stop, "");
+    LLVMSetVolatile(stop, true);
+    gen_unless(g, gen_compare(g, LLVMIntEQ, stop, gen_u32(0)), g->stopped, GEN_RARELY);
+}
+
 void gen_repeat(generator *g, uint32_t loop, ir_block top) {
-    if (!few_trips(g, loop)) {
-        ir stop = LLVMBuildLoad2(g->b, LLVMInt32Type(), g->stop, "");
-        LLVMSetVolatile(stop, true);
-        gen_unless(g, gen_compare(g, LLVMIntEQ, stop, gen_u32(0)), g->stopped, GEN_RARELY);
-    }
     ir jump = LLVMBuildBr(g->b, top);
     LLVMContextRef context = LLVMGetGlobalContext();
     const char *wish = is_worth_unrolling(g, loop) ? "llvm.loop.unroll.full" : "llvm.loop.unroll.disable";

@@ -66,6 +66,10 @@ ir gen_any(generator *g, gen_value mask) {
     return gen_compare(g, LLVMIntNE, fold_parts(g, LLVMOr, mask), gen_u32(0));
 }
 
+ir gen_any_in_part(generator *g, unsigned p) {
+    return gen_compare(g, LLVMIntNE, part_bits(g, gen_active(g).at[p]), gen_u32(0));
+}
+
 ir gen_all(generator *g, gen_value mask) {
     return gen_compare(g, LLVMIntEQ, fold_parts(g, LLVMAnd, mask), gen_u32((1u << PART_LANES) - 1));
 }

@@ -1,4 +1,5 @@
-/* Loads and stores. Only active lanes' indices have been checked, so no other lane may touch memory.
+/* What loads and stores share. Only active lanes' indices have been checked, so no other lane may touch
+ * memory.
  *
  * Other threads may write an array parameter. So loads from one are frozen, which keeps a checked index the
  * one that is used, and LLVM is told nothing about bounds or aliasing. */
@@ -34,7 +35,8 @@ gen_access gen_begin_access(generator *g, const bc_inst *inst) {
                     .stored = array->scalar,
                     .scalar = gen_type(array->scalar, GEN_GROUP),
                     .index = gen_read(g, inst->src[1]),
-                    .stride = array->components};
+                    .stride = array->components,
+                    .kind = array->kind};
     unsigned component = bc_access_component(inst) * (is_local(g, inst) ? BC_WARP_SIZE : 1);
     a.data = gen_offset(g, a.scalar, g->registers[inst->src[0]].input, gen_u32(component));
     if (is_local(g, inst)) index_own_lanes(g, &a, array->bits);
@@ -46,18 +48,37 @@ ir gen_address(generator *g, const gen_access *a, ir index) {
     return gen_offset(g, LLVMArrayType2(a->scalar, a->stride), a->data, index);
 }
 
-static bool is_consecutive(const gen_access *a) {
-    return a->index.shape.form != GEN_LANES && a->index.shape.slope == 1 && a->stride == 1;
+unsigned gen_count_components(const generator *g, const bc_inst *inst) {
+    const bc_inst *next = inst + 1;
+    for (; !is_local(g, inst) && next < g->code.insts.at + g->code.insts.count; next++)
+        if (next->op != inst->op || next->src[0] != inst->src[0] || next->src[1] != inst->src[1] ||
+            next->aux <= next[-1].aux || (inst->dst_count && next[-1].dst[0] == inst->src[1]))
+            break;
+    return (unsigned)(next - inst);
 }
 
-static ir part_address(generator *g, const gen_access *a, unsigned p) {
+bool gen_is_consecutive(const gen_access *a) {
+    return a->index.shape.form != GEN_LANES && a->index.shape.slope == 1;
+}
+
+bool gen_may_be_consecutive(const gen_access *a) {
+    return a->index.shape.form == GEN_LANES && a->kind != BC_LOCAL_ARRAY;
+}
+
+ir gen_part_address(generator *g, const gen_access *a, unsigned p) {
     if (a->index.shape.form != GEN_GROUP) return gen_address(g, a, a->index.at[p]);
-    return gen_offset(g, a->scalar, gen_address(g, a, a->index.at[0]), gen_u32(p * PART_LANES));
+    return gen_offset(g, a->scalar, gen_address(g, a, a->index.at[0]),
+                      gen_u32(p * PART_LANES * a->index.shape.slope * a->stride));
 }
 
-/* Goes to `otherwise` unless the active lanes turn out to be consecutive, and gives the access if they are.
- */
-static gen_access test_consecutive(generator *g, const gen_access *a, ir_block otherwise) {
+/* An active lane's index is sound, and puts those of its run within CPU_ARRAY_MARGIN of the array. */
+ir gen_own_address(generator *g, const gen_access *a, unsigned p) {
+    if (a->index.shape.form == GEN_GROUP || g->is_full) return gen_part_address(g, a, p);
+    return gen_address(g, a, gen_choose(g, gen_any_in_part(g, p), a->index.at[p], gen_u32(0)));
+}
+
+gen_access gen_test_consecutive(generator *g, const gen_access *a, ir_block otherwise) {
+    if (gen_is_consecutive(a)) return *a;
     gen_access run = *a;
     gen_value index = gen_widen(g, a->index, GEN_LANES), strays = gen_active(g);
     run.index = (gen_value){.shape = {GEN_GROUP, 1}, .type = index.type, .at = {gen_lane(g, index.at[0], 0)}};
@@ -71,216 +92,55 @@ static gen_access test_consecutive(generator *g, const gen_access *a, ir_block o
     return run;
 }
 
-static bool may_be_consecutive(const generator *g, const gen_access *a) {
-    return a->index.shape.form == GEN_LANES && a->stride == 1 && !is_local(g, a->inst);
-}
-
-static ir call_masked(generator *g, const char *name, LLVMTypeRef vector, ir *arguments) {
+ir gen_call_masked(generator *g, const char *name, LLVMTypeRef vector, ir *arguments) {
     LLVMTypeRef types[] = {vector, LLVMTypeOf(g->frame)};
     ir function = LLVMGetIntrinsicDeclaration(g->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
     return LLVMBuildCall2(g->b, LLVMGlobalGetValueType(function), function, arguments, 4, "");
 }
 
-/* ---- Loads ---- */
-
-static ir settle(generator *g, const gen_access *a, ir loaded) {
-    return g->values[a->inst->src[0]].kind == BC_REGISTER ? LLVMBuildFreeze(g->b, loaded, "") : loaded;
+/* Where a block's trips follow each other in memory, this covers its next turn in order. */
+static ir look_ahead_in_order(generator *g, ir index) {
+    uint32_t row = g->request->block[0];
+    ir forth = gen_op_int(g, LLVMMul, gen_op_int(g, LLVMURem, g->group, row), TRIPS_A_TURN - 1);
+    ir back = gen_op_int(g, LLVMMul, gen_get(g, g->trips), row - g->width);
+    ir distance = gen_op(g, LLVMSub, gen_op_int(g, LLVMAdd, forth, (uint64_t)TRIPS_A_TURN * row), back);
+    return gen_op(g, LLVMAdd, index, LLVMBuildIntCast2(g->b, distance, LLVMTypeOf(index), true, ""));
 }
 
-ir gen_permute(generator *g, const ir *vectors, unsigned count, ir indices) {
-    ir picked = NULL;
-    for (unsigned k = 0; k < count; k++) {
-        ir lanes = gen_intrinsic(g, "llvm.x86.avx2.permd", (ir[]){vectors[k], indices}, 2);
-        ir is_here = gen_compare(g, LLVMIntSGT, indices, gen_int(indices, k * PART_LANES - 1));
-        picked = k ? gen_choose(g, is_here, lanes, picked) : lanes;
-    }
-    return picked;
-}
-
-static void look_up(generator *g, const gen_access *a, ir *parts) {
-    const cpu_request_value *table = &g->values[a->inst->src[0]];
-    const uint32_t *scalars = g->words + table->words + bc_access_component(a->inst);
-    ir vectors[CPU_SMALL_TABLE / PART_LANES];
-    unsigned count = 0;
-    for (uint64_t first = 0; first < table->bits; first += PART_LANES) {
-        ir lanes[PART_LANES];
-        for (unsigned k = 0; k < PART_LANES; k++)
-            lanes[k] = gen_u32(first + k < table->bits ? scalars[(first + k) * a->stride] : 0);
-        vectors[count++] = LLVMConstVector(lanes, PART_LANES);
-    }
-    gen_value index = gen_widen(g, a->index, GEN_LANES);
-    EACH_PART(p, g)
-    parts[p] = gen_cast(g, LLVMBitCast, gen_permute(g, vectors, count, index.at[p]), a->scalar);
-}
-
-/* Some lane has passed its check, so the array has a first element for the inactive ones to read. */
-static void gather(generator *g, const gen_access *a, ir *parts) {
-    gen_value index = gen_widen(g, a->index, GEN_LANES), active = gen_active(g);
-    LLVMTypeRef vector = gen_type(a->stored, GEN_LANES);
-    EACH_PART(p, g) {
-        if (bc_scalar_size(a->stored) == 4 && !bc_is_64(index.type)) {
-            ir arguments[] = {gen_ramp(0, 0), a->data, gen_op_int(g, LLVMMul, index.at[p], a->stride),
-                              active.at[p], gen_constant(KVM_U8, 4)};
-            parts[p] = gen_intrinsic(g, "llvm.x86.avx2.gather.d.d.256", arguments, HANDLE_COUNT(arguments));
-            parts[p] = gen_cast(g, LLVMBitCast, parts[p], a->scalar);
-            continue;
-        }
-        ir safe = gen_choose(g, gen_truth(g, active.at[p]), index.at[p], gen_int(index.at[p], 0));
-        parts[p] = LLVMGetPoison(vector);
-        for (unsigned lane = 0; lane < PART_LANES; lane++) {
-            ir scalar = gen_load(g, a->scalar, gen_address(g, a, gen_lane(g, safe, lane)));
-            parts[p] = LLVMBuildInsertElement(g->b, parts[p], scalar, gen_u32(lane), "");
-        }
-    }
-}
-
-static void load_repeated(generator *g, const gen_access *a, ir *parts) {
-    ir bits = gen_mask_bits(g, gen_active(g));
-    EACH_PART(p, g) {
-        ir is_used =
-            gen_compare(g, LLVMIntNE, gen_op_int(g, LLVMAnd, bits, 0xffu << p * PART_LANES), gen_u32(0));
-        ir index = gen_choose(g, is_used, a->index.at[p], gen_u32(0));
-        parts[p] = gen_splat(g, settle(g, a, gen_load(g, a->scalar, gen_address(g, a, index))));
-    }
-}
-
-static void load_consecutive(generator *g, const gen_access *a, bool whole, ir *parts) {
-    LLVMTypeRef vector = gen_type(a->stored, GEN_LANES);
-    gen_value active = gen_active(g);
-    EACH_PART(p, g) {
-        ir address = part_address(g, a, p);
-        parts[p] =
-            whole
-                ? gen_load(g, vector, address)
-                : call_masked(g, "llvm.masked.load", vector,
-                              (ir[]){address, gen_u32(1), gen_truth(g, active.at[p]), LLVMConstNull(vector)});
-    }
-}
-
-/* Tries for one vector a part at run time. There are no masked loads of narrow scalars. */
-static void load_or_gather(generator *g, const gen_access *a, ir *parts) {
-    ir_block scattered = gen_block(g), done = gen_block(g), from[2];
-    ir loaded[2][MAX_PARTS] = {{0}};
-    bool is_narrow = bc_is_storage_only(a->stored);
-    if (is_narrow) gen_unless(g, gen_all(g, gen_active(g)), scattered, GEN_EVEN);
-    gen_access run = is_consecutive(a) ? *a : test_consecutive(g, a, scattered);
-    load_consecutive(g, &run, is_narrow || g->is_full, loaded[0]);
-    from[0] = LLVMGetInsertBlock(g->b);
-    gen_jump(g, done, scattered);
-    gather(g, a, loaded[1]);
-    from[1] = LLVMGetInsertBlock(g->b);
-    gen_enter(g, done);
-    EACH_PART(p, g) {
-        parts[p] = LLVMBuildPhi(g->b, LLVMTypeOf(loaded[0][p]), "");
-        LLVMAddIncoming(parts[p], (ir[]){loaded[0][p], loaded[1][p]}, from, 2);
-    }
-}
-
-/* Threads that stride through an array together make one group jump far on each trip, further than the
- * processor's own prefetching follows. */
-static void prefetch(generator *g, const gen_access *a) {
-    enum { TRIPS_AHEAD = 8, LINE_BYTES = 64, FOR_READING = 0, INTO_ALL_CACHES = 3, DATA = 1 };
-    ir index = a->index.at[0], previous = gen_new_variable(g, LLVMTypeOf(index));
-    LLVMBuildStore(g->prologue, gen_int(index, 0), previous);
-    ir ahead = gen_op_int(g, LLVMMul, gen_op(g, LLVMSub, index, gen_get(g, previous)), TRIPS_AHEAD);
+/* The index some trips from now, if it goes on as it did. */
+static ir extrapolate(generator *g, ir index) {
+    LLVMTypeRef type = LLVMTypeOf(index);
+    ir previous =
+        g->is_in_turns ? gen_of_group(g, gen_new_for_each_group(g, type)) : gen_new_variable(g, type);
+    ir step = gen_op(g, LLVMSub, index, LLVMBuildFreeze(g->b, gen_load(g, type, previous), ""));
     gen_store(g, index, previous);
-    ir address = gen_address(g, a, gen_op(g, LLVMAdd, index, ahead));
-    for (unsigned at = 0; at < g->width * bc_scalar_size(a->stored); at += LINE_BYTES) {
-        ir arguments[] = {gen_offset(g, LLVMInt8Type(), address, gen_u32(at)), gen_u32(FOR_READING),
-                          gen_u32(INTO_ALL_CACHES), gen_u32(DATA)};
+    ir ahead = gen_op(g, LLVMAdd, index, gen_op_int(g, LLVMMul, step, TRIPS_A_TURN));
+    if (!g->is_in_turns) return ahead;
+    return gen_choose(g, gen_compare(g, LLVMIntEQ, step, gen_int(step, g->request->block[0])),
+                      look_ahead_in_order(g, index), ahead);
+}
+
+static bool is_last_of_its_array(const generator *g, const bc_inst *inst) {
+    enum { FURTHEST = 200 };
+    const bc_inst *end = g->code.insts.at + g->code.insts.count;
+    for (const bc_inst *later = inst + gen_count_components(g, inst); later < end && later < inst + FURTHEST;
+         later++)
+        if (later->op == inst->op && later->src[0] == inst->src[0]) return false;
+    return true;
+}
+
+/* The processor's own prefetching follows no long strides, and stops at the end of each page. Outside a loop,
+ * what lies ahead is what later groups will want. */
+void gen_prefetch(generator *g, const gen_access *a) {
+    enum { BYTES_AHEAD = 2048, LINE_BYTES = 64, FOR_READING = 0, INTO_ALL_CACHES = 3, DATA = 1 };
+    if (a->kind != BC_REGISTER || a->index.shape.form != GEN_GROUP) return;
+    if (g->is_in_loop ? a->inst->op != BC_LOAD : !is_last_of_its_array(g, a->inst)) return;
+    ir address = gen_address(g, a, g->is_in_loop ? extrapolate(g, a->index.at[0]) : a->index.at[0]);
+    unsigned bytes = g->width * a->index.shape.slope * a->stride * bc_scalar_size(a->stored);
+    for (unsigned at = 0; at < bytes; at += LINE_BYTES) {
+        ir arguments[] = {
+            gen_offset(g, LLVMInt8Type(), address, gen_u32(at + (g->is_in_loop ? 0 : BYTES_AHEAD))),
+            gen_u32(FOR_READING), gen_u32(INTO_ALL_CACHES), gen_u32(DATA)};
         gen_intrinsic(g, "llvm.prefetch", arguments, HANDLE_COUNT(arguments));
     }
-}
-
-static void load_lanes(generator *g, const gen_access *a, ir *parts) {
-    const cpu_request_value *array = &g->values[a->inst->src[0]];
-    bool whole = g->is_full || is_local(g, a->inst);
-    if (g->is_in_loop && array->kind == BC_REGISTER && is_consecutive(a) && a->index.shape.form == GEN_GROUP)
-        prefetch(g, a);
-    if (array->words != BC_NONE && array->bits && !bc_is_64(a->index.type))
-        look_up(g, a, parts);
-    else if (a->index.shape.form == GEN_PART && !a->index.shape.slope)
-        load_repeated(g, a, parts);
-    else if (is_consecutive(a) && (whole || !bc_is_storage_only(a->stored)))
-        load_consecutive(g, a, whole, parts);
-    else if (is_consecutive(a) || may_be_consecutive(g, a))
-        load_or_gather(g, a, parts);
-    else
-        gather(g, a, parts);
-}
-
-void gen_load_element(generator *g, const bc_inst *inst) {
-    gen_access a = gen_begin_access(g, inst);
-    gen_value result = {.shape = gen_result_shape(g, inst), .type = bc_widened(a.stored)};
-    bool is_uniform = result.shape.form == GEN_GROUP;
-    if (is_uniform)
-        result.at[0] = gen_load(g, a.scalar, gen_address(g, &a, a.index.at[0]));
-    else
-        load_lanes(g, &a, result.at);
-    for (unsigned p = 0; p < (is_uniform ? 1 : g->parts); p++)
-        result.at[p] = gen_from_stored(g, a.stored, settle(g, &a, result.at[p]));
-    gen_assign(g, inst, 0, result);
-}
-
-/* ---- Stores ---- */
-
-typedef struct scatter {
-    const gen_access *access;
-    ir indices, values;
-} scatter;
-
-static void store_lane(generator *g, ir lane, void *context) {
-    const scatter *s = context;
-    LLVMTypeRef index_type = gen_type(s->access->index.type, GEN_GROUP), scalar = s->access->scalar;
-    ir index = gen_load(g, index_type, gen_offset(g, index_type, s->indices, lane));
-    gen_store(g, gen_load(g, scalar, gen_offset(g, scalar, s->values, lane)),
-              gen_address(g, s->access, index));
-}
-
-static void store_own_lanes(generator *g, const gen_access *a, gen_value value) {
-    gen_value active = gen_active(g);
-    EACH_PART(p, g) {
-        ir address = part_address(g, a, p), old = gen_load(g, LLVMTypeOf(value.at[p]), address);
-        gen_store(g, gen_choose(g, gen_truth(g, active.at[p]), value.at[p], old), address);
-    }
-}
-
-/* A masked store is slow on some processors, so a full mask is worth testing for. Goes on at `done`, unless
- * it has to go to `scattered`. */
-static void store_consecutive(generator *g, const gen_access *a, gen_value value, ir_block scattered,
-                              ir_block done) {
-    gen_value active = gen_active(g);
-    bool can_mask = !g->is_full && !bc_is_storage_only(a->stored);
-    ir_block partial = can_mask ? gen_block(g) : scattered;
-    if (!g->is_full) gen_unless(g, gen_all(g, active), partial, GEN_EVEN);
-    EACH_PART(p, g) gen_store(g, value.at[p], part_address(g, a, p));
-    gen_jump(g, done, partial);
-    if (!can_mask) return;
-    EACH_PART(p, g)
-    call_masked(g, "llvm.masked.store", LLVMTypeOf(value.at[p]),
-                (ir[]){value.at[p], part_address(g, a, p), gen_u32(1), gen_truth(g, active.at[p])});
-    gen_jump(g, done, scattered);
-}
-
-void gen_store_element(generator *g, const bc_inst *inst) {
-    gen_access a = gen_begin_access(g, inst);
-    gen_value value = gen_read(g, inst->src[2]);
-    if (gen_is_uniform(a.index.shape) && gen_is_uniform(value.shape)) {
-        gen_store(g, gen_to_stored(g, a.stored, value.at[0]), gen_address(g, &a, a.index.at[0]));
-        return;
-    }
-    value = gen_widen(g, value, GEN_LANES);
-    EACH_PART(p, g) value.at[p] = gen_to_stored(g, a.stored, value.at[p]);
-    if (is_consecutive(&a) && is_local(g, inst)) {
-        store_own_lanes(g, &a, value);
-        return;
-    }
-    ir_block done = gen_block(g);
-    if (is_consecutive(&a) || may_be_consecutive(g, &a)) {
-        ir_block scattered = gen_block(g);
-        gen_access run = is_consecutive(&a) ? a : test_consecutive(g, &a, scattered);
-        store_consecutive(g, &run, value, scattered, done);
-    }
-    gen_each_lane(g, store_lane, &(scatter){&a, gen_spill(g, 0, a.index), gen_spill(g, 1, value)});
-    gen_enter(g, done);
 }

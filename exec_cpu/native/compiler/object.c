@@ -14,8 +14,8 @@
 #define AVX512 AVX2 ",+avx512f,+evex512,+avx512dq,+avx512cd,+avx512bw,+avx512vl"
 
 /* The bytecode's passes have done most of the work. InstCombine would narrow the masks. */
-#define PASSES                                                                                       \
-    "function(mem2reg,early-cse,simplifycfg,adce,loop-mssa(licm),loop(loop-unroll-full),correlated-" \
+#define PASSES                                                                                            \
+    "function(mem2reg,adce,early-cse,simplifycfg,adce,loop-mssa(licm),loop(loop-unroll-full),correlated-" \
     "propagation,early-cse,simplifycfg,sink)"
 
 static void set_attribute(ir function, const char *name, const char *value) {

@@ -50,7 +50,32 @@ static bool find_slope(const generator *g, const bc_inst *inst, uint32_t *slope)
     }
 }
 
+/* Whether a built-in counts the lanes of every group from a multiple of its width. */
+static bool is_aligned_ramp(const generator *g, bc_ref v) {
+    const cpu_request_value *builtin = &g->values[v];
+    gen_shape shape = g->registers[v].shape;
+    if (builtin->kind != BC_BUILTIN || shape.form != GEN_GROUP || shape.slope != 1) return false;
+    if (builtin->bits == BC_BID ||
+        (builtin->bits == BC_GID && g->request->block[builtin->part - 1] % g->width))
+        return false;
+    for (uint32_t at = 0; at < g->request->parts * g->request->lanes; at += g->width)
+        if (g->words[builtin->words + at] % g->width) return false;
+    return true;
+}
+
+/* As in `gid / 32` and `gid % 32`, by which a thread finds its warp and its lane. */
+static bool splits_id(const generator *g, const bc_inst *inst, gen_shape *shape) {
+    if ((inst->op != BC_SHR && inst->op != BC_AND) || !bc_is_constant(&g->code, inst->src[1]) ||
+        !is_aligned_ramp(g, inst->src[0]))
+        return false;
+    uint32_t bits = (uint32_t)g->values[inst->src[1]].bits, low = bits % g->width;
+    *shape = (gen_shape){GEN_GROUP, inst->op == BC_AND && low};
+    return inst->op == BC_SHR ? 1u << bits % 32 >= g->width : low == 0 || low == g->width - 1;
+}
+
 static gen_shape pure_shape(const generator *g, const bc_inst *inst) {
+    gen_shape of_id;
+    if (splits_id(g, inst, &of_id)) return of_id;
     gen_shape shape = uniform;
     bool rises = false;
     for (unsigned k = 0; k < inst->src_count; k++) {
@@ -172,10 +197,10 @@ static void find_recomputed(generator *g) {
         const bc_inst *inst = &g->code.insts.at[i];
         if (!bc_op_is(inst->op, BC_IS_PURE) || inst->dst_count != 1) continue;
         bc_ref v = inst->dst[0];
-        uint32_t cost = inst->op != BC_LEN;
+        bool divides = inst->op == BC_DIV || inst->op == BC_REM || inst->op == BC_MOD;
+        uint32_t cost = divides ? MOST_OPERATIONS + 1 : inst->op != BC_LEN;
         for (unsigned k = 0; k < inst->src_count; k++) cost += costs[inst->src[k]];
-        if (!g->request->collective || g->assignments[v] != i || g->registers[v].shape.form == GEN_LANES ||
-            cost > MOST_OPERATIONS)
+        if (g->assignments[v] != i || g->registers[v].shape.form == GEN_LANES || cost > MOST_OPERATIONS)
             continue;
         costs[v] = cost;
         g->registers[v].is_recomputed = true;
@@ -190,5 +215,6 @@ void gen_analyse(generator *g) {
     unsigned width = choose_width(g);
     if (width != g->width) find_shapes(g, width);
     find_split(g);
-    find_recomputed(g);
+    gen_find_turns(g);
+    if (g->request->collective || g->takes_turns) find_recomputed(g);
 }

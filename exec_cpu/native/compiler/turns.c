@@ -1,0 +1,141 @@
+/* Loops in which groups take turns. Where a block strides through an array together, a group that ran all
+ * of its trips would touch a little of many pages. A few trips of each group in turn stay within a few.
+ *
+ * A group gives way only while all of its lanes are active, so it has no masks to keep. */
+#include "exec_cpu/native/compiler/generator.h"
+
+#include <stdlib.h>
+
+enum {
+    FAR = 4 * BC_WARP_SIZE, /* elements from one trip to the next */
+    LONGEST_LOOP = 40,      /* a longer one is not waiting for memory */
+    MOST_PARKED_BYTES = 32 << 10,
+    MOST_LOOPS_TRIED = 16
+};
+
+static uint32_t at_most_far(uint64_t x) {
+    return x < FAR ? (uint32_t)x : FAR;
+}
+
+/* What the launch decides counts as far. The `min` is that of a counter which must not wrap. */
+static uint32_t size_of(const generator *g, bc_ref v) {
+    if (bc_is_constant(&g->code, v)) return at_most_far((uint64_t)llabs((int32_t)g->values[v].bits));
+    const bc_inst *from = g->assignments[v] < BC_ASSIGNED_OFTEN ? &g->code.insts.at[g->assignments[v]] : NULL;
+    for (unsigned k = 0; from && from->op == BC_MIN && k < 2; k++)
+        if (bc_is_constant(&g->code, from->src[k])) return size_of(g, from->src[k]);
+    return FAR;
+}
+
+static uint32_t stride_of_result(const generator *g, const bc_inst *inst, const uint32_t *strides) {
+    bc_ref x = inst->src[0], y = inst->src[inst->src_count - 1];
+    switch (inst->op) {
+    case BC_COPY:
+    case BC_BITS:
+    case BC_TO:
+    case BC_ADD:
+    case BC_SUB: return strides[x] > strides[y] ? strides[x] : strides[y];
+    case BC_MUL: return at_most_far(strides[x] * size_of(g, y) + strides[y] * size_of(g, x));
+    case BC_SHL: return at_most_far((uint64_t)strides[x] << size_of(g, y) % 32);
+    default: return 0;
+    }
+}
+
+static bool strides_far(const generator *g, uint32_t loop) {
+    const bc_inst *first = &g->code.insts.at[loop + 1], *end = &g->code.insts.at[g->partners[loop]];
+    uint32_t *strides = BC_NEW(g->arena, uint32_t, g->code.values.count);
+    for (const bc_inst *inst = first; inst < end; inst++) {
+        if (inst->op == BC_LOOP || bc_op_is(inst->op, BC_IS_BLOCK)) return false;
+        for (unsigned k = 0; (inst->op == BC_ADD || inst->op == BC_SUB) && k < 2; k++)
+            if (inst->src[k] == inst->dst[0]) strides[inst->dst[0]] = size_of(g, inst->src[!k]);
+    }
+    for (const bc_inst *inst = first; inst < end; inst++) {
+        if (bc_op_is(inst->op, BC_IS_PURE) && inst->src_count && !strides[inst->dst[0]])
+            strides[inst->dst[0]] = stride_of_result(g, inst, strides);
+        if ((inst->op != BC_LOAD && inst->op != BC_STORE) || !bc_is_register(&g->code, inst->src[0]))
+            continue;
+        gen_shape shape = g->registers[inst->src[1]].shape;
+        if (strides[inst->src[1]] == FAR && shape.form != GEN_PART && !gen_is_uniform(shape)) return true;
+    }
+    return false;
+}
+
+/* The registers that are assigned before a loop and read from there on. */
+static bool *find_live(const generator *g, uint32_t loop) {
+    bool *assigned = BC_NEW(g->arena, bool, g->code.values.count);
+    bool *live = BC_NEW(g->arena, bool, g->code.values.count);
+    for (uint32_t i = 0; i < g->code.insts.count; i++) {
+        const bc_inst *inst = &g->code.insts.at[i];
+        for (unsigned k = 0; i < loop && k < inst->dst_count; k++) assigned[inst->dst[k]] = true;
+        for (unsigned k = 0; i > loop && k < inst->src_count; k++)
+            live[inst->src[k]] = assigned[inst->src[k]];
+    }
+    return live;
+}
+
+static uint32_t parked_bytes(const generator *g, const bool *live) {
+    uint32_t bytes = 0;
+    for (bc_ref v = 0; v < g->code.values.count; v++) {
+        unsigned lanes = g->registers[v].shape.form == GEN_LANES ? 1 : PART_LANES;
+        if (live[v]) bytes += g->request->lanes / lanes * (bc_is_64(g->values[v].scalar) ? 8 : 4);
+    }
+    return bytes;
+}
+
+void gen_find_turns(generator *g) {
+    g->parked = BC_NEW(g->arena, const bool *, g->code.insts.count);
+    if (g->request->lanes <= g->width || (g->request->block[0] <= g->width && g->request->block[1] > 1))
+        return;
+    for (uint32_t i = 0, tried = 0, room = MOST_PARKED_BYTES; i < g->code.insts.count; i++) {
+        if (g->code.insts.at[i].op != BC_LOOP) continue;
+        if (g->partners[i] - i <= LONGEST_LOOP && tried++ < MOST_LOOPS_TRIED && strides_far(g, i)) {
+            const bool *live = find_live(g, i);
+            uint32_t bytes = parked_bytes(g, live);
+            if (bytes <= room) {
+                g->parked[i] = live;
+                g->takes_turns = true;
+                room -= bytes;
+            }
+        }
+        i = g->partners[i];
+    }
+}
+
+ir gen_new_for_each_group(generator *g, LLVMTypeRef type) {
+    return gen_new_variable(g, LLVMArrayType2(type, g->request->lanes / g->width));
+}
+
+ir gen_of_group(generator *g, ir variable) {
+    return gen_offset(g, LLVMGetElementType(LLVMGetAllocatedType(variable)), variable,
+                      gen_op_int(g, LLVMUDiv, g->group, g->width));
+}
+
+/* A register that has a place in the frame is safe there, unless this loop has taken it out. */
+static void move_registers(generator *g, uint32_t loop, bool parks) {
+    for (bc_ref v = 0; v < g->code.values.count; v++) {
+        gen_register *r = &g->registers[v];
+        if (!g->parked[loop][v] || (g->values[v].place && !r->is_copied)) continue;
+        for (unsigned p = 0; p < MAX_PARTS && r->variable.at[p]; p++) {
+            LLVMTypeRef type = LLVMGetAllocatedType(r->variable.at[p]);
+            if (!r->parking.at[p]) r->parking.at[p] = gen_new_for_each_group(g, type);
+            ir place = gen_of_group(g, r->parking.at[p]);
+            gen_store(g, gen_load(g, type, parks ? r->variable.at[p] : place),
+                      parks ? place : r->variable.at[p]);
+        }
+    }
+}
+
+void gen_give_way(generator *g, uint32_t loop, ir_block top) {
+    ir number = gen_u32(loop + 1);
+    ir_block resume = gen_block(g);
+    ir trips = gen_op_int(g, LLVMAdd, gen_get(g, g->trips), 1);
+    gen_store(g, trips, g->trips);
+    gen_unless(g, gen_compare(g, LLVMIntUGE, trips, gen_u32(TRIPS_A_TURN)), top, GEN_EVEN);
+    if (!g->is_full) gen_unless(g, gen_all(g, gen_active(g)), top, GEN_EVEN);
+    move_registers(g, loop, true);
+    gen_store(g, number, gen_of_group(g, g->next_turns));
+    gen_store(g, gen_constant(KVM_BOOL, true), g->has_turns_left);
+    gen_jump(g, g->next_group, resume);
+    if (g->is_second_copy) return; /* a full group resumes in the first */
+    LLVMAddCase(g->resume_switch, number, resume);
+    move_registers(g, loop, false);
+}
