@@ -5,6 +5,7 @@
 #include "vm/device/device.h"
 #include "vm/module/module.h"
 #include "vm/output/lines.h"
+#include "vm/sched/claims.h"
 #include "vm/values.h"
 
 #include <inttypes.h>
@@ -111,15 +112,19 @@ static vm_task *new_launch(const kvm_function *kernel, kvm_device *device, const
     kvm_vm *vm = device->vm;
     uint32_t count = kernel->code->params.count;
     void *extra;
-    vm_task *task =
-        vm_task_new(vm, VM_LAUNCH, count, count * (sizeof(kvm_kernel_arg) + sizeof(void *)), &extra);
+    uint64_t chunks = most_chunks(kernel, job);
+    uint32_t stretches = vm_count_stretches(vm, chunks);
+    size_t size = count * (sizeof(kvm_kernel_arg) + sizeof(void *)) + stretches * sizeof(vm_stretch);
+    vm_task *task = vm_task_new(vm, VM_LAUNCH, count, size, &extra);
     if (!task) return NULL;
     task->function = kernel;
     task->device = device;
-    task->most_chunks = most_chunks(kernel, job);
+    task->most_chunks = chunks;
     vm_launch *launch = &task->launch;
     launch->args = extra;
     launch->buffers = (kvm_buffer **)(launch->args + count);
+    task->stretches = (vm_stretch *)(launch->buffers + count);
+    task->stretch_count = stretches;
     launch->job = *job;
     launch->job.args = launch->args;
     launch->job.stop = &task->stop;

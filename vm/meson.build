@@ -25,6 +25,7 @@ vm_sources = files(
   'output/text.c',
   'output/timeline.c',
   'sched/batch.c',
+  'sched/claims.c',
   'sched/crew.c',
   'sched/event.c',
   'sched/failure.c',

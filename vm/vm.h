@@ -97,8 +97,9 @@ struct kvm_vm {
 
     /* Spinning threads read these without the lock, so they have a cache line to themselves. */
     char gap_before[VM_CACHE_LINE];
-    atomic_uint news;  /* rises when a waiter should look again */
-    atomic_uint offer; /* odd while the pool has work for another thread; rises with each change */
+    atomic_uint news;      /* rises when a waiter should look again */
+    atomic_uint offer;     /* odd while the pool has work for another thread; rises with each change */
+    atomic_bool is_urgent; /* that work is known to be worth sharing */
     char gap_after[VM_CACHE_LINE];
 };
 

@@ -442,6 +442,22 @@ START_TEST(the_timeline_has_every_kind_of_span_on_tracks_that_never_overlap)
 }
 END_TEST
 
+START_TEST(each_thread_of_a_launch_runs_once_however_it_is_shared)
+{
+    static const uint32_t threads[] = {2, 3, 7, 70}, lengths[] = {1500, 5000, 12101, 400003};
+    start_with(&(kvm_vm_options){.cpu_threads = threads[_i]}, kernels);
+    for (size_t k = 0; k < COUNT(lengths); k++) {
+        kvm_buffer *x = counting(lengths[k], 0), *y = zeros(lengths[k]);
+        for (int repeat = 0; repeat < 3; repeat++) OK(submit(NULL, "mix", 1, x, y, NULL, &error));
+        uint32_t *values, wrong = 0;
+        OK(kvm_buffer_map(y, KVM_IN, (void **)&values, &error));
+        for (uint32_t i = 0; i < lengths[k]; i++) wrong += values[i] != (9 + 3 + 1) * (i + 1);
+        OK(kvm_buffer_unmap(y, &error));
+        ck_assert_uint_eq(wrong, 0);
+    }
+}
+END_TEST
+
 int main(void) {
     Suite *suite;
     TCase *tests = new_case(&suite, "scheduler");
@@ -464,5 +480,6 @@ int main(void) {
     tcase_add_test(tests, the_host_programs_float_environment_changes_nothing);
     tcase_add_test(tests, large_transfers_reach_every_byte_and_no_other);
     tcase_add_test(tests, the_timeline_has_every_kind_of_span_on_tracks_that_never_overlap);
+    tcase_add_loop_test(tests, each_thread_of_a_launch_runs_once_however_it_is_shared, 0, 4);
     return run_suite(suite);
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MAX_COST = 256, MATH_COST = 32 };
+enum { MAX_COST = 1024, MATH_COST = 32 };
 
 /* Adds up the instructions of code without a loop or a print, and gives up past MAX_COST. */
 static bool add_cost(const bc_module *module, const bc_function *function, uint32_t *cost) {

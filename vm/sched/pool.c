@@ -1,13 +1,13 @@
 /* The threads that run CPU work.
  *
- * A task is cut into pieces, which threads claim without the lock in chunks that shrink as the work runs
- * out (guided self-scheduling; Polychronopoulos and Kuck, 1987). A thread without work watches for more for
- * a moment before it sleeps, so a stream of launches wakes nobody. */
+ * A task is cut into pieces, which threads claim as claims.h describes. A thread without work watches for
+ * more for a moment before it sleeps, so a stream of launches wakes nobody. */
 #include "vm/sched/pool.h"
 
 #include "vm/buffer/buffer.h"
 #include "vm/device/device.h"
 #include "vm/output/timeline.h"
+#include "vm/sched/claims.h"
 #include "vm/sched/crew.h"
 #include "vm/sched/wait.h"
 #include "vm/support/floats.h"
@@ -15,7 +15,6 @@
 #include <string.h>
 
 enum {
-    CHUNKS_PER_THREAD = 4, /* a chunk is this fraction of a thread's share of what is left */
     PROGRESS_STEPS = 128,  /* a long launch counts its progress about this often */
     LONG_STEP_NS = 200000, /* a launch is long if one such step takes this */
     WAKE_AT_ONCE = 2       /* each thread that joins a task wakes this many more */
@@ -25,6 +24,8 @@ enum {
 typedef struct workbench {
     vm_link link;
     const vm_task *task; /* while it is in use */
+    uv_thread_t owner;   /* the last thread that used it */
+    uint32_t stretch;    /* where that thread started */
     vm_block scratch;
     kvm_error error; /* zeros between failures */
 } workbench;
@@ -55,6 +56,9 @@ void vm_pool_summon(kvm_vm *vm) {
     bool has_work = first && has_thread_for(first);
     if (has_work != pool->offer % 2) atomic_store_explicit(&vm->offer, ++pool->offer, memory_order_relaxed);
     if (!has_work) return;
+    bool is_urgent = first->state == VM_RUNNING && first->stretch_count;
+    if (is_urgent != atomic_load_explicit(&vm->is_urgent, memory_order_relaxed))
+        atomic_store_explicit(&vm->is_urgent, is_urgent, memory_order_relaxed);
     uint32_t wanted = first->state == VM_RUNNING || first->in_stage.next ? WAKE_AT_ONCE : 1;
     while (pool->watching < wanted && (!pool->watching || vm_pool_has_idle_core(vm)) && summon_one(vm))
         continue;
@@ -102,25 +106,6 @@ static kvm_status plan(vm_task *task, workbench *bench) {
     return device->executor->plan(device->handle, &task->launch.job, &task->plan, &bench->error);
 }
 
-/* The next chunk's length, or 0 once none is left. */
-static uint64_t claim(vm_task *task, bool shared, uint64_t *first) {
-    uint64_t pieces = task->plan.pieces, count;
-    *first = atomic_load_explicit(&task->next_piece, memory_order_relaxed);
-    if (!shared) {
-        atomic_store_explicit(&task->next_piece, pieces, memory_order_relaxed);
-        return pieces - *first;
-    }
-    uint64_t parts = (uint64_t)task->vm->options.cpu_threads * CHUNKS_PER_THREAD;
-    uint64_t least = (pieces - 1) / task->most_chunks + 1;
-    do {
-        uint64_t left = pieces - *first;
-        if (!left) return 0;
-        count = left / parts > least ? left / parts : least < left ? least : left;
-    } while (!atomic_compare_exchange_weak_explicit(&task->next_piece, first, *first + count,
-                                                    memory_order_relaxed, memory_order_relaxed));
-    return count;
-}
-
 /* Runs a chunk of a launch, at most `*step` pieces at a time. A quick step makes that 0: no more steps. */
 static kvm_status run_pieces(vm_task *task, uint64_t first, uint64_t count, uint64_t *step,
                              workbench *bench) {
@@ -132,7 +117,7 @@ static kvm_status run_pieces(vm_task *task, uint64_t first, uint64_t count, uint
                                                         bench->scratch.bytes, &bench->error);
         if (status) return status;
         if (is_step && uv_hrtime() - start_ns < LONG_STEP_NS) *step = 0;
-        atomic_fetch_add_explicit(&task->done, count, memory_order_release);
+        if (!vm_task_is_short(task)) atomic_fetch_add_explicit(&task->done, count, memory_order_release);
     }
     return KVM_OK;
 }
@@ -144,15 +129,18 @@ static kvm_status run_chunks(vm_task *task, bool shared, workbench *bench) {
         if (!vm_block_create(allocator, task->plan.scratch_size, &bench->scratch))
             return bc_out_of_memory(&bench->error);
     }
+    uint64_t first = 0, count = task->plan.pieces;
+    uint64_t step = vm_task_is_short(task) ? 0 : count / PROGRESS_STEPS + 1;
+    vm_claimant claimant = {.stretch = bench->stretch};
     kvm_status status = KVM_OK;
-    uint64_t step = task->most_chunks == 1 ? 0 : task->plan.pieces / PROGRESS_STEPS + 1;
-    for (uint64_t first, count;
-         !status && !vm_task_is_stopped(task) && (count = claim(task, shared, &first));) {
+    do {
+        if (shared) count = vm_claim(task, &claimant, &first);
+        if (!count || vm_task_is_stopped(task)) break;
         if (task->kind == VM_TRANSFER)
             vm_transfer_run(&task->transfer, first, count);
         else
             status = run_pieces(task, first, count, &step, bench);
-    }
+    } while (shared && !status);
     return status;
 }
 
@@ -172,15 +160,28 @@ static kvm_status work(vm_task *task, bool is_first, workbench *bench) {
     return run_chunks(task, shared, bench);
 }
 
+/* This thread's last one if that is free, else the one that has been idle longest. NULL without memory. */
+static workbench *take_bench(kvm_vm *vm) {
+    uv_thread_t self = uv_thread_self();
+    vm_link *link = vm->pool.spare.first;
+    while (link && link->next && !uv_thread_equal(&VM_ITEM(link, workbench, link)->owner, &self))
+        link = link->next;
+    if (link) vm_list_remove(&vm->pool.spare, link);
+    workbench *bench =
+        link ? VM_ITEM(link, workbench, link) : vm_alloc(&vm->options.allocator, sizeof *bench);
+    if (bench) bench->owner = self;
+    return bench;
+}
+
 static void work_at_bench(vm_task *task, bool is_first) {
     kvm_vm *vm = task->vm;
-    workbench *bench = VM_ITEM(vm_list_pop(&vm->pool.spare), workbench, link);
-    if (!bench) bench = vm_alloc(&vm->options.allocator, sizeof *bench);
+    workbench *bench = take_bench(vm);
     if (!bench) {
         vm_task_fail(task, KVM_ERROR_MEMORY, &vm->no_memory->error);
         return;
     }
     bench->task = task;
+    bench->stretch = vm_choose_stretch(task, bench->stretch);
     vm_list_append(&vm->pool.busy, &bench->link);
     vm->pool.running++;
     vm_unlock(vm);

@@ -68,6 +68,12 @@ typedef struct vm_transfer {
     unsigned char pattern[VM_MAX_PATTERN];
 } vm_transfer;
 
+/* See claims.h. Each has a cache line to itself. */
+typedef struct vm_stretch {
+    char gap[VM_CACHE_LINE - sizeof(atomic_uint_least64_t)];
+    atomic_uint_least64_t claimed;
+} vm_stretch;
+
 struct kvm_event {
     kvm_vm *vm;
     uint64_t id;          /* a step has its host function's */
@@ -109,7 +115,10 @@ struct kvm_event {
     uint64_t
         most_chunks; /* that are worth a claim each; 1 if it is quicker run than handed to another thread */
     kvm_plan plan;
-    atomic_uint_least64_t next_piece;
+    atomic_uint_least64_t claimed; /* pieces, if it has no stretches */
+    vm_stretch *stretches;
+    uint32_t stretch_count;
+    uint64_t stretches_chosen;  /* a bit for each that a thread has started in */
     atomic_uint_least64_t done; /* pieces; progress.c says what it holds in a queue */
     uint32_t runners;
     bool on_offer; /* it is in the ready list */
@@ -142,6 +151,12 @@ kvm_status vm_task_run(vm_task *task, bool waits, kvm_event **event, kvm_error *
 
 static inline bool vm_task_is_stopped(const vm_task *task) {
     return __atomic_load_n(&task->stop, __ATOMIC_RELAXED);
+}
+
+/* Whether it is sure to take well under a millisecond: too little for anyone to look at its progress. */
+static inline bool vm_task_is_short(const vm_task *task) {
+    enum { MOST_CHUNKS = 128 };
+    return task->most_chunks <= MOST_CHUNKS;
 }
 
 /* ---- Locked ---- */

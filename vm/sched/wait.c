@@ -28,6 +28,7 @@ static bool spin(kvm_vm *vm, bool for_news, unsigned news) {
         vm_relax(PAUSES_PER_LOOK);
         if (for_news && atomic_load_explicit(&vm->news, memory_order_relaxed) != news) return true;
         unsigned latest = atomic_load_explicit(&vm->offer, memory_order_relaxed);
+        if (latest % 2 && atomic_load_explicit(&vm->is_urgent, memory_order_relaxed)) return true;
         uint64_t now = uv_hrtime();
         if (latest != offer) since = now;
         offer = latest;

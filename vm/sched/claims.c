@@ -1,0 +1,57 @@
+/* Cutting a task into stretches, and those into chunks. */
+#include "vm/sched/claims.h"
+
+enum {
+    CHUNKS_PER_THREAD = 4, /* a chunk is this fraction of a thread's share of what is left */
+    MOST_STRETCHES = 64    /* the bits of `stretches_chosen` */
+};
+
+uint32_t vm_count_stretches(const kvm_vm *vm, uint64_t most_chunks) {
+    uint32_t count = vm->options.cpu_threads < MOST_STRETCHES ? vm->options.cpu_threads : MOST_STRETCHES;
+    if (count > most_chunks) count = (uint32_t)most_chunks;
+    return most_chunks == UINT64_MAX || count == 1 ? 0 : count;
+}
+
+uint32_t vm_choose_stretch(vm_task *task, uint32_t last) {
+    if (!task->stretch_count) return last;
+    uint32_t chosen = last % task->stretch_count;
+    for (uint32_t tried = 0; tried < task->stretch_count && task->stretches_chosen >> chosen & 1; tried++)
+        chosen = (chosen + 1) % task->stretch_count;
+    task->stretches_chosen |= UINT64_C(1) << chosen;
+    return chosen;
+}
+
+/* Takes one of `parts` of what is left of `length` pieces. */
+static uint64_t take(const vm_task *task, atomic_uint_least64_t *claimed, uint64_t length, uint64_t parts,
+                     uint64_t *first) {
+    uint64_t least = (task->plan.pieces - 1) / task->most_chunks + 1, count;
+    *first = atomic_load_explicit(claimed, memory_order_relaxed);
+    do {
+        uint64_t left = length - *first;
+        if (!left) return 0;
+        count = left / parts > least ? left / parts : least < left ? least : left;
+    } while (!atomic_compare_exchange_weak_explicit(claimed, first, *first + count, memory_order_relaxed,
+                                                    memory_order_relaxed));
+    return count;
+}
+
+static uint64_t start_of(const vm_task *task, uint32_t stretch) {
+    uint64_t pieces = task->plan.pieces;
+    return pieces / task->stretch_count * stretch +
+           pieces % task->stretch_count * stretch / task->stretch_count;
+}
+
+uint64_t vm_claim(vm_task *task, vm_claimant *claimant, uint64_t *first) {
+    uint64_t parts = (uint64_t)task->vm->options.cpu_threads * CHUNKS_PER_THREAD;
+    if (!task->stretch_count) return take(task, &task->claimed, task->plan.pieces, parts, first);
+    /* Helping with a short stretch costs more in cache misses than waiting for it. */
+    parts = vm_task_is_short(task) ? 1 : parts / task->stretch_count;
+    for (; claimant->exhausted < task->stretch_count; claimant->exhausted++) {
+        uint32_t stretch = (claimant->stretch + claimant->exhausted) % task->stretch_count;
+        uint64_t start = start_of(task, stretch), length = start_of(task, stretch + 1) - start;
+        uint64_t count = take(task, &task->stretches[stretch].claimed, length, parts, first);
+        *first += start;
+        if (count) return count;
+    }
+    return 0;
+}
