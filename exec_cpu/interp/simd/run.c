@@ -43,7 +43,22 @@ static void drop_threads_past(cpu_batch *batch, const uint32_t *offsets, uint32_
     }
 }
 
-static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t part) {
+/* The last mask that was cut along x. Each row of a launch ends in the same one. */
+typedef struct row_end {
+    uint32_t part, left; /* `left` is 0 before the first */
+    cpu_mask active;
+} row_end;
+
+static void drop_row_end(cpu_batch *batch, uint32_t part, uint32_t left, row_end *known) {
+    if (known->left == left && known->part == part) {
+        batch->active = known->active;
+        return;
+    }
+    drop_threads_past(batch, batch->program->layout.gid_x + batch->first_lane, left);
+    *known = (row_end){part, left, batch->active};
+}
+
+static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t part, row_end *known) {
     const cpu_layout *layout = &batch->program->layout;
     const uint32_t *block = layout->size;
     batch->active = layout->masks[part];
@@ -52,8 +67,8 @@ static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t part
         batch->first_gid[axis] = bid[axis] * block[axis];
         uint32_t left = batch->job->threads[axis] - batch->first_gid[axis];
         if (!axis && left > batch->blocks * block[0]) left = batch->blocks * block[0];
-        if (left < block[axis] * (axis ? 1 : layout->blocks))
-            drop_threads_past(batch, (axis ? layout->lid[axis] : layout->gid_x) + batch->first_lane, left);
+        if (axis && left < block[axis]) drop_threads_past(batch, layout->lid[axis] + batch->first_lane, left);
+        if (!axis && left < block[0] * layout->blocks) drop_row_end(batch, part, left, known);
     }
 }
 
@@ -69,9 +84,9 @@ static void fill_coordinate(cpu_batch *batch, const cpu_coordinate *coordinate, 
             out[warp * (WARP / LANES32) + v] = load_vector(&table[warp * WARP + v * LANES32]) + base;
 }
 
-static void run_batch(cpu_batch *batch, const uint32_t bid[3], uint32_t part) {
+static void run_batch(cpu_batch *batch, const uint32_t bid[3], uint32_t part, row_end *known) {
     const cpu_program *program = batch->program;
-    start_threads(batch, bid, part);
+    start_threads(batch, bid, part, known);
     if (!batch->active.live) return;
     size_t warps = (size_t)(32 - __builtin_clz(batch->active.live));
     BC_EACH (const cpu_coordinate, coordinate, program->coordinates) fill_coordinate(batch, coordinate, bid);
@@ -95,9 +110,10 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
              part = (uint32_t)(first % layout->parts);
     uint64_t group = first / layout->parts, row = group / columns;
     uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % height), z = (uint32_t)(row / height);
+    row_end known = {0};
     for (; count && batch->status == KVM_OK; count--) {
         if (__atomic_load_n(job->stop, __ATOMIC_RELAXED)) return KVM_ERROR_CANCELLED;
-        run_batch(batch, (const uint32_t[]){column * batch->blocks, y, z}, part);
+        run_batch(batch, (const uint32_t[]){column * batch->blocks, y, z}, part, &known);
         if (++part < layout->parts) continue;
         part = 0;
         if (++column < columns) continue;

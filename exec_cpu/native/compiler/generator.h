@@ -178,6 +178,7 @@ ir gen_any_in_part(generator *g, unsigned p); /* of the active lanes */
 ir gen_all(generator *g, gen_value mask);
 /* Between a mask and a u32 with a bit for each lane. */
 ir gen_mask_bits(generator *g, gen_value mask);
+ir gen_part_bits(generator *g, ir part);
 gen_value gen_bits_mask(generator *g, ir bits);
 
 /* ---- operations.c ---- */

@@ -47,7 +47,7 @@ gen_value gen_mask_not(generator *g, gen_value mask) {
     return gen_mask_op(g, LLVMXor, mask, gen_constant_mask(g, true));
 }
 
-static ir part_bits(generator *g, ir part) {
+ir gen_part_bits(generator *g, ir part) {
     ir signs = gen_cast(g, LLVMBitCast, part, LLVMFloatType());
     if (!LLVMIsConstant(part)) return gen_intrinsic(g, "llvm.x86.avx.movmsk.ps.256", &signs, 1);
     ir bits = gen_u32(0);
@@ -59,7 +59,7 @@ static ir part_bits(generator *g, ir part) {
 static ir fold_parts(generator *g, LLVMOpcode op, gen_value mask) {
     for (unsigned half = g->parts / 2; half; half /= 2)
         for (unsigned p = 0; p < half; p++) mask.at[p] = gen_op(g, op, mask.at[p], mask.at[p + half]);
-    return part_bits(g, mask.at[0]);
+    return gen_part_bits(g, mask.at[0]);
 }
 
 ir gen_any(generator *g, gen_value mask) {
@@ -67,7 +67,7 @@ ir gen_any(generator *g, gen_value mask) {
 }
 
 ir gen_any_in_part(generator *g, unsigned p) {
-    return gen_compare(g, LLVMIntNE, part_bits(g, gen_active(g).at[p]), gen_u32(0));
+    return gen_compare(g, LLVMIntNE, gen_part_bits(g, gen_active(g).at[p]), gen_u32(0));
 }
 
 ir gen_all(generator *g, gen_value mask) {
@@ -77,8 +77,8 @@ ir gen_all(generator *g, gen_value mask) {
 ir gen_mask_bits(generator *g, gen_value mask) {
     ir bits = gen_u32(0);
     EACH_PART(p, g)
-    bits =
-        gen_op(g, LLVMOr, bits, gen_op_int(g, LLVMShl, part_bits(g, mask.at[p]), (uint64_t)p * PART_LANES));
+    bits = gen_op(g, LLVMOr, bits,
+                  gen_op_int(g, LLVMShl, gen_part_bits(g, mask.at[p]), (uint64_t)p * PART_LANES));
     return bits;
 }
 

@@ -45,6 +45,19 @@ static void store_blended(generator *g, const gen_access *a, gen_value value) {
     }
 }
 
+/* At the end of a row, all parts but one are full or empty. */
+static void store_part(generator *g, ir value, ir address, ir active) {
+    ir_block mixed = gen_block(g), done = gen_block(g);
+    ir bits = gen_part_bits(g, active);
+    gen_unless(g, gen_compare(g, LLVMIntNE, bits, gen_u32(0)), done, GEN_EVEN);
+    gen_unless(g, gen_compare(g, LLVMIntEQ, bits, gen_u32((1u << PART_LANES) - 1)), mixed, GEN_EVEN);
+    gen_store(g, value, address);
+    gen_jump(g, done, mixed);
+    gen_call_masked(g, "llvm.masked.store", LLVMTypeOf(value),
+                    (ir[]){value, address, gen_u32(1), gen_truth(g, active)});
+    gen_enter(g, done);
+}
+
 /* A masked store is slow on some processors, so a full mask is worth testing for. Goes on at `done`, unless
  * it has to go to `scattered`. */
 static void store_consecutive(generator *g, const gen_access *a, const element *e, ir_block scattered,
@@ -62,10 +75,7 @@ static void store_consecutive(generator *g, const gen_access *a, const element *
     EACH_PART(p, g) gen_store(g, interleave(g, e, p), gen_part_address(g, a, p));
     gen_jump(g, done, partial);
     if (!can_mask) return;
-    EACH_PART(p, g)
-    gen_call_masked(
-        g, "llvm.masked.store", LLVMTypeOf(e->values[0].at[p]),
-        (ir[]){e->values[0].at[p], gen_part_address(g, a, p), gen_u32(1), gen_truth(g, active.at[p])});
+    EACH_PART(p, g) store_part(g, e->values[0].at[p], gen_part_address(g, a, p), active.at[p]);
     gen_jump(g, done, scattered);
 }
 
