@@ -116,7 +116,7 @@ static bool expect_integer(bc_checker *c, bc_ref ref, unsigned components, const
     bc_reject(c, ref, "%s must be an integer, but %s is %s", role, bc_mention(c, ref),
               bc_type_name(type).text);
     if (type.rank) return advise_conversion(c, ref, u32_type);
-    return bc_advise(c, "%s must be an integer: use to.i32", role);
+    return bc_advise(c, "convert it first, with to.i32");
 }
 
 static const char *set_name(unsigned types) {

@@ -140,11 +140,13 @@ static void show_chain(prover *p, uint32_t source, uint32_t user) {
     cause found = explain(p, source, user);
     bool in_callee = found.site.function != p->c->at.function;
     BC_LIST(uint32_t) links = {0};
-    uint32_t last_shown = in_callee ? BC_NONE : found.site.inst;
+    uint32_t last_shown = in_callee ? BC_NONE : found.site.inst, last_control = BC_NONE;
     for (uint32_t node = source, before = BC_NO_NODE; node != before; before = node, node = p->via[node]) {
         if (!is_worth_a_note(p, &nodes[node])) continue;
         uint32_t origin = site_of(p, nodes[node].inst).inst;
-        if (origin != last_shown || nodes[node].kind == BC_NODE_CONTROL) BC_PUSH(p->flow->arena, links, node);
+        bool is_control = nodes[node].kind == BC_NODE_CONTROL;
+        if (origin != (is_control ? last_control : last_shown)) BC_PUSH(p->flow->arena, links, node);
+        last_control = is_control ? origin : BC_NONE;
         last_shown = origin;
     }
     for (uint32_t k = links.count; k--;)
@@ -164,8 +166,8 @@ static void report(prover *p, bc_site barrier, uint32_t user, uint32_t source) {
     else
         bc_reject(c, BC_NONE, "the whole block may not reach this %s together",
                   bc_ops[written_at(p, barrier)->op].mnemonic);
-    bc_advise(
-        c, "move it out of the branch, or decide the branch for the whole block with block.any or block.all");
+    bc_advise(c, "keep it outside the branch and ahead of any early exit, or decide for the whole block with "
+                 "block.any or block.all");
     c->at = here;
     if (barrier.function != here.function) bc_note(c, here, BC_NONE, "it is reached through this call");
     show_chain(p, source, user);
