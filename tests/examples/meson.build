@@ -21,11 +21,12 @@ endif
 example_environment = {
   'KVM': kvm_program.full_path(),
   'KASM': kasm_program.full_path(),
+  'KVM_SANITIZERS': get_option('b_sanitize'),
   'PYTHONPATH': tests_folder / 'cli',
   'OPENBLAS_NUM_THREADS': '1',
 }
 foreach device, setting : example_devices
-  foreach name : ['library']
+  foreach name : ['library', 'examples']
     test(
       '@0@ on @1@'.format(name, device.replace(':', ' ')),
       numpy_python,
@@ -37,3 +38,20 @@ foreach device, setting : example_devices
     )
   endforeach
 endforeach
+
+mpirun = find_program('mpirun', required: false)
+if is_variable('mpi_particles') and mpirun.found()
+  test(
+    'particles on MPI ranks',
+    numpy_python,
+    args: ['-B', files('test_mpi.py')],
+    env: example_environment + {'MPIRUN': mpirun.full_path(), 'MPI_PARTICLES': mpi_particles.full_path()} + (
+      has_cuda ? {'CUDA_STANDIN': cuda_standin_environment['LD_LIBRARY_PATH']} : {}
+    ),
+    depends: [mpi_particles, has_cuda ? cuda_standin : []],
+    suite: 'examples',
+    timeout: 600,
+  )
+else
+  warning('no MPI: its example is not tested')
+endif

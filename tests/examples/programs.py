@@ -8,6 +8,7 @@ from harness import ROOT, Case
 DEVICE = os.environ.get("KVM_TEST_DEVICE", "cpu:interp")
 # Lavapipe and the stand-in for CUDA are far slower than a GPU, and get smaller problems.
 ON_CPU = DEVICE.startswith("cpu")
+FULL_SIZE = ON_CPU and os.environ.get("KVM_SANITIZERS", "none") == "none"
 EXAMPLES = ROOT / "examples"
 
 
