@@ -6,6 +6,7 @@ foreach driver : ['workloads', 'overheads']
   endif
 endforeach
 executable('stopwatch', 'stopwatch.c')
+executable('smoke', 'smoke.c', dependencies: kvmrt)
 
 # No test runs the benchmark, so these keep its kernels from going stale.
 foreach name : [

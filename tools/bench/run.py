@@ -16,12 +16,14 @@ import nvidia
 from embedding import CALLS, SIZES, measure_calls, measure_size
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
+from smoke import SMOKE_ROWS, measure_smoke
 from vulkan import RUN_ROWS, TRANSLATION_ROWS, measure_runs, measure_translation
 
 SECTIONS = {
     "workloads": (WORKLOADS, measure_workloads),
     "overheads": (tuple(OVERHEADS), measure_overheads),
     "python": (tuple(CALLS), measure_calls),
+    "smoke": (tuple(SMOKE_ROWS), measure_smoke),
     "size": (SIZES, measure_size),
     "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
     "vulkan": (RUN_ROWS, measure_runs),
@@ -47,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
         prog="./dev bench",
         description=__doc__,
         epilog=f"workloads:\n  {' '.join(WORKLOADS)}\n\noverheads:{meanings}\n\n"
+        f"smoke: examples/smoke.kasm beside Taichi; {' '.join(SMOKE_ROWS)}\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
         "ISPC is found through $ISPC or the PATH, and Taichi through $TAICHI_PYTHON.\nAn absent peer is named and skipped.",
@@ -118,7 +121,7 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     bench = Bench(arguments.build.resolve(), scratch, threads, arguments.rounds)
 
     note("building")
-    needed = FAMILIES if chosen["workloads"] else ("pocl", "taichi") if chosen["python"] else ("pocl",)
+    needed = FAMILIES if chosen["workloads"] else ("pocl", "taichi") if chosen["python"] or chosen["smoke"] else ("pocl",)
     for family in needed:
         if family in (arguments.peer or FAMILIES):
             bench.add_family(family)
