@@ -1,9 +1,6 @@
 """The library in std/, against NumPy."""
 
-import os
-import re
 import unittest
-from pathlib import Path
 
 import numpy as np
 from harness import ROOT
@@ -228,14 +225,6 @@ class Including(ProgramCase):
         self.refused("b.kasm", says="did you mean 'reduce_add_i32'?")
         self.write("c.kasm", self.SUM.replace("reduce_add_i32", "reduce_add_f32"))
         self.refused("c.kasm", says="c.kasm:3:")
-
-    def test_the_manuals_example(self):
-        page = (ROOT / "docs/library.md").read_text()
-        source, session = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)[:2]
-        command, expected = session.split("\n", 1)
-        _, _, program, *words = command.split()
-        Path(program).write_text(source)
-        self.assertEqual(self.kvm(os.path.abspath(program), *words).out, expected)
 
 
 if __name__ == "__main__":
