@@ -66,10 +66,11 @@ void vk_launch_plan(const vk_device *d, kvm_job *job, vk_launch *l) {
     l->gauge = &l->variant->gauges[gauge];
 }
 
-static uint64_t saved_bytes_wanted(const vk_launch *l) {
+static uint64_t saved_bytes_wanted(const vk_device *d, const vk_launch *l) {
     uint64_t each = l->variant->interface->saved_bytes;
     if (!each) return 0;
-    uint64_t blocks = least(l->gauge->blocks, each < SAVED_BYTES ? SAVED_BYTES / each : 1);
+    uint64_t blocks =
+        least(vk_gauge_slice(l->gauge, d->adapter.cores), each < SAVED_BYTES ? SAVED_BYTES / each : 1);
     const uint32_t *grid = l->job->blocks;
     return each * least(blocks, least(blocks, (uint64_t)grid[0] * grid[1]) * grid[2]);
 }
@@ -77,7 +78,7 @@ static uint64_t saved_bytes_wanted(const vk_launch *l) {
 bool vk_launch_is_ready(const vk_device *d, const vk_launch *l) {
     const bc_gpu_interface *interface = l->variant->interface;
     return l->variant->pipeline && l->gauge->blocks && d->is_status_zero &&
-           (d->lines || !interface->prints) && saved_bytes_wanted(l) <= (d->saved ? d->saved->size : 0) &&
+           (d->lines || !interface->prints) && saved_bytes_wanted(d, l) <= (d->saved ? d->saved->size : 0) &&
            (interface->argument_bytes <= VKS_PUSHED_ARGUMENT_BYTES ||
             vk_can_stage(&d->stream, interface->argument_bytes));
 }
@@ -116,7 +117,7 @@ kvm_status vk_launch_prepare(vk_device *d, vk_launch *l, kvm_error *error) {
         vk_gauge_start(l->gauge,
                        (double)interface->workgroup[0] * l->passes * (double)l->variant->word_count);
     status = prepare_reports(d, interface->prints, error);
-    uint64_t saved = saved_bytes_wanted(l);
+    uint64_t saved = saved_bytes_wanted(d, l);
     if (status || saved <= (d->saved ? d->saved->size : 0)) return status;
     vk_free(&d->connection, d->saved);
     d->saved = NULL;
@@ -125,7 +126,8 @@ kvm_status vk_launch_prepare(vk_device *d, vk_launch *l, kvm_error *error) {
 
 uint64_t vk_launch_slice_blocks(const vk_device *d, const vk_launch *l) {
     uint64_t each = l->variant->interface->saved_bytes;
-    return each ? least(l->gauge->blocks, d->saved->size / each) : l->gauge->blocks;
+    uint64_t blocks = vk_gauge_slice(l->gauge, d->adapter.cores);
+    return each ? least(blocks, d->saved->size / each) : blocks;
 }
 
 uint32_t vk_launch_most_fuel(const vk_device *d, const vk_launch *l) {

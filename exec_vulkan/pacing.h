@@ -25,6 +25,9 @@ void vk_gauge_start(vk_gauge *gauge, double work);
 /* After a submission that took `ns` in all, and was thought to be `share` full. Clears `recorded`. */
 void vk_gauge_learn(vk_gauge *gauge, uint64_t ns, double share);
 
+/* How many blocks to put in one dispatch. `cores` is a software device's, else 0. */
+uint64_t vk_gauge_slice(const vk_gauge *gauge, uint32_t cores);
+
 /* The fuel for a paused slice's next turn. Its threads only get fewer, so the last turn is a safe guide. */
 uint32_t vk_next_fuel(uint32_t fuel, uint64_t ns, uint32_t most);
 

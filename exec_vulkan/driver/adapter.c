@@ -130,6 +130,7 @@ static void read_profile(const features *f, const properties *p, vks_profile *pr
 static void read_limits(const properties *p, vk_adapter *adapter) {
     const VkPhysicalDeviceProperties *core = &p->v10.properties;
     adapter->type = core->deviceType;
+    adapter->cores = core->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? uv_available_parallelism() : 0;
     const VkPhysicalDeviceLimits *limits = &core->limits;
     memcpy(adapter->max_grid, limits->maxComputeWorkGroupCount, sizeof adapter->max_grid);
     adapter->max_shared_bytes = limits->maxComputeSharedMemorySize;

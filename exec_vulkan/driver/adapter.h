@@ -20,6 +20,7 @@ typedef struct vk_adapter {
     VkPhysicalDeviceMemoryProperties memory;
     uint64_t max_allocation;
     uint32_t max_grid[3], max_block_threads, max_shared_bytes;
+    uint32_t cores; /* that a software device shares its blocks between; else 0 */
     uint32_t queue_family;
     bool is_portability_subset;
 } vk_adapter;
