@@ -67,6 +67,12 @@ bc_inst *bc_add_copy(bc_code *code, const bc_inst *inst) {
     return copy;
 }
 
+bool bc_contains(const bc_code *code, bc_op op) {
+    BC_EACH (const bc_inst, inst, code->insts)
+        if (inst->op == op) return true;
+    return false;
+}
+
 void bc_compact(bc_code *code) {
     uint32_t kept = 0;
     BC_EACH (bc_inst, inst, code->insts)
@@ -78,7 +84,8 @@ uint32_t *bc_partners(bc_arena *arena, const bc_code *code) {
     uint32_t *partners = BC_NEW(arena, uint32_t, code->insts.count);
     struct {
         uint32_t start, arm, loop;
-    } open[BC_MAX_LOWERED_NESTING + 1] = {{0}}, *top = open;
+    } open[BC_MAX_LOWERED_NESTING + 1], *top = open;
+    top->start = top->arm = top->loop = 0;
     for (uint32_t i = 0; i < code->insts.count; i++) {
         bc_op op = code->insts.at[i].op;
         if (op == BC_IF || op == BC_LOOP || op == BC_FOR) {

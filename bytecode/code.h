@@ -133,6 +133,8 @@ bc_inst *bc_add_inst(bc_code *code, bc_op op, unsigned dst_count, unsigned src_c
 /* Appends a copy that has operand lists of its own. `inst` must not lie in `code`'s current list. */
 bc_inst *bc_add_copy(bc_code *code, const bc_inst *inst);
 
+bool bc_contains(const bc_code *code, bc_op op);
+
 /* Removes every NOP. */
 void bc_compact(bc_code *code);
 

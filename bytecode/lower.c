@@ -31,11 +31,12 @@ static void optimise(bc_kernel *kernel, const bc_target *target) {
     bc_code *code = &kernel->code;
     bc_clean_up(kernel, target);
     if (bc_runs_pass(target, "ids")) bc_join_ids(code, kernel->function);
+    uint32_t values = code->values.count;
     if (bc_runs_pass(target, "divisions")) bc_reduce_divisions(code);
-    if (bc_runs_pass(target, "hoist")) bc_hoist(code);
-    bc_clean_up(kernel, target);
+    bool has_moved = bc_runs_pass(target, "hoist") && bc_hoist(code);
+    if (has_moved || code->values.count != values || !target->simplifies_later) bc_clean_up(kernel, target);
     if (bc_runs_pass(target, "guards")) bc_find_guards(kernel, target->guards_hold);
-    if (bc_runs_pass(target, "sweep")) bc_sweep(code);
+    if (target->guards_hold && kernel->guards.count && bc_runs_pass(target, "sweep")) bc_sweep(code);
 }
 
 static void run_passes(void *context) {

@@ -80,6 +80,9 @@ typedef struct bc_target {
     /* Whether the executor runs this math or RAND_U32 instruction itself. NULL keeps none. */
     bool (*keeps)(bc_op op, kvm_scalar type, bool fast);
 
+    /* The caller runs passes of its own, and simplifies after them. */
+    bool simplifies_later;
+
     /* Optional passes to leave out, by name with commas between, or "all". NULL runs them all. */
     const char *skipped_passes;
 } bc_target;

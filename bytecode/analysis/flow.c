@@ -37,7 +37,7 @@ typedef struct sweep {
     uint32_t *innermost;            /* for each register, its member */
     uint32_t *first_use, *last_use; /* for each register, instruction indices plus one */
     BC_LIST(bc_ref) changes;        /* registers, as `current` changes */
-    construct open[BC_MAX_LOWERED_NESTING + 1], *top;
+    construct *open, *top;
     control control;
     bool reachable;
 } sweep;
@@ -314,20 +314,25 @@ bc_flow *bc_build_flow(bc_arena *arena, const bc_code *code) {
                       .offsets = BC_NEW(arena, uint32_t, insts),
                       .controls = BC_NEW(arena, uint32_t, insts),
                       .reached = BC_NEW(arena, bool, insts)};
+    BC_RESERVE(arena, flow->nodes, 2 * (size_t)insts);
+    BC_RESERVE(arena, flow->edges, 3 * (size_t)insts);
     add_node(flow, BC_NODE_NOTHING, BC_NONE, BC_NONE);
     add_node(flow, BC_NODE_UNASSIGNED, BC_NONE, BC_NONE);
     BC_PUSH(arena, flow->edges, (bc_edge){0});
     BC_PUSH(arena, flow->members, (bc_member){0});
 
     bc_arena *scratch = bc_arena_child(arena);
+    construct open[BC_MAX_LOWERED_NESTING + 1];
+    open[0] = (construct){0};
     sweep s = {.flow = flow,
+               .open = open,
+               .top = open,
                .scratch = scratch,
                .current = BC_NEW(scratch, uint32_t, values),
                .innermost = BC_NEW(scratch, uint32_t, values),
                .first_use = BC_NEW(scratch, uint32_t, values),
                .last_use = BC_NEW(scratch, uint32_t, values),
                .reachable = true};
-    s.top = s.open;
     survey(&s);
     for (uint32_t i = 0, dead_depth = 0; i < insts; i++) {
         bc_op op = code->insts.at[i].op;

@@ -1,6 +1,7 @@
 #include "bytecode/support/map.h"
 
 #include <string.h>
+#define XXH_INLINE_ALL /* keys are short, so a call would cost more than the hash */
 #include <xxhash.h>
 
 typedef struct bc_map_entry {

@@ -27,17 +27,27 @@ void vks_add_text(vks_writer *w, vks_section section, uint32_t start, const char
     }
 }
 
+/* Returns where its operands go. */
+static uint32_t *add_instruction(vks_writer *w, vks_section section, SpvOp op, size_t count) {
+    vks_words *to = &w->sections[section];
+    BC_RESERVE(w->arena, *to, count + 1);
+    uint32_t *words = to->at + to->count;
+    to->count += (uint32_t)count + 1;
+    words[0] = (uint32_t)(count + 1) * ONE_WORD | op;
+    return words + 1;
+}
+
 void vks_put(vks_writer *w, vks_section section, SpvOp op, const uint32_t *operands, size_t count) {
-    BC_PUSH(w->arena, w->sections[section], (uint32_t)(count + 1) * ONE_WORD | op);
-    append(w->arena, &w->sections[section], operands, count);
+    uint32_t *words = add_instruction(w, section, op, count);
+    if (count) memcpy(words, operands, count * sizeof *words);
 }
 
 vks_id vks_result(vks_writer *w, vks_section section, SpvOp op, vks_id type, const uint32_t *operands,
                   size_t count) {
-    uint32_t start = w->sections[section].count, head[] = {type, vks_new_id(w)};
-    vks_put(w, section, op, type ? head : head + 1, type ? 2 : 1);
-    vks_add_words(w, section, start, operands, count);
-    return head[1];
+    uint32_t *words = add_instruction(w, section, op, count + (type ? 2 : 1));
+    if (type) *words++ = type;
+    if (count) memcpy(words + 1, operands, count * sizeof *words);
+    return words[0] = vks_new_id(w);
 }
 
 vks_id vks_global(vks_writer *w, SpvOp op, vks_id type, const uint32_t *operands, size_t count) {
