@@ -74,7 +74,7 @@ typedef struct bc_gpu_interface {
     uint32_t shared_bytes; /* the kernel's and the passes' own; each array is padded to 8 bytes */
     uint32_t nesting;      /* of the deepest instruction */
     uint64_t saved_bytes;  /* for each block of a slice; 0 if it never pauses */
-    uint32_t upkeep;       /* loop passes that a dispatch may make beyond its fuel */
+    uint32_t upkeep;       /* loop passes that a dispatch may make beyond its fuel or `short_passes` */
     bool may_halt, prints;
     bool uses_native_warps;
     bc_gpu_span inputs; /* bc_gpu_input: only those that the code reads */

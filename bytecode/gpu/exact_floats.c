@@ -13,6 +13,7 @@ typedef struct format {
     kvm_scalar type, word, signed_word;
     int width, digits, bias; /* `digits` counts the hidden one */
     uint64_t sign, infinity;
+    bool is_flat; /* rare cases take selects, not branches */
 } format;
 
 /* A finite float that is not 0 is digits * 2^(exponent - bias), where `digits` reads as 1.xxx. */
@@ -27,9 +28,26 @@ typedef struct wide {
     bc_ref high, low;
 } wide;
 
-static format format_of(bc_builder *b, kvm_scalar type) {
-    if (type == KVM_F32) return (format){b, type, KVM_U32, KVM_I32, 32, 24, 127, 0x80000000, 0x7f800000};
-    return (format){b, type, KVM_U64, KVM_I64, 64, 53, 1023, 0x8000000000000000, 0x7ff0000000000000};
+static format format_of(bc_builder *b, kvm_scalar type, bool is_flat) {
+    if (type == KVM_F32)
+        return (format){b, type, KVM_U32, KVM_I32, 32, 24, 127, 0x80000000, 0x7f800000, is_flat};
+    return (format){b, type, KVM_U64, KVM_I64, 64, 53, 1023, 0x8000000000000000, 0x7ff0000000000000, is_flat};
+}
+
+/* These three put `value` in place of `usual` in a rare case. What stands between them is harmless in any. */
+static bc_ref begin_rare(const format *f, bc_ref condition) {
+    if (!f->is_flat) bc_if(f->b, condition);
+    return condition;
+}
+
+static bc_ref if_rare(const format *f, bc_ref condition, bc_ref value, bc_ref usual) {
+    if (f->is_flat) return bc_select(f->b, condition, value, usual);
+    bc_assign(f->b, usual, value);
+    return usual;
+}
+
+static void end_rare(const format *f) {
+    if (!f->is_flat) bc_end(f->b);
 }
 
 static bc_ref word(const format *f, uint64_t bits) {
@@ -80,11 +98,12 @@ static number unpack(const format *f, bc_ref x) {
     uint64_t one = UINT64_C(1) << (f->digits - 1);
     n.exponent = bc_to(b, KVM_I32, shifted(f, n.size, 1 - f->digits));
     n.digits = with(f, BC_OR, with(f, BC_AND, bits, one - 1), one);
-    bc_if(b, with(f, BC_LT, with(f, BC_SUB, n.size, 1), one - 1));
+    bc_ref is_subnormal = begin_rare(f, with(f, BC_LT, with(f, BC_SUB, n.size, 1), one - 1));
     bc_ref zeros = with(f, BC_SUB, bc_op1(b, BC_CLZ, n.size), (uint64_t)(f->width - f->digits));
-    bc_emit(b, BC_SHL, n.digits, n.size, zeros, BC_NONE);
-    bc_emit(b, BC_SUB, n.exponent, bc_int(b, KVM_I32, 1), bc_to(b, KVM_I32, zeros), BC_NONE);
-    bc_end(b);
+    n.digits = if_rare(f, is_subnormal, bc_op2(b, BC_SHL, n.size, zeros), n.digits);
+    bc_ref exponent = bc_op2(b, BC_SUB, bc_int(b, KVM_I32, 1), bc_to(b, KVM_I32, zeros));
+    n.exponent = if_rare(f, is_subnormal, exponent, n.exponent);
+    end_rare(f);
     return n;
 }
 
@@ -99,10 +118,10 @@ static bc_ref round_and_pack(const format *f, bc_ref digits, bc_ref exponent) {
     bc_builder *b = f->b;
     int spare = f->width - 1 - f->digits;
     bc_ref field = bc_op_int(b, BC_SUB, exponent, 1), rounded = bc_variable(b, digits);
-    bc_if(b, bc_op_int(b, BC_LT, field, 0));
+    bc_ref is_subnormal = begin_rare(f, bc_op_int(b, BC_LT, field, 0));
     bc_ref count = bc_to(b, f->word, bc_op_int(b, BC_MIN, bc_op1(b, BC_NEG, field), f->width - 1));
-    bc_assign(b, rounded, shift_sticky(f, digits, count));
-    bc_end(b);
+    rounded = if_rare(f, is_subnormal, shift_sticky(f, digits, count), rounded);
+    end_rare(f);
     field = bc_op_int(b, BC_MIN, bc_op_int(b, BC_MAX, field, 0), (int64_t)2 * f->bias);
     bc_ref bias =
         with(f, BC_ADD, with(f, BC_AND, shifted(f, rounded, -spare), 1), (UINT64_C(1) << (spare - 1)) - 1);
@@ -166,9 +185,9 @@ static bc_ref divide(const format *f, bc_ref dividend, bc_ref divisor) {
     bc_ref size =
         round_and_pack(f, either(f, shifted(f, quotient, f->width - 2 - f->digits), inexact), exponent);
     bc_ref special = is_special(f, x);
-    bc_if(b, either(f, special, is_special(f, y)));
-    bc_assign(b, size, special_quotient(f, x, y));
-    bc_end(b);
+    special = begin_rare(f, either(f, special, is_special(f, y)));
+    size = if_rare(f, special, special_quotient(f, x, y), size);
+    end_rare(f);
     return bc_bits(b, f->type, either(f, size, bc_op2(b, BC_XOR, x.sign, y.sign)));
 }
 
@@ -329,7 +348,7 @@ static bc_ref fuse_in_integers(const format *f, const bc_ref *operands) {
 /* The product is exact in f64, and a sum that is rounded to odd there rounds rightly to f32 (Boldo and
  * Melquiond, "Emulation of FMA and correctly rounded sums", 2008). */
 static bc_ref fuse_in_f64(bc_builder *b, const bc_ref *operands) {
-    const format f = format_of(b, KVM_F64);
+    const format f = format_of(b, KVM_F64, false);
     bc_ref x = bc_to(b, KVM_F64, operands[0]), y = bc_to(b, KVM_F64, operands[1]),
            z = bc_to(b, KVM_F64, operands[2]);
     bc_ref product = bc_op2(b, BC_MUL, x, y), sum = bc_op2(b, BC_ADD, product, z),
@@ -343,12 +362,16 @@ static bc_ref fuse_in_f64(bc_builder *b, const bc_ref *operands) {
     return bc_to(b, KVM_F32, bc_select(b, is_inexact, odd, sum));
 }
 
+bool bc_gpu_fuses_in_integers(const bc_gpu_lowering *g, kvm_scalar type) {
+    return !bc_gpu_has_op(g, BC_FMA, type) && (type == KVM_F64 || !g->target->has_f64);
+}
+
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     const bc_gpu_lowering *g = context;
     if (inst->op != BC_DIV && inst->op != BC_SQRT && inst->op != BC_FMA) return false;
     kvm_scalar type = bc_scalar_of(b->code, inst->dst[0]);
     if (!bc_is_float(type) || bc_gpu_has_op(g, inst->op, type)) return false;
-    const format f = format_of(b, type);
+    const format f = format_of(b, type, g->target->never_skips_arms);
     bc_ref result;
     if (inst->op == BC_SQRT)
         result = square_root(&f, inst->src[0]);
@@ -356,8 +379,8 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
         result = (bc_gpu_has_op(g, BC_FMA, type) ? divide_mostly_with_fma : divide)(&f, inst->src[0],
                                                                                     inst->src[1]);
     else
-        result = type == KVM_F32 && g->target->has_f64 ? fuse_in_f64(b, inst->src)
-                                                       : fuse_in_integers(&f, inst->src);
+        result =
+            bc_gpu_fuses_in_integers(g, type) ? fuse_in_integers(&f, inst->src) : fuse_in_f64(b, inst->src);
     bc_assign(b, inst->dst[0], result);
     return true;
 }

@@ -47,7 +47,9 @@ static void clean_up(const bc_gpu_lowering *g) {
     bc_kernel kernel = {.function = &as_dispatched, .code = *g->code};
     /* A guard hides that the assignments under it precede their uses. */
     if (g->has_guards || g->pace == BC_GPU_RESUMABLE) bc_split_registers(&kernel.code);
-    bc_clean_up(&kernel, &(bc_target){.skipped_passes = g->target->skipped_passes});
+    bc_target target = {.skipped_passes = g->target->skipped_passes};
+    if (bc_runs_pass(&target, "simplify")) bc_simplify(&kernel.code, kernel.function);
+    if (bc_runs_pass(&target, "sweep")) bc_sweep(&kernel.code);
     *g->code = kernel.code;
 }
 
@@ -59,14 +61,18 @@ static void forget_marks(bc_code *code) {
 static void run_passes(void *context) {
     bc_gpu_lowering *g = context;
     shape_workgroup(g);
+    bc_gpu_write_out_tables(g);
     bc_gpu_name_threads(g);
     bc_gpu_adapt_memory(g);
+    bc_gpu_sink_exits(g);
+    bc_gpu_roll_series(g);
     bc_gpu_start_threads(g);
     bc_gpu_record_lines(g);
     bc_gpu_bound_loops(g);
     bc_gpu_keep_in_step(g);
     if (g->pace == BC_GPU_RESUMABLE) {
         clean_up(g);
+        bc_split_registers(g->code);
         bc_gpu_make_resumable(g);
     }
     bc_gpu_expand_collectives(g);
@@ -75,6 +81,7 @@ static void run_passes(void *context) {
     bc_gpu_skip_after_halt(g);
     forget_marks(g->code);
     clean_up(g);
+    bc_gpu_gather_traps(g);
 }
 
 /* Keeps the inputs that are read, the wide ones first so that none needs padding. */
@@ -141,6 +148,7 @@ bc_gpu_kernel *bc_lower_for_gpu(bc_arena *arena, const bc_module *module, uint32
     bc_target wanted = {.wide = variant.checks == BC_WIDE,
                         .guards_hold = variant.checks == BC_UNCHECKED,
                         .keeps = target->keeps,
+                        .simplifies_later = true,
                         .skipped_passes = target->skipped_passes};
     bc_kernel *kernel = bc_lower_kernel(arena, module, function, &wanted, error);
     bc_gpu_lowering g = {

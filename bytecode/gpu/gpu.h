@@ -92,6 +92,8 @@ typedef struct bc_gpu_target {
     bool has_3d_ids;            /* a workgroup may have the block's shape, if at most 64 deep */
     bool has_f64;               /* the passes may use f64 for an f32's sake */
     bool keeps_tables;          /* the executor writes tables into its code; else they are inputs */
+    bool never_skips_arms;      /* it masks lanes where a GPU would branch, so a select is always cheaper */
+    bool pays_for_untaken_arms; /* so rare accesses leave their loops, and traps are recorded in one place */
     /* A trip of a loop counts as one pass for each so many instructions. 0 means 64, which suits a driver
      * whose limit on loops keeps fuel scarce. */
     uint32_t pass_instructions;

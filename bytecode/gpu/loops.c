@@ -256,6 +256,7 @@ static void mark_brief_loops(bc_gpu_lowering *g, const uint32_t *starts) {
 
 void bc_gpu_bound_loops(bc_gpu_lowering *g) {
     const bc_code *code = g->code;
+    if (!bc_contains(code, BC_LOOP)) return;
     bc_arena *scratch = bc_arena_child(g->arena);
     uint32_t count = code->insts.count, *starts = BC_NEW(scratch, uint32_t, count);
     finder f = {.g = g,

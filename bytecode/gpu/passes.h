@@ -19,6 +19,10 @@ enum {
 /* Likewise the `aux` of a TO whose operand is known to fit. */
 enum { BC_GPU_FITS = 1 };
 
+/* Once lines are recorded, PRINT's opcode serves for a trap that is yet to be gathered. Its `aux` is the
+ * site, and its operands are the record's values. */
+#define BC_GPU_NOTE BC_PRINT
+
 typedef struct bc_gpu_lowering {
     bc_arena *arena;
     bc_kernel *kernel;
@@ -40,11 +44,20 @@ typedef struct bc_gpu_lowering {
     BC_LIST(bc_gpu_term) terms;
 } bc_gpu_lowering;
 
+/* Turns loads from very small tables into selects. */
+void bc_gpu_write_out_tables(bc_gpu_lowering *g);
+
 /* Makes inputs of parameters, tables and lengths, and derives the built-ins from the hardware's. */
 void bc_gpu_name_threads(bc_gpu_lowering *g);
 
 /* Gives arrays the types, and atomics the loops, that make up for what the target lacks. */
 void bc_gpu_adapt_memory(bc_gpu_lowering *g);
+
+/* Moves the accesses that a thread makes as it leaves a loop behind that loop. */
+void bc_gpu_sink_exits(bc_gpu_lowering *g);
+
+/* Makes loops of polynomials, where each FMA would be written out at length. */
+void bc_gpu_roll_series(bc_gpu_lowering *g);
 
 /* Zeroes shared and local arrays, then sends away the threads that never start. */
 void bc_gpu_start_threads(bc_gpu_lowering *g);
@@ -74,12 +87,17 @@ void bc_gpu_expand_collectives(bc_gpu_lowering *g);
 
 /* Correctly rounded DIV, SQRT and FMA, where the target lacks them. */
 void bc_gpu_make_floats_exact(bc_gpu_lowering *g);
+bool bc_gpu_fuses_in_integers(const bc_gpu_lowering *g, kvm_scalar type);
 
 /* The other arithmetic that the target lacks. */
 void bc_gpu_adapt_arithmetic(bc_gpu_lowering *g);
 
 /* Starts the code with the test for an earlier dispatch's halt. */
 void bc_gpu_skip_after_halt(bc_gpu_lowering *g);
+
+/* Turns each BC_GPU_NOTE into assignments, and ends the code by recording them. Nothing cleans up after it.
+ */
+void bc_gpu_gather_traps(bc_gpu_lowering *g);
 
 /* threads.c */
 
@@ -100,8 +118,10 @@ bc_ref_list bc_gpu_own_arrays(const bc_gpu_lowering *g);
 /* reports.c */
 
 bool bc_gpu_is_check(bc_op op);
-/* Opens an `if` that the threads which fail the check enter, and records the trap in it. */
+/* Opens an `if` that the threads which fail the check enter, and records or notes the trap in it. */
 void bc_gpu_open_trap(bc_gpu_lowering *g, bc_builder *b, const bc_inst *check);
+/* The length of the record of a PRINT or a note. */
+uint32_t bc_gpu_record_words(const bc_code *code, const bc_inst *inst);
 /* Whether the launch has been stopped, which this records, or has trapped. */
 bc_ref bc_gpu_must_end(bc_gpu_lowering *g, bc_builder *b);
 void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b);

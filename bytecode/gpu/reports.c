@@ -25,7 +25,7 @@ static bc_gpu_place add_place(bc_gpu_lowering *g, bc_loc loc) {
 }
 
 /* Returns its number. */
-static bc_ref add_site(bc_gpu_lowering *g, bc_builder *b, const bc_inst *inst) {
+static uint32_t add_site(bc_gpu_lowering *g, const bc_inst *inst) {
     bc_gpu_site site = {inst->op, inst->src_count, inst->aux, .types = g->site_data.count};
     for (unsigned k = 0; k < inst->src_count; k++)
         bc_append(g->arena, &g->site_data, &(uint8_t){bc_scalar_of(g->code, inst->src[k])}, 1);
@@ -33,11 +33,18 @@ static bc_ref add_site(bc_gpu_lowering *g, bc_builder *b, const bc_inst *inst) {
     site.at = add_place(g, inst->loc);
     site.call = add_place(g, bc_call_site(g->kernel->function, inst));
     BC_PUSH(g->arena, g->sites, site);
-    return bc_u32(b, g->sites.count);
+    return g->sites.count;
 }
 
 static void store_word(bc_builder *b, bc_ref array, bc_ref start, uint32_t offset, bc_ref word) {
     bc_gpu_write(b, BC_STORE, array, bc_op_int(b, BC_ADD, start, offset), 0, word);
+}
+
+uint32_t bc_gpu_record_words(const bc_code *code, const bc_inst *inst) {
+    uint32_t words = BC_GPU_RECORD_VALUES;
+    for (unsigned k = 0; k < inst->src_count; k++)
+        words += bc_gpu_word_count(bc_scalar_of(code, inst->src[k]));
+    return words;
 }
 
 /* All but the site. */
@@ -72,7 +79,18 @@ static bc_ref fails(bc_builder *b, const bc_inst *check) {
 
 void bc_gpu_open_trap(bc_gpu_lowering *g, bc_builder *b, const bc_inst *check) {
     bc_if(b, fails(b, check));
-    bc_ref record = bc_u32(b, BC_GPU_STATUS_TRAP), site = add_site(g, b, check);
+    uint32_t number = add_site(g, check);
+    /* Threads that poll wait for a trap to be recorded, and a sleeper would never get that far. */
+    if (g->target->pays_for_untaken_arms && g->pace != BC_GPU_POLLED) {
+        unsigned first = bc_gpu_first_recorded(check->op);
+        bc_emit_copy(b, &(bc_inst){.op = BC_GPU_NOTE,
+                                   .src_count = (uint16_t)(check->src_count - first),
+                                   .aux = number,
+                                   .dst = check->dst,
+                                   .src = check->src + first});
+        return;
+    }
+    bc_ref record = bc_u32(b, BC_GPU_STATUS_TRAP), site = bc_u32(b, number);
     bc_if(b, bc_op_int(b, BC_EQ, bc_gpu_compare_and_swap(b, status_of(g), record, 0, bc_u32(b, 0), site), 0));
     write_record(g, b, check, status_of(g), record);
     bc_gpu_halt(g, b);
@@ -114,9 +132,7 @@ static bool record_line(bc_builder *b, const bc_inst *inst, void *context) {
     bc_gpu_lowering *g = context;
     if (inst->op != BC_PRINT) return false;
     g->interface.prints = true;
-    uint32_t size = BC_GPU_RECORD_VALUES;
-    for (unsigned k = 0; k < inst->src_count; k++)
-        size += bc_gpu_word_count(bc_scalar_of(b->code, inst->src[k]));
+    uint32_t size = bc_gpu_record_words(b->code, inst);
     bc_ref lines = bc_gpu_hidden(g, BC_GPU_LINES, 0, 0), room = bc_gpu_hidden(g, BC_GPU_LINE_ROOM, 0, 0);
 
     /* Once there is no room the count stops growing, so that it never wraps. */
@@ -127,7 +143,7 @@ static bool record_line(bc_builder *b, const bc_inst *inst, void *context) {
     bc_end(b);
     bc_ref start = bc_op_int(b, BC_ADD, taken, BC_GPU_LINES_HEADER_WORDS);
     bc_if(b, bc_op2(b, BC_LE, bc_op_int(b, BC_ADD, taken, size), room));
-    store_word(b, lines, start, BC_GPU_RECORD_SITE, add_site(g, b, inst));
+    store_word(b, lines, start, BC_GPU_RECORD_SITE, bc_u32(b, add_site(g, inst)));
     write_record(g, b, inst, lines, start);
     bc_else(b);
     bc_if(b, bc_op2(b, BC_LT, taken, room));
@@ -139,5 +155,5 @@ static bool record_line(bc_builder *b, const bc_inst *inst, void *context) {
 }
 
 void bc_gpu_record_lines(bc_gpu_lowering *g) {
-    bc_rewrite(g->code, record_line, g);
+    if (bc_contains(g->code, BC_PRINT)) bc_rewrite(g->code, record_line, g);
 }

@@ -152,9 +152,9 @@ static bc_ref restored(resumer *r, kvm_scalar type, bc_ref at, uint32_t stride) 
     return bc_gpu_join(&r->b, type, words);
 }
 
-static void move_registers(resumer *r, bool saving) {
+static void move_registers(resumer *r, bc_ref_list live, bool saving) {
     uint32_t word = r->first_register_word, stride = r->g->threads;
-    BC_EACH (const bc_ref, ref, r->live) {
+    BC_EACH (const bc_ref, ref, live) {
         kvm_scalar type = bc_scalar_of(r->b.code, *ref);
         bc_ref at = bc_op_int(&r->b, BC_ADD, r->thread_start, (int64_t)word * stride);
         if (saving)
@@ -173,13 +173,13 @@ static bc_ref is_at(resumer *r, uint32_t place) {
 
 static void arrive(resumer *r, uint32_t site) {
     bc_if(&r->b, is_at(r, site));
-    move_registers(r, false);
+    move_registers(r, r->live, false);
     bc_assign(&r->b, r->place, bc_u32(&r->b, RUNNING));
     bc_end(&r->b);
 }
 
-static void pause_at(resumer *r, uint32_t site) {
-    move_registers(r, true);
+static void pause_at(resumer *r, uint32_t site, bc_ref_list live) {
+    move_registers(r, live, true);
     save(r, bc_u32(&r->b, site), r->thread_start, 0);
     bc_assign(&r->b, r->place, bc_u32(&r->b, PAUSED));
 }
@@ -195,17 +195,21 @@ static void spend_fuel(resumer *r, uint32_t start, uint32_t site) {
     bc_builder *b = &r->b;
     bc_ref fuel = r->fuel[team_of(&r->insts[start])];
     bc_if(b, bc_op_int(b, BC_LT, fuel, 1));
-    pause_at(r, site);
+    bc_assign(b, r->place, bc_u32(b, site));
     bc_break(b, BC_NONE);
     bc_end(b);
     bc_emit(b, BC_SUB, fuel, fuel, bc_int(b, KVM_I32, r->costs[start]), BC_NONE);
 }
 
+/* A thread with no fuel leaves with `place` at the loop's site, and saves its registers behind the loop: some
+ * drivers would else go through those stores, masked, on every trip. */
 static void emit_loop(resumer *r, uint32_t start) {
     bc_builder *b = &r->b;
     uint32_t end = r->partners[start], site = r->sites_before[start + 1];
     find_live(r, start);
     arrive(r, site);
+    bc_ref_list live = r->live;
+    live.at = bc_duplicate(r->scratch, live.at, live.count, sizeof *live.at);
     if (has_sites(r, start + 1, end)) {
         bc_loop(b);
         bc_if(b, is_at(r, RUNNING));
@@ -220,6 +224,9 @@ static void emit_loop(resumer *r, uint32_t start) {
         spend_fuel(r, start, site);
         bc_gpu_keep(r->g, &r->insts[start + 1], end - start);
     }
+    bc_end(b);
+    bc_if(b, is_at(r, site));
+    pause_at(r, site, live);
     bc_end(b);
 }
 
@@ -243,7 +250,7 @@ static void emit_vote(resumer *r, uint32_t end, bc_team team) {
     arrive(r, site);
     bc_ref any_paused = bc_gpu_vote(b, team, is_at(r, PAUSED));
     bc_if(b, bc_op2(b, BC_AND, any_paused, is_at(r, RUNNING)));
-    pause_at(r, site);
+    pause_at(r, site, r->live);
     bc_end(b);
 }
 

@@ -48,7 +48,9 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .device = profile,
                             .native_warps = profile->has_warps,
                             .needs_whole_warps = true,
-                            .has_f64 = profile->has_f64};
+                            .has_f64 = profile->has_f64,
+                            .never_skips_arms = profile->limits_nesting,
+                            .pays_for_untaken_arms = true};
     const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);
     vks_source source = {.code = &kernel->code,
                          .inputs = bc_gpu_inputs(kernel->interface),

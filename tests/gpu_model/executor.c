@@ -32,14 +32,17 @@ static bool has_some(const void *device, bc_gpu_need need) {
         .keeps_tables = true                                                                     \
     }
 #define WITH_SUBGROUPS \
-    { .has = has_some, .native_warps = true, .needs_whole_warps = true }
+    { .has = has_some, .native_warps = true, .needs_whole_warps = true, .pays_for_untaken_arms = true }
 
 static const profile profiles[] = {
     {"full", LIKE_CUDA, BC_GPU_POLLED, 100000},
     {"bare", {.has = NULL}, BC_GPU_POLLED, 0},
     {"subgroups", WITH_SUBGROUPS, BC_GPU_POLLED, 0},
     {"full-pausing", LIKE_CUDA, BC_GPU_RESUMABLE, 0},
-    {"bare-pausing", {.has_f64 = true}, BC_GPU_RESUMABLE, 0},
+    {"bare-pausing",
+     {.has_f64 = true, .never_skips_arms = true, .pays_for_untaken_arms = true},
+     BC_GPU_RESUMABLE,
+     0},
     {"subgroups-pausing", WITH_SUBGROUPS, BC_GPU_RESUMABLE, 0},
 };
 
@@ -226,7 +229,7 @@ static void dispatch(launch *l, uint64_t most_passes) {
 
 static bc_gpu_outcome advance(launch *l) {
     const bc_gpu_interface *interface = l->code->interface;
-    dispatch(l, l->pace == BC_GPU_SHORT       ? l->device->profile.short_passes
+    dispatch(l, l->pace == BC_GPU_SHORT       ? l->device->profile.short_passes + interface->upkeep
                 : l->pace == BC_GPU_RESUMABLE ? (uint64_t)l->dispatch.fuel + interface->upkeep
                                               : UINT64_MAX);
     uint32_t ticket;

@@ -110,6 +110,8 @@ static const struct {
     {BC_FMA, KVM_F32, {0}},
     {BC_FMA, KVM_F64, {0}},
     {BC_FMA, KVM_F32, {.has_f64 = true}},
+    {BC_DIV, KVM_F32, {.never_skips_arms = true}},
+    {BC_FMA, KVM_F64, {.never_skips_arms = true}},
     {BC_ROUND, KVM_F32, {0}},
     {BC_ROUND, KVM_F64, {0}},
     {BC_MIN, KVM_F32, {0}},
