@@ -82,6 +82,11 @@ void vk_device_close(vk_device *d) {
     d->is_open = d->is_status_zero = false;
 }
 
+void vk_device_forsake(vk_device *d) {
+    vk_chunk_destroy(&d->connection, &d->stream.staging);
+    vk_forsake_memory(&d->connection);
+}
+
 static bool recall_findings(vk_device *d, const kvm_cache_key *key) {
     void *value;
     size_t size;

@@ -21,6 +21,8 @@ typedef struct vk_device {
     vk_adapter adapter;
     bool is_probed, is_open;
     vk_findings findings;
+    bool is_given;            /* to the VM, which asks for it again only once it is lost */
+    struct vk_device *former; /* the lost one that this has replaced */
 
     vk_connection connection;
     /* Only `execute` touches the rest. The spans are as in bc_gpu_dispatch, and NULL until they are needed.
@@ -42,5 +44,8 @@ kvm_status vk_device_probe(vk_device *d, kvm_error *error);
 /* Each does nothing if it has been done. */
 kvm_status vk_device_open(vk_device *d, kvm_error *error);
 void vk_device_close(vk_device *d);
+
+/* Gives all memory of a lost device back to the driver, so that its successor has room. */
+void vk_device_forsake(vk_device *d);
 
 #endif

@@ -215,6 +215,7 @@ kvm_status vk_execute(vk_device *d, kvm_command *const *commands, size_t count, 
     if (status) {
         vk_abandon(&d->stream);
         d->is_status_zero = false;
+        if (d->stream.is_lost) vk_device_forsake(d);
     }
     *done = e.settled;
     return status;

@@ -5,6 +5,7 @@
 #include "exec_vulkan/kernel.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { MAX_DEVICES = 64 };
 
@@ -64,8 +65,11 @@ static kvm_status find_devices(driver *self, kvm_error *error) {
 static void close_executor(void *context) {
     driver *self = context;
     for (uint32_t i = 0; i < self->count; i++) {
-        vk_device_close(self->devices[i]);
-        vk_delete(&self->services->allocator, self->devices[i]);
+        for (vk_device *d = self->devices[i], *former; d; d = former) {
+            former = d->former;
+            vk_device_close(d);
+            vk_delete(&self->services->allocator, d);
+        }
     }
     vk_instance_close(&self->instance);
     vk_delete(&self->services->allocator, self);
@@ -113,12 +117,35 @@ static void describe(void *self, uint32_t index, kvm_device_info *info) {
     info->flushes_f64_subnormals = profile->f64.flushes;
 }
 
+/* The lost one stays, for the kernels and spans that still name it. */
+static vk_device *new_successor(vk_device *lost) {
+    vk_device *d = vk_new(&lost->services->allocator, sizeof *d);
+    if (!d) return NULL;
+    *d = (vk_device){.services = lost->services,
+                     .instance = lost->instance,
+                     .settings = lost->settings,
+                     .adapter = lost->adapter,
+                     .is_probed = true,
+                     .findings = lost->findings,
+                     .former = lost};
+    memcpy(d->name, lost->name, sizeof d->name);
+    return d;
+}
+
 static kvm_status open_device(void *self, uint32_t index, void **device, uint32_t *queues, kvm_error *error) {
-    vk_device *d = ((driver *)self)->devices[index];
+    vk_device **current = &((driver *)self)->devices[index];
+    vk_device *d = (*current)->is_given ? new_successor(*current) : *current;
     (void)queues;
-    *device = d;
+    if (!d) return bc_out_of_memory(error);
+    *device = *current = d;
     kvm_status status = vk_device_probe(d, error);
-    return status ? status : vk_device_open(d, error);
+    if (!status) status = vk_device_open(d, error);
+    d->is_given = !status;
+    return status;
+}
+
+static bool is_lost(void *device) {
+    return ((vk_device *)device)->stream.is_lost;
 }
 
 static kvm_status load(void *device, const kvm_kernel_source *source, void **loaded, kvm_error *error) {
@@ -165,4 +192,5 @@ const kvm_executor vulkan_executor = {
     .target = "spirv",
     .emit = vk_emit,
     .may_find_gpus = vk_may_have_gpu,
+    .is_lost = is_lost,
 };

@@ -10,7 +10,8 @@ typedef struct vk_chunk {
     VkDeviceMemory memory;
     VkBuffer buffer;
     uint64_t address, size;
-    unsigned char *bytes; /* NULL unless the host can see it */
+    unsigned char *bytes;          /* NULL unless the host can see it */
+    struct vk_chunk *next, **link; /* among a connection's pooled ones */
 } vk_chunk;
 
 typedef struct vk_connection {
@@ -22,6 +23,7 @@ typedef struct vk_connection {
 
     uv_mutex_t lock; /* for the rest */
     vk_spans spans;
+    vk_chunk *pooled;
     uint64_t pooled_bytes;
     vk_span *spare; /* an empty chunk, kept so that allocating and freeing in turn costs nothing */
 } vk_connection;
@@ -40,6 +42,8 @@ void vk_chunk_destroy(const vk_connection *c, vk_chunk *chunk);
 kvm_status vk_allocate(vk_connection *c, uint64_t size, vk_span **span, kvm_error *error);
 void vk_free(vk_connection *c, vk_span *span);
 void vk_free_spare(vk_connection *c);
+/* Takes the memory from under every span. They are then good only for freeing. */
+void vk_forsake_memory(vk_connection *c);
 
 /* Where some bytes start. */
 typedef struct vk_place {

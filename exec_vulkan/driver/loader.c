@@ -30,7 +30,7 @@ static const struct {
     FAILURE(VK_ERROR_OUT_OF_DEVICE_MEMORY, KVM_ERROR_MEMORY, "the device is out of memory"),
     FAILURE(VK_ERROR_TOO_MANY_OBJECTS, KVM_ERROR_MEMORY, "the driver allows no more allocations"),
     FAILURE(VK_ERROR_MEMORY_MAP_FAILED, KVM_ERROR_MEMORY, "the process is out of address space"),
-    FAILURE(VK_ERROR_DEVICE_LOST, KVM_ERROR_DEVICE, "the device is lost: it was reset, removed, or crashed"),
+    FAILURE(VK_ERROR_DEVICE_LOST, KVM_ERROR_DEVICE, "the device was reset, removed, or crashed"),
     FAILURE(VK_ERROR_INCOMPATIBLE_DRIVER, KVM_ERROR_DEVICE, "no Vulkan driver is installed"),
     FAILURE(VK_ERROR_INITIALIZATION_FAILED, KVM_ERROR_DEVICE, "the driver could not start its device"),
     FAILURE(VK_ERROR_LAYER_NOT_PRESENT, KVM_ERROR_DEVICE, "the environment names a layer that is missing"),

@@ -74,17 +74,32 @@ kvm_status vk_chunk_create(const vk_connection *c, uint64_t size, bool for_host,
     return bc_fail(error, status, "cannot allocate %" PRIu64 " bytes: %s", size, error->message);
 }
 
-void vk_chunk_destroy(const vk_connection *c, vk_chunk *chunk) {
+static void drop_handles(const vk_connection *c, vk_chunk *chunk) {
     c->vk.DestroyBuffer(c->handle, chunk->buffer, NULL);
     c->vk.FreeMemory(c->handle, chunk->memory, NULL);
+    chunk->buffer = VK_NULL_HANDLE;
+    chunk->memory = VK_NULL_HANDLE;
+}
+
+void vk_chunk_destroy(const vk_connection *c, vk_chunk *chunk) {
+    drop_handles(c, chunk);
     *chunk = (vk_chunk){0};
+}
+
+void vk_forsake_memory(vk_connection *c) {
+    uv_mutex_lock(&c->lock);
+    for (vk_chunk *chunk = c->pooled; chunk; chunk = chunk->next) drop_handles(c, chunk);
+    uv_mutex_unlock(&c->lock);
 }
 
 /* `whole` is taken, and covers its chunk. */
 static void remove_chunk(vk_connection *c, vk_span *whole) {
     c->pooled_bytes -= whole->size;
-    vk_chunk_destroy(c, whole->chunk);
-    vk_delete(c->allocator, whole->chunk);
+    vk_chunk *chunk = whole->chunk;
+    *chunk->link = chunk->next;
+    if (chunk->next) chunk->next->link = chunk->link;
+    vk_chunk_destroy(c, chunk);
+    vk_delete(c->allocator, chunk);
     vk_delete(c->allocator, whole);
 }
 
@@ -112,6 +127,10 @@ static kvm_status add_chunk(vk_connection *c, uint64_t size, vk_span **whole, kv
         return status;
     }
     *span = (vk_span){.chunk = chunk, .size = chunk->size};
+    chunk->next = c->pooled;
+    chunk->link = &c->pooled;
+    if (chunk->next) chunk->next->link = &chunk->next;
+    c->pooled = chunk;
     c->pooled_bytes += chunk->size;
     *whole = span;
     return KVM_OK;

@@ -52,8 +52,7 @@ static void add_barrier(vk_stream *s, VkPipelineStageFlags stages, VkAccessFlags
 
 static kvm_status begin_recording(vk_stream *s, kvm_error *error) {
     const vk_connection *c = s->c;
-    if (s->is_lost)
-        return bc_fail(error, KVM_ERROR_DEVICE, "the device was lost earlier; a new VM opens it again");
+    if (s->is_lost) return bc_fail(error, KVM_ERROR_DEVICE, "the device was lost earlier");
     VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
     kvm_status status = VK_CALL(c->vk, ResetCommandPool, error, c->handle, s->pool, 0);

@@ -18,10 +18,11 @@ parts = executable('test_parts', 'test_parts.c', dependencies: [check, exec_vulk
 test('spans and pacing', parts, suite: 'vulkan', env: {'CK_DEFAULT_TIMEOUT': '0'})
 
 on_device = executable('test_device', 'test_device.c', link_with: api_fixture, kwargs: api_options)
+unreproached = ['-c', 'said=$("$0") && [ "${said#*Validation}" = "$said" ] || { echo "$said"; exit 1; }']
 test(
   'transfers and traps',
   find_program('sh'),
-  args: ['-c', 'said=$("$0") && [ "${said#*Validation}" = "$said" ] || { echo "$said"; exit 1; }', on_device],
+  args: [unreproached, on_device],
   env: vulkan_environment,
   suite: 'vulkan',
   timeout: 300,
@@ -29,6 +30,15 @@ test(
 
 meddler = shared_module('libvulkan', 'meddler.c', name_prefix: '', name_suffix: 'so.1', dependencies: dl)
 real_loader = run_command(cc.cmd_array(), '-print-file-name=libvulkan.so.1', check: true).stdout().strip()
+test(
+  'a lost device',
+  find_program('sh'),
+  args: [unreproached, executable('test_loss', 'test_loss.c', link_with: api_fixture, kwargs: api_options)],
+  env: vulkan_environment + {'LD_LIBRARY_PATH': meson.current_build_dir(), 'MEDDLER_LOADER': real_loader},
+  depends: meddler,
+  suite: 'vulkan',
+  timeout: 300,
+)
 test(
   'executor',
   python,

@@ -263,7 +263,7 @@ class Failures(Vulkan):
         for name in "vkQueueSubmit", "vkWaitSemaphores":
             status, err = self.fail_call(name, 2, DEVICE_LOST)
             self.assertEqual(status, 3)
-            self.assertIn("the device is lost", err)
+            self.assertIn(f"device 'vulkan:0' is lost: {name} failed with VK_ERROR_DEVICE_LOST", err)
 
 
 class Emit(Vulkan):

@@ -50,7 +50,10 @@ static kvm_device *place_of(const vm_transfer *transfer) {
 
 void vm_choose_place(vm_task *task) {
     if (task->kind == VM_CALL) return;
-    if (task->kind == VM_TRANSFER) task->device = place_of(&task->transfer);
+    if (task->kind == VM_TRANSFER) {
+        kvm_device *nearest = place_of(&task->transfer);
+        task->device = vm_is_lost(nearest) ? NULL : nearest;
+    }
     kvm_device *place = vm_has_own_memory(task->device) ? task->device : NULL;
     VM_EACH_USE (use, task) {
         if (place || use->writes) use->buffer->last_user = place;

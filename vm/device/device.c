@@ -96,7 +96,7 @@ static kvm_status open_device(kvm_vm *vm, const vm_driver *driver, uint32_t inde
                               kvm_error *error) {
     for (vm_link *link = vm->devices.first; link; link = link->next) {
         kvm_device *device = VM_ITEM(link, kvm_device, link);
-        if (device->driver != driver || device->index != index) continue;
+        if (device->driver != driver || device->index != index || vm_is_lost(device)) continue;
         *found = device;
         return KVM_OK;
     }
@@ -246,7 +246,7 @@ kvm_status vm_device_choose(kvm_module *module, const kvm_run_options *options, 
     if (chosen.device && chosen.device->vm != module->vm)
         return bc_fail(error, KVM_ERROR_ARGUMENT, "the device belongs to another VM");
     *device = chosen.device ? chosen.device : atomic_load(&module->default_device);
-    if (*device) return KVM_OK;
+    if (chosen.device || (*device && !vm_is_lost(*device))) return KVM_OK;
     /* A named device answers for each kernel as it is launched. */
     bool is_auto = !strcmp(module->vm->options.device, "auto");
     status = kvm_device_find(module->vm, NULL, is_auto ? module : NULL, device, error);

@@ -33,6 +33,8 @@ struct kvm_device {
     kvm_device_info info;
     void *handle;
     uv_mutex_t load_lock; /* taken before a module's */
+    atomic_bool is_lost;  /* for good: opening it again makes another kvm_device */
+    kvm_error loss;       /* set before that */
 
     /* For one that executes commands; under the VM's lock. */
     uint32_t queues;
@@ -44,6 +46,10 @@ struct kvm_device {
 
 static inline bool vm_has_own_memory(const kvm_device *device) {
     return device && device->executor->execute && device->executor->allocate;
+}
+
+static inline bool vm_is_lost(const kvm_device *device) {
+    return device && atomic_load(&device->is_lost);
 }
 
 bool vm_drivers_init(kvm_vm *vm);
@@ -76,7 +82,8 @@ kvm_status vm_device_load(kvm_device *device, const kvm_function *kernel, void *
 /* Whether the device has the features and the room that a kernel needs. */
 kvm_status vm_device_check(const kvm_device_info *info, const kvm_function *kernel, kvm_error *error);
 
-/* The executor's `execute`, in the default float environment. `*done` is `count` on success, else less. */
+/* The executor's `execute`, in the default float environment. `*done` is `count` on success, else less.
+ * It notes a loss, and from then on only repeats that error. */
 kvm_status vm_device_execute(kvm_device *device, uint32_t queue, kvm_command *const *commands, size_t count,
                              size_t *done, kvm_error *error);
 

@@ -97,8 +97,20 @@ kvm_status vm_device_load(kvm_device *device, const kvm_function *kernel, void *
     return KVM_OK;
 }
 
-kvm_status vm_device_execute(kvm_device *device, uint32_t queue, kvm_command *const *commands, size_t count,
-                             size_t *done, kvm_error *error) {
+static void look_for_loss(kvm_device *device, kvm_error *error) {
+    const kvm_executor *executor = device->executor;
+    if (executor->version < 2 || !executor->is_lost || !executor->is_lost(device->handle)) return;
+    vm_lock(device->vm);
+    if (!vm_is_lost(device)) {
+        bc_fail(&device->loss, KVM_ERROR_DEVICE, "device '%s' is lost: %s", device->info.name,
+                error->message);
+        atomic_store(&device->is_lost, true);
+    }
+    vm_unlock(device->vm);
+}
+
+static kvm_status execute(kvm_device *device, uint32_t queue, kvm_command *const *commands, size_t count,
+                          size_t *done, kvm_error *error) {
     vm_floats floats;
     vm_floats_enter(&floats);
     kvm_status status = device->executor->execute(device->handle, queue, commands, count, done, error);
@@ -107,5 +119,16 @@ kvm_status vm_device_execute(kvm_device *device, uint32_t queue, kvm_command *co
         *done = count;
     else if (*done >= count)
         *done = count - 1;
+    if (status) look_for_loss(device, error);
     return status;
+}
+
+kvm_status vm_device_execute(kvm_device *device, uint32_t queue, kvm_command *const *commands, size_t count,
+                             size_t *done, kvm_error *error) {
+    *done = 0;
+    kvm_status status =
+        vm_is_lost(device) ? KVM_ERROR_DEVICE : execute(device, queue, commands, count, done, error);
+    if (!status || !vm_is_lost(device)) return status;
+    *error = device->loss;
+    return KVM_ERROR_DEVICE;
 }

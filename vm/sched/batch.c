@@ -180,11 +180,24 @@ static void release_claims(const batch *b) {
     }
 }
 
+/* All that waits for a lost device fails with the one error that command `first` has met. */
+static void spread_loss(const batch *b, size_t first) {
+    vm_failure *loss = b->entries[first].task->failure;
+    if (!loss) return;
+    for (size_t i = first; i < b->count; i++) vm_task_share_failure(b->entries[i].task, loss);
+    for (vm_link *link = b->device->backlog.first; link; link = link->next) {
+        vm_task *task = VM_ITEM(link, vm_task, in_device);
+        if (task->state <= VM_READY) vm_task_share_failure(task, loss);
+        if (task->state == VM_READY) vm_task_recall(task);
+    }
+}
+
 /* The first `done` commands have succeeded, and the next has failed if `status` says so. */
 static void conclude(batch *b, size_t done, kvm_status status, bool was_started) {
     release_claims(b);
     const vm_task *failed = status ? b->entries[done].task : NULL;
     if (status) vm_task_fail(b->entries[done].task, status, &b->error);
+    if (status && vm_is_lost(b->device)) spread_loss(b, done);
     for (size_t i = 0; i < done; i++)
         if (b->entries[i].staged) vm_find_replica(b->entries[i].staged, b->device)->current = true;
     for (size_t i = 0; i < b->count; i++) {
@@ -217,6 +230,11 @@ bool vm_batch_run(kvm_device *device, uint32_t queue) {
     gather(b);
     if (!b->count) return vm->due.first != NULL;
 
+    if (vm_is_lost(device)) {
+        b->error = device->loss;
+        conclude(b, 0, KVM_ERROR_DEVICE, false);
+        return true;
+    }
     memset(&b->error, 0, sizeof b->error);
     size_t written;
     kvm_status status = write_commands(b, &written);

@@ -59,6 +59,7 @@ bool vm_queue_fetch_for(vm_task *task) {
     VM_EACH_USE (use, task) {
         kvm_buffer *buffer = use->buffer;
         if (use->replaces || vm_is_within_reach(buffer, task->device)) continue;
+        if (task->clears_marks && vm_is_lost(vm_holder(buffer))) continue;
         if (!buffer->fetchers.first) {
             /* The device wrote the buffer, so it has a thread. */
             kvm_device *holder = vm_holder(buffer);

@@ -134,6 +134,12 @@ void vm_task_fail(vm_task *task, kvm_status status, const kvm_error *error) {
     stop(task);
 }
 
+void vm_task_share_failure(vm_task *task, vm_failure *failure) {
+    if (task->failure || task->cancelled) return;
+    vm_failure_replace(task->vm, &task->failure, failure);
+    stop(task);
+}
+
 bool vm_task_inherit_mark(vm_task *task) {
     if (task->ignores_marks) return false;
     vm_failure *first = NULL;

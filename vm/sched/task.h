@@ -177,6 +177,9 @@ void vm_task_unblock(vm_task *task);
 /* Keeps the first error that a task meets, and stops the rest of it. */
 void vm_task_fail(vm_task *task, kvm_status status, const kvm_error *error);
 
+/* The same with another task's failure, so that the two are reported as one. */
+void vm_task_share_failure(vm_task *task, vm_failure *failure);
+
 /* Gives the task the first mark of its buffers, if there is one. Its uses must be granted. */
 bool vm_task_inherit_mark(vm_task *task);
 

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Rises when the structs below grow. The VM accepts any version up to its own. */
-#define KVM_EXECUTOR_VERSION 1
+#define KVM_EXECUTOR_VERSION 2
 
 /* A kernel to translate. It stays valid until the kernel is unloaded. */
 typedef struct kvm_kernel_source {
@@ -157,6 +157,11 @@ typedef struct kvm_executor {
     /* Optional, with `finds_gpus`: a quick look before `open`. If it says no, "auto" passes the executor by.
      */
     bool (*may_find_gpus)(void);
+
+    /* Optional, from version 2; asked after `execute` has failed. True means that the device and the contents
+     * of its memory are gone. It then gets no more commands, and `open_device` may be called for its index
+     * again, while its kernels and memory have yet to be unloaded and freed. */
+    bool (*is_lost)(void *device);
 } kvm_executor;
 
 /* Adds an executor, whose table must outlive the VM.

@@ -164,7 +164,10 @@ KVM_API kvm_status kvm_device_list(kvm_vm *vm, uint32_t index, kvm_device_info *
 /* Opens "cpu", "cpu:native", "cuda:1" and the like; NULL is the VM's default. "auto" is a real GPU that can
  * run `module`, else the CPU; no other name is ever replaced. `module` may be NULL. KVM_ERROR_ARGUMENT: no
  * executor has that name. KVM_ERROR_NO_DEVICE: it is absent. KVM_ERROR_UNSUPPORTED: it cannot run `module`.
- */
+ *
+ * A device that has been lost fails all its work, and whatever reads a buffer of which it had the only copy,
+ * until that is overwritten. Finding it again opens it afresh, as a new handle, if its executor can. Work
+ * that names no device does so by itself. */
 KVM_API kvm_status kvm_device_find(kvm_vm *vm, const char *name, const kvm_module *module,
                                    kvm_device **device, kvm_error *error);
 
