@@ -30,11 +30,12 @@ void bc_clean_up(bc_kernel *kernel, const bc_target *target) {
 static void optimise(bc_kernel *kernel, const bc_target *target) {
     bc_code *code = &kernel->code;
     bc_clean_up(kernel, target);
-    if (bc_runs_pass(target, "ids")) bc_join_ids(code, kernel->function);
+    bool has_changed = bc_runs_pass(target, "ids") && bc_join_ids(code, kernel->function);
     uint32_t values = code->values.count;
     if (bc_runs_pass(target, "divisions")) bc_reduce_divisions(code);
-    bool has_moved = bc_runs_pass(target, "hoist") && bc_hoist(code);
-    if (has_moved || code->values.count != values || !target->simplifies_later) bc_clean_up(kernel, target);
+    has_changed |= code->values.count != values;
+    has_changed |= bc_runs_pass(target, "hoist") && bc_hoist(code);
+    if (has_changed || !target->simplifies_later) bc_clean_up(kernel, target);
     if (bc_runs_pass(target, "guards")) bc_find_guards(kernel, target->guards_hold);
     if (target->guards_hold && kernel->guards.count && bc_runs_pass(target, "sweep")) bc_sweep(code);
 }

@@ -20,7 +20,7 @@ static bool is_block_start(const joiner *j, bc_ref ref, unsigned part) {
            j->code->values.at[product->src[1]].bits == j->block[part - 1];
 }
 
-void bc_join_ids(bc_code *code, const bc_function *kernel) {
+bool bc_join_ids(bc_code *code, const bc_function *kernel) {
     bc_arena *scratch = bc_arena_child(code->arena);
     uint32_t *assignments = bc_find_assignments(scratch, code);
     joiner j = {code, kernel->block, assignments};
@@ -33,12 +33,15 @@ void bc_join_ids(bc_code *code, const bc_function *kernel) {
             if (part && is_block_start(&j, inst->src[!k], part)) parts[i] = (uint8_t)part;
         }
     }
+    bool joins = false;
     for (uint32_t i = 0; i < code->insts.count; i++) {
         if (!parts[i]) continue;
+        joins = true;
         bc_inst *inst = &code->insts.at[i];
         inst->op = bc_scalar_of(code, inst->dst[0]) == KVM_U32 ? BC_COPY : BC_BITS;
         inst->src_count = 1;
         inst->src[0] = bc_builtin_value(code, BC_GID) + parts[i];
     }
     bc_arena_free(scratch);
+    return joins;
 }

@@ -42,8 +42,8 @@ void bc_split_registers(bc_code *code);
 /* Folds constants, reuses earlier results, and drops the checks and branches that ranges decide. */
 void bc_simplify(bc_code *code, const bc_function *function);
 
-/* Writes `bid * bdim + lid` as `gid`. */
-void bc_join_ids(bc_code *code, const bc_function *kernel);
+/* Writes `bid * bdim + lid` as `gid`. False if there is none. */
+bool bc_join_ids(bc_code *code, const bc_function *kernel);
 
 /* Divides by constants with multiplications and shifts. */
 void bc_reduce_divisions(bc_code *code);
