@@ -26,7 +26,7 @@ static void scatter(generator *g, element *e) {
 }
 
 static ir interleave(generator *g, const element *e, unsigned p) {
-    if (e->count == 1) return e->values[0].at[p];
+    if (e->count <= 1) return e->values[0].at[p];
     ir halves[2];
     for (unsigned k = 0; k < KVM_MAX_COMPONENTS; k += 2)
         halves[k / 2] =
