@@ -40,7 +40,7 @@ static void load_and_compile(void *context) {
         if (kind == KVM_HOST) bc_lower_host(l->arena, l->module, f, &l->error);
         if (kind == KVM_KERNEL)
             cpu_compile(bc_lower_kernel(l->arena, l->module, f, &(bc_target){0}, &l->error), &(bc_target){0},
-                        &cpu_isa_generic);
+                        &cpu_isa_generic, CPU_OWN_BLOCKS);
     }
 }
 
