@@ -44,35 +44,41 @@ vks_id vks_variable(vks_translator *t, SpvStorageClass storage, vks_id type) {
 
 /* ---- Inputs ---- */
 
-static void declare_push_constants(vks_translator *t) {
-    vks_writer *w = &t->w;
-    vks_id count = vks_u32(t, sizeof(vks_push_constants) / sizeof(uint32_t));
-    vks_id words = vks_result(w, VKS_GLOBALS, SpvOpTypeArray, 0, VKS_OPERANDS(vks_type(t, KVM_U32), count));
-    vks_id block = vks_result(w, VKS_GLOBALS, SpvOpTypeStruct, 0, &words, 1);
-    VKS_PUT(w, VKS_DECORATIONS, SpvOpDecorate, words, SpvDecorationArrayStride, sizeof(uint32_t));
-    VKS_PUT(w, VKS_DECORATIONS, SpvOpDecorate, block, SpvDecorationBlock);
-    VKS_PUT(w, VKS_DECORATIONS, SpvOpMemberDecorate, block, 0, SpvDecorationOffset, 0);
+static kvm_scalar input_type(const vks_translator *t, uint32_t input) {
+    kvm_type type = bc_type_of(t->code, t->code->params.at[input]);
+    return type.rank ? KVM_U64 : type.scalar;
+}
+
+/* Its members are the inputs that fit, which come first, and then the last two of vks_push_constants. Returns
+ * how many fit. */
+static uint32_t declare_push_constants(vks_translator *t) {
+    enum { MOST_MEMBERS = sizeof(vks_push_constants) / sizeof(uint32_t) };
+    uint32_t types[MOST_MEMBERS], offsets[MOST_MEMBERS], count = 0;
+    for (; count < t->code->params.count && t->source->inputs[count].offset < VKS_PUSHED_ARGUMENT_BYTES;
+         count++) {
+        types[count] = vks_type(t, input_type(t, count));
+        offsets[count] = t->source->inputs[count].offset;
+    }
+    types[count] = vks_type(t, KVM_U64);
+    offsets[count] = offsetof(vks_push_constants, all_arguments);
+    types[count + 1] = vks_type(t, KVM_U32);
+    offsets[count + 1] = offsetof(vks_push_constants, zero);
+    vks_id block = vks_result(&t->w, VKS_GLOBALS, SpvOpTypeStruct, 0, types, count + 2);
+    VKS_PUT(&t->w, VKS_DECORATIONS, SpvOpDecorate, block, SpvDecorationBlock);
+    for (uint32_t k = 0; k < count + 2; k++)
+        VKS_PUT(&t->w, VKS_DECORATIONS, SpvOpMemberDecorate, block, k, SpvDecorationOffset, offsets[k]);
     t->push_constants = vks_variable(t, SpvStorageClassPushConstant, block);
+    return count;
 }
 
-static vks_id pushed_word(vks_translator *t, uint32_t offset) {
-    vks_id type = vks_pointer_type(t, SpvStorageClassPushConstant, vks_type(t, KVM_U32));
-    vks_id pointer = vks_result(&t->w, t->section, SpvOpAccessChain, type,
-                                VKS_OPERANDS(t->push_constants, vks_u32(t, 0), vks_u32(t, offset / 4)));
-    return VKS_OP(t, SpvOpLoad, KVM_U32, pointer);
+static vks_id pushed(vks_translator *t, kvm_scalar type, uint32_t member) {
+    vks_id pointer_type = vks_pointer_type(t, SpvStorageClassPushConstant, vks_type(t, type));
+    vks_id pointer = vks_result(&t->w, t->section, SpvOpAccessChain, pointer_type,
+                                VKS_OPERANDS(t->push_constants, vks_u32(t, member)));
+    return VKS_OP(t, SpvOpLoad, type, pointer);
 }
 
-static vks_id pushed(vks_translator *t, kvm_scalar type, uint32_t offset) {
-    vks_id bits = pushed_word(t, offset);
-    if (bc_is_64(type))
-        bits = vks_result(&t->w, t->section, SpvOpCompositeConstruct, vks_vector_type(t, 2),
-                          VKS_OPERANDS(bits, pushed_word(t, offset + 4)));
-    return bc_is_64(type) || bc_is_float(type) ? VKS_OP(t, SpvOpBitcast, type, bits) : bits;
-}
-
-static vks_id load_input(vks_translator *t, kvm_scalar type, uint32_t offset) {
-    if (offset < VKS_PUSHED_ARGUMENT_BYTES) return pushed(t, type, offset);
-    vks_id block = pushed(t, KVM_U64, offsetof(vks_push_constants, all_arguments));
+static vks_id staged(vks_translator *t, kvm_scalar type, vks_id block, uint32_t offset) {
     vks_id address = VKS_OP(t, SpvOpIAdd, KVM_U64, block, vks_constant(t, KVM_U64, offset));
     vks_id pointer_type = vks_pointer_type(t, SpvStorageClassPhysicalStorageBuffer, vks_type(t, type));
     vks_id pointer = vks_result(&t->w, t->section, SpvOpConvertUToPtr, pointer_type, &address, 1);
@@ -206,12 +212,12 @@ void vks_prepare_values(vks_translator *t) {
             t->values[inst->src[0]].is_written = true;
     }
     t->section = VKS_PROLOGUE;
-    declare_push_constants(t);
-    t->hidden_zero = pushed_word(t, offsetof(vks_push_constants, zero));
-    for (uint32_t i = 0; i < code->params.count; i++) {
-        kvm_type type = bc_type_of(code, code->params.at[i]);
+    uint32_t fitting = declare_push_constants(t);
+    vks_id all_arguments = fitting < code->params.count ? pushed(t, KVM_U64, fitting) : 0;
+    t->hidden_zero = pushed(t, KVM_U32, fitting + 1);
+    for (uint32_t i = 0; i < code->params.count; i++)
         vks_write(t, code->params.at[i],
-                  load_input(t, type.rank ? KVM_U64 : type.scalar, t->source->inputs[i].offset));
-    }
+                  i < fitting ? pushed(t, input_type(t, i), i)
+                              : staged(t, input_type(t, i), all_arguments, t->source->inputs[i].offset));
     t->section = VKS_BODY;
 }
