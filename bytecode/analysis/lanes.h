@@ -15,7 +15,7 @@ typedef struct bc_lanes {
 } bc_lanes;
 
 /* `builtin_varies` is asked about each scalar built-in. The lanes must belong to one block if the kernel has
- * shared arrays or block instructions. */
+ * block instructions with a result, and see the same shared arrays. */
 bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
                           bool (*builtin_varies)(const bc_value *builtin, const void *context),
                           const void *context);

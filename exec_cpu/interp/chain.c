@@ -82,6 +82,16 @@ static uint32_t *count_reads(const cpu_compiler *c) {
     return reads;
 }
 
+static bool can_lend(const cpu_compiler *c, bc_ref value, const uint32_t *reads) {
+    uint32_t at = value == BC_NONE ? BC_NONE : c->assignments[value];
+    if (at >= BC_ASSIGNED_OFTEN || reads[value] != 1 || c->lanes.masked_results[at]) return false;
+    const bc_inst *load = &c->code->insts.at[at];
+    if (load->op != BC_LOAD || c->patterns[load->src[1]] != CPU_RAMP) return false;
+    kvm_type array = bc_type_of(c->code, load->src[0]);
+    return array.access == KVM_IN && array.components == 1 &&
+           bc_scalar_size(array.scalar) == sizeof(uint32_t);
+}
+
 /* A link that loads its operand would gain nothing from the one before, so it starts a new chain. */
 void cpu_find_chains(cpu_compiler *c) {
     const uint32_t *reads = count_reads(c);
@@ -93,6 +103,9 @@ void cpu_find_chains(cpu_compiler *c) {
             c->choices[previous].link.goes_on = true;
             c->unstored[held] = c->assignments[held] != BC_ASSIGNED_OFTEN && reads[held] == link.reads_of_x;
         }
+        const bc_ref operands[] = {link.x, link.others[0], link.others[1]};
+        for (unsigned k = 0; link.code && k < BC_COUNT(operands); k++)
+            if (can_lend(c, operands[k], reads)) c->is_lent[operands[k]] = c->choices[i].link.borrows = true;
         held = link.code ? c->code->insts.at[i].dst[0] : BC_NONE;
         previous = i;
     }

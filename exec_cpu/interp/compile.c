@@ -29,9 +29,22 @@ cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const cpu_i
                       .code = code,
                       .target = target};
     *c.program = (cpu_program){.kernel = kernel, .isa = isa};
+    c.joined = bc_runs_pass(target, "blocks") ? cpu_blocks_to_join(kernel) : 1;
     begin(&c, SMALL_BATCH);
+    if (c.joined > 1) {
+        if (cpu_meet_at_barriers(&c))
+            cpu_spread_shared_arrays(kernel, target, c.joined);
+        else
+            c.joined = 1;
+        begin(&c, SMALL_BATCH);
+    }
     bool may_use_rows = bc_runs_pass(target, "rows") && cpu_may_use_rows(&c);
-    if (may_use_rows) c.rows = rows;
+    if (may_use_rows && rows != CPU_OWN_BLOCKS) {
+        c.rows = rows;
+        begin(&c, SMALL_BATCH);
+    }
+    if (bc_runs_pass(target, "sums") && cpu_regroup_sums(c.scratch, code, c.lanes.varies))
+        begin(&c, SMALL_BATCH);
     if (bc_runs_pass(target, "captures")) bc_capture_exits(code, c.lanes.diverges);
     c.partners = bc_partners(c.scratch, code);
     c.assignments = bc_find_assignments(c.scratch, code);

@@ -18,6 +18,7 @@ typedef struct cpu_link_choice {
     uint16_t code; /* a cpu_link_code; CPU_LINK_END if the instruction is no link */
     bool loads;    /* `x` is not in the accumulator yet */
     bool goes_on;  /* the next step's instruction is a link of the same chain */
+    bool borrows;
     uint8_t reads_of_x;
     bc_ref x, others[2]; /* homes, or BC_NONE */
 } cpu_link_choice;
@@ -39,6 +40,7 @@ typedef struct cpu_compiler {
     const bc_code *code;
     const bc_target *target;
     cpu_rows rows;
+    uint32_t joined; /* how many blocks a batch has, if they are kept whole */
     bc_lanes lanes;
     const uint32_t *partners, *assignments;
     cpu_choice *choices; /* for each instruction */
@@ -47,8 +49,22 @@ typedef struct cpu_compiler {
     bool *fixed;    /* whether it is set before the first batch, and never again */
     bool *unstored; /* whether it lives in a chain's accumulator alone */
     cpu_pattern *patterns;
+    bool *is_lent;     /* whether its load points its one reader, a link, at the array */
     uint32_t *offsets; /* of a home, in the frame */
 } cpu_compiler;
+
+static inline bool cpu_keeps_blocks_whole(const bc_function *kernel) {
+    return kernel->facts.needs_whole_blocks || kernel->facts.shared_bytes;
+}
+
+/* The most that are worth joining: a power of two. They may be if, so laid out, they all meet at each
+ * barrier. */
+uint32_t cpu_blocks_to_join(const bc_kernel *kernel);
+bool cpu_meet_at_barriers(const cpu_compiler *c);
+void cpu_spread_shared_arrays(bc_kernel *kernel, const bc_target *target, uint32_t blocks);
+
+/* Returns whether it changed the code. */
+bool cpu_regroup_sums(bc_arena *scratch, bc_code *code, const bool *varies);
 
 /* Needs `lanes`. */
 bool cpu_may_use_rows(const cpu_compiler *c);
@@ -64,7 +80,9 @@ void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to
 /* Sets `choices`, with no chains, and what is known of each value. */
 void cpu_select(cpu_compiler *c);
 
-/* Sets each choice's `link`, and `unstored`. */
+void cpu_find_patterns(cpu_compiler *c);
+
+/* Sets each choice's `link`, `unstored` and `is_lent`. */
 void cpu_find_chains(cpu_compiler *c);
 
 /* For each home, under the choices made so far. `last` is BC_NONE if nothing mentions it. */
@@ -94,12 +112,18 @@ static inline void cpu_push_step(cpu_compiler *c, cpu_step step) {
 
 void cpu_emit_steps(cpu_compiler *c);
 
+typedef struct cpu_loan {
+    uint32_t step, offset; /* in the links */
+} cpu_loan;
+
 /* All zeros but for `c` to begin with. */
 typedef struct cpu_emitter {
     cpu_compiler *c;
     cpu_operand staging[KVM_F64 + 1]; /* where a masked result is computed */
     cpu_operand zero;
     BC_LIST(cpu_link) links; /* of the chain so far */
+    uint32_t *lenders;       /* for each lent value: its step */
+    BC_LIST(cpu_loan) loans; /* of the chain so far */
     unsigned lane_size;      /* likewise */
 } cpu_emitter;
 

@@ -39,6 +39,12 @@ static void select_access(cpu_emitter *e, const cpu_choice *choice, cpu_step *st
         step->run = counts ? cpu_atomic_count : cpu_atomic;
         return;
     }
+    if (inst->op == BC_LOAD && e->c->is_lent[inst->dst[0]]) {
+        if (!e->lenders) e->lenders = BC_NEW(e->c->scratch, uint32_t, e->c->code->values.count);
+        e->lenders[inst->dst[0]] = e->c->program->steps.count;
+        step->run = e->c->program->isa->lend;
+        return;
+    }
     step->run = e->c->program->isa->access(&(cpu_access){.array = array->type,
                                                          .is_store = inst->op == BC_STORE,
                                                          .is_local = step->is_local,
@@ -55,11 +61,18 @@ static bool is_dear(bc_op op, kvm_scalar type, kvm_scalar result) {
            op == BC_CTZ || op == BC_POPCNT;
 }
 
+static bool compares_ramp(const cpu_emitter *e, const cpu_step *step) {
+    bc_op op = step->inst->op;
+    return (op == BC_EQ || op == BC_NE || op == BC_LT || op == BC_LE) && step->a.varies != step->b.varies &&
+           e->c->patterns[step->inst->src[!step->a.varies]] == CPU_RAMP;
+}
+
 static void select_operation(cpu_emitter *e, cpu_step *step) {
     const bc_inst *inst = step->inst;
     const cpu_isa *isa = e->c->program->isa;
     kvm_scalar type = type_of(e, inst->src[inst->op == BC_SELECT]), result = type_of(e, inst->dst[0]);
     if (!step->dst.varies) step->run = cpu_uniform_comparison(inst->op, type);
+    if (compares_ramp(e, step)) step->run = isa->compare_ramp;
     if (!step->run && (step->dst.varies || !is_dear(inst->op, type, result)))
         step->run = isa->operation(inst->op, type, result);
     if (!step->run) step->run = step->dst.varies ? cpu_eval_each : cpu_eval_once;
@@ -68,10 +81,13 @@ static void select_operation(cpu_emitter *e, cpu_step *step) {
 static void select_check(cpu_emitter *e, cpu_step *step) {
     bool is_narrow_index = step->inst->op == BC_CHECK_INDEX && type_of(e, step->inst->src[0]) == KVM_U32;
     step->operands = list_operands(e, step->inst);
-    step->run = !is_narrow_index                                ? cpu_check
-                : !step->a.varies                               ? cpu_check_uniform_index
-                : e->c->patterns[step->inst->src[0]] == CPU_RUN ? e->c->program->isa->check_run
-                                                                : e->c->program->isa->check_index;
+    const cpu_isa *isa = e->c->program->isa;
+    cpu_pattern pattern = e->c->patterns[step->inst->src[0]];
+    step->run = !is_narrow_index      ? cpu_check
+                : !step->a.varies     ? cpu_check_uniform_index
+                : pattern == CPU_RAMP ? isa->check_ramp
+                : pattern == CPU_RUN  ? isa->check_run
+                                      : isa->check_index;
 }
 
 static void select_print(cpu_emitter *e, cpu_step *step) {
@@ -162,29 +178,49 @@ static uint32_t offset_or_zero(const cpu_emitter *e, bc_ref home) {
     return home == BC_NONE ? 0 : e->c->offsets[home];
 }
 
+static void note_loan(cpu_emitter *e, bc_ref home, size_t field) {
+    if (home == BC_NONE || !e->c->is_lent[home]) return;
+    BC_PUSH(e->c->scratch, e->loans,
+            (cpu_loan){e->lenders[home], (uint32_t)(e->links.count * sizeof(cpu_link) + field)});
+}
+
+static void end_chain(cpu_emitter *e, const bc_inst *inst) {
+    cpu_compiler *c = e->c;
+    BC_PUSH(c->scratch, e->links, (cpu_link){.code = CPU_LINK_END});
+    cpu_step step = {.run = c->program->isa->chain,
+                     .dst = cpu_operand_of(c, inst->dst[0]),
+                     .lane_size = e->lane_size,
+                     .jump = 1,
+                     .inst = inst,
+                     .links = bc_duplicate(c->arena, e->links.at, e->links.count, sizeof *e->links.at)};
+    if (e->loans.count) {
+        cpu_input links = {
+            .kind = CPU_INPUT_BYTES, .data = step.links, .bits = e->links.count * sizeof(cpu_link)};
+        step.a.offset = links.offset = cpu_reserve(c, links.bits);
+        step.links = NULL;
+        BC_PUSH(c->arena, c->program->inputs, links);
+        BC_EACH (const cpu_loan, loan, e->loans)
+            c->program->steps.at[loan->step].loan = links.offset + loan->offset;
+    }
+    cpu_push_step(c, step);
+    e->links.count = e->loans.count = 0;
+}
+
 static void emit_link(cpu_emitter *e, const bc_inst *inst, const cpu_link_choice *link) {
     if (!e->links.count) e->lane_size = bc_scalar_size(type_of(e, inst->src[0]));
+    note_loan(e, link->x, offsetof(cpu_link, x));
+    note_loan(e, link->others[0], offsetof(cpu_link, y));
+    note_loan(e, link->others[1], offsetof(cpu_link, z));
     BC_PUSH(e->c->scratch, e->links,
-            (cpu_link){link->code, link->loads ? offset_or_zero(e, link->x) : 0,
-                       offset_or_zero(e, link->others[0]), offset_or_zero(e, link->others[1]),
-                       e->c->offsets[inst->dst[0]]});
-    if (link->goes_on) return;
-    BC_PUSH(e->c->scratch, e->links, (cpu_link){.code = CPU_LINK_END});
-    cpu_operand result = cpu_operand_of(e->c, inst->dst[0]);
-    cpu_push_step(e->c, (cpu_step){.run = e->c->program->isa->chain,
-                                   .dst = result,
-                                   .lane_size = e->lane_size,
-                                   .jump = 1,
-                                   .inst = inst,
-                                   .links = bc_duplicate(e->c->arena, e->links.at, e->links.count,
-                                                         sizeof *e->links.at)});
-    e->links.count = 0;
+            (cpu_link){link->code, e->c->offsets[inst->dst[0]], link->loads ? offset_or_zero(e, link->x) : 0,
+                       offset_or_zero(e, link->others[0]), offset_or_zero(e, link->others[1])});
+    if (!link->goes_on) end_chain(e, inst);
 }
 
 void cpu_emit_work(cpu_emitter *e, uint32_t i) {
     const bc_inst *inst = &e->c->code->insts.at[i];
     const cpu_choice *choice = &e->c->choices[i];
-    if (choice->link.goes_on || (choice->link.code && e->links.count))
+    if (choice->link.goes_on || choice->link.borrows || (choice->link.code && e->links.count))
         emit_link(e, inst, &choice->link);
     else if (choice->fate == CPU_STEP || choice->fate == CPU_SETUP)
         emit_work(e, i, inst);

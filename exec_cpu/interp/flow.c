@@ -61,10 +61,13 @@ const cpu_step *cpu_repeat(const cpu_step *step, cpu_batch *batch) {
 
 const cpu_step *cpu_masked_if(const cpu_step *step, cpu_batch *batch) {
     char *frame = batch->frame;
-    uint32_t taken = 0;
-    EACH_BIT (warp, batch->active.live) taken |= batch->active.warps[warp] & *cpu_bits(frame, step->a, warp);
+    uint32_t taken = 0, left = 0;
+    EACH_BIT (warp, batch->active.live) {
+        taken |= batch->active.warps[warp] & *cpu_bits(frame, step->a, warp);
+        left |= batch->active.warps[warp] & ~*cpu_bits(frame, step->a, warp);
+    }
     if (!taken) return step + step->jump;
-    set_aside(step, batch, mask_at(batch, step->b), ALL_LANES);
+    if (left) set_aside(step, batch, mask_at(batch, step->b), ALL_LANES);
     return step + 1;
 }
 

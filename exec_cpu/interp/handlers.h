@@ -4,8 +4,16 @@
 
 #include "exec_cpu/interp/program.h"
 
-/* How an index runs across the lanes of one machine vector; or, for the last two, of a whole warp. */
-typedef enum cpu_pattern { CPU_SCATTERED, CPU_REPEATED, CPU_CONSECUTIVE, CPU_SAME, CPU_RUN } cpu_pattern;
+/* How an index runs across the lanes: level, or rising by one. */
+typedef enum cpu_pattern {
+    CPU_SCATTERED,
+    CPU_REPEATED, /* in each machine vector */
+    CPU_CONSECUTIVE,
+    CPU_SAME, /* in each warp */
+    CPU_RUN,
+    CPU_UNIFORM, /* in the whole batch */
+    CPU_RAMP
+} cpu_pattern;
 
 typedef struct cpu_access {
     kvm_type array;
@@ -27,8 +35,12 @@ typedef struct cpu_isa {
     /* dst = a in the active lanes alone. */
     cpu_handler *(*masked_copy)(kvm_scalar type);
     cpu_handler *(*access)(const cpu_access *access);
-    /* For varying u32 indices, and for those that are a CPU_RUN. */
-    cpu_handler *check_index, *check_run;
+    /* For varying u32 indices, and for those that are a CPU_RUN or a CPU_RAMP. */
+    cpu_handler *check_index, *check_run, *check_ramp;
+    /* Of a CPU_RAMP and a uniform integer, in either order. */
+    cpu_handler *compare_ramp;
+    /* A load whose result a link borrows; see chain.h. */
+    cpu_handler *lend;
 
     /* Runs some of a launch's batches. */
     kvm_status (*run)(cpu_batch *batch, uint64_t first, uint64_t count);

@@ -6,8 +6,8 @@ enum { LONGEST_ROW = 512, BATCHES_A_CORE = 4, FEWEST_THREADS = 128 };
 static const uint32_t row_lengths[CPU_ROW_CHOICES] = {0, WARP, 128, LONGEST_ROW};
 
 bool cpu_may_use_rows(const cpu_compiler *c) {
-    const bc_facts *facts = &c->program->kernel->function->facts;
-    if (facts->needs_whole_blocks || facts->shared_bytes || facts->uses_warps) return false;
+    const bc_function *kernel = c->program->kernel->function;
+    if (cpu_keeps_blocks_whole(kernel) || kernel->facts.uses_warps) return false;
     for (uint32_t i = 0; i < c->code->insts.count; i++) {
         const bc_inst *inst = &c->code->insts.at[i];
         /* Threads that lie close together tend to leave a loop together. */
@@ -37,9 +37,9 @@ void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     uint32_t row = row_lengths[c->rows] < lanes ? row_lengths[c->rows] : lanes;
     const uint32_t *size = row ? (const uint32_t[]){row, lanes / row, 1} : kernel->block;
     uint32_t threads = size[0] * size[1] * size[2], padded = (threads + WARP - 1) / WARP * WARP;
-    bool together = kernel->facts.needs_whole_blocks || kernel->facts.shared_bytes;
+    bool together = cpu_keeps_blocks_whole(kernel);
     uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;
-    cpu_layout layout = {.size = {size[0], size[1], size[2]}, .lanes = together ? padded : lanes};
+    cpu_layout layout = {.size = {size[0], size[1], size[2]}, .lanes = together ? padded * c->joined : lanes};
     layout.blocks = stride < layout.lanes ? layout.lanes / stride : 1;
     layout.parts = (stride + layout.lanes - 1) / layout.lanes;
 
@@ -118,6 +118,7 @@ bool cpu_builtin_varies(const bc_value *builtin, const void *program) {
 
 cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *builtin) {
     unsigned group = program->isa->vector_lanes;
+    if (has_slope(&program->layout, builtin, program->layout.lanes, 1)) return CPU_RAMP;
     if (has_slope(&program->layout, builtin, WARP, 0)) return CPU_SAME;
     if (has_slope(&program->layout, builtin, WARP, 1)) return CPU_RUN;
     if (has_slope(&program->layout, builtin, group, 0)) return CPU_REPEATED;

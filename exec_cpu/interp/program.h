@@ -6,7 +6,7 @@
  * one warp. A bool is one bit a lane, as masks are.
  *
  * A step may compute garbage in inactive lanes, and must not trust what it finds there. It runs only if some
- * lane is active. Since a block that has barriers is one batch, a barrier is no step at all. */
+ * lane is active. Since a block that has barriers is never cut, a barrier is no step at all. */
 #ifndef EXEC_CPU_INTERP_PROGRAM_H
 #define EXEC_CPU_INTERP_PROGRAM_H
 
@@ -64,7 +64,8 @@ struct cpu_step {
     const bc_inst *inst;
     union {
         const cpu_operand *operands; /* all of the instruction's, where the four above are not enough */
-        const cpu_link *links;       /* of a chain */
+        const cpu_link *links;       /* of a chain; NULL if they are in the frame, at `a` */
+        uint32_t loan;               /* of a load that lends: where in the frame the link's operand is */
     };
 };
 
@@ -87,6 +88,7 @@ typedef enum cpu_input_kind {
     CPU_INPUT_LENGTH,   /* param, detail: the dimension */
     CPU_INPUT_GDIM,     /* detail: the axis */
     CPU_INPUT_ARRAY,    /* param, detail: the rank */
+    CPU_INPUT_BYTES,    /* data, bits: how many */
     CPU_INPUT_TABLE,    /* data, bits: the count */
     CPU_INPUT_OWN_ARRAY /* param: the data's offset in the frame, bits: the count */
 } cpu_input_kind;

@@ -1,4 +1,4 @@
-/* Decides which instructions need a step of their own, and what is known of each index. */
+/* Decides which instructions need a step of their own. */
 #include "exec_cpu/interp/compiler.h"
 
 static bool is_plain_result(const cpu_compiler *c, uint32_t i) {
@@ -59,52 +59,6 @@ static void find_aliases(cpu_compiler *c) {
     }
 }
 
-/* Of `a` plus or minus `b`, where `b` does not rise. */
-static cpu_pattern shifted(cpu_pattern a, cpu_pattern b) {
-    if (b == CPU_SAME) return a;
-    if (b != CPU_REPEATED) return CPU_SCATTERED;
-    return a == CPU_RUN ? CPU_CONSECUTIVE : a == CPU_SAME ? CPU_REPEATED : a;
-}
-
-static bool is_level(cpu_pattern pattern) {
-    return pattern == CPU_REPEATED || pattern == CPU_SAME;
-}
-
-/* Only steps that fill whole warps keep a pattern, since an access reads it from a vector's first lane. */
-static cpu_pattern pattern_of_result(const cpu_compiler *c, const bc_inst *inst) {
-    kvm_scalar type = bc_scalar_of(c->code, inst->dst[0]);
-    if (type != KVM_I32 && type != KVM_U32) return CPU_SCATTERED;
-    cpu_pattern a = c->patterns[inst->src[0]], b = c->patterns[inst->src[inst->src_count - 1]];
-    switch (inst->op) {
-    case BC_COPY:
-    case BC_BITS: return a;
-    case BC_ADD: return is_level(a) ? shifted(b, a) : shifted(a, b);
-    case BC_SUB: return shifted(a, b);
-    case BC_MUL:
-    case BC_MIN:
-    case BC_MAX:
-    case BC_AND:
-    case BC_SHL:
-    case BC_SHR: return is_level(a) ? shifted(a, b) : CPU_SCATTERED;
-    default: return CPU_SCATTERED;
-    }
-}
-
-static void find_patterns(cpu_compiler *c) {
-    const bc_code *code = c->code;
-    for (bc_ref v = 0; v < code->values.count; v++) {
-        const bc_value *value = &code->values.at[v];
-        c->patterns[v] = !c->lanes.varies[v]         ? CPU_SAME
-                         : value->kind == BC_BUILTIN ? cpu_builtin_pattern(c->program, value)
-                                                     : CPU_SCATTERED;
-    }
-    for (uint32_t i = 0; i < code->insts.count; i++) {
-        const bc_inst *inst = &code->insts.at[i];
-        if (inst->src_count && is_plain_result(c, i) && c->lanes.varies[inst->dst[0]])
-            c->patterns[inst->dst[0]] = pattern_of_result(c, inst);
-    }
-}
-
 static bool is_sum_with_uniform(const cpu_compiler *c, uint32_t i) {
     const bc_inst *inst = &c->code->insts.at[i];
     return inst->op == BC_ADD && c->choices[i].fate == CPU_STEP && is_plain_result(c, i) &&
@@ -141,8 +95,9 @@ void cpu_select(cpu_compiler *c) {
     c->fixed = BC_NEW(c->scratch, bool, values);
     c->patterns = BC_NEW(c->scratch, cpu_pattern, values);
     c->unstored = BC_NEW(c->scratch, bool, values);
+    c->is_lent = BC_NEW(c->scratch, bool, values);
     find_fixed(c);
     find_aliases(c);
-    find_patterns(c);
+    cpu_find_patterns(c);
     absorb_sums(c);
 }

@@ -39,13 +39,18 @@ enum { VECTORS = 8 };
 FLOAT_FUNCTIONS(f32, f, ps)
 FLOAT_FUNCTIONS(f64, , pd)
 
+/* What is borrowed lies outside the frame. */
+INLINE const char *lanes_at(const char *lanes, intptr_t offset) {
+    return (const char *)((intptr_t)lanes + offset); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* A uniform operand is read once, before a store could seem to change it. */
-#define OPERAND_V(T, name) const v##T *name##s = (const v##T *)(lanes + link->name);
+#define OPERAND_V(T, name) const char *name##s = lanes_at(lanes, link->name);
 #define OPERAND_U(T, name) v##T name = *(const v##T *)(frame + link->name);
 #define OPERAND_X(T, name)
 #define OPERAND_Y(T, name)
 #define OPERAND_N(T, name)
-#define VECTOR_V(T, name) v##T name = name##s[v];
+#define VECTOR_V(T, name) v##T name = (v##T)load_vector(name##s + v * sizeof(vu32));
 #define VECTOR_U(T, name)
 #define VECTOR_X(T, name)
 #define VECTOR_Y(T, name)
@@ -56,11 +61,11 @@ FLOAT_FUNCTIONS(f64, , pd)
 
 #define EACH_HELD UNROLLED for (unsigned v = 0; v < VECTORS; v++)
 
-#define COMPUTE(into, T, first, second, ...)                                            \
-    if (INLINE_PATH(link->x)) EACH_HELD held[v] = ((const vu32 *)(lanes + link->x))[v]; \
-    OPERAND_##first(T, y) OPERAND_##second(T, z) EACH_HELD {                            \
-        v##T x = (v##T)held[v];                                                         \
-        VECTOR_##first(T, y) VECTOR_##second(T, z) into[v] = (vu32)(__VA_ARGS__);       \
+#define COMPUTE(into, T, first, second, ...)                                                                \
+    if (INLINE_PATH(link->x)) EACH_HELD held[v] = load_vector(lanes_at(lanes, link->x) + v * sizeof(vu32)); \
+    OPERAND_##first(T, y) OPERAND_##second(T, z) EACH_HELD {                                                \
+        v##T x = (v##T)held[v];                                                                             \
+        VECTOR_##first(T, y) VECTOR_##second(T, z) into[v] = (vu32)(__VA_ARGS__);                           \
     }
 
 #define RUN_VALUE(T, first, second, ...)         \
@@ -87,12 +92,13 @@ const cpu_step *FOR_ISA(cpu_chain)(const cpu_step *step, cpu_batch *batch) {
     };
     char *frame = batch->frame;
     size_t size = step->lane_size, warps = size == 4 ? VECTORS * LANES32 / WARP : VECTORS * LANES64 / WARP;
+    const cpu_link *links = step->links ? step->links : (const cpu_link *)(frame + step->a.offset);
     vu32 held[VECTORS] = {{0}};
     for (uint64_t rest = batch->active.live; rest;) {
         size_t first = (size_t)__builtin_ctzll(rest) & -warps;
         rest &= UINT64_MAX << (first + warps);
         char *lanes = frame + first * WARP * size, *bits = frame + first * sizeof(u32);
-        const cpu_link *link = step->links;
+        const cpu_link *link = links;
         goto *labels[link->code];
 #define LINK(name, op, T, position, y_form, z_form, kind, ...) \
     name : { RUN_##kind(T, y_form, z_form, __VA_ARGS__) }      \

@@ -103,3 +103,26 @@ const cpu_step *FOR_ISA(cpu_check_run)(const cpu_step *step, cpu_batch *batch) {
             return FOR_ISA(cpu_check_index)(step, batch);
     return step + 1;
 }
+
+const cpu_step *FOR_ISA(cpu_check_ramp)(const cpu_step *step, cpu_batch *batch) {
+    u64 end = (u64)ramp_start(batch, step->a) + batch->program->layout.lanes;
+    return end <= *(const u32 *)(batch->frame + step->b.offset) ? step + 1
+                                                                : FOR_ISA(cpu_check_run)(step, batch);
+}
+
+/* All lanes agree unless the ramp wraps, or passes the other operand. */
+const cpu_step *FOR_ISA(cpu_compare_ramp)(const cpu_step *step, cpu_batch *batch) {
+    bc_op op = step->inst->op;
+    kvm_scalar type = cpu_type_of(batch, step->inst->src[0]);
+    bool is_first = step->a.varies;
+    u32 flip = type == KVM_I32 ? 1u << 31 : 0, lanes = batch->program->layout.lanes;
+    u32 start = ramp_start(batch, is_first ? step->a : step->b) ^ flip;
+    u32 level = *(const u32 *)(batch->frame + (is_first ? step->b : step->a).offset) ^ flip;
+    if (start > UINT32_MAX - lanes || level - start < lanes)
+        return FOR_ISA(cpu_comparison)(op, type)(step, batch);
+    bool holds = op == BC_NE || (op != BC_EQ && (start < level) == is_first);
+    u32 *results = (u32 *)(batch->frame + step->dst.offset);
+    for (u32 first = 0; first < lanes / WARP; first += LANES32)
+        store_vector(results + first, (vu32){0} - (u32)holds);
+    return cpu_next_if(step, holds);
+}

@@ -37,8 +37,34 @@ INLINE bool is_consecutive(const u32 *indices) {
     return !bits32(differs);
 }
 
+/* A step is a burst of accesses, after which memory would lie idle. So it asks for the next batch's. */
+INLINE void prefetch(const cpu_batch *batch, const void *warp_start, size_t element_size) {
+    enum { LINE_BYTES = 64 };
+    uintptr_t next = (uintptr_t)warp_start + batch->program->layout.lanes * element_size;
+    for (size_t at = 0; at < WARP * element_size; at += LINE_BYTES)
+        __builtin_prefetch((const void *)(next + at)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 INLINE void move(bool is_store, char *memory, char *lanes, size_t size) {
     memcpy(is_store ? memory : lanes, is_store ? lanes : memory, size);
+}
+
+INLINE void move_strided(bool is_store, char *restrict memory, char *restrict lanes, size_t size,
+                         size_t components) {
+    for (size_t lane = 0; lane < WARP; lane++)
+        move(is_store, memory + lane * components * size, lanes + lane * size, size);
+}
+
+/* One component of consecutive elements. A constant stride lets the compiler use shuffles. */
+INLINE void move_run(const cpu_step *step, const cpu_batch *batch, bool is_store, char *memory, char *lanes,
+                     size_t size) {
+    if (!step->component) prefetch(batch, memory, size * step->components);
+    switch (step->components) {
+    case 1: move(is_store, memory, lanes, WARP * size); break;
+    case 2: move_strided(is_store, memory, lanes, size, 2); break;
+    case 3: move_strided(is_store, memory, lanes, size, 3); break;
+    default: move_strided(is_store, memory, lanes, size, 4);
+    }
 }
 
 /* Moves a warp's scalars of `size` bytes, as they are, between an array and `lanes`. */
@@ -53,8 +79,8 @@ INLINE void move_warp(const cpu_step *step, cpu_batch *batch, u32 warp, bool is_
         EACH_BIT (lane, active)
             move(is_store, data + (u32)(indices[lane] + addend) * stride + lane * skew, lanes + lane * size,
                  size);
-    else if (stride == size && is_consecutive(indices))
-        move(is_store, data + (u32)(indices[0] + addend) * size, lanes, WARP * size);
+    else if (!step->is_local && is_consecutive(indices))
+        move_run(step, batch, is_store, data + (u32)(indices[0] + addend) * stride, lanes, size);
     else
         _Pragma("GCC unroll 4") for (size_t lane = 0; lane < WARP; lane++, data += skew)
             move(is_store, data + (u32)(indices[lane] + addend) * stride, lanes + lane * size, size);
@@ -203,27 +229,19 @@ INLINE bool is_one_run(cpu_pattern pattern, const u32 *indices) {
     return indices[WARP - 1] - indices[0] == WARP - 1 && is_consecutive(indices);
 }
 
-/* A step is a burst of accesses, after which memory would lie idle. So it asks for the next batch's. */
-INLINE void prefetch(const void *warp_start, size_t batch_bytes) {
-    enum { LINE_BYTES = 64 };
-    for (size_t at = 0; at < WARP * sizeof(u32); at += LINE_BYTES)
-        __builtin_prefetch(
-            (const void *)((uintptr_t)warp_start + batch_bytes + at)); /* NOLINT(performance-no-int-to-ptr) */
-}
-
 /* `pattern` is what the compiler has proved. */
 INLINE const cpu_step *access_vectors(const cpu_step *step, cpu_batch *batch, bool is_store,
                                       cpu_pattern pattern) {
     char *frame = batch->frame;
     cpu_operand a = step->a, dst = step->dst;
     u32 *data = (u32 *)cpu_array_of(step, batch)->data, addend = addend_of(step, batch);
-    size_t ahead = cpu_array_of(step, batch)->is_private ? 0 : batch->program->layout.lanes * sizeof(u32);
+    bool is_private = cpu_array_of(step, batch)->is_private;
     EACH_BIT (warp, batch->active.live) {
         const u32 *indices = cpu_lanes(frame, a, warp, 4);
         u32 *values = cpu_lanes(frame, dst, warp, 4), active = batch->active.warps[warp];
         if (active == ALL_LANES && is_one_run(pattern, indices)) {
             u32 *run = data + (u32)(indices[0] + addend);
-            if (ahead) prefetch(run, ahead);
+            if (!is_private) prefetch(batch, run, sizeof *run);
             EACH_VECTOR (v, LANES32) {
                 size_t at = (size_t)v * LANES32;
                 store_vector((is_store ? run : values) + at, load_vector((is_store ? values : run) + at));
@@ -248,6 +266,19 @@ ACCESSES(scattered, access_vectors, CPU_SCATTERED)
 ACCESSES(repeated, access_vectors, CPU_REPEATED)
 ACCESSES(consecutive, access_vectors, CPU_CONSECUTIVE)
 ACCESSES(run, access_vectors, CPU_RUN)
+
+/* A chain reads inactive lanes too, so all of the batch's must lie in the array. */
+const cpu_step *FOR_ISA(cpu_lend)(const cpu_step *step, cpu_batch *batch) {
+    const cpu_array *array = cpu_array_of(step, batch);
+    u32 first = ramp_start(batch, step->a) + addend_of(step, batch), lanes = batch->program->layout.lanes;
+    intptr_t *loan = (intptr_t *)(batch->frame + step->loan);
+    if ((u64)first + (lanes + CHAIN_LANES - 1) / CHAIN_LANES * CHAIN_LANES > array->count) {
+        *loan = step->dst.offset;
+        return load_run(step, batch);
+    }
+    *loan = (intptr_t)((const u32 *)array->data + first) - (intptr_t)batch->frame;
+    return step + 1;
+}
 
 /* From a read-only array, which may be short enough for one component of it to fit in a vector. */
 HANDLER(load_from_table) {
@@ -310,9 +341,11 @@ cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access) {
     }
     if (size == 8) return EITHER(each_64);
     if (access->is_local) return access->index_varies ? EITHER(each_32) : EITHER(local_row);
-    if (is_flat && access->pattern == CPU_RUN) return EITHER(run);
+    if (is_flat && (access->pattern == CPU_RUN || access->pattern == CPU_RAMP)) return EITHER(run);
     if (is_flat && access->pattern == CPU_CONSECUTIVE) return EITHER(consecutive);
-    if (is_flat && (access->pattern == CPU_REPEATED || access->pattern == CPU_SAME)) return EITHER(repeated);
+    if (is_flat &&
+        (access->pattern == CPU_REPEATED || access->pattern == CPU_SAME || access->pattern == CPU_UNIFORM))
+        return EITHER(repeated);
     if (HAS_LOOK_UP && access->array.access == KVM_IN) return load_from_table;
     return is_flat ? EITHER(scattered) : EITHER(each_32);
 }

@@ -16,6 +16,7 @@ static void fill_input(cpu_batch *batch, const cpu_input *input) {
     case CPU_INPUT_SCALAR: bits = args[input->param].bits[input->detail]; break;
     case CPU_INPUT_LENGTH: bits = args[input->param].shape[input->detail]; break;
     case CPU_INPUT_GDIM: bits = batch->job->threads[input->detail]; break;
+    case CPU_INPUT_BYTES: memcpy(batch->frame + input->offset, input->data, bits); return;
     case CPU_INPUT_TABLE: *array = (cpu_array){(char *)input->data, bits, false}; return;
     case CPU_INPUT_OWN_ARRAY: *array = (cpu_array){batch->frame + input->param, bits, true}; return;
     case CPU_INPUT_ARRAY: {
@@ -77,11 +78,14 @@ static void fill_coordinate(cpu_batch *batch, const cpu_coordinate *coordinate, 
                : coordinate->base == CPU_FROM_BID ? bid[coordinate->axis]
                                                   : 0;
     const u32 *table = coordinate->table + batch->first_lane;
-    vu32 *out = (vu32 *)(batch->frame + coordinate->to.offset);
+    u32 *out = (u32 *)(batch->frame + coordinate->to.offset);
     if (!coordinate->to.varies) cpu_write_warp(batch->frame, coordinate->to, KVM_U32, 0, base + *table);
-    EACH_BIT (warp, batch->active.live & coordinate->to.varies)
+    EACH_BIT (warp, batch->active.live & coordinate->to.varies) {
+        size_t first = (size_t)warp * WARP;
         EACH_VECTOR (v, LANES32)
-            out[warp * (WARP / LANES32) + v] = load_vector(&table[warp * WARP + v * LANES32]) + base;
+            store_vector(out + first + (size_t)v * LANES32,
+                         load_vector(table + first + (size_t)v * LANES32) + base);
+    }
 }
 
 static void run_batch(cpu_batch *batch, const uint32_t bid[3], uint32_t part, row_end *known) {
@@ -140,5 +144,8 @@ const cpu_isa FOR_ISA(cpu_isa) = {
     .access = FOR_ISA(cpu_access),
     .check_index = FOR_ISA(cpu_check_index),
     .check_run = FOR_ISA(cpu_check_run),
+    .check_ramp = FOR_ISA(cpu_check_ramp),
+    .compare_ramp = FOR_ISA(cpu_compare_ramp),
+    .lend = FOR_ISA(cpu_lend),
     .run = run,
 };

@@ -17,7 +17,8 @@ cpu_handler *FOR_ISA(cpu_comparison)(bc_op op, kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_masked_copy)(kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access);
 cpu_handler *FOR_ISA(cpu_collective)(bc_op op, kvm_scalar type);
-cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_check_run), FOR_ISA(cpu_chain);
+cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_check_run), FOR_ISA(cpu_check_ramp),
+    FOR_ISA(cpu_compare_ramp), FOR_ISA(cpu_lend), FOR_ISA(cpu_chain);
 
 #if defined(__AVX512F__)
 #include <immintrin.h>
@@ -97,6 +98,12 @@ INLINE vu32 load_vector(const void *from) {
 
 INLINE void store_vector(void *to, vu32 v) {
     memcpy(to, &v, sizeof v);
+}
+
+/* What lane 0 of a CPU_RAMP holds, or would if its warp were live. */
+INLINE u32 ramp_start(const cpu_batch *batch, cpu_operand ramp) {
+    u32 warp = (u32)__builtin_ctz(batch->active.live);
+    return *(const u32 *)cpu_lanes(batch->frame, ramp, warp, 4) - warp * WARP;
 }
 
 /* The result of a comparison, as a bit for each lane. */
