@@ -93,6 +93,15 @@ static uint64_t most_chunks(const kvm_function *kernel, const kvm_job *job) {
     return (cost - 1) / BRIEF_COST + 1;
 }
 
+/* A kernel with loops might spin on an earlier block; and a small launch of one has little data to keep near.
+ */
+static bool may_start_anywhere(const kvm_function *kernel, const kvm_job *job) {
+    enum { FEWEST_THREADS = 1 << 16 };
+    return kernel->cost != UINT32_MAX ||
+           (!kernel->may_wait &&
+            (double)job->threads[0] * job->threads[1] * job->threads[2] >= FEWEST_THREADS);
+}
+
 static void copy_argument(vm_task *task, uint32_t index, const kvm_value *value) {
     const bc_param *param = &task->function->code->params.at[index];
     kvm_kernel_arg *arg = &task->launch.args[index];
@@ -113,7 +122,7 @@ static vm_task *new_launch(const kvm_function *kernel, kvm_device *device, const
     uint32_t count = kernel->code->params.count;
     void *extra;
     uint64_t chunks = most_chunks(kernel, job);
-    uint32_t stretches = vm_count_stretches(vm, chunks);
+    uint32_t stretches = may_start_anywhere(kernel, job) ? vm_count_stretches(vm, chunks) : 0;
     size_t size = count * (sizeof(kvm_kernel_arg) + sizeof(void *)) + stretches * sizeof(vm_stretch);
     vm_task *task = vm_task_new(vm, VM_LAUNCH, count, size, &extra);
     if (!task) return NULL;

@@ -18,6 +18,7 @@ struct kvm_function {
     const bc_function *code;
     uint32_t number;
     uint32_t cost;       /* no thread of a kernel runs more instructions; UINT32_MAX if that is not known */
+    bool may_wait;       /* a thread of a kernel might wait for another block's writes */
     kvm_value *defaults; /* for each parameter */
     _Atomic(vm_translation *) translations;
     _Atomic(const struct vm_program *) program; /* for the host interpreter */

@@ -24,6 +24,24 @@ static uint32_t cost_of(const bc_module *module, const bc_function *function) {
                                                                                             : UINT32_MAX;
 }
 
+static bool is_written_parameter(const bc_function *function, bc_ref value) {
+    for (uint32_t p = 0; p < function->params.count; p++)
+        if (function->code.params.at[p] == value) return function->params.at[p].type.access == KVM_INOUT;
+    return false;
+}
+
+/* Whether it reads an array that it may write, or lets a func do so. */
+static bool may_wait(const bc_function *function) {
+    BC_EACH (const bc_inst, inst, function->code.insts) {
+        bool reads = inst->op == BC_CALL || (bc_op_is(inst->op, BC_IS_ACCESS) && inst->dst_count);
+        for (unsigned k = 0; reads && k < inst->src_count; k++)
+            if (bc_type_of(&function->code, inst->src[k]).rank &&
+                is_written_parameter(function, inst->src[k]))
+                return true;
+    }
+    return false;
+}
+
 static kvm_value *defaults_of(bc_arena *arena, const bc_function *function) {
     kvm_value *defaults = NULL;
     for (uint32_t i = 0; i < function->params.count; i++) {
@@ -45,6 +63,7 @@ void vm_module_index(kvm_module *module) {
         function->code = source;
         function->number = i;
         function->cost = cost_of(code, source);
+        function->may_wait = source->kind == KVM_KERNEL && may_wait(source);
         module->prints |= source->facts.prints;
         if (source->kind == KVM_FUNC) continue;
         function->defaults = defaults_of(module->arena, source);

@@ -9,7 +9,7 @@ enum {
 uint32_t vm_count_stretches(const kvm_vm *vm, uint64_t most_chunks) {
     uint32_t count = vm->options.cpu_threads < MOST_STRETCHES ? vm->options.cpu_threads : MOST_STRETCHES;
     if (count > most_chunks) count = (uint32_t)most_chunks;
-    return most_chunks == UINT64_MAX || count == 1 ? 0 : count;
+    return count == 1 ? 0 : count;
 }
 
 uint32_t vm_choose_stretch(vm_task *task, uint32_t last) {

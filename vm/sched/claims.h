@@ -1,10 +1,10 @@
 /* Which of a task's pieces each thread runs.
  *
  * Threads claim pieces without the lock, in chunks that shrink as the work runs out (guided self-scheduling;
- * Polychronopoulos and Kuck, 1987). A kernel without loops is cut into a stretch for each thread. A thread
- * starts in the stretch that it had last time, where the data is still in its core's cache, and then helps
- * with the others (affinity scheduling; Markatos and LeBlanc, 1994). Other tasks are one stretch, so their
- * pieces start in order. */
+ * Polychronopoulos and Kuck, 1987). A kernel whose blocks cannot wait for each other is cut into a stretch
+ * for each thread. A thread starts in the stretch that it had last time, where the data is still in its
+ * core's cache, and then helps with the others (affinity scheduling; Markatos and LeBlanc, 1994). Other tasks
+ * are one stretch, so their pieces start in order. */
 #ifndef VM_SCHED_CLAIMS_H
 #define VM_SCHED_CLAIMS_H
 
