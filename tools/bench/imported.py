@@ -1,97 +1,90 @@
-"""Times each GLSL kernel on `cpu`, against its kasm twin there and against the same shader on lavapipe.
+"""The kernels in glsl/, imported, beside their kasm twins on the same device and beside lavapipe running them."""
 
-    imported.py BUILD_FOLDER [KERNEL...]
-"""
-
-import json
 import struct
-import subprocess
-import sys
-import tempfile
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+from peers import SOURCES, Bench, BenchError, Peer, execute
+from sections import Row, measure, workload_ms
+
 ITEMS = 1 << 24
-REPEATS = 3
+GRID = IMAGE = 2048
+MATRIX = 1024
+BODIES = 8192
+NO_DEVICE = "ended with status 77"
 
 
-@dataclass
-class Workload:
-    blocks: str
-    arrays: dict[str, tuple[int, ...]]  # in the order of their bindings
-    scalars: dict[str, float | int] = field(default_factory=dict)
+@dataclass(frozen=True)
+class Dispatch:
+    """A workload of sizes.h, as lavapipe is given it."""
+
+    groups: str
+    lengths: tuple[int, ...]  # in the order of their bindings
+    push: bytes = b""
+    count: int = 1
 
 
-WORKLOADS = {
-    "saxpy": Workload(f"{ITEMS // 256}", {"x": (ITEMS,), "y": (ITEMS,)}, {"a": 2.5}),
-    "reduce": Workload("256", {"x": (ITEMS,), "total": (1,)}),
-    "histogram": Workload(f"{ITEMS // 256}", {"x": (ITEMS,), "bins": (256,)}),
-    "hist_private": Workload("256", {"x": (ITEMS,), "bins": (256,)}),
-    "stencil": Workload("8,2048", {"from": (2048, 2048), "next": (2048, 2048)}, {"side": 2048}),
-    "matmul": Workload("16,16", {name: (1024, 1024) for name in "abc"}, {"side": 1024}),
-    "mandelbrot": Workload("128,128", {"counts": (2048, 2048)}, {"pixel": 3 / 2048, "limit": 256, "side": 2048}),
-    "nbody": Workload("32", {"bodies": (4, 8192), "pull": (3, 8192)}),
+DISPATCHES = {
+    "saxpy": Dispatch(f"{ITEMS // 256}", (ITEMS, ITEMS), struct.pack("<f", 2.5)),
+    "reduce": Dispatch(f"{ITEMS // 256 // 64}", (ITEMS, 1)),
+    "stencil": Dispatch(f"{GRID // 256},{GRID}", (GRID * GRID,) * 2, struct.pack("<I", GRID), count=20),
+    "matmul": Dispatch(f"{MATRIX // 64},{MATRIX // 64}", (MATRIX * MATRIX,) * 3, struct.pack("<I", MATRIX)),
+    "mandelbrot": Dispatch(f"{IMAGE // 16},{IMAGE // 16}", (IMAGE * IMAGE,), struct.pack("<fII", 3 / IMAGE, 256, IMAGE)),
+    "nbody": Dispatch(f"{BODIES // 256}", (4 * BODIES, 3 * BODIES)),
+    "histogram": Dispatch(f"{ITEMS // 256}", (ITEMS, 256)),
+    "hist_private": Dispatch(f"{ITEMS // 256 // 64}", (ITEMS, 256)),
 }
+IMPORTED_ROWS = tuple(f"glsl_{name}" for name in DISPATCHES)
 
 
-def run(*words: str | Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(words, capture_output=True, text=True, check=True)
-
-
-def write_arrays(work: Workload, folder: Path) -> None:
-    """Floats from 1 to 2, whose low bytes are spread evenly."""
+def prepare_dispatch(folder: Path, name: str) -> list[str | Path]:
+    """The arguments of the shader tests' own dispatcher. Arrays hold floats from 1 to 2, with evenly spread low bytes."""
+    dispatch, shader, push = DISPATCHES[name], folder / "shader.spv", folder / "push"
+    execute(["glslc", "--target-env=vulkan1.2", "-O", f"glsl/{name}.comp", "-o", shader])
+    push.write_bytes(dispatch.push)
     pattern = struct.pack("<4096I", *(0x3F800000 | i * 2654435761 >> 9 & 0x7FFFFF for i in range(4096)))
-    for name, shape in work.arrays.items():
-        size = 4 * shape[0] * (shape[1] if len(shape) > 1 else 1)
-        (folder / f"{name}.bin").write_bytes((pattern * (size // len(pattern) + 1))[:size])
+    arrays = [folder / f"binding{k}" for k in range(len(dispatch.lengths))]
+    for array, length in zip(arrays, dispatch.lengths, strict=True):
+        array.write_bytes((pattern * (length // 4096 + 1))[: 4 * length])
+    return [shader, dispatch.groups, "2", push, *arrays]
 
 
-def on_cpu(kvm: Path, program: Path, work: Workload, folder: Path) -> float:
-    """The quickest of several runs, each the mean of several launches."""
-    entry = json.loads(run(kvm, "info", "--json", program).stdout)["entries"][0]
-    lines, words = [], []
-    for param in entry["params"]:
-        name = param["name"]
-        if not param["rank"]:
-            lines.append(f"{name} = {work.scalars[name]}:{param['type']}")
-            continue
-        shape = work.arrays[name]
-        size = (folder / f"{name}.bin").stat().st_size // 4
-        if param["rank"] == 1:
-            words.append(f"{name}: inout {param['type']}")
-            continue
-        lines += [f"{name} = alloc {param['scalar']}[{shape[0]}, {size // shape[0]}]", f"fill {name}, 1"]
-    launch = f"launch {entry['name']}({', '.join(p['name'] for p in entry['params'])}) blocks {work.blocks}"
-    lines += [launch, "sync"] * REPEATS
-    host = folder / "host.kasm"
-    host.write_text(f'include "{program}"\nhost main({", ".join(words)})\n' + "\n".join(lines) + "\nend\n")
-    files = [f"{name}={folder / name}.bin" for name in (word.split(":")[0] for word in words)]
-    reports = [run(kvm, host, "--device", "cpu", "--time", "--json", *files) for _ in range(2)]
-    return min(float(json.loads(report.stderr)["kernels"][0]["run_ns"]) for report in reports) / REPEATS / 1e9
+def find_lavapipe(bench: Bench) -> list[Peer]:
+    program = bench.compile("cc", "dispatch", SOURCES.parents[1] / "tests/shaders/reference.c", "-lvulkan")
+    peer = Peer("lavapipe", program, environment={"LP_NUM_THREADS": str(bench.threads)})
+    try:
+        bench.run(peer, [program, *prepare_dispatch(bench.scratch, "reduce")])
+    except BenchError as error:
+        if NO_DEVICE not in str(error):
+            raise
+        bench.skipped["lavapipe"] = "there is no software Vulkan device"
+        return []
+    return [peer]
 
 
-def on_lavapipe(reference: Path, shader: Path, work: Workload, folder: Path) -> float:
-    run("glslc", "--target-env=vulkan1.2", "-O", shader, "-o", folder / "shader.spv")
-    push = b"".join(struct.pack("<f" if isinstance(v, float) else "<I", v) for v in work.scalars.values())
-    (folder / "push").write_bytes(push)
-    files = [folder / f"{name}.bin" for name in work.arrays]
-    return float(run(reference, folder / "shader.spv", work.blocks, "3", folder / "push", *files).stdout)
+def time_ms(bench: Bench, name: str, answer: Path, dispatch: Sequence[str | Path], peer: Peer) -> float:
+    if peer.ours:
+        return workload_ms(bench, name, answer, peer)
+    return 1000 * DISPATCHES[name].count * float(bench.run(peer, [peer.workloads, *dispatch]))
 
 
-def main() -> None:
-    build = Path(sys.argv[1])
-    print(f"{'kernel':14}{'GLSL, ms':>10}{'/ kasm':>10}{'/ lavapipe':>12}")
-    for name in sys.argv[2:] or WORKLOADS:
-        work, shader = WORKLOADS[name], HERE / f"{name}.comp"
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            write_arrays(work, folder)
-            ours = on_cpu(build / "tools/kvm", shader, work, folder)
-            twin = on_cpu(build / "tools/kvm", HERE.parent / f"kvmrt/{name}.kasm", work, folder)
-            peer = on_lavapipe(build / "tests/shaders/reference", shader, work, folder)
-        print(f"{name:14}{ours * 1000:10.1f}{ours / twin:10.2f}{ours / peer:12.2f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def measure_imported(bench: Bench, rows: Sequence[str]) -> list[Row]:
+    twins = [peer for peer in bench.peers if peer.ours]
+    shaders = [replace(peer, name=f"{peer.name} glsl", environment={"BENCH_SHADERS": "1"}) for peer in twins]
+    peers = [*find_lavapipe(bench), *twins, *shaders]
+    reference, answer, measured = bench.reference(), bench.scratch / "answer", []
+    for row in rows:
+        name = row.removeprefix("glsl_")
+        bench.run(reference, bench.command(reference, reference.workloads, "save", name, answer))
+        take = partial(time_ms, bench, name, answer, prepare_dispatch(bench.scratch, name))
+        taken = measure(bench, row, "ms", peers, take)
+        ratios = {
+            f"{shader.name} / {rival}": taken.medians[shader.name] / taken.medians[other]
+            for twin, shader in zip(twins, shaders, strict=True)
+            for rival, other in (("kasm", twin.name), ("lavapipe", "lavapipe"))
+            if other in taken.medians
+        }
+        measured.append(replace(taken, ratios=ratios))
+    return measured

@@ -5,6 +5,17 @@ foreach driver : ['workloads', 'overheads']
     executable('cuda_' + driver, driver + '.c', 'cuda/peer.c', include_directories: '../..', dependencies: [dl, libm])
   endif
 endforeach
+executable(
+  'unchecked',
+  'workloads.c',
+  'kvmrt/peer.c',
+  'kvmrt/unchecked.c',
+  include_directories: private_includes,
+  link_with: kvmrt_parts,
+  link_args: '-Wl,--wrap=bc_lower_kernel',
+  dependencies: vm_dependencies + [libm],
+  build_by_default: false,
+)
 executable('stopwatch', 'stopwatch.c')
 executable('smoke', 'smoke.c', dependencies: kvmrt)
 

@@ -100,6 +100,7 @@ class Peer:
     ours: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
     launcher: Sequence[Word] = ()  # the words before its program
+    threads: int | None = None  # if not the run's
 
 
 @dataclass
@@ -127,7 +128,7 @@ class Bench:
         return execute(command, {**environment, **peer.environment})
 
     def command(self, peer: Peer, program: Path, *arguments: Word) -> list[Word]:
-        return [*peer.launcher, program, peer.device, str(self.threads), *arguments]
+        return [*peer.launcher, program, peer.device, str(peer.threads or self.threads), *arguments]
 
     def add_devices(self, devices: Sequence[str]) -> None:
         programs = [f"tools/bench/{name}" for name in ("workloads", "overheads", "stopwatch")]

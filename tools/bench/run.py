@@ -14,13 +14,18 @@ from pathlib import Path
 
 import nvidia
 from embedding import CALLS, SIZES, measure_calls, measure_size
+from imported import IMPORTED_ROWS, measure_imported
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
+from scaling import CHECK_ROWS, THREAD_ROWS, measure_checks, measure_threads
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
 from smoke import SMOKE_ROWS, measure_smoke
 from vulkan import RUN_ROWS, TRANSLATION_ROWS, measure_runs, measure_translation
 
 SECTIONS = {
     "workloads": (WORKLOADS, measure_workloads),
+    "checks": (CHECK_ROWS, measure_checks),
+    "threads": (THREAD_ROWS, measure_threads),
+    "glsl": (IMPORTED_ROWS, measure_imported),
     "overheads": (tuple(OVERHEADS), measure_overheads),
     "python": (tuple(CALLS), measure_calls),
     "smoke": (tuple(SMOKE_ROWS), measure_smoke),
@@ -31,7 +36,7 @@ SECTIONS = {
 }
 # A software device takes many minutes over these, so they run only when named.
 SLOW_SECTIONS = {"vulkan"}
-AVERAGED = {"workloads", "vulkan", "spirv"}
+AVERAGED = {"workloads", "checks", "threads", "glsl", "vulkan", "spirv"}
 
 
 def positive(text: str) -> int:
@@ -49,6 +54,9 @@ def parse_arguments() -> argparse.Namespace:
         prog="./dev bench",
         description=__doc__,
         epilog=f"workloads:\n  {' '.join(WORKLOADS)}\n\noverheads:{meanings}\n\n"
+        "checks: each checks_WORKLOAD beside a build without bounds checks\n"
+        f"threads: beside one thread alone; {' '.join(THREAD_ROWS)}\n"
+        "glsl: each glsl_WORKLOAD but the walk, imported, beside its kasm twin and lavapipe\n"
         f"smoke: examples/smoke.kasm beside Taichi; {' '.join(SMOKE_ROWS)}\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
@@ -86,7 +94,7 @@ def figure(value: float | None) -> str:
 def print_table(title: str, rows: Sequence[Row], means: dict[str, float]) -> None:
     peers = list(dict.fromkeys(peer for row in rows for peer in row.medians))
     devices = list(dict.fromkeys(device for row in rows for device in row.ratios))
-    lines = [[title, "", *peers, *(f"{device} / best" for device in devices)]]
+    lines = [[title, "", *peers, *(device if " / " in device else f"{device} / best" for device in devices)]]
     for row in rows:
         values = [*map(row.medians.get, peers), *map(row.ratios.get, devices)]
         lines.append([row.name, row.unit, *map(figure, values)])

@@ -31,7 +31,7 @@ class Row:
     rounds: dict[str, list[float]]
     medians: dict[str, float]
     best_peer: str | None
-    ratios: dict[str, float]  # each of our devices, over the best peer
+    ratios: dict[str, float]  # each of our devices, over the best peer; or as a key "A / B" says
 
 
 def measure(bench: Bench, name: str, unit: str, peers: Sequence[Peer], take: Callable[[Peer], float]) -> Row:

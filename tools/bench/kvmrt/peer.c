@@ -1,4 +1,5 @@
-/* kvmrt through its public API, for both drivers. Each workload is the .kasm file of its name. */
+/* kvmrt through its public API, for both drivers. Each workload is the .kasm file of its name, or with
+ * $BENCH_SHADERS set the shader, whose arrays are flat. */
 #include "../bench.h"
 
 #include <kvmrt/kvm.h>
@@ -13,6 +14,7 @@ typedef struct session {
     kvm_vm *vm;
     kvm_module *module;
     kvm_error error;
+    bool is_shader;
 } session;
 
 struct peer {
@@ -42,7 +44,11 @@ static void open_session(session *s, const char *device, uint32_t threads, const
                          double *device_ms) {
     char path[4096];
     const char *folder = getenv("BENCH_KERNELS");
-    snprintf(path, sizeof path, "%s/%s.kasm", folder ? folder : "kvmrt", name);
+    s->is_shader = getenv("BENCH_SHADERS") != NULL;
+    if (s->is_shader)
+        snprintf(path, sizeof path, "glsl/%s.comp", name);
+    else
+        snprintf(path, sizeof path, "%s/%s.kasm", folder ? folder : "kvmrt", name);
     kvm_vm_options options = {.size = sizeof options, .device = device, .cpu_threads = threads};
     if (device_ms && strncmp(device, "cuda", strlen("cuda")) == 0) {
         options.on_span = add_launch_time;
@@ -96,6 +102,28 @@ void peer_bind(peer *p, const job *j) {
     for (int k = 0; k < ARRAYS; k++) p->buffers[k] = wrap(&p->s, j->arrays[k], j->lengths[k]);
 }
 
+/* Returns false for a shader that takes what its twin does. */
+static bool launch_flat(session *s, const kvm_function *kernel, workload id, kvm_value a, kvm_value b,
+                        kvm_value out) {
+    switch (id) {
+    case STENCIL:
+        for (int sweep = 0; sweep < SWEEPS; sweep++)
+            LAUNCH(s, kernel, kvm_threads(GRID, GRID, 1), kvm_u32(GRID), sweep % 2 ? b : out,
+                   sweep % 2 ? out : b);
+        return true;
+    case MATMUL:
+        LAUNCH(s, kernel, kvm_blocks(MATRIX / MATMUL_TILE, MATRIX / MATMUL_TILE, 1), kvm_u32(MATRIX), a, b,
+               out);
+        return true;
+    case MANDELBROT:
+        LAUNCH(s, kernel, kvm_threads(IMAGE, IMAGE, 1), kvm_f32(3.0f / IMAGE), kvm_u32(ITERATIONS),
+               kvm_u32(IMAGE), out);
+        return true;
+    case NBODY: LAUNCH(s, kernel, kvm_threads(BODIES, 1, 1), a, out); return true;
+    default: return false;
+    }
+}
+
 void peer_run(peer *p, const job *j) {
     session *s = &p->s;
     const kvm_function *kernel = p->kernel;
@@ -103,6 +131,10 @@ void peer_run(peer *p, const job *j) {
     kvm_value a = kvm_array(p->buffers[A], type, j->lengths[A]);
     kvm_value b = kvm_array(p->buffers[B], type, j->lengths[B]);
     kvm_value out = kvm_array(p->buffers[OUT], type, j->lengths[OUT]);
+    if (s->is_shader && launch_flat(s, kernel, j->id, a, b, out)) {
+        finish(s);
+        return;
+    }
     switch (j->id) {
     case SAXPY: LAUNCH(s, kernel, kvm_threads(ITEMS, 1, 1), kvm_f32(SAXPY_FACTOR), a, out); break;
     case REDUCE:
