@@ -49,24 +49,8 @@ part_options = {
   'pic': true,
 }
 
-# A distribution's NumPy is for the distribution's Python, which need not be the one on PATH.
 is_wheel = get_option('wheel')
-wants_python = is_wheel or get_option('python').enabled()
-seeks_python = wants_python or (get_option('python').auto() and not meson.is_subproject())
-has_python = false
-foreach name : seeks_python ? ['python3', '/usr/bin/python3'] : []
-  candidate = import('python').find_installation(name, modules: is_wheel ? [] : ['numpy'], required: false)
-  if candidate.found() and candidate.language_version().version_compare('>= 3.10')
-    python_headers = candidate.dependency(include_type: 'system', required: false)
-    if python_headers.found() and import('fs').is_file(candidate.get_variable('INCLUDEPY') / 'Python.h')
-      has_python = true
-      python_for_package = candidate
-      package_folder = candidate.get_install_dir(pure: false) / 'kvmrt'
-      break
-    endif
-  endif
-endforeach
-assert(has_python or not wants_python, 'the Python package needs Python 3.10 or later, its headers and NumPy')
+subdir('tools/python/find')
 
 # Where the GLSL module and the native compiler are installed.
 plugin_folder = is_wheel ? package_folder / 'helpers' : get_option('libdir') / 'kvmrt'

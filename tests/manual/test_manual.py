@@ -13,8 +13,8 @@ from pages import BLOCK, ROOT, Shell, follow
 
 BUILD = Path(os.environ["KVM_BUILD_ROOT"])
 PAGES = "tutorial", "language", "library", "shaders", "commands", "python", "embedding", "executors"
-# The walk's own figure, 0.33095, takes long under a sanitizer. No walk returns in one step.
-SHORT_WALK = "sed 's/steps: u32 = 1000,/steps: u32 = 1,/' examples/walk.kasm >walk.kasm"
+# The walk's own figure, 0.33095, takes long under a sanitizer. Of the 36 walks of two steps, 6 return.
+SHORT_WALK = "sed 's/steps: u32 = 1000,/steps: u32 = 2,/' examples/walk.kasm >walk.kasm"
 
 
 def temporary_folder(add_cleanup):
@@ -78,7 +78,7 @@ class Installed(unittest.TestCase):
         shell.output(f"{SHORT_WALK}; kasm walk.kasm")
         shell.output("cc examples/embedding/run.c -o run $(pkg-config --cflags --libs kvmrt)")
         for command in "kvm walk.kbc", "./run walk.kbc", "python3 -c 'import kvmrt; kvmrt.load(\"walk.kbc\").main()'":
-            self.assertEqual(shell.output(command), "0.00000\n")
+            self.assertAlmostEqual(float(shell.output(command)), 1 / 6, delta=0.0015)  # four standard deviations
 
     def test_python_maps_nothing_of_the_build_and_finds_the_compiler(self):
         script = 'import kvmrt; kvmrt.load("examples/shaders/saxpy.comp"); print(open("/proc/self/maps").read())'

@@ -21,14 +21,14 @@ python_package += [
     implicit_include_directories: false,
     link_depends: glsl_modules + native_programs,
     install: true,
-    subdir: 'kvmrt',
+    install_dir: package_folder,
     kwargs: linking,
   ),
 ]
 
 # The copies make the package whole in the build folder too.
 foreach name : ['__init__.py', '_core.pyi', '_errors.py', '_module.py', '_vm.py', 'py.typed']
-  python_for_package.install_sources(name, subdir: 'kvmrt', pure: false)
+  install_data(name, install_dir: package_folder, install_tag: 'python-runtime')
   python_package += import('fs').copyfile(name)
 endforeach
 alias_target('python', python_package)
