@@ -20,10 +20,20 @@ static ir call(generator *g, const char *name, ir a, ir b, ir c) {
     return gen_intrinsic(g, name, (ir[]){a, b, c}, c ? 3 : b ? 2 : 1);
 }
 
+/* Whether `b` is a constant that is the answer both to a tie and to a NaN, as the bounds of a clamp are. */
+static bool wins_ties(generator *g, bool is_min, kvm_scalar type, ir b) {
+    if (!LLVMIsConstant(b)) return false;
+    ir raw = reinterpret(g, b, bc_unsigned(type));
+    uint64_t losing_zero = is_min ? 0 : UINT64_C(1) << (bc_is_64(type) ? 63 : 31);
+    return LLVMIsNull(compare_reals(g, LLVMRealUNO, b, b)) &&
+           LLVMIsNull(gen_compare(g, LLVMIntEQ, raw, gen_int(raw, losing_zero)));
+}
+
 static ir float_extreme(generator *g, bool is_min, kvm_scalar type, ir a, ir b) {
+    ir winner = gen_choose(g, compare_reals(g, is_min ? LLVMRealOLT : LLVMRealOGT, a, b), a, b);
+    if (wins_ties(g, is_min, type, b)) return winner;
     kvm_scalar bits = bc_unsigned(type);
     ir tie = gen_op(g, is_min ? LLVMOr : LLVMAnd, reinterpret(g, a, bits), reinterpret(g, b, bits));
-    ir winner = gen_choose(g, compare_reals(g, is_min ? LLVMRealOLT : LLVMRealOGT, a, b), a, b);
     winner = gen_choose(g, compare_reals(g, LLVMRealUNO, b, b), a, winner);
     return gen_choose(g, compare_reals(g, LLVMRealOEQ, a, b), reinterpret(g, tie, type), winner);
 }
