@@ -119,7 +119,7 @@ class Installed(unittest.TestCase):
 
 class Links(unittest.TestCase):
     def test_each_leads_to_a_file_and_a_heading(self):
-        for page in *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"):
+        for page in *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md"):
             prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text()))
             for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
                 with self.subTest(f"{page.name}: {path}#{anchor}"):
