@@ -32,9 +32,10 @@ INLINE bool exchange(const updates *u, kvm_scalar type, void *address, uint64_t 
 }
 
 /* Integer sums need no retry. */
-INLINE void add(updates *u, kvm_scalar type, unsigned first, unsigned end) {
+INLINE void add(updates *u, kvm_scalar type, unsigned first, unsigned count) {
     uint64_t sum = 0, before;
-    for (unsigned k = first; k < end; k++) {
+    size_t end = (size_t)first + count;
+    for (size_t k = first; k < end; k++) {
         u->olds[k] = sum;
         sum += u->values[k];
     }
@@ -42,7 +43,7 @@ INLINE void add(updates *u, kvm_scalar type, unsigned first, unsigned end) {
         before = __atomic_fetch_add((uint64_t *)u->addresses[first], sum, __ATOMIC_RELAXED);
     else
         before = __atomic_fetch_add((uint32_t *)u->addresses[first], (uint32_t)sum, __ATOMIC_RELAXED);
-    for (unsigned k = first; k < end; k++) u->olds[k] += before;
+    for (size_t k = first; k < end; k++) u->olds[k] += before;
 }
 
 /* The commonest are written out. */
@@ -58,22 +59,29 @@ INLINE uint64_t updated(bc_op op, kvm_scalar type, uint64_t old, uint64_t expect
     return bc_eval_atomic(op, type, old, expected, value);
 }
 
-INLINE void apply(updates *u, bc_op op, kvm_scalar type) {
-    for (unsigned first = 0, end; first < u->count; first = end) {
-        char *address = u->addresses[first];
-        for (end = first + 1; end < u->count && u->addresses[end] == address;) end++;
-        if (op == BC_ATOMIC_ADD && bc_is_int(type) && !u->is_private) {
-            add(u, type, first, end);
-            continue;
+INLINE void apply_together(updates *u, bc_op op, kvm_scalar type, unsigned first, unsigned count) {
+    if (op == BC_ATOMIC_ADD && bc_is_int(type) && !u->is_private) {
+        add(u, type, first, count);
+        return;
+    }
+    char *address = u->addresses[first];
+    uint64_t before, after;
+    do {
+        after = before = load(type, address);
+        for (size_t k = first; k < (size_t)first + count; k++) {
+            u->olds[k] = after;
+            after = updated(op, type, after, op == BC_ATOMIC_CAS ? u->expected[k] : 0, u->values[k]);
         }
-        uint64_t before, after;
-        do {
-            after = before = load(type, address);
-            for (unsigned k = first; k < end; k++) {
-                u->olds[k] = after;
-                after = updated(op, type, after, op == BC_ATOMIC_CAS ? u->expected[k] : 0, u->values[k]);
-            }
-        } while (after != before && !exchange(u, type, address, before, after));
+    } while (after != before && !exchange(u, type, address, before, after));
+}
+
+INLINE void apply(updates *u, bc_op op, kvm_scalar type) {
+    for (unsigned first = 0, end = u->count, count; first < end; first += count) {
+        for (count = 1; first + count < end && u->addresses[first + count] == u->addresses[first];) count++;
+        if (count == 1)
+            apply_together(u, op, type, first, 1);
+        else
+            apply_together(u, op, type, first, count);
     }
 }
 
@@ -117,9 +125,9 @@ static void list_updates(const cpu_step *step, cpu_batch *batch, uint32_t warp, 
     char **address = u->addresses + u->count;
     EACH_BIT (lane, active) {
         uint64_t index = is_wide ? ((const uint64_t *)indices)[lane] : ((const uint32_t *)indices)[lane];
-        *address = data + index * stride + lane * skew;
-        if (step->a.varies) __builtin_prefetch(*address);
-        address++;
+        char *place = data + index * stride + lane * skew;
+        __builtin_prefetch(place);
+        *address++ = place;
     }
     u->count = (unsigned)(address - u->addresses);
 }

@@ -14,16 +14,17 @@ static const cpu_step *go_on(const cpu_step *step, const cpu_batch *batch) {
 static inline void set_aside(const cpu_step *step, cpu_batch *batch, cpu_mask *waiting, uint32_t flip) {
     char *frame = batch->frame;
     cpu_operand condition = step->a;
-    uint32_t live = batch->active.live;
+    uint32_t live = batch->active.live, joined = 0;
     EACH_BIT (warp, live) {
         uint32_t active = batch->active.warps[warp],
                  leaving = active & (*cpu_bits(frame, condition, warp) ^ flip);
         waiting->warps[warp] |= leaving;
-        waiting->live |= (uint32_t)(leaving != 0) << warp;
+        joined |= (uint32_t)(leaving != 0) << warp;
         batch->active.warps[warp] = active ^ leaving;
         live ^= (uint32_t)(active == leaving) << warp;
     }
     batch->active.live = live;
+    waiting->live |= joined;
 }
 
 static void take_back(cpu_batch *batch, cpu_mask *waiting) {

@@ -110,19 +110,36 @@ const cpu_step *FOR_ISA(cpu_check_ramp)(const cpu_step *step, cpu_batch *batch) 
                                                                 : FOR_ISA(cpu_check_run)(step, batch);
 }
 
-/* All lanes agree unless the ramp wraps, or passes the other operand. */
+/* A warp's bits for the batch's first `count` lanes. */
+INLINE u32 first_lanes(i64 count, u32 warp) {
+    i64 here = count - (i64)warp * WARP;
+    return here >= WARP ? ALL_LANES : here <= 0 ? 0 : (1u << here) - 1;
+}
+
+/* Unless the ramp wraps, the lanes below the other operand come first, and then at most one that equals it.
+ */
 const cpu_step *FOR_ISA(cpu_compare_ramp)(const cpu_step *step, cpu_batch *batch) {
     bc_op op = step->inst->op;
     kvm_scalar type = cpu_type_of(batch, step->inst->src[0]);
     bool is_first = step->a.varies;
     u32 flip = type == KVM_I32 ? 1u << 31 : 0, lanes = batch->program->layout.lanes;
     u32 start = ramp_start(batch, is_first ? step->a : step->b) ^ flip;
-    u32 level = *(const u32 *)(batch->frame + (is_first ? step->b : step->a).offset) ^ flip;
-    if (start > UINT32_MAX - lanes || level - start < lanes)
-        return FOR_ISA(cpu_comparison)(op, type)(step, batch);
-    bool holds = op == BC_NE || (op != BC_EQ && (start < level) == is_first);
-    u32 *results = (u32 *)(batch->frame + step->dst.offset);
-    for (u32 first = 0; first < lanes / WARP; first += LANES32)
-        store_vector(results + first, (vu32){0} - (u32)holds);
-    return cpu_next_if(step, holds);
+    if (start > UINT32_MAX - lanes) return FOR_ISA(cpu_comparison)(op, type)(step, batch);
+    i64 below = (i64)(*(const u32 *)(batch->frame + (is_first ? step->b : step->a).offset) ^ flip) - start;
+    bool is_order = op == BC_LT || op == BC_LE;
+    /* It holds in the lanes from `from` to before `to`, or in all but those. */
+    i64 from = is_order ? 0 : below, to = below + (!is_order || (op == BC_LE) == is_first);
+    u32 inverse = -(u32)(is_order ? !is_first : op == BC_NE);
+    u32 *results = (u32 *)(batch->frame + step->dst.offset), any = 0;
+    if (below < 0 || below >= lanes) {
+        any = inverse ^ -(u32)(is_order && below > 0);
+        for (u32 warp = 0; warp < lanes / WARP; warp += LANES32)
+            store_vector(results + warp, (vu32){0} + any);
+    } else {
+        EACH_BIT (warp, batch->active.live) {
+            results[warp] = first_lanes(from, warp) ^ first_lanes(to, warp) ^ inverse;
+            any |= results[warp] & batch->active.warps[warp];
+        }
+    }
+    return cpu_next_if(step, any);
 }
