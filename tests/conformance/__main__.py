@@ -5,8 +5,9 @@ import os
 import sys
 import textwrap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 from .case import BadCase, find_files, read_case
@@ -59,8 +60,10 @@ def sample(files: list[tuple[Path, bool]], device: str) -> list[tuple[Path, bool
     return cases[zlib.crc32(" ".join([device, *settings]).encode()) % step :: step]
 
 
-def check(machine: Machine, heavy: str, path: Path, is_example: bool) -> list[str] | None:
-    """The faults of one file; None if it is no part of this run."""
+def check(
+    machine: Machine, flushed_types: Callable[[], set[str]], heavy: str, path: Path, is_example: bool
+) -> list[str] | str | None:
+    """The faults of one file, or why it is skipped; None if it is no part of this run."""
     try:
         case = read_case(path)
     except BadCase as error:
@@ -69,8 +72,14 @@ def check(machine: Machine, heavy: str, path: Path, is_example: bool) -> list[st
         return None if is_example else ["no expectation"]
     if heavy == ("never" if case.heavy else "only"):
         return None
+    flushed = [lines for type_, lines in case.subnormals.items() if type_ in flushed_types()]
+    if not all(flushed):
+        return "it uses subnormals, which the device flushes"
+    excused = {number for lines in flushed for number in lines}
     outcome = machine.run(case.module or path, case.args)
-    faults = case.faults(outcome)
+    faults = case.faults(outcome, excused)
+    if excused and not faults:
+        return f"{len(excused)} of its {len(case.stdout)} lines use subnormals, which the device flushes"
     if faults and outcome.stderr:
         faults.append("standard error:\n" + textwrap.indent(outcome.stderr[:SHOWN_STDERR].rstrip(), "  "))
     return faults
@@ -82,17 +91,21 @@ def main() -> int:
     if (reason := machine.why_absent()) is not None:
         print(f"device {options.device} is absent: {reason}")
         return 1 if options.require_device else SKIPPED
-    passed = failed = 0
+    passed = failed = skipped = 0
+    flushed_types = cache(machine.flushed_types)
     files = sample(list(candidates(options))[options.part], options.device)
     with ThreadPoolExecutor(options.jobs) as pool:
-        results = pool.map(lambda file: check(machine, options.heavy, *file), files)
+        results = pool.map(lambda file: check(machine, flushed_types, options.heavy, *file), files)
         for (path, _), faults in zip(files, results, strict=True):
-            if faults:
+            if isinstance(faults, str):
+                skipped += 1
+                print(f"SKIP {path}: {faults}", flush=True)
+            elif faults:
                 failed += 1
                 print(f"FAIL {path}\n" + textwrap.indent("\n".join(faults), "  "), flush=True)
             elif faults is not None:
                 passed += 1
-    print(f"{passed} passed, {failed} failed")
+    print(f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
     return 0 if passed and not failed else 1
 
 

@@ -4,17 +4,18 @@ import difflib
 import itertools
 import re
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-DIRECTIVE = re.compile(r"\s*; (stdout|stderr|error|exit|args|module):(?: (.*))?")
+DIRECTIVE = re.compile(r"\s*; (stdout|stderr|error|exit|args|module|subnormals):(?: (.*))?")
 HEAVY = re.compile(r"\s*; heavy\s*")
 ERROR_MARK = re.compile(r".*; <- error\s*")
 # What was probably meant as a directive: a lower-case word and a colon, a lone word, or an arrow.
 LABEL = re.compile(r"\s*;\s*([a-z_-]+):(?:\s.*)?")
 FIRST_WORD = re.compile(r"\s*;+\s*(\w+)\s*(:.*|[-\d].*)?")
 ARROW = re.compile(r'[^"]*(?:"[^"]*"[^"]*)*;\s*<-.*')
-WORDS = ("stdout", "stderr", "error", "exit", "args", "module", "heavy")
+WORDS = ("stdout", "stderr", "error", "exit", "args", "module", "subnormals", "heavy")
 
 # A sanitizer's exit status is the same as a trap's.
 SANITIZER_REPORT = re.compile(r"(?:ERROR|WARNING): \w+Sanitizer|: runtime error: ")
@@ -44,17 +45,19 @@ class Case:
     args: list[str] = field(default_factory=list)
     module: Path | None = None  # runs in place of the source
     heavy: bool = False
+    # By float type: the lines of output, from 1, that depend on subnormals. None at all means the whole case.
+    subnormals: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def expects_something(self) -> bool:
         return bool(self.stdout or self.stderr or self.messages or self.error_lines) or self.status is not None
 
-    def faults(self, outcome: Outcome) -> list[str]:
-        """Every way in which the outcome falls short; none if it passes."""
+    def faults(self, outcome: Outcome, excused: Collection[int] = ()) -> list[str]:
+        """Every way in which the outcome falls short; none if it passes. Excused lines may hold anything."""
         found = []
         if outcome.status != (self.status or 0):
             found.append(f"exit status {outcome.status}, expected {self.status or 0}")
-        found += differences("".join(line + "\n" for line in self.stdout), outcome.stdout)
+        found += differences("".join(line + "\n" for line in self.stdout), outcome.stdout, excused)
         places = [f"{self.path.name}:{line}:" for line in self.error_lines]
         found += [f"standard error lacks {text!r}" for text in self.stderr + places if text not in outcome.stderr]
         said = "\n".join(MESSAGE.findall(outcome.stderr))
@@ -68,14 +71,14 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8", "backslashreplace")
 
 
-def differences(expected: str, actual: str) -> list[str]:
+def differences(expected: str, actual: str, excused: Collection[int] = ()) -> list[str]:
     if expected == actual:
         return []
     pairs = itertools.zip_longest(re.findall(r".*\n|.+", expected), re.findall(r".*\n|.+", actual))
     found = [
         f"output line {number}: expected {want!r}, got {got!r}"
         for number, (want, got) in enumerate(pairs, 1)
-        if want != got
+        if want != got and not (number in excused and want and got)
     ]
     if len(found) > SHOWN_DIFFERENCES:
         found[SHOWN_DIFFERENCES:] = [f"and {len(found) - SHOWN_DIFFERENCES} more lines differ"]
@@ -104,6 +107,11 @@ def apply_directive(case: Case, name: str, text: str) -> None:
         case.args += shlex.split(text)
     elif name == "module":
         case.module = case.path.parent / text
+    elif name == "subnormals":
+        type_, *lines = text.split()
+        if type_ not in ("f32", "f64"):
+            raise ValueError("'subnormals' takes f32 or f64")
+        case.subnormals.setdefault(type_, []).extend(map(int, lines))
     elif case.status is None:
         case.status = int(text)
     else:

@@ -20,7 +20,6 @@ APPROXIMATE = "exp_f32 log_f32 sin_f32 sin_f64"
 PLAIN_MAIN = re.compile(r"^host main\(\)\s*(;.*)?$", re.MULTILINE)
 LAUNCH = re.compile(r"^\s*launch\b", re.MULTILINE)
 INCLUDE = re.compile(r"^\s*include\b", re.MULTILINE)
-SUBNORMAL = re.compile(r"\de-(3[89]|4[0-5]|30[89]|3[12]\d)\b")
 
 
 def is_suitable(case: Case) -> bool:
@@ -58,7 +57,7 @@ def initializer(case: Case) -> str:
         "source": literal(source),
         "output": literal("".join(line + "\n" for line in case.stdout)),
         "fails": int(bool(case.status)),
-        "has_subnormals": int(bool(SUBNORMAL.search(text))),
+        "has_subnormals": int(bool(case.subnormals)),
         "error_texts": f"(const char *const[]){{{', '.join(error_texts)}}}",
     }
     return "    {" + ",\n     ".join(f".{name} = {value}" for name, value in fields.items()) + "},\n"

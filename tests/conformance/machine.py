@@ -1,5 +1,6 @@
 """Runs a program on one configuration of kvm: a device and the environment that tunes it."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -58,6 +59,13 @@ class Machine:
         """What kvm says of a device that is not there; None for one that is, even if broken."""
         outcome = self.run_text(PROBE)
         return outcome.stderr.strip() if outcome.status == DEVICE_ABSENT else None
+
+    def flushed_types(self) -> set[str]:
+        """The float types whose subnormals `kvm devices` says that this device flushes."""
+        listing = self._execute(self.kvm, ["devices", "--json"], Path.cwd())
+        devices = json.loads(listing.stdout)["devices"] if listing.status == 0 else []
+        found = next((device for device in devices if device["name"] in (self.device, f"{self.device}:0")), {})
+        return {type_ for type_ in ("f32", "f64") if found.get(f"flushes_{type_}_subnormals")}
 
     def _execute(self, program: Path, args: list[str], folder: Path) -> Outcome:
         try:

@@ -11,6 +11,7 @@ from .coverage import unused_opcodes
 TESTS = Path(__file__).resolve().parent.parent
 PLAYER = """#!/bin/sh
 case "$*" in *"--device absent") exit 3 ;; esac
+[ "$1" = devices ] && exec echo '{"devices": [{"name": "gpu:0", "flushes_f32_subnormals": true}]}'
 eval "$(sed -n 's/^\\$ //p' "$1")"
 """
 ASSEMBLER = """#!/bin/sh
@@ -90,6 +91,22 @@ class RunnerTest(unittest.TestCase):
         cases = {"good": "; exit: 0\n"}
         self.assertEqual(self.run_cases(cases, "--device", "absent").returncode, 77)
         self.assertEqual(self.run_cases(cases, "--device", "absent", "--require-device").returncode, 1)
+
+    def test_subnormals_are_skipped_by_name_only_where_they_are_flushed(self):
+        output = "; stdout: a\n; stdout: b\n"
+        cases = {
+            "whole": f"{output}; subnormals: f32\n",
+            "line": f"{output}; subnormals: f32 2\n$ echo a; echo 0\n",
+            "right_anyway": f"{output}; subnormals: f32 2\n$ echo a; echo b\n",
+            "other_line": f"{output}; subnormals: f32 2\n$ echo 0; echo b\n",
+            "missing_line": f"{output}; subnormals: f32 2\n$ echo a\n",
+            "other_type": f"{output}; subnormals: f64\n",
+        }
+        self.assert_ends(self.run_cases(cases), 1, "1 passed, 5 failed")
+        done = self.run_cases(cases, "--device", "gpu")
+        self.assert_ends(done, 1, "0 passed, 3 failed, 3 skipped")
+        for name in "whole", "line", "right_anyway":
+            self.assertIn(f"SKIP {self.cases / name}.kasm: ", done.stdout)
 
     def test_heavy_cases_can_be_chosen(self):
         cases = {"light": "; exit: 0\n", "weighty": "; heavy\n; exit: 1\n"}

@@ -27,6 +27,9 @@ class Type:
     def is_float(self) -> bool:
         return self.kind == "float"
 
+    def is_subnormal(self, value: Value) -> bool:
+        return self.is_float and 0 < abs(value) < self.smallest_normal
+
     @cached_property
     def mask(self) -> int:
         return (1 << self.width) - 1

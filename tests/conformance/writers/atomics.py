@@ -26,12 +26,10 @@ def instruction(op: str, element: str) -> str:
     return f"atomic.{op} {element}" + {"load": "", "cas": ", v, 77"}.get(op, ", v")
 
 
-def is_subnormal(type_: Type, value: Value) -> bool:
-    return type_.is_float and 0 < abs(value) < type_.smallest_normal
-
-
 def write_alone(script: Script, op: str, type_: Type, space: str) -> int:
-    values = [value for value in edges(type_) if op != "add" or not is_subnormal(type_, value)]
+    values = [value for value in edges(type_) if op != "add" or not type_.is_subnormal(value)]
+    if op in ("min", "max"):
+        script.use_subnormals(type_)
     pairs = list(itertools.product(values, repeat=2))
     script.table("EDGES", type_, values)
     parameters = f"a: inout {type_}[], b: inout {type_}x3[,]" if space == "global" else ""

@@ -61,6 +61,7 @@ def warp_case(type_: Type, size: int, uniform: bool) -> Script:
         f"warps/{type_name(type_, size)}{'_uniform' * uniform}",
         f"The thread; {', '.join(ops)}; then each shuffle, by the lane's own distance and by 3.",
     )
+    script.use_subnormals(type_)
     threads = 2 * WARP_BLOCK - 3
     warps = warps_of(threads)
     styles = (0, 1, 0, 0, 2, 3, 0, 3, 0, 0)
@@ -100,6 +101,7 @@ def block_case(type_: Type, size: int, uniform: bool) -> Script:
         f"blocks/{type_name(type_, size)}{'_uniform' * uniform}",
         f"For several sizes of block: the size, the block, the thread; {', '.join(ops)}.",
     )
+    script.use_subnormals(type_)
     # The blocks of the small sizes fall on each style of values in turn.
     values = [v for style in (0, 1, 2, 3, 0, 0, 0, 0) for v in group_values(script.random, type_, size, 33, style)]
     script.table("VALUES", type_, [component for value in values for component in value], size)

@@ -124,8 +124,12 @@ def kernel_of(script: Script, operation: Operation, parameters: str = "") -> Ite
             yield results
 
 
+def typed_operands(operation: Operation, row: Sequence[Value]) -> list[tuple[Type, Value]]:
+    return [(type_, value) for (type_, _), value in zip(operation.operands, row, strict=True)]
+
+
 def shown_operands(operation: Operation, row: Sequence[Value]) -> list[str]:
-    return [show(type_, value) for (type_, _), value in zip(operation.operands, row, strict=True)]
+    return [show(type_, value) for type_, value in typed_operands(operation, row)]
 
 
 def exact_case(operation: Operation) -> Script:
@@ -143,10 +147,12 @@ def exact_case(operation: Operation) -> Script:
             load_row(script, operation, "number")
             script.add(operation.apply("r", operation.names))
             script.print(*operation.names, "r")
-    answers = [show(operation.result, evaluate(operation.op, operation.type, row)) for row in rows]
+    answers = [evaluate(operation.op, operation.type, row) for row in rows]
     for copies in (len(results), 1):
         for row, answer in zip(rows, answers, strict=True):
-            script.expect(*shown_operands(operation, row), *[answer] * copies)
+            script.expect(*shown_operands(operation, row), *[show(operation.result, answer)] * copies)
+            if copies > 1:
+                script.note_subnormals(typed_operands(operation, row), operation.result, answer)
     return script
 
 
@@ -183,8 +189,9 @@ def approximate_case(operation: Operation) -> Script:
             script.add("error = call distance(r, answer)", "close = le error, slack")
             script.print(*operation.names, "gap", "close")
     for ending in ([0] * (len(results) - 1), [0, "true"]):
-        for row in rows:
+        for row, (answer, _) in zip(rows, answers, strict=True):
             script.expect(*shown_operands(operation, row), *ending)
+            script.note_subnormals(typed_operands(operation, row), type_, answer)
     return script
 
 

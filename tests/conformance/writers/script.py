@@ -3,7 +3,7 @@
 import contextlib
 import random
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..model.types import BOOL, U32, Type, Value
 
@@ -25,6 +25,8 @@ class Script:
         self._comments = [f"; {line}" for line in textwrap.wrap(purpose, 110)]
         self._lines: list[str] = []
         self._depth = 0
+        self._expected = 0
+        self._subnormals: dict[Type, list[int]] = {}
 
     def add(self, *lines: str) -> None:
         self._lines += ["    " * self._depth + line for line in lines]
@@ -54,10 +56,25 @@ class Script:
 
     def expect(self, *words: object) -> None:
         self._comments.append(f"; stdout: {' '.join(map(str, words))}")
+        self._expected += 1
+
+    def use_subnormals(self, type_: Type) -> None:
+        """Any of the output may depend on them, if the type has any."""
+        if type_.is_float:
+            self._subnormals[type_] = []
+
+    def note_subnormals(self, operands: Iterable[tuple[Type, Value]], type_: Type, result: Value) -> None:
+        """Marks the last expected line if it has one. The least normal result may have been rounded up from one."""
+        found = [each for each, value in operands if each.is_subnormal(value)]
+        if type_.is_float and 0 < abs(result) <= type_.smallest_normal:
+            found.append(type_)
+        for each in dict.fromkeys(found):
+            self._subnormals.setdefault(each, []).append(self._expected)
 
     def expect_trap(self, causes: Sequence[object], place: Sequence[str]) -> None:
         self._comments += ["; exit: 1", *(f"; error: {cause}" for cause in causes)]
         self._comments += [f"; stderr: {text}" for text in place]
 
     def text(self) -> str:
-        return "\n".join([*self._comments, "", *self._lines, ""])
+        marks = [" ".join(map(str, ["; subnormals:", type_, *lines])) for type_, lines in self._subnormals.items()]
+        return "\n".join([*self._comments, *marks, "", *self._lines, ""])

@@ -31,6 +31,7 @@ def vector_case(type_: Type, size: int) -> Script:
         "dot; a scalar repeated on either side; a comparison, its all and any, and selects by it; a vector less its "
         "own first component; a vector turned in place; one component assigned.",
     )
+    script.use_subnormals(type_)
     pools = ([sample(script.random, type_) for _ in range(50)], edges(type_))
     rows = [[script.random.choice(pools[row % 2]) for _ in range(2 * size)] for row in range(ROWS)]
     script.table("PAIRS", type_, [value for row in rows for value in row], size)
