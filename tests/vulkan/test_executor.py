@@ -223,6 +223,12 @@ class Launches(Vulkan):
         self.assertEqual(self.leave_early(90, "", "return", ""), "x = [4005]\n")
         self.assertEqual(self.leave_early(90, "loop", "break", "break\nend"), "x = [4005]\n")
 
+    def test_more_checks_than_the_driver_can_nest(self):
+        loads = "".join(f"v = load x[i + {k}]\nsum = add sum, v\n" for k in range(90))
+        program = self.write("p.kasm", f"kernel k(i: u32, x: inout u32[])\nsum: u32 = 1\n{loads}store x[0], sum\nend\n")
+        self.assertIn("[1, 0, ", self.kvm(program, "--threads", "1", "i=0", "x=zeros:90").out)
+        self.kvm(program, "--threads", "1", "i=1", "x=zeros:90", status=1, says="p.kasm:181:")
+
     def test_continues_are_right_or_refused(self):
         self.assertEqual(self.leave_early(68, "for i in 0, n", "continue", "end"), "x = [2278]\n")
         self.leave_early(90, "for i in 0, n", "continue", "end", status=3, says="levels of nesting")

@@ -90,6 +90,17 @@ START_TEST(one_slow_slice_shrinks_the_next)
 }
 END_TEST
 
+START_TEST(a_software_device_gets_the_same_for_each_core)
+{
+    ck_assert_uint_eq(vk_gauge_slice(&(vk_gauge){.blocks = 1001}, 0), 1001);
+    ck_assert_uint_eq(vk_gauge_slice(&(vk_gauge){.blocks = 1}, 8), 8);
+    for (uint64_t blocks = 6; blocks < 100000; blocks += blocks / 3) {
+        uint64_t slice = vk_gauge_slice(&(vk_gauge){.blocks = blocks}, 6);
+        ck_assert(slice % 6 == 0 && slice <= blocks && 20 * slice >= blocks);
+    }
+}
+END_TEST
+
 START_TEST(compiling_in_the_first_dispatch_shrinks_nothing)
 {
     vk_gauge gauge = {0};
@@ -127,6 +138,7 @@ int main(void) {
     tcase_add_test(all, spans_never_overlap_and_merge_again);
     tcase_add_loop_test(all, slices_grow_to_the_target_and_never_past_it, 0, 3);
     tcase_add_test(all, one_slow_slice_shrinks_the_next);
+    tcase_add_test(all, a_software_device_gets_the_same_for_each_core);
     tcase_add_test(all, compiling_in_the_first_dispatch_shrinks_nothing);
     tcase_add_test(all, cheap_data_cannot_lift_the_worst_case);
     tcase_add_test(all, fuel_follows_the_time_within_its_limits);

@@ -16,6 +16,7 @@ executable(
   dependencies: vm_dependencies + [libm],
   build_by_default: false,
 )
+executable('long_walks', 'long_walks.c', dependencies: kvmrt)
 executable('stopwatch', 'stopwatch.c')
 executable('smoke', 'smoke.c', dependencies: kvmrt)
 

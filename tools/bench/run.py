@@ -15,6 +15,7 @@ from pathlib import Path
 import nvidia
 from embedding import CALLS, SIZES, measure_calls, measure_size
 from imported import IMPORTED_ROWS, measure_imported
+from long_kernels import LONG_ROWS, measure_long_kernels
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
 from scaling import CHECK_ROWS, THREAD_ROWS, measure_checks, measure_threads
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
@@ -33,6 +34,7 @@ SECTIONS = {
     "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
     "vulkan": (RUN_ROWS, measure_runs),
     "spirv": (TRANSLATION_ROWS, measure_translation),
+    "long": (tuple(LONG_ROWS), measure_long_kernels),
 }
 # A software device takes many minutes over these, so they run only when named.
 SLOW_SECTIONS = {"vulkan"}
@@ -50,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     meanings += "\n\npython:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in CALLS.items())
     meanings += "\n\nsize:\n  library_size   libkvmrt.so, stripped"
     meanings += "\n\ncuda:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in nvidia.ROWS.items())
+    meanings += "\n\nlong:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in LONG_ROWS.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,

@@ -38,22 +38,27 @@ def describe_device(bench: Bench) -> str:
     return str(first["description"])
 
 
+def glsl_peer(bench: Bench, name: str) -> Peer:
+    program = bench.compile("cc", "glsl", "workloads.c", "glsl/peer.c", "-lvulkan")
+    return Peer(name, program, device=describe_device(bench), environment={"BENCH_KERNELS": str(bench.scratch)})
+
+
+def measure_run(bench: Bench, row: str, name: str, peers: Sequence[Peer]) -> Row:
+    reference, answer = bench.reference(), bench.scratch / "answer"
+    write_fast_kernel(bench.scratch, name)
+    execute([*GLSLC, "-O", f"-D{name}", "-o", bench.scratch / f"{name}.spv"])
+    bench.run(reference, bench.command(reference, reference.workloads, "save", name, answer))
+    return measure(bench, row, "ms", peers, partial(workload_ms, bench, name, answer))
+
+
 def measure_runs(bench: Bench, rows: Sequence[str]) -> list[Row]:
-    ours, environment = bench.build / "tools/bench/workloads", {"BENCH_KERNELS": str(bench.scratch)}
-    glsl = bench.compile("cc", "glsl", "workloads.c", "glsl/peer.c", "-lvulkan")
+    ours, glsl = bench.build / "tools/bench/workloads", glsl_peer(bench, "glsl")
     peers = [
-        Peer("glsl", glsl, device=describe_device(bench), environment=environment),
-        Peer("fast", ours, device="vulkan", ours=True, environment=environment),
+        glsl,
+        Peer("fast", ours, device="vulkan", ours=True, environment=glsl.environment),
         Peer("exact", ours, device="vulkan", ours=True),
     ]
-    reference, answer, measured = bench.reference(), bench.scratch / "answer", []
-    for row in rows:
-        name = row.removeprefix("vulkan_")
-        write_fast_kernel(bench.scratch, name)
-        execute([*GLSLC, "-O", f"-D{name}", "-o", bench.scratch / f"{name}.spv"])
-        bench.run(reference, bench.command(reference, reference.workloads, "save", name, answer))
-        measured.append(measure(bench, row, "ms", peers, partial(workload_ms, bench, name, answer)))
-    return measured
+    return [measure_run(bench, row, row.removeprefix("vulkan_"), peers) for row in rows]
 
 
 def translation_us(bench: Bench, name: str, peer: Peer) -> float:
