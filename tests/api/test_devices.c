@@ -52,7 +52,8 @@ START_TEST(a_faulty_table_is_refused)
     start_mock();
     kvm_executor table = *kvm_executor_entry();
     table.version++;
-    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_VERSION, "version 2");
+    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_VERSION,
+          "version 3, and this library knows up to 2");
     table.version--;
     table.free = NULL;
     FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_ARGUMENT, "'free'");
