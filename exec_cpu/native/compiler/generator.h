@@ -232,7 +232,7 @@ ir gen_part_address(generator *g, const gen_access *a, unsigned p);
 /* The same in a shared or local array. A whole vector there is in the frame, whichever lanes are active. */
 ir gen_own_address(generator *g, const gen_access *a, unsigned p);
 ir gen_call_masked(generator *g, const char *name, LLVMTypeRef vector, ir *arguments);
-/* Asks for what a consecutive access will want later. */
+/* Asks for what a consecutive load will want in later trips. */
 void gen_prefetch(generator *g, const gen_access *a);
 /* These take the neighbours that name the same element too, and return how many they took. */
 unsigned gen_load_element(generator *g, const bc_inst *inst);

@@ -120,27 +120,16 @@ static ir extrapolate(generator *g, ir index) {
                       look_ahead_in_order(g, index), ahead);
 }
 
-static bool is_last_of_its_array(const generator *g, const bc_inst *inst) {
-    enum { FURTHEST = 200 };
-    const bc_inst *end = g->code.insts.at + g->code.insts.count;
-    for (const bc_inst *later = inst + gen_count_components(g, inst); later < end && later < inst + FURTHEST;
-         later++)
-        if (later->op == inst->op && later->src[0] == inst->src[0]) return false;
-    return true;
-}
-
-/* The processor's own prefetching follows no long strides, and stops at the end of each page. Outside a loop,
- * what lies ahead is what later groups will want. */
+/* Threads that stride through an array together make one group jump far on each trip, further than the
+ * processor's own prefetching follows. */
 void gen_prefetch(generator *g, const gen_access *a) {
-    enum { BYTES_AHEAD = 2048, LINE_BYTES = 64, FOR_READING = 0, INTO_ALL_CACHES = 3, DATA = 1 };
-    if (a->kind != BC_REGISTER || a->index.shape.form != GEN_GROUP) return;
-    if (g->is_in_loop ? a->inst->op != BC_LOAD : !is_last_of_its_array(g, a->inst)) return;
-    ir address = gen_address(g, a, g->is_in_loop ? extrapolate(g, a->index.at[0]) : a->index.at[0]);
+    enum { LINE_BYTES = 64, FOR_READING = 0, INTO_ALL_CACHES = 3, DATA = 1 };
+    if (!g->is_in_loop || a->kind != BC_REGISTER || a->index.shape.form != GEN_GROUP) return;
+    ir address = gen_address(g, a, extrapolate(g, a->index.at[0]));
     unsigned bytes = g->width * a->index.shape.slope * a->stride * bc_scalar_size(a->stored);
     for (unsigned at = 0; at < bytes; at += LINE_BYTES) {
-        ir arguments[] = {
-            gen_offset(g, LLVMInt8Type(), address, gen_u32(at + (g->is_in_loop ? 0 : BYTES_AHEAD))),
-            gen_u32(FOR_READING), gen_u32(INTO_ALL_CACHES), gen_u32(DATA)};
+        ir arguments[] = {gen_offset(g, LLVMInt8Type(), address, gen_u32(at)), gen_u32(FOR_READING),
+                          gen_u32(INTO_ALL_CACHES), gen_u32(DATA)};
         gen_intrinsic(g, "llvm.prefetch", arguments, HANDLE_COUNT(arguments));
     }
 }

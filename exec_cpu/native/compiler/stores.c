@@ -71,7 +71,6 @@ static void store_consecutive(generator *g, const gen_access *a, const element *
     bool can_mask = !g->is_full && !bc_is_storage_only(a->stored) && a->stride == 1;
     ir_block partial = can_mask ? gen_block(g) : scattered;
     if (!g->is_full) gen_unless(g, gen_all(g, active), partial, GEN_EVEN);
-    gen_prefetch(g, a);
     EACH_PART(p, g) gen_store(g, interleave(g, e, p), gen_part_address(g, a, p));
     gen_jump(g, done, partial);
     if (!can_mask) return;
