@@ -18,15 +18,15 @@ typedef struct control {
 } control;
 
 typedef struct construct {
-    uint32_t start;
     struct construct *loop; /* the innermost, perhaps itself */
+    uint32_t start;
     uint32_t first_member, member_end;
     join joins[2];
     control before;
     control skips;        /* an `if`: the jumps in it that skip what follows its end */
     uint32_t returns;     /* a loop: the control of the returns in it */
-    bool has_returns;     /* a loop */
     uint32_t arm_changes; /* an `if`: where the changes of its current arm begin */
+    bool has_returns;     /* a loop */
     bool has_else;
 } construct;
 

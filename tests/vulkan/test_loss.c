@@ -40,14 +40,14 @@ static void start_lost(void) {
 START_TEST(all_in_flight_fails_with_one_error)
 {
     start_doomed(_i ? "WaitSemaphores" : "QueueSubmit");
-    kvm_buffer *queued[] = {zeros(100), zeros(100)}, *on_cpu = zeros(100);
+    kvm_buffer *queued[2] = {zeros(100), zeros(100)}, *on_cpu = zeros(100);
     OK(submit(old, "endless", 0, x, zeros(100), NULL, &error));
-    for (size_t i = 0; i < COUNT(queued); i++) OK(submit(old, "mix", 0, x, queued[i], NULL, &error));
+    for (size_t i = 0; i < 2; i++) OK(submit(old, "mix", 0, x, queued[i], NULL, &error));
     OK(submit(device_named("cpu"), "mix", 2, x, on_cpu, NULL, &error));
     lose();
     FAILS(kvm_vm_sync(vm, NULL, &error), KVM_ERROR_DEVICE, LOSS);
     OK(kvm_vm_sync(vm, NULL, &error));
-    for (size_t i = 0; i < COUNT(queued); i++)
+    for (size_t i = 0; i < 2; i++)
         FAILS(mix(device_named("cpu"), 0, queued[i], zeros(100)), KVM_ERROR_DEVICE, LOSS);
     ck_assert_uint_eq(element(on_cpu, 99), 101);
     stop();
