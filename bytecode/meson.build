@@ -21,6 +21,7 @@ bytecode_lib = static_library(
   'passes/capture_exits.c',
   'passes/checks.c',
   'passes/expand.c',
+  'passes/flatten.c',
   'passes/guards.c',
   'passes/hoist.c',
   'passes/inline.c',

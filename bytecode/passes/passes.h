@@ -42,6 +42,9 @@ void bc_split_registers(bc_code *code);
 /* Folds constants, reuses earlier results, and drops the checks and branches that ranges decide. */
 void bc_simplify(bc_code *code, const bc_function *function);
 
+/* Writes cheap short-circuit conditions as plain logic. Returns whether there were any. */
+bool bc_flatten(bc_code *code);
+
 /* Writes `bid * bdim + lid` as `gid`. False if there is none. */
 bool bc_join_ids(bc_code *code, const bc_function *kernel);
 

@@ -30,7 +30,9 @@ static bool has_verdict(const generator *g, bc_ref v, uint32_t first, uint32_t b
     if (gen_is_uniform(g->registers[v].shape)) return true;
     if (g->assignments[v] < first || g->assignments[v] >= branch || !depth) return false;
     const bc_inst *inst = &g->code.insts.at[g->assignments[v]];
-    bool compares = inst->op == BC_EQ || inst->op == BC_NE || inst->op == BC_LT || inst->op == BC_LE;
+    bool compares = (inst->op == BC_EQ || inst->op == BC_NE || inst->op == BC_LT || inst->op == BC_LE) &&
+                    bc_is_int(bc_scalar_of(&g->code, inst->src[0])) &&
+                    !bc_is_64(bc_scalar_of(&g->code, inst->src[0]));
     for (unsigned k = 0; k < inst->src_count; k++) {
         bc_ref operand = inst->src[k];
         if (is_logic(inst->op) ? !has_verdict(g, operand, first, branch, depth - 1)
@@ -89,7 +91,6 @@ static verdict compare_run(generator *g, bc_op op, gen_value a, gen_value b, uns
     return both(g, v, (verdict){is_sound, is_sound});
 }
 
-/* Operands that are not uniform, and not held as lanes, are 32-bit integers. */
 static verdict compare(generator *g, const bc_inst *inst) {
     gen_value a = gen_read(g, inst->src[0]), b = gen_read(g, inst->src[1]);
     if (a.shape.form == GEN_GROUP && b.shape.form == GEN_GROUP)
