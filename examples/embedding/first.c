@@ -20,12 +20,13 @@ int main(void) {
         kvm_vm_create(NULL, &vm, &error) || kvm_module_from_source(vm, source, NULL, &module, &error) ||
         kvm_buffer_wrap(vm, x, sizeof x, &bx, &error) || kvm_buffer_wrap(vm, y, sizeof y, &by, &error);
     kvm_value args[] = {kvm_f32(2), kvm_array(bx, KVM_F32, 4), kvm_array(by, KVM_F32, 4)};
+    void *results; /* y itself: the map waits, and brings a GPU's results there */
     failed =
         failed ||
         kvm_launch(kvm_module_find(module, "saxpy"), kvm_threads(4, 1, 1), args, 3, NULL, NULL, &error) ||
-        kvm_vm_sync(vm, NULL, &error);
+        kvm_buffer_map(by, KVM_IN, &results, &error) || kvm_buffer_unmap(by, &error);
     kvm_buffer_release(bx);
-    kvm_buffer_release(by); /* leaves the results in y */
+    kvm_buffer_release(by);
     kvm_module_release(module);
     kvm_vm_release(vm);
     if (failed) return fprintf(stderr, "%s\n", error.message), 1;

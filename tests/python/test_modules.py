@@ -7,7 +7,6 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
-from unittest import mock
 
 import kvmrt
 import numpy as np
@@ -85,18 +84,30 @@ class Modules(unittest.TestCase):
         self.assertEqual([module[name]() for name in names], list(range(len(names))))
         self.assertEqual((module.load(), module.keys(), module.device(), module._mine()), (0, 1, 2, 5))
 
-    @unittest.skipUnless("CUDA_STANDIN_STRICT" in os.environ, "the build has no CUDA executor")
-    def test_passing_over_a_gpu_warns(self):
-        with mock.patch.dict(os.environ, CUDA_STANDIN_FAIL="cuDevicePrimaryCtxRetain"):
-            script = f"import kvmrt; print(kvmrt.assemble({ANSWER!r}, device='auto').f.device.name)"
-            done = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True, check=True)
-        self.assertEqual(done.stdout, "cpu\n")
-        self.assertIn("<string>:1: RuntimeWarning: not using cuda:0", done.stderr)
-
     def test_devices(self):
         cpu, *others = kvmrt.devices()
         self.assertEqual((cpu.name, cpu.kind, cpu.absent), ("cpu", "cpu", ""))
         self.assertTrue(all(device.absent or device.description for device in others))
+
+
+@unittest.skipUnless("CUDA_STANDIN_STRICT" in os.environ, "the build has no CUDA executor")
+class FailingDriver(unittest.TestCase):
+    def python(self, failing_call, script):
+        command = sys.executable, "-B", "-c", f"import kvmrt, array; {script}"
+        environment = {**os.environ, "CUDA_STANDIN_FAIL": failing_call}
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    def test_passing_over_a_gpu_warns(self):
+        script = f"print(kvmrt.assemble({ANSWER!r}, device='auto').f.device.name)"
+        done = self.python("cuDevicePrimaryCtxRetain", script)
+        self.assertEqual(done.stdout, "cpu\n")
+        self.assertIn("<string>:1: RuntimeWarning: not using cuda:0", done.stderr)
+
+    def test_a_download_that_fails_raises(self):
+        source = "kernel one(y: out f32[])\nstore y[gid.x], 1\nend\n"
+        script = f"kvmrt.assemble({source!r}, device='cuda').one(array.array('f', [0, 0, 0]), threads=3)"
+        done = self.python("cuMemcpyDtoHAsync", script)
+        self.assertRegex(done.stderr, "kvmrt.DeviceError: .*cuMemcpyDtoHAsync of 12 bytes")
 
 
 if __name__ == "__main__":

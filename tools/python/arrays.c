@@ -221,6 +221,18 @@ kvm_status wrap_loans(kvm_vm *vm, loan **loans, size_t count, kvm_error *error) 
     return KVM_OK;
 }
 
+kvm_status fetch_loans(loan *const *loans, size_t count, kvm_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (loans[i]->value->type.access == KVM_IN) continue;
+        kvm_buffer *buffer = loans[i]->value->as.array.buffer;
+        void *memory;
+        kvm_status status = kvm_buffer_map(buffer, KVM_IN, &memory, error);
+        if (!status) status = kvm_buffer_unmap(buffer, error);
+        if (status) return status;
+    }
+    return KVM_OK;
+}
+
 void unwrap_loans(loan *const *loans, size_t count) {
     for (size_t i = 0; i < count; i++) {
         kvm_buffer *buffer = loans[i]->value->as.array.buffer;

@@ -159,9 +159,10 @@ static bool run(call *c) {
         status = kvm_event_wait(c->event, is_wanted ? SLICE_NS : KVM_FOREVER, c->error);
     }
     kvm_event_release(c->event);
+    c->has_results = !status;
+    if (!status) status = fetch_loans(c->loans, c->loan_count, c->error);
     unwrap_loans(c->loans, c->loan_count);
     PyEval_RestoreThread(state);
-    c->has_results = !status;
     if (!is_wanted) forget_failure(c->function->module->vm);
     if (!is_wanted || !may_go_on(c->function->module->vm)) return false;
     if (status) raise_error(c->error, NULL);

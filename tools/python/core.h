@@ -89,6 +89,8 @@ void return_array(loan *borrowed);
 
 /* Without the GIL. Gives each loan's value a buffer; those that overlap share one. Reorders the loans. */
 kvm_status wrap_loans(kvm_vm *vm, loan **loans, size_t count, kvm_error *error);
+/* Brings what a device wrote into the arrays. Unwrapping does too, but cannot say that it failed. */
+kvm_status fetch_loans(loan *const *loans, size_t count, kvm_error *error);
 void unwrap_loans(loan *const *loans, size_t count);
 
 /* ---- results.c ---- */
