@@ -130,6 +130,8 @@ class Running(unittest.TestCase):
         for size, expected in (
             ({"threads": np.int64(5), "blocks": None}, [5, 1, 1]),
             ({"threads": (5, 3, 2)}, [5, 3, 2]),
+            ({"threads": np.array([5, 3])}, [5, 3, 1]),
+            ({"threads": np.array(5)}, [5, 1, 1]),
             ({"blocks": [2, 3]}, [8, 6, 1]),
             ({"cover": (5, 3)}, [8, 4, 1]),
             ({"threads": 0}, [0, 0, 0]),

@@ -46,6 +46,11 @@ class Modules(unittest.TestCase):
         self.assertRaises(kvmrt.ModuleError, kvmrt.assemble, text)
         self.assertRaisesRegex(TypeError, "list of folders", kvmrt.assemble, text, include_dirs=str(EXAMPLES))
 
+    def test_numpy_scalars_as_defines(self):
+        text = "const ON = false\n" + ANSWER + "host g() -> bool\nreturn ON\nend\n"
+        module = kvmrt.assemble(text, defines={"ON": np.True_, "K": np.int8(3), "F": np.float32(0.1)})
+        self.assertEqual((module.f(), module.g()), ((3, 13421773 / 2**27), True))
+
     def test_every_fault_is_reported(self):
         with self.assertRaises(kvmrt.ModuleError) as caught:
             kvmrt.assemble("host f()\n\ta = frob 1\nend\nhost g()\n    b = add c, 1\nend\n", name="bad.kasm")
@@ -89,6 +94,13 @@ class Modules(unittest.TestCase):
         self.assertEqual((cpu.name, cpu.kind, cpu.absent), ("cpu", "cpu", ""))
         self.assertTrue(all(device.absent or device.description for device in others))
 
+    def test_a_listed_device_can_be_chosen(self):
+        cpu = kvmrt.devices()[0]
+        interpreting = kvmrt.VM(device=kvmrt.assemble(ANSWER, device="cpu:interp").f.device)
+        self.assertEqual(interpreting.assemble(ANSWER).f.device.name, "cpu:interp")
+        self.assertEqual(interpreting.assemble(ANSWER, device=cpu).f.device, cpu)
+        self.assertRaisesRegex(TypeError, "a name or a Device, not int", kvmrt.VM, device=0)
+
 
 @unittest.skipUnless("CUDA_STANDIN_STRICT" in os.environ, "the build has no CUDA executor")
 class FailingDriver(unittest.TestCase):
@@ -98,10 +110,11 @@ class FailingDriver(unittest.TestCase):
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
     def test_passing_over_a_gpu_warns(self):
-        script = f"print(kvmrt.assemble({ANSWER!r}, device='auto').f.device.name)"
-        done = self.python("cuDevicePrimaryCtxRetain", script)
-        self.assertEqual(done.stdout, "cpu\n")
-        self.assertIn("<string>:1: RuntimeWarning: not using cuda:0", done.stderr)
+        for loader in "kvmrt", "kvmrt.VM()":
+            script = f"print({loader}.assemble({ANSWER!r}, device='auto').f.device.name)"
+            done = self.python("cuDevicePrimaryCtxRetain", script)
+            self.assertEqual(done.stdout, "cpu\n")
+            self.assertIn("<string>:1: RuntimeWarning: not using cuda:0", done.stderr)
 
     def test_a_download_that_fails_raises(self):
         source = "kernel one(y: out f32[])\nstore y[gid.x], 1\nend\n"

@@ -41,6 +41,14 @@ typedef struct call {
 static const char *const grid_units[] = {
     [KVM_GRID_THREADS] = "threads", [KVM_GRID_BLOCKS] = "blocks", [KVM_GRID_COVER] = "cover"};
 
+/* A NumPy array without axes is a sequence by its type, and yet a number. */
+static bool has_axes(PyObject *size) {
+    if (!PySequence_Check(size)) return false;
+    if (PySequence_Size(size) >= 0) return true;
+    PyErr_Clear();
+    return false;
+}
+
 static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
     const char *name = c->function->info.name;
     if (size == Py_None) return true;
@@ -48,8 +56,7 @@ static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
         PyErr_Format(PyExc_TypeError, "%s() takes only one of threads=, blocks= and cover=", name);
         return false;
     }
-    bool has_axes = PyTuple_Check(size) || PyList_Check(size);
-    PyObject *axes = has_axes ? PySequence_Tuple(size) : PyTuple_Pack(1, size);
+    PyObject *axes = has_axes(size) ? PySequence_Tuple(size) : PyTuple_Pack(1, size);
     if (!axes) return false;
     Py_ssize_t count = PyTuple_GET_SIZE(axes);
     if (count < 1 || count > 3)

@@ -2,6 +2,8 @@
 #include "tools/python/core.h"
 
 static PyMethodDef functions[] = {
+    {"take_notices", take_notices, METH_NOARGS,
+     "What the library has noted on this thread, in choosing a device."},
     {"stop_calls", stop_calls, METH_NOARGS, "Ends the calls of other threads, as the interpreter exits."},
     {"forget_calls", forget_calls, METH_NOARGS, "Forgets the calls of other threads, in a forked child."},
     {0},

@@ -28,8 +28,7 @@ void end_call(void);
 bool may_go_on(vm_object *vm);
 /* For a call that has given up: its work may have failed to print once more before it stopped. */
 void forget_failure(vm_object *vm);
-/* Turns what the library has noted on this thread, as it chose a device, into a warning. */
-bool warn_of_notices(void);
+PyObject *take_notices(PyObject *module, PyObject *unused);
 PyObject *stop_calls(PyObject *module, PyObject *unused);
 PyObject *forget_calls(PyObject *module, PyObject *unused);
 

@@ -48,7 +48,7 @@ static bool load(module_object *module, const request *asked) {
     PyEval_RestoreThread(state);
     end_call();
     if (status && !PyErr_Occurred()) raise_error(&error, asked->diagnostics);
-    return !PyErr_Occurred() && warn_of_notices();
+    return !PyErr_Occurred();
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {

@@ -112,13 +112,11 @@ static void note(void *user, const char *text) {
     snprintf(notices + used, sizeof notices - used, "%s%s", used ? "; " : "", text);
 }
 
-bool warn_of_notices(void) {
-    enum { CALLER_OF_LOAD = 4 }; /* past VM._make, VM.load and kvmrt.load */
-    if (!*notices) return true;
-    char text[sizeof notices];
-    memcpy(text, notices, sizeof text);
+PyObject *take_notices(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    PyObject *text = decode_text(notices);
     *notices = '\0';
-    return !PyErr_WarnFormat(PyExc_RuntimeWarning, CALLER_OF_LOAD, "%s", text);
+    return text;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {

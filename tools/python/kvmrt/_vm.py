@@ -3,6 +3,8 @@
 import atexit
 import operator
 import os
+import sys
+import warnings
 from collections.abc import Iterable, Mapping
 
 from . import _core
@@ -28,7 +30,24 @@ def _encode(path: _Path) -> bytes:
 
 
 def _define(name: str, value: object) -> bytes:
-    return f"{name}={str(value).lower() if isinstance(value, bool) else value}".encode()
+    """A NumPy scalar stands for the Python number of the same value."""
+    plain = value.item() if hasattr(value, "item") else value
+    return f"{name}={str(plain).lower() if isinstance(plain, bool) else plain}".encode()
+
+
+def _device_name(device: str | Device | None) -> str | None:
+    if isinstance(device, Device):
+        return device.name
+    if not isinstance(device, str | None):
+        raise TypeError(f"the device must be a name or a Device, not {type(device).__name__}")
+    return device
+
+
+def _warn_caller(text: str) -> None:
+    level = 1
+    while sys._getframe(level - 1).f_globals is globals():
+        level += 1
+    warnings.warn(text, RuntimeWarning, stacklevel=level)
 
 
 class VM:
@@ -37,13 +56,14 @@ class VM:
     def __init__(
         self,
         *,
-        device: str | None = None,
+        device: str | Device | None = None,
         cpu_threads: int | None = None,
         max_memory: int | None = None,
         cache_dir: _Path | None = None,
     ) -> None:
         threads, memory = _limit("cpu_threads", cpu_threads, 32), _limit("max_memory", max_memory, 64)
-        self._handle = _core.VM(device, threads, memory, None if cache_dir is None else _encode(cache_dir))
+        folder = None if cache_dir is None else _encode(cache_dir)
+        self._handle = _core.VM(_device_name(device), threads, memory, folder)
 
     def load(
         self,
@@ -51,7 +71,7 @@ class VM:
         *,
         defines: _Defines | None = None,
         include_dirs: Iterable[_Path] = (),
-        device: str | None = None,
+        device: str | Device | None = None,
     ) -> Module:
         """As kvmrt.load, in this VM."""
         if isinstance(file, bytes | bytearray | memoryview):
@@ -66,7 +86,7 @@ class VM:
         name: _Path | None = None,
         defines: _Defines | None = None,
         include_dirs: Iterable[_Path] = (),
-        device: str | None = None,
+        device: str | Device | None = None,
     ) -> Module:
         """As kvmrt.assemble, in this VM."""
         if not isinstance(source, str):
@@ -90,13 +110,18 @@ class VM:
         content: bytes | None,
         defines: _Defines | None,
         include_dirs: Iterable[_Path],
-        device: str | None,
+        device: str | Device | None,
     ) -> Module:
-        if isinstance(include_dirs, str | os.PathLike):
+        if isinstance(include_dirs, str | bytes | os.PathLike):
             raise TypeError("include_dirs takes a list of folders, not one folder")
         path = None if name is None else _encode(name)
         constants = tuple(_define(*pair) for pair in (defines or {}).items())
-        return Module(_core.Module(self._handle, path, content, constants, tuple(map(_encode, include_dirs)), device))
+        folders = tuple(map(_encode, include_dirs))
+        try:
+            return Module(_core.Module(self._handle, path, content, constants, folders, _device_name(device)))
+        finally:
+            if notices := _core.take_notices():
+                _warn_caller(notices)
 
 
 # Its first item serves, should two threads each add one. A forked child starts again.
@@ -115,7 +140,7 @@ def load(
     *,
     defines: _Defines | None = None,
     include_dirs: Iterable[_Path] = (),
-    device: str | None = None,
+    device: str | Device | None = None,
 ) -> Module:
     """Loads and verifies a .kasm, .kbc, GLSL or SPIR-V file, from its path or its bytes."""
     return default_vm().load(file, defines=defines, include_dirs=include_dirs, device=device)
@@ -127,7 +152,7 @@ def assemble(
     name: _Path | None = None,
     defines: _Defines | None = None,
     include_dirs: Iterable[_Path] = (),
-    device: str | None = None,
+    device: str | Device | None = None,
 ) -> Module:
     """Assembles and verifies kasm or GLSL text. `name` is its path in messages, and for its includes."""
     return default_vm().assemble(source, name=name, defines=defines, include_dirs=include_dirs, device=device)
