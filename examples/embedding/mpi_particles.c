@@ -1,16 +1,20 @@
 /* particles.kasm on several MPI ranks. Each holds a slab of the mesh, on a device of its own.
  *
  *   mpicc mpi_particles.c -o mpi_particles $(pkg-config --cflags --libs kvmrt)
- *   mpirun -n 4 ./mpi_particles ../particles.kasm [PARTICLES [ADDED [STEPS]]]
+ *   mpirun -n 4 --bind-to none ./mpi_particles ../particles.kasm [PARTICLES [ADDED [STEPS]]]
  *
  * It prints the same line as `kvm particles.kasm`, on any number of ranks. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* for sched_getaffinity */
+#endif
+
 #include <inttypes.h>
 #include <kvmrt/kvm.h>
 #include <mpi.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -77,17 +81,25 @@ static void choose_gpu(kvm_vm *vm, int local_number, kvm_device_info *chosen) {
     if (count) check(kvm_device_list(vm, gpus[(unsigned)local_number % count], chosen, &error));
 }
 
-/* Without a GPU, they share the machine's cores. $KVM_DEVICE overrules the choice. */
+/* An equal share of the cores that mpirun, or a batch system, lets the ranks of this machine use. */
+static uint32_t count_threads(MPI_Comm machine, int local_count) {
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) != 0) CPU_ZERO(&cores);
+    MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, machine);
+    int each = CPU_COUNT(&cores) / local_count;
+    return each > 1 ? (uint32_t)each : 1;
+}
+
+/* Without a GPU, they run on the CPU. $KVM_DEVICE overrules the choice. */
 static void open_device(rank *r, const char *program) {
     MPI_Comm machine;
     int local_number, local_count;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     MPI_Comm_rank(machine, &local_number);
     MPI_Comm_size(machine, &local_count);
+    kvm_vm_options options = {.size = sizeof options, .cpu_threads = count_threads(machine, local_count)};
     MPI_Comm_free(&machine);
 
-    long cores = sysconf(_SC_NPROCESSORS_ONLN) / local_count;
-    kvm_vm_options options = {.size = sizeof options, .cpu_threads = cores > 1 ? (uint32_t)cores : 1};
     check(kvm_vm_create(&options, &r->vm, &error));
     check(kvm_module_from_file(r->vm, program, NULL, &r->module, &error));
 
@@ -97,7 +109,8 @@ static void open_device(rank *r, const char *program) {
     r->on_device.size = sizeof r->on_device;
     check(kvm_device_find(r->vm, is_given ? NULL : info.name, r->module, &r->on_device.device, &error));
     check(kvm_device_describe(r->on_device.device, &info, &error));
-    (void)fprintf(stderr, "rank %d runs on %s\n", r->number, info.name);
+    (void)fprintf(stderr, "rank %d runs on %s (CPU threads: %u)\n", r->number, info.name,
+                  options.cpu_threads);
 }
 
 /* Holds no particles yet, and learns the mesh's size from the program. */

@@ -44,6 +44,13 @@ class Mpi(ProgramCase):
     def test_ranks_that_split_a_layer_of_cells_or_hold_nothing(self):
         self.assertEqual(self.mpirun(3, 200, 1, 5).out, models.particles_line(*models.particles_after(200, 1, 5)) + "\n")
 
+    def test_a_rank_has_a_thread_for_each_core_that_it_may_use(self):
+        cores = os.sched_getaffinity(0)
+        self.addCleanup(os.sched_setaffinity, 0, cores)
+        for count in {1, min(2, len(cores))}:
+            os.sched_setaffinity(0, sorted(cores)[:count])
+            self.assertIn(f"(CPU threads: {count})", self.mpirun(1, 10, 0, 0).err)
+
     @unittest.skipUnless("CUDA_STANDIN" in os.environ, "this build has no CUDA executor")
     def test_ranks_take_the_gpus_in_turn(self):
         del self.environment["KVM_DEVICE"]
