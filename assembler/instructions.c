@@ -1,5 +1,6 @@
 /* Instructions: a mnemonic and its operands. Those with a signature in ops.def need no code of their own. */
 #include "assembler/body.h"
+#include "assembler/library.h"
 #include "assembler/typing.h"
 
 #include <string.h>
@@ -334,7 +335,8 @@ static const asm_symbol *read_callee(asm_body *body) {
         find_op(body, name)
             ? bc_sprintf(as->arena, "it is an instruction: write 'r = %.*s ...'", ASM_QUOTE(name))
             : NULL;
-    asm_fail(as, name.span, builtin ? builtin : asm_guess_hint(&guess, NULL), "unknown function '%.*s'",
+    const char *in_library = asm_library_function_hint(as->arena, name.text, name.span.length);
+    asm_fail(as, name.span, builtin ? builtin : asm_guess_hint(&guess, in_library), "unknown function '%.*s'",
              ASM_QUOTE(name));
 }
 

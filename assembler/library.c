@@ -23,6 +23,29 @@ const char *asm_library_hint(bc_arena *arena) {
     return hint.at;
 }
 
+static bool is_type_name(const char *text, size_t length) {
+    for (kvm_scalar s = KVM_BOOL; s <= KVM_BF16; s++)
+        if (strlen(bc_scalar_name(s)) == length && !memcmp(bc_scalar_name(s), text, length)) return true;
+    return false;
+}
+
+const char *asm_library_function_hint(bc_arena *arena, const char *name, size_t length) {
+    static const char HOST[] = "\nhost ";
+    for (const asm_library_file *file = asm_library_files; file->name; file++) {
+        for (const char *stem = file->text; (stem = strstr(stem, HOST));) {
+            stem += strlen(HOST);
+            size_t size = strcspn(stem, "$") - 1; /* up to "_$T" */
+            if (size > length || memcmp(stem, name, size) != 0) continue;
+            if (size < length && (name[size] != '_' || !is_type_name(name + size + 1, length - size - 1)))
+                continue;
+            return bc_sprintf(arena,
+                              "include \"%s\" gives %.*s_T, where T is the elements' type, such as i32",
+                              file->name, (int)size, stem);
+        }
+    }
+    return NULL;
+}
+
 /* ---- One text for each type ---- */
 
 static bool starts_with(const char *text, const char *start) {

@@ -17,6 +17,10 @@ const asm_library_file *asm_find_library_file(const char *name);
 /* A sentence that lists the files that a program would include. */
 const char *asm_library_hint(bc_arena *arena);
 
+/* If a name is that of one of the library's host functions, with any type or none, a sentence that says how
+ * to get it. Else NULL. */
+const char *asm_library_function_hint(bc_arena *arena, const char *name, size_t length);
+
 /* What a file says for one type, with `$T` replaced; for KVM_NO_TYPE, what it says before any `$for`. Lines
  * keep their numbers. Empty if it says nothing. */
 bc_buffer asm_library_text(bc_arena *arena, const asm_library_file *file, kvm_scalar type);

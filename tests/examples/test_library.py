@@ -226,6 +226,17 @@ class Including(ProgramCase):
         self.write("c.kasm", self.SUM.replace("reduce_add_i32", "reduce_add_f32"))
         self.refused("c.kasm", says="c.kasm:3:")
 
+    def test_a_call_without_its_include_or_its_type_gets_a_hint(self):
+        for name, hint in (
+            ("sort", 'include "std/sort.kasm" gives sort_T'),
+            ("sort_pairs_f32", 'include "std/sort.kasm" gives sort_pairs_T'),
+            ("reduce_max_u64", 'include "std/reduce.kasm" gives reduce_max_T'),
+            ("sort_out", None),
+        ):
+            self.write("a.kasm", f"host main()\ncall {name}()\nend\n")
+            error = self.refused("a.kasm", says=hint or "unknown function").err
+            self.assertEqual("hint" in error, bool(hint))
+
 
 if __name__ == "__main__":
     unittest.main()
