@@ -98,18 +98,21 @@ class Installed(unittest.TestCase):
 
     def test_completion(self):
         shell = self.shell()
+        write_script(shell.folder / "gpus", "printf '%s x\\n' cpu cuda:0 cuda:1 cuda:10 vulkan:2")
         for line, expected in (
             ("kvm --th", "--threads"),
             ("kasm --d", "--define --disassemble"),
             ("kvm ca", "cache"),
             ("kvm cache c", "clear"),
             ("kvm --device = cp", "cpu"),
+            ("./gpus --device cuda :", "0 1 10"),
+            ("./gpus --device = cuda : 1", "1 10"),
             ("kvm examples/walk.kasm --entry ''", "walk main"),
             ("kvm x = examples/wal", "examples/walk.kasm"),
             ("kasm -I examples/emb", "examples/embedding"),
         ):
             found = shell.output(f"""
-                source {self.prefix}/share/bash-completion/completions/{line.split()[0]}
+                source {self.prefix}/share/bash-completion/completions/{"kasm" if line.startswith("kasm") else "kvm"}
                 COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
                 set +e; _kvmrt "${{COMP_WORDS[0]}}" "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
                 echo "${{COMPREPLY[@]}}"

@@ -23,6 +23,12 @@ _kvmrt() {
     # Bash splits --device=cpu and x=x.npy at the sign.
     if [[ $word == = ]]; then word=''; fi
     if [[ $previous == = && ${COMP_WORDS[COMP_CWORD - 2]} == --* ]]; then previous=${COMP_WORDS[COMP_CWORD - 2]}; fi
+    # It splits cuda:1 too, and replaces only what follows the colon.
+    if [[ ${COMP_WORDS[*]:0:COMP_CWORD+1} =~ --device(\ =)?\ ([a-z0-9_]+)\ :(\ [a-z0-9_]+)?$ ]]; then
+        word=${word#:}
+        _kvmrt_offer_found "^${BASH_REMATCH[2]}:([a-z0-9_]+) " devices
+        return
+    fi
     for each in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         if [[ -z $source && -f $each ]]; then source=$each; fi
     done
