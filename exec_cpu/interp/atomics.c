@@ -145,6 +145,7 @@ const cpu_step *cpu_atomic(const cpu_step *step, cpu_batch *batch) {
         const uint64_t *old = u.olds;
         EACH_BIT (warp, step->inst->dst_count ? warps : 0)
             EACH_BIT (lane, batch->active.warps[warp])
+                /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): these are the lanes that were listed */
                 cpu_write_lane(batch->frame, step->dst, step->stored, warp, lane, *old++);
     }
     return step + 1;

@@ -41,7 +41,7 @@ void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;
     cpu_layout layout = {.size = {size[0], size[1], size[2]}, .lanes = together ? padded * c->joined : lanes};
     layout.blocks = stride < layout.lanes ? layout.lanes / stride : 1;
-    layout.parts = (stride + layout.lanes - 1) / layout.lanes;
+    layout.parts = together ? 1 : (stride + lanes - 1) / lanes;
 
     size_t count = (size_t)layout.parts * layout.lanes;
     uint32_t *block = BC_NEW(c->arena, uint32_t, 6 * count), *thread = block + count, *gid_x = thread + count;

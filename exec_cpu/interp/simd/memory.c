@@ -272,7 +272,7 @@ const cpu_step *FOR_ISA(cpu_lend)(const cpu_step *step, cpu_batch *batch) {
     const cpu_array *array = cpu_array_of(step, batch);
     u32 first = ramp_start(batch, step->a) + addend_of(step, batch), lanes = batch->program->layout.lanes;
     intptr_t *loan = (intptr_t *)(batch->frame + step->loan);
-    if ((u64)first + (lanes + CHAIN_LANES - 1) / CHAIN_LANES * CHAIN_LANES > array->count) {
+    if (first + ((u64)lanes + CHAIN_LANES - 1) / CHAIN_LANES * CHAIN_LANES > array->count) {
         *loan = step->dst.offset;
         return load_run(step, batch);
     }
