@@ -89,6 +89,31 @@ kvm_status vk_begin_command(vk_stream *s, const vk_use *uses, size_t count, kvm_
     return KVM_OK;
 }
 
+/* A wait may succeed on a device that is lost. Drivers that end their waits so put the timeline far ahead. */
+static kvm_status await_submission(const vk_stream *s, kvm_error *error) {
+    const vk_connection *c = s->c;
+    VkSemaphoreWaitInfo wait = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+                                .semaphoreCount = 1,
+                                .pSemaphores = &s->timeline,
+                                .pValues = &s->submissions};
+    VkResult result;
+    do result = c->vk.WaitSemaphores(c->handle, &wait, UINT64_MAX);
+    while (result == VK_TIMEOUT);
+    uint64_t reached = 0;
+    kvm_status status = vk_check(result, "vkWaitSemaphores", error);
+    if (!status) status = VK_CALL(c->vk, GetSemaphoreCounterValue, error, c->handle, s->timeline, &reached);
+    if (status || reached == s->submissions) return status;
+    return bc_fail(error, KVM_ERROR_DEVICE,
+                   "the driver gave up a submission: the device was reset or removed");
+}
+
+/* Nobody knows how much has run, and the caller is about to free what it uses. */
+static kvm_status lose(vk_stream *s, kvm_error *error) {
+    (void)s->c->vk.DeviceWaitIdle(s->c->handle);
+    s->is_lost = true;
+    return error->status = KVM_ERROR_DEVICE;
+}
+
 static kvm_status submit_and_wait(vk_stream *s, kvm_error *error) {
     const vk_connection *c = s->c;
     uint64_t number = s->submissions + 1;
@@ -102,22 +127,9 @@ static kvm_status submit_and_wait(vk_stream *s, kvm_error *error) {
                          .signalSemaphoreCount = 1,
                          .pSignalSemaphores = &s->timeline};
     kvm_status status = VK_CALL(c->vk, QueueSubmit, error, s->queue, 1, &info, VK_NULL_HANDLE);
-    s->is_lost = status == KVM_ERROR_DEVICE;
-    if (status) return status;
+    if (status) return status == KVM_ERROR_DEVICE ? lose(s, error) : status;
     s->submissions = number;
-    VkSemaphoreWaitInfo wait = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
-                                .semaphoreCount = 1,
-                                .pSemaphores = &s->timeline,
-                                .pValues = &number};
-    VkResult result;
-    do result = c->vk.WaitSemaphores(c->handle, &wait, UINT64_MAX);
-    while (result == VK_TIMEOUT);
-    if (result == VK_SUCCESS) return KVM_OK;
-    /* Nobody knows how much has run, and the caller is about to free what it uses. */
-    (void)c->vk.DeviceWaitIdle(c->handle);
-    s->is_lost = true;
-    vk_check(result, "vkWaitSemaphores", error);
-    return error->status = KVM_ERROR_DEVICE;
+    return await_submission(s, error) ? lose(s, error) : KVM_OK;
 }
 
 kvm_status vk_finish(vk_stream *s, kvm_error *error) {

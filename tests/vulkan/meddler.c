@@ -1,6 +1,7 @@
 /* Stands between kvm and the real Vulkan loader, $MEDDLER_LOADER, to count calls and make them fail.
  *
  *   MEDDLER_FAIL=NAME:N:RESULT   call N, from 1, of that function returns that VkResult instead
+ *   MEDDLER_RESET                if set, nothing runs, yet every wait succeeds, as may happen after a reset
  *   MEDDLER_LOG=FILE             gets a line for each call
  */
 #define VK_NO_PROTOTYPES
@@ -50,6 +51,7 @@ static VkResult fate(const char *name) {
        const VkAllocationCallbacks *a, VkPipeline *o),                                                  \
       (d, c, n, i, a, o))                                                                               \
     X(vkEndCommandBuffer, (VkCommandBuffer c), (c))                                                     \
+    X(vkGetSemaphoreCounterValue, (VkDevice d, VkSemaphore s, uint64_t * o), (d, s, o))                 \
     X(vkMapMemory,                                                                                      \
       (VkDevice d, VkDeviceMemory m, VkDeviceSize o, VkDeviceSize n, VkMemoryMapFlags f, void **b),     \
       (d, m, o, n, f, b))                                                                               \
@@ -93,6 +95,28 @@ static VkResult fate(const char *name) {
 FALLIBLE(DEFINE_FALLIBLE)
 COUNTED(DEFINE_COUNTED)
 
+static VkResult drop_submission(VkQueue queue, uint32_t count, const VkSubmitInfo *info, VkFence fence) {
+    (void)queue, (void)count, (void)info, (void)fence;
+    return VK_SUCCESS;
+}
+
+static VkResult skip_wait(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout) {
+    (void)device, (void)info, (void)timeout;
+    return VK_SUCCESS;
+}
+
+static VkResult count_past_all(VkDevice device, VkSemaphore semaphore, uint64_t *value) {
+    (void)device, (void)semaphore;
+    *value = UINT64_MAX;
+    return VK_SUCCESS;
+}
+
+static PFN_vkVoidFunction as_after_reset(const char *name, PFN_vkVoidFunction real) {
+    if (!strcmp(name, "vkQueueSubmit")) return (PFN_vkVoidFunction)drop_submission;
+    if (!strcmp(name, "vkWaitSemaphores")) return (PFN_vkVoidFunction)skip_wait;
+    return strcmp(name, "vkGetSemaphoreCounterValue") != 0 ? real : (PFN_vkVoidFunction)count_past_all;
+}
+
 static PFN_vkGetDeviceProcAddr real_vkGetDeviceProcAddr;
 static PFN_vkVoidFunction meddle_vkGetDeviceProcAddr(VkDevice device, const char *name);
 
@@ -103,6 +127,7 @@ static PFN_vkVoidFunction meddle_vkGetDeviceProcAddr(VkDevice device, const char
     }
 
 static PFN_vkVoidFunction replace(const char *name, PFN_vkVoidFunction real) {
+    if (getenv("MEDDLER_RESET")) real = as_after_reset(name, real);
     FALLIBLE(REPLACE)
     COUNTED(REPLACE)
     REPLACE(vkGetDeviceProcAddr, )

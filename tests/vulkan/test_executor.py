@@ -266,10 +266,15 @@ class Failures(Vulkan):
                 self.assertTrue(status or name in ("vkAllocateMemory", "vkCreateBuffer", "vkBindBufferMemory"), name)
 
     def test_a_lost_device(self):
-        for name in "vkQueueSubmit", "vkWaitSemaphores":
+        for name in "vkQueueSubmit", "vkWaitSemaphores", "vkGetSemaphoreCounterValue":
             status, err = self.fail_call(name, 2, DEVICE_LOST)
             self.assertEqual(status, 3)
             self.assertIn(f"device 'vulkan:0' is lost: {name} failed with VK_ERROR_DEVICE_LOST", err)
+
+    def test_a_loss_that_the_wait_hides_gives_no_results(self):
+        self.environment["MEDDLER_RESET"] = "1"
+        done = self.kvm("p.kasm", "--threads", "2", "x=1,2", status=3, says="device 'vulkan:0' is lost: ")
+        self.assertEqual(done.out, "")
 
 
 class Emit(Vulkan):
