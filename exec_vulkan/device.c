@@ -18,7 +18,7 @@ static bool take_out(const char *list, vks_profile *p) {
         {"narrow", {&p->has_8_bits, &p->has_16_bits}},
         {"float-atomics", {&p->f32.adds_atomically, &p->f64.adds_atomically}},
         {"fma", {&p->f32.fuses, &p->f64.fuses}},
-        {"subgroups", {&p->has_warps, &p->has_warps}},
+        {"subgroups", {&p->has_warps, &p->reconverges}},
     };
     for (list += strspn(list, ","); *list; list += strspn(list, ",")) {
         size_t length = strcspn(list, ","), i = 0;

@@ -218,7 +218,8 @@ static vks_profile typical_profile(void) {
                          .has_atomic64 = true,
                          .has_8_bits = true,
                          .has_16_bits = true,
-                         .has_warps = true};
+                         .has_warps = true,
+                         .reconverges = true};
 }
 
 kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source, const char *variant,

@@ -1,7 +1,7 @@
 # Only headers are needed: the loader is opened at run time.
 has_vulkan = get_option('vulkan').require(
   cc.has_header_symbol('vulkan/vulkan_core.h', 'VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME')
-  and cc.has_header_symbol('spirv/unified1/spirv.h', 'SpvOpAtomicFAddEXT'),
+  and cc.has_header_symbol('spirv/unified1/spirv.h', 'SpvExecutionModeSubgroupUniformControlFlowKHR'),
   error_message: 'the Vulkan executor needs the headers of Vulkan 1.3.208 or later, and those of SPIR-V',
 ).allowed()
 if not has_vulkan

@@ -8,6 +8,7 @@
 
 /* Its name is only in the provisional header. */
 #define PORTABILITY_SUBSET "VK_KHR_portability_subset"
+#define CONTROL_FLOW VK_KHR_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_EXTENSION_NAME
 
 typedef struct features {
     VkPhysicalDeviceFeatures2 v10;
@@ -15,6 +16,7 @@ typedef struct features {
     VkPhysicalDeviceVulkan12Features v12;
     VkPhysicalDeviceVulkan13Features v13;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
+    VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR flow;
 } features;
 
 typedef struct properties {
@@ -24,16 +26,24 @@ typedef struct properties {
     VkPhysicalDeviceVulkan13Properties v13;
 } properties;
 
-static void link_features(features *f, bool has_1_3, bool has_float_atomics) {
+/* The optional parts of `features`. */
+typedef struct extras {
+    bool has_1_3, has_float_atomics, has_control_flow;
+} extras;
+
+static void link_features(features *f, extras wanted) {
     *f = (features){
         .v10 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &f->v11},
         .v11 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &f->v12},
         .v12 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES},
         .v13 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES},
         .atomics = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT},
+        .flow = {.sType =
+                     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR},
     };
-    f->v13.pNext = has_float_atomics ? &f->atomics : NULL;
-    f->v12.pNext = has_1_3 ? &f->v13 : f->v13.pNext;
+    f->atomics.pNext = wanted.has_control_flow ? &f->flow : NULL;
+    f->v13.pNext = wanted.has_float_atomics ? &f->atomics : f->atomics.pNext;
+    f->v12.pNext = wanted.has_1_3 ? &f->v13 : f->v13.pNext;
 }
 
 static void link_properties(properties *p, bool has_1_3) {
@@ -47,7 +57,7 @@ static void link_properties(properties *p, bool has_1_3) {
 }
 
 static kvm_status find_extensions(const vk_instance *instance, const kvm_allocator *allocator,
-                                  vk_adapter *adapter, bool *has_float_atomics, kvm_error *error) {
+                                  vk_adapter *adapter, extras *found, kvm_error *error) {
     uint32_t count = 0;
     kvm_status status =
         VK_CALL(instance->vk, EnumerateDeviceExtensionProperties, error, adapter->handle, NULL, &count, NULL);
@@ -57,7 +67,8 @@ static kvm_status find_extensions(const vk_instance *instance, const kvm_allocat
     status =
         VK_CALL(instance->vk, EnumerateDeviceExtensionProperties, error, adapter->handle, NULL, &count, list);
     for (uint32_t i = 0; !status && i < count; i++) {
-        *has_float_atomics |= !strcmp(list[i].extensionName, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME);
+        found->has_control_flow |= !strcmp(list[i].extensionName, CONTROL_FLOW);
+        found->has_float_atomics |= !strcmp(list[i].extensionName, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME);
         adapter->is_portability_subset |= !strcmp(list[i].extensionName, PORTABILITY_SUBSET);
     }
     vk_delete(allocator, list);
@@ -123,6 +134,7 @@ static void read_profile(const features *f, const properties *p, vks_profile *pr
     profile->has_8_bits = f->v12.storageBuffer8BitAccess && f->v12.shaderInt8;
     profile->has_16_bits = f->v11.storageBuffer16BitAccess && core->shaderInt16;
     profile->has_warps = offers_warps(f, p);
+    profile->reconverges = profile->has_warps && f->flow.shaderSubgroupUniformControlFlow;
     profile->limits_nesting = p->v10.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     read_floats(f, &p->v12, profile);
 }
@@ -161,12 +173,12 @@ kvm_status vk_adapter_query(const vk_instance *instance, VkPhysicalDevice handle
     VkPhysicalDeviceProperties core;
     instance->vk.GetPhysicalDeviceProperties(handle, &core);
     if (core.apiVersion < VK_API_VERSION_1_2) return lacks(&core, "Vulkan 1.2", error);
-    bool has_1_3 = core.apiVersion >= VK_API_VERSION_1_3, has_float_atomics = false;
-    kvm_status status = find_extensions(instance, allocator, adapter, &has_float_atomics, error);
+    extras offered = {.has_1_3 = core.apiVersion >= VK_API_VERSION_1_3};
+    kvm_status status = find_extensions(instance, allocator, adapter, &offered, error);
     if (status) return status;
 
     features f;
-    link_features(&f, has_1_3, has_float_atomics);
+    link_features(&f, offered);
     instance->vk.GetPhysicalDeviceFeatures2(handle, &f.v10);
     if (!f.v10.features.shaderInt64) return lacks(&core, "shaderInt64", error);
     if (!f.v12.bufferDeviceAddress) return lacks(&core, "bufferDeviceAddress", error);
@@ -175,7 +187,7 @@ kvm_status vk_adapter_query(const vk_instance *instance, VkPhysicalDevice handle
     if (!find_queue_family(instance, adapter)) return lacks(&core, "a compute queue", error);
 
     properties p;
-    link_properties(&p, has_1_3);
+    link_properties(&p, offered.has_1_3);
     instance->vk.GetPhysicalDeviceProperties2(handle, &p.v10);
     instance->vk.GetPhysicalDeviceMemoryProperties(handle, &adapter->memory);
     read_profile(&f, &p, &adapter->profile);
@@ -200,6 +212,7 @@ static void ask_for(features *f, const vks_profile *profile) {
     f->v12.shaderBufferInt64Atomics = f->v12.shaderSharedInt64Atomics = profile->has_atomic64;
     f->v12.bufferDeviceAddress = f->v12.timelineSemaphore = f->v12.vulkanMemoryModel = VK_TRUE;
     f->v13.subgroupSizeControl = f->v13.computeFullSubgroups = profile->has_warps;
+    f->flow.shaderSubgroupUniformControlFlow = profile->reconverges;
     f->atomics.shaderBufferFloat32AtomicAdd = f->atomics.shaderSharedFloat32AtomicAdd =
         profile->f32.adds_atomically;
     f->atomics.shaderBufferFloat64AtomicAdd = f->atomics.shaderSharedFloat64AtomicAdd =
@@ -211,12 +224,13 @@ kvm_status vk_adapter_connect(const vk_instance *instance, const vk_adapter *ada
     const vks_profile *profile = &adapter->profile;
     bool has_float_atomics = profile->f32.adds_atomically || profile->f64.adds_atomically;
     features f;
-    link_features(&f, profile->has_warps, has_float_atomics);
+    link_features(&f, (extras){profile->has_warps, has_float_atomics, profile->reconverges});
     ask_for(&f, profile);
 
-    const char *extensions[2];
+    const char *extensions[3];
     uint32_t count = 0;
     if (has_float_atomics) extensions[count++] = VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME;
+    if (profile->reconverges) extensions[count++] = CONTROL_FLOW;
     if (adapter->is_portability_subset) extensions[count++] = PORTABILITY_SUBSET;
     const float priority = 0.5f;
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,

@@ -43,6 +43,12 @@ static void set_float_modes(vks_translator *t, vks_id entry, kvm_scalar type) {
         set_mode(&t->w, entry, SpvCapabilityDenormPreserve, SpvExecutionModeDenormPreserve, bits);
 }
 
+/* Core Vulkan brings lanes together again only where the whole workgroup is, and a warp may be on its own. */
+static void ask_to_reconverge(vks_writer *w, vks_id entry) {
+    vks_need_extension(w, "SPV_KHR_subgroup_uniform_control_flow");
+    VKS_PUT(w, VKS_MODES, SpvOpExecutionMode, entry, SpvExecutionModeSubgroupUniformControlFlowKHR);
+}
+
 static void end_module(vks_translator *t, vks_id entry) {
     vks_writer *w = &t->w;
     vks_put(w, VKS_BODY, SpvOpFunctionEnd, NULL, 0);
@@ -51,6 +57,7 @@ static void end_module(vks_translator *t, vks_id entry) {
     vks_add_text(w, VKS_PREAMBLE, start, "main");
     vks_add_words(w, VKS_PREAMBLE, start, t->globals.at, t->globals.count);
     VKS_PUT(w, VKS_MODES, SpvOpExecutionMode, entry, SpvExecutionModeLocalSize, t->source->threads, 1, 1);
+    if (t->source->uses_warps && t->profile->reconverges) ask_to_reconverge(w, entry);
     set_float_modes(t, entry, KVM_F32);
     set_float_modes(t, entry, KVM_F64);
 }

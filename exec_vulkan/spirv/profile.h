@@ -17,6 +17,7 @@ typedef struct vks_profile {
     bool has_f64, has_atomic64;
     bool has_8_bits, has_16_bits; /* in buffers and as types */
     bool has_warps;               /* full subgroups of 32 lanes, with ballots and shuffles */
+    bool reconverges;             /* a module may ask that a whole subgroup meet again after a branch */
     bool misfolds;                /* it simplifies float arithmetic on constants wrongly; found by a probe */
     bool limits_nesting;          /* it is a software driver, which may ignore deeply nested conditions */
 } vks_profile;

@@ -288,6 +288,15 @@ class Emit(Vulkan):
                     self.kvm("emit", program, "--target", target, "-o", "k.spv")
                     self.call("spirv-val", "--target-env", "vulkan1.2", "k.spv")
 
+    def test_native_warps_ask_to_reconverge(self):
+        body = "v = gid.x\nif eq warp, 1\nv = warp.add v\nend\nstore x[gid.x], v\n"
+        warps = self.write("warps.kasm", f"kernel k(x: out u32[])\n{body}end\n")
+        plain = self.write("plain.kasm", SAXPY)
+        for program, target, asks in (warps, "spirv", True), (warps, "spirv:minimal", False), (plain, "spirv", False):
+            self.kvm("emit", program, "--target", target, "-o", "k.spv")
+            self.call("spirv-val", "--target-env", "vulkan1.2", "k.spv")
+            self.assertEqual("SubgroupUniformControlFlowKHR" in self.call("spirv-dis", "k.spv").out, asks)
+
     def test_an_unknown_target(self):
         self.refused("emit", self.write("p.kasm", SAXPY), "--target", "spirv:tiny", says="spirv:minimal")
 
