@@ -159,7 +159,7 @@ exit_status trials_compare(const entry *callee, const trial *a, const trial *b) 
         kvm_device_describe(b->device, &both.devices[1], &error) != KVM_OK)
         return fail_with(&error);
     if (trapped_in_other_threads(a, b)) {
-        say_note("%s traps in the same launch but names another thread, so its output is not compared",
+        say_note("%s traps in the same launch but names another thread, as it may, so only that is compared",
                  both.devices[1].name);
         return EXIT_DONE;
     }

@@ -297,7 +297,7 @@ KVM_API kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_
                                    kvm_error *error);
 
 /* For wrapped memory, outside a callback, waits for the work on it and leaves the results there. It does not
- * say whether that work failed: sync or map first. */
+ * say whether that work, or the download of its results, failed: map first. */
 KVM_API void kvm_buffer_release(kvm_buffer *buffer);
 
 KVM_API uint64_t kvm_buffer_size(const kvm_buffer *buffer);
