@@ -34,14 +34,15 @@ cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_
 
 void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     const bc_function *kernel = c->program->kernel->function;
-    uint32_t row = row_lengths[c->rows] < lanes ? row_lengths[c->rows] : lanes;
-    const uint32_t *size = row ? (const uint32_t[]){row, lanes / row, 1} : kernel->block;
+    uint32_t row = c->rows == CPU_LONG_ROWS ? lanes : row_lengths[c->rows];
+    const uint32_t *size =
+        c->rows != CPU_OWN_BLOCKS ? (const uint32_t[]){row, lanes / row, 1} : kernel->block;
     uint32_t threads = size[0] * size[1] * size[2], padded = (threads + WARP - 1) / WARP * WARP;
     bool together = cpu_keeps_blocks_whole(kernel);
     uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;
     cpu_layout layout = {.size = {size[0], size[1], size[2]}, .lanes = together ? padded * c->joined : lanes};
     layout.blocks = stride < layout.lanes ? layout.lanes / stride : 1;
-    layout.parts = together ? 1 : (stride + lanes - 1) / lanes;
+    layout.parts = (stride + layout.lanes - 1) / layout.lanes;
 
     size_t count = (size_t)layout.parts * layout.lanes;
     uint32_t *block = BC_NEW(c->arena, uint32_t, 6 * count), *thread = block + count, *gid_x = thread + count;
