@@ -5,12 +5,30 @@
 
 enum { JOINED_LANES = 256, MOST_JOINED_THREADS = 64, MOST_SHARED_BYTES = 16 << 10 };
 
+/* A block that waits for an earlier one, as in a chained scan, would hold it up for ever in lock step. */
+static bool may_wait_for_a_block(const bc_code *code) {
+    bool is_in_loop[BC_MAX_LOWERED_NESTING + 1] = {false};
+    uint32_t depth = 0;
+    BC_EACH (const bc_inst, inst, code->insts) {
+        if (inst->op == BC_IF || inst->op == BC_LOOP) {
+            is_in_loop[depth + 1] = is_in_loop[depth] || inst->op == BC_LOOP;
+            depth++;
+        }
+        if (inst->op == BC_END && depth) depth--;
+        if (is_in_loop[depth] && bc_op_is(inst->op, BC_IS_ATOMIC) && inst->dst_count &&
+            bc_is_register(code, inst->src[0]))
+            return true;
+    }
+    return false;
+}
+
 uint32_t cpu_blocks_to_join(const bc_kernel *kernel) {
     const bc_function *function = kernel->function;
     uint32_t threads = bc_block_threads(function);
     if (threads > MOST_JOINED_THREADS || !cpu_keeps_blocks_whole(function)) return 1;
     BC_EACH (const bc_inst, inst, kernel->code.insts)
         if (bc_op_is(inst->op, BC_IS_BLOCK) && inst->op != BC_BARRIER) return 1;
+    if (may_wait_for_a_block(&kernel->code)) return 1;
     uint32_t blocks = JOINED_LANES / ((threads + WARP - 1) / WARP * WARP);
     while (blocks > 1 && blocks * function->facts.shared_bytes > MOST_SHARED_BYTES) blocks /= 2;
     return blocks;

@@ -34,6 +34,35 @@ end
 """
 THREADS = 60001
 
+# Each block waits for the one before it, and counts on from there.
+CHAIN = """\
+kernel chain(counts: inout u32[]) block 64
+    shared before: u32[1]
+    if eq lid.x, 0
+        count = atomic.load counts[bid.x]
+        for tries in 0, 1000
+            break if ne count, 0
+            count = atomic.load counts[bid.x]
+        end
+        assert ne count, 0, "the block before this one is held up"
+        store before[0], count
+    end
+    barrier
+    if eq lid.x, 63
+        next = load before[0]
+        next = add next, 1
+        atomic.store counts[bid.x + 1], next
+    end
+end
+host main()
+    counts = alloc u32[101]
+    store counts[0], 1
+    launch chain(counts) blocks 100
+    last = load counts[100]
+    print "{}", last
+end
+"""
+
 
 def busy_answer(threads):
     return f"{threads * sum(range(20000)) + 20000 * sum(range(threads))}\n"
@@ -76,6 +105,11 @@ class Tiers(Case):
             self.environment["KVM_NATIVE_AFTER"] = str(batches)
             counts = self.timed("busy.kasm", "n=5001", "--cpu-threads", threads, answer=busy_answer(5001))
             self.assertEqual(sum(counts), 2)
+
+    def test_a_small_block_with_a_barrier_can_wait_for_the_one_before(self):
+        self.write("chain.kasm", CHAIN)
+        for device in "cpu:interp", "cpu:native":
+            self.assertEqual(self.kvm("chain.kasm", "--device", device, "--cpu-threads", "1").out, "101\n")
 
     def test_cached_code_needs_no_compiler(self):
         self.replace_compiler(f"exec '{COMPILER}'")
