@@ -100,3 +100,19 @@ foreach name, run : vulkan_runs
     timeout: 1200,
   )
 endforeach
+
+# Small kernels, and lavapipe's optimiser off, or compiling them would take many minutes.
+test(
+  'vulkan random kernels',
+  python,
+  args: [
+    '-B', '-m', 'generator', '--kvm', kvm_program.full_path(), '--device', 'vulkan GALLIVM_PERF=nopt',
+    '--require-device', '--only-devices', '--seed', '6', '--count', '200', '--size', '10',
+    '--output', meson.current_build_dir() / 'shrunk',
+  ],
+  env: vulkan_environment,
+  depends: kvm_program,
+  workdir: tests_folder,
+  suite: 'thorough',
+  timeout: 1200,
+)
