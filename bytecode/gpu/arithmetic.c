@@ -245,6 +245,17 @@ static bc_ref apply(const adapter *a, bc_op op, bc_ref x, bc_ref y) {
     return bc_op2(b, op, x, y);
 }
 
+static bool is_loose(const bc_gpu_lowering *g, bc_op op) {
+    return (op == BC_FLOOR || op == BC_CEIL || op == BC_TRUNC) && g->target->rounds_loosely &&
+           !g->kernel->function->fast;
+}
+
+static bc_ref whole_number(const adapter *a, bc_op op, bc_ref x) {
+    bc_ref whole =
+        op == BC_TRUNC ? bc_op1(a->b, BC_FLOOR, apply(a, BC_ABS, x, BC_NONE)) : bc_op1(a->b, op, x);
+    return apply(a, BC_COPYSIGN, whole, x);
+}
+
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     const adapter a = {context, b};
     if (!bc_op_is(inst->op, BC_IS_PURE)) return false;
@@ -255,6 +266,8 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
         bc_assign(b, inst->dst[0], saturate(&a, result, x));
     else if (is_shift(inst->op) || is_lacking(&a, inst->op, type))
         bc_assign(b, inst->dst[0], apply(&a, inst->op, x, inst->src_count > 1 ? inst->src[1] : BC_NONE));
+    else if (is_loose(a.g, inst->op))
+        bc_assign(b, inst->dst[0], whole_number(&a, inst->op, x));
     else
         return false;
     return true;

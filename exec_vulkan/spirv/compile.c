@@ -11,10 +11,10 @@ static bool keeps(bc_op op, kvm_scalar type, bool fast) {
 static bool has_on_floats(const vks_float_profile *floats, bc_gpu_need need) {
     switch (need.op) {
     case BC_FMA: return floats->fuses;
-    case BC_ROUND: return true;
     case BC_NEG: return need.fast || (floats->keeps_specials && !floats->flushes);
     case BC_ISNAN:
     case BC_ISINF: return floats->keeps_specials;
+    case BC_ROUND:
     case BC_ABS:
     case BC_MIN:
     case BC_MAX: return need.fast; /* no execution mode binds GLSL.std.450 to the sign of a zero */
@@ -49,6 +49,7 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .native_warps = profile->has_warps,
                             .needs_whole_warps = true,
                             .has_f64 = profile->has_f64,
+                            .rounds_loosely = true,
                             .never_skips_arms = profile->limits_nesting,
                             .pays_for_untaken_arms = true};
     const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);

@@ -74,12 +74,18 @@ foreach name : [
 ]
   fallback_cases += tests_folder / 'conformance' / name + '.kasm'
 endforeach
+# Past the processor's own width, lavapipe's `trunc` and `round` are wrong.
+rounding_cases = []
+foreach name : ['ceil_f32', 'floor_f64', 'round_f32', 'round_f64', 'trunc_f64']
+  rounding_cases += written_cases.full_path() / 'operations' / name + '.kasm'
+endforeach
 fallbacks = {'KVM_VULKAN_WITHOUT': 'narrow,float-atomics,fma', 'KVM_FUEL': '1', 'LP_NATIVE_VECTOR_WIDTH': '128'}
 # name: [suite, environment, the runner's arguments]
 vulkan_runs = {
   'subgroups of 4': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '128'}, [all_cases, '--part', '1/64']],
   'subgroups of 8': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '256'}, [all_cases, '--part', '2/64']],
   'subgroups of 16': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, [all_cases, '--part', '3/64']],
+  'rounding in wide vectors': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, rounding_cases],
   'the loop limit': ['vulkan', {}, [tests_folder / 'conformance/flow/loop_trips.kasm']],
   'few features and no fuel': ['thorough', fallbacks, fallback_cases],
   'atomics': ['thorough', {}, [tests_folder / 'conformance/atomics', written_cases.full_path() / 'atomics']],
