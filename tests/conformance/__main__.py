@@ -93,7 +93,9 @@ def main() -> int:
         return 1 if options.require_device else SKIPPED
     passed = failed = skipped = 0
     flushed_types = cache(machine.flushed_types)
-    files = sample(list(candidates(options))[options.part], options.device)
+    files = list(candidates(options))[options.part]
+    if options.heavy != "only":
+        files = sample(files, options.device)
     with ThreadPoolExecutor(options.jobs) as pool:
         results = pool.map(lambda file: check(machine, flushed_types, options.heavy, *file), files)
         for (path, _), faults in zip(files, results, strict=True):
