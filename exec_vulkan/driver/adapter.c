@@ -135,7 +135,7 @@ static void read_profile(const features *f, const properties *p, vks_profile *pr
     profile->has_16_bits = f->v11.storageBuffer16BitAccess && core->shaderInt16;
     profile->has_warps = offers_warps(f, p);
     profile->reconverges = profile->has_warps && f->flow.shaderSubgroupUniformControlFlow;
-    profile->limits_nesting = p->v10.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    profile->is_software = p->v10.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     read_floats(f, &p->v12, profile);
 }
 

@@ -50,7 +50,7 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .needs_whole_warps = true,
                             .has_f64 = profile->has_f64,
                             .rounds_loosely = true,
-                            .never_skips_arms = profile->limits_nesting,
+                            .never_skips_arms = profile->is_software,
                             .pays_for_untaken_arms = true};
     const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);
     vks_source source = {.code = &kernel->code,

@@ -106,7 +106,7 @@ static void jump(flow *f, bc_op op) {
 static void write_jump(flow *f, bc_op op, vks_id condition) {
     vks_translator *t = f->t;
     f->continues += op == BC_CONTINUE;
-    bool is_disguised = op != BC_CONTINUE && ++f->exits > FREE_EXITS && t->profile->limits_nesting;
+    bool is_disguised = op != BC_CONTINUE && ++f->exits > FREE_EXITS && t->profile->is_software;
     if (condition) begin_if(f, condition, false);
     if (is_disguised) begin_if(f, VKS_OP(t, SpvOpIEqual, KVM_BOOL, t->hidden_zero, vks_u32(t, 0)), false);
     jump(f, op);
@@ -154,7 +154,7 @@ void vks_write_body(vks_translator *t) {
     const uint32_t *partners = bc_partners(t->w.arena, code);
     flow f = {.t = t, .w = &t->w, .is_in_block = true};
     BC_RESERVE(t->w.arena, f.open, BC_MAX_LOWERED_NESTING);
-    bool is_wrapped = t->profile->limits_nesting && needs_outer_loop(code);
+    bool is_wrapped = t->profile->is_software && needs_outer_loop(code);
     if (is_wrapped) begin_loop(&f);
     for (uint32_t i = 0; i < code->insts.count; i++) {
         const bc_inst *first = code->insts.at;

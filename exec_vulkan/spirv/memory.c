@@ -21,6 +21,17 @@ static vks_id scale(vks_translator *t, kvm_scalar type, vks_id index, uint32_t f
     return offset ? VKS_OP(t, SpvOpIAdd, type, index, vks_constant(t, type, offset)) : index;
 }
 
+/* Lavapipe 26 makes a load whose address is uniform even for no active lane, as behind a failed check. */
+static vks_id index_of(vks_translator *t, const bc_inst *inst, bool is_buffer) {
+    bc_ref ref = inst->src[1];
+    const bc_value *value = &t->code->values.at[ref];
+    bool is_safe = value->kind == BC_CONSTANT &&
+                   (!value->bits || (!is_buffer && value->bits < t->code->values.at[inst->src[0]].bits));
+    vks_id index = vks_read(t, ref);
+    return t->profile->is_software && inst->op == BC_LOAD && !is_safe ? vks_vary(t, value->type.scalar, index)
+                                                                      : index;
+}
+
 static element find_element(vks_translator *t, const bc_inst *inst) {
     const bc_value *array = &t->code->values.at[inst->src[0]];
     element e = {.storage = array->kind == BC_SHARED_ARRAY  ? SpvStorageClassWorkgroup
@@ -28,7 +39,8 @@ static element find_element(vks_translator *t, const bc_inst *inst) {
                                                             : SpvStorageClassPhysicalStorageBuffer,
                  .type = array->type.scalar};
     vks_id pointer_type = vks_pointer_type(t, e.storage, vks_type(t, e.type));
-    vks_id base = vks_read(t, inst->src[0]), index = vks_read(t, inst->src[1]);
+    vks_id base = vks_read(t, inst->src[0]);
+    vks_id index = index_of(t, inst, e.storage == SpvStorageClassPhysicalStorageBuffer);
     bool is_wide = bc_is_64(bc_scalar_of(t->code, inst->src[1]));
     uint32_t size = bc_scalar_size(e.type), part = bc_access_component(inst);
     if (e.storage != SpvStorageClassPhysicalStorageBuffer) {

@@ -66,7 +66,7 @@ static void end_module(vks_translator *t, vks_id entry) {
 enum { MAX_SOFTWARE_NESTING = 78 };
 
 static const char *limit_passed(const vks_translator *t) {
-    if (t->profile->limits_nesting && t->nesting > MAX_SOFTWARE_NESTING)
+    if (t->profile->is_software && t->nesting > MAX_SOFTWARE_NESTING)
         return "78 levels of nesting that a software driver has; each 'continue' in a loop counts as one";
     if (t->w.last_id > MAX_ID) return "4,194,303 ids";
     if (t->w.sections[VKS_VARIABLES].count / WORDS_PER_VARIABLE > MAX_VARIABLES) return "524,287 variables";

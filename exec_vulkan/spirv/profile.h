@@ -19,7 +19,7 @@ typedef struct vks_profile {
     bool has_warps;               /* full subgroups of 32 lanes, with ballots and shuffles */
     bool reconverges;             /* a module may ask that a whole subgroup meet again after a branch */
     bool misfolds;                /* it simplifies float arithmetic on constants wrongly; found by a probe */
-    bool limits_nesting;          /* it is a software driver, which may ignore deeply nested conditions */
+    bool is_software;             /* so it may ignore deeply nested conditions, and load for no active lane */
 } vks_profile;
 
 static inline const vks_float_profile *vks_floats(const vks_profile *profile, kvm_scalar type) {

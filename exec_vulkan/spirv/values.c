@@ -99,17 +99,32 @@ static vks_id load_builtin(vks_translator *t, SpvBuiltIn builtin, vks_id type) {
     return vks_result(&t->w, t->section, SpvOpLoad, type, &variable, 1);
 }
 
+static vks_id lane_number(vks_translator *t) {
+    vks_need(&t->w, SpvCapabilityGroupNonUniform);
+    if (!t->lane) t->lane = load_builtin(t, SpvBuiltInSubgroupLocalInvocationId, vks_type(t, KVM_U32));
+    return t->lane;
+}
+
+vks_id vks_vary(vks_translator *t, kvm_scalar type, vks_id integer) {
+    if (!t->varying_zero) {
+        vks_section section = t->section;
+        t->section = VKS_PROLOGUE;
+        t->varying_zero = VKS_OP(t, SpvOpBitwiseAnd, KVM_U32, lane_number(t), t->hidden_zero);
+        t->section = section;
+    }
+    vks_id zero = bc_is_64(type) ? VKS_OP(t, SpvOpUConvert, type, t->varying_zero) : t->varying_zero;
+    return VKS_OP(t, SpvOpBitwiseOr, type, integer, zero);
+}
+
 /* Nothing ties a lane to the invocation's own number, so with warps the lanes number the threads. */
 static vks_id thread_number(vks_translator *t) {
     if (!t->source->uses_warps) {
         vks_id id = load_builtin(t, SpvBuiltInLocalInvocationId, vks_vector_type(t, 3));
         return VKS_OP(t, SpvOpCompositeExtract, KVM_U32, id, 0);
     }
-    vks_need(&t->w, SpvCapabilityGroupNonUniform);
     vks_id warp = load_builtin(t, SpvBuiltInSubgroupId, vks_type(t, KVM_U32));
-    vks_id lane = load_builtin(t, SpvBuiltInSubgroupLocalInvocationId, vks_type(t, KVM_U32));
     vks_id first = VKS_OP(t, SpvOpIMul, KVM_U32, warp, vks_u32(t, BC_WARP_SIZE));
-    return VKS_OP(t, SpvOpIAdd, KVM_U32, first, lane);
+    return VKS_OP(t, SpvOpIAdd, KVM_U32, first, lane_number(t));
 }
 
 static vks_id builtin(vks_translator *t, const bc_value *value) {
