@@ -136,6 +136,9 @@ static void read_profile(const features *f, const properties *p, vks_profile *pr
     profile->has_warps = offers_warps(f, p);
     profile->reconverges = profile->has_warps && f->flow.shaderSubgroupUniformControlFlow;
     profile->is_software = p->v10.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    /* A probe for this would crash the process. Lavapipe 22.3, with Vulkan 1.3, does not do it. */
+    profile->loads_for_no_lane =
+        profile->is_software && VK_API_VERSION_MINOR(p->v10.properties.apiVersion) >= 4;
     read_floats(f, &p->v12, profile);
 }
 

@@ -28,8 +28,9 @@ static vks_id index_of(vks_translator *t, const bc_inst *inst, bool is_buffer) {
     bool is_safe = value->kind == BC_CONSTANT &&
                    (!value->bits || (!is_buffer && value->bits < t->code->values.at[inst->src[0]].bits));
     vks_id index = vks_read(t, ref);
-    return t->profile->is_software && inst->op == BC_LOAD && !is_safe ? vks_vary(t, value->type.scalar, index)
-                                                                      : index;
+    return t->profile->loads_for_no_lane && inst->op == BC_LOAD && !is_safe
+               ? vks_vary(t, value->type.scalar, index)
+               : index;
 }
 
 static element find_element(vks_translator *t, const bc_inst *inst) {
