@@ -1,5 +1,6 @@
 /* Makes each allocation fail in turn: alone, and with all that follow it. Either every result is right, or a
  * call says that memory ran out; and nothing is left allocated. */
+#include "tests/api/failing_allocator.h"
 #include "tests/api/mock.h"
 
 enum { LENGTH = 3000 };
@@ -29,23 +30,6 @@ static const char source[] = "const T: u32[2] = 5, 6\n"
                              "    print \"host {}\", v\n"
                              "    return z\n"
                              "end\n";
-
-static atomic_uint requests, live_blocks;
-static unsigned failing;
-static bool keeps_failing;
-
-static void *resize(void *user, void *block, size_t size) {
-    (void)user;
-    if (!size) {
-        live_blocks -= block != NULL;
-        free(block);
-        return NULL;
-    }
-    unsigned request = ++requests;
-    if (request == failing || (keeps_failing && request > failing)) return NULL;
-    live_blocks += !block;
-    return realloc(block, size);
-}
 
 typedef struct scene {
     kvm_vm *vm;

@@ -1,5 +1,6 @@
 /* The CUDA executor through the API, on the stand-in driver. Each test is a process, and the stand-in reads
  * its settings when the test first opens it. */
+#include "tests/api/failing_allocator.h"
 #include "tests/api/fixture.h"
 
 #include <uv.h>
@@ -238,21 +239,6 @@ START_TEST(a_lost_gpu_leaves_the_others_working)
     ck_assert_uint_eq(element(y, 3), 14);
 }
 END_TEST
-
-static atomic_uint requests, live_blocks;
-static unsigned failing;
-
-static void *resize(void *user, void *block, size_t size) {
-    (void)user;
-    if (!size) {
-        live_blocks -= block != NULL;
-        free(block);
-        return NULL;
-    }
-    if (++requests == failing) return NULL;
-    live_blocks += !block;
-    return realloc(block, size);
-}
 
 START_TEST(every_host_allocation_may_fail)
 {

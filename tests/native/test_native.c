@@ -1,4 +1,5 @@
 /* The CPU's native tier inside a host program: its threads, its memory and its child processes. */
+#include "tests/api/failing_allocator.h"
 #include "tests/api/fixture.h"
 
 #include <errno.h>
@@ -6,24 +7,11 @@
 
 enum { LENGTH = 100000 };
 
-static atomic_uint translations, requests, live_blocks;
-static unsigned failing;
+static atomic_uint translations;
 
 static void count_translation(void *user, const kvm_span *span) {
     (void)user;
     translations += span->kind == KVM_SPAN_TRANSLATE;
-}
-
-static void *resize(void *user, void *block, size_t size) {
-    (void)user;
-    if (!size) {
-        live_blocks -= block != NULL;
-        free(block);
-        return NULL;
-    }
-    if (++requests == failing) return NULL;
-    live_blocks += !block;
-    return realloc(block, size);
 }
 
 static void expect_no_child(void) {
