@@ -34,13 +34,13 @@ void vk_gauge_learn(vk_gauge *gauge, uint64_t ns, double share) {
 }
 
 /* A software device gives each core an equal run of a dispatch's blocks, and waits for the slowest. Fewer
- * blocks than cores would end no sooner, and short runs are more alike than long ones. */
+ * blocks than cores would end no sooner, and short runs are more alike than long ones. But its threads sleep
+ * between dispatches, and Linux may leave them on one core if they only ever run for a few milliseconds. */
 uint64_t vk_gauge_slice(const vk_gauge *gauge, uint32_t cores) {
-    enum { LONG_RUN = 16, DISPATCHES = 16 };
+    enum { LONG_RUN = 16 };
     if (!cores) return gauge->blocks;
     uint64_t run = gauge->blocks > cores ? gauge->blocks / cores : 1;
-    if (run > LONG_RUN) run = run / DISPATCHES > LONG_RUN ? run / DISPATCHES : LONG_RUN;
-    return run * cores;
+    return (run < LONG_RUN ? run : run / 2) * cores;
 }
 
 uint32_t vk_next_fuel(uint32_t fuel, uint64_t ns, uint32_t most) {

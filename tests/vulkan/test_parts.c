@@ -96,7 +96,7 @@ START_TEST(a_software_device_gets_the_same_for_each_core)
     ck_assert_uint_eq(vk_gauge_slice(&(vk_gauge){.blocks = 1}, 8), 8);
     for (uint64_t blocks = 6; blocks < 100000; blocks += blocks / 3) {
         uint64_t slice = vk_gauge_slice(&(vk_gauge){.blocks = blocks}, 6);
-        ck_assert(slice % 6 == 0 && slice <= blocks && 20 * slice >= blocks);
+        ck_assert(slice % 6 == 0 && slice <= blocks && 3 * slice >= blocks);
     }
 }
 END_TEST
