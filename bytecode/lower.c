@@ -35,7 +35,7 @@ static void optimise(bc_kernel *kernel, const bc_target *target) {
     uint32_t values = code->values.count;
     if (bc_runs_pass(target, "divisions")) bc_reduce_divisions(code);
     has_changed |= code->values.count != values;
-    has_changed |= bc_runs_pass(target, "hoist") && bc_hoist(code);
+    if (bc_runs_pass(target, "hoist")) bc_hoist(code);
     if (has_changed || !target->simplifies_later) bc_clean_up(kernel, target);
     if (bc_runs_pass(target, "guards")) bc_find_guards(kernel, target->guards_hold);
     if (target->guards_hold && kernel->guards.count && bc_runs_pass(target, "sweep")) bc_sweep(code);

@@ -89,12 +89,14 @@ typedef struct bc_target {
 
 bool bc_runs_pass(const bc_target *target, const char *pass);
 
-/* A bounds check that the launch can decide: it passes in every thread
- * if the launch's threads along `axis`, plus `offset`, do not exceed the array's length. */
+/* A bounds check that the launch can decide: it passes in every thread if the launch's threads along `axis`,
+ * plus `offset`, do not exceed the array's length. Along BC_NO_AXIS there is one thread. */
 typedef struct bc_guard {
     uint32_t param; /* indexes the function's parameters */
     uint32_t dimension, axis, offset;
 } bc_guard;
+
+enum { BC_NO_AXIS = 3 };
 
 typedef struct bc_kernel {
     const bc_module *module;
@@ -131,7 +133,8 @@ bc_param_part bc_find_param(const bc_kernel *kernel, bc_ref value);
 bool bc_fits_narrow(kvm_type type, const uint32_t *shape);
 
 static inline bool bc_guard_holds(bc_guard guard, const uint32_t threads[3], const uint32_t *shape) {
-    return (uint64_t)threads[guard.axis] + guard.offset <= shape[guard.dimension];
+    uint64_t count = guard.axis == BC_NO_AXIS ? 1 : threads[guard.axis];
+    return count + guard.offset <= shape[guard.dimension];
 }
 
 /* BC_UNCHECKED is lowered with `guards_hold`, and BC_WIDE with `wide`. */

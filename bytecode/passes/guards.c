@@ -1,5 +1,5 @@
-/* Finds the bounds checks of the form `gid + constant < len`, which one comparison at launch decides for
- * every thread. */
+/* Finds the bounds checks that one comparison at launch decides for every thread: those of `gid + constant`,
+ * and of an index that the program itself keeps below a constant. */
 #include "bytecode/passes/passes.h"
 
 const bc_inst *bc_find_definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref) {
@@ -11,6 +11,14 @@ const bc_inst *bc_find_definition(const bc_code *code, const uint32_t *assignmen
     return NULL;
 }
 
+/* The largest index that a constant or a mask gives; else UINT64_MAX. A bound from a type or a block's size
+ * says too little about the array, and a guard that fails brings every check back. */
+static uint64_t written_bound(const bc_code *code, bc_ref index, const bc_inst *definition) {
+    if (definition && definition->op == BC_AND)
+        index = definition->src[bc_is_constant(code, definition->src[1])];
+    return bc_is_constant(code, index) ? code->values.at[index].bits : UINT64_MAX;
+}
+
 static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc_inst *check,
                   bc_guard *guard) {
     const bc_code *code = &kernel->code;
@@ -19,6 +27,12 @@ static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc
                   *sum = bc_find_definition(code, assignments, &index);
     if (!len || len->op != BC_LEN) return false;
     *guard = (bc_guard){.param = bc_find_param(kernel, len->src[0]).param, .dimension = len->aux};
+    uint64_t bound = written_bound(code, index, sum);
+    if (bound < INT32_MAX) {
+        guard->axis = BC_NO_AXIS;
+        guard->offset = (uint32_t)bound;
+        return true;
+    }
     if (sum && sum->op == BC_ADD && bc_is_constant(code, sum->src[1])) {
         guard->offset = (uint32_t)code->values.at[sum->src[1]].bits;
         index = sum->src[0];

@@ -40,8 +40,8 @@ static void choose_places(hoister *h) {
     }
 }
 
-bool bc_hoist(bc_code *code) {
-    if (!bc_contains(code, BC_LOOP)) return false;
+void bc_hoist(bc_code *code) {
+    if (!bc_contains(code, BC_LOOP)) return;
     bc_arena *scratch = bc_arena_child(code->arena);
     uint32_t count = code->insts.count;
     hoister h = {.code = code,
@@ -52,10 +52,8 @@ bool bc_hoist(bc_code *code) {
 
     /* For each loop, a list of what precedes it, in the old order. Nothing moves from index 0. */
     uint32_t *next = BC_NEW(scratch, uint32_t, count);
-    bool moves = false;
     for (uint32_t i = count; i--;) {
         if (!h.moved_before[i]) continue;
-        moves = true;
         next[i] = next[h.moved_before[i] - 1];
         next[h.moved_before[i] - 1] = i;
     }
@@ -66,5 +64,4 @@ bool bc_hoist(bc_code *code) {
         code->insts.at[placed++] = old[i];
     }
     bc_arena_free(scratch);
-    return moves;
 }

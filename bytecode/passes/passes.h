@@ -54,8 +54,8 @@ void bc_reduce_divisions(bc_code *code);
 /* Lists the bounds checks that a launch can decide, and drops them if `hold`. */
 void bc_find_guards(bc_kernel *kernel, bool hold);
 
-/* Moves what a loop computes the same on every trip before it. False if there is nothing to move. */
-bool bc_hoist(bc_code *code);
+/* Moves what a loop computes the same on every trip before it.  */
+void bc_hoist(bc_code *code);
 
 /* For lock step; `diverges` is bc_lanes's. Copies what outlives a loop as each lane leaves it. */
 void bc_capture_exits(bc_code *code, const bool *diverges);

@@ -102,6 +102,20 @@ START_TEST(a_launch_decides_the_checks_of_gid_plus_a_constant)
 }
 END_TEST
 
+START_TEST(a_launch_decides_the_checks_of_a_constant_or_masked_index)
+{
+    const char *body = "a = load x[3]\nb = load x[a]\nb = and b, 255\nstore y[b], 1";
+    lowering unchecked = lower(body, (bc_target){.guards_hold = true});
+    ck_assert_uint_eq(count_at_depth(&unchecked, BC_CHECK_INDEX, 0), 1);
+    ck_assert_uint_eq(unchecked.kernel->guards.count, 2);
+    const uint32_t threads[] = {1000, 1000, 1000}, shortest[] = {4, 256};
+    for (unsigned k = 0; k < 2; k++) {
+        ck_assert(bc_guard_holds(unchecked.kernel->guards.at[k], threads, &shortest[k]));
+        ck_assert(!bc_guard_holds(unchecked.kernel->guards.at[k], threads, &(uint32_t){shortest[k] - 1}));
+    }
+}
+END_TEST
+
 START_TEST(invariant_work_leaves_a_loop_unless_its_pass_is_skipped)
 {
     const char *body = "for i in 0, n\nv = mul gid.x, n\nstore y[i], v\nend";
@@ -159,6 +173,7 @@ int main(void) {
     TCase *tests = add_case_with_arena(suite, "passes");
     tcase_add_loop_test(tests, only_what_is_needed_is_left, 0, BC_COUNT(leftovers));
     tcase_add_test(tests, a_launch_decides_the_checks_of_gid_plus_a_constant);
+    tcase_add_test(tests, a_launch_decides_the_checks_of_a_constant_or_masked_index);
     tcase_add_test(tests, invariant_work_leaves_a_loop_unless_its_pass_is_skipped);
     tcase_add_test(tests, a_long_chain_of_else_ifs_stays_shallow);
     tcase_add_loop_test(tests, lanes_share_what_they_can_and_are_masked_only_where_they_must, 0,
