@@ -1,5 +1,6 @@
 """Random kernels and funcs: their control flow, which always ends and keeps every barrier uniform."""
 
+import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,11 +23,13 @@ from .tree import (
     Loop,
     Operand,
     Register,
+    Shape,
     Statement,
 )
 from .values import Values
 
-BLOCKS = (1, 7, 32, 33, 48, 64, 96, 256, 300)
+ROWS: list[Shape] = [(length, 1, 1) for length in (1, 7, 32, 33, 48, 64, 96, 256, 300)]
+TILES: list[Shape] = [(8, 8, 1), (16, 16, 1), (32, 2, 1), (1, 32, 1), (5, 3, 1), (24, 2, 1), (4, 4, 4), (3, 5, 2)]
 MOST_THREADS = 640
 MOST_MODELLED_THREADS = 72
 MOST_TRIPS = 4
@@ -247,24 +250,32 @@ def signature(plan: Plan, name: str, needs_whole_block: bool) -> Function:
     return Function(name, parameters, results, needs_whole_block=needs_whole_block)
 
 
+def choose_threads(rng: random.Random, block: Shape, most: int, in_whole_blocks: bool) -> Shape:
+    """Along one, two or three axes, whatever the block has."""
+    axes = rng.choice((1, 1, 2, 3) if block in ROWS else (2, 2, 3))
+    unit = block if in_whole_blocks else (1, 1, 1)
+    room = most // math.prod(unit)
+    z = rng.randint(1, min(room, 5)) if axes > 2 else 1
+    y = rng.randint(1, math.isqrt(room // z)) if axes > 1 else 1
+    return rng.randint(1, room // z // y) * unit[0], y * unit[1], z * unit[2]
+
+
 def generate(seed: int, number: int, is_modelled: bool, may_trap: bool = False, size: int = FULL_SIZE) -> Kernel:
     """The same arguments always give the same kernel."""
     rng = random.Random(f"{seed} {number}")
     most_threads = MOST_MODELLED_THREADS if is_modelled else MOST_THREADS
     numbers = [U32, *rng.sample([type_ for type_ in NUMBERS if type_ is not U32], rng.randrange(1, 4))]
-    block = rng.choice([size for size in BLOCKS if size <= most_threads])
-    plan = Plan(rng, numbers, block, with_math=not is_modelled, risk=RISK * may_trap, size=size)
+    block = rng.choice([shape for shape in ROWS + TILES if math.prod(shape) <= most_threads])
+    plan = Plan(rng, numbers, math.prod(block), with_math=not is_modelled, risk=RISK * may_trap, size=size)
     has_barriers = rng.random() < 0.45
-    threads = rng.randrange(1, most_threads + 1)
-    if has_barriers:
-        threads = max(threads // plan.block, 1) * plan.block
+    threads = choose_threads(rng, block, most_threads, has_barriers)
     funcs: list[Function] = []
     for k in range(rng.randrange(4)):
         func = signature(plan, f"k{number}_f{k}", has_barriers and k == 1)
         funcs.append(Builder(plan, func, [f for f in funcs if not f.needs_whole_block], None).build())
     parameters = [Register(f"p_{type_}", type_) for type_ in (BOOL, *numbers)]
     entry = Builder(
-        plan, Function(f"k{number}", parameters, [], needs_whole_block=has_barriers), funcs, threads
+        plan, Function(f"k{number}", parameters, [], needs_whole_block=has_barriers), funcs, math.prod(threads)
     ).build()
     arguments = [Constant(parameter.type, random_value(rng, parameter.type)) for parameter in parameters]
-    return Kernel(entry, arguments, plan.block, threads, is_modelled, may_trap)
+    return Kernel(entry, arguments, block, threads, is_modelled, may_trap)

@@ -71,7 +71,6 @@ def compute(op: str, type_: Type, operands: Sequence[Components]) -> list[Compon
 
 @dataclass
 class Block:
-    first: int  # its first thread's gid.x
     built_ins: dict[str, dict[int, Components]]
     globals: dict[str, Cells]
     hashes: list[int]
@@ -138,8 +137,9 @@ class Frame:
         block, operands = self.block, instruction.operands
         if instruction.op == "see":
             for t in threads:
+                me = int(block.built_ins["me"][t][0])
                 for value in self.read(operands[0], t):
-                    block.hashes[block.first + t] = mix(block.hashes[block.first + t], instruction.type, value)
+                    block.hashes[me] = mix(block.hashes[me], instruction.type, value)
         elif instruction.op == "print":
             for t in threads:
                 block.printed.setdefault(t, []).append(" ".join(show_all(x.type, self.read(x, t)) for x in operands))
@@ -232,22 +232,35 @@ class Frame:
         return threads
 
 
-def built_ins(kernel: Kernel, first: int, threads: Threads) -> dict[str, dict[int, Components]]:
-    names = ("gid.x", "lid.x", "lane", "warp", "bid.x", "bdim.x", "gdim.x")
-    rows = {
-        t: (first + t, t, t % WARP, t // WARP, first // kernel.block, kernel.block, kernel.threads) for t in threads
-    }
-    return {name: {t: (row[k],) for t, row in rows.items()} for k, name in enumerate(names)}
+def points(shape: Sequence[int]) -> list[tuple[int, ...]]:
+    """With x fastest."""
+    return [point[::-1] for point in itertools.product(*map(range, shape[::-1]))]
+
+
+def built_ins(kernel: Kernel, bid: Sequence[int]) -> dict[str, dict[int, Components]]:
+    """For the block's threads that start."""
+    found: dict[str, dict[int, Components]] = {}
+    width, height, _ = kernel.threads
+    for t, lid in enumerate(points(kernel.block)):
+        gid = [b * size + own for b, size, own in zip(bid, kernel.block, lid, strict=True)]
+        if any(own >= size for own, size in zip(gid, kernel.threads, strict=True)):
+            continue
+        values = {"me": (gid[2] * height + gid[1]) * width + gid[0], "place": t, "lane": t % WARP, "warp": t // WARP}
+        for name, ids in {"gid": gid, "lid": lid, "bid": bid, "bdim": kernel.block, "gdim": kernel.threads}.items():
+            values |= {f"{name}.{axis}": value for axis, value in zip("xyz", ids, strict=True)}
+        for name, value in values.items():
+            found.setdefault(name, {})[t] = (value,)
+    return found
 
 
 def expected_output(kernel: Kernel) -> str:
     entry = kernel.entry
     arrays = {array.name: new_cells(array) for array in used_arrays(entry, "in", "inout")}
-    hashes = [0] * kernel.threads
+    hashes = [0] * math.prod(kernel.threads)
     lines = [HEADING + entry.name]
-    for first in range(0, kernel.threads, kernel.block):
-        threads = list(range(min(kernel.block, kernel.threads - first)))
-        block = Block(first, built_ins(kernel, first, threads), arrays, hashes)
+    for bid in points([-(-count // size) for count, size in zip(kernel.threads, kernel.block, strict=True)]):
+        block = Block(built_ins(kernel, bid), arrays, hashes)
+        threads = list(block.built_ins["me"])
         try:
             Frame(block).call(entry, kernel.arguments, threads)
         except OutOfBounds:

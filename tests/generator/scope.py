@@ -10,9 +10,11 @@ from conformance.model.types import BOOL, U32, Type, Value
 
 from .tree import Constant, Operand, Register
 
-UNIFORM_BUILT_INS = [Register(name, U32) for name in ("bid.x", "bdim.x", "gdim.x")]
-GID, LID = Register("gid.x", U32), Register("lid.x", U32)
-BUILT_INS = [*UNIFORM_BUILT_INS, GID, LID, Register("lane", U32), Register("warp", U32)]
+UNIFORM_BUILT_INS = [Register(name, U32) for name in ("bid.x", "bid.y", "bdim.x", "gdim.x")]
+VARYING_BUILT_INS = [Register(name, U32) for name in ("gid.z", "gid.y", "lid.y", "gid.x", "lid.x", "lane", "warp")]
+# A thread's number in the launch and in its block, x fastest. Each function starts by working them out.
+GID, LID = Register("me", U32), Register("place", U32)
+BUILT_INS = [*UNIFORM_BUILT_INS, *VARYING_BUILT_INS, GID, LID]
 
 
 def random_value(rng: random.Random, type_: Type) -> Value:

@@ -1,5 +1,6 @@
 """Writes kernels as one module, whose `main` runs each and prints all that it left behind."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from conformance.model.types import REGISTERS
@@ -20,6 +21,7 @@ from .tree import (
     Loop,
     Operand,
     Register,
+    Shape,
     Statement,
     flatten,
     reachable,
@@ -32,28 +34,28 @@ NAN_STAND_IN = 12345.0
 # A thread's hash takes in each value that it sees, as 32-bit words.
 SEE = {
     "u32": [
-        "h = load seen[gid.x]",
+        "h = load seen[me]",
         "h = xor h, v",
         f"h = mul h, {HASH_FACTOR}",
         "h = rotl h, 13",
         "h = add h, 1",
-        "store seen[gid.x], h",
+        "store seen[me], h",
     ],
     "u64": [
         "low = to.u32 v",
-        "call see_u32(seen, low)",
+        "call see_u32(seen, me, low)",
         "v = shr v, 32",
         "high = to.u32 v",
-        "call see_u32(seen, high)",
+        "call see_u32(seen, me, high)",
     ],
-    "bool": ["w = to.u32 v", "call see_u32(seen, w)"],
-    **{f"i{width}": [f"w = bits.u{width} v", f"call see_u{width}(seen, w)"] for width in (32, 64)},
+    "bool": ["w = to.u32 v", "call see_u32(seen, me, w)"],
+    **{f"i{width}": [f"w = bits.u{width} v", f"call see_u{width}(seen, me, w)"] for width in (32, 64)},
     **{
         f"f{width}": [
             "odd = isnan v",
             f"v = select odd, {NAN_STAND_IN}, v",
             f"w = bits.u{width} v",
-            f"call see_u{width}(seen, w)",
+            f"call see_u{width}(seen, me, w)",
         ]
         for width in (32, 64)
     },
@@ -85,7 +87,7 @@ def instruction_lines(instruction: Instruction) -> list[str]:
     if instruction.op == "see":
         assert isinstance(operands[0], Register)
         parts = [suffix(k) for k in range(operands[0].size)] if operands[0].size > 1 else [""]
-        return [f"call see_{instruction.type}(seen, {operand(operands[0])}{part})" for part in parts]
+        return [f"call see_{instruction.type}(seen, me, {operand(operands[0])}{part})" for part in parts]
     if instruction.op == "print":
         return [f'print "{fields(len(operands))}", {listed(operands)}']
     if instruction.op == "declare":
@@ -146,20 +148,37 @@ def table_line(name: str, array: Array) -> str:
     return f"const {name}: {array.type}[{len(array.contents)}] = {', '.join(map(array.type.literal, array.contents))}"
 
 
-def function_lines(function: Function, block: int | None) -> list[str]:
-    """A kernel if it has a `block`."""
+def sizes(shape: Shape) -> str:
+    return ", ".join(map(str, shape))
+
+
+def numbering(name: str, ids: str, dimensions: str, shape: Shape) -> list[str]:
+    """A single row keeps the plain id, which the optimiser knows most about."""
+    if shape[1:] == (1, 1):
+        return [f"{name} = {ids}.x"]
+    return [
+        f"{name} = mul {ids}.z, {dimensions}.y",
+        f"{name} = add {name}, {ids}.y",
+        f"{name} = mul {name}, {dimensions}.x",
+        f"{name} = add {name}, {ids}.x",
+    ]
+
+
+def function_lines(function: Function, kernel: Kernel) -> list[str]:
+    is_entry = function is kernel.entry
     parameters = ["seen: inout u32[]", *(f"{parameter.name}: {parameter.type}" for parameter in function.parameters)]
     parameters += [
         f"{array.name}: {array.space} {element_type(array)}[]" for array in used_arrays(function, "in", "inout")
     ]
-    opening = f"{'kernel' if block else 'func'} {function.name}({', '.join(parameters)})"
-    if block:
-        opening += f" block {block}"
+    opening = f"{'kernel' if is_entry else 'func'} {function.name}({', '.join(parameters)})"
+    if is_entry:
+        opening += f" block {sizes(kernel.block)}"
     elif function.results:
         opening += f" -> ({', '.join(result.type.name for result in function.results)})"
     own = [f"{a.space} {a.name}: {element_type(a)}[{a.length}]" for a in used_arrays(function, "shared", "local")]
     tables = [table_line(array.name, array) for array in used_arrays(function, "table")]
-    return [*tables, opening, *indented([*own, *body_lines(function.body)]), "end", ""]
+    numbers = [*numbering("me", "gid", "gdim", kernel.threads), *numbering("place", "lid", "bdim", kernel.block)]
+    return [*tables, opening, *indented([*own, *numbers, *body_lines(function.body)]), "end", ""]
 
 
 def for_each(length: int, *lines: str) -> list[str]:
@@ -167,10 +186,10 @@ def for_each(length: int, *lines: str) -> list[str]:
 
 
 def launcher_lines(kernel: Kernel) -> list[str]:
-    name = kernel.entry.name
+    name, count = kernel.entry.name, math.prod(kernel.threads)
     arrays = used_arrays(kernel.entry, "in", "inout")
     tables = []
-    lines = [f'print "{HEADING}{name}"', f"seen = alloc u32[{kernel.threads}]"]
+    lines = [f'print "{HEADING}{name}"', f"seen = alloc u32[{count}]"]
     lines += [f"{array.name} = alloc {element_type(array)}[{array.length}]" for array in arrays]
     for array in used_arrays(kernel.entry, "in"):
         tables.append(table_line(f"{name}_{array.name}", array))
@@ -181,8 +200,8 @@ def launcher_lines(kernel: Kernel) -> list[str]:
         )
         lines += for_each(array.length, *repeat)
     arguments = ["seen", *map(operand, kernel.arguments), *(array.name for array in arrays)]
-    lines.append(f"launch {name}({', '.join(arguments)}) threads {kernel.threads}")
-    for label, length in [("seen", kernel.threads), *((a.name, a.length) for a in used_arrays(kernel.entry, "inout"))]:
+    lines.append(f"launch {name}({', '.join(arguments)}) threads {sizes(kernel.threads)}")
+    for label, length in [("seen", count), *((a.name, a.length) for a in used_arrays(kernel.entry, "inout"))]:
         lines += for_each(length, f"of_{label} = load {label}[i]", f'print "{label}[{{}}] = {{}}", i, of_{label}')
     return [*tables, f"host run_{name}()", *indented(lines), "end", ""]
 
@@ -191,9 +210,9 @@ def module(kernels: Sequence[Kernel]) -> str:
     lines = []
     for kernel in kernels:
         for function in reachable(kernel.entry):
-            lines += function_lines(function, kernel.block if function is kernel.entry else None)
+            lines += function_lines(function, kernel)
         lines += launcher_lines(kernel)
     lines += ["host main()", *(f"    call run_{kernel.entry.name}()" for kernel in kernels), "end", ""]
     for type_ in REGISTERS:
-        lines += [f"func see_{type_}(seen: inout u32[], v: {type_})", *indented(SEE[type_.name]), "end", ""]
+        lines += [f"func see_{type_}(seen: inout u32[], me: u32, v: {type_})", *indented(SEE[type_.name]), "end", ""]
     return "\n".join(lines)

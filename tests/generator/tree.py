@@ -23,6 +23,7 @@ class Constant:
 
 
 Operand = Register | Constant
+Shape = tuple[int, int, int]
 Space = Literal["table", "in", "inout", "shared", "local"]
 
 
@@ -122,8 +123,8 @@ class Function:
 class Kernel:
     entry: Function
     arguments: list[Constant]
-    block: int
-    threads: int
+    block: Shape
+    threads: Shape
     is_modelled: bool  # it has no math function, so the reference knows its exact bits
     may_trap: bool  # on an index; that ends its module, so it runs alone
 
