@@ -173,18 +173,16 @@ uint64_t bc_eval(bc_op op, kvm_scalar type, kvm_scalar result, uint64_t a, uint6
                              : eval_int(op, type, a, b) & bc_type_mask(result);
 }
 
+uint64_t bc_identity(bc_op op, kvm_scalar type) {
+    uint64_t ones = bc_type_mask(type), sign = ones / 2 + 1;
+    if (bc_is_float(type)) return op == BC_ADD ? sign : ones / 2;
+    if (op != BC_MIN && op != BC_MAX) return op == BC_AND ? ones : 0;
+    return (op == BC_MIN ? ones : 0) ^ (bc_is_signed(type) ? sign : 0);
+}
+
 uint64_t bc_eval_atomic(bc_op op, kvm_scalar type, uint64_t old, uint64_t expected, uint64_t value) {
-    switch (op) {
-    case BC_ATOMIC_LOAD: return old;
-    case BC_ATOMIC_ADD: return bc_eval(BC_ADD, type, type, old, value, 0);
-    case BC_ATOMIC_MIN: return bc_eval(BC_MIN, type, type, old, value, 0);
-    case BC_ATOMIC_MAX: return bc_eval(BC_MAX, type, type, old, value, 0);
-    case BC_ATOMIC_AND: return old & value;
-    case BC_ATOMIC_OR: return old | value;
-    case BC_ATOMIC_XOR: return old ^ value;
-    case BC_ATOMIC_CAS: return old == expected ? value : old;
-    default: return value;
-    }
+    if (bc_atomic_operation(op) != BC_NOP) return bc_eval(bc_atomic_operation(op), type, type, old, value, 0);
+    return op == BC_ATOMIC_LOAD || (op == BC_ATOMIC_CAS && old != expected) ? old : value;
 }
 
 bool bc_check_passes(bc_op op, kvm_scalar type, uint64_t a, uint64_t b) {

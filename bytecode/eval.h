@@ -50,6 +50,22 @@ bool bc_can_eval(bc_op op);
  * A zero integer divisor gives 0, since a check has trapped before it. */
 uint64_t bc_eval(bc_op op, kvm_scalar type, kvm_scalar result, uint64_t a, uint64_t b, uint64_t c);
 
+/* The operation by which an atomic combines memory with its operand; NOP for any other instruction. */
+static inline bc_op bc_atomic_operation(bc_op op) {
+    switch (op) {
+    case BC_ATOMIC_ADD: return BC_ADD;
+    case BC_ATOMIC_MIN: return BC_MIN;
+    case BC_ATOMIC_MAX: return BC_MAX;
+    case BC_ATOMIC_AND: return BC_AND;
+    case BC_ATOMIC_OR: return BC_OR;
+    case BC_ATOMIC_XOR: return BC_XOR;
+    default: return BC_NOP;
+    }
+}
+
+/* The operand that makes such an operation change nothing. For floats that is -0, or a NaN. */
+uint64_t bc_identity(bc_op op, kvm_scalar type);
+
 /* What an atomic leaves in memory. `value` is its last operand; only ATOMIC_CAS reads `expected`. */
 uint64_t bc_eval_atomic(bc_op op, kvm_scalar type, uint64_t old, uint64_t expected, uint64_t value);
 

@@ -32,6 +32,7 @@ static void optimise(bc_kernel *kernel, const bc_target *target) {
     bc_clean_up(kernel, target);
     bool has_changed = bc_runs_pass(target, "ids") && bc_join_ids(code, kernel->function);
     has_changed |= bc_runs_pass(target, "flatten") && bc_flatten(code);
+    has_changed |= target->unrolls && bc_runs_pass(target, "unroll") && bc_unroll(code);
     uint32_t values = code->values.count;
     if (bc_runs_pass(target, "divisions")) bc_reduce_divisions(code);
     has_changed |= code->values.count != values;

@@ -19,6 +19,7 @@
 #ifndef BYTECODE_LOWER_H
 #define BYTECODE_LOWER_H
 
+#include "bytecode/eval.h"
 #include "bytecode/module.h"
 
 /* For a switch without a default. */
@@ -80,6 +81,9 @@ typedef struct bc_target {
     /* Whether the executor runs this math or RAND_U32 instruction itself. NULL keeps none. */
     bool (*keeps)(bc_op op, kvm_scalar type, bool fast);
 
+    /* No driver will write short loops out. */
+    bool unrolls;
+
     /* The caller runs passes of its own, and simplifies after them. */
     bool simplifies_later;
 
@@ -120,6 +124,13 @@ static inline bc_loc bc_call_site(const bc_function *kernel, const bc_inst *inst
     const bc_inst *written =
         inst->origin < kernel->code.insts.count ? &kernel->code.insts.at[inst->origin] : NULL;
     return written && written->op == BC_CALL ? written->loc : (bc_loc){0};
+}
+
+/* Whether an instruction is an atomic whose updates give the same however they are ordered and grouped. */
+static inline bool bc_is_order_free(const bc_code *code, const bc_inst *inst) {
+    bc_op op = bc_atomic_operation(inst->op);
+    return op != BC_NOP && !inst->dst_count &&
+           !(op == BC_ADD && bc_is_float(bc_scalar_of(code, inst->src[0])));
 }
 
 typedef struct bc_param_part {

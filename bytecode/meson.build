@@ -33,6 +33,7 @@ bytecode_lib = static_library(
   'passes/split_registers.c',
   'passes/sweep.c',
   'passes/unchain.c',
+  'passes/unroll.c',
   'report/line.c',
   'report/number.c',
   'report/trap.c',

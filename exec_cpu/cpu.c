@@ -122,6 +122,7 @@ static void translate(void *context) {
     bc_target target = {.wide = t->variant == BC_WIDE,
                         .guards_hold = t->variant == BC_UNCHECKED,
                         .keeps = keeps,
+                        .unrolls = true,
                         .skipped_passes = d->executor->skipped_passes};
     const cpu_program *program =
         cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error), &target,

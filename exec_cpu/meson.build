@@ -50,6 +50,7 @@ exec_cpu_lib = static_library(
   'interp/report.c',
   'interp/scalar.c',
   'interp/select.c',
+  'interp/tallies.c',
   'isa.c',
   native_sources,
   objects: simd_objects,

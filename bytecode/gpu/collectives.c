@@ -152,10 +152,7 @@ static bc_ref match(expander *e, bc_ref value, bc_ref active) {
 
 /* What leaves the other operand as it is: -0 for a float sum, and NaN for a float's minimum or maximum. */
 static bc_ref identity(bc_builder *b, bc_op op, kvm_scalar type) {
-    uint64_t ones = bc_type_mask(type), sign = ones / 2 + 1;
-    if (bc_is_float(type)) return bc_constant(b->code, type, op == BC_ADD ? sign : ones / 2);
-    if (op == BC_ADD) return bc_constant(b->code, type, 0);
-    return bc_constant(b->code, type, (op == BC_MIN ? ones : 0) ^ (bc_is_signed(type) ? sign : 0));
+    return bc_constant(b->code, type, bc_identity(op, type));
 }
 
 static bc_ref has_bit(bc_builder *b, bc_ref number, uint32_t bit) {

@@ -1,5 +1,6 @@
 /* Accesses that the target lacks. An array keeps one type, as SPIR-V needs, so if one access to it must be
  * made on integers or on whole words, all are. */
+#include "bytecode/eval.h"
 #include "bytecode/gpu/passes.h"
 
 typedef struct array {
@@ -81,9 +82,10 @@ static void close_retries(bc_builder *b, place at, bc_ref seen, bc_ref wanted) {
 }
 
 static bc_ref update_by_retries(bc_builder *b, bc_op op, place at, bc_ref operand) {
-    bc_op combine = op == BC_ATOMIC_ADD ? BC_ADD : op == BC_ATOMIC_MIN ? BC_MIN : BC_MAX;
+
     bc_ref seen = open_retries(b, at);
-    bc_ref combined = bc_op2(b, combine, bc_bits(b, bc_scalar_of(b->code, operand), seen), operand);
+    bc_ref combined =
+        bc_op2(b, bc_atomic_operation(op), bc_bits(b, bc_scalar_of(b->code, operand), seen), operand);
     close_retries(b, at, seen, bc_bits(b, bc_scalar_of(b->code, seen), combined));
     return seen;
 }
@@ -177,16 +179,10 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
 
 static bc_ref updated(bc_builder *b, const bc_inst *atomic, bc_ref old) {
     bc_ref operand = atomic->src[atomic->src_count - 1];
-    switch (atomic->op) {
-    case BC_ATOMIC_ADD: return bc_op2(b, BC_ADD, old, operand);
-    case BC_ATOMIC_MIN: return bc_op2(b, BC_MIN, old, operand);
-    case BC_ATOMIC_MAX: return bc_op2(b, BC_MAX, old, operand);
-    case BC_ATOMIC_AND: return bc_op2(b, BC_AND, old, operand);
-    case BC_ATOMIC_OR: return bc_op2(b, BC_OR, old, operand);
-    case BC_ATOMIC_XOR: return bc_op2(b, BC_XOR, old, operand);
-    case BC_ATOMIC_CAS: return bc_select(b, bc_op2(b, BC_EQ, old, atomic->src[2]), operand, old);
-    default: return operand;
-    }
+    bc_op op = bc_atomic_operation(atomic->op);
+    if (op != BC_NOP) return bc_op2(b, op, old, operand);
+    return atomic->op == BC_ATOMIC_CAS ? bc_select(b, bc_op2(b, BC_EQ, old, atomic->src[2]), operand, old)
+                                       : operand;
 }
 
 /* No GPU has atomics on a thread's own memory, and none needs them. */

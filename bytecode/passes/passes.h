@@ -48,6 +48,9 @@ bool bc_flatten(bc_code *code);
 /* Writes `bid * bdim + lid` as `gid`. False if there is none. */
 bool bc_join_ids(bc_code *code, const bc_function *kernel);
 
+/* Writes out short loops of shuffles or barriers whose trips constants decide. False if there is none. */
+bool bc_unroll(bc_code *code);
+
 /* Divides by constants with multiplications and shifts. */
 void bc_reduce_divisions(bc_code *code);
 

@@ -178,24 +178,6 @@ static void reuse_registers(cpu_compiler *c, const cpu_span *spans) {
     }
 }
 
-/* No thread can tell when such sums land, since none reads the array. */
-void cpu_find_tallies(cpu_compiler *c) {
-    enum { ADDED_TO = 1, OTHERWISE_USED = 2 };
-    uint8_t *uses = BC_NEW(c->scratch, uint8_t, c->code->values.count);
-    BC_EACH (const bc_inst, inst, c->code->insts) {
-        if (!bc_op_is(inst->op, BC_IS_ACCESS)) continue;
-        bool adds =
-            inst->op == BC_ATOMIC_ADD && !inst->dst_count && bc_is_int(bc_scalar_of(c->code, inst->src[0]));
-        uses[inst->src[0]] |= adds ? ADDED_TO : OTHERWISE_USED;
-    }
-    BC_EACH (const bc_ref, param, c->code->params) {
-        if (uses[*param] != ADDED_TO) continue;
-        cpu_tally tally = {c->offsets[*param], cpu_reserve(c, TALLY_BYTES),
-                           bc_find_param(c->program->kernel, *param).param};
-        BC_PUSH(c->arena, c->program->tallies, tally);
-    }
-}
-
 uint32_t cpu_allocate(cpu_compiler *c) {
     const cpu_span *spans = cpu_find_spans(c);
     c->offsets = BC_NEW(c->scratch, uint32_t, c->code->values.count);

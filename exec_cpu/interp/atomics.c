@@ -2,6 +2,8 @@
 #include "bytecode/eval.h"
 #include "exec_cpu/interp/handlers.h"
 
+#include <math.h>
+
 #define INLINE static inline __attribute__((always_inline))
 
 enum { MOST_UPDATES = 8 * WARP };
@@ -50,12 +52,16 @@ INLINE void add(updates *u, kvm_scalar type, unsigned first, unsigned count) {
 INLINE uint64_t updated(bc_op op, kvm_scalar type, uint64_t old, uint64_t expected, uint64_t value) {
     if (op == BC_ATOMIC_LOAD) return old;
     if (op == BC_ATOMIC_CAS) return old == expected ? value : old;
+    if (op == BC_ATOMIC_ADD && bc_is_int(type)) return (old + value) & bc_type_mask(type);
     if (op == BC_ATOMIC_ADD && type == KVM_F32) return bc_f32_bits(bc_f32(old) + bc_f32(value));
     if (op == BC_ATOMIC_ADD && type == KVM_F64) return bc_f64_bits(bc_f64(old) + bc_f64(value));
     if ((op == BC_ATOMIC_MIN || op == BC_ATOMIC_MAX) && (type == KVM_U32 || type == KVM_I32)) {
-        bool is_less = type == KVM_I32 ? (int32_t)value < (int32_t)old : value < old;
+        bool is_less = type == KVM_I32 ? (int32_t)value < (int32_t)old : (uint32_t)value < (uint32_t)old;
         return is_less == (op == BC_ATOMIC_MIN) ? value : old;
     }
+    if ((op == BC_ATOMIC_MIN || op == BC_ATOMIC_MAX) && type == KVM_F32 &&
+        islessgreater(bc_f32(value), bc_f32(old)))
+        return (bc_f32(value) < bc_f32(old)) == (op == BC_ATOMIC_MIN) ? value : old;
     return bc_eval_atomic(op, type, old, expected, value);
 }
 
@@ -151,52 +157,53 @@ const cpu_step *cpu_atomic(const cpu_step *step, cpu_batch *batch) {
     return step + 1;
 }
 
-const cpu_step *cpu_atomic_count(const cpu_step *step, cpu_batch *batch) {
+void cpu_update(bc_op op, kvm_scalar type, void *address, uint64_t value) {
+    updates u;
+    u.is_private = false;
+    u.addresses[0] = address;
+    u.values[0] = value;
+    u.expected[0] = 0;
+    apply_together(&u, op, type, 0, 1);
+}
+
+INLINE const cpu_step *update_words(const cpu_step *step, cpu_batch *batch, bc_op op, kvm_scalar type) {
     const cpu_array *array = cpu_array_of(step, batch);
     if (!array->is_private) return cpu_atomic(step, batch);
-    uint32_t *counts = (uint32_t *)array->data + step->component;
+    uint32_t *words = (uint32_t *)array->data + step->component;
     size_t stride = step->components;
     EACH_BIT (warp, batch->active.live) {
         const uint32_t *indices = cpu_lanes(batch->frame, step->a, warp, 4);
-        const uint32_t *amounts = cpu_lanes(batch->frame, step->operands[2], warp, 4);
+        const uint32_t *values = cpu_lanes(batch->frame, step->operands[2], warp, 4);
         if (batch->active.warps[warp] == ALL_LANES && stride == 1)
 #pragma GCC unroll 8
-            for (unsigned lane = 0; lane < WARP; lane++) counts[indices[lane]] += amounts[lane];
+            for (unsigned lane = 0; lane < WARP; lane++) {
+                uint32_t *word = &words[indices[lane]];
+                *word = (uint32_t)updated(op, type, *word, 0, values[lane]);
+            }
         else
-            EACH_BIT (lane, batch->active.warps[warp]) counts[indices[lane] * stride] += amounts[lane];
+            EACH_BIT (lane, batch->active.warps[warp]) {
+                uint32_t *word = &words[indices[lane] * stride];
+                *word = (uint32_t)updated(op, type, *word, 0, values[lane]);
+            }
     }
     return step + 1;
 }
 
-static kvm_type tally_type(const cpu_batch *batch, const cpu_tally *tally) {
-    return batch->program->kernel->function->params.at[tally->param].type;
-}
-
-void cpu_open_tallies(cpu_batch *batch) {
-    BC_EACH (const cpu_tally, tally, batch->program->tallies) {
-        cpu_array *array = (cpu_array *)(batch->frame + tally->array);
-        uint64_t size = array->count * bc_element_size(tally_type(batch, tally));
-        if (size && size <= TALLY_BYTES)
-            *array = (cpu_array){memset(batch->frame + tally->sums, 0, size), array->count, true};
-    }
-}
-
-void cpu_close_tallies(cpu_batch *batch) {
-    BC_EACH (const cpu_tally, tally, batch->program->tallies) {
-        const cpu_array *sums = (const cpu_array *)(batch->frame + tally->array);
-        if (!sums->is_private) continue;
-        kvm_type type = tally_type(batch, tally);
-        kvm_region region = batch->job->args[tally->param].array;
-        void *totals = (char *)region.memory + region.offset;
-        for (uint64_t k = 0; k < sums->count * type.components; k++) {
-            uint64_t sum =
-                bc_is_64(type.scalar) ? ((const uint64_t *)sums->data)[k] : ((const uint32_t *)sums->data)[k];
-            if (sum && bc_is_64(type.scalar))
-                __atomic_fetch_add((uint64_t *)totals + k, sum, __ATOMIC_RELAXED);
-            if (sum && !bc_is_64(type.scalar))
-                __atomic_fetch_add((uint32_t *)totals + k, (uint32_t)sum, __ATOMIC_RELAXED);
-        }
-    }
+const cpu_step *cpu_atomic_on_words(const cpu_step *step, cpu_batch *batch) {
+    bc_op op = step->inst->op;
+#define AS_CONSTANTS(known_op, known_type)                \
+    if (op == (known_op) && step->stored == (known_type)) \
+    return update_words(step, batch, known_op, known_type)
+    AS_CONSTANTS(BC_ATOMIC_ADD, KVM_U32);
+    AS_CONSTANTS(BC_ATOMIC_ADD, KVM_I32);
+    AS_CONSTANTS(BC_ATOMIC_MIN, KVM_U32);
+    AS_CONSTANTS(BC_ATOMIC_MIN, KVM_I32);
+    AS_CONSTANTS(BC_ATOMIC_MAX, KVM_U32);
+    AS_CONSTANTS(BC_ATOMIC_MAX, KVM_I32);
+    AS_CONSTANTS(BC_ATOMIC_MIN, KVM_F32);
+    AS_CONSTANTS(BC_ATOMIC_MAX, KVM_F32);
+#undef AS_CONSTANTS
+    return cpu_atomic(step, batch);
 }
 
 const cpu_step *cpu_fence(const cpu_step *step, cpu_batch *batch) {

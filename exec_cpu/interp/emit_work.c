@@ -33,10 +33,8 @@ static void select_access(cpu_emitter *e, const cpu_choice *choice, cpu_step *st
     step->is_local = array->kind == BC_LOCAL_ARRAY;
     if (bc_op_is(inst->op, BC_IS_ATOMIC)) {
         step->operands = list_operands(e, inst);
-        bool counts = inst->op == BC_ATOMIC_ADD && !inst->dst_count && !step->is_local &&
-                      bc_is_int(step->stored) && !bc_is_64(step->stored) &&
-                      type_of(e, inst->src[1]) == KVM_U32;
-        step->run = counts ? cpu_atomic_count : cpu_atomic;
+        bool is_plain = !inst->dst_count && !step->is_local && type_of(e, inst->src[1]) == KVM_U32;
+        step->run = is_plain ? cpu_atomic_on_words : cpu_atomic;
         return;
     }
     if (inst->op == BC_LOAD && e->c->is_lent[inst->dst[0]]) {

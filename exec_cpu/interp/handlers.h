@@ -61,7 +61,11 @@ cpu_handler cpu_check, cpu_check_uniform_index, cpu_print;
 
 /* atomics.c */
 cpu_handler cpu_atomic, cpu_fence;
-cpu_handler cpu_atomic_count; /* a 32-bit integer add with no result */
+cpu_handler cpu_atomic_on_words; /* one with no result and a u32 index, on no local array */
+/* One atomic on memory that other threads see. */
+void cpu_update(bc_op op, kvm_scalar type, void *address, uint64_t value);
+
+/* tallies.c */
 void cpu_open_tallies(cpu_batch *batch);
 void cpu_close_tallies(cpu_batch *batch);
 

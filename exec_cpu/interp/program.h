@@ -115,11 +115,12 @@ typedef struct cpu_region {
     uint32_t offset, size, size_per_warp;
 } cpu_region;
 
-/* An array parameter that the kernel only adds integers to. If it is short, the sums gather in the frame, and
- * reach it once for many batches. */
+/* An array parameter whose only accesses are one order-free atomic. If it is short, the updates gather in the
+ * frame, and reach it once for many batches. */
 typedef struct cpu_tally {
-    uint32_t array, sums; /* offsets in the frame */
+    uint32_t array, totals; /* offsets in the frame */
     uint32_t param;
+    bc_op op;
 } cpu_tally;
 
 enum { TALLY_BYTES = 16 << 10 };

@@ -126,6 +126,32 @@ START_TEST(invariant_work_leaves_a_loop_unless_its_pass_is_skipped)
 }
 END_TEST
 
+static const struct {
+    const char *start, *test, *body;
+    unsigned loops, shuffles;
+} cooperative_loops[] = {
+    {"16", "gt d, 0", "d = shr d, 1", 0, 5},
+    {"0", "gt d, 0", "d = shr d, 1", 0, 0},
+    {"n", "gt d, 0", "d = shr d, 1", 1, 1},
+    {"16", "gt d, n", "d = shr d, 1", 1, 1},
+    {"16", "gt d, 0", "d = sub d, 1", 1, 1},
+    {"16", "gt d, 0", "if lt v, 9\nd = shr d, 1\nend\nd = shr d, 1", 1, 1},
+    {"16", "gt d, 0", "d = shr d, 1\nbreak if lt v, 9", 1, 1},
+    {"16", "gt d, 0", "d = shr d, 1\ncontinue if lt v, 9\nv = add v, 1", 1, 1},
+};
+
+START_TEST(a_loop_of_shuffles_is_written_out_if_constants_decide_a_few_trips)
+{
+    const char *body = bc_sprintf(
+        test_arena,
+        "v = load x[gid.x]\nd: u32 = %s\nwhile %s\nv = warp.shfl_xor v, d\n%s\nend\nstore y[gid.x], v",
+        cooperative_loops[_i].start, cooperative_loops[_i].test, cooperative_loops[_i].body);
+    lowering l = lower(body, (bc_target){.unrolls = true});
+    ck_assert_msg(count_at_depth(&l, BC_LOOP, 0) == cooperative_loops[_i].loops, "%s", l.listing.at);
+    ck_assert_msg(count_at_depth(&l, BC_WARP_SHFL, 0) == cooperative_loops[_i].shuffles, "%s", l.listing.at);
+}
+END_TEST
+
 START_TEST(a_long_chain_of_else_ifs_stays_shallow)
 {
     lowering l = lower(
@@ -175,6 +201,8 @@ int main(void) {
     tcase_add_test(tests, a_launch_decides_the_checks_of_gid_plus_a_constant);
     tcase_add_test(tests, a_launch_decides_the_checks_of_a_constant_or_masked_index);
     tcase_add_test(tests, invariant_work_leaves_a_loop_unless_its_pass_is_skipped);
+    tcase_add_loop_test(tests, a_loop_of_shuffles_is_written_out_if_constants_decide_a_few_trips, 0,
+                        BC_COUNT(cooperative_loops));
     tcase_add_test(tests, a_long_chain_of_else_ifs_stays_shallow);
     tcase_add_loop_test(tests, lanes_share_what_they_can_and_are_masked_only_where_they_must, 0,
                         BC_COUNT(lane_cases));

@@ -1,5 +1,6 @@
 /* Atomics. On memory that no other thread of the machine sees they are plain loads and stores, and a sum into
  * one place lands once for the group. The rest are the interpreter's, which combines neighbouring lanes. */
+#include "bytecode/eval.h"
 #include "exec_cpu/interp/program.h"
 #include "exec_cpu/native/compiler/generator.h"
 
@@ -9,17 +10,10 @@ typedef struct update {
 } update;
 
 static ir updated(generator *g, bc_op op, kvm_scalar type, ir old, ir expected, ir value) {
-    switch (op) {
-    case BC_ATOMIC_LOAD: return old;
-    case BC_ATOMIC_ADD: return gen_operate(g, BC_ADD, type, type, old, value, NULL);
-    case BC_ATOMIC_MIN: return gen_operate(g, BC_MIN, type, type, old, value, NULL);
-    case BC_ATOMIC_MAX: return gen_operate(g, BC_MAX, type, type, old, value, NULL);
-    case BC_ATOMIC_AND: return gen_op(g, LLVMAnd, old, value);
-    case BC_ATOMIC_OR: return gen_op(g, LLVMOr, old, value);
-    case BC_ATOMIC_XOR: return gen_op(g, LLVMXor, old, value);
-    case BC_ATOMIC_CAS: return gen_choose(g, gen_compare(g, LLVMIntEQ, old, expected), value, old);
-    default: return value;
-    }
+    if (bc_atomic_operation(op) != BC_NOP)
+        return gen_operate(g, bc_atomic_operation(op), type, type, old, value, NULL);
+    if (op == BC_ATOMIC_CAS) return gen_choose(g, gen_compare(g, LLVMIntEQ, old, expected), value, old);
+    return op == BC_ATOMIC_LOAD ? old : value;
 }
 
 static ir read_operand(generator *g, bc_ref operand, ir spilled, ir lane) {
@@ -97,11 +91,20 @@ static void add_to_one_place(generator *g, const bc_inst *inst, bool is_private)
     gen_assign(g, inst, 0, olds);
 }
 
+static void combine_in_one_place(generator *g, const bc_inst *inst) {
+    gen_access a = gen_begin_access(g, inst);
+    ir total = gen_total(g, bc_atomic_operation(inst->op), gen_read(g, inst->src[2]));
+    ir address = gen_address(g, &a, a.index.at[0]);
+    gen_store(g, updated(g, inst->op, a.stored, gen_load(g, a.scalar, address), NULL, total), address);
+}
+
 static void update_as(generator *g, const bc_inst *inst, bool is_private) {
     const cpu_request_value *array = &g->values[inst->src[0]];
-    if (inst->op == BC_ATOMIC_ADD && bc_is_int(array->scalar) && array->kind != BC_LOCAL_ARRAY &&
-        gen_is_uniform(g->registers[inst->src[1]].shape))
+    bool is_one_place = array->kind != BC_LOCAL_ARRAY && gen_is_uniform(g->registers[inst->src[1]].shape);
+    if (is_one_place && inst->op == BC_ATOMIC_ADD && bc_is_int(array->scalar))
         add_to_one_place(g, inst, is_private);
+    else if (is_one_place && is_private && bc_is_order_free(&g->code, inst))
+        combine_in_one_place(g, inst);
     else if (is_private)
         update_privately(g, inst);
     else

@@ -2,13 +2,9 @@
 #include "bytecode/eval.h"
 #include "exec_cpu/native/compiler/generator.h"
 
-#include <math.h>
-
 /* What an inactive lane counts as: it changes no result, so the tree need not skip it. */
 static ir identity(bc_op op, kvm_scalar type) {
-    if (bc_is_float(type)) return LLVMConstReal(gen_type(type, GEN_GROUP), op == BC_ADD ? -0.0 : NAN);
-    uint64_t highest = bc_type_mask(type) >> bc_is_signed(type);
-    return gen_constant(type, op == BC_ADD ? 0 : op == BC_MIN ? highest : ~highest & bc_type_mask(type));
+    return gen_constant(type, bc_identity(op, type));
 }
 
 static gen_value only_in(generator *g, gen_value mask, bc_op op, gen_value value) {
