@@ -21,10 +21,20 @@ bool bc_runs_pass(const bc_target *target, const char *pass) {
     return true;
 }
 
+static bool has_variables(const bc_code *code) {
+    bc_arena *scratch = bc_arena_child(code->arena);
+    const uint32_t *assignments = bc_find_assignments(scratch, code);
+    bool found = false;
+    for (bc_ref v = 0; v < code->values.count; v++) found |= assignments[v] == BC_ASSIGNED_OFTEN;
+    bc_arena_free(scratch);
+    return found;
+}
+
 void bc_clean_up(bc_kernel *kernel, const bc_target *target) {
     if (bc_runs_pass(target, "simplify")) bc_simplify(&kernel->code, kernel->function);
-    if (bc_runs_pass(target, "sweep")) bc_sweep(&kernel->code);
-    bc_split_registers(&kernel->code);
+    bool sweeps = bc_runs_pass(target, "sweep");
+    if (sweeps) bc_sweep(&kernel->code);
+    if (!sweeps || has_variables(&kernel->code)) bc_split_registers(&kernel->code);
 }
 
 static void optimise(bc_kernel *kernel, const bc_target *target) {

@@ -9,7 +9,7 @@
 #include <shaderc/shaderc.h>
 #include <string.h>
 
-enum { RUNS = 51 };
+enum { RUNS = 301 };
 
 static bool discard(void *user, const void *bytes, size_t size) {
     (void)user, (void)bytes, (void)size;
