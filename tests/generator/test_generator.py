@@ -27,7 +27,7 @@ class GeneratorTest(unittest.TestCase):
         self.faulty = Miscompiling(self.sound.kvm, "cpu", 60)
 
     def assert_shrunk(self, machines, is_modelled, kind):
-        fault, (kernel,) = isolate([generate(1, number, is_modelled) for number in range(40)], machines)
+        fault, (kernel,) = isolate([generate(1, number, is_modelled) for number in range(100)], machines)
         self.assertEqual((fault.configuration, fault.kind), ("faulty", kind))
         self.assertIn("= neg ", module([kernel]))
         self.assertLess(statements(kernel), 25)
