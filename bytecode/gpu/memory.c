@@ -82,7 +82,6 @@ static void close_retries(bc_builder *b, place at, bc_ref seen, bc_ref wanted) {
 }
 
 static bc_ref update_by_retries(bc_builder *b, bc_op op, place at, bc_ref operand) {
-
     bc_ref seen = open_retries(b, at);
     bc_ref combined =
         bc_op2(b, bc_atomic_operation(op), bc_bits(b, bc_scalar_of(b->code, operand), seen), operand);

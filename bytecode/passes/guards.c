@@ -2,6 +2,9 @@
  * and of an index that the program itself keeps below a constant. */
 #include "bytecode/passes/passes.h"
 
+/* A wider mask more likely unpacks a field than fits an array. */
+enum { LONGEST_LIKELY_TABLE = 4096 };
+
 const bc_inst *bc_find_definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref) {
     while (assignments[*ref] < BC_ASSIGNED_OFTEN) {
         const bc_inst *inst = &code->insts.at[assignments[*ref]];
@@ -28,7 +31,7 @@ static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc
     if (!len || len->op != BC_LEN) return false;
     *guard = (bc_guard){.param = bc_find_param(kernel, len->src[0]).param, .dimension = len->aux};
     uint64_t bound = written_bound(code, index, sum);
-    if (bound < INT32_MAX) {
+    if (bound < LONGEST_LIKELY_TABLE) {
         guard->axis = BC_NO_AXIS;
         guard->offset = (uint32_t)bound;
         return true;

@@ -57,7 +57,7 @@ void bc_reduce_divisions(bc_code *code);
 /* Lists the bounds checks that a launch can decide, and drops them if `hold`. */
 void bc_find_guards(bc_kernel *kernel, bool hold);
 
-/* Moves what a loop computes the same on every trip before it.  */
+/* Moves what a loop computes the same on every trip before it. */
 void bc_hoist(bc_code *code);
 
 /* For lock step; `diverges` is bc_lanes's. Copies what outlives a loop as each lane leaves it. */

@@ -190,6 +190,6 @@ uint32_t cpu_allocate(cpu_compiler *c) {
                                   : cpu_reserve_register(c, type.scalar, c->lanes.varies[v]).offset;
         supply(c, v);
     }
-    cpu_find_tallies(c);
+    if (bc_runs_pass(c->target, "tallies")) cpu_find_tallies(c);
     return busy_bytes;
 }

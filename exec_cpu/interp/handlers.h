@@ -66,7 +66,7 @@ cpu_handler cpu_atomic_on_words; /* one with no result and a u32 index, on no lo
 void cpu_update(bc_op op, kvm_scalar type, void *address, uint64_t value);
 
 /* tallies.c */
-void cpu_open_tallies(cpu_batch *batch);
+void cpu_open_tallies(cpu_batch *batch, uint64_t batches);
 void cpu_close_tallies(cpu_batch *batch);
 
 /* collective.c: warp and block instructions. */

@@ -121,6 +121,7 @@ typedef struct cpu_tally {
     uint32_t array, totals; /* offsets in the frame */
     uint32_t param;
     bc_op op;
+    bool repeats; /* a thread may update it many times */
 } cpu_tally;
 
 enum { TALLY_BYTES = 16 << 10 };

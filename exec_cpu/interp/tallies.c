@@ -4,20 +4,34 @@
 #include "exec_cpu/interp/compiler.h"
 #include "exec_cpu/interp/handlers.h"
 
-void cpu_find_tallies(cpu_compiler *c) {
-    typedef const bc_inst *access;
-    access *first = BC_NEW(c->scratch, access, c->code->values.count);
-    bool *is_otherwise_used = BC_NEW(c->scratch, bool, c->code->values.count);
-    BC_EACH (const bc_inst, inst, c->code->insts) {
+typedef struct usage {
+    bc_op op; /* of its first access; NOP if it has none */
+    bool is_otherwise_used, repeats;
+} usage;
+
+static const usage *find_usages(const cpu_compiler *c) {
+    usage *usages = BC_NEW(c->scratch, usage, c->code->values.count);
+    for (bc_ref v = 0; v < c->code->values.count; v++) usages[v].op = BC_NOP;
+    const uint32_t *partners = bc_partners(c->scratch, c->code);
+    for (uint32_t i = 0, loop_end = 0; i < c->code->insts.count; i++) {
+        const bc_inst *inst = &c->code->insts.at[i];
+        if (inst->op == BC_LOOP && i >= loop_end) loop_end = partners[i];
         if (!bc_op_is(inst->op, BC_IS_ACCESS)) continue;
-        bc_ref array = inst->src[0];
-        if (!first[array]) first[array] = inst;
-        is_otherwise_used[array] |= inst->op != first[array]->op || !bc_is_order_free(c->code, inst);
+        usage *u = &usages[inst->src[0]];
+        if (u->op == BC_NOP) u->op = inst->op;
+        u->is_otherwise_used |= inst->op != u->op || !bc_is_order_free(c->code, inst);
+        u->repeats |= i < loop_end;
     }
+    return usages;
+}
+
+void cpu_find_tallies(cpu_compiler *c) {
+    const usage *usages = find_usages(c);
     BC_EACH (const bc_ref, param, c->code->params) {
-        if (!first[*param] || is_otherwise_used[*param]) continue;
+        usage u = usages[*param];
+        if (u.op == BC_NOP || u.is_otherwise_used) continue;
         cpu_tally tally = {c->offsets[*param], cpu_reserve(c, TALLY_BYTES),
-                           bc_find_param(c->program->kernel, *param).param, first[*param]->op};
+                           bc_find_param(c->program->kernel, *param).param, u.op, u.repeats};
         BC_PUSH(c->arena, c->program->tallies, tally);
     }
 }
@@ -26,12 +40,14 @@ static kvm_type type_of(const cpu_batch *batch, const cpu_tally *tally) {
     return batch->program->kernel->function->params.at[tally->param].type;
 }
 
-void cpu_open_tallies(cpu_batch *batch) {
+void cpu_open_tallies(cpu_batch *batch, uint64_t batches) {
     BC_EACH (const cpu_tally, tally, batch->program->tallies) {
         cpu_array *array = (cpu_array *)(batch->frame + tally->array);
         kvm_type type = type_of(batch, tally);
         uint64_t size = array->count * bc_element_size(type);
         if (!size || size > TALLY_BYTES) continue;
+        /* Starting and landing each element costs about as much as one update saves. */
+        if (!tally->repeats && batches <= array->count / batch->program->layout.lanes) continue;
         *array = (cpu_array){batch->frame + tally->totals, array->count, true};
         bc_store_scalar(type.scalar, array->data, 0,
                         bc_identity(bc_atomic_operation(tally->op), type.scalar));

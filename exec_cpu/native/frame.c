@@ -126,7 +126,7 @@ cpu_native_program *cpu_plan_native(const cpu_program *interpreted) {
     bool fits = place_values(&c, native->places);
     if (fits) {
         place_the_rest(&c, native);
-        cpu_find_tallies(&c);
+        if (interpreted->tallies.count) cpu_find_tallies(&c);
         BC_PUSH(c.arena, program->setup, (cpu_step){.run = cpu_finish});
         BC_PUSH(c.arena, program->steps, (cpu_step){.run = cpu_call_native});
     }

@@ -104,7 +104,7 @@ END_TEST
 
 START_TEST(a_launch_decides_the_checks_of_a_constant_or_masked_index)
 {
-    const char *body = "a = load x[3]\nb = load x[a]\nb = and b, 255\nstore y[b], 1";
+    const char *body = "a = load x[3]\na = and a, 0xffffff\nb = load x[a]\nb = and b, 255\nstore y[b], 1";
     lowering unchecked = lower(body, (bc_target){.guards_hold = true});
     ck_assert_uint_eq(count_at_depth(&unchecked, BC_CHECK_INDEX, 0), 1);
     ck_assert_uint_eq(unchecked.kernel->guards.count, 2);
@@ -131,7 +131,7 @@ static const struct {
     unsigned loops, shuffles;
 } cooperative_loops[] = {
     {"16", "gt d, 0", "d = shr d, 1", 0, 5},
-    {"0", "gt d, 0", "d = shr d, 1", 0, 0},
+    {"16", "gt d, 0", "d = shr d, 1\nv = block.add v", 1, 1},
     {"n", "gt d, 0", "d = shr d, 1", 1, 1},
     {"16", "gt d, n", "d = shr d, 1", 1, 1},
     {"16", "gt d, 0", "d = sub d, 1", 1, 1},

@@ -106,7 +106,7 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
     BC_EACH (const cpu_input, input, program->inputs) fill_input(batch, input);
     memset(batch->frame + program->masks_offset, 0, program->masks_size);
     run_steps(program->setup.at, batch);
-    cpu_open_tallies(batch);
+    cpu_open_tallies(batch, count);
     batch->blocks = cpu_blocks_in_batch(program, job, batch->services->cpu_threads);
 
     uint32_t height = cpu_count_blocks(layout, job, 1);

@@ -1,5 +1,5 @@
-/* Atomics. On memory that no other thread of the machine sees they are plain loads and stores, and a sum into
- * one place lands once for the group. The rest are the interpreter's, which combines neighbouring lanes. */
+/* Atomics. On memory that no other thread of the machine sees they are plain loads and stores, and updates of
+ * one place land once for the group. The rest are the interpreter's, which combines neighbouring lanes. */
 #include "bytecode/eval.h"
 #include "exec_cpu/interp/program.h"
 #include "exec_cpu/native/compiler/generator.h"
