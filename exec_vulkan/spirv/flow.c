@@ -149,6 +149,13 @@ static bool needs_outer_loop(const bc_code *code) {
     return returns > FREE_EXITS;
 }
 
+/* Lavapipe 22.3 fills a workgroup's last vector with lanes that load zeros and still steer loops. One more
+ * trip for them takes their whole vector through barriers that the rest never reach. */
+static bool has_idle_lanes(const vks_translator *t) {
+    enum { WIDEST_VECTOR = 16 };
+    return t->profile->is_software && t->source->threads % WIDEST_VECTOR && bc_contains(t->code, BC_LOOP);
+}
+
 void vks_write_body(vks_translator *t) {
     const bc_code *code = t->code;
     const uint32_t *partners = bc_partners(t->w.arena, code);
@@ -156,6 +163,7 @@ void vks_write_body(vks_translator *t) {
     BC_RESERVE(t->w.arena, f.open, BC_MAX_LOWERED_NESTING);
     bool is_wrapped = t->profile->is_software && needs_outer_loop(code);
     if (is_wrapped) begin_loop(&f);
+    if (has_idle_lanes(t)) write_jump(&f, BC_RETURN, vks_is_past_workgroup(t));
     for (uint32_t i = 0; i < code->insts.count; i++) {
         const bc_inst *first = code->insts.at;
         if (!f.is_in_block) i = (uint32_t)(skip_arm(first + i, first + code->insts.count) - first);

@@ -19,7 +19,7 @@ typedef struct vks_translator {
     const vks_profile *profile;
     vks_value *values;
     vks_id types[BC_SCALAR_LIMIT];
-    vks_id glsl, push_constants, hidden_zero, varying_zero, lane, workgroup_id;
+    vks_id glsl, push_constants, hidden_zero, varying_zero, lane, thread, workgroup_id;
     vks_words globals; /* every global variable */
     bool synchronises; /* the code has a barrier or a fence */
     uint32_t nesting;  /* how deep a driver's optimiser may make it */
@@ -48,6 +48,8 @@ vks_id vks_hide(vks_translator *t, kvm_scalar type, vks_id integer);
 
 /* An integer as it is, but such that a driver must take it to differ between lanes. */
 vks_id vks_vary(vks_translator *t, kvm_scalar type, vks_id integer);
+/* A bool that is false in every real thread, though a driver cannot prove it. */
+vks_id vks_is_past_workgroup(vks_translator *t);
 
 /* Decides which registers are variables, and loads the inputs. */
 void vks_prepare_values(vks_translator *t);

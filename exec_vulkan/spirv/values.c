@@ -117,7 +117,7 @@ vks_id vks_vary(vks_translator *t, kvm_scalar type, vks_id integer) {
 }
 
 /* Nothing ties a lane to the invocation's own number, so with warps the lanes number the threads. */
-static vks_id thread_number(vks_translator *t) {
+static vks_id find_thread_number(vks_translator *t) {
     if (!t->source->uses_warps) {
         vks_id id = load_builtin(t, SpvBuiltInLocalInvocationId, vks_vector_type(t, 3));
         return VKS_OP(t, SpvOpCompositeExtract, KVM_U32, id, 0);
@@ -125,6 +125,20 @@ static vks_id thread_number(vks_translator *t) {
     vks_id warp = load_builtin(t, SpvBuiltInSubgroupId, vks_type(t, KVM_U32));
     vks_id first = VKS_OP(t, SpvOpIMul, KVM_U32, warp, vks_u32(t, BC_WARP_SIZE));
     return VKS_OP(t, SpvOpIAdd, KVM_U32, first, lane_number(t));
+}
+
+static vks_id thread_number(vks_translator *t) {
+    if (!t->thread) t->thread = find_thread_number(t);
+    return t->thread;
+}
+
+vks_id vks_is_past_workgroup(vks_translator *t) {
+    vks_section section = t->section;
+    t->section = VKS_PROLOGUE;
+    vks_id thread = thread_number(t);
+    t->section = section;
+    vks_id size = VKS_OP(t, SpvOpBitwiseOr, KVM_U32, vks_u32(t, t->source->threads), t->hidden_zero);
+    return VKS_OP(t, SpvOpUGreaterThanEqual, KVM_BOOL, thread, size);
 }
 
 static vks_id builtin(vks_translator *t, const bc_value *value) {

@@ -86,8 +86,10 @@ vulkan_runs = {
   'subgroups of 8': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '256'}, [all_cases, '--part', '2/64']],
   'subgroups of 16': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, [all_cases, '--part', '3/64']],
   'rounding in wide vectors': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, rounding_cases],
+  'a partly empty vector': ['vulkan', {}, [tests_folder / 'conformance/blocks/odd_block_pauses.kasm']],
   'the loop limit': ['vulkan', {}, [tests_folder / 'conformance/flow/loop_trips.kasm']],
   'few features and no fuel': ['thorough', fallbacks, fallback_cases],
+  'blocks with no fuel': ['thorough', {'KVM_FUEL': '1', 'GALLIVM_PERF': 'nopt'}, [tests_folder / 'conformance/blocks']],
   'atomics': ['thorough', {}, [tests_folder / 'conformance/atomics', written_cases.full_path() / 'atomics']],
   'heavy': ['thorough', {}, [tests_folder / 'conformance/long', '--heavy', 'only']],
 }
