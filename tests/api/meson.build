@@ -25,7 +25,7 @@ if not meson.is_cross_build()
   sanitizers = get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')]
   test(
     'installed',
-    find_program('python3'),
+    python,
     args: ['-B', files('test_installed.py')],
     env: {'KVM_BUILD_ROOT': meson.project_build_root(), 'KVM_CC': ' '.join(cc.cmd_array() + sanitizers)},
     depends: [kvmrt_lib, kvmrt_static_lib, kasm_program, kvm_program, python_package],

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import subprocess
 import tempfile
 import unittest
@@ -67,7 +66,6 @@ class Installed(unittest.TestCase):
         (self.folder / "headers.c").write_text("#include <linux/kvm.h>\n" + HEADERS)
         self.output(*self.cc, "-std=c99", "-fsyntax-only", *STRICT, "headers.c", *self.flags())
 
-    @unittest.skipUnless(shutil.which("c++"), "there is no C++ compiler")
     def test_the_headers_compile_as_cplusplus_with_c_linkage(self):
         (self.folder / "headers.cc").write_text(HEADERS + "int main() { return !kvm_version(); }\n")
         self.output("c++", "-std=c++11", "-c", *STRICT, "headers.cc", *self.flags())

@@ -1,18 +1,4 @@
-# The programs as a user meets them. NumPy is the independent reader and writer of .npy files; a
-# distribution's is for the distribution's Python, which need not be the one on PATH.
-numpy_python = disabler()
-foreach name : ['python3', '/usr/bin/python3']
-  candidate = find_program(name, required: false)
-  if candidate.found() and run_command(candidate, '-c', 'import numpy', check: false).returncode() == 0
-    numpy_python = candidate
-    break
-  endif
-endforeach
-if is_disabler(numpy_python)
-  assert(not get_option('tests').enabled(), 'the tests need Python 3 with NumPy')
-  warning('no Python 3 with NumPy: the command-line tests are left out')
-  subdir_done()
-endif
+# The programs as a user meets them. NumPy is the independent reader and writer of .npy files.
 
 # The example executor under another name, with a cache, a target and flaws on demand.
 sound_executor = static_library(
@@ -43,7 +29,7 @@ foreach name : [
 ]
   test(
     'cli_' + name,
-    numpy_python,
+    python,
     args: ['-B', files('test_' + name + '.py')],
     env: {
       'KVM': kvm_program.full_path(),

@@ -1,6 +1,3 @@
-python = find_program('python3')
-tests_folder = meson.project_source_root() / 'tests'
-
 test(
   'runner and model',
   python,
@@ -60,7 +57,7 @@ foreach name, run : conformance_runs
     env: run[0],
     depends: [written_cases, kvm_program, kasm_program],
     workdir: tests_folder,
-    suite: 'conformance',
+    suite: '--require-device' in run[1] ? 'conformance' : ['conformance', 'hardware'],
     timeout: 1200,
   )
 endforeach

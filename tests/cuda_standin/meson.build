@@ -23,7 +23,7 @@ cuda_standin_environment = {'LD_LIBRARY_PATH': meson.current_build_dir(), 'CUDA_
 foreach name : ['compiled', 'driver', 'instructions', 'refusals']
   test(
     'stand-in ' + name,
-    find_program('python3'),
+    python,
     args: ['-B', files('checks/test_' + name + '.py')],
     env: {'STANDIN_LIBRARY': cuda_standin.full_path()},
     depends: cuda_standin,

@@ -1,7 +1,4 @@
 # The library and the examples on every device, against NumPy.
-if not is_variable('kvm_program') or is_disabler(numpy_python)
-  subdir_done()
-endif
 
 # name: [environment, what it needs built]
 example_devices = {'cpu:interp': [{}, []]}
@@ -29,7 +26,7 @@ foreach device, setting : example_devices
   foreach name : ['library', 'examples']
     test(
       '@0@ on @1@'.format(name, device.replace(':', ' ')),
-      numpy_python,
+      python,
       args: ['-B', files('test_' + name + '.py')],
       env: example_environment + setting[0] + {'KVM_TEST_DEVICE': device},
       depends: [kvm_program, kasm_program, setting[1]],
@@ -39,11 +36,11 @@ foreach device, setting : example_devices
   endforeach
 endforeach
 
-mpirun = find_program('mpirun', required: false)
+mpirun = find_program('mpirun', required: get_option('tests').enabled() and not get_option('mpi').disabled())
 if is_variable('mpi_particles') and mpirun.found()
   test(
     'particles on MPI ranks',
-    numpy_python,
+    python,
     args: ['-B', files('test_mpi.py')],
     env: example_environment + {'MPIRUN': mpirun.full_path(), 'MPI_PARTICLES': mpi_particles.full_path()} + (
       has_cuda ? {'CUDA_STANDIN': cuda_standin_environment['LD_LIBRARY_PATH']} : {}

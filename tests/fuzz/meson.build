@@ -17,7 +17,7 @@ alias_target('fuzzers', fuzz_programs)
 
 test(
   'seeds and findings',
-  find_program('python3'),
+  python,
   args: ['-B', '-m', 'fuzz', '--programs', meson.current_build_dir(), '--kasm', kasm_program.full_path()],
   depends: [fuzz_programs, kasm_program],
   workdir: meson.project_source_root() / 'tests',

@@ -7,7 +7,7 @@ test(
   executable('test_native', 'test_native.c', link_with: api_fixture, kwargs: api_options),
   depends: native_programs,
   env: {'CK_DEFAULT_TIMEOUT': '120'},
-  suite: ['native', 'threads'],
+  suite: ['native', 'threads', 'hardware'],
   timeout: 600,
 )
 
@@ -39,7 +39,7 @@ foreach name, run : native_tests
     },
     depends: [kvm_program, written_cases, native_programs],
     workdir: tests_folder,
-    suite: run[0],
+    suite: [run[0], 'hardware'],
     timeout: 900,
   )
 endforeach

@@ -1,5 +1,4 @@
 if not has_python
-  assert(not get_option('tests').enabled() or get_option('python').disabled(), 'the tests need the headers of Python')
   subdir_done()
 endif
 

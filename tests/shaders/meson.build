@@ -33,7 +33,7 @@ shader_runs = {
 foreach name, run : shader_runs
   test(
     name,
-    numpy_python,
+    python,
     args: ['-B', files(run[0]), run[1]],
     env: shader_environment + run[2],
     depends: [kvm_program, kasm_program, glsl_modules, shader_reference, cuda_standin],
