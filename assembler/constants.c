@@ -13,6 +13,9 @@ static const char *number_hint(asm_context *as, asm_number_fault fault, kvm_scal
     case ASM_NO_INTEGER:
         return "a literal takes the type of the other operands: write an integer, or convert them with "
                "to.f32";
+    case ASM_TRUNCATED:
+        return "write 1.0 / 2 to keep the fraction; to drop it, state a type: 'const N: i32 = 7 / 2', then "
+               "'to.f32 N'";
     case ASM_OUT_OF_RANGE:
         return bc_is_storage_only(type) || bc_is_64(type)
                    ? NULL

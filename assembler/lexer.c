@@ -163,3 +163,22 @@ void asm_skip_statement(asm_lexer *lexer) {
     }
     asm_accept(lexer, ASM_END_OF_LINE);
 }
+
+static bool has_declaration_form(asm_lexer lexer, asm_statement_kind kind) {
+    asm_advance(&lexer);
+    if (kind == ASM_INCLUDE) return lexer.token.kind == ASM_STRING;
+    if (!asm_accept(&lexer, ASM_WORD)) return false;
+    if (kind == ASM_FUNCTION) return lexer.token.kind == '(';
+    return kind == ASM_CONST && (lexer.token.kind == '=' || lexer.token.kind == ':');
+}
+
+uint32_t asm_first_stray_line(asm_lexer lexer) {
+    for (uint32_t depth = 0; lexer.token.kind != ASM_END_OF_FILE; asm_skip_statement(&lexer)) {
+        asm_statement_kind kind = asm_classify(&lexer);
+        if (!depth && kind != ASM_BLANK && !has_declaration_form(lexer, kind)) return lexer.token.span.line;
+        if (kind == ASM_FUNCTION) depth = 1;
+        depth += kind == ASM_OPENS_BLOCK;
+        depth -= kind == ASM_CLOSES_BLOCK;
+    }
+    return 0;
+}

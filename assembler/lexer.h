@@ -77,4 +77,7 @@ asm_statement_kind asm_classify(const asm_lexer *lexer);
 /* Moves from the start of a statement to the start of the next. */
 void asm_skip_statement(asm_lexer *lexer);
 
+/* The first line, outside all functions, that does not start as a declaration does; 0 if there is none. */
+uint32_t asm_first_stray_line(asm_lexer lexer);
+
 #endif

@@ -245,11 +245,14 @@ static bool add_fractions(fraction *a, bool a_negative, fraction *b, bool b_nega
     return b_negative;
 }
 
-static void truncate_fraction(fraction *f) {
+/* Returns whether there was a remainder. */
+static bool truncate_fraction(fraction *f) {
     asm_big whole;
     asm_big_divide(&f->top, &f->bottom, &whole);
+    bool has_remainder = f->top.count;
     asm_big_load(&f->top, whole.limb, whole.count);
     asm_big_set(&f->bottom, 1);
+    return has_remainder;
 }
 
 static asm_number_fault finite_result(bc_arena *arena, asm_number *a, char op, const asm_number *b) {
@@ -267,7 +270,7 @@ static asm_number_fault finite_result(bc_arena *arena, asm_number *a, char op, c
     if (a->kind == ASM_FLOAT) {
         asm_big_reduce(&x.top, &x.bottom);
     } else {
-        truncate_fraction(&x);
+        if (truncate_fraction(&x) || b->is_truncated) a->is_truncated = true;
         a->negative = a->negative && x.top.count;
     }
     return pack(arena, &x, a);
@@ -276,6 +279,7 @@ static asm_number_fault finite_result(bc_arena *arena, asm_number *a, char op, c
 asm_number_fault asm_number_apply(bc_arena *arena, asm_number *left, char op, const asm_number *right) {
     asm_number other = *right;
     if (left->kind == ASM_BOOL || other.kind == ASM_BOOL) return ASM_NO_NUMBER;
+    if ((left->is_truncated || other.is_truncated) && left->kind != other.kind) return ASM_TRUNCATED;
     if (op == '-') {
         other.negative = !other.negative;
         op = '+';
@@ -354,7 +358,8 @@ asm_number_fault asm_number_bits(const asm_number *number, kvm_scalar type, uint
     *bits = number->digits;
     if (type == KVM_BOOL) return number->kind == ASM_BOOL ? ASM_NUMBER_OK : ASM_NO_BOOL;
     if (number->kind == ASM_BOOL) return ASM_NO_NUMBER;
-    if (is_float_type(type)) return float_bits(number, formats[type], bits);
+    if (is_float_type(type))
+        return number->is_truncated ? ASM_TRUNCATED : float_bits(number, formats[type], bits);
     if (number->kind != ASM_INTEGER) return ASM_NO_INTEGER;
     if (number->ratio || number->digits > integer_limit(type, number->negative)) return ASM_OUT_OF_RANGE;
     *bits = wrapped(number->digits, number->negative, type);
@@ -366,6 +371,7 @@ asm_number_fault asm_number_give_type(asm_number *number, kvm_scalar type) {
     asm_number_fault fault = asm_number_bits(number, type, &bits);
     if (fault) return fault;
     number->type = (uint8_t)type;
+    number->is_truncated = false;
     if (!is_float_type(type) || number->kind > ASM_FLOAT) return ASM_NUMBER_OK;
     float_format format = formats[type];
     uint64_t magnitude = bits & ~sign_bit(format), steps = magnitude >> format.fraction_bits;
@@ -410,6 +416,7 @@ const char *asm_number_complaint(bc_arena *arena, asm_number_fault fault, kvm_sc
         return type ? bc_sprintf(arena, "is a bool, but %s is needed", name) : "does arithmetic on a bool";
     case ASM_NO_BOOL: return "is a number, but true or false is needed";
     case ASM_NO_INTEGER: return bc_sprintf(arena, "is not an integer, but %s is needed", name);
+    case ASM_TRUNCATED: return "uses as a float a division of integers that dropped its remainder";
     case ASM_OUT_OF_RANGE: break;
     }
     if (is_float_type(type)) return bc_sprintf(arena, "does not fit %s", name);

@@ -12,6 +12,7 @@ typedef struct asm_number {
     uint8_t type;                  /* the kvm_scalar that was stated for it, if any */
     bool negative;                 /* never for the integer 0 */
     bool is_binary;                /* a short number is digits times a power of 2, or else of 10 */
+    bool is_truncated;             /* an integer that rests on a division which left a remainder */
     int16_t exponent;              /* of that power; 0 for an integer */
     uint64_t digits;               /* also a NaN's payload, or 0 for the usual one */
     const struct asm_ratio *ratio; /* any other number */
@@ -25,6 +26,7 @@ typedef enum asm_number_fault {
     ASM_NO_NUMBER,
     ASM_NO_BOOL,
     ASM_NO_INTEGER,
+    ASM_TRUNCATED, /* 1 / 2 where a float is needed */
     ASM_OUT_OF_RANGE
 } asm_number_fault;
 

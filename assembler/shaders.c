@@ -27,10 +27,32 @@ static const char *other_stage(const char *path) {
     return NULL;
 }
 
+static bool starts_with(const char *at, const char *end, const char *text) {
+    return (size_t)(end - at) >= strlen(text) && !memcmp(at, text, strlen(text));
+}
+
+/* GLSL allows only space and comments before its #version. */
+static bool opens_with_version(const char *at, const char *end) {
+    if (starts_with(at, end, "\xef\xbb\xbf")) at += 3;
+    while (at < end) {
+        if (starts_with(at, end, "//")) {
+            while (at < end && *at != '\n' && *at != '\r') at++;
+        } else if (starts_with(at, end, "/*")) {
+            at = memmem(at + 2, (size_t)(end - at - 2), "*/", 2);
+            at = at ? at + 2 : end;
+        } else if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
+            at++;
+        } else {
+            break;
+        }
+    }
+    return starts_with(at, end, "#version");
+}
+
 asm_language asm_language_of(const char *path, const char *text, size_t size) {
     const char *extension = extension_of(path);
     if (spv_has_magic(text, size) || !strcmp(extension, ".spv")) return ASM_SPIRV;
-    bool has_version = size >= strlen("#version") && !memcmp(text, "#version", strlen("#version"));
+    bool has_version = size && opens_with_version(text, text + size);
     return has_version || !strcmp(extension, ".comp") || !strcmp(extension, ".glsl") || other_stage(path)
                ? ASM_GLSL
                : ASM_KASM;

@@ -61,10 +61,33 @@ static bool is_utf16(const char *text, size_t size) {
     return pairs >= 4 && half_empty == pairs;
 }
 
-/* A lone CR ends a line only in a file that has no others, so that a comment elsewhere may hold one. */
+/* A lone CR ends a line only in a file that has no other line breaks. */
 static char newline_of(const char *text, size_t size) {
     if (size < 2 || memchr(text, '\n', size - 1)) return '\n';
     return memchr(text, '\r', size - 1 - (text[size - 1] == '\n')) ? '\r' : '\n';
+}
+
+/* Editors disagree on whether a lone CR among LFs ends a line, so what follows one may or may not be code. */
+static void reject_lone_cr(asm_context *as, uint32_t file) {
+    const asm_source *source = &as->sources.at[file];
+    if (source->newline != '\n' || !memchr(source->text, '\r', source->size)) return;
+    asm_span cr = {.file = file, .line = 1};
+    bool follows_text = false;
+    for (uint32_t at = 0; at < source->size; at++) {
+        char c = source->text[at];
+        bool is_text = c != ' ' && (c < '\t' || c > '\r');
+        if (is_text && c != ';' && cr.length) {
+            asm_report(as, cr, "make it a line break, or remove it",
+                       "there is a carriage return (CR) inside this line, but the file's lines end in LF");
+            return;
+        }
+        if (c == '\r' && follows_text) cr = (asm_span){file, cr.line, at, 1};
+        if (is_text || c == '\n') {
+            follows_text = is_text;
+            cr.length = 0;
+        }
+        cr.line += c == '\n';
+    }
 }
 
 /* Reports why a file is no source text, if it is not. */
@@ -103,6 +126,7 @@ static void open_source(asm_context *as, bc_file names, const char *text, size_t
     source.is_shader = language != ASM_KASM;
     uint32_t file = add_source(as, names, text, language == ASM_SPIRV ? 0 : size, source);
     if (source.is_shader && as->error_count == errors) asm_import_shader(as, file, text, size);
+    if (!source.is_shader) reject_lone_cr(as, file);
     source = as->sources.at[file];
     as->lexer = asm_start_lexer(file, source.text, source.is_shader ? 0 : source.size, source.newline);
 }
@@ -261,6 +285,18 @@ static void open_library(asm_context *as, const asm_library_file *file, asm_span
     }
 }
 
+/* Errors quote their line, which must not show what a file holds that is no source at all. */
+static void check_included_source(asm_context *as, const char *written, asm_span span) {
+    const char *dot = strrchr(written, '.');
+    uint32_t line = dot && !strcmp(dot, ".kasm") ? 0 : asm_first_stray_line(as->lexer);
+    if (!line) return;
+    asm_source *source = &as->sources.at[as->lexer.token.span.file];
+    source->size = 0;
+    source->is_open = false;
+    asm_fail(as, span, "if it is one, name it .kasm to see its errors",
+             "%s is not a kasm source: its line %u starts no declaration", quoted(as, written, span), line);
+}
+
 void asm_open_include(asm_context *as, const char *written, asm_span span) {
     if (names_library(as, written, span)) {
         open_library(as, asm_find_library_file(written), span);
@@ -278,6 +314,7 @@ void asm_open_include(asm_context *as, const char *written, asm_span span) {
     as->sources.at[span.file].resume = as->lexer;
     open_source(as, names, text, size,
                 (asm_source){.depth = as->sources.at[span.file].depth + 1, .included_at = span});
+    check_included_source(as, written, span);
 }
 
 static uint32_t add_shader_source(asm_context *as, bc_file names, const char *text, size_t size,

@@ -76,6 +76,36 @@ class Kasm(Case):
         self.assertRegex(lines[4], r"^p\.kasm:3:16: error: .*missing")
         self.assertEqual(self.refused("p.kasm", says="addd").err.splitlines(), lines)
 
+    def test_a_lone_carriage_return_hides_no_code(self):
+        for line in b'; note\r print "a"', b'print "a" ; note\r\rprint "b"', b"return\rif false":
+            self.refused(self.write("p.kasm", b"host main()\r\n" + line + b"\nend\n"), says=["p.kasm:2:", "(CR)"])
+        self.write("p.kasm", b'host main()\n\rprint "a" ; one\r ; two\r\r\nend\n')
+        self.assertEqual(self.kvm("p.kasm").out, "a\n")
+
+    def test_an_included_file_that_is_no_source_is_not_quoted(self):
+        self.write("p.kasm", 'include "notes.txt"\n' + HELLO)
+        for text in "secret\n", "host secret\n", "const A = secret\nsecret\n", "; a\n\nend secret\n", "a\rsecret\n\n":
+            self.write("notes.txt", text)
+            said = self.refused("p.kasm", says=["p.kasm:1:9: ", '"notes.txt" is not a kasm source']).err
+            self.assertNotIn("secret", said)
+        self.write("notes.txt", "const A = 1\nfunc f()\nloop\nbreak\nend\nreturn\nend\n")
+        self.assertEqual(self.kvm("p.kasm").out, "hello\n")
+
+    def test_a_truncated_quotient_is_no_float(self):
+        uses = "x: f32 = HALF", "x = mul 2.0, -HALF", "x = TWICE:f64", "x = HALF:f32"
+        constants = "const X = HALF * 2.0", "const X = 4 / 3 * 3.14", "const X: f64 = 1 / 3", "const X: f32[] = 1 / 2"
+        start = "const HALF = 1 / 2\nconst TWICE = 2 * HALF\n"
+        for text in *(f"host main()\n{use}\nend\n" for use in uses), *constants:
+            self.refused(self.write("p.kasm", start + text), says=["dropped its remainder", "1.0 / 2"])
+        self.write("p.kasm", start + """const WHOLE = 6 / 2
+            const N: i32 = 7 / 2
+            const MEANT = N * 0.5
+            host main()
+                x = to.f32 TWICE
+                print "{} {} {} {}", HALF, x, WHOLE:f32, MEANT
+            end""")
+        self.assertEqual(self.kvm("p.kasm").out, "0 0.0 3.0 1.5\n")
+
     def test_the_caret_counts_characters_and_long_lines_are_cut(self):
         for text in "é€", "é" * 150:
             self.write("p.kasm", f'host main()\nprint "{text} {{}}", missing ; \x1b[2J{text}\nend\n')

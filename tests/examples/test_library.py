@@ -112,6 +112,20 @@ class Library(ProgramCase):
                 np.testing.assert_array_equal(few, np.histogram(x, 8, (-8, 8))[0])
                 np.testing.assert_array_equal(many, np.histogram(x, 2048, (-8, 8))[0])
 
+    def test_floats_on_and_beside_an_edge_go_where_numpy_puts_them(self):
+        for name in FLOATS:
+            ranges = {"halves": (2, 0, 82), "tenths": (10, 0, 1), "odd": (1500, -7, 13)}
+            edges = np.concatenate([np.linspace(low, high, bins + 1) for bins, low, high in ranges.values()])
+            edges = edges.astype(dtype(name))
+            x = np.concatenate([edges, np.nextafter(edges, 99), np.nextafter(edges, -99)])
+            x = x[(x == 0) | (abs(x) > 1e-30)]
+            calls = [f"{result} = call histogram_$T(x, {b}, {lo}, {hi})" for result, (b, lo, hi) in ranges.items()]
+            body = ";".join([*calls, "none = call histogram_$T(x, 0, 0, 1)"])
+            for _, *counts, none in self.on_each("histogram", [x], dict.fromkeys([*ranges, "none"], "u32"), body):
+                self.assertEqual(len(none), 0)
+                for actual, (bins, *ends) in zip(counts, ranges.values(), strict=True):
+                    np.testing.assert_array_equal(actual, np.histogram(x, bins, ends)[0])
+
     @unittest.skipUnless(DEVICE == "cpu:native", "the other devices would take long")
     def test_stretches_grow_with_a_long_array(self):
         """Keys that a multiplication mod 2^32 has shuffled; their running sums and order have closed forms."""

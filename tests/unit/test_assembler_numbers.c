@@ -157,7 +157,7 @@ static const struct {
     {"const X = 2 + 3 * 4 - (1 - 2) * -2", "x = X", 12},
     {"const X = 100 - 10 - 1 - 64 / 4 / 2", "x = X", 81},
     {"const X = -7 / 2", "x = X", 0xfffffffd},
-    {"const X = -(-1 / 2)", "x: f32 = X", 0},
+    {"const X = -(0 / -2)", "x: f32 = X", 0},
     {"const X = 7 / 2.0", "x = X", 0x40600000},
     {"const X = 0.1 + 0.2", "x: f64 = X", 0x3fd3333333333333},
     {"const X = 1.0 / 3 * 3", "x: f64 = X", 0x3ff0000000000000},

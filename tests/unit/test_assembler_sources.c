@@ -68,7 +68,7 @@ START_TEST(how_a_file_was_saved_changes_no_byte)
             same_bytes(variant(changes[i][0], changes[i][1], strlen(changes[i][1])).bytes, expected),
             "change %zu", i);
     char bytes[256];
-    for (int i = 0; i < 256; i++) bytes[i] = (char)(i == '\n' ? '"' : i);
+    for (int i = 0; i < 256; i++) bytes[i] = (char)(i == '\n' || i == '\r' ? '"' : i);
     ck_assert(same_bytes(variant("first", bytes, sizeof bytes).bytes, expected));
 }
 END_TEST
