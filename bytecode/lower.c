@@ -31,7 +31,8 @@ static bool has_variables(const bc_code *code) {
 }
 
 void bc_clean_up(bc_kernel *kernel, const bc_target *target) {
-    if (bc_runs_pass(target, "simplify")) bc_simplify(&kernel->code, kernel->function);
+    if (bc_runs_pass(target, "simplify"))
+        bc_simplify(&kernel->code, kernel->function, target->distrusts_arithmetic);
     bool sweeps = bc_runs_pass(target, "sweep");
     if (sweeps) bc_sweep(&kernel->code);
     if (!sweeps || has_variables(&kernel->code)) bc_split_registers(&kernel->code);

@@ -81,6 +81,10 @@ typedef struct bc_target {
     /* Whether the executor runs this math or RAND_U32 instruction itself. NULL keeps none. */
     bool (*keeps)(bc_op op, kvm_scalar type, bool fast);
 
+    /* The driver's optimiser is known to get some integer arithmetic wrong, so no bounds check may be dropped
+     * on the strength of it. Only an id's own range, a mask and a comparison of u32s still prove a bound. */
+    bool distrusts_arithmetic;
+
     /* No driver will write short loops out. */
     bool unrolls;
 

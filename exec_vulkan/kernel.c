@@ -232,9 +232,11 @@ kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source
     vk_settings settings;
     kvm_status status = vk_read_settings(&settings, error);
     if (status) return status;
-    vks_profile profile =
-        is_minimal ? (vks_profile){.misfolds = true, .is_software = true, .loads_for_no_lane = true}
-                   : typical_profile();
+    vks_profile profile = is_minimal ? (vks_profile){.misfolds = true,
+                                                     .miscompiles_integers = true,
+                                                     .is_software = true,
+                                                     .loads_for_no_lane = true}
+                                     : typical_profile();
     translation t = {.source = source,
                      .which = {BC_CHECKED, is_resumable ? BC_GPU_RESUMABLE : BC_GPU_SHORT},
                      .profile = &profile,

@@ -48,7 +48,8 @@ static void clean_up(const bc_gpu_lowering *g) {
     /* A guard hides that the assignments under it precede their uses. */
     if (g->has_guards || g->pace == BC_GPU_RESUMABLE) bc_split_registers(&kernel.code);
     bc_target target = {.skipped_passes = g->target->skipped_passes};
-    if (bc_runs_pass(&target, "simplify")) bc_simplify(&kernel.code, kernel.function);
+    if (bc_runs_pass(&target, "simplify"))
+        bc_simplify(&kernel.code, kernel.function, g->target->distrusts_arithmetic);
     if (bc_runs_pass(&target, "sweep")) bc_sweep(&kernel.code);
     *g->code = kernel.code;
 }
@@ -148,6 +149,7 @@ bc_gpu_kernel *bc_lower_for_gpu(bc_arena *arena, const bc_module *module, uint32
     bc_target wanted = {.wide = variant.checks == BC_WIDE,
                         .guards_hold = variant.checks == BC_UNCHECKED,
                         .keeps = target->keeps,
+                        .distrusts_arithmetic = target->distrusts_arithmetic,
                         .simplifies_later = true,
                         .skipped_passes = target->skipped_passes};
     bc_kernel *kernel = bc_lower_kernel(arena, module, function, &wanted, error);

@@ -64,6 +64,7 @@ typedef struct bc_gpu_need {
 typedef struct bc_gpu_target {
     bool (*keeps)(bc_op op, kvm_scalar type, bool fast); /* as in bc_target */
     const char *skipped_passes;                          /* likewise */
+    bool distrusts_arithmetic;                           /* likewise */
 
     /* Whether the executor does this exactly as bc_eval does. NULL denies everything. It is asked about:
      *

@@ -40,7 +40,7 @@ void bc_split_registers(bc_code *code);
 /* The rest are optional, and need split registers. */
 
 /* Folds constants, reuses earlier results, and drops the checks and branches that ranges decide. */
-void bc_simplify(bc_code *code, const bc_function *function);
+void bc_simplify(bc_code *code, const bc_function *function, bool distrusts_arithmetic);
 
 /* Writes cheap short-circuit conditions as plain logic. Returns whether there were any. */
 bool bc_flatten(bc_code *code);

@@ -45,6 +45,7 @@ typedef struct simplifier {
     bc_arena *scratch;
     const bc_flow *flow;
     const uint32_t *assignments;
+    bool distrusts_arithmetic;
     fact *facts;    /* for each node */
     bc_map numbers; /* expression to index in `knowns`, plus one */
     BC_LIST(known) knowns;
@@ -100,6 +101,7 @@ static void narrow(simplifier *s, uint32_t id, uint64_t most) {
 
 /* a < b, or a <= b, on integers. */
 static void learn_order(simplifier *s, bc_op op, kvm_scalar type, uint32_t a, uint32_t b) {
+    if (s->distrusts_arithmetic && type != KVM_U32) return;
     remember(s, comparison(op, type, a, b), bc_constant(s->code, KVM_BOOL, true));
     bc_range above = range_of(s, b);
     if (!bc_reads_as_unsigned(type, range_of(s, a)) || !bc_reads_as_unsigned(type, above)) return;
@@ -248,7 +250,7 @@ static bool is_known_below(simplifier *s, kvm_scalar type, uint32_t a, uint32_t 
 
 /* Whether an index is one before or after a sound one that is known not to be the first or the last. */
 static bool is_inner_neighbour(simplifier *s, kvm_scalar type, uint32_t index, uint32_t length) {
-    if (index & CONSTANT_ID) return false;
+    if ((index & CONSTANT_ID) || s->distrusts_arithmetic) return false;
     expression e = s->facts[index].defined_as;
     uint32_t one = constant_id(s, type, 1), centre = e.ids[0];
     if ((e.op != BC_ADD && e.op != BC_SUB) || e.ids[1] != one || !is_known_below(s, type, centre, length))
@@ -313,6 +315,12 @@ static bool reads_constant_memory(const bc_code *code, const bc_inst *inst) {
     return inst->op == BC_LOAD && bc_type_of(code, inst->src[0]).access == KVM_IN;
 }
 
+static uint64_t bound_of_result(const simplifier *s, const bc_inst *inst, const operands *in) {
+    bool only_moves_bits = inst->op == BC_COPY || inst->op == BC_BITS || inst->op == BC_AND;
+    return s->distrusts_arithmetic && !only_moves_bits ? bc_type_mask(bc_scalar_of(s->code, inst->dst[0]))
+                                                       : bc_bound_of_result(s->code, inst, in->ranges);
+}
+
 static void simplify(simplifier *s, uint32_t i, bc_inst *inst) {
     operands in = read_operands(s, i, inst);
     bc_op op = inst->op;
@@ -321,7 +329,7 @@ static void simplify(simplifier *s, uint32_t i, bc_inst *inst) {
         simplify_check(s, inst, &in);
     if (inst->dst_count != 1) return;
     fact *result = &s->facts[bc_result_node(s->flow, i, 0)];
-    result->most = bc_bound_of_result(s->code, inst, in.ranges);
+    result->most = bound_of_result(s, inst, &in);
     if (bc_op_is(op, BC_IS_PURE) || reads_constant_memory(s->code, inst)) simplify_pure(s, inst, in, result);
 }
 
@@ -339,12 +347,13 @@ static fact initial_fact(simplifier *s, const bc_function *function, uint32_t in
     return f;
 }
 
-void bc_simplify(bc_code *code, const bc_function *function) {
+void bc_simplify(bc_code *code, const bc_function *function, bool distrusts_arithmetic) {
     bc_arena *scratch = bc_arena_child(code->arena);
     simplifier s = {.code = code,
                     .scratch = scratch,
                     .flow = bc_build_flow(scratch, code),
-                    .assignments = bc_find_assignments(scratch, code)};
+                    .assignments = bc_find_assignments(scratch, code),
+                    .distrusts_arithmetic = distrusts_arithmetic};
     s.top = s.open;
     BC_PUSH(scratch, s.is_open, true);
     s.facts = BC_NEW(scratch, fact, s.flow->nodes.count);

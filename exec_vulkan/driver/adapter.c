@@ -127,6 +127,12 @@ static uint64_t least(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
+/* Mesa's drivers share an optimiser, whose rules for integers have faults in 22.3 and none known in 26. */
+static bool is_old_mesa(const properties *p) {
+    return !strncmp(p->v12.driverInfo, "Mesa", strlen("Mesa")) &&
+           VK_API_VERSION_MAJOR(p->v10.properties.driverVersion) < 26;
+}
+
 static void read_profile(const features *f, const properties *p, vks_profile *profile) {
     const VkPhysicalDeviceFeatures *core = &f->v10.features;
     profile->has_f64 = core->shaderFloat64;
@@ -136,6 +142,8 @@ static void read_profile(const features *f, const properties *p, vks_profile *pr
     profile->has_warps = offers_warps(f, p);
     profile->reconverges = profile->has_warps && f->flow.shaderSubgroupUniformControlFlow;
     profile->is_software = p->v10.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    /* On a software device, a stray access is one in our own process. */
+    profile->miscompiles_integers = profile->is_software || is_old_mesa(p);
     /* A probe for this would crash the process. Lavapipe 22.3, with Vulkan 1.3, does not do it. */
     profile->loads_for_no_lane =
         profile->is_software && VK_API_VERSION_MINOR(p->v10.properties.apiVersion) >= 4;

@@ -44,6 +44,7 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                        const vks_profile *profile, const char *skipped_passes, kvm_error *error) {
     bc_gpu_target target = {.keeps = keeps,
                             .skipped_passes = skipped_passes,
+                            .distrusts_arithmetic = profile->miscompiles_integers,
                             .has = has,
                             .device = profile,
                             .native_warps = profile->has_warps,

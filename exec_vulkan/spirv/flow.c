@@ -16,6 +16,7 @@ typedef struct construct {
 typedef struct flow {
     vks_translator *t;
     vks_writer *w;
+    const uint32_t *partners;
     BC_LIST(construct) open;
     uint32_t loop;             /* the innermost in `open`, counted from 1 */
     uint32_t exits, continues; /* so far, but for those of loops that have ended */
@@ -114,12 +115,39 @@ static void write_jump(flow *f, bc_op op, vks_id condition) {
     if (condition) end_construct(f);
 }
 
-static void write_flow(flow *f, const bc_inst *inst, const bc_inst *partner) {
+/* Whether a loop's only exit is at its top, with nothing before it but one comparison, as in a `for`. */
+static bool leaves_only_at_top(const flow *f, const bc_inst *loop) {
+    const bc_inst *first = f->t->code->insts.at, *test = loop + 1;
+    while (test->op == BC_BITS) test++;
+    if (bc_op_is(test->op, BC_IS_PURE) && bc_scalar_of(f->t->code, test->dst[0]) == KVM_BOOL) test++;
+    if (test->op != BC_BREAK) return false;
+    for (const bc_inst *inst = test + 1; inst < first + f->partners[loop - first]; inst++) {
+        if (inst->op == BC_BREAK) return false;
+        if (inst->op == BC_LOOP) inst = first + f->partners[inst - first];
+    }
+    return true;
+}
+
+/* Lavapipe 22.3 masks what is carried between blocks, but computes everything else again on each trip, even
+ * for lanes that have left the loop. So a value that is made in a loop and read behind it is lost, and Mesa's
+ * optimiser makes such values of any copy that we write. With an exit at the top, which is never taken,
+ * nothing in the loop dominates what follows. Each depth has its own test, since Mesa would fold a repeated
+ * one. */
+static void write_unused_exit(flow *f) {
+    vks_translator *t = f->t;
+    write_jump(f, BC_BREAK, VKS_OP(t, SpvOpULessThan, KVM_BOOL, vks_u32(t, f->open.count), t->hidden_zero));
+}
+
+static void write_flow(flow *f, const bc_inst *inst) {
+    const bc_inst *first = f->t->code->insts.at;
     vks_id condition = inst->src_count ? vks_read(f->t, inst->src[0]) : 0;
     switch (inst->op) {
-    case BC_IF: begin_if(f, condition, partner->op == BC_ELSE); break;
+    case BC_IF: begin_if(f, condition, first[f->partners[inst - first]].op == BC_ELSE); break;
     case BC_ELSE: begin_else(f); break;
-    case BC_LOOP: begin_loop(f); break;
+    case BC_LOOP:
+        begin_loop(f);
+        if (f->t->profile->is_software && !leaves_only_at_top(f, inst)) write_unused_exit(f);
+        break;
     case BC_END: end_construct(f); break;
     default: write_jump(f, inst->op, condition); break;
     }
@@ -158,8 +186,7 @@ static bool has_idle_lanes(const vks_translator *t) {
 
 void vks_write_body(vks_translator *t) {
     const bc_code *code = t->code;
-    const uint32_t *partners = bc_partners(t->w.arena, code);
-    flow f = {.t = t, .w = &t->w, .is_in_block = true};
+    flow f = {.t = t, .w = &t->w, .partners = bc_partners(t->w.arena, code), .is_in_block = true};
     BC_RESERVE(t->w.arena, f.open, BC_MAX_LOWERED_NESTING);
     bool is_wrapped = t->profile->is_software && needs_outer_loop(code);
     if (is_wrapped) begin_loop(&f);
@@ -169,7 +196,7 @@ void vks_write_body(vks_translator *t) {
         if (!f.is_in_block) i = (uint32_t)(skip_arm(first + i, first + code->insts.count) - first);
         if (i == code->insts.count) break;
         if (bc_op_is(first[i].op, BC_IS_FLOW))
-            write_flow(&f, first + i, first[i].op == BC_IF ? first + partners[i] : first + i);
+            write_flow(&f, first + i);
         else
             write_operation(t, first + i);
     }

@@ -21,16 +21,24 @@ static vks_id scale(vks_translator *t, kvm_scalar type, vks_id index, uint32_t f
     return offset ? VKS_OP(t, SpvOpIAdd, type, index, vks_constant(t, type, offset)) : index;
 }
 
+/* How many elements an array has whatever the launch. An argument may have none. */
+static uint64_t least_length(const vks_translator *t, bc_ref array) {
+    const bc_value *value = &t->code->values.at[array];
+    if (value->kind == BC_SHARED_ARRAY || value->kind == BC_LOCAL_ARRAY) return value->bits;
+    for (uint32_t i = 0; i < t->code->params.count; i++)
+        if (t->source->inputs[i].kind == BC_GPU_STATUS && t->code->params.at[i] == array)
+            return BC_GPU_STATUS_WORDS;
+    return 0;
+}
+
 /* Lavapipe 26 makes a load whose address is uniform even for no active lane, as behind a failed check. */
-static vks_id index_of(vks_translator *t, const bc_inst *inst, bool is_buffer) {
+static vks_id index_of(vks_translator *t, const bc_inst *inst) {
     bc_ref ref = inst->src[1];
     const bc_value *value = &t->code->values.at[ref];
-    bool is_safe = value->kind == BC_CONSTANT &&
-                   (!value->bits || (!is_buffer && value->bits < t->code->values.at[inst->src[0]].bits));
     vks_id index = vks_read(t, ref);
-    return t->profile->loads_for_no_lane && inst->op == BC_LOAD && !is_safe
-               ? vks_vary(t, value->type.scalar, index)
-               : index;
+    if (!t->profile->loads_for_no_lane || inst->op != BC_LOAD) return index;
+    bool is_safe = value->kind == BC_CONSTANT && value->bits < least_length(t, inst->src[0]);
+    return is_safe ? index : vks_vary(t, value->type.scalar, index);
 }
 
 static element find_element(vks_translator *t, const bc_inst *inst) {
@@ -41,7 +49,7 @@ static element find_element(vks_translator *t, const bc_inst *inst) {
                  .type = array->type.scalar};
     vks_id pointer_type = vks_pointer_type(t, e.storage, vks_type(t, e.type));
     vks_id base = vks_read(t, inst->src[0]);
-    vks_id index = index_of(t, inst, e.storage == SpvStorageClassPhysicalStorageBuffer);
+    vks_id index = index_of(t, inst);
     bool is_wide = bc_is_64(bc_scalar_of(t->code, inst->src[1]));
     uint32_t size = bc_scalar_size(e.type), part = bc_access_component(inst);
     if (e.storage != SpvStorageClassPhysicalStorageBuffer) {

@@ -19,6 +19,7 @@ typedef struct vks_profile {
     bool has_warps;               /* full subgroups of 32 lanes, with ballots and shuffles */
     bool reconverges;             /* a module may ask that a whole subgroup meet again after a branch */
     bool misfolds;                /* it simplifies float arithmetic on constants wrongly; found by a probe */
+    bool miscompiles_integers;    /* so bounds checks stay even where arithmetic proves them needless */
     bool is_software;             /* so it may ignore deeply nested conditions */
     bool loads_for_no_lane;       /* it may make a load whose address is uniform when no lane is active */
 } vks_profile;

@@ -88,6 +88,31 @@ START_TEST(only_what_is_needed_is_left)
 }
 END_TEST
 
+/* Each has one check more, or as many, where a driver's arithmetic is not trusted. */
+static const struct {
+    const char *body;
+    unsigned more;
+} distrusted[] = {
+    {"i = mulhi n, 6\nv = load T[i]", 1},
+    {"i = to.i32 n\ni = mod i, 6\nv = load T[i]", 1},
+    {"i = shr n, 30\nv = load T[i]", 1},
+    {"w = to.u64 n\nif lt w, 6\nv = load T[w]\nend", 1},
+    {"return if eq n, 0\na = load x[n]\nb = load x[n - 1]", 1},
+    {"shared s: u32[64]\nstore s[lid.x], 1", 0},
+    {"i = and n, 3\nv = load T[i]", 0},
+    {"for i in 0, 6\nv = load T[i]\nend", 0},
+    {"v = load y[n]\nstore y[n], v", 0},
+};
+
+START_TEST(checks_that_arithmetic_proves_needless_stay_for_a_faulty_driver)
+{
+    lowering sound = lower(distrusted[_i].body, (bc_target){0}),
+             faulty = lower(distrusted[_i].body, (bc_target){.distrusts_arithmetic = true});
+    unsigned expected = count_at_depth(&sound, BC_CHECK_INDEX, 0) + distrusted[_i].more;
+    ck_assert_msg(count_at_depth(&faulty, BC_CHECK_INDEX, 0) == expected, "%s", faulty.listing.at);
+}
+END_TEST
+
 START_TEST(a_launch_decides_the_checks_of_gid_plus_a_constant)
 {
     const char *body = "a = load x[gid.x]\nb = load x[gid.x + 2]\nc = load x[gid.x - 1]\nstore y[gid.x], a";
@@ -198,6 +223,8 @@ int main(void) {
     Suite *suite = suite_create("passes");
     TCase *tests = add_case_with_arena(suite, "passes");
     tcase_add_loop_test(tests, only_what_is_needed_is_left, 0, BC_COUNT(leftovers));
+    tcase_add_loop_test(tests, checks_that_arithmetic_proves_needless_stay_for_a_faulty_driver, 0,
+                        BC_COUNT(distrusted));
     tcase_add_test(tests, a_launch_decides_the_checks_of_gid_plus_a_constant);
     tcase_add_test(tests, a_launch_decides_the_checks_of_a_constant_or_masked_index);
     tcase_add_test(tests, invariant_work_leaves_a_loop_unless_its_pass_is_skipped);

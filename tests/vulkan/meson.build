@@ -79,6 +79,7 @@ rounding_cases = []
 foreach name : ['ceil_f32', 'floor_f64', 'round_f32', 'round_f64', 'trunc_f64']
   rounding_cases += written_cases.full_path() / 'operations' / name + '.kasm'
 endforeach
+outliving_cases = files('../conformance/flow/value_from_loop.kasm', '../conformance/flow/values_from_nested_loops.kasm')
 fallbacks = {'KVM_VULKAN_WITHOUT': 'narrow,float-atomics,fma', 'KVM_FUEL': '1', 'LP_NATIVE_VECTOR_WIDTH': '128'}
 # name: [suite, environment, the runner's arguments]
 vulkan_runs = {
@@ -88,6 +89,7 @@ vulkan_runs = {
   'rounding in wide vectors': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, rounding_cases],
   'a partly empty vector': ['vulkan', {}, [tests_folder / 'conformance/blocks/odd_block_pauses.kasm']],
   'the loop limit': ['vulkan', {}, [tests_folder / 'conformance/flow/loop_trips.kasm']],
+  'values that outlive a loop': ['vulkan', {}, outliving_cases],
   'few features and no fuel': ['thorough', fallbacks, fallback_cases],
   'blocks with no fuel': ['thorough', {'KVM_FUEL': '1', 'GALLIVM_PERF': 'nopt'}, [tests_folder / 'conformance/blocks']],
   'atomics': ['thorough', {}, [tests_folder / 'conformance/atomics', written_cases.full_path() / 'atomics']],
