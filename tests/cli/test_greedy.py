@@ -50,8 +50,8 @@ class Greedy(Case):
         self.capped(source, *LAUNCH, "--timeout=1", stdout=subprocess.DEVNULL, status=1, says="timed out")
 
     def test_a_source_under_the_name_of_a_module_includes_nothing(self):
-        self.write("private.txt", "the first line\n")
-        source = 'include "private.txt"\n'
+        self.write("private.kasm", "the first line\n")
+        source = 'include "private.kasm"\n'
         self.refused(self.write("p.kasm", source), says="the first line")
         self.assertNotIn("first line", self.refused(self.write("p.kbc", source), says="not a bytecode module").err)
 
