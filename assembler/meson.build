@@ -30,6 +30,7 @@ assembler_lib = static_library(
   'spirv/geometry.c',
   'spirv/import.c',
   'spirv/jumps.c',
+  'spirv/layouts.c',
   'spirv/memory.c',
   'spirv/parameters.c',
   'spirv/pointers.c',

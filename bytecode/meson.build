@@ -9,6 +9,7 @@ bytecode_lib = static_library(
   'analysis/lanes.c',
   'analysis/range.c',
   'analysis/search.c',
+  'binding.c',
   'builder.c',
   'code.c',
   'eval.c',

@@ -17,6 +17,7 @@ typedef struct bc_param {
     kvm_type type;
     bool has_default; /* never for an array or a result */
     uint64_t default_bits[KVM_MAX_COMPONENTS];
+    const kvm_binding *binding; /* NULL unless it came from a shader */
 } bc_param;
 
 /* What the verifier learns about a function, together with everything that it calls. */

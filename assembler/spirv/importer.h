@@ -13,7 +13,7 @@
 
 #include <spirv/unified1/spirv.h>
 
-enum { SPV_MAX_TYPE_DEPTH = 16, SPV_MAX_SCALARS = 1 << 20 };
+enum { SPV_MAX_TYPE_DEPTH = KVM_MAX_LAYOUT_DEPTH, SPV_MAX_SCALARS = 1 << 20 };
 
 /* The name and decorations of an id, or of a struct's member. */
 typedef struct spv_notes {
@@ -261,13 +261,17 @@ bc_ref spv_decode(spv_importer *im, const spv_type *scalar, bc_ref bits);
 void spv_assert(spv_importer *im, bc_ref condition, const char *text);
 bc_ref spv_choose(spv_importer *im, const bc_ref *parts, uint32_t count, bc_ref index);
 
-/* ---- variables.c, parameters.c, pointers.c, memory.c ---- */
+/* ---- variables.c, parameters.c, layouts.c, pointers.c, memory.c ---- */
 
 spv_usage *spv_usage_of(spv_importer *im, spv_id *variable);
 void spv_declare_variable(spv_importer *im);
 void spv_point_at(spv_importer *im, spv_id *variable, const spv_type *type, const spv_storage *storage);
 spv_value spv_read_builtin(spv_importer *im, const spv_id *variable);
 void spv_declare_parameters(spv_importer *im);
+
+/* `member` has the notes of the member whose type this is, or is NULL. Returns false if there are too many
+ * parts. */
+bool spv_describe_layout(spv_importer *im, const spv_type *type, const spv_notes *member, kvm_layout *layout);
 
 spv_pointer spv_pointer_at(spv_importer *im, uint32_t k);
 spv_pointer spv_step(spv_importer *im, spv_pointer pointer, bc_ref index);

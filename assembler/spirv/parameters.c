@@ -1,6 +1,7 @@
 /* A shader's push constants, uniform blocks and buffers, as the parameters of its kernel. */
 #include "assembler/spirv/importer.h"
 #include "assembler/syntax.h"
+#include "bytecode/binding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,8 @@ typedef struct parameter {
     const char *name;      /* NULL if the shader has none to offer */
     const char *qualified; /* for when another parameter has that name too; may be NULL */
     const char *numbered;
+    kvm_resource resource;
+    uint32_t offset; /* in its block */
 } parameter;
 
 typedef BC_LIST(parameter) parameters;
@@ -66,7 +69,9 @@ static void add_uniform(spv_importer *im, parameters *list, parameter item) {
                                     .qualified = name && item.name
                                                      ? bc_sprintf(im->scratch, "%s_%s", item.name, name)
                                                      : NULL,
-                                    .numbered = bc_sprintf(im->scratch, "%s_%u", item.numbered, k)});
+                                    .numbered = bc_sprintf(im->scratch, "%s_%u", item.numbered, k),
+                                    .resource = item.resource,
+                                    .offset = item.offset + member->notes->offset});
         }
         return;
     }
@@ -108,6 +113,8 @@ static void add_buffer(spv_importer *im, parameters *list, const resource *r, pa
         storage->members = item.storage;
         item.kernel_type = array_of(members->type->element, access_of(im, r));
         item.name = member_name(im, members);
+        item.type = members->type;
+        item.offset = members->notes->offset;
     } else {
         storage->kind = SPV_WORDS;
         item.kernel_type = (kvm_type){KVM_U32, 1, 1, access_of(im, r)};
@@ -130,6 +137,7 @@ static void add_resource(spv_importer *im, parameters *list, const resource *r) 
     item.numbered = r->is_push   ? "push"
                     : notes->set ? bc_sprintf(im->scratch, "set%u_binding%u", notes->set, notes->binding)
                                  : bc_sprintf(im->scratch, "binding%u", notes->binding);
+    item.resource = r->is_push ? KVM_PUSH_CONSTANT : r->is_buffer ? KVM_STORAGE_BUFFER : KVM_UNIFORM_BUFFER;
     if (r->is_buffer)
         add_buffer(im, list, r, item);
     else
@@ -150,6 +158,20 @@ static const char *choose_name(spv_importer *im, const parameters *list, const p
     }
 }
 
+/* NULL for a layout that Vulkan would refuse, such as one whose members overlap. */
+static const kvm_binding *binding_of(spv_importer *im, const parameter *item) {
+    const spv_storage *storage = item->storage;
+    kvm_binding *binding = BC_NEW(im->module->arena, kvm_binding, 1);
+    *binding = (kvm_binding){.resource = item->resource, .is_packed = storage->kind != SPV_WORDS};
+    if (item->resource != KVM_PUSH_CONSTANT) {
+        binding->set = storage->variable->notes.set;
+        binding->binding = storage->variable->notes.binding;
+    }
+    if (!spv_describe_layout(im, item->type, storage->layout, &binding->layout)) return NULL;
+    binding->layout.offset = item->offset;
+    return bc_binding_is_valid(binding, item->kernel_type) ? binding : NULL;
+}
+
 static void declare(spv_importer *im, const parameters *list) {
     uint64_t bit = 0;
     BC_EACH (const parameter, item, *list) {
@@ -157,6 +179,7 @@ static void declare(spv_importer *im, const parameters *list) {
         spv_id *variable = item->storage->variable;
         item->storage->bit = bit = item != list->at && item[-1].storage->variable == variable ? bit << 1 : 1;
         param.has_default = !param.type.rank && !(spv_usage_of(im, variable)->members_read & bit);
+        if (!im->is_survey) param.binding = binding_of(im, item);
         bc_ref ref = bc_add_param(im->module, im->kernel, param);
         bc_ref *refs = item->storage->refs = BC_NEW(im->scratch, bc_ref, param.type.components);
         *refs = ref;

@@ -17,6 +17,7 @@ enum {
 /* Section tags. A reader skips one that it does not know if the first letter is in lower case. */
 #define BC_TAG_TABLES "TABL"
 #define BC_TAG_FUNCTIONS "FUNC"
+#define BC_TAG_BINDINGS "bind"
 #define BC_TAG_LINES "line"
 #define BC_TAG_END "DONE"
 

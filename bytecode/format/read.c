@@ -1,5 +1,6 @@
 /* The bytes of a .kbc file as a module. Nothing in them is trusted: every count is held to the bytes that
  * remain, and every number to its range. What the code means is the verifier's business. */
+#include "bytecode/binding.h"
 #include "bytecode/eval.h"
 #include "bytecode/format/format.h"
 #include "bytecode/support/error.h"
@@ -159,6 +160,45 @@ static void take_functions(reader *r) {
     for (uint32_t count = take_u32(r, "the number of functions"); count; count--) take_function(r);
 }
 
+static void take_layout(reader *r, kvm_layout *layout, unsigned depth, uint32_t *parts_left) {
+    const char *name = take_name(r);
+    layout->name = name ? name : "";
+    layout->offset = take_u32(r, "a layout's offset");
+    layout->kind = (kvm_layout_kind)take_number(r, depth < KVM_MAX_LAYOUT_DEPTH ? KVM_LAYOUT_STRUCT : 0,
+                                                "a layout's kind or depth");
+    if (layout->kind == KVM_LAYOUT_SCALAR) {
+        layout->scalar = (kvm_scalar)take_index(r, BC_SCALAR_LIMIT, "a layout's scalar");
+        return;
+    }
+    layout->length = take_u32(r, "a layout's length");
+    if (layout->kind == KVM_LAYOUT_ARRAY) layout->stride = take_u32(r, "a layout's stride");
+    uint32_t count = bc_layout_part_count(layout);
+    if (count > *parts_left || count > remaining(r)) malformed(r, "a layout", "has too many parts");
+    *parts_left -= count;
+    kvm_layout *parts = BC_NEW(r->module->arena, kvm_layout, count);
+    layout->parts = parts;
+    for (uint32_t k = 0; k < count; k++) take_layout(r, &parts[k], depth + 1, parts_left);
+}
+
+static void take_bindings(reader *r) {
+    bc_module *module = r->module;
+    for (uint32_t count = take_u32(r, "the number of bindings"); count; count--) {
+        uint32_t owner = take_index(r, module->functions.count, "a binding's function");
+        bc_function *kernel = &module->functions.at[owner];
+        bc_param *param = &kernel->params.at[take_index(r, kernel->params.count, "a binding's parameter")];
+        kvm_binding *binding = BC_NEW(module->arena, kvm_binding, 1);
+        binding->resource = (kvm_resource)take_number(r, KVM_STORAGE_BUFFER, "a binding's resource");
+        binding->set = take_u32(r, "a binding's set");
+        binding->binding = take_u32(r, "a binding's number");
+        binding->is_packed = take_number(r, 1, "a binding's flags");
+        take_layout(r, &binding->layout, 0, &(uint32_t){KVM_MAX_LAYOUT_PARTS});
+        if (param->binding) malformed(r, "a binding", "is listed twice");
+        if (kernel->kind != KVM_KERNEL || !bc_binding_is_valid(binding, param->type))
+            malformed(r, "a binding's layout", "cannot be that of its parameter");
+        param->binding = binding;
+    }
+}
+
 static bc_loc take_loc(reader *r, uint32_t *line) {
     bc_loc loc = {.file = (uint16_t)take_index(r, r->module->files.count, "a file's number")};
     uint32_t step = take_u32(r, "a line");
@@ -195,6 +235,7 @@ static void take_sections(reader *r) {
         void (*take)(reader *r);
     } known[] = {{BC_TAG_TABLES, take_tables},
                  {BC_TAG_FUNCTIONS, take_functions},
+                 {BC_TAG_BINDINGS, take_bindings},
                  {BC_TAG_LINES, take_lines},
                  {BC_TAG_END, take_nothing}};
     for (size_t next = 0; next < BC_COUNT(known);) {

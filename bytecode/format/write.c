@@ -1,4 +1,5 @@
 /* A module as the bytes of a .kbc file. */
+#include "bytecode/binding.h"
 #include "bytecode/format/format.h"
 #include "bytecode/support/error.h"
 
@@ -145,6 +146,37 @@ static void put_function(writer *w, const bc_function *function) {
     put_code(w, &function->code);
 }
 
+static void put_layout(writer *w, const kvm_layout *layout) {
+    put_text(w, layout->name);
+    put_number(w, layout->offset);
+    put_number(w, layout->kind);
+    put_number(w, layout->kind == KVM_LAYOUT_SCALAR ? layout->scalar : layout->length);
+    if (layout->kind == KVM_LAYOUT_ARRAY) put_number(w, layout->stride);
+    for (uint32_t k = 0; k < bc_layout_part_count(layout); k++) put_layout(w, &layout->parts[k]);
+}
+
+static void put_bindings(writer *w, const bc_module *module) {
+    uint32_t count = 0;
+    BC_EACH (const bc_function, function, module->functions)
+        BC_EACH (const bc_param, param, function->params) count += param->binding != NULL;
+    if (!count) return;
+    uint32_t start = begin_section(w, BC_TAG_BINDINGS);
+    put_number(w, count);
+    BC_EACH (const bc_function, function, module->functions) {
+        BC_EACH (const bc_param, param, function->params) {
+            if (!param->binding) continue;
+            put_number(w, (uint64_t)(function - module->functions.at));
+            put_number(w, (uint64_t)(param - function->params.at));
+            put_number(w, param->binding->resource);
+            put_number(w, param->binding->set);
+            put_number(w, param->binding->binding);
+            put_number(w, param->binding->is_packed);
+            put_layout(w, &param->binding->layout);
+        }
+    }
+    end_section(w, start);
+}
+
 static void put_loc(writer *w, bc_loc loc, uint32_t *last_line) {
     uint32_t step = loc.line - *last_line;
     put_number(w, loc.file);
@@ -182,6 +214,7 @@ void bc_write(bc_arena *arena, const bc_module *module, bool strip, bc_buffer *o
     BC_EACH (const bc_function, function, module->functions) put_function(&w, function);
     end_section(&w, start);
 
+    put_bindings(&w, module);
     if (!strip && module->files.count) put_lines(&w, module);
     begin_section(&w, BC_TAG_END);
 

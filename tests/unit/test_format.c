@@ -7,15 +7,19 @@
 
 #include <xxhash.h>
 
-static bc_buffer golden(void) {
+static bc_buffer golden_named(const char *name) {
     const char *root = getenv("KVM_SOURCE_ROOT");
     ck_assert_ptr_nonnull(root);
     bc_buffer bytes = {0};
     ck_assert_int_eq(asm_read_file(test_arena,
-                                   bc_sprintf(test_arena, "%s/tests/conformance/golden/version1.kbc", root),
+                                   bc_sprintf(test_arena, "%s/tests/conformance/golden/%s.kbc", root, name),
                                    &bytes, NULL),
                      KVM_OK);
     return bytes;
+}
+
+static bc_buffer golden(void) {
+    return golden_named("version1");
 }
 
 typedef struct loading {
@@ -137,12 +141,13 @@ static const struct { uint8_t add, flip; } damages[] = {{1, 0}, {255, 0}, {0, 0x
 /* Many such changes give another valid program, such as one with a different name or constant. */
 START_TEST(a_changed_byte_under_a_mended_checksum_is_refused_or_valid)
 {
-    bc_buffer bytes = golden();
+    bc_buffer bytes = _i < (int)BC_COUNT(damages) ? golden() : golden_named("bindings");
+    size_t how = (size_t)_i % BC_COUNT(damages);
     size_t refused = 0;
     kvm_error error;
     for (size_t at = BC_HEADER_SIZE; at < bytes.count; at++) {
         char was = bytes.at[at];
-        bytes.at[at] = (char)((was + damages[_i].add) ^ damages[_i].flip);
+        bytes.at[at] = (char)((was + damages[how].add) ^ damages[how].flip);
         kvm_status status = load(bytes.at, bytes.count, true, &error);
         ck_assert_msg(status == KVM_OK || (status == KVM_ERROR_MODULE && *error.message),
                       "byte %zu: status %d", at, status);
@@ -150,6 +155,50 @@ START_TEST(a_changed_byte_under_a_mended_checksum_is_refused_or_valid)
         bytes.at[at] = was;
     }
     ck_assert_uint_gt(refused, bytes.count / 3);
+}
+END_TEST
+
+START_TEST(the_golden_bindings_are_read_and_written_again)
+{
+    bc_buffer bytes = golden_named("bindings"), written = {0};
+    ck_assert_uint_eq(XXH3_64bits(bytes.at, bytes.count), 0x6a3d152ba48fc456);
+    loading l = {.bytes = bytes.at, .size = bytes.count, .arena = test_arena};
+    ck_assert_int_eq(bc_try(test_arena, load_and_compile, &l), KVM_OK);
+    const bc_param *params = l.module->functions.at[0].params.at;
+    ck_assert(params[1].binding->resource == KVM_PUSH_CONSTANT && params[1].binding->layout.offset == 8);
+    ck_assert(params[3].binding->is_packed && params[3].binding->layout.stride == 16);
+    const kvm_binding *buffer = params[4].binding;
+    const kvm_layout *items = &buffer->layout.parts[1], *total = &items->parts->parts[3];
+    ck_assert(buffer->resource == KVM_STORAGE_BUFFER && buffer->set == 2 && buffer->binding == 3);
+    ck_assert(items->offset == 16 && items->length == 0 && items->stride == 32);
+    ck_assert(!strcmp(total->name, "total") && total->offset == 16 && total->scalar == KVM_F64);
+    bc_write(test_arena, l.module, false, &written, NULL);
+    ck_assert(same_bytes(written, bytes));
+}
+END_TEST
+
+/* Each is the end of a layout in the golden file, and what its last byte becomes. */
+static const struct {
+    const char *bytes;
+    size_t size;
+    char last;
+} bad_layouts[] = {
+    {"items\x10\1\0\x20", 9, 16}, /* elements that overlap */
+    {"\5items\x10", 7, 2},        /* a run-time array within the header */
+    {"total\x10\0\7", 8, 0},      /* no type */
+    {"total\x10", 6, 8},          /* members that overlap */
+    {"\2at\0\1\3", 6, 0},         /* a run-time array in an element */
+};
+
+START_TEST(an_impossible_layout_is_refused)
+{
+    bc_buffer bytes = golden_named("bindings");
+    char *at = memmem(bytes.at, bytes.count, bad_layouts[_i].bytes, bad_layouts[_i].size);
+    ck_assert_ptr_nonnull(at);
+    at[bad_layouts[_i].size - 1] = bad_layouts[_i].last;
+    kvm_error error;
+    ck_assert_int_eq(load(bytes.at, bytes.count, true, &error), KVM_ERROR_MODULE);
+    assert_holds(error.message, "layout cannot be that of its parameter");
 }
 END_TEST
 
@@ -202,7 +251,9 @@ int main(void) {
     tcase_add_loop_test(tests, a_file_cut_anywhere_is_refused, 0, 2);
     tcase_add_test(tests, a_changed_byte_anywhere_is_refused);
     tcase_add_loop_test(tests, a_changed_byte_under_a_mended_checksum_is_refused_or_valid, 0,
-                        BC_COUNT(damages));
+                        2 * BC_COUNT(damages));
+    tcase_add_test(tests, the_golden_bindings_are_read_and_written_again);
+    tcase_add_loop_test(tests, an_impossible_layout_is_refused, 0, BC_COUNT(bad_layouts));
     tcase_add_test(tests, a_newer_version_is_refused_by_name);
     tcase_add_test(tests, an_unknown_section_is_skipped_only_if_it_is_optional);
     tcase_add_loop_test(tests, a_module_may_be_64_mib_and_no_more, 0, 2);

@@ -115,7 +115,8 @@ static kvm_status describe_param(const kvm_function *function, bool is_result, u
     const bc_param *param = is_result ? &code->results.at[index] : &code->params.at[index];
     kvm_param_info ours = {.name = param->name ? param->name : "",
                            .type = param->type,
-                           .default_value = param->has_default ? &function->defaults[index] : NULL};
+                           .default_value = param->has_default ? &function->defaults[index] : NULL,
+                           .binding = param->binding};
     return vm_write_sized(info, &ours, sizeof ours, "kvm_param_info", error);
 }
 

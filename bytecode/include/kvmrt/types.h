@@ -100,6 +100,42 @@ typedef struct kvm_type {
     uint8_t access;     /* a kvm_access for an array, else 0 */
 } kvm_type;
 
+typedef enum kvm_layout_kind {
+    KVM_LAYOUT_SCALAR = 0,
+    KVM_LAYOUT_ARRAY =
+        1, /* also a vector; and a matrix, by its rows if it is row-major, else by its columns */
+    KVM_LAYOUT_STRUCT = 2
+} kvm_layout_kind;
+
+/* The most levels below a parameter's layout, and the most parts on all of them together. */
+enum { KVM_MAX_LAYOUT_DEPTH = 16, KVM_MAX_LAYOUT_PARTS = 1 << 16 };
+
+/* A type as a shader lays it out. It takes less than 4 GiB, but for a run-time array: that is either the
+ * whole layout, or its last member. A bool is a u32. */
+typedef struct kvm_layout {
+    const char *name; /* a member's; else, or if the shader has no names, empty */
+    kvm_layout_kind kind;
+    kvm_scalar scalar;              /* a scalar's type */
+    uint32_t offset;                /* bytes from the start of the struct or block that it is a member of */
+    uint32_t length;                /* a struct's members, or an array's elements: 0 for a run-time array */
+    uint32_t stride;                /* bytes from one element to the next */
+    const struct kvm_layout *parts; /* a struct's members, or an array's element */
+} kvm_layout;
+
+typedef enum kvm_resource {
+    KVM_PUSH_CONSTANT = 0,
+    KVM_UNIFORM_BUFFER = 1,
+    KVM_STORAGE_BUFFER = 2
+} kvm_resource;
+
+/* What a parameter was in the shader that its kernel came from: a block, or one member of a block. */
+typedef struct kvm_binding {
+    kvm_resource resource;
+    uint32_t set, binding; /* zeros for a push constant */
+    bool is_packed; /* the parameter holds the layout's scalars without padding; else its bytes, as words */
+    kvm_layout layout;
+} kvm_binding;
+
 typedef enum kvm_function_kind { KVM_FUNC = 0, KVM_KERNEL = 1, KVM_HOST = 2 } kvm_function_kind;
 
 /* What a kernel may need and a device may lack. */

@@ -277,6 +277,7 @@ typedef struct kvm_param_info {
     const char *name; /* empty for a result that has none */
     kvm_type type;
     const kvm_value *default_value; /* or NULL */
+    const kvm_binding *binding;     /* NULL unless it is a parameter of a shader */
 } kvm_param_info;
 
 KVM_API kvm_status kvm_function_describe(const kvm_function *function, kvm_function_info *info,

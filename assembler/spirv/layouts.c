@@ -1,0 +1,61 @@
+/* The declared layout of a parameter's data, which the module keeps for whoever supplies that data. */
+#include "assembler/spirv/importer.h"
+#include "bytecode/binding.h"
+
+typedef struct describer {
+    spv_importer *im;
+    uint32_t parts_left;
+} describer;
+
+/* A matrix is listed as it lies in memory: by its rows if it is row-major, else by its columns. */
+static void describe_matrix(describer *d, const spv_type *type, const spv_notes *member, kvm_layout *layout) {
+    kvm_layout *vector = BC_NEW(d->im->module->arena, kvm_layout, 2), *scalar = vector + 1;
+    bool by_rows = member && member->is_row_major;
+    *scalar = (kvm_layout){.name = "", .scalar = spv_memory_type(type->scalar)};
+    *vector = (kvm_layout){.name = "",
+                           .kind = KVM_LAYOUT_ARRAY,
+                           .length = by_rows ? type->length : type->element->length,
+                           .stride = type->scalar->width / 8,
+                           .parts = scalar};
+    layout->length = by_rows ? type->element->length : type->length;
+    layout->stride = member ? member->matrix_stride : 0;
+    layout->parts = vector;
+}
+
+/* `member` is the innermost one on the way to `type`. Returns false if there are too many parts. */
+static bool describe(describer *d, const spv_type *type, const spv_notes *member, kvm_layout *layout) {
+    *layout = (kvm_layout){.name = ""};
+    if (!type->members && !type->element) {
+        layout->scalar = type->scalar ? spv_memory_type(type) : KVM_NO_TYPE;
+        return true;
+    }
+    layout->kind = type->members ? KVM_LAYOUT_STRUCT : KVM_LAYOUT_ARRAY;
+    layout->length = type->length;
+    uint32_t count = type->kind == SPV_MATRIX ? 2 : bc_layout_part_count(layout);
+    if (count > d->parts_left) return false;
+    d->parts_left -= count;
+    spv_charge(d->im, 4ULL * count);
+    if (type->kind == SPV_MATRIX) {
+        describe_matrix(d, type, member, layout);
+        return true;
+    }
+    kvm_layout *parts = BC_NEW(d->im->module->arena, kvm_layout, count);
+    layout->parts = parts;
+    if (!type->members) {
+        layout->stride = type->scalar ? type->scalar->width / 8 : type->notes->array_stride;
+        return describe(d, type->element, member, parts);
+    }
+    for (uint32_t k = 0; k < count; k++) {
+        const spv_notes *notes = type->members[k].notes;
+        if (!describe(d, type->members[k].type, notes, &parts[k])) return false;
+        const char *name = spv_identifier(d->im, notes->name);
+        if (name) parts[k].name = name;
+        parts[k].offset = notes->offset;
+    }
+    return true;
+}
+
+bool spv_describe_layout(spv_importer *im, const spv_type *type, const spv_notes *member,
+                         kvm_layout *layout) {
+    return describe(&(describer){im, KVM_MAX_LAYOUT_PARTS}, type, member, layout);
+}
