@@ -21,6 +21,7 @@ bc_module *asm_assemble(bc_arena *arena, const char *path, const char *text, siz
     as.module = bc_module_new(arena);
     as.defines_used = BC_NEW(as.arena, bool, options->define_count);
     asm_open_main(&as, path, text, size);
+    asm_read_origins(&as);
     for (size_t i = 0; i < BC_COUNT(stages) && !asm_has_enough_errors(&as); i++) stages[i](&as);
     if (as.error_count) asm_deliver(&as);
     bc_arena_free(as.arena);

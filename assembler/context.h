@@ -71,6 +71,11 @@ typedef struct asm_message {
     const char *text, *hint;
 } asm_message;
 
+/* Code from `from` on, in generated source, was made from the user's code at `to`. */
+typedef struct asm_origin {
+    bc_loc from, to;
+} asm_origin;
+
 typedef struct asm_context {
     bc_arena *arena; /* for what the module does not keep */
     bc_module *module;
@@ -84,6 +89,7 @@ typedef struct asm_context {
     bool *defines_used;   /* by a shader */
     size_t source_bytes;
     asm_lexer lexer;
+    BC_LIST(asm_origin) origins; /* in the order of the main source */
 
     BC_LIST(asm_symbol) symbols;
     bc_map symbol_names; /* plus one */
@@ -115,6 +121,13 @@ void asm_open_include(asm_context *as, const char *written, asm_span span);
 /* These return the file. A shader's own includes leave the lexer alone, and may be reached again. */
 uint32_t asm_open_shader_include(asm_context *as, const char *written, asm_span span);
 uint32_t asm_add_unread_source(asm_context *as, const char *path, uint32_t parent);
+
+/* ---- diagnostics.c ---- */
+
+void asm_read_origins(asm_context *as);
+
+/* The place that the line table gives for a place in the source. */
+bc_loc asm_origin_of(const asm_context *as, bc_loc loc);
 
 /* ---- declarations.c ---- */
 
