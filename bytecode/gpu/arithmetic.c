@@ -124,6 +124,24 @@ static bc_ref negated_if(bc_builder *b, bc_ref condition, bc_ref x) {
     return bc_select(b, condition, bc_op1(b, BC_NEG, x), x);
 }
 
+/* Converts the top 32 significant bits, the last of which stands for all below it, and scales the result. */
+static bc_ref wide_integer_to_f32(const adapter *a, bc_ref x) {
+    bc_builder *b = a->b;
+    bool is_signed = bc_is_signed(type_of(a, x));
+    bc_ref words[2], size = as_unsigned(a, is_signed ? apply(a, BC_ABS, x, BC_NONE) : x);
+    bc_gpu_split(b, size, words);
+    bc_ref dropped = bc_op2(b, BC_SUB, bc_u32(b, 32), apply(a, BC_CLZ, words[1], BC_NONE));
+    bc_ref count = bc_to(b, KVM_U64, dropped), top = bc_op2(b, BC_SHR, size, count);
+    bc_ref sticky = bc_to(b, KVM_U32, bc_op2(b, BC_NE, bc_op2(b, BC_SHL, top, count), size));
+    bc_ref scale = bc_op_int(b, BC_SHL, bc_op_int(b, BC_ADD, dropped, 127), 23);
+    if (is_signed) {
+        bc_gpu_split(b, x, words);
+        scale = bc_op2(b, BC_OR, scale, masked(b, words[1], sign_of(KVM_F32)));
+    }
+    bc_ref rounded = bc_to(b, KVM_F32, bc_op2(b, BC_OR, bc_to(b, KVM_U32, top), sticky));
+    return bc_op2(b, BC_MUL, rounded, bc_bits(b, KVM_F32, scale));
+}
+
 static bc_ref signed_division(const adapter *a, bc_op op, bc_ref x, bc_ref y) {
     bc_builder *b = a->b;
     if (op == BC_DIV) {
@@ -256,14 +274,20 @@ static bc_ref whole_number(const adapter *a, bc_op op, bc_ref x) {
     return apply(a, BC_COPYSIGN, whole, x);
 }
 
+static bool is_lacking_conversion(const adapter *a, const bc_inst *inst) {
+    kvm_scalar from = type_of(a, inst->src[0]), to = type_of(a, inst->dst[0]);
+    bool may_lack = bc_is_float(from) ? bc_is_int(to) : bc_is_64(from) && to == KVM_F32;
+    return inst->op == BC_TO && inst->aux != BC_GPU_FITS && may_lack &&
+           !bc_gpu_has(a->g, (bc_gpu_need){.op = BC_TO, .type = from, .result = to});
+}
+
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     const adapter a = {context, b};
     if (!bc_op_is(inst->op, BC_IS_PURE)) return false;
     bc_ref x = inst->src[0];
     kvm_scalar type = type_of(&a, x), result = type_of(&a, inst->dst[0]);
-    if (inst->op == BC_TO && inst->aux != BC_GPU_FITS && bc_is_float(type) && bc_is_int(result) &&
-        !bc_gpu_has(a.g, (bc_gpu_need){.op = BC_TO, .type = type, .result = result}))
-        bc_assign(b, inst->dst[0], saturate(&a, result, x));
+    if (is_lacking_conversion(&a, inst))
+        bc_assign(b, inst->dst[0], bc_is_float(type) ? saturate(&a, result, x) : wide_integer_to_f32(&a, x));
     else if (is_shift(inst->op) || is_lacking(&a, inst->op, type))
         bc_assign(b, inst->dst[0], apply(&a, inst->op, x, inst->src_count > 1 ? inst->src[1] : BC_NONE));
     else if (is_loose(a.g, inst->op))

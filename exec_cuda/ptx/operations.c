@@ -1,6 +1,10 @@
 /* Instruction selection for all that is neither flow nor an access. No template writes its result before it
  * has read its operands, since they may be the same register. */
+#include "bytecode/gpu/literals.h"
 #include "exec_cuda/ptx/writer.h"
+
+#include <inttypes.h>
+#include <string.h>
 
 static const char *conversion(kvm_scalar from, kvm_scalar to) {
     if (from == to) return "mov.$t $d, $0";
@@ -141,9 +145,63 @@ static const char *select_pattern(const ptx_writer *w) {
     return NULL;
 }
 
+/* ---- Hiding values from ptxas ----
+ *
+ * Some of its algebraic rules change results; docs/drivers.md lists them. It cannot know what constant memory
+ * holds, so no rule matches a value that has been combined with a zero from there. */
+
+enum { PTX_HOPPER = 90 };
+
+/* Leaves the zero in `$x`. */
+static void load_hidden_zero(ptx_writer *w, bool is_64) {
+    if (!w->has_hidden_zero) ptx_write(w, ".const .align 8 .b64 zero = 0; .reg .b32 %k<3>; .reg .b64 %kd<3>");
+    w->has_hidden_zero = true;
+    w->extra = is_64 ? "%w" : "%t";
+    ptx_write(w, is_64 ? "ld.const.b64 $x, [zero]" : "ld.const.b32 $x, [zero]");
+}
+
+/* The faulty rules are for clamps and selects. A branch around a copy is a select too. */
+static bool must_hide_operand(const ptx_writer *w, const bc_value *value) {
+    bc_op op = w->inst->op;
+    kvm_scalar type = value->type.scalar;
+    if (op != BC_COPY && op != BC_SELECT && !((op == BC_MIN || op == BC_MAX) && bc_is_float(type)))
+        return false;
+    bool is_negative_zero =
+        value->kind == BC_CONSTANT && bc_is_float(type) && value->bits == bc_type_mask(type) / 2 + 1;
+    return is_negative_zero || bc_gpu_looks_like_one(value);
+}
+
+/* The result is a constant of the launch, so ptxas moves its computation out of loops. */
+static void hide_operand(ptx_writer *w, unsigned k, const bc_value *value) {
+    static const char *const registers[2][PTX_OPERANDS] = {{"%k0", "%k1", "%k2"}, {"%kd0", "%kd1", "%kd2"}};
+    bool is_64 = bc_is_64(value->type.scalar);
+    load_hidden_zero(w, is_64);
+    w->replaced[k] = registers[is_64][k];
+    PTX_PRINT(w, "\txor.b%d %s, %s, 0x%" PRIX64 ";\n", is_64 ? 64 : 32, w->replaced[k], w->extra,
+              value->bits);
+}
+
+/* ptxas takes `abs` to be never negative. From Hopper on, it also fuses two minima or maxima into one
+ * instruction, and loses an operand's negation on the way. Adding the zero often fuses with what follows. */
+static bool must_hide_result(const ptx_writer *w) {
+    bc_op op = w->inst->op;
+    if (op == BC_ABS) return bc_is_signed(w->type);
+    return (op == BC_MIN || op == BC_MAX) && bc_is_int(w->type) && !bc_is_64(w->type) &&
+           ptx_has(w, PTX_HOPPER);
+}
+
 void ptx_write_operation(ptx_writer *w) {
     w->type = w->inst->src_count ? bc_scalar_of(w->code, w->inst->src[0]) : KVM_NO_TYPE;
     const char *pattern = select_pattern(w);
     if (!pattern) bc_throw(w->arena, KVM_ERROR_STATE);
+    for (unsigned k = 0; k < w->inst->src_count && k < PTX_OPERANDS; k++) {
+        const bc_value *value = &w->code->values.at[w->inst->src[k]];
+        if (must_hide_operand(w, value)) hide_operand(w, k, value);
+    }
     ptx_write(w, pattern);
+    memset(w->replaced, 0, sizeof w->replaced);
+    if (must_hide_result(w)) {
+        load_hidden_zero(w, bc_is_64(w->type));
+        ptx_write(w, "add.$t $d, $d, $x");
+    }
 }

@@ -24,8 +24,10 @@ static const char *meaning(const ptx_writer *w, char letter) {
     case 'm': return w->space;
     case 'a': return w->address;
     case 'x': return w->extra;
-    default: return w->values[inst->src[letter - '0']].text;
+    default: break;
     }
+    unsigned k = (unsigned)(letter - '0');
+    return k < PTX_OPERANDS && w->replaced[k] ? w->replaced[k] : w->values[inst->src[k]].text;
 }
 
 static void append(ptx_writer *w, const char *text) {

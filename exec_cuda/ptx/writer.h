@@ -17,6 +17,8 @@
 typedef enum ptx_space { PTX_GLOBAL, PTX_READ_ONLY, PTX_HOST, PTX_SHARED, PTX_LOCAL } ptx_space;
 typedef enum ptx_bank { PTX_PREDICATES, PTX_WORDS, PTX_LONGS, PTX_BANKS } ptx_bank;
 
+enum { PTX_OPERANDS = 3 };
+
 typedef struct ptx_value {
     const char *text; /* a register or a literal; an array's register holds its address. NULL if unused */
     ptx_space space;  /* an array's */
@@ -31,11 +33,13 @@ typedef struct ptx_writer {
     bc_buffer text;
     ptx_value *values;
     uint32_t registers[PTX_BANKS];
+    bool has_hidden_zero; /* operations.c has declared it */
 
     /* What a template refers to. */
     const bc_inst *inst;
     kvm_scalar type;
     const char *space, *address, *extra;
+    const char *replaced[PTX_OPERANDS]; /* where not NULL, written in place of that operand */
 } ptx_writer;
 
 #define PTX_PRINT(w, ...) bc_appendf((w)->arena, &(w)->text, __VA_ARGS__)

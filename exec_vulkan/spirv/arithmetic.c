@@ -1,4 +1,6 @@
-/* The pure instructions that GPU code can have, given what compile.c admits to. */
+/* The pure instructions that GPU code can have, given what compile.c admits to.
+ * Some forms are chosen so that a driver's faulty rule cannot match; docs/drivers.md lists the faults. */
+#include "bytecode/gpu/literals.h"
 #include "exec_vulkan/spirv/translator.h"
 
 #include <assert.h>
@@ -91,6 +93,21 @@ static vks_id convert_float(vks_translator *t, kvm_scalar from, kvm_scalar to, v
     return exactly(t, VKS_OP(t, bc_is_signed(to) ? SpvOpConvertFToS : SpvOpConvertFToU, to, x));
 }
 
+static vks_id convert_to_float(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
+    SpvOp op = bc_is_signed(from) ? SpvOpConvertSToF : SpvOpConvertUToF;
+    x = exactly(t, VKS_OP(t, op, to, hide_if_exact(t, from, x)));
+    /* Mesa 22.3 would merge this with a later conversion to f32, and skip the first rounding. */
+    return bc_is_64(from) && to == KVM_F64 ? vks_hide_always(t, to, x) : x;
+}
+
+/* Mesa 22.3 compares the result of OpSConvert with a constant wrongly, so this joins two words. */
+static vks_id extend_sign(vks_translator *t, kvm_scalar to, vks_id x) {
+    vks_id high = VKS_OP(t, SpvOpShiftRightArithmetic, KVM_I32, x, vks_u32(t, 31));
+    vks_id words =
+        vks_result(&t->w, t->section, SpvOpCompositeConstruct, vks_vector_type(t, 2), VKS_OPERANDS(x, high));
+    return VKS_OP(t, SpvOpBitcast, to, words);
+}
+
 static vks_id convert(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
     if (from == to) return x;
     if (bc_is_float(from)) return convert_float(t, from, to, x);
@@ -99,11 +116,9 @@ static vks_id convert(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id 
         x = VKS_OP(t, SpvOpSelect, from, x, vks_u32(t, 1), vks_u32(t, 0));
     }
     if (to == KVM_BOOL) return VKS_OP(t, SpvOpINotEqual, to, x, vks_constant(t, from, 0));
-    if (bc_is_float(to))
-        return exactly(t, VKS_OP(t, bc_is_signed(from) ? SpvOpConvertSToF : SpvOpConvertUToF, to,
-                                 hide_if_exact(t, from, x)));
+    if (bc_is_float(to)) return convert_to_float(t, from, to, x);
     if (bc_is_64(from) == bc_is_64(to)) return x;
-    return VKS_OP(t, bc_is_signed(from) ? SpvOpSConvert : SpvOpUConvert, to, x);
+    return from == KVM_I32 ? extend_sign(t, to, x) : VKS_OP(t, SpvOpUConvert, to, x);
 }
 
 static vks_id reinterpret(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
@@ -118,9 +133,26 @@ static vks_id multiply_high(vks_translator *t, kvm_scalar type, vks_id x, vks_id
     return VKS_OP(t, SpvOpCompositeExtract, type, product, 1);
 }
 
+/* Whether a rule that changes results looks for this operand. */
+static bool is_risky_literal(const vks_translator *t, const bc_inst *inst, unsigned k) {
+    const bc_value *value = &t->code->values.at[inst->src[k]];
+    kvm_scalar type = value->type.scalar;
+    if (value->kind != BC_CONSTANT || type == KVM_BOOL) return false;
+    /* Mesa takes a select between the bits of 1.0 or -1.0 and those of either zero for a conversion. A branch
+     * around a copy becomes a select. */
+    bool is_chosen = inst->op == BC_SELECT || inst->op == BC_COPY;
+    if (is_chosen && bc_gpu_looks_like_one(value)) return true;
+    /* Drivers fold x + 0 and x * 0 where they may contract, and lose signed zeros and NaNs. */
+    bool is_arithmetic = inst->op == BC_ADD || inst->op == BC_SUB || inst->op == BC_MUL || inst->op == BC_FMA;
+    bool is_zero = bc_is_float(type) && !(value->bits & bc_type_mask(type) >> 1);
+    return t->source->fast && is_zero && (is_chosen || is_arithmetic);
+}
+
 vks_id vks_compute(vks_translator *t, const bc_inst *inst) {
     vks_id operands[3] = {0};
-    for (unsigned i = 0; i < inst->src_count; i++) operands[i] = vks_read(t, inst->src[i]);
+    for (unsigned i = 0; i < inst->src_count; i++)
+        operands[i] =
+            is_risky_literal(t, inst, i) ? vks_read_hidden(t, inst->src[i]) : vks_read(t, inst->src[i]);
     vks_id x = operands[0];
     kvm_scalar from = bc_scalar_of(t->code, inst->src[0]), to = bc_scalar_of(t->code, inst->dst[0]);
     switch (inst->op) {
@@ -128,6 +160,10 @@ vks_id vks_compute(vks_translator *t, const bc_inst *inst) {
     case BC_TO: return convert(t, from, to, x);
     case BC_BITS: return reinterpret(t, from, to, x);
     case BC_MULHI: return multiply_high(t, to, x, operands[1]);
+    /* Mesa 22.3 takes a shifted `abs` to be never negative, and finds `abs` in selects and maxima too. */
+    case BC_SHR:
+        if (bc_is_signed(to)) operands[0] = vks_hide_always(t, to, x);
+        return compute_directly(t, inst, operands);
     /* Both searches give -1 for a zero. */
     case BC_CLZ:
         x = VKS_GLSL(t, GLSLstd450FindUMsb, to, x);

@@ -6,6 +6,7 @@
 
 typedef struct vks_value {
     vks_id id;        /* the value, or its variable; for an array in a buffer, its address */
+    vks_id hidden;    /* a constant, as vks_read_hidden gives it */
     bool is_variable; /* a register without one assignment that dominates its uses */
     bool is_product;  /* of floats */
     bool is_written;  /* an array */
@@ -43,8 +44,10 @@ static inline vks_id vks_u32(vks_translator *t, uint32_t value) {
     vks_result(&(t)->w, (t)->section, op, vks_type(t, type), VKS_OPERANDS(__VA_ARGS__))
 #define VKS_GLSL(t, op, type, ...) VKS_OP(t, SpvOpExtInst, type, (t)->glsl, op, __VA_ARGS__)
 
-/* An integer as it is, but such that a driver that misfolds cannot know it, nor a float made from it. */
-vks_id vks_hide(vks_translator *t, kvm_scalar type, vks_id integer);
+/* A number as it is, but such that the driver cannot know its value, nor how it was made. */
+vks_id vks_hide_always(vks_translator *t, kvm_scalar type, vks_id number);
+/* The same, but only from a driver that misfolds. */
+vks_id vks_hide(vks_translator *t, kvm_scalar type, vks_id number);
 
 /* An integer as it is, but such that a driver must take it to differ between lanes. */
 vks_id vks_vary(vks_translator *t, kvm_scalar type, vks_id integer);
@@ -54,6 +57,7 @@ vks_id vks_is_past_workgroup(vks_translator *t);
 /* Decides which registers are variables, and loads the inputs. */
 void vks_prepare_values(vks_translator *t);
 vks_id vks_read(vks_translator *t, bc_ref ref);
+vks_id vks_read_hidden(vks_translator *t, bc_ref constant); /* hidden once, outside every loop */
 void vks_write(vks_translator *t, bc_ref ref, vks_id value);
 
 /* arithmetic.c: the result of a pure instruction. */

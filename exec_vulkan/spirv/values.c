@@ -85,10 +85,17 @@ static vks_id staged(vks_translator *t, kvm_scalar type, vks_id block, uint32_t 
     return VKS_OP(t, SpvOpLoad, type, pointer, SpvMemoryAccessAlignedMask, bc_scalar_size(type));
 }
 
-vks_id vks_hide(vks_translator *t, kvm_scalar type, vks_id integer) {
-    if (!t->profile->misfolds) return integer;
-    vks_id zero = bc_is_64(type) ? VKS_OP(t, SpvOpUConvert, type, t->hidden_zero) : t->hidden_zero;
-    return VKS_OP(t, SpvOpBitwiseXor, type, integer, zero);
+vks_id vks_hide_always(vks_translator *t, kvm_scalar type, vks_id number) {
+    kvm_scalar word = bc_is_float(type) ? bc_unsigned(type) : type;
+    vks_id zero = bc_is_64(type) ? VKS_OP(t, SpvOpUConvert, word, t->hidden_zero) : t->hidden_zero;
+    if (word == type) return VKS_OP(t, SpvOpBitwiseXor, type, number, zero);
+    vks_id bits = VKS_OP(t, SpvOpBitcast, word, number);
+    bits = VKS_OP(t, SpvOpBitwiseXor, word, bits, zero);
+    return VKS_OP(t, SpvOpBitcast, type, bits);
+}
+
+vks_id vks_hide(vks_translator *t, kvm_scalar type, vks_id number) {
+    return t->profile->misfolds ? vks_hide_always(t, type, number) : number;
 }
 
 /* ---- Values that no instruction assigns ---- */
@@ -150,10 +157,8 @@ static vks_id builtin(vks_translator *t, const bc_value *value) {
 
 static vks_id literal(vks_translator *t, const bc_value *value) {
     kvm_scalar type = value->type.scalar;
-    if (!t->profile->misfolds || t->source->fast || !bc_is_float(type))
-        return vks_constant(t, type, value->bits);
-    vks_id bits = vks_hide(t, bc_unsigned(type), vks_constant(t, bc_unsigned(type), value->bits));
-    return VKS_OP(t, SpvOpBitcast, type, bits);
+    vks_id constant = vks_constant(t, type, value->bits);
+    return bc_is_float(type) && !t->source->fast ? vks_hide(t, type, constant) : constant;
 }
 
 static vks_id array_variable(vks_translator *t, SpvStorageClass storage, const bc_value *value) {
@@ -186,6 +191,18 @@ static vks_id id_of(vks_translator *t, bc_ref ref) {
 vks_id vks_read(vks_translator *t, bc_ref ref) {
     vks_id id = id_of(t, ref);
     return t->values[ref].is_variable ? VKS_OP(t, SpvOpLoad, bc_scalar_of(t->code, ref), id) : id;
+}
+
+vks_id vks_read_hidden(vks_translator *t, bc_ref constant) {
+    const bc_value *value = &t->code->values.at[constant];
+    if (!t->values[constant].hidden) {
+        vks_section section = t->section;
+        t->section = VKS_PROLOGUE;
+        t->values[constant].hidden =
+            vks_hide_always(t, value->type.scalar, vks_constant(t, value->type.scalar, value->bits));
+        t->section = section;
+    }
+    return t->values[constant].hidden;
 }
 
 void vks_write(vks_translator *t, bc_ref ref, vks_id value) {
