@@ -1,0 +1,1 @@
+"""Runs the machine code that NVIDIA's ptxas makes, without a GPU."""
