@@ -107,10 +107,39 @@ static void write_atomic_load_or_store(ptx_writer *w) {
     }
 }
 
+/* In global memory, the hardware's f32 addition flushes subnormals. That changes no sum with an addend of
+ * 2^-100 or more. A smaller one takes a compare-and-swap loop, which also ends once the sum would change
+ * nothing. Its first guess is -0, the only value that adding a zero can change, so a zero takes one trip. */
+static void write_exact_float_add(ptx_writer *w) {
+    w->extra = bc_sprintf(w->arena, "%td", w->inst - w->code->insts.at);
+    PTX_PRINT(w, "\t{\n");
+    ptx_write(w, ".reg .b32 %guess, %seen, %sum; .reg .pred %same");
+    ptx_write(w, "abs.f32 %sum, $2; setp.lt.f32 %q, %sum, 0f0D800000; @%q bra small$x");
+    ptx_write(w, w->inst->dst_count ? "atom.global.add.f32 %seen, $a, $2" : "red.global.add.f32 $a, $2");
+    PTX_PRINT(w, "\tbra added%s;\nsmall%s:\n", w->extra, w->extra);
+    ptx_write(w, "mov.b32 %seen, 0x80000000; mov.f32 %sum, $2");
+    PTX_PRINT(w, "retry%s:\n", w->extra);
+    ptx_write(w, "mov.b32 %guess, %seen; atom.global.cas.b32 %seen, $a, %guess, %sum");
+    ptx_write(w, "setp.eq.b32 %q, %seen, %guess; add.rn.f32 %sum, %seen, $2");
+    ptx_write(w, "setp.eq.b32 %same, %sum, %seen; or.pred %q, %q, %same; @!%q bra retry$x");
+    PTX_PRINT(w, "added%s:\n", w->extra);
+    if (w->inst->dst_count) ptx_write(w, "mov.b32 $d, %seen");
+    PTX_PRINT(w, "\t}\n");
+}
+
+static bool would_flush(const ptx_writer *w) {
+    return w->inst->op == BC_ATOMIC_ADD && w->type == KVM_F32 && array_of(w)->space != PTX_SHARED &&
+           !w->kernel->function->fast;
+}
+
 static void write_atomic(ptx_writer *w) {
     bc_op op = w->inst->op;
     if (op == BC_ATOMIC_LOAD || op == BC_ATOMIC_STORE) {
         write_atomic_load_or_store(w);
+        return;
+    }
+    if (would_flush(w)) {
+        write_exact_float_add(w);
         return;
     }
     bool is_arithmetic = op == BC_ATOMIC_ADD || op == BC_ATOMIC_MIN || op == BC_ATOMIC_MAX;
