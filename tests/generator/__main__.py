@@ -13,7 +13,7 @@ from pathlib import Path
 from conformance.machine import SKIPPED, Machine
 
 from .compare import isolate
-from .kernels import FULL_SIZE, generate
+from .kernels import FULL_SIZE, SHORT_SIZE, Recipe, generate
 from .source import module
 from .tree import Kernel
 
@@ -21,6 +21,7 @@ BATCH = 20
 PROGRESS_EVERY = 500
 MODELLED_EVERY = 2
 MAY_TRAP_EVERY = 6
+SHORT_EVERY = 5
 INTERPRETER = "cpu:interp"
 CPU_VARIANTS = [{"KVM_CPU_ISA": isa} for isa in ("generic", "avx2", "avx512")]
 
@@ -41,6 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--first", type=int, default=0, help="the first kernel's number")
     parser.add_argument("--count", type=int, default=5000, help="how many kernels (default: %(default)s)")
     parser.add_argument("--size", type=int, default=FULL_SIZE, help="a kernel's most statements (default: %(default)s)")
+    parser.add_argument("--no-subnormals", action="store_true", help="implied by a device that flushes them")
     parser.add_argument("--output", type=Path, default=Path("."), help="the folder for shrunk kernels")
     parser.add_argument("--show", action="store_true", help="print the kernels' module and run nothing")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each run of kvm")
@@ -77,8 +79,15 @@ def configurations(options: argparse.Namespace) -> dict[str, Machine]:
     return machines
 
 
+def recipe_of(options: argparse.Namespace, number: int) -> Recipe:
+    """Only the reference can tell that a kernel meets no subnormal. A short one's math would be most of its cost."""
+    size = min(options.size, SHORT_SIZE) if number % SHORT_EVERY == 0 else options.size
+    is_modelled = number % MODELLED_EVERY == 0 or options.no_subnormals or size <= SHORT_SIZE
+    return Recipe(is_modelled, number % MAY_TRAP_EVERY == 0, size, options.no_subnormals)
+
+
 def kernels_of(options: argparse.Namespace, numbers: range) -> list[Kernel]:
-    return [generate(options.seed, n, n % MODELLED_EVERY == 0, n % MAY_TRAP_EVERY == 0, options.size) for n in numbers]
+    return [generate(options.seed, number, recipe_of(options, number)) for number in numbers]
 
 
 def check_batch(options: argparse.Namespace, machines: Mapping[str, Machine], numbers: range) -> str | None:
@@ -102,7 +111,8 @@ def main() -> int:
         print(module(kernels_of(options, numbers)))
         return 0
     machines = configurations(options)
-    print(f"seed {options.seed} on {', '.join(machines)}", flush=True)
+    options.no_subnormals |= any(machine.flushed_types() for machine in machines.values())
+    print(f"seed {options.seed}{', no subnormals,' * options.no_subnormals} on {', '.join(machines)}", flush=True)
     batches = [numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH)]
     failed = 0
     with ProcessPoolExecutor(options.jobs) as pool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from conformance.case import SANITIZER_REPORT, Outcome, differences
 from conformance.machine import Machine
 
-from .reference import TRAPPED, expected_output
+from .reference import TRAPPED, Subnormal, expected_output
 from .shrink import shrink
 from .source import module
 from .tree import Kernel
@@ -63,5 +63,12 @@ def isolate(kernels: Sequence[Kernel], machines: Mapping[str, Machine]) -> tuple
         return isolate(kernels[:half], machines) or isolate(kernels[half:], machines) or (fault, kernels)
     first = next(iter(machines))
     involved = {name: machines[name] for name in (first, fault.configuration)}
-    shrink(kernels[0], lambda: find_fault(kernels, involved) == fault)
+
+    def still_fails() -> bool:
+        try:
+            return find_fault(kernels, involved) == fault
+        except Subnormal:
+            return False
+
+    shrink(kernels[0], still_fails)
     return find_fault(kernels, involved) or fault, kernels

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 
 from conformance.model.types import BOOL, NUMBERS, U32, Type
 
+from .chains import Chains
+from .guarded import Guarded
 from .memory import Memory
-from .scope import BUILT_INS, GID, Scope, random_value
+from .reference import meets_subnormal
+from .scope import BUILT_INS, GID, Scope
 from .tree import (
     Access,
     Call,
@@ -25,6 +28,7 @@ from .tree import (
     Register,
     Shape,
     Statement,
+    assigned_names,
 )
 from .values import Values
 
@@ -38,6 +42,21 @@ MOST_REPEATS = MOST_TRIPS**3
 MOST_CALL_COST = 1500
 RISK = 0.3
 FULL_SIZE = 70
+SHORT_SIZE = 10  # up to here a kernel is mostly one row of threads, in loops, chains and guarded accesses
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a kernel must be like."""
+
+    is_modelled: bool
+    may_trap: bool = False
+    size: int = FULL_SIZE
+    avoids_subnormals: bool = False
+
+    @property
+    def is_short(self) -> bool:
+        return self.size <= SHORT_SIZE
 
 
 @dataclass(frozen=True)
@@ -47,9 +66,7 @@ class Plan:
     rng: random.Random
     numbers: list[Type]
     block: int
-    with_math: bool
-    risk: float
-    size: int
+    recipe: Recipe
 
 
 @dataclass(frozen=True)
@@ -68,9 +85,13 @@ class Builder:
         self.rng = plan.rng
         self.function = function
         self.callees = callees
-        self.scope = Scope(plan.rng)
-        self.values = values = Values(self.scope, plan.numbers, plan.with_math)
-        self.memory = memory = Memory(values, function.name, plan.block, threads, function.needs_whole_block, plan.risk)
+        self.recipe = recipe = plan.recipe
+        self.scope = Scope(plan.rng, recipe.avoids_subnormals)
+        self.values = values = Values(self.scope, plan.numbers, with_math=not recipe.is_modelled)
+        risk = RISK * recipe.may_trap
+        self.memory = memory = Memory(values, function.name, plan.block, threads, function.needs_whole_block, risk)
+        function.arrays = memory.arrays
+        emphasis = 5 if recipe.is_short else 1
         self.simple: dict[Callable[[bool], Statement], float] = {
             values.arithmetic: 10,
             values.comparison: 2,
@@ -85,15 +106,26 @@ class Builder:
             memory.touch_own: self.rng.choice((0, 2, 5)),
             memory.count: self.rng.choice((0, 1)),
             self.observe: 4,
+            Chains(values).chain: 3 * emphasis,
         }
         self.is_kernel = threads is not None
-        at_full_size = self.rng.randrange(10, FULL_SIZE) if self.is_kernel else self.rng.randrange(3, 20)
-        self.budget = max(at_full_size * plan.size // FULL_SIZE, 2)
+        if threads is not None:
+            guarded = Guarded(memory, threads)
+            function.arrays += guarded.arrays
+            weights = {guarded.neighbours: 2, guarded.first: 1, guarded.scan: 0.4, guarded.mark: 0.6}
+            weights[memory.read_own_element] = 2
+            self.simple |= {make: weight * emphasis for make, weight in weights.items()}
+        at_full_size = (
+            self.rng.randrange(FULL_SIZE // 2 if recipe.is_short else 10, FULL_SIZE)
+            if self.is_kernel
+            else self.rng.randrange(3, 20)
+        )
+        self.budget = max(at_full_size * recipe.size // FULL_SIZE, 2)
 
     def build(self) -> Function:
         function = self.function
-        function.arrays = self.memory.arrays
         self.declare_registers(function.body)
+        declarations = len(function.body)
         tail = self.rng.choice((0, self.budget // 3)) if function.needs_whole_block else self.rng.randrange(self.budget)
         while self.budget > tail:
             function.body.append(self.statement(Place()))
@@ -101,6 +133,9 @@ class Builder:
         while self.budget > 0:
             function.body.append(self.statement(Place(function_is_loose=True)))
         seen = self.scope.visible[len(BUILT_INS) :] if self.is_kernel else self.scope.assignable[-2:]
+        if self.recipe.is_short:
+            assigned = assigned_names(function.body[declarations:])
+            seen = [register for register in seen if register.name in assigned]
         function.body += [self.see(register) for register in seen if self.rng.random() < 0.8]
         if function.results:
             function.body.append(Exit("return", None, self.returned()))
@@ -150,6 +185,12 @@ class Builder:
             return leave
         if 0.32 <= kind < 0.38 and (call := self.call(place)):
             return call
+        if (
+            kind > (0.75 if self.recipe.is_short else 0.96)
+            and place.depth < MOST_DEPTH
+            and place.repeats < MOST_REPEATS
+        ):
+            return self.do_while(place)
         if 0.38 <= kind < 0.52 and self.function.needs_whole_block and self.scope.together:
             return self.rng.choice((self.values.block, self.memory.exchange))(uniform)
         return self.rng.choices(list(self.simple), list(self.simple.values()))[0](uniform)
@@ -212,6 +253,29 @@ class Builder:
         leave = Exit("break", Instruction("eq", type_, [], [counter, zero]), [])
         return Group([*steps, Loop(None, [leave, count_down], body)])
 
+    def do_while(self, place: Place) -> Statement:
+        """Its only exit is at its end, so all that it makes outlives it, and threads leave with different values."""
+        steps: list[Statement] = []
+        type_ = self.rng.choice(self.values.integers)
+        op, bound = self.rng.choice((("and", 1), ("and", MOST_TRIPS - 1), ("mod", MOST_TRIPS - 1)))
+        last = self.values.step(steps, op, type_, self.scope.register(type_), Constant(type_, bound))
+        counter = self.values.step(steps, "declare", type_, Constant(type_, 0))
+        inner, known = (
+            replace(place, depth=place.depth + 1, repeats=place.repeats * MOST_TRIPS, in_loop=False),
+            len(self.scope.visible),
+        )
+        with self.scope.loop(together=False):
+            self.scope.declare(counter, False)
+            body = [self.statement(inner) for _ in range(self.rng.randrange(1, 4))]
+            made = self.scope.visible[known:]
+        self.scope.uniform.discard(counter.name)
+        for register in made:
+            self.scope.declare(register, uniform=False)
+        count: list[Statement] = [Instruction("add", type_, [counter], [counter, Constant(type_, 1)])]
+        leave = Exit("break", Instruction("gt", type_, [], [counter, last]), [])
+        head, tail = (count, [leave]) if self.rng.random() < 0.5 else ([], [*count, leave])
+        return Group([*steps, Loop(None, head, body, tail)])
+
     def bounds(
         self, steps: list[Statement], type_: Type, trips: Operand, uniform: bool
     ) -> tuple[Operand, Operand, Operand | int]:
@@ -250,9 +314,9 @@ def signature(plan: Plan, name: str, needs_whole_block: bool) -> Function:
     return Function(name, parameters, results, needs_whole_block=needs_whole_block)
 
 
-def choose_threads(rng: random.Random, block: Shape, most: int, in_whole_blocks: bool) -> Shape:
+def choose_threads(rng: random.Random, block: Shape, most: int, in_whole_blocks: bool, is_row: bool) -> Shape:
     """Along one, two or three axes, whatever the block has."""
-    axes = rng.choice((1, 1, 2, 3) if block in ROWS else (2, 2, 3))
+    axes = 1 if is_row else rng.choice((1, 1, 2, 3) if block in ROWS else (2, 2, 3))
     unit = block if in_whole_blocks else (1, 1, 1)
     room = most // math.prod(unit)
     z = rng.randint(1, min(room, 5)) if axes > 2 else 1
@@ -260,22 +324,30 @@ def choose_threads(rng: random.Random, block: Shape, most: int, in_whole_blocks:
     return rng.randint(1, room // z // y) * unit[0], y * unit[1], z * unit[2]
 
 
-def generate(seed: int, number: int, is_modelled: bool, may_trap: bool = False, size: int = FULL_SIZE) -> Kernel:
-    """The same arguments always give the same kernel."""
-    rng = random.Random(f"{seed} {number}")
-    most_threads = MOST_MODELLED_THREADS if is_modelled else MOST_THREADS
+def build(rng: random.Random, name: str, recipe: Recipe) -> Kernel:
+    most_threads = MOST_MODELLED_THREADS if recipe.is_modelled or recipe.is_short else MOST_THREADS
     numbers = [U32, *rng.sample([type_ for type_ in NUMBERS if type_ is not U32], rng.randrange(1, 4))]
-    block = rng.choice([shape for shape in ROWS + TILES if math.prod(shape) <= most_threads])
-    plan = Plan(rng, numbers, math.prod(block), with_math=not is_modelled, risk=RISK * may_trap, size=size)
-    has_barriers = rng.random() < 0.45
-    threads = choose_threads(rng, block, most_threads, has_barriers)
+    is_row = recipe.is_short and rng.random() < 0.8
+    block = rng.choice([shape for shape in ROWS + TILES * (not is_row) if math.prod(shape) <= most_threads])
+    plan = Plan(rng, numbers, math.prod(block), recipe)
+    has_barriers = rng.random() < (0.15 if recipe.is_short else 0.45)
+    threads = choose_threads(rng, block, most_threads, has_barriers, is_row)
     funcs: list[Function] = []
-    for k in range(rng.randrange(4)):
-        func = signature(plan, f"k{number}_f{k}", has_barriers and k == 1)
+    for k in range(rng.randrange(2 if recipe.is_short else 4)):
+        func = signature(plan, f"{name}_f{k}", has_barriers and k == 1)
         funcs.append(Builder(plan, func, [f for f in funcs if not f.needs_whole_block], None).build())
     parameters = [Register(f"p_{type_}", type_) for type_ in (BOOL, *numbers)]
-    entry = Builder(
-        plan, Function(f"k{number}", parameters, [], needs_whole_block=has_barriers), funcs, math.prod(threads)
-    ).build()
-    arguments = [Constant(parameter.type, random_value(rng, parameter.type)) for parameter in parameters]
-    return Kernel(entry, arguments, block, threads, is_modelled, may_trap)
+    builder = Builder(plan, Function(name, parameters, [], needs_whole_block=has_barriers), funcs, math.prod(threads))
+    arguments = [builder.scope.constant(parameter.type) for parameter in parameters]
+    return Kernel(
+        builder.build(), arguments, block, threads, recipe.is_modelled, recipe.may_trap, recipe.avoids_subnormals
+    )
+
+
+def generate(seed: int, number: int, recipe: Recipe) -> Kernel:
+    """The same arguments always give the same kernel."""
+    rng = random.Random(f"{seed} {number}")
+    while True:
+        kernel = build(rng, f"k{number}", recipe)
+        if not (recipe.avoids_subnormals and meets_subnormal(kernel)):
+            return kernel

@@ -6,7 +6,7 @@ reads others' cells only between two barriers. A tally takes one commutative ato
 
 from conformance.model.types import INTEGERS, STORAGE, U32, Type
 
-from .scope import GID, LID, random_value
+from .scope import GID, LID
 from .tree import Access, Array, Constant, Group, If, Instruction, Operand, Space, Statement
 from .values import Values
 
@@ -27,7 +27,7 @@ class Memory:
         self.owned = [self.cells("own", rng.choice((1, 4, 9)), "local")]
         self.tallies: list[tuple[Array, str]] = []
         if threads is not None:
-            words = tuple(random_value(rng, U32) for _ in range(17))
+            words = tuple(self.scope.value(U32) for _ in range(17))
             self.sources.append(Array("source", U32, threads + 8, "in", contents=words))
             self.owned.append(self.cells("rows", threads * ROW, "inout"))
             self.tallies.append((Array("tally", rng.choice(values.integers), 5, "inout"), rng.choice(COMMUTATIVE)))
@@ -40,7 +40,7 @@ class Memory:
         return [*self.sources, *self.owned, *(array for array, _ in self.tallies)]
 
     def filled(self, name: str, type_: Type, length: int) -> Array:
-        return Array(name, type_, length, "table", contents=tuple(random_value(self.rng, type_) for _ in range(length)))
+        return Array(name, type_, length, "table", contents=tuple(self.scope.value(type_) for _ in range(length)))
 
     def cells(self, name: str, length: int, space: Space) -> Array:
         type_ = self.rng.choice([type_ for type_ in STORAGE if type_.register in self.values.numbers])
@@ -95,6 +95,8 @@ class Memory:
         kind = self.rng.random()
         if array.space == "in" and kind < 0.6:
             return self.load(array, GID, self.rng.choice((0, 0, 1, 8)) + self.slack())
+        if array.space == "in" and kind < 0.7:
+            return self.load(array, Constant(U32, self.rng.randrange(9)))
         if kind > 0.8:
             index = self.scope.register(U32, 1, uniform)
             with self.scope.inner(self.scope.is_uniform([index])):
@@ -103,6 +105,10 @@ class Memory:
             return Group([If([(guard, guarded)], is_guard=True)])
         index_below = self.below(steps, array.length, uniform)
         return Group([*steps, self.load(array, index_below)])
+
+    def read_own_element(self, uniform: bool) -> Statement:
+        """The launch decides this check, so the load stands bare, with no exit beside it."""
+        return self.load(self.sources[-1], GID, self.rng.choice((0, 1, 8)))
 
     def touch_own(self, uniform: bool) -> Statement:
         array = self.rng.choice(self.owned)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from conformance.model import group, scalar
@@ -23,6 +23,7 @@ from .tree import (
     If,
     Instruction,
     Kernel,
+    Length,
     Loop,
     Operand,
     Register,
@@ -37,6 +38,16 @@ TRAPPED = "an index traps\n"  # stands for the output, which depends on the thre
 
 class OutOfBounds(Exception):
     pass
+
+
+class Subnormal(Exception):
+    """A kernel that was to avoid subnormals has met one."""
+
+
+def refuse_subnormals(type_: Type, values: Iterable[Value]) -> None:
+    """The smallest normal counts too, since a device may flush a result before it rounds it up."""
+    if type_.is_float and any(0 < abs(value) <= type_.smallest_normal for value in values):
+        raise Subnormal
 
 
 def new_cells(array: Array) -> Cells:
@@ -74,6 +85,7 @@ class Block:
     built_ins: dict[str, dict[int, Components]]
     globals: dict[str, Cells]
     hashes: list[int]
+    avoids_subnormals: bool
     printed: dict[int, list[str]] = field(default_factory=dict)
 
 
@@ -94,6 +106,8 @@ class Frame:
         return value if operand.component is None else (value[operand.component],)
 
     def write(self, register: Register, thread: int, value: Components) -> None:
+        if self.block.avoids_subnormals:
+            refuse_subnormals(register.type, value)
         lanes = self.registers.setdefault(register.name, {})
         if (k := register.component) is not None:
             value = lanes[thread][:k] + value + lanes[thread][k + 1 :]
@@ -121,6 +135,10 @@ class Frame:
         family, _, op = instruction.op.partition(".")
         if family not in ("warp", "block"):
             operands = instruction.operands
+            for t in threads if instruction.op == "dot" and self.block.avoids_subnormals else ():
+                refuse_subnormals(
+                    instruction.type, compute("mul", instruction.type, [self.read(x, t) for x in operands])[0]
+                )
             return {t: compute(instruction.op, instruction.type, [self.read(x, t) for x in operands]) for t in threads}
         found: dict[int, Components] = {}
         for first, members in itertools.groupby(threads, lambda t: t - t % WARP if family == "warp" else 0):
@@ -161,6 +179,8 @@ class Frame:
             cell[part] = map(type_.narrow, given[-1])
         elif op not in ("load", "cas"):
             cell[part] = compute(op, type_, [old, given[0]])[0]
+        if self.block.avoids_subnormals:
+            refuse_subnormals(type_.register, cell)
         for register in access.results:
             self.write(register, thread, old)
 
@@ -189,7 +209,7 @@ class Frame:
                 for t in threads:
                     self.write(loop.counter, t, (counts[t].pop(0),))
             else:
-                (threads, finished), body = self.split(loop.condition, threads), loop.head + loop.body
+                (threads, finished), body = self.split(loop.condition, threads), loop.head + loop.body + loop.tail
                 done += finished
             threads = sorted(self.run(body, threads) + self.waiting["continue"])
         self.waiting = outer
@@ -213,6 +233,9 @@ class Frame:
                 case Access():
                     for t in threads:
                         self.access(statement, t)
+                case Length(array, result):
+                    for t in threads:
+                        self.write(result, t, (array.length,))
                 case Group(statements):
                     threads = self.run(statements, threads)
                 case If():
@@ -259,7 +282,7 @@ def expected_output(kernel: Kernel) -> str:
     hashes = [0] * math.prod(kernel.threads)
     lines = [HEADING + entry.name]
     for bid in points([-(-count // size) for count, size in zip(kernel.threads, kernel.block, strict=True)]):
-        block = Block(built_ins(kernel, bid), arrays, hashes)
+        block = Block(built_ins(kernel, bid), arrays, hashes, kernel.avoids_subnormals)
         threads = list(block.built_ins["me"])
         try:
             Frame(block).call(entry, kernel.arguments, threads)
@@ -272,3 +295,11 @@ def expected_output(kernel: Kernel) -> str:
             f"{array.name}[{i}] = {show_all(array.type.register, cell)}" for i, cell in enumerate(arrays[array.name])
         ]
     return "".join(line + "\n" for line in lines)
+
+
+def meets_subnormal(kernel: Kernel) -> bool:
+    try:
+        expected_output(kernel)
+    except Subnormal:
+        return True
+    return False

@@ -27,8 +27,9 @@ def random_value(rng: random.Random, type_: Type) -> Value:
 
 
 class Scope:
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, avoids_subnormals: bool) -> None:
         self.rng = rng
+        self.avoids_subnormals = avoids_subnormals
         self.visible: list[Register] = list(BUILT_INS)
         self.assignable: list[Register] = []
         self.uniform = {register.name for register in UNIFORM_BUILT_INS}
@@ -67,8 +68,20 @@ class Scope:
             found = [register for register in found if register.name in self.uniform] or found
         return self.rng.choice(found[-3:] if self.rng.random() < 0.4 else found)
 
+    def allowed(self, type_: Type, value: Value) -> Value:
+        is_tiny = type_.is_float and abs(value) <= 2 * type_.smallest_normal
+        return value * 0 if is_tiny and self.avoids_subnormals else value
+
+    def value(self, type_: Type) -> Value:
+        return self.allowed(type_, random_value(self.rng, type_))
+
     def constant(self, type_: Type) -> Constant:
-        return Constant(type_, random_value(self.rng, type_))
+        return Constant(type_, self.value(type_))
+
+    def edge(self, type_: Type) -> Constant:
+        """Half are among the first few, 0, 1 and -1, which most algebraic rules are about."""
+        values = edges(type_)
+        return Constant(type_, self.allowed(type_, self.rng.choice(values[:4] if self.rng.random() < 0.5 else values)))
 
     def operand(self, type_: Type, size: int = 1, uniform: bool = False) -> Operand:
         if self.rng.random() < 0.3:

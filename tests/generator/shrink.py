@@ -47,7 +47,9 @@ def unwrapped(statement: Statement) -> list[Body]:
     if not isinstance(statement, Group):
         return []
     last = statement.statements[-1]
-    if isinstance(last, If) and not last.is_guard:
+    if isinstance(last, If | For) and last.is_guard:
+        return []
+    if isinstance(last, If):
         return [list(body) for _, body in last.arms]
     if isinstance(last, Loop | For) and not any(isinstance(inner, Exit) for inner in flatten(last.body)):
         return [list(last.body)]

@@ -18,6 +18,7 @@ from .tree import (
     If,
     Instruction,
     Kernel,
+    Length,
     Loop,
     Operand,
     Register,
@@ -109,8 +110,11 @@ def statement_lines(statement: Statement) -> list[str]:
         case Instruction():
             return instruction_lines(statement)
         case Access(op, array, index, results, operands, offset, component):
-            element = f"{array.name}[{operand(index)}{f' + {offset}' if offset else ''}]{suffix(component)}"
+            moved = f" {'+' if offset > 0 else '-'} {abs(offset)}" if offset else ""
+            element = f"{array.name}[{operand(index)}{moved}]{suffix(component)}"
             return [assigning(results, ", ".join([f"{op} {element}", *map(operand, operands)]))]
+        case Length(array, result):
+            return [f"{result.name} = len {array.name}"]
         case Group(statements):
             return list(body_lines(statements))
         case If(arms):
@@ -119,10 +123,10 @@ def statement_lines(statement: Statement) -> list[str]:
                 opening = f"{'else ' * bool(lines)}if {expression(condition)}" if condition else "else"
                 lines += [opening, *indented(body_lines(body))]
             return [*lines, "end"]
-        case Loop(condition, head, body):
+        case Loop(condition, head, body, tail):
             return [
                 f"while {expression(condition)}" if condition else "loop",
-                *indented(body_lines(head + body)),
+                *indented(body_lines(head + body + tail)),
                 "end",
             ]
         case For(counter, start, stop, step, body):
@@ -136,7 +140,7 @@ def statement_lines(statement: Statement) -> list[str]:
 
 
 def used_arrays(function: Function, *spaces: str) -> list[Array]:
-    used = {statement.array.name for statement in flatten(function.body) if isinstance(statement, Access)}
+    used = {statement.array.name for statement in flatten(function.body) if isinstance(statement, Access | Length)}
     return [array for array in function.arrays if array.name in used and array.space in spaces]
 
 
@@ -195,8 +199,8 @@ def launcher_lines(kernel: Kernel) -> list[str]:
         tables.append(table_line(f"{name}_{array.name}", array))
         repeat = (
             f"k = rem i, {len(array.contents)}",
-            f"word = load {name}_{array.name}[k]",
-            f"store {array.name}[i], word",
+            f"word_{array.name} = load {name}_{array.name}[k]",
+            f"store {array.name}[i], word_{array.name}",
         )
         lines += for_each(array.length, *repeat)
     arguments = ["seen", *map(operand, kernel.arguments), *(array.name for array in arrays)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from conformance.machine import Machine
 
 from .compare import isolate
-from .kernels import generate
+from .kernels import Recipe, generate
 from .source import module
 from .tree import flatten, reachable
 
@@ -27,7 +27,7 @@ class GeneratorTest(unittest.TestCase):
         self.faulty = Miscompiling(self.sound.kvm, "cpu", 60)
 
     def assert_shrunk(self, machines, is_modelled, kind):
-        fault, (kernel,) = isolate([generate(1, number, is_modelled) for number in range(100)], machines)
+        fault, (kernel,) = isolate([generate(1, number, Recipe(is_modelled)) for number in range(100)], machines)
         self.assertEqual((fault.configuration, fault.kind), ("faulty", kind))
         self.assertIn("= neg ", module([kernel]))
         self.assertLess(statements(kernel), 25)
@@ -39,10 +39,10 @@ class GeneratorTest(unittest.TestCase):
         self.assert_shrunk({"sound": self.sound, "faulty": self.faulty}, False, "differs from sound")
 
     def test_some_slack_bounds_trap_and_some_do_not(self):
-        kernels = [generate(1, number, True, may_trap=True) for number in range(12)]
+        kernels = [generate(1, number, Recipe(True, may_trap=True)) for number in range(12)]
         self.assertEqual({self.sound.run_text(module([kernel])).status for kernel in kernels}, {0, 1})
 
     def test_a_seed_fixes_the_kernel(self):
-        first, again, other = (module([generate(seed, 0, False)]) for seed in (5, 5, 6))
+        first, again, other = (module([generate(seed, 0, Recipe(False))]) for seed in (5, 5, 6))
         self.assertEqual(first, again)
         self.assertNotEqual(first, other)

@@ -59,6 +59,12 @@ class Access:
 
 
 @dataclass
+class Length:
+    array: Array
+    result: Register
+
+
+@dataclass
 class Group:
     """Statements that are safe only together, such as an access and what bounds its index."""
 
@@ -75,11 +81,12 @@ class If:
 
 @dataclass
 class Loop:
-    """`while` if there is a condition. The head is what makes it end."""
+    """`while` if there is a condition. The head and the tail are what make it end."""
 
     condition: Instruction | None
     head: list["Statement"]
     body: list["Statement"]
+    tail: list["Statement"] = field(default_factory=list)
 
 
 @dataclass
@@ -89,6 +96,7 @@ class For:
     stop: Operand
     step: Operand | int
     body: list["Statement"]
+    is_guard: bool = False  # its bounds keep an index in range
 
 
 @dataclass
@@ -105,7 +113,7 @@ class Call:
     arguments: list[Operand]
 
 
-Statement = Instruction | Access | Group | If | Loop | For | Exit | Call
+Statement = Instruction | Access | Length | Group | If | Loop | For | Exit | Call
 
 
 @dataclass
@@ -127,6 +135,7 @@ class Kernel:
     threads: Shape
     is_modelled: bool  # it has no math function, so the reference knows its exact bits
     may_trap: bool  # on an index; that ends its module, so it runs alone
+    avoids_subnormals: bool = False  # so a device that flushes them must agree too
 
 
 def nested(statement: Statement) -> list[list[Statement]]:
@@ -137,7 +146,7 @@ def nested(statement: Statement) -> list[list[Statement]]:
         case If():
             return [body for _, body in statement.arms]
         case Loop():
-            return [statement.head, statement.body]
+            return [statement.head, statement.body, statement.tail]
         case For():
             return [statement.body]
     return []
@@ -145,6 +154,10 @@ def nested(statement: Statement) -> list[list[Statement]]:
 
 def flatten(body: list[Statement]) -> list[Statement]:
     return [inner for outer in body for inner in (outer, *(s for part in nested(outer) for s in flatten(part)))]
+
+
+def assigned_names(body: list[Statement]) -> set[str]:
+    return {r.name for s in flatten(body) if isinstance(s, Instruction | Access | Call) for r in s.results}
 
 
 def reachable(function: Function) -> list[Function]:
