@@ -26,7 +26,6 @@ if is_disabler(python)
   warning('no Python 3 with NumPy: the tests are left out')
   subdir_done()
 endif
-numpy_python = python
 
 # A part that was not built would take its tests with it, so with -Dtests=enabled only its own option may leave it out.
 foreach option, is_built : {
@@ -44,11 +43,12 @@ foreach option, is_built : {
 endforeach
 
 # No test may touch the user's own cache, and only those that ask for a Vulkan driver find one.
-# The suite `thorough` holds the longer runs, which only --suite starts. In CI only the suite `hardware` may skip.
+# Only --suite starts `thorough`, the longer runs, and `newer`, those on a newer lavapipe.
+# In CI only the suite `hardware` may skip.
 add_test_setup(
   'default',
   env: {'KVM_CACHE_DIR': meson.current_build_dir() / 'cache', 'VK_ICD_FILENAMES': '/dev/null'},
-  exclude_suites: 'thorough',
+  exclude_suites: ['thorough', 'newer'],
   is_default: true,
 )
 
@@ -65,6 +65,7 @@ subdir('vulkan_standin')
 subdir('shaders')
 subdir('fuzz')
 subdir('cuda')
+subdir('expressions')
 subdir('examples')
 subdir('python')
 subdir('manual')

@@ -21,7 +21,7 @@ native_tests = {
   'tiers': ['native', ['unittest', 'native.test_tiers'], {}],
   'conformance': ['native', [native_cases, compiled, tests_folder / 'conformance', written / 'blocks'], {}],
   'random kernels': ['native', [native_kernels, compiled, '--seed', '4', '--count', '8'], {}],
-  'written cases': ['thorough', [native_cases, compiled, written / 'flow', written / 'warps', written / 'atomics'], {}],
+  'written cases': ['thorough', [native_cases, compiled, written], {}],
   'random kernels, changing tier': [
     'thorough', [native_kernels, '--device', 'cpu', '--seed', '5', '--count', '40'], {'KVM_NATIVE_AFTER': '1'},
   ],

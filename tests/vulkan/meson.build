@@ -79,7 +79,6 @@ rounding_cases = []
 foreach name : ['ceil_f32', 'floor_f64', 'round_f32', 'round_f64', 'trunc_f64']
   rounding_cases += written_cases.full_path() / 'operations' / name + '.kasm'
 endforeach
-outliving_cases = files('../conformance/flow/value_from_loop.kasm', '../conformance/flow/values_from_nested_loops.kasm')
 fallbacks = {'KVM_VULKAN_WITHOUT': 'narrow,float-atomics,fma', 'KVM_FUEL': '1', 'LP_NATIVE_VECTOR_WIDTH': '128'}
 # name: [suite, environment, the runner's arguments]
 vulkan_runs = {
@@ -89,7 +88,6 @@ vulkan_runs = {
   'rounding in wide vectors': ['vulkan', {'LP_NATIVE_VECTOR_WIDTH': '512'}, rounding_cases],
   'a partly empty vector': ['vulkan', {}, [tests_folder / 'conformance/blocks/odd_block_pauses.kasm']],
   'the loop limit': ['vulkan', {}, [tests_folder / 'conformance/flow/loop_trips.kasm']],
-  'values that outlive a loop': ['vulkan', {}, outliving_cases],
   'few features and no fuel': ['thorough', fallbacks, fallback_cases],
   'blocks with no fuel': ['thorough', {'KVM_FUEL': '1', 'GALLIVM_PERF': 'nopt'}, [tests_folder / 'conformance/blocks']],
   'atomics': ['thorough', {}, [tests_folder / 'conformance/atomics', written_cases.full_path() / 'atomics']],
@@ -111,18 +109,31 @@ foreach name, run : vulkan_runs
   )
 endforeach
 
-# Small kernels, and lavapipe's optimiser off, or compiling them would take many minutes.
-test(
-  'vulkan random kernels',
-  python,
-  args: [
-    '-B', '-m', 'generator', '--kvm', kvm_program.full_path(), '--device', 'vulkan GALLIVM_PERF=nopt',
-    '--require-device', '--only-devices', '--seed', '6', '--count', '200', '--size', '10',
-    '--output', meson.current_build_dir() / 'shrunk',
-  ],
-  env: vulkan_environment,
-  depends: kvm_program,
-  workdir: tests_folder,
-  suite: 'thorough',
-  timeout: 1200,
-)
+# Lavapipe 26, which `./dev test --suite newer` installs. It flushes subnormals, so the cases that hold one skip.
+newer_lavapipe = {
+  'VK_ICD_FILENAMES': meson.project_build_root() / '../lavapipe/share/vulkan/icd.d/lvp_icd.@0@.json'.format(host_machine.cpu()),
+}
+on_vulkan = ['--kvm', guarded_kvm.full_path(), '--device', 'vulkan', '--require-device']
+shrunk = ['--output', meson.current_build_dir() / 'shrunk']
+short_kernels = ['generator', on_vulkan, '--only-devices', '--size', '10', shrunk]
+# name: [suite, environment, a Python module and its arguments]
+guarded_runs = {
+  'random kernels': ['vulkan', {}, [short_kernels, '--seed', '1', '--count', '40']],
+  'more random kernels': ['thorough', {}, [short_kernels, '--seed', '6', '--count', '200']],
+  'newer, random kernels': ['newer', newer_lavapipe, [short_kernels, '--seed', '9', '--count', '150']],
+  'newer, known faults': ['newer', newer_lavapipe, ['conformance', on_vulkan, tests_folder / 'conformance/drivers']],
+  'newer, expressions': ['newer', newer_lavapipe, ['expressions', on_vulkan, '--seed', '3', '--count', '1400', shrunk]],
+  'newer, conformance': ['newer', newer_lavapipe, ['conformance', on_vulkan, all_cases, '--heavy', 'never', '--part', '4/24']],
+}
+foreach name, run : guarded_runs
+  test(
+    'vulkan ' + name,
+    python,
+    args: ['-B', '-m', run[2]],
+    env: vulkan_environment + run[1],
+    depends: [written_cases, guarded_kvm],
+    workdir: tests_folder,
+    suite: run[0],
+    timeout: 1200,
+  )
+endforeach

@@ -23,7 +23,10 @@ vulkan_standin_environment = {'LD_LIBRARY_PATH': meson.current_build_dir()}
 on_standin = ['--kvm', kvm_program.full_path(), '--device', 'vulkan', '--require-device']
 standin_cases = ['conformance', on_standin, '--heavy', 'never']
 standin_kernels = ['generator', on_standin, '--only-devices', '--output', meson.current_build_dir() / 'shrunk']
-group_cases = [tests_folder / 'conformance/warps', tests_folder / 'conformance/blocks', tests_folder / 'gpu_model/cases']
+group_cases = []
+foreach folder : ['conformance/blocks', 'conformance/drivers', 'conformance/warps', 'gpu_model/cases']
+  group_cases += tests_folder / folder
+endforeach
 
 # name: [suite, a Python module and its arguments, environment]
 vulkan_standin_tests = {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 256, MOST_GARBAGE = 4 << 20 };
+enum { ALIGNMENT = 256, MOST_GARBAGE = 1 << 20 };
 
 static VkDeviceMemory allocations;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

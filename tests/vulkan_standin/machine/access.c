@@ -61,7 +61,13 @@ uint64_t run_load(workgroup *g, const thread *t, const uint32_t *inst) {
 
 void run_store(workgroup *g, const thread *t, const uint32_t *inst) {
     access a = {inst[1], .writes = true, .is_atomic = opcode_of(inst) == SpvOpAtomicStore};
-    memcpy(locate(g, t, a), &t->values[inst[a.is_atomic ? 4 : 2]], g->module->ids[a.pointer].size);
+    const definition *pointer = &g->module->ids[a.pointer];
+    const uint64_t *value = &t->values[inst[a.is_atomic ? 4 : 2]];
+    /* Threads may all store the same value. */
+    if (pointer->storage == SpvStorageClassWorkgroup &&
+        !memcmp(g->shared_memory + t->values[a.pointer], value, pointer->size))
+        return;
+    memcpy(locate(g, t, a), value, pointer->size);
 }
 
 static uint64_t updated(const module *m, const uint64_t *values, const uint32_t *inst, uint64_t old) {
