@@ -64,6 +64,7 @@ bool compute_integer(const module *m, const uint64_t *values, const uint32_t *in
     case SpvOpConvertUToPtr:
     case SpvOpUConvert: *result = in.x; break;
     case SpvOpSConvert: *result = (uint64_t)in.signed_x; break;
+    case SpvOpCompositeConstruct: *result = in.x | in.y << 32; break;
     case SpvOpSelect: *result = in.x & 1 ? in.y : values[ids[2]]; break;
     case SpvOpIAdd: *result = in.x + in.y; break;
     case SpvOpISub: *result = in.x - in.y; break;
