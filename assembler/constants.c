@@ -190,7 +190,10 @@ static _Noreturn void fail_on_define_name(asm_context *as, const char *define, s
     bc_buffer problem = {0};
     unsigned count = 0;
     if (as->sources.at[0].is_shader)
-        fail_on_define(as, define, "the shader has no specialization constant of that name or number", "");
+        fail_on_define(as, define,
+                       "the shader has no specialization constant of that name or number, and nothing in it "
+                       "uses that name",
+                       "");
     bc_appendf(as->arena, &problem, "the source has no scalar constant '%.*s'", (int)length, define);
     BC_EACH (const asm_symbol, symbol, as->symbols)
         if (symbol->kind == ASM_SYMBOL_CONSTANT && !symbol->is_library && count++ <= MAX_LISTED)
@@ -208,7 +211,8 @@ static void attach_defines(asm_context *as) {
         size_t length = strcspn(define, "=");
         asm_symbol *symbol = asm_find_symbol(as, define, length);
         if (as->defines_used[i] && (!symbol || symbol->kind != ASM_SYMBOL_CONSTANT)) continue;
-        if (!define[length]) fail_on_define(as, define, "there is no value", "write -D NAME=VALUE");
+        if (!define[length] && !as->sources.at[0].is_shader)
+            fail_on_define(as, define, "there is no value", "write -D NAME=VALUE");
         if (symbol && symbol->kind == ASM_SYMBOL_CONSTANT && !symbol->is_library)
             symbol->define = define;
         else if (!as->error_count) /* else its declaration may be what could not be read */

@@ -31,6 +31,7 @@ typedef struct bc_facts {
     bool needs_whole_blocks;
     bool uses_warps;
     bool prints;
+    bool has_broadcasts; /* its own barriers are uniform only because of the block's size */
 } bc_facts;
 
 typedef struct bc_function {

@@ -10,7 +10,7 @@ typedef struct glsl_text {
     size_t size;
 } glsl_text;
 
-/* The callbacks must return normally. */
+/* The callbacks must return normally. They run on another thread, while the caller waits. */
 typedef struct glsl_job {
     glsl_text source;
     const char *const *macros; /* "NAME" or "NAME=VALUE" */

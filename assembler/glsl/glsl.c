@@ -4,6 +4,7 @@
 
 #include "assembler/diagnostics.h"
 #include "assembler/glsl/compiler.h"
+#include "assembler/glsl/expansion.h"
 #include "assembler/shaders.h"
 #include "bytecode/support/plugin.h"
 
@@ -19,6 +20,8 @@ typedef struct compilation {
     bool has_stale_macro;
     kvm_status status; /* of the callbacks */
     uint32_t includes;
+    glsl_expansion *expansion;
+    bool is_too_large; /* an include has been refused for that, at its own line */
 
     const char *written, *parent; /* the arguments of a callback, and its result */
     glsl_text text;
@@ -60,15 +63,39 @@ static bool names_block_size(const char *define) {
     return !strncmp(define, "local_size_", strlen("local_size_"));
 }
 
+static bool has_word(const char *text, size_t size, const char *word, size_t length) {
+    return find_word(text, text, text + size, word, length);
+}
+
+/* Whether `##` may make the name of a word of the source and something more. */
+static bool may_paste(const asm_source *source, const char *name, size_t length) {
+    if (!memmem(source->text, source->size, "##", 2)) return false;
+    for (size_t cut = 2; cut < length; cut++)
+        if (has_word(source->text, source->size, name, cut)) return true;
+    return false;
+}
+
+/* A macro may also be used by the value of another. */
+static void mark_used_by_defines(asm_context *as) {
+    for (size_t i = 0; i < as->options->define_count; i++) {
+        const char *define = as->options->defines[i];
+        for (size_t k = 0; k < as->options->define_count && !names_block_size(define); k++) {
+            const char *value = strchr(as->options->defines[k], '=');
+            if (value && k != i && !(*define >= '0' && *define <= '9'))
+                as->defines_used[i] |= has_word(value, strlen(value), define, strcspn(define, "="));
+        }
+    }
+}
+
 static void sort_defines(compilation *c, uint32_t file) {
     asm_context *as = c->as;
     const asm_source *source = &as->sources.at[file];
     for (size_t i = 0; i < as->options->define_count; i++) {
         const char *define = as->options->defines[i];
         size_t length = strcspn(define, "=");
-        if (c->is_constant[i] || names_block_size(define) ||
-            !find_word(source->text, source->text, source->text + source->size, define, length))
-            continue;
+        if (c->is_constant[i] || names_block_size(define) || (*define >= '0' && *define <= '9')) continue;
+        as->defines_used[i] |= may_paste(source, define, length);
+        if (!has_word(source->text, source->size, define, length)) continue;
         c->is_constant[i] = declares_constant(source, define, length);
         c->has_stale_macro |= c->is_constant[i];
         as->defines_used[i] = true;
@@ -85,6 +112,9 @@ static void read_include(void *context) {
     uint32_t parent = asm_shader_file(as, c->file, c->parent);
     uint32_t file = asm_open_shader_include(as, c->written, (asm_span){.file = parent});
     sort_defines(c, file);
+    c->is_too_large = true;
+    glsl_measure_source(c->expansion, file);
+    c->is_too_large = false;
     c->text = text_of(as, file);
 }
 
@@ -94,12 +124,13 @@ static glsl_text on_include(void *user, const char *written, const char *parent,
     asm_context *as = c->as;
     uint32_t messages = as->messages.count, errors = as->error_count;
     const char *why = "there are too many includes, or they form a cycle";
-    if (depth <= MAX_INCLUDE_DEPTH && c->includes++ < MAX_INCLUDES) {
+    if (!c->is_too_large && depth <= MAX_INCLUDE_DEPTH && c->includes++ < MAX_INCLUDES) {
         c->written = written;
         c->parent = parent;
         kvm_status status = bc_try(as->arena, read_include, c);
         if (status == KVM_OK) return c->text;
         if (status != KVM_ERROR_MODULE) c->status = status;
+        if (c->is_too_large) return (glsl_text){NULL, why, strlen(why)};
         if (as->messages.count > messages) why = as->messages.at[messages].text;
         as->messages.count = messages;
         as->error_count = errors;
@@ -165,14 +196,17 @@ static void compile(compilation *c, void (*compiler)(const glsl_job *)) {
                    *name = bc_strndup(as->arena, define, strcspn(define, "="));
         if (c->is_constant[i] || !bc_is_identifier(name) || names_block_size(name)) continue;
         macros[job.macro_count++] = define;
-        /* As with any compiler, a shader may be given macros that it ignores. */
-        as->defines_used[i] |= c->file == 0;
     }
+    bc_arena *scratch = bc_arena_child(as->arena);
+    c->expansion = glsl_start_expansion(as, scratch, macros, job.macro_count);
+    glsl_measure_source(c->expansion, c->file);
     c->has_stale_macro = false;
     c->includes = 0;
     c->output = (bc_buffer){0};
     compiler(&job);
+    bc_arena_free(scratch);
     if (c->status || !c->output.at) bc_throw(as->arena, c->status ? c->status : KVM_ERROR_MEMORY);
+    if (c->is_too_large) asm_give_up(as);
 }
 
 bc_buffer asm_compile_glsl(asm_context *as, uint32_t file) {
@@ -187,6 +221,7 @@ bc_buffer asm_compile_glsl(asm_context *as, uint32_t file) {
     memcpy(&compiler, &entry, sizeof entry);
     compilation c = {
         .as = as, .file = file, .is_constant = BC_NEW(as->arena, bool, as->options->define_count)};
+    mark_used_by_defines(as);
     sort_defines(&c, file);
     do compile(&c, compiler);
     while (c.has_stale_macro);

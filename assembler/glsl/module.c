@@ -1,9 +1,14 @@
 /* GLSL to SPIR-V through shaderc: unoptimised, with names and lines. */
 #include "assembler/glsl/compiler.h"
 
+#include <pthread.h>
 #include <shaderc/shaderc.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* glslang recurses for each operator of a chain, and the caller's thread may have little room. */
+enum { STACK_BYTES = 64 << 20 };
 
 static shaderc_include_result *resolve(void *user, const char *written, int type, const char *parent,
                                        size_t depth) {
@@ -39,7 +44,8 @@ static void set_options(shaderc_compile_options_t options, const glsl_job *job) 
     }
 }
 
-void kvmrt_compile_glsl_1(const glsl_job *job) {
+static void *compile(void *context) {
+    const glsl_job *job = context;
     shaderc_compiler_t compiler = shaderc_compiler_initialize();
     shaderc_compile_options_t options = shaderc_compile_options_initialize();
     shaderc_compilation_result_t result = NULL;
@@ -58,4 +64,19 @@ void kvmrt_compile_glsl_1(const glsl_job *job) {
     shaderc_result_release(result);
     shaderc_compile_options_release(options);
     shaderc_compiler_release(compiler);
+    return NULL;
+}
+
+void kvmrt_compile_glsl_1(const glsl_job *job) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes)) return;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    bool has_started = !pthread_attr_setstacksize(&attributes, STACK_BYTES) &&
+                       !pthread_create(&thread, &attributes, compile, (void *)job);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (has_started) pthread_join(thread, NULL);
+    pthread_attr_destroy(&attributes);
 }

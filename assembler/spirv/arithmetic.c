@@ -94,9 +94,11 @@ static bc_ref plain_part(spv_importer *im, const plain *how, uint32_t k) {
 
 static bc_ref float_remainder(spv_importer *im, const spv_type *type, uint32_t k) {
     bc_ref x = read_part(im, 3, k, AS_THEY_ARE), y = read_part(im, 4, k, AS_THEY_ARE);
-    bc_ref quotient = spv_fit(im, type, spv_op2(im, BC_DIV, x, y));
-    bc_ref whole = spv_op1(im, im->inst.op == SpvOpFMod ? BC_FLOOR : BC_TRUNC, quotient);
-    return spv_op2(im, BC_SUB, x, spv_op2(im, BC_MUL, y, whole));
+    SPV_NEED(im,
+             type->kind == SPV_FLOAT && bc_is_float(bc_scalar_of(im->b.code, x)) &&
+                 bc_is_float(bc_scalar_of(im->b.code, y)),
+             "an operand is no float");
+    return spv_float_remainder(im, type, x, y, im->inst.op == SpvOpFMod);
 }
 
 static bc_ref ordered_difference(spv_importer *im, const spv_type *type, uint32_t k) {

@@ -23,7 +23,36 @@ static void match_name(spv_importer *im, const bc_map *names, const spv_id *cons
 
 static void match_block_size(spv_importer *im, const bc_map *names) {
     static const char *const axes[] = {"local_size_x", "local_size_y", "local_size_z"};
-    for (uint32_t k = 0; k < 3; k++) match_name(im, names, spv_id_at(im, 3 + k), axes[k]);
+    for (uint32_t k = 0; k < 3; k++) {
+        const spv_id *size = spv_id_at(im, 3 + k);
+        match_name(im, names, size, axes[k]);
+        if (size->notes.has_spec_id)
+            *bc_map_slot(im->arena, &im->block_defaults, &size->notes.spec_id, sizeof(uint32_t)) = 1;
+    }
+}
+
+/* A block's size and a named constant with the same id are meant to be equal, but each has its own default.
+ * That of the size is 1 unless the shader states one, so 1 gives way. */
+static void share_block_defaults(spv_importer *im) {
+    bc_map word_types = {0};
+    BC_EACH (const uint32_t, at, im->globals) {
+        spv_fetch(im, *at);
+        if (im->inst.op == SpvOpTypeInt && spv_word(im, 2) == 32)
+            bc_map_slot(im->arena, &word_types, &im->inst.words[1], sizeof(uint32_t));
+        const spv_id *constant = im->inst.op == SpvOpSpecConstant ? spv_id_at(im, 2) : NULL;
+        if (!constant || !constant->notes.has_spec_id ||
+            !bc_map_find(&word_types, &im->inst.words[1], sizeof(uint32_t)))
+            continue;
+        uint32_t id = constant->notes.spec_id, own = spv_word(im, 3);
+        uint32_t *shared = bc_map_find(&im->block_defaults, &id, sizeof id);
+        if (!shared || own == 1 || bc_map_find(&im->spec_defines, &id, sizeof id)) continue;
+        if (*shared != 1 && *shared != own)
+            spv_refuse(im,
+                       "the block's size and a constant share the id %u, but their defaults are %u and %u: "
+                       "make them equal, or set both with -D %u=VALUE",
+                       id, *shared, own, id);
+        *shared = own;
+    }
 }
 
 void spv_match_defines(spv_importer *im) {
@@ -47,6 +76,7 @@ void spv_match_defines(spv_importer *im) {
         spv_fetch(im, im->workgroup_size->at);
         if (im->inst.op == SpvOpSpecConstantComposite) match_block_size(im, &names);
     }
+    share_block_defaults(im);
     for (size_t i = 0; i < im->request->define_count; i++) {
         const char *define = im->request->defines[i];
         const uint32_t *last = bc_map_find(&names, define, strcspn(define, "="));
@@ -80,6 +110,8 @@ static void declare_scalar(spv_importer *im, uint64_t bits) {
     if (type->width == 64) bits |= (uint64_t)spv_word(im, 4) << 32;
     const spv_notes *notes = &spv_id_at(im, 2)->notes;
     const uint32_t *define = bc_map_find(&im->spec_defines, &notes->spec_id, sizeof(uint32_t));
+    const uint32_t *shared = bc_map_find(&im->block_defaults, &notes->spec_id, sizeof(uint32_t));
+    if (notes->has_spec_id && shared && type->kind == SPV_INT && type->width == 32) bits = *shared;
     if (notes->has_spec_id && define) bits = parse_define(im, im->request->defines[*define - 1], type);
     result.parts[0] =
         spv_decode(im, type, bc_constant(im->b.code, type->width == 64 ? KVM_U64 : KVM_U32, bits));

@@ -219,6 +219,11 @@ static bc_ref of_three(spv_importer *im, uint32_t function, bc_ref x, uint32_t k
 
 static bc_ref compute(spv_importer *im, uint32_t function, uint32_t k) {
     bc_ref x = operand(im, 0, k), y;
+    const spv_type *type = spv_numbers_at(im, FIRST_OPERAND).type->scalar;
+    if (function == GLSLstd450Fma && type->width == 16) {
+        y = operand(im, 1, k);
+        return spv_fma_of_halves(im, x, y, operand(im, 2, k));
+    }
     if (function < BC_COUNT(direct) && direct[function]) {
         const char *operands = bc_ops[direct[function]].signature + 2;
         y = operands[1] ? operand(im, 1, k) : BC_NONE;
@@ -229,7 +234,7 @@ static bc_ref compute(spv_importer *im, uint32_t function, uint32_t k) {
         y = spv_op2(im, BC_COPYSIGN, spv_like(im, x, 1), x);
         return pick(im, with(im, BC_GT, spv_op1(im, BC_ABS, x), 0), y, x);
     case GLSLstd450SSign: return spv_op_int(im, BC_MIN, spv_op_int(im, BC_MAX, x, -1), 1);
-    case GLSLstd450Fract: return spv_op2(im, BC_SUB, x, spv_op1(im, BC_FLOOR, x));
+    case GLSLstd450Fract: return spv_fract(im, type, x);
     case GLSLstd450Radians: return with(im, BC_MUL, x, M_PI / 180);
     case GLSLstd450Degrees: return with(im, BC_MUL, x, 180 / M_PI);
     case GLSLstd450Sinh: y = spv_op1(im, BC_TANH, x); return spv_op2(im, BC_MUL, y, hyperbolic_cosine(im, x));

@@ -1,6 +1,7 @@
 /* The order of an import's steps; importer.h describes them. */
 #include "assembler/spirv/importer.h"
 #include "assembler/syntax.h"
+#include "bytecode/verify/broadcasts.h"
 
 #include <string.h>
 
@@ -75,8 +76,8 @@ static void translate(spv_importer *im, const char *name, spv_id *function, bool
     if (is_survey && im->entry_points.count == 1) refuse_unused(im);
     if (!is_survey) {
         spv_resolve_jumps(im);
-        if (im->has_barrier) spv_find_block_ids(im);
-        spv_help_proofs(im);
+        spv_zero_unassigned(im);
+        if (im->has_barrier) bc_add_shader_broadcasts(im->b.code, im->kernel->block);
         spv_drop_copies(im);
     }
     im->b.code = NULL;

@@ -161,6 +161,7 @@ typedef struct spv_importer {
     BC_LIST(spv_notes *) member_notes;
     BC_LIST(uint32_t) entry_points, modes, globals; /* where the instructions are */
     spv_id *workgroup_size;
+    bc_map block_defaults; /* by the id of a constant that is a block's size */
 
     spv_inst inst;
     uint32_t pass, kernel_number;
@@ -261,6 +262,16 @@ bc_ref spv_decode(spv_importer *im, const spv_type *scalar, bc_ref bits);
 void spv_assert(spv_importer *im, bc_ref condition, const char *text);
 bc_ref spv_choose(spv_importer *im, const bc_ref *parts, uint32_t count, bc_ref index);
 
+/* ---- floats.c ---- */
+
+/* Each gives an f32 that rounds to the half nearest to the exact result. */
+bc_ref spv_narrow_for_half(spv_importer *im, bc_ref x);
+bc_ref spv_fma_of_halves(spv_importer *im, bc_ref x, bc_ref y, bc_ref z);
+
+/* These stay below 1, and below the divisor's magnitude. */
+bc_ref spv_fract(spv_importer *im, const spv_type *type, bc_ref x);
+bc_ref spv_float_remainder(spv_importer *im, const spv_type *type, bc_ref x, bc_ref y, bool is_floored);
+
 /* ---- variables.c, parameters.c, layouts.c, pointers.c, memory.c ---- */
 
 spv_usage *spv_usage_of(spv_importer *im, spv_id *variable);
@@ -299,22 +310,14 @@ bool spv_glsl_geometry(spv_importer *im, uint32_t function);
 bc_ref spv_dot(spv_importer *im, spv_value a, spv_value b);
 void spv_bitcast(spv_importer *im, uint32_t operand);
 
-/* ---- control.c, jumps.c, blocks.c, spread.c, proofs.c, copies.c ---- */
+/* ---- control.c, jumps.c, unassigned.c, copies.c ---- */
 
 void spv_translate_entry(spv_importer *im, spv_id *function);
 
 /* Rewrites scopes as `break`, `continue` and `return`. */
 void spv_resolve_jumps(spv_importer *im);
 
-void spv_find_block_ids(spv_importer *im);
-
-/* For each node, whether a block's threads may differ in it, if loads are as uniform as their indices and
- * signed dividends are not negative. */
-bool *spv_find_varying(const bc_function *kernel, bc_flow *flow);
-
-/* Writes down what holds of a valid shader, but the verifier could not see. */
-void spv_help_proofs(spv_importer *im);
-
+void spv_zero_unassigned(spv_importer *im);
 void spv_drop_copies(spv_importer *im);
 
 #endif

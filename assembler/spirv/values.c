@@ -151,6 +151,7 @@ bc_ref spv_integer(spv_importer *im, spv_value value, uint32_t k, bool is_signed
 
 bc_ref spv_fit(spv_importer *im, const spv_type *scalar, bc_ref x) {
     if (scalar->kind == SPV_INT) return spv_extend(im, x, scalar->width, scalar->is_signed);
+    if (scalar->width == 16 && bc_scalar_of(im->b.code, x) == KVM_F64) x = spv_narrow_for_half(im, x);
     x = spv_to(im, spv_register_type(scalar), x);
     return scalar->width == 16 ? spv_op1(im, BC_UNPACK_F16, spv_op1(im, BC_PACK_F16, x)) : x;
 }

@@ -18,6 +18,8 @@ typedef struct bc_summary {
     uint64_t own_shared_bytes, own_local_bytes;
     BC_LIST(uint32_t) array_owners; /* its callees that have arrays, or call such a func */
     uint32_t listed_by, visited_by; /* a function's number, plus one */
+    const uint32_t *block;          /* of the kernels that run it; NULL if there is none */
+    bool blocks_differ;
     struct bc_uniformity *uniformity;
 } bc_summary;
 
@@ -53,6 +55,9 @@ void bc_check_structure(bc_checker *c);
 
 /* Returns the functions with callees before their callers, having refused recursion. */
 uint32_t *bc_order_by_calls(bc_checker *c);
+
+/* Tells each func the block size of the kernels that call it. `order` is from the above. */
+void bc_find_block_sizes(bc_checker *c, const uint32_t *order);
 
 /* These come after the function's callees. */
 void bc_check_context_and_limits(bc_checker *c);

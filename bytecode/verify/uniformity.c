@@ -1,7 +1,14 @@
 /* A barrier is safe if no varying value reaches its control in the flow graph. A func is judged once, and
  * summarised for its callers: which arguments its barriers need uniform, and which each result follows.
- * That is as exact as judging every call written out, without the cost. */
+ * That is as exact as judging every call written out, without the cost.
+ *
+ * If some varying value does reach a barrier, the block's size may still show that the threads agree. Then
+ * broadcasts.h rewrites the scalar code so that it no longer does, and the result is judged. */
 #include "bytecode/verify/uniformity.h"
+
+#include "bytecode/verify/broadcasts.h"
+
+#include <string.h>
 
 /* Why a value varies. */
 typedef struct cause {
@@ -59,8 +66,7 @@ static cause cause_of(const prover *p, uint32_t index) {
     cause found = {{BC_NONE, BC_NONE}, NULL};
     if (node->kind == BC_NODE_ENTRY) {
         const bc_value *value = &p->flow->code->values.at[node->value];
-        bool per_thread = value->bits == BC_GID || value->bits == BC_LID || value->bits >= BC_LANE;
-        if (value->kind == BC_BUILTIN && per_thread) found.text = "differs between the threads of a block";
+        if (bc_is_thread_id(value)) found.text = "differs between the threads of a block";
         if (value->type.rank && value->type.access != KVM_IN && p->function->kind == KVM_KERNEL)
             found.text = "can be written, and only loads from 'in' arrays and tables are uniform";
     } else if (node->kind == BC_NODE_RESULT) {
@@ -190,13 +196,19 @@ static bool require_uniform(prover *p, uint32_t node, bc_site barrier, uint32_t 
     return !source;
 }
 
+static bool is_barrier(const prover *p, uint32_t i) {
+    const bc_inst *inst = &p->flow->code->insts.at[i];
+    const bc_uniformity *callee = callee_of(p, inst);
+    return p->flow->reached[i] &&
+           (callee ? callee->barrier.function != BC_NONE : bc_op_is(inst->op, BC_IS_BLOCK));
+}
+
 static void check_inst(prover *p, uint32_t i) {
     const bc_inst *inst = &p->flow->code->insts.at[i];
     const bc_uniformity *callee = callee_of(p, inst);
     bc_site barrier = callee ? callee->barrier : site_of(p, i);
     if (inst->op == BC_SHARED) p->summary->barrier = barrier;
-    if (!p->flow->reached[i] || (callee ? barrier.function == BC_NONE : !bc_op_is(inst->op, BC_IS_BLOCK)))
-        return;
+    if (!is_barrier(p, i)) return;
     if (written_at(p, barrier)->op == BC_SHARED) barrier = site_of(p, i);
     if (p->summary->barrier.function == BC_NONE) p->summary->barrier = barrier;
     if (!require_uniform(p, p->flow->controls[i], barrier, i) || !callee) return;
@@ -246,18 +258,81 @@ static void connect_calls(prover *p) {
     }
 }
 
-void bc_check_uniformity(bc_checker *c, bc_flow *flow) {
+static prover new_prover(bc_checker *c, bc_flow *flow) {
     const bc_code *code = flow->code;
     prover p = {.c = c,
                 .flow = flow,
                 .function = bc_checked_function(c),
-                .summary = BC_NEW(c->scratch, bc_uniformity, 1),
                 .positions = BC_NEW(flow->arena, uint32_t, code->values.count),
                 .via = BC_NEW(flow->arena, uint32_t, flow->nodes.count)};
-    p.summary->barrier.function = BC_NONE;
     for (uint32_t k = 0; k < code->params.count; k++) p.positions[code->params.at[k]] = k + 1;
     connect_calls(&p);
-    for (uint32_t i = 0; i < code->insts.count && c->error_count < BC_MAX_FAULTS; i++) check_inst(&p, i);
+    return p;
+}
+
+/* Starts a search from all that the barriers need uniform. */
+static void see_needed(prover *p) {
+    for (uint32_t i = 0; i < p->flow->code->insts.count; i++) {
+        if (!is_barrier(p, i)) continue;
+        see(p, p->flow->controls[i], p->flow->controls[i]);
+        const bc_uniformity *callee = callee_of(p, &p->flow->code->insts.at[i]);
+        for (uint32_t k = 0; callee && k < callee->demands.count; k++) {
+            uint32_t argument = bc_operand_node(p->flow, i, callee->demands.at[k].position);
+            see(p, argument, argument);
+        }
+    }
+}
+
+/* A func is rewritten once for all of its calls, so its arguments count as varying. */
+static void add_broadcasts(bc_checker *c, bc_arena *arena, const uint32_t *block) {
+    bc_function *function = bc_checked_function(c);
+    bc_rewrite_block_ids(&function->scalar, block);
+    prover p = new_prover(c, bc_build_flow(arena, &function->scalar));
+    uint32_t count = p.flow->nodes.count;
+    bool *needed = BC_NEW(arena, bool, count), *sources = BC_NEW(arena, bool, count);
+    see_needed(&p);
+    for (uint32_t n = 0; n < count; n++) {
+        const bc_node *node = &p.flow->nodes.at[n];
+        needed[n] = p.via[n];
+        if (node->kind == BC_NODE_ENTRY) sources[n] = function->kind == KVM_FUNC && p.positions[node->value];
+        if (node->kind == BC_NODE_RESULT && function->scalar.insts.at[node->inst].op == BC_CALL)
+            sources[n] = !outcome_of(&p, n) || varies(&p, n);
+    }
+    bc_spread_rules rules = {.block = block, .written = &function->code, .varies = sources};
+    bc_add_broadcasts(&function->scalar, p.flow, &rules, needed);
+    function->facts.has_broadcasts = true;
+}
+
+void bc_check_uniformity(bc_checker *c, bc_flow *flow) {
+    bc_summary *known = &c->summaries[c->at.function];
+    prover p = new_prover(c, flow);
+    see_needed(&p);
+    if (search_from(&p, 0) && known->block && !known->blocks_differ) {
+        add_broadcasts(c, flow->arena, known->block);
+        p = new_prover(c, bc_build_flow(flow->arena, flow->code));
+    }
+    forget(&p, 0);
+    p.summary = BC_NEW(c->scratch, bc_uniformity, 1);
+    p.summary->barrier.function = BC_NONE;
+    for (uint32_t i = 0; i < flow->code->insts.count && c->error_count < BC_MAX_FAULTS; i++)
+        check_inst(&p, i);
     summarise_results(&p);
-    c->summaries[c->at.function].uniformity = p.summary;
+    known->uniformity = p.summary;
+}
+
+void bc_find_block_sizes(bc_checker *c, const uint32_t *order) {
+    for (uint32_t count = c->module->functions.count, k = count; k--;) {
+        const bc_function *function = &c->module->functions.at[order[k]];
+        bc_summary *caller = &c->summaries[order[k]];
+        if (function->kind == KVM_KERNEL) caller->block = function->block;
+        if (!caller->block) continue;
+        BC_EACH (const bc_inst, inst, function->code.insts) {
+            if (inst->op != BC_CALL || inst->aux >= count) continue;
+            bc_summary *callee = &c->summaries[inst->aux];
+            callee->blocks_differ |=
+                caller->blocks_differ ||
+                (callee->block && memcmp(callee->block, caller->block, sizeof function->block) != 0);
+            callee->block = caller->block;
+        }
+    }
 }

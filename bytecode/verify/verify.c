@@ -15,6 +15,7 @@ bool bc_verify(bc_module *module, bc_faults *faults) {
         bc_check_structure(&c);
     }
     const uint32_t *order = bc_order_by_calls(&c);
+    bc_find_block_sizes(&c, order);
     for (uint32_t k = 0; k < count && c.error_count < BC_MAX_FAULTS; k++) {
         c.at = (bc_site){order[k], BC_NONE};
         bc_check_context_and_limits(&c);

@@ -7,6 +7,7 @@ import struct
 import unittest
 from pathlib import Path
 
+import numpy as np
 from harness import KVM, ROOT, Case
 
 HEAD = "#version 450\nlayout(local_size_x = 4) in;\nlayout(binding = 0) buffer B { int x[]; };\n"
@@ -88,6 +89,90 @@ class Shaders(Case):
         self.shader("void main() {}")
         for program in "s.comp", self.spirv("s.comp"):
             self.refused(program, "-Dlocal_size_x=2", says="-D local_size_x=2")
+
+    def test_constant_that_shares_the_block_size(self):
+        source = """#version 450
+            layout(constant_id = 0) const uint WIDTH = %d;
+            layout(%s local_size_x_id = 0) in;
+            layout(binding = 0) buffer B { uint x[]; };
+            void main() { atomicAdd(x[0], 1); x[1] = WIDTH; x[2] = gl_WorkGroupSize.x; }"""
+        for width, size in (4, ""), (1, "local_size_x = 4,"), (4, "local_size_x = 4,"):
+            self.write("s.comp", source % (width, size))
+            for program in "s.comp", self.spirv("s.comp", "--target-env=vulkan1.3"):
+                self.assertEqual(self.result(program), "x = [4, 4, 4, 0]\n")
+        self.write("s.comp", source % (4, "local_size_x = 8,"))
+        self.refused("s.comp", says=["share the id 0", "-D 0=VALUE"])
+        self.assertEqual(self.result("s.comp", "-DWIDTH=2"), "x = [2, 2, 2, 0]\n")
+
+    def test_define_that_nothing_uses(self):
+        self.shader("#define OF(n) SIZE_##n\n#ifndef RADIUS\n#define RADIUS 1\n#endif\n"
+                    "void main() { x[0] = RADIUS; x[1] = OF(A); }")  # fmt: skip
+        self.assertEqual(self.result("s.comp", "-DRADIUS=K", "-DK=3", "-DSIZE_A=2"), "x = [3, 2, 0, 0]\n")
+        for define in "RADUIS=3", "FAST", "4=1":
+            self.refused("s.comp", "-DSIZE_A=2", "-D", define, says=[f"-D {define}:", "nothing in it uses that name"])
+
+    def compute(self, expression, kind, result, *operands):
+        """The expression of a, b and c, for arrays of operands."""
+        names = {np.float16: "float16_t", np.float32: "float", np.float64: "double"}
+        self.write("s.comp", f"""#version 450
+            #extension GL_EXT_shader_explicit_arithmetic_types : require
+            layout(local_size_x = 64) in;
+            layout(binding = 0) readonly buffer X {{ {names[kind]} x[]; }};
+            layout(binding = 1) writeonly buffer Y {{ {names[result]} y[]; }};
+            void main() {{
+                uint i = gl_GlobalInvocationID.x;
+                {names[kind]} a = x[i], b = x[(i + y.length()) % x.length()], c = x[x.length() - y.length() + i];
+                y[i] = {expression};
+            }}""")  # fmt: skip
+        np.save("x.npy", np.concatenate(operands).astype(kind))
+        count = len(operands[0])
+        self.kvm("s.comp", "--threads", str(count), "x=x.npy", f"y=zeros:{count}", "-o", "y=y.npy")
+        return np.load("y.npy")
+
+    def test_halves_are_rounded_once(self):
+        random = np.random.default_rng(3)
+        below = np.arange(0x7BFF, dtype=np.uint16)
+        ties = (below.view(np.float16).astype(np.float64) + (below + 1).view(np.float16)) / 2
+        x = np.concatenate([ties * (1 - 1e-12), ties * (1 + 1e-12), [65519.999999, 65520, 1e300, 1e-300]])
+        want = np.concatenate([below, below + 1, [0x7BFF, 0x7C00, 0x7C00, 0]])
+        got = self.compute("float16_t(a)", np.float64, np.float16, np.concatenate([x, -x]))
+        np.testing.assert_array_equal(got.view(np.uint16), np.concatenate([want, want | 0x8000]))
+        # Half of these products are ties, which the tiny addend decides. All is exact in doubles.
+        a, b = 1 + random.integers(0, 300, 4000) / 1024, random.choice([1.5, -1.5, 6], 4000)
+        c = random.choice([2.0**-24, -(2.0**-24), 0, 3], 4000)
+        got = self.compute("fma(a, b, c)", np.float16, np.float16, a, b, c)
+        np.testing.assert_array_equal(got, (a * b + c).astype(np.float16))
+
+    def test_fract_and_mod_stay_in_range(self):
+        random = np.random.default_rng(4)
+        for kind, bits in (np.float16, np.uint16), (np.float32, np.uint32), (np.float64, np.uint64):
+            with self.subTest(kind.__name__), np.errstate(all="ignore"):
+                edges = np.array([0, 1, 7, -7, 0.1, 123456792, -1e-7, -1e-30, np.inf, np.nan]).astype(kind)
+                a, b = random.integers(0, np.iinfo(bits).max, (2, 2000), bits).view(kind)
+                a, b = np.append(a, edges.repeat(len(edges))), np.append(b, np.tile(edges, len(edges)))
+                want = np.mod(a.astype(np.float64), b).astype(kind)
+                want = np.where(want == b, np.nextafter(b, kind(0)), want)
+                np.testing.assert_array_equal(self.compute("mod(a, b)", kind, kind, a, b), want)
+                want = np.minimum(a - np.floor(a), np.nextafter(kind(1), kind(0)))
+                np.testing.assert_array_equal(self.compute("fract(a)", kind, kind, a), want)
+
+    def test_source_that_would_swamp_the_compiler(self):
+        doubling = "#define A0 1\n" + "".join(f"#define A{n + 1} (A{n} + A{n})\n" for n in range(40))
+        self.write("doubling.glsl", doubling)
+        for body in (
+            doubling + "void main() { x[0] = A40; }",
+            doubling + "#if A40\n#endif",
+            '#include "doubling.glsl"\nvoid main() { x[0] = A40; }',
+            "#define D(v) (v + v)\n#define CALL(f, v) f(v)\nint y = " + "CALL(D, " * 40 + "1" + ")" * 40 + ";",
+        ):
+            self.refused(self.shader(body), says=["s.comp:", "limit of 4194304 tokens"])
+        self.shader(doubling + "#define x x\nvoid main() { x[0] = A10; }")
+        self.assertEqual(self.result("s.comp"), "x = [1024, 0, 0, 0]\n")
+        self.shader("void main() { int v = x[1] + 1;\nx[0] = v" + " + v" * 20000 + "; }")
+        self.refused("s.comp", says=["s.comp:5:", "limit of 16384 operators"])
+        self.shader("void main() { int v = x[1] + 1;\nx[0] = v" + " + v" * 16000 + "; }")
+        small_stack = ["sh", "-c", 'ulimit -s 1024 && exec "$@"', "sh", KVM]
+        self.assertEqual(self.call(*small_stack, "s.comp", "--threads", "1", "x=0,0").out, "x = [16001, 0]\n")
 
     def test_included_in_kasm(self):
         self.shader("void main() { x[gl_GlobalInvocationID.x] = K; }", "set-all.comp")

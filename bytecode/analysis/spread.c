@@ -1,6 +1,6 @@
 /* How far apart a block's threads may be in each value. A thread's id is a base that the block shares plus a
  * small offset, and what looks only at the bits above that offset is uniform again. */
-#include "assembler/spirv/importer.h"
+#include "bytecode/analysis/spread.h"
 
 enum { WIDTH = 32, MAX_WIDENINGS = 4 };
 #define FAR_APART UINT32_MAX
@@ -14,7 +14,7 @@ typedef struct spread {
 static const spread zero = {WIDTH, 0}, unknown = {0, 0}, varying = {0, FAR_APART};
 
 typedef struct finder {
-    const bc_function *kernel;
+    const bc_spread_rules *rules;
     const bc_flow *flow;
     spread *spreads; /* for each node. Each starts as `zero`, and only widens */
     uint8_t *widenings;
@@ -38,29 +38,30 @@ static spread join(spread a, spread b) {
     return (spread){least(a.zeros, b.zeros), a.span < b.span ? b.span : a.span};
 }
 
-static bool is_word(const bc_code *code, bc_ref ref) {
-    kvm_type type = bc_type_of(code, ref);
-    return !type.rank && (type.scalar == KVM_I32 || type.scalar == KVM_U32);
+static spread uniform_if(bool agrees) {
+    return agrees ? unknown : varying;
+}
+
+static uint32_t block_threads(const finder *f) {
+    return f->rules->block[0] * f->rules->block[1] * f->rules->block[2];
 }
 
 static spread of_entry(const finder *f, bc_ref ref) {
     const bc_code *code = f->flow->code;
     const bc_value *value = &code->values.at[ref];
-    if (value->kind == BC_CONSTANT && is_word(code, ref)) return constant((uint32_t)value->bits);
+    if (value->kind == BC_CONSTANT && bc_is_word(code, ref)) return constant((uint32_t)value->bits);
     if (value->kind != BC_BUILTIN || value->bits == BC_BID || value->bits == BC_GDIM) return unknown;
     if (value->bits == BC_LANE) return spread_of(WIDTH, BC_WARP_SIZE - 1);
-    if (value->bits != BC_GID && value->bits != BC_LID) return varying;
-    uint32_t size = f->kernel->block[value->part - 1];
+    if (value->bits == BC_WARP) return uniform_if(block_threads(f) <= BC_WARP_SIZE);
+    if (!value->part) return varying;
+    uint32_t size = f->rules->block[value->part - 1];
+    if (value->bits == BC_BDIM) return constant(size);
     return spread_of(value->bits == BC_GID ? constant(size).zeros : WIDTH, size - 1ULL);
 }
 
 /* Whether the threads differ at most in that many low bits. */
 static bool differs_only_below(spread x, uint32_t bits) {
     return x.span != FAR_APART && x.span < 1ULL << least(least(x.zeros, bits), WIDTH - 1);
-}
-
-static spread uniform_if(bool agrees) {
-    return agrees ? unknown : varying;
 }
 
 /* `x < y`, or with `or_equal` `x <= y`. A bound that is a constant may be one below a multiple. */
@@ -81,7 +82,7 @@ static spread of_product(spread x, spread y, const bc_value *right) {
 }
 
 /* Of two 32-bit integers. */
-static spread of_arithmetic(bc_op op, const bc_value *operands[2], spread x, spread y) {
+static spread of_arithmetic(const finder *f, bc_op op, const bc_value *operands[2], spread x, spread y) {
     bool is_uniform = !x.span && !y.span, by_constant = operands[1]->kind == BC_CONSTANT;
     uint32_t shift = (uint32_t)operands[1]->bits % WIDTH;
     switch (op) {
@@ -91,10 +92,16 @@ static spread of_arithmetic(bc_op op, const bc_value *operands[2], spread x, spr
     case BC_SHL:
         return by_constant ? spread_of(x.zeros + shift, (uint64_t)x.span << shift) : uniform_if(is_uniform);
     case BC_SHR: return uniform_if(is_uniform || (by_constant && differs_only_below(x, shift)));
-    case BC_DIV: return uniform_if(!y.span && differs_only_below(x, y.zeros));
+    case BC_DIV:
+        if (bc_is_signed(operands[0]->type.scalar) && !f->rules->is_shader) return uniform_if(is_uniform);
+        return uniform_if(!y.span && differs_only_below(x, y.zeros));
+    case BC_MIN:
+    case BC_MAX: return is_uniform ? join(x, y) : varying;
     case BC_AND: return !y.span && differs_only_below(x, y.zeros) ? y : uniform_if(is_uniform);
     case BC_LT:
     case BC_LE: return of_comparison(operands, x, y, op == BC_LE);
+    case BC_GT:
+    case BC_GE: return of_comparison(operands, x, y, op == BC_GT);
     default: return uniform_if(is_uniform);
     }
 }
@@ -107,7 +114,7 @@ static spread of_operand(const finder *f, uint32_t inst, unsigned k) {
 static spread of_warp_instruction(const finder *f, uint32_t i, bc_op op) {
     bool is_whole = op == BC_WARP_ALL || op == BC_WARP_ANY || op == BC_WARP_BALLOT || op == BC_WARP_ACTIVE ||
                     op == BC_WARP_ADD || op == BC_WARP_MIN || op == BC_WARP_MAX;
-    uint32_t threads = bc_block_threads(f->kernel);
+    uint32_t threads = block_threads(f);
     /* A shuffle from a lane that is absent or does not exist gives each its own value. */
     const bc_code *code = f->flow->code;
     bc_ref source = op == BC_WARP_SHFL ? code->insts.at[i].src[1] : BC_NONE;
@@ -117,21 +124,57 @@ static spread of_warp_instruction(const finder *f, uint32_t i, bc_op op) {
                       !f->spreads[f->flow->controls[i]].span);
 }
 
+/* The instruction that made an operand, looking through BITS; or BC_NONE unless it has that opcode. */
+static uint32_t maker_of(const bc_flow *flow, uint32_t i, unsigned k, bc_op op) {
+    const bc_node *node = &flow->nodes.at[i == BC_NONE ? BC_NO_NODE : bc_operand_node(flow, i, k)];
+    if (node->kind != BC_NODE_RESULT) return BC_NONE;
+    bc_op made_by = flow->code->insts.at[node->inst].op;
+    return made_by == BC_BITS ? maker_of(flow, node->inst, 0, op) : made_by == op ? node->inst : BC_NONE;
+}
+
+/* A `for` that might wrap advances by `k + min(end - k, step)`. Gives the nodes of `end` and `step`. */
+static bool is_advance(const finder *f, uint32_t i, uint32_t limits[2]) {
+    const bc_inst *inst = &f->flow->code->insts.at[i];
+    if (inst->op != BC_ADD || !f->rules->written || !bc_is_word(f->flow->code, inst->dst[0])) return false;
+    bc_op written = f->rules->written->insts.at[inst->origin].op;
+    if (written != BC_FOR && written != BC_END) return false;
+    uint32_t least_step = maker_of(f->flow, i, 1, BC_MIN);
+    if (least_step == BC_NONE || f->flow->code->insts.at[least_step].origin != inst->origin) return false;
+    uint32_t distance = maker_of(f->flow, least_step, 0, BC_SUB);
+    if (distance == BC_NONE) return false;
+    limits[0] = bc_operand_node(f->flow, distance, 0);
+    limits[1] = bc_operand_node(f->flow, least_step, 1);
+    return true;
+}
+
+/* The counter is below the end, so where these are multiples either all threads stop at the end, or none. */
+static spread of_advance(spread counter, spread end, spread step) {
+    spread limits = join(end, step);
+    return !limits.span && differs_only_below(counter, limits.zeros) ? join(counter, limits) : varying;
+}
+
 /* Returns false if the result is only as uniform as all that it depends on. */
 static bool apply_rule(const finder *f, uint32_t i, spread *result) {
     const bc_code *code = f->flow->code;
     const bc_inst *inst = &code->insts.at[i];
-    bool takes_word = inst->src_count && is_word(code, inst->src[0]) && !bc_type_of(code, inst->dst[0]).rank;
+    bool takes_word =
+        inst->src_count && bc_is_word(code, inst->src[0]) && !bc_type_of(code, inst->dst[0]).rank;
     bool keeps_bits = inst->op == BC_COPY || inst->op == BC_TO || inst->op == BC_BITS;
-    if (bc_op_is(inst->op, BC_IS_ATOMIC)) {
+    bool may_race =
+        inst->op == BC_LOAD && !f->rules->is_shader && bc_type_of(code, inst->src[0]).access != KVM_IN;
+    uint32_t limits[2];
+    if (inst->op == BC_CALL) return false;
+    if (may_race || bc_op_is(inst->op, BC_IS_ATOMIC) || inst->op == BC_BLOCK_SCAN) {
         *result = varying;
+    } else if (is_advance(f, i, limits)) {
+        *result = of_advance(of_operand(f, i, 0), f->spreads[limits[0]], f->spreads[limits[1]]);
     } else if (bc_op_is(inst->op, BC_IS_WARP)) {
         *result = of_warp_instruction(f, i, inst->op);
-    } else if (takes_word && keeps_bits && is_word(code, inst->dst[0])) {
+    } else if (takes_word && keeps_bits && bc_is_word(code, inst->dst[0])) {
         *result = of_operand(f, i, 0);
-    } else if (takes_word && inst->src_count == 2 && is_word(code, inst->src[1])) {
+    } else if (takes_word && inst->src_count == 2 && bc_is_word(code, inst->src[1])) {
         const bc_value *operands[] = {&code->values.at[inst->src[0]], &code->values.at[inst->src[1]]};
-        *result = of_arithmetic(inst->op, operands, of_operand(f, i, 0), of_operand(f, i, 1));
+        *result = of_arithmetic(f, inst->op, operands, of_operand(f, i, 0), of_operand(f, i, 1));
     } else {
         return false;
     }
@@ -142,6 +185,7 @@ static bool apply_rule(const finder *f, uint32_t i, spread *result) {
 static spread demand(const finder *f, uint32_t n, const bc_edge *edge) {
     const bc_node *node = &f->flow->nodes.at[n];
     spread result;
+    if (f->rules->varies && f->rules->varies[n]) return varying;
     if (node->kind == BC_NODE_ENTRY) return of_entry(f, node->value);
     if (node->kind == BC_NODE_RESULT && apply_rule(f, node->inst, &result)) return result;
     if (edge && bc_brings_value(f->flow, edge)) return f->spreads[edge->from];
@@ -159,18 +203,26 @@ static void widen(finder *f, uint32_t n, spread more) {
     f->is_pending[n] = true;
 }
 
-bool *spv_find_varying(const bc_function *kernel, bc_flow *flow) {
-    const bc_code *code = flow->code;
-    for (uint32_t i = 0; i < code->insts.count; i++)
-        if (flow->reached[i] && code->insts.at[i].dst_count && bc_op_is(code->insts.at[i].op, BC_IS_WARP))
-            bc_add_edge(flow, flow->controls[i], bc_result_node(flow, i, 0));
+/* Some rules look past an instruction's operands, and must be applied again when what they see widens. */
+static void connect_rules(const finder *f, bc_flow *flow) {
+    for (uint32_t i = 0, limits[2]; i < flow->code->insts.count; i++) {
+        const bc_inst *inst = &flow->code->insts.at[i];
+        if (!flow->reached[i] || !inst->dst_count) continue;
+        if (bc_op_is(inst->op, BC_IS_WARP)) bc_add_edge(flow, flow->controls[i], bc_result_node(flow, i, 0));
+        if (!is_advance(f, i, limits)) continue;
+        for (unsigned k = 0; k < 2; k++) bc_add_edge(flow, limits[k], bc_result_node(flow, i, 0));
+    }
+}
+
+bool *bc_find_varying_in_block(bc_flow *flow, const bc_spread_rules *rules) {
     uint32_t count = flow->nodes.count;
-    finder f = {.kernel = kernel,
+    finder f = {.rules = rules,
                 .flow = flow,
                 .spreads = BC_NEW(flow->arena, spread, count),
                 .widenings = BC_NEW(flow->arena, uint8_t, count),
                 .is_pending = BC_NEW(flow->arena, bool, count),
                 .pending = BC_NEW(flow->arena, uint32_t, count)};
+    connect_rules(&f, flow);
     for (uint32_t n = 0; n < count; n++) f.spreads[n] = zero;
     for (uint32_t n = 0; n < count; n++) widen(&f, n, demand(&f, n, NULL));
     while (f.pending_count) {
