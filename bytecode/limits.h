@@ -10,7 +10,7 @@ enum {
     BC_MAX_KERNEL_PARAMS = 64,
     BC_MAX_OPERANDS = 255, /* the parameters or results of other functions; the values of a print */
     BC_MAX_SHARED_BYTES = 48 << 10,
-    BC_MAX_LOCAL_BYTES = 16 << 10,
+    BC_MAX_LOCAL_BYTES = 256 << 10,
     BC_MAX_BLOCK_THREADS = 1024,
     BC_MAX_PRINT_BYTES = 16 << 20, /* by one launch */
     BC_MAX_FIELD_WIDTH = 1024,     /* a print field's width or precision */

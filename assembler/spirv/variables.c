@@ -161,7 +161,7 @@ static void place_in_arrays(spv_importer *im, spv_storage *storage, const spv_ty
     const spv_usage *usage = spv_usage_of(im, storage->variable);
     if (type->scalars > SPV_MAX_SCALARS)
         spv_refuse(im, "a variable is past the limit of %s",
-                   op == BC_SHARED ? "48 KiB of shared memory" : "16 KiB of local memory");
+                   op == BC_SHARED ? "48 KiB of shared memory" : "256 KiB of local memory");
     spv_value constant = usage->constant ? spv_find(im, usage->constant)->is.value : (spv_value){0};
     storage->kind = SPV_LEAVES;
     storage->refs = BC_NEW(im->scratch, bc_ref, type->leaves);

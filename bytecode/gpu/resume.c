@@ -4,6 +4,7 @@
  * that is not running does nothing but enter the constructs around its site; having none, a paused one falls
  * to the kernel's end. Behind a construct in which part of a team may pause, the team votes, and if any has
  * paused the rest pause there. So a team is always running, seeking or paused together where it matters. */
+#include "bytecode/gpu/large_locals.h"
 #include "bytecode/gpu/teams.h"
 
 /* Sites are numbered from 1, in the order of the code. A thread that saves nothing else has FINISHED. */
@@ -30,6 +31,7 @@ typedef struct resumer {
     bc_ref place, saved, fuel[BC_TEAMS];
     bc_ref block_start, thread_start; /* in `saved`, where a thread's words lie a workgroup apart */
     uint32_t first_register_word, thread_words;
+    uint32_t *resident_at; /* for each array that lives in `saved`: its first word; else 0 */
 } resumer;
 
 static bc_team team_of(const bc_inst *construct) {
@@ -73,6 +75,7 @@ static void share_fuel(resumer *r, uint32_t count) {
     bc_gpu_interface *interface = &r->g->interface;
     interface->fuel_shares = (nested || own_loops > MOST_LANES ? MOST_LANES : own_loops) +
                              spends[BC_TEAM_WARP] + spends[BC_TEAM_BLOCK];
+    if (!interface->fuel_shares) interface->fuel_shares = 1;
     interface->upkeep = capped(interface->upkeep + (uint64_t)interface->fuel_shares * most_charge);
 }
 
@@ -294,12 +297,27 @@ static uint32_t element_words(const bc_value *array) {
     return array->type.components * bc_gpu_word_count(array->type.scalar);
 }
 
-static void move_scalar(bc_builder *b, bc_ref array, bc_ref element, unsigned component, void *context) {
-    const array_mover *m = context;
+static bc_ref place_of_scalar(bc_builder *b, const array_mover *m, bc_ref array, bc_ref element,
+                              unsigned component) {
     bc_value value = b->code->values.at[array];
     bc_ref word = bc_op_int(b, BC_MUL, element, element_words(&value));
     word = bc_op_int(b, BC_ADD, word, (int64_t)component * bc_gpu_word_count(value.type.scalar));
-    bc_ref at = bc_op2(b, BC_ADD, m->start, bc_op_int(b, BC_MUL, word, m->stride));
+    return bc_op2(b, BC_ADD, m->start, bc_op_int(b, BC_MUL, word, m->stride));
+}
+
+/* A small array may stay in registers. */
+static bool is_resident(const resumer *r, const bc_value *array) {
+    enum { SMALL_WORDS = 32 };
+    kvm_scalar type = array->type.scalar;
+    return array->kind == BC_LOCAL_ARRAY && bc_gpu_has_large_locals(r->g) &&
+           (!bc_is_storage_only(type) || type == KVM_U8 || type == KVM_U16) &&
+           array->bits * element_words(array) > SMALL_WORDS;
+}
+
+static void move_scalar(bc_builder *b, bc_ref array, bc_ref element, unsigned component, void *context) {
+    const array_mover *m = context;
+    bc_value value = b->code->values.at[array];
+    bc_ref at = place_of_scalar(b, m, array, element, component);
     if (m->saving)
         save(m->r, bc_gpu_read(b, BC_LOAD, array, element, component, BC_NONE), at, m->stride);
     else
@@ -321,7 +339,9 @@ static uint32_t move_arrays(resumer *r, bc_ref_list arrays, bool saving) {
             r, saving,
             bc_op_int(&r->b, BC_ADD, is_shared ? r->block_start : r->thread_start, (int64_t)*words * stride),
             stride};
-        uint32_t passes = bc_gpu_visit_scalars(r->g, &r->b, *array, move_scalar, &m);
+        if (is_resident(r, &value)) r->resident_at[*array] = *words;
+        uint32_t passes =
+            r->resident_at[*array] ? 0 : bc_gpu_visit_scalars(r->g, &r->b, *array, move_scalar, &m);
         r->g->interface.upkeep = capped((uint64_t)r->g->interface.upkeep + passes);
         *words += (uint32_t)value.bits * element_words(&value);
     }
@@ -363,6 +383,33 @@ static void locate_words(resumer *r, uint32_t shared_words) {
     bc_gpu_keep(g, old.at, old.count);
 }
 
+static void redirect_to_residents(resumer *r) {
+    bc_builder *b = &r->b;
+    bc_gpu_old_code old = bc_gpu_take_code(r->g);
+    for (const bc_inst *inst = old.at; inst < old.at + old.count; inst++) {
+        bool is_local = (inst->op == BC_LOAD || inst->op == BC_STORE) &&
+                        b->code->values.at[inst->src[0]].kind == BC_LOCAL_ARRAY;
+        uint32_t first_word = is_local ? r->resident_at[inst->src[0]] : 0;
+        if (!first_word) {
+            bc_gpu_keep(r->g, inst, 1);
+            continue;
+        }
+        b->loc = inst->loc;
+        array_mover m = {.stride = r->g->threads};
+        m.start = bc_op_int(b, BC_ADD, r->thread_start, (int64_t)first_word * m.stride);
+        bc_ref at =
+            place_of_scalar(b, &m, inst->src[0], bc_to(b, KVM_U32, inst->src[1]), bc_access_component(inst));
+        kvm_scalar type = bc_scalar_of(b->code, inst->src[0]);
+        if (inst->op == BC_STORE && bc_is_storage_only(type))
+            save(r, bc_op_int(b, BC_AND, inst->src[2], type == KVM_U8 ? UINT8_MAX : UINT16_MAX), at,
+                 m.stride);
+        else if (inst->op == BC_STORE)
+            save(r, inst->src[2], at, m.stride);
+        else
+            bc_assign(b, inst->dst[0], restored(r, bc_scalar_of(b->code, inst->dst[0]), at, m.stride));
+    }
+}
+
 static void transform(resumer *r, uint32_t count) {
     bc_gpu_lowering *g = r->g;
     bc_ref_list arrays = bc_gpu_own_arrays(g);
@@ -379,6 +426,7 @@ static void transform(resumer *r, uint32_t count) {
     move_arrays(r, arrays, true);
     bc_gpu_halt(g, &r->b);
     bc_end(&r->b);
+    redirect_to_residents(r);
     locate_words(r, shared_words);
 }
 
@@ -392,9 +440,10 @@ void bc_gpu_make_resumable(bc_gpu_lowering *g) {
                  .partners = bc_partners(scratch, g->code),
                  .lives = bc_gpu_find_mentions(scratch, g->code),
                  .sites_before = BC_NEW(scratch, uint32_t, count + 1),
+                 .resident_at = BC_NEW(scratch, uint32_t, g->code->values.count),
                  .charges = BC_NEW(scratch, uint32_t, count),
                  .costs = BC_NEW(scratch, uint32_t, count)};
     survey(&r, count);
-    if (has_sites(&r, 0, count)) transform(&r, count);
+    if (has_sites(&r, 0, count) || bc_gpu_has_large_locals(g)) transform(&r, count);
     bc_arena_free(scratch);
 }

@@ -1,5 +1,5 @@
 /* What a thread starts with: its arguments, its place in the launch, and arrays of zeros. */
-#include "bytecode/gpu/passes.h"
+#include "bytecode/gpu/large_locals.h"
 
 static bc_ref hardware_id(bc_builder *b, bc_builtin builtin, unsigned axis) {
     return bc_builtin_value(b->code, builtin) + 1 + axis;
@@ -112,12 +112,15 @@ void bc_gpu_name_threads(bc_gpu_lowering *g) {
 uint32_t bc_gpu_visit_scalars(const bc_gpu_lowering *g, bc_builder *b, bc_ref array, bc_gpu_visitor *visit,
                               void *context) {
     /* A driver keeps a small array in registers only if its indices are constants. */
-    enum { MOST_UNROLLED = 32, MOST_TRIPS = 254 };
+    enum { MOST_UNROLLED = 32, MOST_TRIPS = 254, LONG_UNROLLED = 8, MOST_LONG_TRIPS = 8192 };
     bc_value value = b->code->values.at[array];
     bool is_shared = value.kind == BC_SHARED_ARRAY;
     uint32_t length = (uint32_t)value.bits, stride = is_shared ? g->threads : 1;
     uint32_t rounds = (length + stride - 1) / stride;
     uint32_t unrolled = rounds <= MOST_UNROLLED ? rounds : (rounds + MOST_TRIPS - 1) / MOST_TRIPS;
+    /* Lavapipe takes milliseconds to compile each indexed access. */
+    if (!is_shared && bc_gpu_has_large_locals(g) && unrolled > LONG_UNROLLED && rounds > MOST_UNROLLED)
+        unrolled = LONG_UNROLLED * ((rounds - 1) / (LONG_UNROLLED * MOST_LONG_TRIPS) + 1);
     uint32_t trips = unrolled ? (rounds + unrolled - 1) / unrolled : 0;
     bc_ref first = is_shared ? bc_gpu_thread_number(g, b) : bc_u32(b, 0), trip = BC_NONE;
     if (trips > 1) {
@@ -180,6 +183,7 @@ void bc_gpu_start_threads(bc_gpu_lowering *g) {
     bc_gpu_old_code old = bc_gpu_take_code(g);
     bc_builder b = bc_gpu_builder(g);
     bool has_shared = false;
+    if (bc_gpu_has_large_locals(g)) g->interface.has_unbounded_loop = true;
     BC_EACH (const bc_ref, array, arrays) {
         has_shared |= g->code->values.at[*array].kind == BC_SHARED_ARRAY;
         bc_gpu_visit_scalars(g, &b, *array, store_zero, NULL);

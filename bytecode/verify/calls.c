@@ -210,5 +210,5 @@ void bc_check_context_and_limits(bc_checker *c) {
     if (!c->summaries[c->at.function].bad_flow)
         check_limit(c, facts->nesting, "levels of nesting", BC_MAX_NESTING, "48");
     check_limit(c, facts->shared_bytes, "bytes of shared memory", BC_MAX_SHARED_BYTES, "48 KiB");
-    check_limit(c, facts->local_bytes, "bytes of local memory", BC_MAX_LOCAL_BYTES, "16 KiB");
+    check_limit(c, facts->local_bytes, "bytes of local memory", BC_MAX_LOCAL_BYTES, "256 KiB");
 }

@@ -87,7 +87,7 @@ class Limits(Case):
         self.edge(make, 64, ["64"], LAUNCH + [f"p{i}={i}" for i in range(1, 64)], f"x = [{sum(range(64))}]\n")
 
     def test_shared_and_local_memory(self):
-        for space, limit in {"shared": 48 << 10, "local": 16 << 10}.items():
+        for space, limit in {"shared": 48 << 10, "local": 256 << 10}.items():
 
             def make(size, space=space):
                 last = f"s[{size - 1}]"
