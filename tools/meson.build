@@ -22,6 +22,7 @@ tool_common = static_library(
 array_formats = static_library(
   'array_formats',
   'arrays/array.c',
+  'arrays/content.c',
   'arrays/image.c',
   'arrays/npy.c',
   'arrays/scalars.c',

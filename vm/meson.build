@@ -38,6 +38,7 @@ vm_sources = files(
   'sched/wait.c',
   'support/memory.c',
   'support/process.c',
+  'support/quota.c',
   'values.c',
   'vm.c',
 )

@@ -1,9 +1,12 @@
 """Arguments written on the command line or held in raw files, and results as they print."""
 
+import os
 import struct
 import unittest
 from pathlib import Path
 
+import numpy as np
+import plain_png
 from harness import SAXPY, Case
 
 
@@ -45,14 +48,23 @@ class Arguments(Case):
         self.check("f32x3[,]", "[]", "[]")
         self.check("f32[,]", "zeros:4294967295x0", "[]")
 
-    def test_long_arrays_are_shortened(self):
-        self.check("i32[]", str(list(range(100))), str(list(range(100))))
-        self.check("i32[]", str(list(range(101))), "[0, 1, 2, ..., 98, 99, 100]")
-        self.check("i32x2[]", "zeros:100", str([[0, 0]] * 100))
+    def on_terminal(self, type_name, text):
+        reader, writer = os.openpty()
+        with open(reader) as screen, open(writer) as terminal:
+            self.kvm(self.echo(type_name), f"x={text}", stdout=terminal)
+            return screen.readline().removeprefix("x = ").rstrip()
+
+    def test_long_arrays_are_shortened_only_on_a_terminal(self):
+        self.check("i32[]", str(list(range(200))), str(list(range(200))))
+        self.assertEqual(self.on_terminal("i32[]", list(range(100))), str(list(range(100))))
+        self.assertEqual(self.on_terminal("i32[]", list(range(101))), "[0, 1, 2, ..., 98, 99, 100]")
+        self.assertEqual(self.on_terminal("i32x2[]", "zeros:100"), str([[0, 0]] * 100))
         rows = [list(range(60)), list(range(60, 120))]
-        self.check("i32[,]", str(rows), "[[0, 1, 2, ..., 57, 58, 59], [60, 61, 62, ..., 117, 118, 119]]")
+        self.check("i32[,]", str(rows), str(rows))
+        ends = "[[0, 1, 2, ..., 57, 58, 59], [60, 61, 62, ..., 117, 118, 119]]"
+        self.assertEqual(self.on_terminal("i32[,]", rows), ends)
         for type_name, shape in ("u8[,,]", "5x5x5"), ("u8[,,,]", "9x9x9x9"):
-            printed = self.kvm(self.echo(type_name), "x=zeros:" + shape).out
+            printed = self.on_terminal(type_name, "zeros:" + shape)
             self.assertIn("...", printed)
             self.assertLessEqual(printed.count("0"), 100)
 
@@ -122,6 +134,26 @@ class Arguments(Case):
         self.check("f64", self.write("one.bin", struct.pack("<d", 2.5)), "2.5")
         self.kvm(self.echo("i16[,]"), "x=bin:-:2x3", "-o", "x=b.bin", feed=data)
         self.assertEqual(Path("b.bin").read_bytes(), data)
+
+    def test_a_file_of_another_kind_is_not_read_as_raw_values(self):
+        np.save("a.npy", np.float32([1, 2, 3]))
+        np.savez("a.npz", a=np.float32([1, 2, 3]))
+        saved = Path("a.npy").read_bytes()
+        for name in "saved.bin", "saved.dat":
+            self.check("f32[]", self.write(name, saved), "[1.0, 2.0, 3.0]")
+        self.check("u8[]", "bin:saved.bin", str(list(saved)))
+        self.refused(self.echo("f32[,]"), "x=saved.bin:5x7", says=["it is a .npy file", "npy:FILE"])
+        for content, extension, kind in [
+            (Path("a.npz").read_bytes(), "npz", ".npz"),
+            (b"1.5,2\n3,4.5\n", "csv", "text, such as CSV"),
+            (b"\xff\xd8\xff\xe0\0\0\0\0", "jpg", "a JPEG picture"),
+        ]:
+            for name in "b." + extension, "./b." + extension, "b.npy", "b.png", "b.bin":
+                with self.subTest(kind, name=name):
+                    said = self.refused(self.echo("f32[]"), "x=" + self.write(name, content), says=kind).err
+                    self.assertEqual("bin:" in said.splitlines()[1], name == "b.bin")
+        self.refused(self.echo("u8[]"), "x=" + self.write("b.bin", plain_png.encode([[1]])), says="a PNG picture")
+        self.check("u8[]", self.write("b.bin", b"1,2,3,4\n"), str(list(b"1,2,3,4\n")))
 
     def test_raw_files_of_the_wrong_length(self):
         self.write("a.bin", bytes(12))

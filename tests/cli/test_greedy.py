@@ -1,9 +1,11 @@
 """Programs that ask for too much finish, or are refused, within 1 GiB."""
 
+import json
 import os
 import resource
 import subprocess
 import unittest
+from pathlib import Path
 
 from harness import Case
 
@@ -44,6 +46,37 @@ class Greedy(Case):
     @unittest.skipUnless(CAN_CAP, "a sanitizer's address space cannot be capped")
     def test_a_translation_that_outgrows_memory(self):
         self.capped(doubling(15, "pow a, a"), *LAUNCH, cap=GIB // 4, status=1, says="out of memory while translating")
+
+    def test_scratch_arrays_do_not_pile_up_in_the_queue(self):
+        source = """
+            kernel work(s: in u32[], y: inout u32[]) block 32
+                v = load s[0]
+                for i in 0, 20000
+                    v = mul v, v
+                    v = add v, 1
+                end
+                store y[gid.x], v
+            end
+            host main()
+                y = alloc u32[32]
+                for step: u32 in 0, 300
+                    s = alloc u32[262144]
+                    fill s, step
+                    launch work(s, y) threads 32
+                end
+            end"""
+        self.kvm(self.write("p.kasm", source), "--device=cpu:interp", "--cpu-threads=2", "--trace=t.json")
+        spans = json.loads(Path("t.json").read_text())["traceEvents"]
+        fills = sorted(span["ts"] for span in spans if span.get("cat") == "fill")
+        ends = sorted(span["ts"] + span["dur"] for span in spans if span.get("cat") == "launch")
+        self.assertEqual((len(fills), len(ends)), (300, 300))
+        self.assertTrue(all(fill >= end for fill, end in zip(fills[8:], ends, strict=False)))
+
+    def test_arrays_that_together_outgrow_the_machine(self):
+        sizes = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
+        kibibytes = int(sizes["MemTotal:"]) + int(sizes["SwapTotal:"])
+        allocs = "".join(f"a{i} = alloc u8[{kibibytes // 100}, 1024]\n" for i in range(101))
+        self.refused(self.write("p.kasm", f"host main()\n{allocs}end\n"), status=1, says="and other arrays take")
 
     def test_printing_without_end(self):
         source = 'kernel k(x: in u32[])\nloop\nprint "{:1000}", gid.x\nend\nend\n'

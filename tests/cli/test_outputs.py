@@ -54,6 +54,53 @@ class Outputs(Case):
         self.write("a.bin", b"\1")
         self.refused("pair.kasm", "a=a.bin", "b=1", "--trace", "a.bin", says="would overwrite an input")
 
+    def test_no_output_overwrites_an_input_by_any_path(self):
+        self.write("p.kasm", "host main(m: in u8[,], s: u32, y: out u8[])\nend\n")
+        files = {"m.bin": b"\1\2\3\4", "s.bin": b"\5\0\0\0", "y.raw": b"\6"}
+        for name, content in files.items():
+            os.symlink(self.write(name, content), "soft-" + name)
+            os.link(name, "hard-" + name)
+        os.symlink(".", "here")
+        words = "p.kasm", "m=m.bin:2x2", "s=s.bin", "y=bin:y.raw"
+        for name in files:
+            for alias in "soft-" + name, "hard-" + name, "here/" + name:
+                self.refused(*words, "--trace", alias, says="would overwrite an input")
+                if name != "y.raw":
+                    self.refused(*words, "-oy=bin:" + alias, says="would overwrite an input")
+            self.refused(*words, "--trace", name, says="would overwrite an input")
+        with open("m.bin", "r+b") as both:
+            self.refused(*words, "-oy=-", stdout=both, says="would overwrite an input")
+            self.refused("p.kasm", "m=bin:-:2x2", "s=1", "y=1", "--trace=m.bin", stdin=both, says="overwrite an input")
+        self.assertEqual({name: Path(name).read_bytes() for name in files}, files)
+        self.kvm(*words, "-oy=./s.bin", "-oy=bin:soft-y.raw")
+        self.assertEqual(Path("s.bin").read_bytes(), b"\6")
+
+    def test_no_output_overwrites_a_source(self):
+        files = {"s.kasm": 'include "part.inc"\nkernel k(y: out u8[])\nend\n', "lib/part.inc": "const A = 1\n"}
+        for name, text in files.items():
+            self.write(name, text)
+        os.symlink("lib/part.inc", "link")
+        os.mkdir("build")
+        for name in "lib/part.inc", "link":
+            for words in ["-o", name], ["-d", "-o", name]:
+                self.refused("s.kasm", "-Ilib", *words, program=KASM, says="would overwrite a source")
+            for words in ["-oy=bin:" + name], ["--trace", name]:
+                self.refused("s.kasm", "-Ilib", "--threads=1", "y=1", *words, says="would overwrite a source")
+            self.refused("emit", "s.kasm", "-Ilib", "--target=ptx", "-o", name, says="would overwrite a source")
+        for module, *options in ["s.kbc"], ["other.kbc"], ["build/other.kbc"], ["build/s.kbc", "--strip"]:
+            self.kasm("s.kasm", "-Ilib", "-o", module, *options)
+            self.refused("-d", module, "-o", "s.kasm", program=KASM, says="would overwrite a source")
+            self.kasm("-d", module, "-o", "listing.kasm")
+        self.refused("s.kbc", "--threads=1", "y=1", "--trace", "listing.kasm", says="the place of a source")
+        self.assertEqual({name: Path(name).read_text() for name in files}, files)
+
+    def test_a_launch_that_drops_lines_says_so_on_standard_error(self):
+        self.write("p.kasm", 'kernel k()\nprint "{:1023}", gid.x\nend\n')
+        for options in [], ["--time", "--json"]:
+            result = self.kvm("p.kasm", "--threads=16387", *options, says="note: kernel 'k' printed more than 16 MiB")
+            self.assertTrue(result.out.endswith("[3 more lines dropped: a launch prints at most 16 MiB]\n"))
+        self.kvm("p.kasm", "--threads=16384")
+
     def test_a_trap_leaves_the_old_file(self):
         self.write("y.npy", b"old")
         self.write("p.kasm", SAXPY)
@@ -104,7 +151,7 @@ class Outputs(Case):
         child = self.start(KVM, self.echo("u8[]"), "x=zeros:10000000", "-ox=x.npy", "-ox=pipe")
         with open("pipe", "rb"):
             child.send_signal(signal.SIGINT)
-            self.finish(child, 130)
+            self.finish(child, -signal.SIGINT)
         self.assertEqual(sorted(os.listdir()), ["echo.kasm", "pair.kasm", "pipe"])
 
     def test_binary_data_stays_off_a_terminal(self):

@@ -91,6 +91,25 @@ class Png(Case):
                     self.assertEqual(result.itemsize * 8, depth)
                     np.testing.assert_array_equal(result, samples)
 
+    def test_a_picture_that_is_saved_again_is_the_same_picture(self):
+        for scalar, depth in itertools.product(("u16", "i32", "u32", "f32", "f64"), (8, 16)):
+            with self.subTest(scalar, depth=depth):
+                samples = noise(1, depth)
+                self.write("in.png", encode(samples, depth))
+                self.write("p.kasm", f"host main(x: inout {scalar}[,]) -> (y: {scalar}[,])\nreturn x\nend\n")
+                self.kvm("p.kasm", "x=in.png", "-ox=x.png", "-oy=y.png")
+                for name in "x.png", "y.png":
+                    result = plain_png.decode(Path(name).read_bytes())
+                    self.assertEqual(result.itemsize * 8, depth)
+                    np.testing.assert_array_equal(result, samples)
+
+    def test_the_depth_grows_with_the_values_and_can_be_stated(self):
+        self.write("p.kasm", "host main(x: inout u16[,])\nstore x[0, 0], 256\nend\n")
+        self.kvm("p.kasm", "x=" + self.write("in.png", encode([[1, 2]])), "-ox=x.png")
+        self.assertEqual(plain_png.decode(Path("x.png").read_bytes()).ravel().tolist(), [256, 2])
+        self.kvm(self.echo("f32[,]"), "x=" + self.write("in.png", encode([[257, 65535]], 16)), "-ox=png8:x.png")
+        self.assertEqual(plain_png.decode(Path("x.png").read_bytes()).ravel().tolist(), [1, 255])
+
     def test_writing_rounds_and_clamps(self):
         floats = np.array([[0, 0.25, 0.5, 1, -1, 2, np.nan, np.inf]], "f4")
         result = self.written("f32[,]", floats, says="clamped 4 of 8")

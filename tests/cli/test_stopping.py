@@ -65,7 +65,7 @@ class Stopping(Case):
                 with self.subTest(entry, signal=number):
                     child = self.running("--entry", entry, "-ox=x.npy", "--trace", "t.json")
                     child.send_signal(number)
-                    self.finish(child, 128 + number, f"error: {word} in ")
+                    self.finish(child, -number if number == signal.SIGINT else 128 + number, f"error: {word} in ")
                     self.assertEqual(sorted(os.listdir()), ["p.kasm", "t.json"])
                     events = json.loads(Path("t.json").read_text())["traceEvents"]
                     self.assertIn(entry, [event["name"] for event in events])

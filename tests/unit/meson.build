@@ -8,6 +8,7 @@ unit_tests = {
   'key': assembler,
   'math': dependency('mpfr', required: get_option('tests'), disabler: true),
   'passes': assembler,
+  'quota': declare_dependency(sources: files('../../vm/support/quota.c')),
 }
 
 # Check's own time-out is too short under the sanitizers; Meson's stays.

@@ -21,6 +21,18 @@ typedef struct array {
 
 void array_release(array *values);
 
+/* ---- Files of the wrong kind ---- */
+
+typedef struct content {
+    const char *name, *hint; /* "a JPEG picture", and how to make it readable */
+} content;
+
+/* What the bytes hold, if they are surely not raw values of `scalar`; else NULL. */
+const content *content_unless_raw(const unsigned char *bytes, size_t size, kvm_scalar scalar);
+
+/* Fails with "not <wanted>", and what the bytes are instead if that is known. */
+bool content_refuse(const unsigned char *bytes, size_t size, const char *wanted, kvm_error *error);
+
 /* ---- Readers. `type` is what the array is for; array_fit then checks the shape against it. ---- */
 
 bool npy_recognise(const unsigned char *bytes, size_t size);

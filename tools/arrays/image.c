@@ -130,7 +130,7 @@ static bool change_channels(array *values, kvm_type type, kvm_error *error) {
 bool image_read(const unsigned char *bytes, size_t size, kvm_type type, array *values, kvm_error *error) {
     *values = (array){0};
     if (size == 0) return ARRAY_BAD(error, "the file is empty");
-    if (!image_recognise(bytes, size)) return ARRAY_BAD(error, "not a PNG file");
+    if (!image_recognise(bytes, size)) return content_refuse(bytes, size, "a PNG file", error);
     if (!image_suits(type, error)) return false;
 
     png_job job = {.error = error, .failure = "the PNG file is damaged", .next = bytes, .end = bytes + size};

@@ -131,10 +131,7 @@ bool npy_recognise(const unsigned char *bytes, size_t size) {
 static bool find_header(const unsigned char *bytes, size_t size, header_reader *reader) {
     kvm_error *error = reader->error;
     if (size == 0) return ARRAY_BAD(error, "the file is empty");
-    if (size >= 2 && memcmp(bytes, "PK", 2) == 0)
-        return ARRAY_BAD(error,
-                         "not a .npy file but a zip archive, such as .npz: save one array with numpy.save");
-    if (!npy_recognise(bytes, size)) return ARRAY_BAD(error, "not a .npy file");
+    if (!npy_recognise(bytes, size)) return content_refuse(bytes, size, "a .npy file", error);
     if (size >= LENGTH_OFFSET) {
         unsigned major = bytes[MAGIC_SIZE], minor = bytes[MAGIC_SIZE + 1];
         if (major < 1 || major > 3 || minor != 0)

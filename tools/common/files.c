@@ -136,11 +136,16 @@ static bool same_file(const char *a, const char *b) {
 }
 
 bool output_replaces(const output *out, const char *path) {
-    return !out->is_stream && same_file(out->target, strcmp(path, "-") == 0 ? "/dev/stdin" : path);
+    struct stat old, other;
+    if ((out->descriptor >= 0 ? fstat(out->descriptor, &old) : stat(out->target, &old)) != 0) return false;
+    if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &other) : stat(path, &other)) != 0) return false;
+    return S_ISREG(old.st_mode) && old.st_dev == other.st_dev && old.st_ino == other.st_ino;
 }
 
 bool outputs_collide(const output *a, const output *b) {
-    if (a->is_stream || b->is_stream) return false;
+    if (a->is_stream && b->is_stream) return false;
+    if (a->is_stream || b->is_stream)
+        return a->is_stream ? output_replaces(a, b->target) : output_replaces(b, a->target);
     if (strcmp(a->target + path_folder_length(a->target), b->target + path_folder_length(b->target)) != 0)
         return false;
     char *a_folder = beside(a->target, "."), *b_folder = beside(b->target, ".");

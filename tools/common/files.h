@@ -28,6 +28,7 @@ typedef struct output {
 /* Finds what it can against the path without changing anything. */
 exit_status output_plan(output *out, const char *path);
 
+/* Whether the output is the regular file at `path`, by whatever link or descriptor. */
 bool output_replaces(const output *out, const char *path);
 bool outputs_collide(const output *a, const output *b);
 

@@ -21,8 +21,19 @@ static temporary *_Atomic temporaries;
 static atomic_int diverted_to = -1;
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
+void process_pass_on_interrupt(int status) {
+    if (status != EXIT_SIGNAL + SIGINT) return;
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    signal(SIGINT, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+    raise(SIGINT);
+}
+
 _Noreturn void process_abandon(int status) {
     for (const temporary *file = temporaries; file; file = file->next) unlink(file->path);
+    process_pass_on_interrupt(status);
     _exit(status);
 }
 

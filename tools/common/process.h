@@ -16,6 +16,9 @@ void process_ignore_signals(void);
 /* Has process_abandon remove this file, if it is still there. False if memory ran out. */
 bool process_track_temporary(const char *path);
 
+/* If `status` is that of Ctrl-C, ends the process by that signal: only then does a shell end its loop. */
+void process_pass_on_interrupt(int status);
+
 /* Safe in a signal handler. */
 _Noreturn void process_abandon(int status);
 

@@ -1,11 +1,10 @@
 /* Loads a program, and finds the source line of an error in it. */
 #include "tools/common/program.h"
 
-#include "tools/common/files.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Enough for the library to see that an endless input is past its limit. */
 static const size_t MOST_BYTES = ((size_t)64 << 20) + 1;
@@ -51,6 +50,48 @@ exit_status program_load(program *code, kvm_vm *vm) {
     return exit_status_of(status);
 }
 
+static bool has_source_extension(const char *path) {
+    const char *extension = path_extension(path);
+    return !strcmp(extension, ".kasm") || !strcmp(extension, ".comp") || !strcmp(extension, ".glsl");
+}
+
+static bool have_one_stem(const char *a, const char *b) {
+    a += path_folder_length(a);
+    b += path_folder_length(b);
+    size_t length = (size_t)(path_extension(a) - a);
+    return path_extension(b) == b + length && !memcmp(a, b, length);
+}
+
+/* A module may have been moved away from its sources, or stripped of their names. */
+static bool may_be_source_of_module(const program *code, const char *path) {
+    if (has_source_extension(code->path) || !has_source_extension(path) || access(path, F_OK) != 0)
+        return false;
+    const char *source = code->path;
+    for (uint32_t i = 0; source && !have_one_stem(source, path); i++)
+        source = kvm_module_file(code->module, i);
+    return source != NULL;
+}
+
+static bool overwrites_source(const program *code, const output *out) {
+    const char *source;
+    for (uint32_t i = 0; (source = kvm_module_file(code->module, i)); i++)
+        if (output_replaces(out, source)) return true;
+    return may_be_source_of_module(code, out->target);
+}
+
+exit_status program_protect(const program *code, const output *out, bool is_listing) {
+    if (output_replaces(out, code->path))
+        say_error("the output '%s' would overwrite the program", out->path);
+    else if (overwrites_source(code, out))
+        say_error("the output '%s' would overwrite a source of the program", out->path);
+    else if (!is_listing && has_source_extension(out->target))
+        say_error("the output '%s' would be written in the place of a source", out->path);
+    else
+        return EXIT_DONE;
+    say_hint("name another file");
+    return EXIT_BAD_INPUT;
+}
+
 static bool is_regular(const char *path, struct stat *status) {
     return stat(path, status) == 0 && S_ISREG(status->st_mode);
 }
@@ -77,10 +118,7 @@ static FILE *open_source(const char *program_path, const char *name) {
     struct stat module, source;
     if (strcmp(program_path, "-") == 0 || !is_regular(program_path, &module) || !is_regular(name, &source))
         return NULL;
-    const char *extension = path_extension(name);
-    bool is_source =
-        !strcmp(extension, ".kasm") || !strcmp(extension, ".comp") || !strcmp(extension, ".glsl");
-    bool fits_module = is_source && !is_later(source.st_mtim, module.st_mtim);
+    bool fits_module = has_source_extension(name) && !is_later(source.st_mtim, module.st_mtim);
     return fits_module || !is_bytecode(program_path) ? fopen(name, "rb") : NULL;
 }
 

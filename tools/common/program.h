@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMON_PROGRAM_H
 #define TOOLS_COMMON_PROGRAM_H
 
-#include "tools/common/messages.h"
+#include "tools/common/files.h"
 
 /* Words of the command line. Start from zeros, and free `items`. */
 typedef struct word_list {
@@ -20,6 +20,10 @@ typedef struct program {
 
 /* Prints every diagnostic. */
 exit_status program_load(program *code, kvm_vm *vm);
+
+/* Refuses an output that would overwrite the program or one of its sources. Only a listing may go under a
+ * source's extension. */
+exit_status program_protect(const program *code, const output *out, bool is_listing);
 
 /* Reports a failure of the program's run, quoting its source where that is at hand. */
 void program_say_error(const program *code, const kvm_error *error);

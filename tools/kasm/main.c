@@ -90,14 +90,11 @@ static exit_status plan_output(job *work) {
     TRY(output_plan(out, work->output_path));
     bool binary = !work->given[DISASSEMBLE];
     if (output_replaces(out, work->code.path))
-        say_error("the output '%s' would overwrite the input", out->path);
-    else if (binary && strcmp(path_extension(out->target), ".kasm") == 0)
-        say_error("the output '%s' would put a module in the place of a source", out->path);
-    else if (binary && out->descriptor >= 0 && isatty(out->descriptor))
-        say_error("a module is binary, and the output is a terminal");
-    else
-        return EXIT_DONE;
-    say_hint("name another file with -o");
+        return FAIL(EXIT_BAD_INPUT, "the output '%s' would overwrite the input", out->path);
+    TRY(program_protect(&work->code, out, !binary));
+    if (!binary || out->descriptor < 0 || !isatty(out->descriptor)) return EXIT_DONE;
+    say_error("a module is binary, and the output is a terminal");
+    say_hint("name a file with -o");
     return EXIT_BAD_INPUT;
 }
 

@@ -50,7 +50,8 @@ exit_status arguments_match(arguments *args, const entry *callee, const word_lis
     args->callee = callee;
     args->texts = calloc((size_t)count + 1, sizeof *args->texts);
     args->values = calloc((size_t)count + 1, sizeof *args->values);
-    if (!args->texts || !args->values) return OUT_OF_MEMORY();
+    args->inputs = calloc((size_t)count + 1, sizeof *args->inputs);
+    if (!args->texts || !args->values || !args->inputs) return OUT_OF_MEMORY();
     for (size_t i = 0; i < words->count; i++) TRY(match_word(args, words->items[i]));
 
     choices missing = {0};
@@ -73,6 +74,7 @@ typedef struct loader {
     const kvm_param_info *param;
     const char *text;
     char *path_copy;
+    input *origin;
     unsigned char *bytes;
     array values;
     kvm_error error;
@@ -86,26 +88,42 @@ static exit_status refuse(const loader *load) {
     return load->error.status == KVM_ERROR_MEMORY ? EXIT_FAILED : EXIT_BAD_INPUT;
 }
 
-static exit_status refuse_format(const loader *load) {
-    say_error("%s=%s: not a .npy, .png or .bin file", load->param->name, load->text);
-    say_hint("to read it as one of those, write npy:FILE, png:FILE or bin:FILE");
+static exit_status refuse_format(loader *load, size_t size) {
+    content_refuse(load->bytes, size, "a .npy, .png or .bin file", &load->error);
+    if (!load->error.hint[0])
+        snprintf(load->error.hint, sizeof load->error.hint, "if it holds raw values, write bin:FILE");
+    return refuse(load);
+}
+
+/* Only the prefix bin: makes another format's header count as values. */
+static exit_status check_raw(const loader *load, size_t size) {
+    const content *kind = content_unless_raw(load->bytes, size, (kvm_scalar)load->param->type.scalar);
+    if (!kind) return EXIT_DONE;
+    say_error("%s=%s: not raw values: it is %s", load->param->name, load->text, kind->name);
+    say_hint("%s; or write bin:FILE to take its bytes as they are", kind->hint);
     return EXIT_BAD_INPUT;
 }
 
 static exit_status read_array_file(loader *load, array_format format, const char *path, const char *shape) {
     size_t size;
     TRY(read_file(path, SIZE_MAX, &load->bytes, &size));
+    load->origin->path = strdup(path);
+    if (!load->origin->path) return OUT_OF_MEMORY();
     const unsigned char *bytes = load->bytes;
     kvm_type type = load->param->type;
     bool unnamed = format == FORMAT_UNSTATED || format == FORMAT_UNKNOWN, done;
-    if (format == FORMAT_BIN)
-        done = raw_read(bytes, size, shape, type, &load->values, &load->error);
-    else if (unnamed ? npy_recognise(bytes, size) : format == FORMAT_NPY)
+    bool named_bin = format == FORMAT_BIN && path == load->path_copy; /* by its extension */
+    if (format == FORMAT_NPY || ((unnamed || (named_bin && !shape)) && npy_recognise(bytes, size))) {
         done = npy_read(bytes, size, type, &load->values, &load->error);
-    else if (!unnamed || image_recognise(bytes, size))
+    } else if (format == FORMAT_BIN) {
+        if (named_bin) TRY(check_raw(load, size));
+        done = raw_read(bytes, size, shape, type, &load->values, &load->error);
+    } else if (!unnamed || image_recognise(bytes, size)) {
         done = image_read(bytes, size, type, &load->values, &load->error);
-    else
-        return refuse_format(load);
+        load->origin->picture_depth = load->values.scalar == KVM_U16 ? 16 : 8;
+    } else {
+        return refuse_format(load, size);
+    }
     return done ? EXIT_DONE : refuse(load);
 }
 
@@ -135,7 +153,7 @@ static exit_status read_values(loader *load) {
         return read_array_file(load, format, path, shape);
 
     if (list_read(load->text, type, &load->values, &load->error)) return EXIT_DONE;
-    if (type.rank > 0 && access(path, F_OK) == 0) return refuse_format(load);
+    if (type.rank > 0 && access(path, F_OK) == 0) return read_array_file(load, format, path, NULL);
     if (type.rank > 0 && !load->error.hint[0])
         snprintf(load->error.hint, sizeof load->error.hint,
                  "an array is a list such as 1,2,3, or zeros:SHAPE, or a .npy, .png or .bin file");
@@ -169,9 +187,9 @@ static bool make_value(loader *load, kvm_vm *vm, kvm_value *value) {
     return kvm_buffer_unmap(view->buffer, converted ? &load->error : NULL) == KVM_OK && converted;
 }
 
-static exit_status load_argument(const kvm_param_info *param, const char *text, kvm_vm *vm,
-                                 kvm_value *value) {
-    loader load = {.param = param, .text = text};
+static exit_status load_argument(const kvm_param_info *param, const char *text, kvm_vm *vm, kvm_value *value,
+                                 input *origin) {
+    loader load = {.param = param, .text = text, .origin = origin};
     exit_status status = read_values(&load);
     if (status == EXIT_DONE && !make_value(&load, vm, value)) status = refuse(&load);
     array_release(&load.values);
@@ -184,7 +202,7 @@ exit_status arguments_load(arguments *args, kvm_vm *vm) {
     for (uint32_t i = 0; i < args->callee->info.param_count; i++) {
         const kvm_param_info *param = &args->callee->params[i];
         if (args->texts[i])
-            TRY(load_argument(param, args->texts[i], vm, &args->values[i]));
+            TRY(load_argument(param, args->texts[i], vm, &args->values[i], &args->inputs[i]));
         else
             args->values[i] = *param->default_value;
     }
@@ -194,6 +212,8 @@ exit_status arguments_load(arguments *args, kvm_vm *vm) {
 void arguments_release(arguments *args) {
     for (uint32_t i = 0; args->values && i < args->callee->info.param_count; i++)
         if (args->values[i].type.rank > 0) kvm_buffer_release(args->values[i].as.array.buffer);
+    for (uint32_t i = 0; args->inputs && i < args->callee->info.param_count; i++) free(args->inputs[i].path);
+    free(args->inputs);
     free(args->values);
     free(args->texts);
 }

@@ -4,11 +4,18 @@
 
 #include "tools/kvm/entry.h"
 
-/* Start from zeros. Both lists have an item for each parameter. */
+/* The file that an argument was read from. */
+typedef struct input {
+    char *path;        /* NULL if there was none */
+    int picture_depth; /* 8 or 16 for a picture, else 0 */
+} input;
+
+/* Start from zeros. Each list has an item for each parameter. */
 typedef struct arguments {
     const entry *callee;
     char **texts; /* NULL where the default holds */
     kvm_value *values;
+    input *inputs;
 } arguments;
 
 /* Checks the names, and cuts each word at its '='. Reads no file. */

@@ -6,8 +6,11 @@
 #include <string.h>
 #include <strings.h>
 
-static const char *const names[] = {
-    [FORMAT_NPY] = "npy", [FORMAT_PNG] = "png", [FORMAT_PNG16] = "png16", [FORMAT_BIN] = "bin"};
+static const char *const names[] = {[FORMAT_NPY] = "npy",
+                                    [FORMAT_PNG] = "png",
+                                    [FORMAT_PNG8] = "png8",
+                                    [FORMAT_PNG16] = "png16",
+                                    [FORMAT_BIN] = "bin"};
 
 array_format array_format_of(const char **path) {
     for (size_t format = FORMAT_NPY; format < COUNT_OF(names); format++) {
@@ -19,7 +22,7 @@ array_format array_format_of(const char **path) {
     const char *extension = path_extension(*path);
     if (!*extension) return FORMAT_UNSTATED;
     for (size_t format = FORMAT_NPY; format < COUNT_OF(names); format++)
-        if (format != FORMAT_PNG16 && strcasecmp(extension + 1, names[format]) == 0)
+        if (format != FORMAT_PNG8 && format != FORMAT_PNG16 && strcasecmp(extension + 1, names[format]) == 0)
             return (array_format)format;
     return FORMAT_UNKNOWN;
 }

@@ -7,6 +7,7 @@ typedef enum array_format {
     FORMAT_UNKNOWN,
     FORMAT_NPY,
     FORMAT_PNG,
+    FORMAT_PNG8,
     FORMAT_PNG16,
     FORMAT_BIN
 } array_format;

@@ -23,8 +23,7 @@ static exit_status emit(request *asked, kvm_vm *vm, emission *out) {
     TRY(entry_find_kernel(&asked->code, asked->entry, &kernel));
     const word_list *paths = &asked->outputs;
     TRY(output_plan(&out->file, paths->count ? paths->items[paths->count - 1] : "-"));
-    if (output_replaces(&out->file, asked->code.path))
-        return FAIL(EXIT_BAD_INPUT, "the output '%s' would overwrite the program", out->file.path);
+    TRY(program_protect(&asked->code, &out->file, false));
     out->is_terminal = out->file.descriptor >= 0 && isatty(out->file.descriptor);
 
     TRY(output_open(&out->file));

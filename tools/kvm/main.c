@@ -265,5 +265,7 @@ int main(int argc, char **argv) {
     program_release(&line.asked.code);
     free(line.asked.arguments.items);
     free(line.asked.outputs.items);
+    fflush(stdout);
+    process_pass_on_interrupt((int)status);
     return (int)status;
 }

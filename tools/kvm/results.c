@@ -23,7 +23,8 @@ static void list_products(results *all, const arguments *args) {
     for (uint32_t i = 0; i < callee->info.param_count; i++) {
         const kvm_param_info *param = &callee->params[i];
         if (param->type.access & KVM_OUT && !names_result(callee, param->name))
-            all->products[all->product_count++] = (product){.declared = param, .value = &args->values[i]};
+            all->products[all->product_count++] =
+                (product){.declared = param, .value = &args->values[i], .origin = &args->inputs[i]};
     }
     for (uint32_t i = 0; i < callee->info.result_count; i++)
         all->products[all->product_count++] =
@@ -41,7 +42,7 @@ static exit_status explain_products(const results *all, const char *wrong_name) 
 }
 
 static bool is_picture(array_format format) {
-    return format == FORMAT_PNG || format == FORMAT_PNG16;
+    return format == FORMAT_PNG || format == FORMAT_PNG8 || format == FORMAT_PNG16;
 }
 
 static exit_status refuse(const char *name, const char *path, const kvm_error *error, exit_status status) {
@@ -93,6 +94,7 @@ exit_status results_plan(results *all, const arguments *args, const word_list *w
     all->products = calloc((size_t)info->param_count + info->result_count + 1, sizeof *all->products);
     all->destinations = calloc(words->count + 1, sizeof *all->destinations);
     if (!all->returned || !all->products || !all->destinations) return OUT_OF_MEMORY();
+    all->args = args;
     all->returned_count = info->result_count;
     list_products(all, args);
     for (size_t i = 0; i < words->count; i++) TRY(plan_word(all, args->callee, words->items[i]));
@@ -116,11 +118,35 @@ void value_close(const kvm_value *value) {
     if (value->type.rank > 0) kvm_buffer_unmap(value->as.array.buffer, NULL);
 }
 
-static bool encode(destination *to, const array *values, kvm_error *error) {
+/* That of the picture which the array was read from, else of the deepest one that was read; else 0. */
+static int input_depth(const arguments *args, const product *item) {
+    if (item->origin && item->origin->picture_depth) return item->origin->picture_depth;
+    int depth = 0;
+    for (uint32_t i = 0; i < args->callee->info.param_count; i++)
+        if (args->inputs[i].picture_depth > depth) depth = args->inputs[i].picture_depth;
+    return depth;
+}
+
+static bool all_fit_a_byte(const array *values) {
+    const uint16_t *samples = (const void *)values->data;
+    for (uint64_t i = array_count(values); i-- > 0;)
+        if (samples[i] > UINT8_MAX) return false;
+    return true;
+}
+
+/* A picture that is read and saved again stays the same picture, whatever type it passes through. */
+static int picture_depth(const arguments *args, const destination *to, const array *values) {
+    if (to->format != FORMAT_PNG) return to->format == FORMAT_PNG16 ? 16 : 8;
+    int depth = input_depth(args, to->source);
+    if (values->scalar == KVM_U16) return depth == 8 && all_fit_a_byte(values) ? 8 : 16;
+    return depth == 16 && kvm_scalar_size(values->scalar) > 1 ? 16 : 8;
+}
+
+static bool encode(const arguments *args, destination *to, const array *values, kvm_error *error) {
     if (to->format == FORMAT_BIN) return raw_write(values, output_write, &to->file, error);
     if (!is_picture(to->format)) return npy_write(values, output_write, &to->file, error);
     uint64_t clamped;
-    int depth = to->format == FORMAT_PNG16 || values->scalar == KVM_U16 ? 16 : 8;
+    int depth = picture_depth(args, to, values);
     if (!image_write(values, depth, output_write, &to->file, &clamped, error)) return false;
     if (clamped > 0)
         say_note("-o %s=%s: clamped %" PRIu64 " of %" PRIu64 " values to the range of a sample",
@@ -128,12 +154,12 @@ static bool encode(destination *to, const array *values, kvm_error *error) {
     return true;
 }
 
-static exit_status save(destination *to) {
+static exit_status save(const arguments *args, destination *to) {
     array values;
     kvm_error error;
     TRY(output_open(&to->file));
     TRY(value_open(to->source->value, &values));
-    bool encoded = encode(to, &values, &error);
+    bool encoded = encode(args, to, &values, &error);
     value_close(to->source->value);
     TRY(output_close(&to->file));
     return encoded ? EXIT_DONE : refuse(to->source->declared->name, to->file.path, &error, EXIT_FAILED);
@@ -152,9 +178,9 @@ static exit_status print_product(const product *item, FILE *text) {
 exit_status results_deliver(results *all, FILE *text) {
     /* What goes to a stream cannot be taken back, so it goes last. */
     for (size_t i = 0; i < all->destination_count; i++)
-        if (!all->destinations[i].file.is_stream) TRY(save(&all->destinations[i]));
+        if (!all->destinations[i].file.is_stream) TRY(save(all->args, &all->destinations[i]));
     for (size_t i = 0; i < all->destination_count; i++)
-        if (all->destinations[i].file.is_stream) TRY(save(&all->destinations[i]));
+        if (all->destinations[i].file.is_stream) TRY(save(all->args, &all->destinations[i]));
     for (size_t i = 0; i < all->product_count; i++)
         if (!all->products[i].saved) TRY(print_product(&all->products[i], text));
     if (text == stdout) TRY(finish_stream(text));

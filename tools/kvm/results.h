@@ -10,7 +10,8 @@
 typedef struct product {
     const kvm_param_info *declared;
     const kvm_value *value;
-    bool saved; /* and so not printed */
+    const input *origin; /* NULL for a result */
+    bool saved;          /* and so not printed */
 } product;
 
 typedef struct destination {
@@ -21,6 +22,7 @@ typedef struct destination {
 
 /* Start from zeros. */
 typedef struct results {
+    const arguments *args;
     kvm_value *returned;
     uint32_t returned_count;
     product *products;

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Unbuffered output shows progress through a pipe, and finds at once that its reader has gone. */
@@ -30,8 +31,12 @@ static void on_output(void *user, const char *text, size_t length) {
 }
 
 static void on_notice(void *user, const char *text) {
-    (void)user;
+    run *job = user;
+    /* --json leaves out why a GPU is passed over, and --compare what the other devices' runs repeat. */
+    if (job->current ? job->current != &job->shown : job->asked->json) return;
+    if (job->current) progress_line_hold(&job->guard.line);
     say_note("%s", text);
+    if (job->current) progress_line_release(&job->guard.line);
 }
 
 static void on_span(void *user, const kvm_span *span) {
@@ -64,8 +69,7 @@ static exit_status check_grid(const run *job) {
 
 /* `file` against the program, and against the first `earlier` destinations. */
 static exit_status check_output(run *job, const output *file, size_t earlier) {
-    if (output_replaces(file, job->asked->code.path))
-        return FAIL(EXIT_BAD_INPUT, "the output '%s' would overwrite the program", file->path);
+    TRY(program_protect(&job->asked->code, file, false));
     for (size_t i = 0; i < earlier; i++)
         if (outputs_collide(file, &job->products.destinations[i].file))
             return FAIL(EXIT_BAD_INPUT, "two outputs go to '%s'", file->path);
@@ -82,11 +86,35 @@ static exit_status plan_outputs(run *job) {
 
     output *file = &job->log.file;
     TRY(output_plan(file, job->asked->trace_path));
-    for (uint32_t i = 0; i < job->callee.info.param_count; i++)
-        if (job->args.texts[i] && job->callee.params[i].type.rank > 0 &&
-            output_replaces(file, job->args.texts[i]))
-            return FAIL(EXIT_BAD_INPUT, "the trace '%s' would overwrite an input", file->path);
     return check_output(job, file, products->destination_count);
+}
+
+static const char *without_dot_slash(const char *path) {
+    while (strncmp(path, "./", 2) == 0) path += 2;
+    return path;
+}
+
+/* -o may update an input: with that same argument, or under the very name that it was read by. */
+static exit_status protect_input(const run *job, const input *file) {
+    if (job->asked->trace_path && output_replaces(&job->log.file, file->path))
+        return FAIL(EXIT_BAD_INPUT, "the trace '%s' would overwrite an input", job->log.file.path);
+    for (size_t i = 0; i < job->products.destination_count; i++) {
+        const destination *to = &job->products.destinations[i];
+        bool is_meant = to->source->origin == file ||
+                        strcmp(without_dot_slash(to->file.path), without_dot_slash(file->path)) == 0;
+        if ((is_meant && !to->file.is_stream) || !output_replaces(&to->file, file->path)) continue;
+        say_error("the output '%s' would overwrite an input, '%s'", to->file.path, file->path);
+        say_hint("to replace that file, give -o the same path");
+        return EXIT_BAD_INPUT;
+    }
+    return EXIT_DONE;
+}
+
+static exit_status load_inputs(run *job) {
+    TRY(arguments_load(&job->args, job->vm));
+    for (uint32_t i = 0; i < job->callee.info.param_count; i++)
+        if (job->args.inputs[i].path) TRY(protect_input(job, &job->args.inputs[i]));
+    return EXIT_DONE;
 }
 
 static exit_status prepare(run *job) {
@@ -97,7 +125,7 @@ static exit_status prepare(run *job) {
                               .max_memory = asked->max_memory,
                               .on_output = on_output,
                               .on_span = asked->time || asked->trace_path ? on_span : NULL,
-                              .on_notice = asked->json ? NULL : on_notice,
+                              .on_notice = on_notice,
                               .user = job};
     kvm_error error;
     if (kvm_vm_create(&options, &job->vm, &error) != KVM_OK) return fail_with(&error);
@@ -115,7 +143,7 @@ static exit_status prepare(run *job) {
         return fail_with(&error);
     if (asked->compare && kvm_device_find(job->vm, "cpu", asked->code.module, device, &error) != KVM_OK)
         return fail_with(&error);
-    return arguments_load(&job->args, job->vm);
+    return load_inputs(job);
 }
 
 static kvm_status call_entry(const run *job, trial *next) {

@@ -3,6 +3,8 @@
 
 #include "tools/common/messages.h"
 
+#include <unistd.h>
+
 enum { MOST_ELEMENTS_SHOWN = 100 };
 
 type_text show_type(kvm_type type) {
@@ -47,7 +49,8 @@ void show_array(FILE *out, const array *values, uint32_t rank) {
     if (elements == 0)
         fputs("[]", out);
     else
-        show_axis(out, values, rank, 0, 0, elements > MOST_ELEMENTS_SHOWN ? edges[rank] : 0);
+        show_axis(out, values, rank, 0, 0,
+                  elements > MOST_ELEMENTS_SHOWN && isatty(fileno(out)) ? edges[rank] : 0);
 }
 
 void show_value(FILE *out, const kvm_value *value) {

@@ -16,7 +16,8 @@ type_text show_type(kvm_type type);
 /* "in", "out" or "inout"; NULL for what has none. */
 const char *show_access(kvm_type type);
 
-/* "[1, 2, 3]", shortened past 100 elements. `rank` axes count as elements; any other is a vector's. */
+/* "[1, 2, 3]", shortened past 100 elements on a terminal. `rank` axes count as elements; any other is a
+ * vector's. */
 void show_array(FILE *out, const array *values, uint32_t rank);
 
 /* A scalar or a vector. */

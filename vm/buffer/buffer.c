@@ -3,6 +3,7 @@
 
 #include "vm/device/device.h"
 #include "vm/sched/wait.h"
+#include "vm/support/quota.h"
 
 #include <inttypes.h>
 
@@ -10,18 +11,28 @@
 #include <sys/sysinfo.h>
 #endif
 
-static uint64_t machine_bytes(void) {
+/* With swap, and within a container's limit. */
+static uint64_t host_bytes(void) {
 #ifdef __linux__
     struct sysinfo info;
-    if (!sysinfo(&info)) return ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
+    if (!sysinfo(&info)) {
+        uint64_t ram = (uint64_t)info.totalram * info.mem_unit, quota = vm_quota_memory("");
+        return (quota < ram ? quota : ram) + (uint64_t)info.totalswap * info.mem_unit;
+    }
 #endif
     uint64_t total = uv_get_total_memory();
     return total ? total : SIZE_MAX;
 }
 
+void vm_add_memory(kvm_vm *vm, uint64_t bytes) {
+    if (!vm->machine_bytes) vm->machine_bytes = host_bytes();
+    vm->machine_bytes += bytes < UINT64_MAX - vm->machine_bytes ? bytes : 0;
+}
+
+/* All buffers together must fit: the system grants more pages than it has, and kills whoever touches them. */
 static kvm_status reserve(kvm_vm *vm, uint64_t size, kvm_error *error) {
-    if (!vm->machine_bytes) vm->machine_bytes = machine_bytes();
-    uint64_t cap = vm->options.max_memory;
+    vm_add_memory(vm, 0);
+    uint64_t cap = vm->options.max_memory, available = vm->machine_bytes;
     if (cap && size > cap - vm->buffer_bytes) {
         bc_fail(error, KVM_ERROR_MEMORY,
                 "cannot allocate %" PRIu64 " bytes: the memory limit is %" PRIu64 " bytes, and %" PRIu64
@@ -30,10 +41,11 @@ static kvm_status reserve(kvm_vm *vm, uint64_t size, kvm_error *error) {
         bc_hint(error, "use smaller arrays, or raise the limit");
         return KVM_ERROR_MEMORY;
     }
-    if (size > vm->machine_bytes || size > SIZE_MAX) {
+    if (size > available - vm->buffer_bytes || size > SIZE_MAX) {
         bc_fail(error, KVM_ERROR_MEMORY,
-                "cannot allocate %" PRIu64 " bytes: this machine has %" PRIu64 " bytes of memory", size,
-                vm->machine_bytes);
+                "cannot allocate %" PRIu64 " bytes: this machine has %" PRIu64
+                " bytes of memory, and other arrays take %" PRIu64,
+                size, available, vm->buffer_bytes);
         bc_hint(error, "use a smaller array, or work in parts");
         return KVM_ERROR_MEMORY;
     }

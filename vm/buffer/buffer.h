@@ -41,6 +41,9 @@ kvm_status vm_buffer_borrow(kvm_vm *vm, void *bytes, uint64_t size, kvm_buffer *
 
 /* ---- Locked ---- */
 
+/* Lets buffers take a GPU's memory as well as the host's. */
+void vm_add_memory(kvm_vm *vm, uint64_t bytes);
+
 void vm_buffer_release(kvm_buffer *buffer);
 
 /* Frees one buffer that nothing refers to, if there is one. Lets go of the lock. */

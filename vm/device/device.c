@@ -2,6 +2,7 @@
 #include "vm/device/device.h"
 
 #include "exec_cpu/cpu.h"
+#include "vm/buffer/buffer.h"
 #include "vm/module/module.h"
 #include "vm/sched/batch.h"
 
@@ -115,6 +116,11 @@ static kvm_status open_device(kvm_vm *vm, const vm_driver *driver, uint32_t inde
             vm_device_close(device);
             return bc_out_of_memory(error);
         }
+    }
+    if (vm_has_own_memory(device) && device->info.kind == KVM_DEVICE_GPU) {
+        vm_lock(vm);
+        vm_add_memory(vm, device->info.memory_bytes);
+        vm_unlock(vm);
     }
     vm_list_append(&vm->devices, &device->link);
     *found = device;

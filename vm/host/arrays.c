@@ -6,9 +6,10 @@
 #include "vm/sched/wait.h"
 #include "vm/values.h"
 
-static void release_buffer(kvm_buffer *buffer) {
+static void release_buffer(vm_machine *m, kvm_buffer *buffer) {
     kvm_vm *vm = buffer->vm;
     vm_lock(vm);
+    vm_call_drop_buffer(m->call, buffer);
     vm_buffer_release(buffer);
     vm_settle(vm);
     vm_unlock(vm);
@@ -16,7 +17,7 @@ static void release_buffer(kvm_buffer *buffer) {
 
 static void release_storage(vm_machine *m, vm_storage *storage) {
     if (--storage->references) return;
-    release_buffer(storage->buffer);
+    release_buffer(m, storage->buffer);
     vm_free(&m->vm->options.allocator, storage);
 }
 
@@ -45,7 +46,7 @@ static kvm_status new_array_in(vm_machine *m, kvm_buffer *buffer, uint64_t offse
                                const uint32_t *shape, vm_array **array) {
     vm_storage *storage = vm_alloc(&m->vm->options.allocator, sizeof *storage);
     if (!storage) {
-        release_buffer(buffer);
+        release_buffer(m, buffer);
         return out_of_memory(m);
     }
     *storage = (vm_storage){.references = 1, .buffer = buffer};
@@ -60,6 +61,9 @@ kvm_status vm_array_alloc(vm_machine *m, kvm_type type, const uint32_t *shape, v
         bc_hint(&m->error, "use a smaller array, or work in parts");
         return KVM_ERROR_MEMORY;
     }
+    vm_lock(m->vm);
+    vm_call_await_memory(m->call);
+    vm_unlock(m->vm);
     kvm_buffer *buffer;
     kvm_status status = vm_buffer_create(m->vm, size, &buffer, &m->error);
     /* Queued work may be holding arrays that the program has finished with. */

@@ -210,6 +210,10 @@ kvm_status kvm_module_from_source(kvm_vm *vm, const char *text, const kvm_module
     return load(vm, &l, options, module, error);
 }
 
+const char *kvm_module_file(const kvm_module *module, uint32_t index) {
+    return module && index < module->code->files.count ? module->code->files.at[index].path : NULL;
+}
+
 void vm_module_release(kvm_module *module) {
     if (!--module->references) vm_list_append(&module->vm->dead_modules, &module->link);
 }

@@ -4,6 +4,8 @@
  * the result is cut at the limit. From then on a line that sorts behind the cut is only counted. */
 #include "vm/output/lines.h"
 
+#include "vm/module/module.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -199,6 +201,15 @@ static void emit_thread(vm_lines *lines, vm_text *output, const uint32_t gid[3])
     emit(lines, output, note, (size_t)length);
 }
 
+static void notify_of_dropped(const vm_task *launch, uint64_t count) {
+    char text[2 * NOTE_SIZE];
+    (void)snprintf(text, sizeof text,
+                   "kernel '%.100s' printed more than %d MiB in one launch: %" PRIu64 " %s dropped",
+                   launch->function->code->name, BC_MAX_PRINT_BYTES >> 20, count,
+                   count == 1 ? "line was" : "lines were");
+    vm_notify(launch->vm, text);
+}
+
 void vm_lines_collate(vm_task *launch) {
     kvm_vm *vm = launch->vm;
     vm_lines *lines = launch->launch.lines;
@@ -212,8 +223,10 @@ void vm_lines_collate(vm_task *launch) {
     else
         emit_all(lines, &output);
     bool out_of_memory = lines->out_of_memory;
+    uint64_t dropped = error ? 0 : lines->dropped;
     vm_lines_free(lines);
     vm_lock(vm);
+    if (dropped) notify_of_dropped(launch, dropped);
     vm_text_move(&launch->output, &output);
     if (out_of_memory) vm_task_fail(launch, KVM_ERROR_MEMORY, &vm->no_memory->error);
 }

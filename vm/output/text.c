@@ -53,3 +53,11 @@ bool vm_text_deliver(kvm_vm *vm) {
     }
     return true;
 }
+
+void vm_notify(kvm_vm *vm, const char *text) {
+    if (!vm->options.on_notice || vm->silenced) return;
+    vm_callback callback;
+    vm_callback_begin(vm, &callback);
+    vm->options.on_notice(vm->options.user, text);
+    vm_callback_end(vm, &callback);
+}

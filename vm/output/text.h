@@ -27,4 +27,7 @@ void vm_text_free(const kvm_allocator *allocator, vm_text *text);
 /* Delivers the output whose turn it is, if there is any. Locked, and lets go of the lock. */
 bool vm_text_deliver(kvm_vm *vm);
 
+/* Locked, and lets go of the lock. Gives a line to `on_notice`. */
+void vm_notify(kvm_vm *vm, const char *text);
+
 #endif

@@ -5,6 +5,9 @@
 #include "vm/output/timeline.h"
 #include "vm/sched/wait.h"
 
+/* A loop that allocates at each step must not hold an array for every step in the queue. */
+enum { MOST_DROPPED_BYTES = 4 << 20 };
+
 vm_order *vm_call_order(vm_call *call, kvm_buffer *buffer) {
     VM_EACH_USE (use, call->task)
         if (use->buffer == buffer) return &call->orders[use - call->task->uses];
@@ -31,6 +34,7 @@ static void retire(vm_call *call, vm_task *step) {
     vm_list_remove(&call->steps, &step->in_sequence);
     call->step_count--;
     call->held_bytes -= step->output.size + step->epilogue.size;
+    call->dropped_bytes -= step->dropped_bytes;
     if (!task->failure) {
         vm_text_move(&task->output, &step->output);
         vm_failure_replace(task->vm, &task->failure, step->failure);
@@ -67,6 +71,13 @@ void vm_call_print(vm_call *call, vm_text *line) {
     }
 }
 
+void vm_call_drop_buffer(vm_call *call, kvm_buffer *buffer) {
+    vm_task *last = VM_ITEM(call->steps.last, vm_task, in_sequence);
+    if (!last || !buffer->order.uses.first || vm_call_order(call, buffer) != &buffer->order) return;
+    last->dropped_bytes += buffer->block.size;
+    call->dropped_bytes += buffer->block.size;
+}
+
 static bool has_few_steps(const kvm_vm *vm, const void *context) {
     (void)vm;
     const vm_call *call = context;
@@ -94,6 +105,15 @@ static void await_call(vm_call *call, bool (*is_over)(const kvm_vm *, const void
 static void await_fewer_steps(vm_call *call, uint32_t below, const char *name) {
     call->wake_below = call->step_count < below ? 0 : below;
     await_call(call, has_few_steps, name);
+}
+
+void vm_call_await_memory(vm_call *call) {
+    if (call->dropped_bytes <= MOST_DROPPED_BYTES) return;
+    uint32_t remaining = call->step_count;
+    uint64_t bytes = call->dropped_bytes;
+    for (vm_link *link = call->steps.first; bytes > MOST_DROPPED_BYTES / 2; link = link->next, remaining--)
+        bytes -= VM_ITEM(link, vm_task, in_sequence)->dropped_bytes;
+    await_fewer_steps(call, remaining + 1, "memory");
 }
 
 void vm_call_await_room(vm_call *call) {

@@ -13,10 +13,11 @@ struct vm_call {
     vm_order *orders; /* one for each of the task's uses: the steps' own order on that argument */
     vm_list steps;    /* those that have not retired */
     uint32_t step_count;
-    uint32_t wake_below; /* the host function waits for `step_count` to fall below this */
-    size_t held_bytes;   /* output that steps hold */
-    bool on_caller;      /* the thread that submitted it runs it */
-    bool succeeded;      /* its results are delivered, so it is too late to cancel */
+    uint32_t wake_below;    /* the host function waits for `step_count` to fall below this */
+    size_t held_bytes;      /* output that steps hold */
+    uint64_t dropped_bytes; /* of arrays that only its steps keep alive */
+    bool on_caller;         /* the thread that submitted it runs it */
+    bool succeeded;         /* its results are delivered, so it is too late to cancel */
 
     kvm_device *device;
     kvm_value *args, *results;
@@ -34,7 +35,12 @@ void vm_call_cancel_steps(vm_call *call, vm_link *from);
 /* Takes a line that the host function prints. */
 void vm_call_print(vm_call *call, vm_text *line);
 
-/* These wait, and so let go of the lock: until the call may queue or print more, or until it has no step. */
+/* Notes that the host function is letting go of a buffer, which its steps may still use. */
+void vm_call_drop_buffer(vm_call *call, kvm_buffer *buffer);
+
+/* These wait, and so let go of the lock: until the call may allocate, until it may queue or print more, or
+ * until it has no step. */
+void vm_call_await_memory(vm_call *call);
 void vm_call_await_room(vm_call *call);
 void vm_call_await_steps(vm_call *call);
 

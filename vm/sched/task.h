@@ -105,6 +105,7 @@ struct kvm_event {
     vm_text output;
     vm_text epilogue; /* what the host function printed between this step and the next */
     uint64_t start_ns;
+    uint64_t dropped_bytes; /* of arrays that the host function dropped between this step and the next */
 
     void (*on_end)(void *user, const kvm_error *error);
     void *on_end_user;

@@ -91,9 +91,9 @@ typedef struct kvm_vm_options {
     size_t size;
     const char *device;      /* the default device's name; NULL: $KVM_DEVICE, else "auto" */
     uint32_t cpu_threads;    /* the most that run kernels at once, but for one lent to older work that newer
- has overtaken; 0: one for each core */
+ has overtaken; 0: one for each core, within a container's CPU quota */
     uint32_t queue_length;   /* unfinished submissions beyond which one waits; 0: 1024 */
-    uint64_t max_memory;     /* the most bytes that buffers hold at once; 0: no cap */
+    uint64_t max_memory;     /* the most bytes that buffers hold at once; 0: the machine's memory */
     kvm_allocator allocator; /* copied; all zeros: the C library's */
     /* Whole lines that `print` made, in program order, one call at a time. NULL drops them. */
     void (*on_output)(void *user, const char *text, size_t length);
@@ -103,8 +103,9 @@ typedef struct kvm_vm_options {
     /* The cache's folder. NULL: $KVM_CACHE_DIR, else kvmrt in the XDG cache folder; "": memory alone. */
     const char *cache_dir;
     uint64_t max_cache_bytes; /* in that folder; 0: 512 MiB */
-    /* A line about something that is no failure but may surprise: that "auto" passed over a GPU, and why.
-     * It comes on the thread that chooses the device. NULL drops it. */
+    /* A line about something that is no failure but may surprise. That "auto" passed over a GPU, and why,
+     * comes on the thread that chooses the device. That a launch dropped printed lines, or that native code
+     * cannot be made, comes on any thread. NULL drops it. */
     void (*on_notice)(void *user, const char *text);
 } kvm_vm_options;
 
@@ -211,6 +212,10 @@ KVM_API kvm_status kvm_module_write(const kvm_module *module, kvm_module_form fo
 /* The lowest version of the file format that holds the module. */
 KVM_API uint32_t kvm_module_format_version(const kvm_module *module);
 
+/* The path of each source, the main one first; NULL past the last. A .kbc file only names them, so they may
+ * be elsewhere by now, and a stripped one has none. The text lives as long as the module. */
+KVM_API const char *kvm_module_file(const kvm_module *module, uint32_t index);
+
 /* A kernel or host function, by name or in the module's order; NULL if there is none. */
 KVM_API const kvm_function *kvm_module_find(const kvm_module *module, const char *name);
 KVM_API const kvm_function *kvm_module_function(const kvm_module *module, uint32_t index);
@@ -297,8 +302,9 @@ KVM_API kvm_status kvm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buf
 KVM_API kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_buffer **buffer,
                                    kvm_error *error);
 
-/* For wrapped memory, outside a callback, waits for the work on it and leaves the results there. It does not
- * say whether that work, or the download of its results, failed: map first. */
+/* For wrapped memory, outside a callback, waits for the work on it and leaves the results there. If that
+ * work or the download of its results fails, the next kvm_vm_sync gives the error; a map first gives it at
+ * once. */
 KVM_API void kvm_buffer_release(kvm_buffer *buffer);
 
 KVM_API uint64_t kvm_buffer_size(const kvm_buffer *buffer);
