@@ -59,6 +59,7 @@ bc_inst *bc_add_inst(bc_code *code, bc_op op, unsigned dst_count, unsigned src_c
 
 bc_inst *bc_add_copy(bc_code *code, const bc_inst *inst) {
     bc_inst *copy = bc_add_inst(code, inst->op, inst->dst_count, inst->src_count, inst->loc);
+    copy->is_counted = inst->is_counted;
     copy->aux = inst->aux;
     copy->origin = inst->origin;
     copy->text = inst->text;
@@ -117,6 +118,15 @@ uint32_t *bc_find_assignments(bc_arena *arena, const bc_code *code) {
     return assignments;
 }
 
+bool bc_has_variables(const bc_code *code) {
+    bc_arena *scratch = bc_arena_child(code->arena);
+    const uint32_t *assignments = bc_find_assignments(scratch, code);
+    bool found = false;
+    for (bc_ref v = 0; v < code->values.count; v++) found |= assignments[v] == BC_ASSIGNED_OFTEN;
+    bc_arena_free(scratch);
+    return found;
+}
+
 uint32_t *bc_count_uses(bc_arena *arena, const bc_code *code) {
     uint32_t *uses = BC_NEW(arena, uint32_t, code->values.count);
     BC_EACH (const bc_inst, inst, code->insts)
@@ -136,32 +146,4 @@ bc_value_text bc_value_name(const bc_code *code, bc_ref ref) {
     else
         (void)snprintf(name.text, sizeof name.text, "%%%u%s", ref - value->part, parts[value->part]);
     return name;
-}
-
-static void dump_operands(bc_arena *arena, const bc_code *code, const bc_ref *refs, unsigned count,
-                          bool typed, bc_buffer *out) {
-    for (unsigned k = 0; k < count; k++) {
-        bc_appendf(arena, out, "%s%s", k ? ", " : "", bc_value_name(code, refs[k]).text);
-        if (bc_is_register(code, refs[k]) && code->values.at[refs[k]].name)
-            bc_appendf(arena, out, "%%%u", refs[k]);
-        if (typed) bc_appendf(arena, out, ": %s", bc_type_name(bc_type_of(code, refs[k])).text);
-    }
-}
-
-void bc_dump(bc_arena *arena, const bc_code *code, bc_buffer *out) {
-    int depth = 0;
-    BC_EACH (const bc_inst, inst, code->insts) {
-        bc_op op = inst->op;
-        bool between_arms = op == BC_ELSE || op == BC_ELSE_IF || op == BC_THEN;
-        depth -= op == BC_END;
-        bc_appendf(arena, out, "%5u  %*s", inst->loc.line, 4 * (depth - between_arms), "");
-        dump_operands(arena, code, inst->dst, inst->dst_count, true, out);
-        bc_appendf(arena, out, "%s%s%s", inst->dst_count ? " = " : "", bc_ops[op].mnemonic,
-                   op == BC_COPY ? "" : " ");
-        dump_operands(arena, code, inst->src, inst->src_count, false, out);
-        if (inst->aux) bc_appendf(arena, out, " #%u", inst->aux);
-        if (inst->text) bc_appendf(arena, out, " \"%s\"", inst->text);
-        bc_append(arena, out, "\n", 1);
-        depth += op == BC_IF || op == BC_LOOP || op == BC_FOR;
-    }
 }

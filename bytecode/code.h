@@ -62,6 +62,7 @@ typedef struct bc_loc {
 typedef struct bc_inst {
     uint16_t op; /* a bc_op */
     uint16_t dst_count, src_count;
+    bool is_counted; /* a LOOP that was a `for`; see analysis/loops.h */
     uint32_t aux;
     uint32_t origin; /* the written instruction that this came from; once inlined, the kernel's own */
     bc_loc loc;
@@ -150,6 +151,9 @@ uint32_t *bc_partners(bc_arena *arena, const bc_code *code);
 #define BC_ASSIGNED_OFTEN (UINT32_MAX - 1)
 uint32_t *bc_find_assignments(bc_arena *arena, const bc_code *code);
 
+/* Whether some register is assigned more than once. */
+bool bc_has_variables(const bc_code *code);
+
 /* For each value, how many operands name it. */
 uint32_t *bc_count_uses(bc_arena *arena, const bc_code *code);
 
@@ -158,8 +162,5 @@ typedef struct bc_value_text {
     char text[96];
 } bc_value_text;
 bc_value_text bc_value_name(const bc_code *code, bc_ref ref);
-
-/* Appends a listing of code at any stage, for people who work on the passes. */
-void bc_dump(bc_arena *arena, const bc_code *code, bc_buffer *out);
 
 #endif

@@ -90,11 +90,13 @@ static uint64_t reverse_bits(uint64_t x) {
 }
 
 /* The caller cuts the result to its width. */
-static uint64_t eval_int(bc_op op, kvm_scalar type, uint64_t a, uint64_t b) {
+static uint64_t eval_int(bc_op op, kvm_scalar type, uint64_t a, uint64_t b, uint64_t c) {
     unsigned width = width_of(type), count = b & (width - 1);
     switch (op) {
     case BC_ADD: return a + b;
     case BC_SUB: return a - b;
+    case BC_STEP_UP: return ((c - a) & bc_type_mask(type)) < b ? c : a + b;
+    case BC_STEP_DOWN: return ((a - c) & bc_type_mask(type)) < b ? c : a - b;
     case BC_MUL: return a * b;
     case BC_DIV:
     case BC_REM:
@@ -170,7 +172,7 @@ uint64_t bc_eval(bc_op op, kvm_scalar type, kvm_scalar result, uint64_t a, uint6
     default: break;
     }
     return bc_is_float(type) ? eval_float(op, type, a, b, c)
-                             : eval_int(op, type, a, b) & bc_type_mask(result);
+                             : eval_int(op, type, a, b, c) & bc_type_mask(result);
 }
 
 uint64_t bc_identity(bc_op op, kvm_scalar type) {

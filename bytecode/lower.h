@@ -15,12 +15,16 @@
  *     which the executor zeroes before the block starts. `bdim` has become constants.
  *   - No parameter is assigned, and every path assigns a register before it reads it. So the assignment of
  *     a register that has only one dominates its uses.
- *   - The only warp shuffle is WARP_SHFL, and WARP_UNIQUE has become WARP_MATCH. */
+ *   - A loop that was a `for` is counted; see analysis/loops.h.
+ *   - The only warp shuffle is WARP_SHFL, and WARP_UNIQUE has become WARP_MATCH.
+ *
+ * check.c holds the passes to these rules. */
 #ifndef BYTECODE_LOWER_H
 #define BYTECODE_LOWER_H
 
 #include "bytecode/eval.h"
 #include "bytecode/module.h"
+#include "bytecode/settings.h"
 
 /* For a switch without a default. */
 #define BC_CASES_UNLOWERED  \
@@ -61,6 +65,12 @@
     case BC_TANH:     \
     case BC_ERF
 
+#define BC_CASES_CHECKS    \
+    case BC_ASSERT:        \
+    case BC_CHECK_INDEX:   \
+    case BC_CHECK_DIVISOR: \
+    case BC_CHECK_STEP
+
 #define BC_CASES_HOST       \
     case BC_CALL:           \
     case BC_ALLOC:          \
@@ -91,11 +101,8 @@ typedef struct bc_target {
     /* The caller runs passes of its own, and simplifies after them. */
     bool simplifies_later;
 
-    /* Optional passes to leave out, by name with commas between, or "all". NULL runs them all. */
-    const char *skipped_passes;
+    const bc_settings *settings; /* or NULL */
 } bc_target;
-
-bool bc_runs_pass(const bc_target *target, const char *pass);
 
 /* A bounds check that the launch can decide: it passes in every thread if the launch's threads along `axis`,
  * plus `offset`, do not exceed the array's length. Along BC_NO_AXIS there is one thread. */
@@ -113,15 +120,14 @@ typedef struct bc_kernel {
     BC_LIST(bc_guard) guards; /* the checks that `guards_hold` drops, whether or not it was set */
 } bc_kernel;
 
-/* Both run under bc_try, allocate only in `arena`, and may run on many threads for one module.
- * Code that outgrows BC_MAX_LOWERED_INSTS fills in `error` and throws KVM_ERROR_UNSUPPORTED. */
-bc_kernel *bc_lower_kernel(bc_arena *arena, const bc_module *module, uint32_t function,
-                           const bc_target *target, kvm_error *error);
-
 /* A host function, or a func that one calls. Calls stay, with vectors passed and returned as their
  * components, and so do the arguments of a launch. FILL has one value for each component of the element.
- * A local array has become an ALLOC, and indices are wide. A function with results ends in a RETURN. */
-bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error);
+ * A local array has become an ALLOC, and indices are wide. A function with results ends in a RETURN.
+ *
+ * It runs under bc_try, allocates only in `arena`, and may run on many threads for one module. Code that
+ * outgrows BC_MAX_LOWERED_INSTS fills in `error` and throws KVM_ERROR_UNSUPPORTED. */
+bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t function,
+                       const bc_settings *settings, kvm_error *error);
 
 /* The kernel's own `call` that a lowered instruction was inlined through; its line is 0 if there is none. */
 static inline bc_loc bc_call_site(const bc_function *kernel, const bc_inst *inst) {
@@ -153,7 +159,7 @@ static inline bool bc_guard_holds(bc_guard guard, const uint32_t threads[3], con
 }
 
 /* BC_UNCHECKED is lowered with `guards_hold`, and BC_WIDE with `wide`. */
-typedef enum bc_variant { BC_UNCHECKED, BC_CHECKED, BC_WIDE, BC_VARIANTS } bc_variant;
+typedef enum bc_checks { BC_UNCHECKED, BC_CHECKED, BC_WIDE } bc_checks;
 
 /* What a launch gives one parameter. */
 typedef struct bc_argument {
@@ -162,8 +168,8 @@ typedef struct bc_argument {
     const uint64_t *bits;  /* a scalar's, or a vector's components' */
 } bc_argument;
 
-/* The fastest variant that is safe for a launch, given the guards of the BC_UNCHECKED one. */
-bc_variant bc_choose_variant(const bc_function *kernel, const bc_guard *guards, uint32_t guard_count,
-                             const uint32_t threads[3], const bc_argument *args);
+/* The fewest checks that are safe for a launch, given the guards of the BC_UNCHECKED variant. */
+bc_checks bc_choose_checks(const bc_function *kernel, const bc_guard *guards, uint32_t guard_count,
+                           const uint32_t threads[3], const bc_argument *args);
 
 #endif

@@ -52,6 +52,16 @@ typedef struct bc_op_info {
 
 extern const bc_op_info bc_ops[BC_OP_LIMIT];
 
+/* As a message names it: a copy has no mnemonic. */
+static inline const char *bc_op_name(bc_op op) {
+    const char *mnemonic = (unsigned)op < BC_OP_LIMIT ? bc_ops[op].mnemonic : NULL;
+    return !mnemonic ? "?" : *mnemonic ? mnemonic : "=";
+}
+
+static inline bool bc_is_step(bc_op op) {
+    return op == BC_STEP_UP || op == BC_STEP_DOWN;
+}
+
 /* True if `op` has any of `traits`. */
 static inline bool bc_op_is(bc_op op, unsigned traits) {
     return (bc_ops[op].traits & traits) != 0;

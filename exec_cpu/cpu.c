@@ -2,6 +2,8 @@
 #include "exec_cpu/cpu.h"
 
 #include "bytecode/support/error.h"
+#include "bytecode/variants.h"
+#include "exec_cpu/emit.h"
 #include "exec_cpu/isa.h"
 #include "exec_cpu/native/native.h"
 
@@ -21,7 +23,6 @@ typedef struct device {
 typedef struct executor {
     const kvm_services *services;
     const cpu_isa *isa;
-    char skipped_passes[128];
     cpu_toolchain toolchain;
     const char *no_toolchain; /* why, or NULL */
     device devices[CPU_DEVICES];
@@ -30,8 +31,8 @@ typedef struct executor {
 typedef struct kernel {
     const kvm_kernel_source *source;
     const device *device;
-    cpu_tiers
-        *variants[BC_VARIANTS][CPU_ROW_CHOICES]; /* set once, atomically; each has a root arena of its own */
+    bc_variant_table variants; /* of cpu_tiers, each with a root arena of its own */
+    const cpu_program *first;  /* of the variant that is translated at the load */
 } kernel;
 
 static void *allocate(const kvm_services *services, size_t size) {
@@ -49,9 +50,7 @@ static kvm_status open_executor(const kvm_services *services, void **self, uint3
     if (status != KVM_OK) return status;
     executor *e = allocate(services, sizeof *e);
     if (!e) return bc_out_of_memory(error);
-    const char *skipped = getenv("KVM_SKIP_PASSES");
     *e = (executor){.services = services, .isa = isa};
-    bc_copy_text(e->skipped_passes, sizeof e->skipped_passes, skipped ? skipped : "");
     e->no_toolchain = cpu_find_toolchain(isa, &e->toolchain);
     *self = e;
     *device_count = 1;
@@ -101,15 +100,9 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
     return KVM_OK;
 }
 
-static bool keeps(bc_op op, kvm_scalar type, bool fast) {
-    (void)type, (void)fast;
-    return op == BC_RAND_U32;
-}
-
 typedef struct translation {
     const kernel *kernel;
-    bc_variant variant;
-    cpu_rows rows;
+    cpu_variant variant;
     bc_arena *arena;
     cpu_tiers *tiers;
     kvm_error *error;
@@ -119,49 +112,37 @@ static void translate(void *context) {
     translation *t = context;
     const device *d = t->kernel->device;
     const kvm_kernel_source *source = t->kernel->source;
-    bc_target target = {.wide = t->variant == BC_WIDE,
-                        .guards_hold = t->variant == BC_UNCHECKED,
-                        .keeps = keeps,
-                        .unrolls = true,
-                        .skipped_passes = d->executor->skipped_passes};
-    const cpu_program *program =
-        cpu_compile(bc_lower_kernel(t->arena, source->internal, source->function, &target, t->error), &target,
-                    d->executor->isa, t->rows);
-    t->tiers = cpu_new_tiers(&d->tiering, source, program);
+    t->tiers = cpu_new_tiers(&d->tiering, source,
+                             cpu_compile(t->arena, source, t->variant, d->executor->isa, t->error));
 }
 
 /* Threads that race here each translate, and all but one throw theirs away. */
-static kvm_status find_variant(kernel *k, bc_variant wanted, cpu_rows rows, cpu_tiers **tiers,
-                               kvm_error *error) {
-    *tiers = __atomic_load_n(&k->variants[wanted][rows], __ATOMIC_ACQUIRE);
+static kvm_status find_variant(kernel *k, cpu_variant variant, cpu_tiers **tiers, kvm_error *error) {
+    *tiers = bc_find_variant(&k->variants, &variant, sizeof variant);
     if (*tiers) return KVM_OK;
     const kvm_services *services = k->device->executor->services;
     uint64_t start = uv_hrtime();
-    translation t = {.kernel = k,
-                     .variant = wanted,
-                     .rows = rows,
-                     .arena = bc_arena_new(&services->allocator),
-                     .error = error};
+    translation t = {
+        .kernel = k, .variant = variant, .arena = bc_arena_new(&services->allocator), .error = error};
     kvm_status status = t.arena ? bc_try(t.arena, translate, &t) : KVM_ERROR_MEMORY;
-    if (status == KVM_OK && __atomic_compare_exchange_n(&k->variants[wanted][rows], tiers, t.tiers, false,
-                                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
-        *tiers = t.tiers;
+    if (!status)
+        *tiers = bc_add_variant(&k->variants, &services->allocator, &variant, sizeof variant, t.tiers);
+    if (*tiers && *tiers == t.tiers)
         services->translated(services, cpu_device_names[k->device->tiering.policy], k->source,
                              uv_hrtime() - start, false);
-        return KVM_OK;
-    }
-    bc_arena_free(t.arena);
-    return status == KVM_ERROR_MEMORY
-               ? bc_fail(error, status, "out of memory while translating '%s'", k->source->name)
-               : status;
+    else
+        bc_arena_free(t.arena);
+    if (*tiers) return KVM_OK;
+    if (status && status != KVM_ERROR_MEMORY) return status;
+    return bc_fail(error, KVM_ERROR_MEMORY, "out of memory while translating '%s'", k->source->name);
 }
 
 static void unload(void *self, void *loaded) {
+    const kvm_services *services = ((device *)self)->executor->services;
     kernel *k = loaded;
-    for (bc_variant v = 0; v < BC_VARIANTS; v++)
-        for (cpu_rows rows = 0; rows < CPU_ROW_CHOICES; rows++)
-            if (k->variants[v][rows]) cpu_free_tiers(k->variants[v][rows]);
-    release(((device *)self)->executor->services, k);
+    for (cpu_tiers *tiers; (tiers = bc_take_variant(&k->variants, &services->allocator));)
+        cpu_free_tiers(tiers);
+    release(services, k);
 }
 
 static kvm_status load(void *self, const kvm_kernel_source *source, void **loaded, kvm_error *error) {
@@ -170,27 +151,29 @@ static kvm_status load(void *self, const kvm_kernel_source *source, void **loade
     if (!k) return bc_out_of_memory(error);
     *k = (kernel){.source = source, .device = d};
     cpu_tiers *tiers;
-    kvm_status status = find_variant(k, BC_UNCHECKED, CPU_OWN_BLOCKS, &tiers, error);
-    if (status == KVM_OK)
-        *loaded = k;
-    else
+    kvm_status status = find_variant(k, (cpu_variant){BC_UNCHECKED, CPU_OWN_BLOCKS}, &tiers, error);
+    if (status) {
         unload(self, k);
-    return status;
+        return status;
+    }
+    k->first = cpu_interpreted(tiers);
+    *loaded = k;
+    return KVM_OK;
 }
 
-static bc_variant variant_for(const bc_kernel *unchecked, const kvm_job *job) {
+static bc_checks checks_for(const bc_kernel *unchecked, const kvm_job *job) {
     bc_argument args[BC_MAX_KERNEL_PARAMS];
     for (uint32_t p = 0; p < unchecked->function->params.count; p++) args[p].shape = job->args[p].shape;
-    return bc_choose_variant(unchecked->function, unchecked->guards.at, unchecked->guards.count, job->threads,
-                             args);
+    return bc_choose_checks(unchecked->function, unchecked->guards.at, unchecked->guards.count, job->threads,
+                            args);
 }
 
 static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_error *error) {
     kernel *k = job->kernel;
+    uint32_t cores = ((device *)self)->executor->services->cpu_threads;
+    cpu_variant variant = {checks_for(k->first->kernel, job), cpu_choose_rows(k->first, job, cores)};
     cpu_tiers *tiers;
-    const cpu_program *first = cpu_interpreted(k->variants[BC_UNCHECKED][CPU_OWN_BLOCKS]);
-    cpu_rows rows = cpu_choose_rows(first, job, ((device *)self)->executor->services->cpu_threads);
-    kvm_status status = find_variant(k, variant_for(first->kernel, job), rows, &tiers, error);
+    kvm_status status = find_variant(k, variant, &tiers, error);
     return status == KVM_OK ? cpu_plan_tiers(tiers, job, planned, error) : status;
 }
 
@@ -205,4 +188,6 @@ const kvm_executor cpu_executor = {
     .unload = unload,
     .plan = plan,
     .run = cpu_run_tiers,
+    .target = "cpu",
+    .emit = cpu_emit,
 };

@@ -2,6 +2,8 @@
 #ifndef EXEC_CPU_CPU_H
 #define EXEC_CPU_CPU_H
 
+#include "bytecode/settings.h"
+
 #include <kvmrt/executor.h>
 
 /* It counts one device, and opens two more that keep to one tier. These are their indices. */
@@ -11,5 +13,6 @@ extern const char *const cpu_device_names[CPU_DEVICES];
 
 /* Takes a kvm_kernel_source whose `internal` is the verified bc_module. */
 extern const kvm_executor cpu_executor;
+extern const bc_pass cpu_passes[];
 
 #endif

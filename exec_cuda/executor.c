@@ -12,7 +12,6 @@ enum { QUEUES = 2 };
 typedef struct executor {
     cuda_api api;
     const kvm_services *services;
-    char skipped_passes[128];
     uint32_t forced_fuel;
     cuda_gpu gpus[];
 } executor;
@@ -24,8 +23,7 @@ typedef struct opened {
 } opened;
 
 static kvm_status read_environment(executor *e, kvm_error *error) {
-    const char *skipped = getenv("KVM_SKIP_PASSES"), *fuel = getenv("KVM_FUEL");
-    bc_copy_text(e->skipped_passes, sizeof e->skipped_passes, skipped ? skipped : "");
+    const char *fuel = getenv("KVM_FUEL");
     if (!fuel || !*fuel) return KVM_OK;
     char *end;
     unsigned long passes = strtoul(fuel, &end, 10);
@@ -141,7 +139,7 @@ static void close_device(void *device) {
 static kvm_status load(void *device, const kvm_kernel_source *source, void **kernel, kvm_error *error) {
     opened *o = device;
     cuda_kernel *loaded = NULL;
-    kvm_status status = cuda_kernel_new(&o->device, source, o->owner->skipped_passes, &loaded, error);
+    kvm_status status = cuda_kernel_new(&o->device, source, &loaded, error);
     *kernel = loaded;
     return status;
 }

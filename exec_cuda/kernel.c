@@ -12,7 +12,9 @@ typedef struct translation {
 
 static void translate(void *context) {
     const translation *t = context;
-    *t->ptx = ptx_translate(t->arena, t->source->internal, t->source->function, t->options, t->error);
+    ptx_options options = *t->options;
+    options.settings = t->source->settings;
+    *t->ptx = ptx_translate(t->arena, t->source->internal, t->source->function, &options, t->error);
 }
 
 kvm_status cuda_translate(const kvm_services *services, const kvm_kernel_source *source,
@@ -25,7 +27,7 @@ kvm_status cuda_translate(const kvm_services *services, const kvm_kernel_source 
     *arena = NULL;
     if (status == KVM_ERROR_MEMORY)
         bc_fail(error, status, "out of memory while translating '%s'", source->name);
-    else if (status == KVM_ERROR_STATE)
+    else if (status == KVM_ERROR_STATE && error->status != status)
         bc_fail(error, status, "a bug in kvmrt left '%s' with an instruction that PTX lacks", source->name);
     return status;
 }
@@ -34,8 +36,7 @@ static kvm_status translate_choice(const cuda_kernel *kernel, cuda_choice choice
                                    ptx_module *ptx, kvm_error *error) {
     ptx_options options = {.capability = cuda_capability(kernel->device->gpu),
                            .variant = choice.variant,
-                           .unaligned = choice.unaligned,
-                           .skipped_passes = kernel->skipped_passes};
+                           .unaligned = choice.unaligned};
     return cuda_translate(kernel->device->services, kernel->source, &options, arena, ptx, error);
 }
 
@@ -53,8 +54,8 @@ static kvm_status check_shared(const cuda_kernel *kernel, const ptx_module *ptx,
                    kernel->source->name, ptx->dynamic_shared_bytes, kernel->device->name, offered);
 }
 
-kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source, const char *skipped_passes,
-                           cuda_kernel **kernel, kvm_error *error) {
+kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source, cuda_kernel **kernel,
+                           kvm_error *error) {
     cuda_kernel *k = cuda_host_alloc(device->services, sizeof *k);
     if (!k || uv_mutex_init(&k->compiling)) {
         cuda_host_free(device->services, k);
@@ -63,7 +64,6 @@ kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source,
     k->device = device;
     k->source = source;
     k->function = &((const bc_module *)source->internal)->functions.at[source->function];
-    k->skipped_passes = skipped_passes;
     bc_arena *arena;
     ptx_module ptx;
     kvm_status status =
@@ -80,7 +80,6 @@ kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source,
 }
 
 static void free_program(cuda_device *device, cuda_program *program) {
-    if (!program) return;
     if (program->module && program->module->module)
         cuda_retire(device, program->module);
     else
@@ -90,10 +89,9 @@ static void free_program(cuda_device *device, cuda_program *program) {
 }
 
 void cuda_kernel_free(cuda_kernel *kernel) {
-    for (int checks = 0; checks < BC_VARIANTS; checks++)
-        for (int pace = 0; pace < BC_GPU_PACES; pace++)
-            for (int unaligned = 0; unaligned < 2; unaligned++)
-                free_program(kernel->device, kernel->programs[checks][pace][unaligned]);
+    const kvm_allocator *allocator = &kernel->device->services->allocator;
+    for (cuda_program *program; (program = bc_take_variant(&kernel->programs, allocator));)
+        free_program(kernel->device, program);
     uv_mutex_destroy(&kernel->compiling);
     cuda_host_free(kernel->device->services, kernel->first);
     cuda_host_free(kernel->device->services, kernel);
@@ -141,11 +139,13 @@ static kvm_status compile(cuda_kernel *kernel, cuda_choice choice, kvm_error *er
     kvm_status status = translate_choice(kernel, choice, &arena, &ptx, error);
     if (!status) status = build(kernel, &ptx, program, &cache_hit, error);
     bc_arena_free(arena);
+    if (!status &&
+        !bc_add_variant(&kernel->programs, &device->services->allocator, &choice, sizeof choice, program))
+        status = bc_out_of_memory(error);
     if (status) {
         free_program(device, program);
         return status;
     }
-    kernel->programs[choice.variant.checks][choice.variant.pace][choice.unaligned] = program;
     device->services->translated(device->services, device->name, kernel->source, uv_hrtime() - start,
                                  cache_hit);
     return KVM_OK;

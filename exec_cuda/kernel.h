@@ -2,6 +2,7 @@
 #ifndef EXEC_CUDA_KERNEL_H
 #define EXEC_CUDA_KERNEL_H
 
+#include "bytecode/variants.h"
 #include "exec_cuda/device.h"
 #include "exec_cuda/ptx/ptx.h"
 
@@ -13,29 +14,28 @@ typedef struct cuda_program {
     bc_gpu_interface *interface;
 } cuda_program;
 
-/* The variant that a launch needs. */
+/* The key of the variant that a launch needs. */
 typedef struct cuda_choice {
     bc_gpu_variant variant;
-    bool unaligned;
+    uint32_t unaligned; /* a bool, but with no padding behind it */
 } cuda_choice;
 
 typedef struct cuda_kernel {
     cuda_device *device;
     const kvm_kernel_source *source;
     const bc_function *function;
-    const char *skipped_passes;
     bc_gpu_interface *first; /* of BC_GPU_FIRST_VARIANT */
     uv_mutex_t compiling;
-    cuda_program *_Atomic programs[BC_VARIANTS][BC_GPU_PACES][2];
+    bc_variant_table programs; /* by cuda_choice */
 } cuda_kernel;
 
-kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source, const char *skipped_passes,
-                           cuda_kernel **kernel, kvm_error *error);
+kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source, cuda_kernel **kernel,
+                           kvm_error *error);
 void cuda_kernel_free(cuda_kernel *kernel);
 
 /* NULL until it is compiled. */
 static inline const cuda_program *cuda_find_program(const cuda_kernel *kernel, cuda_choice choice) {
-    return kernel->programs[choice.variant.checks][choice.variant.pace][choice.unaligned];
+    return bc_find_variant(&kernel->programs, &choice, sizeof choice);
 }
 
 /* Needs the context, and may stall. */

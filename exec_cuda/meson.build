@@ -18,7 +18,6 @@ exec_cuda_lib = static_library(
   'launch.c',
   'memory.c',
   'ptx/flow.c',
-  'ptx/loops.c',
   'ptx/memory.c',
   'ptx/module.c',
   'ptx/operations.c',

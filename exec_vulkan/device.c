@@ -43,7 +43,6 @@ static const char *variable(const char *name) {
 
 kvm_status vk_read_settings(vk_settings *settings, kvm_error *error) {
     *settings = (vk_settings){0};
-    bc_copy_text(settings->skipped_passes, sizeof settings->skipped_passes, variable("KVM_SKIP_PASSES"));
     bc_copy_text(settings->unused_features, sizeof settings->unused_features, variable("KVM_VULKAN_WITHOUT"));
     if (!take_out(settings->unused_features, &(vks_profile){0}))
         return bc_fail(

@@ -8,7 +8,6 @@
 
 /* From the environment; see docs/vulkan.md. */
 typedef struct vk_settings {
-    char skipped_passes[128];
     char unused_features[128];
     uint32_t fuel; /* 0 unless it is forced */
 } vk_settings;

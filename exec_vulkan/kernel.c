@@ -3,7 +3,6 @@
 
 #include "exec_vulkan/spirv/spirv.h"
 
-#include <assert.h>
 #include <string.h>
 
 /* The bytes of a cache key. SPIR-V depends on the profile alone, so its key has zeros for the identity. */
@@ -11,7 +10,7 @@ typedef struct recipe {
     vk_identity identity;
     vks_profile profile;
     uint8_t checks, pace;
-    char skipped_passes[sizeof((vk_settings *)NULL)->skipped_passes];
+    char skipped_passes[sizeof((bc_settings *)NULL)->skipped];
 } recipe;
 
 static kvm_cache_key make_key(const vk_device *d, const vk_kernel *k, bc_gpu_variant which, bool for_pipeline,
@@ -21,7 +20,7 @@ static kvm_cache_key make_key(const vk_device *d, const vk_kernel *k, bc_gpu_var
     r->profile = d->findings.profile;
     r->checks = (uint8_t)which.checks;
     r->pace = (uint8_t)which.pace;
-    memcpy(r->skipped_passes, d->settings->skipped_passes, sizeof r->skipped_passes);
+    memcpy(r->skipped_passes, ((const bc_settings *)k->source->settings)->skipped, sizeof r->skipped_passes);
     return (kvm_cache_key){.kernel = k->source, .bytes = r, .size = sizeof *r};
 }
 
@@ -34,7 +33,6 @@ typedef struct translation {
     const kvm_kernel_source *source;
     bc_gpu_variant which;
     const vks_profile *profile;
-    const char *skipped_passes;
     kvm_error *error;
     vks_kernel result;
 } translation;
@@ -42,7 +40,7 @@ typedef struct translation {
 static void compile(void *context) {
     translation *t = context;
     t->result = vks_compile(t->arena, t->source->internal, t->source->function, t->which, t->profile,
-                            t->skipped_passes, t->error);
+                            t->source->settings, t->error);
 }
 
 static kvm_status out_of_memory(const kvm_kernel_source *source, kvm_error *error) {
@@ -60,11 +58,7 @@ static kvm_status run_translation(const kvm_services *services, translation *t) 
 /* An entry is the interface, then the words. */
 static kvm_status make_entry(const vk_device *d, const vk_kernel *k, bc_gpu_variant which, void **entry,
                              size_t *size, kvm_error *error) {
-    translation t = {.source = k->source,
-                     .which = which,
-                     .profile = &d->findings.profile,
-                     .skipped_passes = d->settings->skipped_passes,
-                     .error = error};
+    translation t = {.source = k->source, .which = which, .profile = &d->findings.profile, .error = error};
     kvm_status status = run_translation(d->services, &t);
     if (!status) {
         size_t offset = words_offset(t.result.interface), bytes = t.result.words.count * sizeof(uint32_t);
@@ -100,26 +94,28 @@ static kvm_status check_limits(const vk_device *d, const vk_kernel *k, const bc_
 
 static kvm_status translate(const vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error) {
     const kvm_services *services = d->services;
-    vk_variant *v = vk_variant_of(k, which);
     uint64_t start = uv_hrtime();
     recipe r;
     kvm_cache_key key = make_key(d, k, which, false, &r);
     void *entry;
     size_t size;
-    v->was_cached = services->cache_find(services, &key, &entry, &size);
-    if (!v->was_cached) {
+    bool was_cached = services->cache_find(services, &key, &entry, &size);
+    if (!was_cached) {
         kvm_status status = make_entry(d, k, which, &entry, &size, error);
         if (status) return status;
         services->cache_store(services, &key, entry, size);
     }
     kvm_status status = check_limits(d, k, entry, error);
-    if (status) {
+    vk_variant *v = status ? NULL : vk_new(&services->allocator, sizeof *v);
+    if (!v || !bc_add_variant(&k->variants, &services->allocator, &which, sizeof which, v)) {
+        vk_delete(&services->allocator, v);
         vk_delete(&services->allocator, entry);
-        return status;
+        return status ? status : out_of_memory(k->source, error);
     }
-    v->interface = entry;
-    v->word_count = (size - words_offset(v->interface)) / sizeof(uint32_t);
-    v->translation_ns = uv_hrtime() - start;
+    *v = (vk_variant){.interface = entry,
+                      .word_count = (size - words_offset(entry)) / sizeof(uint32_t),
+                      .translation_ns = uv_hrtime() - start,
+                      .was_cached = was_cached};
     return KVM_OK;
 }
 
@@ -163,9 +159,8 @@ static kvm_status upload_table(vk_device *d, vk_kernel *k, uint32_t number, kvm_
 }
 
 kvm_status vk_kernel_prepare(vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error) {
+    kvm_status status = vk_variant_of(k, which) ? KVM_OK : translate(d, k, which, error);
     const vk_variant *v = vk_variant_of(k, which);
-    kvm_status status = v->interface ? KVM_OK : translate(d, k, which, error);
-    assert(status || v->interface);
     for (uint32_t i = 0; !status && i < v->interface->inputs.count; i++) {
         const bc_gpu_input *input = &bc_gpu_inputs(v->interface)[i];
         if (input->kind == BC_GPU_TABLE) status = upload_table(d, k, input->index, error);
@@ -186,20 +181,21 @@ kvm_status vk_kernel_load(vk_device *d, const kvm_kernel_source *source, vk_kern
     k->table_addresses = (uint64_t *)(k + 1);
     k->tables = (vk_span **)(k->table_addresses + tables);
     kvm_status status = translate(d, k, BC_GPU_FIRST_VARIANT, error);
-    if (status)
+    if (status) {
         vk_kernel_unload(d, k);
-    else
-        *kernel = k;
-    return status;
+        return status;
+    }
+    k->first = vk_variant_of(k, BC_GPU_FIRST_VARIANT)->interface;
+    *kernel = k;
+    return KVM_OK;
 }
 
 void vk_kernel_unload(vk_device *d, vk_kernel *k) {
     vk_connection *c = &d->connection;
-    for (size_t checks = 0; checks < BC_VARIANTS; checks++) {
-        for (vk_variant *v = k->variants[checks]; v < k->variants[checks] + BC_GPU_PACES; v++) {
-            if (v->pipeline) c->vk.DestroyPipeline(c->handle, v->pipeline, NULL);
-            vk_delete(c->allocator, v->interface);
-        }
+    for (vk_variant *v; (v = bc_take_variant(&k->variants, &d->services->allocator));) {
+        if (v->pipeline) c->vk.DestroyPipeline(c->handle, v->pipeline, NULL);
+        vk_delete(c->allocator, v->interface);
+        vk_delete(c->allocator, v);
     }
     for (uint32_t i = 0; i < k->module->tables.count; i++) vk_free(c, k->tables[i]);
     vk_delete(c->allocator, k);
@@ -229,9 +225,6 @@ kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source
         return bc_fail(error, KVM_ERROR_ARGUMENT,
                        "no target is called 'spirv:%s'; there are spirv, spirv:minimal and spirv:resumable",
                        variant);
-    vk_settings settings;
-    kvm_status status = vk_read_settings(&settings, error);
-    if (status) return status;
     vks_profile profile = is_minimal ? (vks_profile){.misfolds = true,
                                                      .miscompiles_integers = true,
                                                      .is_software = true,
@@ -240,9 +233,8 @@ kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source
     translation t = {.source = source,
                      .which = {BC_CHECKED, is_resumable ? BC_GPU_RESUMABLE : BC_GPU_SHORT},
                      .profile = &profile,
-                     .skipped_passes = settings.skipped_passes,
                      .error = error};
-    status = run_translation(services, &t);
+    kvm_status status = run_translation(services, &t);
     if (!status && !writer(user, t.result.words.at, t.result.words.count * sizeof(uint32_t)))
         status = bc_fail(error, KVM_ERROR_FILE, "the module could not be written");
     bc_arena_free(t.arena);

@@ -3,6 +3,7 @@
 #define EXEC_VULKAN_KERNEL_H
 
 #include "bytecode/gpu/dispatch.h"
+#include "bytecode/variants.h"
 #include "exec_vulkan/device.h"
 #include "exec_vulkan/pacing.h"
 
@@ -13,7 +14,7 @@ enum { VK_GAUGES = 7 };
 enum { VK_SPARE_PASSES = 256 };
 
 typedef struct vk_variant {
-    bc_gpu_interface *interface; /* NULL until translated; the module's words follow it */
+    bc_gpu_interface *interface; /* the module's words follow it */
     size_t word_count;
     uint64_t translation_ns;
     bool was_cached;
@@ -26,8 +27,9 @@ typedef struct vk_kernel {
     const kvm_kernel_source *source;
     const bc_module *module;
     const bc_function *function;
-    vk_variant variants[BC_VARIANTS][BC_GPU_PACES];
-    vk_span **tables; /* by the module's numbers, as are the addresses */
+    bc_variant_table variants;     /* by bc_gpu_variant */
+    const bc_gpu_interface *first; /* of BC_GPU_FIRST_VARIANT */
+    vk_span **tables;              /* by the module's numbers, as are the addresses */
     uint64_t *table_addresses;
 } vk_kernel;
 
@@ -35,11 +37,13 @@ kvm_status vk_kernel_load(vk_device *d, const kvm_kernel_source *source, vk_kern
                           kvm_error *error);
 void vk_kernel_unload(vk_device *d, vk_kernel *k);
 
-static inline vk_variant *vk_variant_of(vk_kernel *k, bc_gpu_variant which) {
-    return &k->variants[which.checks][which.pace];
+/* NULL until it is translated. */
+static inline vk_variant *vk_variant_of(const vk_kernel *k, bc_gpu_variant which) {
+    return bc_find_variant(&k->variants, &which, sizeof which);
 }
 
-/* Gives a variant its pipeline, and uploads the tables that it reads. It submits the stream. */
+/* Translates a variant, gives it its pipeline, and uploads the tables that it reads. It submits the stream.
+ */
 kvm_status vk_kernel_prepare(vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error);
 
 /* The executor's `emit`. */

@@ -49,11 +49,16 @@ static uint32_t fuel_limit(const vk_device *d, const bc_gpu_interface *interface
     return d->settings->fuel ? (uint32_t)least(d->settings->fuel, allowed) : allowed;
 }
 
+static void find_variant(vk_launch *l) {
+    l->variant = vk_variant_of(l->kernel, l->which);
+    l->gauge = l->variant ? &l->variant->gauges[l->gauge_number] : NULL;
+}
+
 void vk_launch_plan(const vk_device *d, kvm_job *job, vk_launch *l) {
     l->job = job;
     l->kernel = job->kernel;
     bind_arguments(l);
-    const bc_gpu_interface *first = vk_variant_of(l->kernel, BC_GPU_FIRST_VARIANT)->interface;
+    const bc_gpu_interface *first = l->kernel->first;
     bc_gpu_launch launch = describe(l);
     unsigned gauge = 0;
     for (; gauge < VK_GAUGES; gauge++) {
@@ -62,8 +67,8 @@ void vk_launch_plan(const vk_device *d, kvm_job *job, vk_launch *l) {
         if (l->which.pace == BC_GPU_SHORT) break;
     }
     if (gauge == VK_GAUGES) gauge = 0, l->passes = OPENING_FUEL;
-    l->variant = vk_variant_of(l->kernel, l->which);
-    l->gauge = &l->variant->gauges[gauge];
+    l->gauge_number = gauge;
+    find_variant(l);
 }
 
 static uint64_t saved_bytes_wanted(const vk_device *d, const vk_launch *l) {
@@ -76,6 +81,7 @@ static uint64_t saved_bytes_wanted(const vk_device *d, const vk_launch *l) {
 }
 
 bool vk_launch_is_ready(const vk_device *d, const vk_launch *l) {
+    if (!l->variant) return false;
     const bc_gpu_interface *interface = l->variant->interface;
     return l->variant->pipeline && l->gauge->blocks && d->is_status_zero &&
            (d->lines || !interface->prints) && saved_bytes_wanted(d, l) <= (d->saved ? d->saved->size : 0) &&
@@ -110,8 +116,10 @@ static kvm_status prepare_reports(vk_device *d, bool prints, kvm_error *error) {
 }
 
 kvm_status vk_launch_prepare(vk_device *d, vk_launch *l, kvm_error *error) {
-    kvm_status status = l->variant->pipeline ? KVM_OK : vk_kernel_prepare(d, l->kernel, l->which, error);
+    kvm_status status =
+        l->variant && l->variant->pipeline ? KVM_OK : vk_kernel_prepare(d, l->kernel, l->which, error);
     if (status) return status;
+    find_variant(l);
     const bc_gpu_interface *interface = l->variant->interface;
     if (!l->gauge->blocks)
         vk_gauge_start(l->gauge,

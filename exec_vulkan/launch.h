@@ -8,8 +8,9 @@ typedef struct vk_launch {
     kvm_job *job;
     vk_kernel *kernel;
     bc_gpu_variant which;
-    vk_variant *variant;
-    uint32_t passes; /* that a thread may make in a slice's first dispatch */
+    unsigned gauge_number;
+    vk_variant *variant; /* NULL until it is translated, as is `gauge` */
+    uint32_t passes;     /* that a thread may make in a slice's first dispatch */
     vk_gauge *gauge;
     bc_argument args[BC_MAX_KERNEL_PARAMS];
     vk_use uses[BC_MAX_KERNEL_PARAMS + 1];

@@ -134,12 +134,16 @@ kvm_status kvm_vm_create(const kvm_vm_options *options, kvm_vm **vm, kvm_error *
     kvm_status status = vm_read_sized(&chosen, sizeof chosen, options, "kvm_vm_options", error);
     if (status) return status;
     fill_in_defaults(&chosen);
+    bc_settings settings;
+    status = vm_read_settings(&settings, error);
+    if (status) return status;
 
     size_t name_size = strlen(chosen.device) + 1;
     kvm_vm *made = vm_alloc(&chosen.allocator, sizeof *made + name_size);
     if (!made) return bc_out_of_memory(error);
     chosen.device = memcpy(made + 1, chosen.device, name_size);
     made->options = chosen;
+    made->settings = settings;
     made->cache = vm_cache_new(&made->options);
     made->handles = 1;
     made->timeline.origin_ns = uv_hrtime();

@@ -6,6 +6,7 @@
 #ifndef VM_VM_H
 #define VM_VM_H
 
+#include "bytecode/settings.h"
 #include "vm/support/list.h"
 #include "vm/support/memory.h"
 #include "vm/support/process.h"
@@ -58,6 +59,7 @@ typedef struct vm_timeline {
 struct kvm_vm {
     /* These never change. */
     kvm_vm_options options; /* with the defaults filled in */
+    bc_settings settings;
     vm_cache *cache;
     vm_process process;
 

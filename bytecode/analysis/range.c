@@ -14,6 +14,15 @@ bool bc_reads_as_unsigned(kvm_scalar type, bc_range range) {
     return !bc_is_float(type) && (!bc_is_signed(type) || range.most <= bc_type_mask(type) >> 1);
 }
 
+bool bc_step_cannot_wrap(bc_op op, kvm_scalar type, bc_range step, bc_range bound) {
+    if (step.exact && step.most <= 1) return step.most == 1;
+    uint64_t ones = bc_type_mask(type), zero = bc_is_signed(type) ? ones / 2 + 1 : 0;
+    if (!bound.exact && !bc_reads_as_unsigned(type, bound)) return false;
+    /* As distances from the least of the type. */
+    uint64_t highest = bound.most ^ zero, lowest = bound.exact ? highest : zero;
+    return step.most - 1 <= (op == BC_STEP_UP ? ones - highest : lowest);
+}
+
 uint64_t bc_bound_of_input(const bc_function *kernel, const bc_value *value) {
     if (value->kind == BC_BUILTIN && value->bits == BC_LID) return kernel->block[value->part - 1] - 1;
     if (value->kind == BC_BUILTIN && value->bits == BC_LANE)

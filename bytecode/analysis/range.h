@@ -13,6 +13,9 @@ typedef struct bc_range {
 /* Whether signed and unsigned instructions agree on a value of this type and range. */
 bool bc_reads_as_unsigned(kvm_scalar type, bc_range range);
 
+/* Whether a STEP_ instruction can be a plain ADD or SUB, since no counter short of the bound would wrap. */
+bool bc_step_cannot_wrap(bc_op op, kvm_scalar type, bc_range step, bc_range bound);
+
 /* The bound of a value that no instruction assigns. */
 uint64_t bc_bound_of_input(const bc_function *kernel, const bc_value *value);
 

@@ -10,13 +10,13 @@ static bool is_short(const bc_gpu_interface *interface, const bc_gpu_launch *lau
         passes = bc_gpu_add_passes(
             passes, bc_gpu_count_nest(BC_GPU_ITEMS(bc_gpu_loop, interface, loops), interface->loops.count,
                                       &next, BC_GPU_ITEMS(bc_gpu_term, interface, terms), launch, true));
-    return passes <= most && passes != BC_GPU_ENDLESS;
+    return passes <= most && passes != BC_ENDLESS;
 }
 
 bc_gpu_variant bc_gpu_choose_variant(const bc_gpu_interface *first, const bc_gpu_launch *launch,
                                      uint64_t short_passes, bc_gpu_pace long_pace) {
-    return (bc_gpu_variant){bc_choose_variant(launch->function, BC_GPU_ITEMS(bc_guard, first, guards),
-                                              first->guards.count, launch->threads, launch->args),
+    return (bc_gpu_variant){bc_choose_checks(launch->function, BC_GPU_ITEMS(bc_guard, first, guards),
+                                             first->guards.count, launch->threads, launch->args),
                             is_short(first, launch, short_passes) ? BC_GPU_SHORT : long_pace};
 }
 

@@ -16,14 +16,13 @@
 
 /* What a kernel's loops do about running long. */
 typedef enum bc_gpu_pace {
-    BC_GPU_SHORT,     /* nothing */
-    BC_GPU_POLLED,    /* now and then they look for a stop, or another thread's trap */
-    BC_GPU_RESUMABLE, /* they spend fuel, and pause when it runs out */
-    BC_GPU_PACES
+    BC_GPU_SHORT,    /* nothing */
+    BC_GPU_POLLED,   /* now and then they look for a stop, or another thread's trap */
+    BC_GPU_RESUMABLE /* they spend fuel, and pause when it runs out */
 } bc_gpu_pace;
 
 typedef struct bc_gpu_variant {
-    bc_variant checks;
+    bc_checks checks;
     bc_gpu_pace pace;
 } bc_gpu_variant;
 

@@ -25,7 +25,7 @@ static survey survey_notes(const bc_code *code) {
         if (!depth) statement = i, returns = false;
         depth += (inst->op == BC_IF || inst->op == BC_LOOP) - (inst->op == BC_END);
         returns |= inst->op == BC_RETURN;
-        uint32_t words = inst->op == BC_GPU_NOTE ? bc_gpu_record_words(code, inst) : 0;
+        uint32_t words = inst->op == BC_NOTE_TRAP ? bc_gpu_record_words(code, inst) : 0;
         if (found.words < words) found.words = words;
         if (found.words && returns && statement < found.first_escape) found.first_escape = statement;
     }
@@ -49,7 +49,7 @@ static void emit_code(gatherer *t, const bc_inst *first, const bc_inst *end) {
     } open[BC_MAX_LOWERED_NESTING + 1] = {{0}}, *top = open;
     for (const bc_inst *inst = first; inst < end; inst++) {
         b->loc = inst->loc;
-        if (inst->op == BC_GPU_NOTE) {
+        if (inst->op == BC_NOTE_TRAP) {
             take_note(t, inst);
         } else if (inst->op == BC_RETURN && t->has_returned != BC_NONE) {
             if (top->in_loop) bc_assign(b, t->has_returned, bc_bool(b, true));

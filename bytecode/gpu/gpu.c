@@ -1,4 +1,4 @@
-/* The order of the GPU passes, and the interface that they leave. */
+/* Runs the GPUs' table of passes, and makes the interface that they leave. */
 #include "bytecode/gpu/passes.h"
 
 #include <string.h>
@@ -28,6 +28,8 @@ static void shape_workgroup(bc_gpu_lowering *g) {
         g->interface.workgroup[axis] = keeps_shape ? function->block[axis] : axis ? 1 : g->threads;
     }
     g->interface.uses_native_warps = g->native_warps;
+    g->dispatched = *function;
+    memcpy(g->dispatched.block, g->interface.workgroup, sizeof g->dispatched.block);
 }
 
 static uint32_t nesting_of(const bc_code *code) {
@@ -39,50 +41,30 @@ static uint32_t nesting_of(const bc_code *code) {
     return deepest;
 }
 
-/* The optimiser takes the range of `lid` from the function's block. */
-static void clean_up(const bc_gpu_lowering *g) {
-    const bc_function *function = g->kernel->function;
-    bc_function as_dispatched = *function;
-    memcpy(as_dispatched.block, g->interface.workgroup, sizeof as_dispatched.block);
-    bc_kernel kernel = {.function = &as_dispatched, .code = *g->code};
-    /* A guard hides that the assignments under it precede their uses. */
-    if (g->has_guards || g->pace == BC_GPU_RESUMABLE) bc_split_registers(&kernel.code);
-    bc_target target = {.skipped_passes = g->target->skipped_passes};
-    if (bc_runs_pass(&target, "simplify"))
-        bc_simplify(&kernel.code, kernel.function, g->target->distrusts_arithmetic);
-    if (bc_runs_pass(&target, "sweep")) bc_sweep(&kernel.code);
-    *g->code = kernel.code;
-}
-
 static void forget_marks(bc_code *code) {
     BC_EACH (bc_inst, inst, code->insts)
         if (bc_op_is(inst->op, BC_IS_FLOW | BC_IS_PURE)) inst->aux = 0;
 }
 
+static bool pauses(const bc_gpu_lowering *g) {
+    return g->pace == BC_GPU_RESUMABLE;
+}
+
+const bc_pass bc_gpu_passes[] = {
+#define BC_PASS BC_LIST_PASS
+#include "bytecode/gpu/passes.def"
+#undef BC_PASS
+    {0}};
+
 static void run_passes(void *context) {
     bc_gpu_lowering *g = context;
-    shape_workgroup(g);
-    bc_gpu_write_out_tables(g);
-    bc_gpu_name_threads(g);
-    bc_gpu_adapt_memory(g);
-    bc_gpu_sink_exits(g);
-    bc_gpu_roll_series(g);
-    bc_gpu_start_threads(g);
-    bc_gpu_record_lines(g);
-    bc_gpu_bound_loops(g);
-    bc_gpu_keep_in_step(g);
-    if (g->pace == BC_GPU_RESUMABLE) {
-        clean_up(g);
-        bc_split_registers(g->code);
-        bc_gpu_make_resumable(g);
-    }
-    bc_gpu_expand_collectives(g);
-    bc_gpu_make_floats_exact(g);
-    bc_gpu_adapt_arithmetic(g);
-    bc_gpu_skip_after_halt(g);
-    forget_marks(g->code);
-    clean_up(g);
-    bc_gpu_gather_traps(g);
+    bc_pipeline *p = &g->pipeline;
+    bc_kernel *kernel = p->kernel;
+    bc_code *code = &kernel->code;
+    const bc_target *target = p->target;
+#define BC_PASS BC_RUN_PASS
+#include "bytecode/gpu/passes.def" /* NOLINT(readability-duplicate-include) */
+#undef BC_PASS
 }
 
 /* Keeps the inputs that are read, the wide ones first so that none needs padding. */
@@ -151,11 +133,17 @@ bc_gpu_kernel *bc_lower_for_gpu(bc_arena *arena, const bc_module *module, uint32
                         .keeps = target->keeps,
                         .distrusts_arithmetic = target->distrusts_arithmetic,
                         .simplifies_later = true,
-                        .skipped_passes = target->skipped_passes};
-    bc_kernel *kernel = bc_lower_kernel(arena, module, function, &wanted, error);
-    bc_gpu_lowering g = {
-        .arena = arena, .kernel = kernel, .code = &kernel->code, .target = target, .pace = variant.pace};
-    bc_run_passes(kernel, run_passes, &g, error);
+                        .settings = target->settings};
+    bc_pipeline pipeline = bc_start_pipeline(arena, module, function, &wanted, error);
+    bc_kernel *kernel = pipeline.kernel;
+    bc_gpu_lowering g = {.pipeline = pipeline,
+                         .arena = arena,
+                         .kernel = kernel,
+                         .code = &kernel->code,
+                         .target = target,
+                         .pace = variant.pace};
+    g.pipeline.rules = (bc_target_rules){bc_gpu_judge, &g};
+    bc_run_pipeline(&g.pipeline, run_passes, &g);
     bc_gpu_kernel *lowered = BC_NEW(arena, bc_gpu_kernel, 1);
     lowered->interface = finish_interface(&g);
     lowered->module = module;

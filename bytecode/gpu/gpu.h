@@ -40,10 +40,10 @@
     BC_CASES_HOST:          \
     case BC_LEN:            \
     case BC_PRINT:          \
-    case BC_ASSERT:         \
-    case BC_CHECK_INDEX:    \
-    case BC_CHECK_DIVISOR:  \
-    case BC_CHECK_STEP:     \
+    case BC_NOTE_TRAP:      \
+    BC_CASES_CHECKS:        \
+    case BC_STEP_UP:        \
+    case BC_STEP_DOWN:      \
     case BC_WARP_ACTIVE:    \
     case BC_WARP_SCAN:      \
     case BC_BLOCK_ADD:      \
@@ -63,7 +63,7 @@ typedef struct bc_gpu_need {
 
 typedef struct bc_gpu_target {
     bool (*keeps)(bc_op op, kvm_scalar type, bool fast); /* as in bc_target */
-    const char *skipped_passes;                          /* likewise */
+    const bc_settings *settings;                         /* likewise */
     bool distrusts_arithmetic;                           /* likewise */
 
     /* Whether the executor does this exactly as bc_eval does. NULL denies everything. It is asked about:
@@ -96,6 +96,7 @@ typedef struct bc_gpu_target {
     bool keeps_tables;          /* the executor writes tables into its code; else they are inputs */
     bool never_skips_arms;      /* it masks lanes where a GPU would branch, so a select is always cheaper */
     bool pays_for_untaken_arms; /* so rare accesses leave their loops, and traps are recorded in one place */
+    bool reshapes_loops;        /* its compiler gains from passes/reshape_loops.c */
     /* A trip of a loop counts as one pass for each so many instructions. 0 means 64, which suits a driver
      * whose limit on loops keeps fuel scarce. */
     uint32_t pass_instructions;
@@ -108,8 +109,10 @@ typedef struct bc_gpu_kernel {
     const bc_gpu_interface *interface;
 } bc_gpu_kernel;
 
-/* Runs under bc_try, and fails, as bc_lower_kernel does. */
+/* Runs under bc_try, and fails, as bc_lower_host does. */
 bc_gpu_kernel *bc_lower_for_gpu(bc_arena *arena, const bc_module *module, uint32_t function,
                                 const bc_gpu_target *target, bc_gpu_variant variant, kvm_error *error);
+
+extern const bc_pass bc_gpu_passes[];
 
 #endif

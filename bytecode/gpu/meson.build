@@ -1,13 +1,15 @@
 gpu_sources = files(
   'arithmetic.c',
+  'bound_loops.c',
+  'check.c',
   'collectives.c',
   'dispatch.c',
   'emit.c',
   'exact_floats.c',
+  'expand_steps.c',
   'gather_traps.c',
   'gpu.c',
   'lockstep.c',
-  'loops.c',
   'memory.c',
   'read_reports.c',
   'reports.c',
@@ -19,3 +21,4 @@ gpu_sources = files(
   'threads.c',
   'trips.c',
 )
+gpu_sources += files('../analysis/loops.c', '../analysis/trips.c', '../check.c', '../listing.c', '../passes/reshape_loops.c', '../pipeline.c', '../settings.c', '../variants.c')

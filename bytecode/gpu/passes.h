@@ -1,10 +1,11 @@
-/* The passes from lowered code to GPU code, and what they share. gpu.c has their order. */
+/* The passes from lowered code to GPU code, and what they share. passes.def has their order. */
 #ifndef BYTECODE_GPU_PASSES_H
 #define BYTECODE_GPU_PASSES_H
 
 #include "bytecode/gpu/gpu.h"
 #include "bytecode/gpu/records.h"
 #include "bytecode/passes/passes.h"
+#include "bytecode/pipeline.h"
 
 /* The threads that must run an instruction, or go through an `if` or a loop, together. */
 typedef enum bc_team { BC_TEAM_THREAD, BC_TEAM_WARP, BC_TEAM_BLOCK, BC_TEAMS } bc_team;
@@ -19,16 +20,14 @@ enum {
 /* Likewise the `aux` of a TO whose operand is known to fit. */
 enum { BC_GPU_FITS = 1 };
 
-/* Once lines are recorded, PRINT's opcode serves for a trap that is yet to be gathered. Its `aux` is the
- * site, and its operands are the record's values. */
-#define BC_GPU_NOTE BC_PRINT
-
 typedef struct bc_gpu_lowering {
+    bc_pipeline pipeline;
     bc_arena *arena;
     bc_kernel *kernel;
     bc_code *code;
     const bc_gpu_target *target;
     bc_gpu_pace pace;
+    bc_function dispatched; /* the function with the workgroup as its block, from which `lid` has its range */
     bool native_warps;
     uint32_t threads; /* of a workgroup, padding included */
     bool has_guards;  /* some threads sleep */
@@ -68,6 +67,9 @@ void bc_gpu_record_lines(bc_gpu_lowering *g);
 /* Records what bounds each loop, and marks the brief ones. */
 void bc_gpu_bound_loops(bc_gpu_lowering *g);
 
+/* Writes each STEP_ instruction with basic ones. */
+void bc_gpu_expand_steps(bc_code *code);
+
 /* Writes out checks and polls, and makes every thread of a team reach each of the team's instructions. A
  * warp instruction gains a last operand: whether this lane is active. Sets `team`. */
 void bc_gpu_keep_in_step(bc_gpu_lowering *g);
@@ -95,9 +97,12 @@ void bc_gpu_adapt_arithmetic(bc_gpu_lowering *g);
 /* Starts the code with the test for an earlier dispatch's halt. */
 void bc_gpu_skip_after_halt(bc_gpu_lowering *g);
 
-/* Turns each BC_GPU_NOTE into assignments, and ends the code by recording them. Nothing cleans up after it.
+/* Turns each BC_NOTE_TRAP into assignments, and ends the code by recording them. Nothing cleans up after it.
  */
 void bc_gpu_gather_traps(bc_gpu_lowering *g);
+
+/* check.c: a bc_target_rules judge, for a bc_gpu_lowering. */
+const char *bc_gpu_judge(const void *lowering, bc_form form, const bc_inst *inst);
 
 /* threads.c */
 

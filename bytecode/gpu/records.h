@@ -3,6 +3,7 @@
 #ifndef BYTECODE_GPU_RECORDS_H
 #define BYTECODE_GPU_RECORDS_H
 
+#include "bytecode/analysis/trips.h"
 #include "bytecode/gpu/dispatch.h"
 
 #define BC_GPU_ITEMS(type, interface, span) \
@@ -54,17 +55,16 @@ typedef struct bc_gpu_term {
 
 /* A loop that leaves when its counter passes a test, and else updates it. In the order of the code. */
 typedef struct bc_gpu_loop {
-    uint32_t depth;        /* among loops, from 0 */
-    uint32_t fixed_passes; /* if not 0, it has no counter */
-    uint32_t weight;       /* of a pass, without the loops in it; at least 1 */
-    uint16_t test, update; /* opcodes */
-    uint8_t test_type, update_type;
-    bool counter_is_first;       /* of the test's operands */
-    bool saturates;              /* the update stops on the bound */
+    uint32_t depth;              /* among loops, from 0 */
+    uint32_t fixed_passes;       /* if not 0, it needs no counter */
+    uint32_t weight;             /* of a pass, without the loops in it; at least 1 */
+    bc_counting counting;        /* all zeros if it has no counter */
     uint32_t start, bound, step; /* terms */
 } bc_gpu_loop;
 
-#define BC_GPU_ENDLESS UINT64_MAX
+/* Beyond its trips, a loop makes the pass that finds the test true, and the one in which a team learns that
+ * all of its threads have left. */
+enum { BC_GPU_LAST_PASSES = 2 };
 
 /* The most times that a loop's body can begin, each time it is entered. `launch` may be NULL. */
 uint64_t bc_gpu_count_passes(const bc_gpu_loop *loop, const bc_gpu_term *terms, const bc_gpu_launch *launch);
@@ -75,7 +75,7 @@ uint64_t bc_gpu_count_nest(const bc_gpu_loop *loops, uint32_t count, uint32_t *n
                            const bc_gpu_launch *launch, bool weighs);
 
 static inline uint64_t bc_gpu_add_passes(uint64_t a, uint64_t b) {
-    return a + b < a ? BC_GPU_ENDLESS : a + b;
+    return a + b < a ? BC_ENDLESS : a + b;
 }
 
 /* The value of an input that is the same for a whole launch. False for any other. */

@@ -83,7 +83,7 @@ void bc_gpu_open_trap(bc_gpu_lowering *g, bc_builder *b, const bc_inst *check) {
     /* Threads that poll wait for a trap to be recorded, and a sleeper would never get that far. */
     if (g->target->pays_for_untaken_arms && g->pace != BC_GPU_POLLED) {
         unsigned first = bc_gpu_first_recorded(check->op);
-        bc_emit_copy(b, &(bc_inst){.op = BC_GPU_NOTE,
+        bc_emit_copy(b, &(bc_inst){.op = BC_NOTE_TRAP,
                                    .src_count = (uint16_t)(check->src_count - first),
                                    .aux = number,
                                    .dst = check->dst,

@@ -1,15 +1,10 @@
-/* The passes, one to a file. lower.c has their order. Each rewrites code in place, in the code's arena. */
+/* The passes, one to a file. pipeline.h says where their order is. Each rewrites code in place, in the code's
+ * arena. */
 #ifndef BYTECODE_PASSES_PASSES_H
 #define BYTECODE_PASSES_PASSES_H
 
 #include "bytecode/builder.h"
 #include "bytecode/lower.h"
-
-/* Runs passes, and explains the KVM_ERROR_UNSUPPORTED of code that grows too large. */
-void bc_run_passes(const bc_kernel *kernel, void (*passes)(void *context), void *context, kvm_error *error);
-
-/* Simplifies and sweeps, unless the target skips that, then splits registers. */
-void bc_clean_up(bc_kernel *kernel, const bc_target *target);
 
 /* The instruction that gives `ref` its only value, looking through changes of sign; or NULL. */
 const bc_inst *bc_find_definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref);
@@ -51,8 +46,8 @@ bool bc_join_ids(bc_code *code, const bc_function *kernel);
 /* Writes out short loops of shuffles or barriers whose trips constants decide. False if there is none. */
 bool bc_unroll(bc_code *code);
 
-/* Divides by constants with multiplications and shifts. */
-void bc_reduce_divisions(bc_code *code);
+/* Divides by constants with multiplications and shifts. False if there is no such division. */
+bool bc_reduce_divisions(bc_code *code);
 
 /* Lists the bounds checks that a launch can decide, and drops them if `hold`. */
 void bc_find_guards(bc_kernel *kernel, bool hold);
@@ -62,6 +57,10 @@ void bc_hoist(bc_code *code);
 
 /* For lock step; `diverges` is bc_lanes's. Copies what outlives a loop as each lane leaves it. */
 void bc_capture_exits(bc_code *code, const bool *diverges);
+
+/* For a GPU's own compiler; see reshape_loops.c. Nothing may change the code after these. */
+void bc_version_loops(bc_code *code);
+void bc_unroll_memory_loops(bc_code *code);
 
 /* Drops unused results and empty branches, and makes `if c / break / end` one instruction. */
 void bc_sweep(bc_code *code);

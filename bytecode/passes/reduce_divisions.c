@@ -42,7 +42,6 @@ static bc_ref reduce(bc_builder *b, const bc_inst *inst, uint64_t divisor) {
 }
 
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
-    (void)context;
     if ((inst->op != BC_DIV && inst->op != BC_REM && inst->op != BC_MOD) ||
         !bc_is_constant(b->code, inst->src[1]))
         return false;
@@ -51,9 +50,11 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     if (!bc_is_int(type) || bc_eval(BC_LE, type, KVM_BOOL, divisor, 0, 0)) return false;
     if (bc_is_64(type) && !is_power_of_two(divisor)) return false;
     bc_assign(b, inst->dst[0], reduce(b, inst, divisor));
-    return true;
+    return *(bool *)context = true;
 }
 
-void bc_reduce_divisions(bc_code *code) {
-    bc_rewrite(code, rewrite, NULL);
+bool bc_reduce_divisions(bc_code *code) {
+    bool has_changed = false;
+    bc_rewrite(code, rewrite, &has_changed);
+    return has_changed;
 }

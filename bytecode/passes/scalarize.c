@@ -1,12 +1,14 @@
 /* Written code as scalar code: vectors become their components, `for` a plain loop, and a conditional
  * `return` an `if`. */
+#include "bytecode/analysis/range.h"
 #include "bytecode/eval.h"
 #include "bytecode/passes/passes.h"
 #include "bytecode/report.h"
 
 typedef struct counted_loop {
     bc_ref next, to, step; /* `next` is BC_NONE for any other construct */
-    bool down, may_wrap, advanced;
+    bc_op update;
+    bool advanced;
 } counted_loop;
 
 typedef struct scalarizer {
@@ -139,29 +141,15 @@ static bc_ref read_once(bc_builder *b, bc_ref ref) {
     return bc_is_register(b->code, ref) ? bc_variable(b, ref) : ref;
 }
 
-/* A counter that would pass its bound stops on it instead, and so never wraps. */
 static void advance(bc_builder *b, counted_loop *loop) {
-    kvm_scalar type = bc_scalar_of(b->code, loop->next), as_unsigned = bc_unsigned(type);
-    bc_ref step = loop->step;
-    if (loop->may_wrap) {
-        bc_ref left =
-            loop->down ? bc_op2(b, BC_SUB, loop->next, loop->to) : bc_op2(b, BC_SUB, loop->to, loop->next);
-        left = bc_bits(b, as_unsigned, left);
-        step = bc_bits(b, type, bc_op2(b, BC_MIN, left, bc_bits(b, as_unsigned, step)));
-    }
-    bc_emit(b, loop->down ? BC_SUB : BC_ADD, loop->next, loop->next, step, BC_NONE);
+    bc_emit(b, loop->update, loop->next, loop->next, loop->step,
+            bc_is_step(loop->update) ? loop->to : BC_NONE);
     loop->advanced = true;
 }
 
-static bool may_wrap(const bc_code *code, const counted_loop *loop) {
-    if (!bc_is_constant(code, loop->step)) return true;
-    kvm_scalar type = bc_scalar_of(code, loop->step);
-    uint64_t step = code->values.at[loop->step].bits;
-    if (step == 1) return false;
-    if (!bc_is_constant(code, loop->to)) return true;
-    uint64_t to = code->values.at[loop->to].bits;
-    uint64_t beyond = bc_eval(loop->down ? BC_SUB : BC_ADD, type, type, to, step, 0);
-    return bc_eval(loop->down ? BC_GT : BC_LT, type, KVM_BOOL, beyond, to, 0);
+static bc_range range_of(const bc_code *code, bc_ref ref) {
+    bool exact = bc_is_constant(code, ref);
+    return (bc_range){exact ? code->values.at[ref].bits : bc_type_mask(bc_scalar_of(code, ref)), exact};
 }
 
 static bool is_at_least(const bc_code *code, bc_ref ref, uint64_t least) {
@@ -169,30 +157,36 @@ static bool is_at_least(const bc_code *code, bc_ref ref, uint64_t least) {
            bc_eval(BC_GE, bc_scalar_of(code, ref), KVM_BOOL, code->values.at[ref].bits, least, 0);
 }
 
+/* analysis/loops.h shows the shape. */
 static void emit_for(scalarizer *s, const bc_inst *inst) {
     bc_builder *b = &s->b;
     bc_ref counter = inst->dst[0], from = inst->src[0];
     kvm_scalar type = bc_scalar_of(b->code, counter), compared = type;
+    bool down = inst->aux != 0;
     counted_loop *loop = ++s->top;
-    *loop = (counted_loop){.down = inst->aux != 0, .to = read_once(b, inst->src[1])};
+    *loop = (counted_loop){.update = down ? BC_STEP_DOWN : BC_STEP_UP, .to = read_once(b, inst->src[1])};
     loop->step = read_once(b, inst->src[2]);
-    loop->may_wrap = may_wrap(b->code, loop);
-    if (!loop->down && !is_at_least(b->code, loop->step, 1))
-        bc_emit(b, BC_CHECK_STEP, BC_NONE, loop->step, BC_NONE, BC_NONE);
+    bool has_valid_step = down || is_at_least(b->code, loop->step, 1);
+    if (!has_valid_step) bc_emit(b, BC_CHECK_STEP, BC_NONE, loop->step, BC_NONE, BC_NONE);
+    bool cannot_wrap =
+        bc_step_cannot_wrap(loop->update, type, range_of(b->code, loop->step), range_of(b->code, loop->to));
 
-    /* An unsigned test bounds the counter on both sides, which lets its bounds checks go. */
-    bc_ref bound = loop->to;
-    if (bc_is_signed(type) && !loop->down && is_at_least(b->code, from, 0)) {
+    /* An unsigned test bounds the counter on both sides, which lets its bounds checks go. It also ends the
+     * loop if the counter passes the greatest signed number. */
+    if (bc_is_signed(type) && !down && is_at_least(b->code, from, 0)) {
         compared = bc_unsigned(type);
-        bound = bc_bits(b, compared, bc_op_int(b, BC_MAX, bound, 0));
+        loop->to = bc_op_int(b, BC_MAX, loop->to, 0);
+        cannot_wrap = has_valid_step;
     }
+    if (cannot_wrap) loop->update = down ? BC_SUB : BC_ADD;
+    bc_ref bound = bc_bits(b, compared, loop->to);
 
     /* With a `continue` the trip starts by advancing, so that the counter stays uniform. */
     bool advances_first = s->continues[b->origin];
     loop->next = advances_first ? bc_temporary(b, type) : counter;
     bc_assign(b, loop->next, from);
-    bc_loop(b);
-    bc_break(b, bc_op2(b, loop->down ? BC_LE : BC_GE, bc_bits(b, compared, loop->next), bound));
+    bc_emit(b, BC_LOOP, BC_NONE, BC_NONE, BC_NONE, BC_NONE)->is_counted = true;
+    bc_break(b, bc_op2(b, down ? BC_LE : BC_GE, bc_bits(b, compared, loop->next), bound));
     if (!advances_first) return;
     bc_assign(b, counter, loop->next);
     advance(b, loop);

@@ -222,6 +222,11 @@ static void simplify_pure(simplifier *s, bc_inst *inst, operands in, fact *resul
     bool same_bits = bc_is_int(type) && bc_is_int(to) && bc_is_64(type) == bc_is_64(to) &&
                      (inst->op == BC_TO || inst->op == BC_BITS);
     if (same_bits) inst->op = BC_BITS;
+    if (bc_is_step(inst->op) && bc_step_cannot_wrap(inst->op, type, in.ranges[1], in.ranges[2])) {
+        inst->op = inst->op == BC_STEP_UP ? BC_ADD : BC_SUB;
+        inst->src_count = 2;
+        in.ids[2] = 0;
+    }
     if ((inst->op == BC_TO || inst->op == BC_BITS) && type == to) inst->op = BC_COPY;
     if (bc_op_is(inst->op, BC_IS_COMMUTES) && in.ids[0] > in.ids[1]) swap_operands(inst, &in);
     expression e = {

@@ -1,107 +1,80 @@
 /* Writes out the trips of a short loop in which threads cooperate, as in a tree of shuffles or barriers. Its
- * distances then become constants, which decide lanes and bounds. */
+ * distances then become constants, which decide lanes and bounds.
+ *
+ *     d = 2                             d = 2
+ *     while gt d, 0                     v = warp.shfl_xor v, d
+ *         v = warp.shfl_xor v, d   =>   d = shr d, 1
+ *         d = shr d, 1                  v = warp.shfl_xor v, d
+ *     end                               d = shr d, 1
+ */
+#include "bytecode/analysis/loops.h"
 #include "bytecode/eval.h"
 #include "bytecode/passes/passes.h"
 
-enum { MOST_TRIPS = 10, LONGEST_LOOP = 48, LONGEST_APPROACH = 16, MOST_GROWTH = 512 };
+enum { MOST_TRIPS = 10, LONGEST_LOOP = 48, MOST_GROWTH = 512 };
 
-/* A register's constant, which holds only in the attempt that found it. */
-typedef struct known {
-    uint32_t attempt;
-    uint64_t bits;
-} known;
-
-typedef struct unroller {
-    bc_code *code;
-    known *knowns; /* for each value */
-    uint32_t attempt;
-    bool gains;    /* in this attempt, a known register has met work that remains */
-    uint32_t room; /* for more instructions */
-} unroller;
-
-static bool find_constant(const unroller *u, bc_ref v, uint64_t *bits) {
-    bool is_constant = bc_is_constant(u->code, v);
-    *bits = is_constant ? u->code->values.at[v].bits : u->knowns[v].bits;
-    return is_constant || u->knowns[v].attempt == u->attempt;
+/* Whether threads cooperate in it, and its exit is its only jump. `block.*` instructions are too long to
+ * copy. */
+static bool is_tree(const bc_inst *insts, const bc_loop_facts *loop) {
+    bool cooperates = false;
+    for (uint32_t at = loop->first + 1; at < loop->last; at++) {
+        bc_op op = insts[at].op;
+        if ((op == BC_BREAK) != (at == loop->exit) || (bc_op_is(op, BC_IS_BLOCK) && op != BC_BARRIER))
+            return false;
+        cooperates |= op == BC_WARP_SHFL || op == BC_BARRIER;
+    }
+    return cooperates;
 }
 
-static bool reads_known(const unroller *u, const bc_inst *inst) {
-    for (unsigned k = 0; k < inst->src_count; k++)
-        if (u->knowns[inst->src[k]].attempt == u->attempt) return true;
+/* Whether a value that unrolling makes constant meets work that remains. `known_in` holds, for each value,
+ * the end of the loop in which it is such a constant. */
+static bool gains(const bc_code *code, const bc_inst *insts, const bc_loop_facts *loop, uint32_t *known_in) {
+    BC_EACH (const bc_induction, induction, loop->inductions)
+        if (induction->start != BC_NONE && bc_is_constant(code, induction->step))
+            known_in[induction->variable] = loop->last;
+    for (const bc_inst *inst = &insts[loop->first + 1]; inst < &insts[loop->last]; inst++) {
+        bool reads_known = false, folds = bc_can_eval(inst->op);
+        for (unsigned k = 0; k < inst->src_count; k++) {
+            bool is_known = known_in[inst->src[k]] == loop->last;
+            reads_known |= is_known;
+            folds &= is_known || bc_is_constant(code, inst->src[k]);
+        }
+        if (folds) known_in[inst->dst[0]] = loop->last;
+        if (reads_known && !folds && inst->op != BC_BREAK) return true;
+    }
     return false;
 }
 
-static void evaluate(unroller *u, const bc_inst *inst, bool always_runs) {
-    uint64_t in[3] = {0};
-    bool is_known = always_runs && bc_can_eval(inst->op);
-    for (unsigned k = 0; is_known && k < inst->src_count; k++)
-        is_known = find_constant(u, inst->src[k], &in[k]);
-    u->gains |= !is_known && inst->op != BC_BREAK && reads_known(u, inst);
-    for (unsigned k = 0; k < inst->dst_count; k++) u->knowns[inst->dst[k]].attempt = 0;
-    if (!is_known) return;
-    kvm_scalar type = bc_scalar_of(u->code, inst->src[inst->op == BC_SELECT]);
-    u->knowns[inst->dst[0]] = (known){
-        u->attempt, bc_eval(inst->op, type, bc_scalar_of(u->code, inst->dst[0]), in[0], in[1], in[2])};
-}
-
-/* The END of a loop that cooperates and has only one jump; else NULL. It holds no other loop, and no
- * `block.*` instruction, whose code is long. */
-static const bc_inst *find_end(const bc_inst *loop) {
-    bool cooperates = false;
-    unsigned depth = 0, jumps = 0;
-    for (const bc_inst *inst = loop + 1; inst <= loop + LONGEST_LOOP && inst->op != BC_LOOP; inst++) {
-        if (inst->op == BC_END && !depth) return cooperates && jumps == 1 ? inst : NULL;
-        if (bc_op_is(inst->op, BC_IS_BLOCK) && inst->op != BC_BARRIER) return NULL;
-        depth += (inst->op == BC_IF) - (inst->op == BC_END);
-        jumps += inst->op == BC_BREAK || inst->op == BC_CONTINUE;
-        cooperates |= inst->op == BC_WARP_SHFL || inst->op == BC_BARRIER;
-    }
-    return NULL;
-}
-
-/* How many of the body's instructions a thread goes through before it leaves, if constants decide; else 0. */
-static uint32_t count_steps(unroller *u, const bc_inst *start, const bc_inst *loop, const bc_inst *end) {
-    u->attempt++;
-    const bc_inst *inst = loop;
-    while (inst > start && loop - inst < LONGEST_APPROACH && !bc_op_is(inst[-1].op, BC_IS_FLOW)) inst--;
-    for (; inst < loop; inst++) evaluate(u, inst, true);
-    u->gains = false;
-    for (uint32_t trip = 0, steps = 0, depth = 0; trip <= MOST_TRIPS; trip++)
-        for (inst = loop + 1; inst < end; inst++) {
-            uint64_t leaves = 0;
-            if (inst->op == BC_CONTINUE) return 0;
-            if (inst->op == BC_BREAK &&
-                (depth || !inst->src_count || !find_constant(u, inst->src[0], &leaves)))
-                return 0;
-            steps++;
-            if (leaves) return steps;
-            depth += (inst->op == BC_IF) - (inst->op == BC_END);
-            evaluate(u, inst, !depth);
-        }
-    return 0;
+static void copy_range(bc_code *code, const bc_inst *insts, uint32_t first, uint32_t end) {
+    for (uint32_t at = first; at < end; at++) bc_add_copy(code, &insts[at]);
 }
 
 bool bc_unroll(bc_code *code) {
     if (!bc_contains(code, BC_LOOP)) return false;
     bc_arena *scratch = bc_arena_child(code->arena);
-    unroller u = {.code = code, .knowns = BC_NEW(scratch, known, code->values.count), .room = MOST_GROWTH};
-    uint32_t count = code->insts.count;
+    bc_loops loops = bc_find_loops(scratch, code);
+    uint32_t count = code->insts.count, *known_in = BC_NEW(scratch, uint32_t, code->values.count);
+    uint64_t room = MOST_GROWTH;
     const bc_inst *old = bc_duplicate(scratch, code->insts.at, count, sizeof *old);
     code->insts.count = 0;
-    for (const bc_inst *inst = old; inst < old + count; inst++) {
-        const bc_inst *end = inst->op == BC_LOOP ? find_end(inst) : NULL;
-        uint32_t steps = end ? count_steps(&u, old, inst, end) : 0;
-        if (!steps || !u.gains || steps > u.room) {
-            BC_PUSH(code->arena, code->insts, *inst);
+    for (uint32_t at = 0; at < count; at++) {
+        const bc_loop_facts *loop = old[at].op == BC_LOOP ? bc_loop_at(&loops, at) : NULL;
+        bool is_short = loop && loop->has_exact_trips && loop->most_trips <= MOST_TRIPS &&
+                        loop->is_innermost && !loop->has_continue && loop->last - at <= LONGEST_LOOP;
+        uint64_t length = is_short ? loop->most_trips * (loop->last - at - 1) + loop->exit - at : 0;
+        if (!is_short || length > room || !is_tree(old, loop) || !gains(code, old, loop, known_in)) {
+            BC_PUSH(code->arena, code->insts, old[at]);
             continue;
         }
-        u.room -= steps;
-        for (const bc_inst *next = inst + 1; steps--; next = next + 1 == end ? inst + 1 : next + 1)
-            if (next->op != BC_BREAK) bc_add_copy(code, next);
-        inst = end;
+        room -= length;
+        for (uint64_t trip = 0; trip <= loop->most_trips; trip++) {
+            copy_range(code, old, at + 1, loop->exit);
+            if (trip < loop->most_trips) copy_range(code, old, loop->exit + 1, loop->last);
+        }
+        at = loop->last;
     }
     bc_arena_free(scratch);
-    if (u.room == MOST_GROWTH) return false;
+    if (room == MOST_GROWTH) return false;
     bc_split_registers(code);
     return true;
 }

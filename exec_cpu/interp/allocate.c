@@ -52,91 +52,36 @@ cpu_span *cpu_find_spans(const cpu_compiler *c) {
     return f.spans;
 }
 
-uint32_t cpu_reserve(cpu_compiler *c, uint64_t size) {
-    enum { ALIGNMENT = 64 };
-    uint32_t offset = c->program->frame_size;
-    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    if (size > INT32_MAX - offset) bc_throw(c->arena, KVM_ERROR_MEMORY);
-    c->program->frame_size += (uint32_t)size;
-    return offset;
-}
-
-cpu_operand cpu_reserve_register(cpu_compiler *c, kvm_scalar type, bool varies) {
-    uint64_t lanes = varies ? (c->program->layout.lanes + CHAIN_LANES - 1) / CHAIN_LANES * CHAIN_LANES : WARP;
-    return (cpu_operand){cpu_reserve(c, type == KVM_BOOL ? lanes / 8 : lanes * bc_scalar_size(type)),
-                         varies ? UINT32_MAX : 0};
-}
-
 cpu_operand cpu_constant(cpu_compiler *c, cpu_operand *made, kvm_scalar type, uint64_t bits) {
     if (made->offset) return *made;
-    *made = cpu_reserve_register(c, type, false);
-    BC_PUSH(c->arena, c->program->inputs,
-            (cpu_input){.kind = CPU_INPUT_CONSTANT, .type = type, .offset = made->offset, .bits = bits});
+    *made = cpu_reserve_register(c->program, type, false);
+    cpu_add_input(
+        c->program,
+        (cpu_input){.kind = CPU_INPUT_CONSTANT, .type = type, .offset = made->offset, .bits = bits});
     return *made;
 }
 
-static void add_input(cpu_compiler *c, bc_ref value, cpu_input input) {
-    input.type = bc_scalar_of(c->code, value);
-    input.offset = c->offsets[value];
-    BC_PUSH(c->arena, c->program->inputs, input);
-}
-
-uint32_t cpu_reserve_own_array(cpu_compiler *c, const bc_value *array) {
-    uint32_t size = (uint32_t)array->bits * bc_element_size(array->type);
-    cpu_region region = array->kind == BC_SHARED_ARRAY ? (cpu_region){.size = size}
-                                                       : (cpu_region){.size_per_warp = size * WARP};
-    region.offset =
-        cpu_reserve(c, region.size + (uint64_t)region.size_per_warp * (c->program->layout.lanes / WARP));
-    BC_PUSH(c->arena, c->program->regions, region);
-    return region.offset;
-}
-
-cpu_input cpu_length_input(const cpu_compiler *c, const bc_inst *len, uint32_t offset) {
-    uint32_t param = bc_find_param(c->program->kernel, len->src[0]).param;
-    return (cpu_input){
-        .kind = CPU_INPUT_LENGTH, .type = KVM_U32, .offset = offset, .param = param, .detail = len->aux};
-}
-
-static void add_param(cpu_compiler *c, bc_ref v) {
-    bc_param_part part = bc_find_param(c->program->kernel, v);
-    unsigned rank = bc_type_of(c->code, v).rank;
-    add_input(c, v,
-              (cpu_input){.kind = rank ? CPU_INPUT_ARRAY : CPU_INPUT_SCALAR,
-                          .param = part.param,
-                          .detail = rank ? rank : part.component});
-}
-
 static void supply(cpu_compiler *c, bc_ref v) {
+    cpu_program *program = c->program;
     const bc_value *value = &c->code->values.at[v];
-    switch ((bc_value_kind)value->kind) {
-    case BC_CONSTANT: add_input(c, v, (cpu_input){.kind = CPU_INPUT_CONSTANT, .bits = value->bits}); break;
-    case BC_SHARED_ARRAY:
-    case BC_LOCAL_ARRAY:
-        add_input(c, v,
-                  (cpu_input){.kind = CPU_INPUT_OWN_ARRAY,
-                              .param = cpu_reserve_own_array(c, value),
-                              .bits = value->bits});
-        break;
-    case BC_TABLE: {
-        const bc_table *table = &c->program->kernel->module->tables.at[value->bits];
-        add_input(c, v,
-                  (cpu_input){.kind = CPU_INPUT_TABLE,
-                              .data = table->data,
-                              .bits = table->size / bc_element_size(table->type)});
-        break;
+    cpu_input input = {.type = value->type.scalar, .offset = c->offsets[v], .bits = value->bits};
+    uint32_t assignment = c->assignments[v];
+    if (value->kind == BC_CONSTANT) {
+        input.kind = CPU_INPUT_CONSTANT;
+    } else if (value->kind == BC_SHARED_ARRAY || value->kind == BC_LOCAL_ARRAY) {
+        input.kind = CPU_INPUT_OWN_ARRAY;
+        input.param = cpu_reserve_own_array(program, value);
+    } else if (value->kind == BC_BUILTIN && value->bits != BC_GDIM) {
+        cpu_add_coordinate(c, value, (cpu_operand){input.offset, c->lanes.varies[v] ? UINT32_MAX : 0});
+        return;
+    } else if (assignment == BC_NEVER_ASSIGNED) {
+        input = cpu_launch_input(program->kernel, v, input.offset);
+    } else if (c->choices[assignment].fate == CPU_INPUT) {
+        input = cpu_length_input(program->kernel, &c->code->insts.at[assignment], input.offset);
+    } else {
+        return;
     }
-    case BC_BUILTIN:
-        if (value->bits == BC_GDIM)
-            add_input(c, v, (cpu_input){.kind = CPU_INPUT_GDIM, .detail = value->part - 1u});
-        else
-            cpu_add_coordinate(c, value, (cpu_operand){c->offsets[v], c->lanes.varies[v] ? UINT32_MAX : 0});
-        break;
-    case BC_REGISTER:
-        if (c->assignments[v] == BC_NEVER_ASSIGNED)
-            add_param(c, v);
-        else if (c->choices[c->assignments[v]].fate == CPU_INPUT)
-            add_input(c, v, cpu_length_input(c, &c->code->insts.at[c->assignments[v]], 0));
-    }
+    cpu_add_input(program, input);
 }
 
 static bool is_reused(const cpu_compiler *c, bc_ref v) {
@@ -172,8 +117,9 @@ static void reuse_registers(cpu_compiler *c, const cpu_span *spans) {
         for (uint32_t v = starting[i]; v--; v = next_starting[v]) {
             unsigned k = size_class(c, v);
             c->offsets[v] =
-                spare[k].count ? spare[k].at[--spare[k].count]
-                               : cpu_reserve_register(c, bc_scalar_of(c->code, v), c->lanes.varies[v]).offset;
+                spare[k].count
+                    ? spare[k].at[--spare[k].count]
+                    : cpu_reserve_register(c->program, bc_scalar_of(c->code, v), c->lanes.varies[v]).offset;
         }
     }
 }
@@ -186,10 +132,9 @@ uint32_t cpu_allocate(cpu_compiler *c) {
     for (bc_ref v = 0; v < c->code->values.count; v++) {
         if (spans[v].last == BC_NONE || is_reused(c, v)) continue;
         kvm_type type = bc_type_of(c->code, v);
-        c->offsets[v] = type.rank ? cpu_reserve(c, sizeof(cpu_array))
-                                  : cpu_reserve_register(c, type.scalar, c->lanes.varies[v]).offset;
+        c->offsets[v] = type.rank ? cpu_reserve(c->program, sizeof(cpu_array))
+                                  : cpu_reserve_register(c->program, type.scalar, c->lanes.varies[v]).offset;
         supply(c, v);
     }
-    if (bc_runs_pass(c->target, "tallies")) cpu_find_tallies(c);
     return busy_bytes;
 }

@@ -1,9 +1,10 @@
-/* What the stages of cpu_compile share. In order: layout.c, select.c, chain.c, allocate.c, emit_flow.c with
- * emit_work.c. */
+/* What the stages of cpu_compile share. passes.def has their order. */
 #ifndef EXEC_CPU_INTERP_COMPILER_H
 #define EXEC_CPU_INTERP_COMPILER_H
 
 #include "bytecode/analysis/lanes.h"
+#include "bytecode/pipeline.h"
+#include "exec_cpu/interp/frame.h"
 #include "exec_cpu/interp/handlers.h"
 
 typedef enum cpu_fate {
@@ -35,11 +36,12 @@ typedef struct cpu_span {
 } cpu_span;
 
 typedef struct cpu_compiler {
+    bc_pipeline pipeline;
     cpu_program *program;
     bc_arena *arena, *scratch;
     const bc_code *code;
-    const bc_target *target;
-    cpu_rows rows;
+    cpu_rows wanted_rows, rows; /* by the launch, and granted */
+    bool makes_chains;
     uint32_t joined; /* how many blocks a batch has, if they are kept whole */
     bc_lanes lanes;
     const uint32_t *partners, *assignments;
@@ -60,14 +62,13 @@ static inline bool cpu_keeps_blocks_whole(const bc_function *kernel) {
 /* The most that are worth joining: a power of two. They may be if, so laid out, they all meet at each
  * barrier. */
 uint32_t cpu_blocks_to_join(const bc_kernel *kernel);
-bool cpu_meet_at_barriers(const cpu_compiler *c);
-void cpu_spread_shared_arrays(bc_kernel *kernel, const bc_target *target, uint32_t blocks);
+bool cpu_meet_at_barriers(const bc_code *code, const bc_lanes *lanes);
+void cpu_spread_shared_arrays(bc_code *code, uint32_t blocks);
 
 /* Returns whether it changed the code. */
-bool cpu_regroup_sums(bc_arena *scratch, bc_code *code, const bool *varies);
+bool cpu_reassociate(bc_arena *scratch, bc_code *code, const bool *varies);
 
-/* Needs `lanes`. */
-bool cpu_may_use_rows(const cpu_compiler *c);
+bool cpu_may_use_rows(const bc_kernel *kernel, const bc_lanes *lanes);
 /* A batch has about `lanes` lanes, unless a block must be one. */
 void cpu_lay_out(cpu_compiler *c, uint32_t lanes);
 /* For bc_analyse_lanes, with the program as its context. */
@@ -90,13 +91,6 @@ cpu_span *cpu_find_spans(const cpu_compiler *c);
 
 /* Sets `offsets`, and lists what the frame starts with. Returns the bytes that the busy registers take. */
 uint32_t cpu_allocate(cpu_compiler *c);
-cpu_input cpu_length_input(const cpu_compiler *c, const bc_inst *len, uint32_t offset);
-/* Room in the frame for good. */
-uint32_t cpu_reserve(cpu_compiler *c, uint64_t size);
-cpu_operand cpu_reserve_register(cpu_compiler *c, kvm_scalar type, bool varies);
-uint32_t cpu_reserve_own_array(cpu_compiler *c, const bc_value *array);
-/* Needs the arrays' `offsets`. */
-void cpu_find_tallies(cpu_compiler *c);
 
 /* A uniform register that holds `bits`. `made` starts as zeros, and remembers it. */
 cpu_operand cpu_constant(cpu_compiler *c, cpu_operand *made, kvm_scalar type, uint64_t bits);

@@ -127,7 +127,7 @@ void cpu_emit_steps(cpu_compiler *c) {
                  .open = {{.rejoin = {count, false}}}};
     e.top = e.open;
     program->masks_size = 2 * deepest_nesting(c->code) * (uint32_t)sizeof(cpu_mask);
-    program->masks_offset = cpu_reserve(c, program->masks_size);
+    program->masks_offset = cpu_reserve(c->program, program->masks_size);
     for (uint32_t i = 0; i < count; i++) {
         emit(&e, i);
         e.first_steps[i + 1] = program->steps.count;
@@ -138,5 +138,5 @@ void cpu_emit_steps(cpu_compiler *c) {
         program->steps.at[f->step].jump = distance(&e, f->step, f->jump);
         program->steps.at[f->step].rejoin = distance(&e, f->step, f->rejoin);
     }
-    program->line_offset = cpu_reserve(c, program->line_size);
+    program->line_offset = cpu_reserve(c->program, program->line_size);
 }

@@ -98,8 +98,8 @@ static void select_print(cpu_emitter *e, cpu_step *step) {
 /* A length that goes straight into a variable; any other is an input itself. */
 static void select_length(cpu_emitter *e, cpu_step *step) {
     step->run = e->c->program->isa->operation(BC_COPY, KVM_U32, KVM_U32);
-    step->a = cpu_reserve_register(e->c, KVM_U32, false);
-    BC_PUSH(e->c->arena, e->c->program->inputs, cpu_length_input(e->c, step->inst, step->a.offset));
+    step->a = cpu_reserve_register(e->c->program, KVM_U32, false);
+    cpu_add_input(e->c->program, cpu_length_input(e->c->program->kernel, step->inst, step->a.offset));
 }
 
 /* Leaves `run` NULL for an instruction that lock step makes needless. */
@@ -142,7 +142,7 @@ static void select_handler(cpu_emitter *e, const cpu_choice *choice, cpu_step *s
 
 static cpu_operand staging_for(cpu_emitter *e, kvm_scalar type) {
     cpu_operand *staging = &e->staging[type == KVM_BOOL ? type : bc_unsigned(type)];
-    if (!staging->varies) *staging = cpu_reserve_register(e->c, type, true);
+    if (!staging->varies) *staging = cpu_reserve_register(e->c->program, type, true);
     return *staging;
 }
 
@@ -194,7 +194,7 @@ static void end_chain(cpu_emitter *e, const bc_inst *inst) {
     if (e->loans.count) {
         cpu_input links = {
             .kind = CPU_INPUT_BYTES, .data = step.links, .bits = e->links.count * sizeof(cpu_link)};
-        step.a.offset = links.offset = cpu_reserve(c, links.bits);
+        step.a.offset = links.offset = cpu_reserve(c->program, links.bits);
         step.links = NULL;
         BC_PUSH(c->arena, c->program->inputs, links);
         BC_EACH (const cpu_loan, loan, e->loans)

@@ -1,6 +1,6 @@
 /* Puts several small blocks that have barriers or shared arrays in one batch, which spreads the cost of each
  * step, and of the batch itself. Each block gets its own stretch of every shared array. */
-#include "bytecode/passes/passes.h"
+#include "bytecode/builder.h"
 #include "exec_cpu/interp/compiler.h"
 
 enum { JOINED_LANES = 256, MOST_JOINED_THREADS = 64, MOST_SHARED_BYTES = 16 << 10 };
@@ -35,12 +35,12 @@ uint32_t cpu_blocks_to_join(const bc_kernel *kernel) {
 }
 
 /* A block that returned, or skipped a barrier, would be resumed behind it by native code. */
-bool cpu_meet_at_barriers(const cpu_compiler *c) {
+bool cpu_meet_at_barriers(const bc_code *code, const bc_lanes *lanes) {
     bool is_apart[BC_MAX_LOWERED_NESTING + 1] = {false}, has_returned = false, may_meet_again = false;
-    for (uint32_t i = 0, depth = 0; i < c->code->insts.count; i++) {
-        bc_op op = c->code->insts.at[i].op;
+    for (uint32_t i = 0, depth = 0; i < code->insts.count; i++) {
+        bc_op op = code->insts.at[i].op;
         if (op == BC_IF || op == BC_LOOP) {
-            is_apart[depth + 1] = is_apart[depth] || c->lanes.diverges[i];
+            is_apart[depth + 1] = is_apart[depth] || lanes->diverges[i];
             depth++;
         }
         if (op == BC_END && depth) depth--;
@@ -70,10 +70,8 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     return true;
 }
 
-void cpu_spread_shared_arrays(bc_kernel *kernel, const bc_target *target, uint32_t blocks) {
-    bc_rewrite(&kernel->code, rewrite, &(spreader){blocks, BC_NONE});
-    BC_EACH (bc_value, value, kernel->code.values)
+void cpu_spread_shared_arrays(bc_code *code, uint32_t blocks) {
+    bc_rewrite(code, rewrite, &(spreader){blocks, BC_NONE});
+    BC_EACH (bc_value, value, code->values)
         if (value->kind == BC_SHARED_ARRAY) value->bits *= blocks;
-    if (bc_runs_pass(target, "hoist")) bc_hoist(&kernel->code);
-    bc_clean_up(kernel, target);
 }

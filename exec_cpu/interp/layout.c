@@ -3,17 +3,17 @@
 
 enum { LONGEST_ROW = 512, BATCHES_A_CORE = 4, FEWEST_THREADS = 128 };
 
-static const uint32_t row_lengths[CPU_ROW_CHOICES] = {0, WARP, 128, LONGEST_ROW};
+static const uint32_t row_lengths[] = {0, WARP, 128, LONGEST_ROW};
 
-bool cpu_may_use_rows(const cpu_compiler *c) {
-    const bc_function *kernel = c->program->kernel->function;
-    if (cpu_keeps_blocks_whole(kernel) || kernel->facts.uses_warps) return false;
-    for (uint32_t i = 0; i < c->code->insts.count; i++) {
-        const bc_inst *inst = &c->code->insts.at[i];
+bool cpu_may_use_rows(const bc_kernel *kernel, const bc_lanes *lanes) {
+    const bc_code *code = &kernel->code;
+    if (cpu_keeps_blocks_whole(kernel->function) || kernel->function->facts.uses_warps) return false;
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
         /* Threads that lie close together tend to leave a loop together. */
-        if (inst->op == BC_LOOP && c->lanes.diverges[i]) return false;
+        if (inst->op == BC_LOOP && lanes->diverges[i]) return false;
         for (unsigned k = 0; k < inst->src_count; k++) {
-            const bc_value *value = &c->code->values.at[inst->src[k]];
+            const bc_value *value = &code->values.at[inst->src[k]];
             if (value->kind == BC_BUILTIN && value->bits != BC_GID && value->bits != BC_GDIM) return false;
         }
     }

@@ -241,20 +241,20 @@ static inline kvm_scalar cpu_type_of(const cpu_batch *batch, bc_ref value) {
 
 /* A kernel that knows its threads by `gid` alone can have blocks of any shape, and long rows walk through
  * memory in order. */
-typedef enum cpu_rows {
-    CPU_OWN_BLOCKS,
-    CPU_SHORT_ROWS,
-    CPU_MIDDLE_ROWS,
-    CPU_LONG_ROWS,
-    CPU_ROW_CHOICES
-} cpu_rows;
+typedef enum cpu_rows { CPU_OWN_BLOCKS, CPU_SHORT_ROWS, CPU_MIDDLE_ROWS, CPU_LONG_ROWS } cpu_rows;
 
 /* The best for a launch, given the program with CPU_OWN_BLOCKS. */
 cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_t cores);
 
-/* Runs under bc_try. The program lives in the kernel's arena, and changes its code. */
-cpu_program *cpu_compile(bc_kernel *kernel, const bc_target *target, const struct cpu_isa *isa,
-                         cpu_rows rows);
+/* The key of a kernel's variant. */
+typedef struct cpu_variant {
+    bc_checks checks;
+    cpu_rows rows;
+} cpu_variant;
+
+/* Runs under bc_try, and fails as bc_lower_host does. The program and its kernel live in `arena`. */
+cpu_program *cpu_compile(bc_arena *arena, const kvm_kernel_source *source, cpu_variant variant,
+                         const struct cpu_isa *isa, kvm_error *error);
 
 static inline uint32_t cpu_count_blocks(const cpu_layout *layout, const kvm_job *job, unsigned axis) {
     return (job->threads[axis] - 1) / layout->size[axis] + 1;

@@ -1,7 +1,7 @@
 /* Arrays that a kernel only updates with one atomic operation, whose order and grouping cannot matter. No
  * thread can tell when such updates land, so they gather in the frame. */
 #include "bytecode/eval.h"
-#include "exec_cpu/interp/compiler.h"
+#include "exec_cpu/interp/frame.h"
 #include "exec_cpu/interp/handlers.h"
 
 typedef struct usage {
@@ -9,31 +9,34 @@ typedef struct usage {
     bool is_otherwise_used, repeats;
 } usage;
 
-static const usage *find_usages(const cpu_compiler *c) {
-    usage *usages = BC_NEW(c->scratch, usage, c->code->values.count);
-    for (bc_ref v = 0; v < c->code->values.count; v++) usages[v].op = BC_NOP;
-    const uint32_t *partners = bc_partners(c->scratch, c->code);
-    for (uint32_t i = 0, loop_end = 0; i < c->code->insts.count; i++) {
-        const bc_inst *inst = &c->code->insts.at[i];
+static const usage *find_usages(bc_arena *arena, const bc_code *code) {
+    usage *usages = BC_NEW(arena, usage, code->values.count);
+    for (bc_ref v = 0; v < code->values.count; v++) usages[v].op = BC_NOP;
+    const uint32_t *partners = bc_partners(arena, code);
+    for (uint32_t i = 0, loop_end = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
         if (inst->op == BC_LOOP && i >= loop_end) loop_end = partners[i];
         if (!bc_op_is(inst->op, BC_IS_ACCESS)) continue;
         usage *u = &usages[inst->src[0]];
         if (u->op == BC_NOP) u->op = inst->op;
-        u->is_otherwise_used |= inst->op != u->op || !bc_is_order_free(c->code, inst);
+        u->is_otherwise_used |= inst->op != u->op || !bc_is_order_free(code, inst);
         u->repeats |= i < loop_end;
     }
     return usages;
 }
 
-void cpu_find_tallies(cpu_compiler *c) {
-    const usage *usages = find_usages(c);
-    BC_EACH (const bc_ref, param, c->code->params) {
+void cpu_find_tallies(cpu_program *program, const uint32_t *offsets) {
+    const bc_code *code = &program->kernel->code;
+    bc_arena *scratch = bc_arena_child(code->arena);
+    const usage *usages = find_usages(scratch, code);
+    BC_EACH (const bc_ref, param, code->params) {
         usage u = usages[*param];
         if (u.op == BC_NOP || u.is_otherwise_used) continue;
-        cpu_tally tally = {c->offsets[*param], cpu_reserve(c, TALLY_BYTES),
-                           bc_find_param(c->program->kernel, *param).param, u.op, u.repeats};
-        BC_PUSH(c->arena, c->program->tallies, tally);
+        cpu_tally tally = {offsets[*param], cpu_reserve(program, TALLY_BYTES),
+                           bc_find_param(program->kernel, *param).param, u.op, u.repeats};
+        BC_PUSH(code->arena, program->tallies, tally);
     }
+    bc_arena_free(scratch);
 }
 
 static kvm_type type_of(const cpu_batch *batch, const cpu_tally *tally) {

@@ -1,5 +1,5 @@
 /* The frame of compiled code. It is laid out before there is any, so that a launch can leave room for it. */
-#include "exec_cpu/interp/compiler.h"
+#include "exec_cpu/interp/frame.h"
 #include "exec_cpu/native/native.h"
 
 /* LLVM's time grows faster than the code does. */
@@ -33,77 +33,62 @@ static bool *find_saved(bc_arena *arena, const bc_code *code) {
     return saved;
 }
 
-static uint32_t add_input(cpu_compiler *c, cpu_input input, bool is_array) {
-    input.offset =
-        is_array ? cpu_reserve(c, sizeof(cpu_array)) : cpu_reserve_register(c, input.type, false).offset;
-    BC_PUSH(c->arena, c->program->inputs, input);
+static uint32_t reserve_input(cpu_program *program, kvm_type type) {
+    return type.rank ? cpu_reserve(program, sizeof(cpu_array))
+                     : cpu_reserve_register(program, type.scalar, false).offset;
+}
+
+/* Constants and the thread's ids are in the code itself, and have no place. */
+static uint32_t place_input(cpu_program *program, bc_ref v) {
+    const bc_value *value = &program->kernel->code.values.at[v];
+    if (value->kind == BC_CONSTANT || (value->kind == BC_BUILTIN && value->bits != BC_GDIM)) return 0;
+    cpu_input input = {.kind = CPU_INPUT_OWN_ARRAY, .type = value->type.scalar, .bits = value->bits};
+    if (value->kind == BC_SHARED_ARRAY || value->kind == BC_LOCAL_ARRAY) {
+        cpu_reserve(program, CPU_ARRAY_MARGIN);
+        input.param = cpu_reserve_own_array(program, value);
+        cpu_reserve(program, CPU_ARRAY_MARGIN);
+    } else {
+        input = cpu_launch_input(program->kernel, v, 0);
+    }
+    input.offset = reserve_input(program, value->type);
+    cpu_add_input(program, input);
     return input.offset;
 }
 
-static uint32_t place_input(cpu_compiler *c, bc_ref v) {
-    const bc_kernel *kernel = c->program->kernel;
-    const bc_value *value = &c->code->values.at[v];
-    cpu_input input = {.type = value->type.scalar};
-    switch ((bc_value_kind)value->kind) {
-    case BC_CONSTANT: return 0;
-    case BC_BUILTIN:
-        if (value->bits != BC_GDIM) return 0;
-        input.kind = CPU_INPUT_GDIM;
-        input.detail = value->part - 1u;
-        break;
-    case BC_TABLE: {
-        const bc_table *table = &kernel->module->tables.at[value->bits];
-        input.kind = CPU_INPUT_TABLE;
-        input.data = table->data;
-        input.bits = table->size / bc_element_size(table->type);
-        break;
-    }
-    case BC_SHARED_ARRAY:
-    case BC_LOCAL_ARRAY:
-        input.kind = CPU_INPUT_OWN_ARRAY;
-        cpu_reserve(c, CPU_ARRAY_MARGIN);
-        input.param = cpu_reserve_own_array(c, value);
-        cpu_reserve(c, CPU_ARRAY_MARGIN);
-        input.bits = value->bits;
-        break;
-    case BC_REGISTER: {
-        bc_param_part part = bc_find_param(kernel, v);
-        input.kind = value->type.rank ? CPU_INPUT_ARRAY : CPU_INPUT_SCALAR;
-        input.param = part.param;
-        input.detail = value->type.rank ? value->type.rank : part.component;
-    }
-    }
-    return add_input(c, input, value->type.rank);
-}
-
-static bool place_values(cpu_compiler *c, uint32_t *places) {
-    const uint32_t *uses = bc_count_uses(c->scratch, c->code);
-    const uint32_t *assignments = bc_find_assignments(c->scratch, c->code);
-    const bool *saved = find_saved(c->scratch, c->code);
+static bool place_values(cpu_native_program *native, bc_arena *scratch) {
+    cpu_program *program = &native->program;
+    const bc_code *code = &program->kernel->code;
+    const uint32_t *uses = bc_count_uses(scratch, code), *assignments = bc_find_assignments(scratch, code);
+    const bool *saved = find_saved(scratch, code);
     uint64_t saved_bytes = 0;
-    for (bc_ref v = 0; v < c->code->values.count; v++) {
-        if (uses[v] && assignments[v] == BC_NEVER_ASSIGNED) places[v] = place_input(c, v);
+    for (bc_ref v = 0; v < code->values.count; v++) {
+        if (uses[v] && assignments[v] == BC_NEVER_ASSIGNED) native->places[v] = place_input(program, v);
         if (!saved[v]) continue;
-        uint32_t size = c->program->layout.lanes * (bc_is_64(bc_scalar_of(c->code, v)) ? 8 : 4);
+        uint32_t size = program->layout.lanes * (bc_is_64(bc_scalar_of(code, v)) ? 8 : 4);
         saved_bytes += size;
         if (saved_bytes > MOST_SAVED_BYTES) return false;
-        places[v] = cpu_reserve(c, size);
+        native->places[v] = cpu_reserve(program, size);
     }
     return true;
 }
 
-static void place_the_rest(cpu_compiler *c, cpu_native_program *native) {
+static void place_the_rest(cpu_native_program *native) {
+    cpu_program *program = &native->program;
+    const bc_code *code = &program->kernel->code;
     uint32_t slots = CPU_FEWEST_SLOTS;
-    for (uint32_t i = 0; i < c->code->insts.count; i++) {
-        const bc_inst *inst = &c->code->insts.at[i];
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
         if (inst->src_count >= slots) slots = inst->src_count + 1u;
-        if (inst->op == BC_LEN) native->lengths[i] = add_input(c, cpu_length_input(c, inst, 0), false);
+        if (inst->op == BC_LEN) {
+            native->lengths[i] = reserve_input(program, bc_scalar_type(KVM_U32));
+            cpu_add_input(program, cpu_length_input(program->kernel, inst, native->lengths[i]));
+        }
         if (is_barrier(inst) && !native->collective)
-            native->collective =
-                cpu_reserve(c, (uint64_t)(CPU_SLOT_SCANS + c->program->layout.lanes / WARP) * CPU_SLOT_BYTES);
+            native->collective = cpu_reserve(
+                program, (uint64_t)(CPU_SLOT_SCANS + program->layout.lanes / WARP) * CPU_SLOT_BYTES);
     }
-    native->exchange = cpu_reserve(c, (uint64_t)slots * CPU_SLOT_BYTES);
-    c->program->line_offset = cpu_reserve(c, c->program->line_size);
+    native->exchange = cpu_reserve(program, (uint64_t)slots * CPU_SLOT_BYTES);
+    program->line_offset = cpu_reserve(program, program->line_size);
 }
 
 cpu_native_program *cpu_plan_native(const cpu_program *interpreted) {
@@ -117,19 +102,14 @@ cpu_native_program *cpu_plan_native(const cpu_program *interpreted) {
                              .line_size = interpreted->line_size};
     native->places = BC_NEW(code->arena, uint32_t, code->values.count);
     native->lengths = BC_NEW(code->arena, uint32_t, code->insts.count);
-    cpu_compiler c = {.program = program,
-                      .arena = code->arena,
-                      .scratch = bc_arena_child(code->arena),
-                      .code = code,
-                      .offsets = native->places};
-    cpu_reserve(&c, 1); /* so that no place is 0 */
-    bool fits = place_values(&c, native->places);
-    if (fits) {
-        place_the_rest(&c, native);
-        if (interpreted->tallies.count) cpu_find_tallies(&c);
-        BC_PUSH(c.arena, program->setup, (cpu_step){.run = cpu_finish});
-        BC_PUSH(c.arena, program->steps, (cpu_step){.run = cpu_call_native});
-    }
-    bc_arena_free(c.scratch);
-    return fits ? native : NULL;
+    cpu_reserve(program, 1); /* so that no place is 0 */
+    bc_arena *scratch = bc_arena_child(code->arena);
+    bool fits = place_values(native, scratch);
+    bc_arena_free(scratch);
+    if (!fits) return NULL;
+    place_the_rest(native);
+    if (interpreted->tallies.count) cpu_find_tallies(program, native->places);
+    BC_PUSH(code->arena, program->setup, (cpu_step){.run = cpu_finish});
+    BC_PUSH(code->arena, program->steps, (cpu_step){.run = cpu_call_native});
+    return native;
 }

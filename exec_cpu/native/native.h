@@ -31,7 +31,10 @@ cpu_handler cpu_call_native;
 /* ---- request.c ---- */
 
 /* Runs under bc_try. */
-void cpu_write_request(bc_arena *arena, const cpu_native_program *native, bc_buffer *out);
+void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_product product,
+                       bc_buffer *out);
+/* Why bytes from the compiler program are no whole, good cpu_reply; or NULL. */
+const char *cpu_reply_failure(const void *bytes, size_t size);
 
 /* ---- process.c ---- */
 

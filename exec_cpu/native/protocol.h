@@ -18,6 +18,9 @@ enum {
 /* The slots for block instructions: each warp's total, the block's, and the five steps of a scan. */
 enum { CPU_SLOT_TOTALS, CPU_SLOT_RESULT, CPU_SLOT_STEPS, CPU_SLOT_SCANS = CPU_SLOT_STEPS + 5 };
 
+/* What the compiler is to reply with. The last two are text, for `kvm emit`. */
+typedef enum cpu_product { CPU_MACHINE_CODE, CPU_LLVM_IR, CPU_ASSEMBLY } cpu_product;
+
 /* Followed by the values, the instructions, and then words. */
 typedef struct cpu_request {
     uint32_t size, version;
@@ -30,7 +33,7 @@ typedef struct cpu_request {
     /* In the frame: */
     uint32_t exchange;   /* slots for the operands of a cpu_helper, and then for its result */
     uint32_t collective; /* the slots for block instructions, the last being one for each warp */
-    uint32_t unused;
+    uint32_t product;    /* a cpu_product */
 } cpu_request;
 
 typedef struct cpu_request_value {
@@ -48,8 +51,8 @@ typedef struct cpu_request_inst {
     uint32_t operands; /* in the words: results, then operands */
 } cpu_request_inst;
 
-/* Followed by code and constants that run at any address aligned to a page; or, if `entry` is BC_NONE, by a
- * message and its NUL. */
+/* Followed by code and constants that run at any address aligned to a page, or by the text that was asked
+ * for; or, if `entry` is BC_NONE, by a message and its NUL. */
 typedef struct cpu_reply {
     uint32_t size, entry; /* both count from the reply's start */
 } cpu_reply;

@@ -42,7 +42,8 @@ static cpu_request_value describe_value(writer *w, const bc_value *value, uint32
     return out;
 }
 
-void cpu_write_request(bc_arena *arena, const cpu_native_program *native, bc_buffer *out) {
+void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_product product,
+                       bc_buffer *out) {
     const cpu_program *program = &native->program;
     const bc_function *function = program->kernel->function;
     const bc_code *code = &program->kernel->code;
@@ -58,7 +59,8 @@ void cpu_write_request(bc_arena *arena, const cpu_native_program *native, bc_buf
                         .has_whole_blocks = function->facts.needs_whole_blocks,
                         .has_avx512 = !strcmp(program->isa->name, "avx512"),
                         .exchange = native->exchange,
-                        .collective = native->collective};
+                        .collective = native->collective,
+                        .product = product};
     head.threads = w.words.count;
     for (uint32_t part = 0; part < head.parts; part++)
         add_words(&w, program->layout.masks[part].warps, head.lanes / WARP);
@@ -84,4 +86,10 @@ void cpu_write_request(bc_arena *arena, const cpu_native_program *native, bc_buf
     head.word_count = w.words.count;
     head.size = out->count - start;
     memcpy(out->at + start, &head, sizeof head);
+}
+
+const char *cpu_reply_failure(const void *bytes, size_t size) {
+    const cpu_reply *reply = bytes;
+    if (size <= sizeof *reply || reply->size != size) return "the compiler ended without an answer";
+    return reply->entry >= size ? (const char *)(reply + 1) : NULL;
 }

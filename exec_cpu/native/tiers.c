@@ -64,14 +64,10 @@ static stage fail(cpu_tiers *t, const char *why) {
     return INTERPRETED;
 }
 
-static const cpu_reply *whole_reply(const void *bytes, size_t size) {
+static stage install(cpu_tiers *t, const void *bytes, size_t size) {
     const cpu_reply *reply = bytes;
-    return size > sizeof *reply && reply->size == size ? reply : NULL;
-}
-
-static stage install(cpu_tiers *t, const cpu_reply *reply) {
-    if (!reply) return fail(t, "the compiler ended without an answer");
-    if (reply->entry >= reply->size) return fail(t, (const char *)(reply + 1));
+    const char *failure = cpu_reply_failure(bytes, size);
+    if (failure) return fail(t, failure);
     char *code = mmap(NULL, reply->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (code == MAP_FAILED) return fail(t, uv_strerror(-errno));
     t->code = memcpy(code, reply, reply->size);
@@ -92,13 +88,12 @@ static stage look_up(cpu_tiers *t) {
     t->start_ns = uv_hrtime();
     t->key.count = 0;
     bc_append(t->arena, &t->key, &t->tiering->toolchain->identity, sizeof t->tiering->toolchain->identity);
-    cpu_write_request(t->arena, t->native, &t->key);
+    cpu_write_request(t->arena, t->native, CPU_MACHINE_CODE, &t->key);
     kvm_cache_key key = key_of(t);
     void *entry;
     size_t size;
     if (!services->cache_find(services, &key, &entry, &size)) return NOT_CACHED;
-    const cpu_reply *reply = whole_reply(entry, size);
-    stage next = reply && reply->entry < size ? install(t, reply) : NOT_CACHED;
+    stage next = cpu_reply_failure(entry, size) ? NOT_CACHED : install(t, entry, size);
     services->allocator.resize(services->allocator.user, entry, 0);
     return next;
 }
@@ -115,10 +110,10 @@ static stage start(cpu_tiers *t) {
 
 static stage collect(cpu_tiers *t, int wait_ms) {
     if (!cpu_advance_compilation(&t->compilation, t->arena, wait_ms)) return COMPILING;
-    const cpu_reply *reply = whole_reply(t->compilation.reply.at, t->compilation.reply.count);
-    stage next = install(t, reply);
+    bc_buffer reply = t->compilation.reply;
+    stage next = install(t, reply.at, reply.count);
     kvm_cache_key key = key_of(t);
-    if (next == NATIVE) t->tiering->services->cache_store(t->tiering->services, &key, reply, reply->size);
+    if (next == NATIVE) t->tiering->services->cache_store(t->tiering->services, &key, reply.at, reply.count);
     return next;
 }
 

@@ -1,7 +1,6 @@
 /* A whole PTX module: its declarations, and the start of its entry, which gives each value a register. */
 
 #include "bytecode/eval.h"
-#include "exec_cuda/ptx/loops.h"
 #include "exec_cuda/ptx/writer.h"
 
 #include <inttypes.h>
@@ -162,26 +161,17 @@ static void write_inputs(ptx_writer *w) {
     }
 }
 
-static bool has_loops(const bc_code *code) {
-    BC_EACH (const bc_inst, inst, code->insts)
-        if (inst->op == BC_LOOP) return true;
-    return false;
-}
-
 ptx_module ptx_translate(bc_arena *arena, const bc_module *module, uint32_t function,
                          const ptx_options *options, kvm_error *error) {
     bc_gpu_target target = ptx_target(options);
     bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, options->variant, error);
-    bc_target passes = {.skipped_passes = options->skipped_passes};
-    if (bc_runs_pass(&passes, "versions")) ptx_version_loops(&kernel->code);
-    if (bc_runs_pass(&passes, "unroll")) ptx_unroll_loops(&kernel->code);
     ptx_writer w = {.arena = arena, .kernel = kernel, .code = &kernel->code, .options = options};
     name_values(&w);
     /* The prefix keeps the name apart from PTX's own words, and from those above. */
     ptx_module result = {.entry = bc_sprintf(arena, "kvm_%.*s", MAX_ENTRY_NAME, kernel->function->name),
                          .interface = kernel->interface,
                          .dynamic_shared_bytes = count_dynamic_shared(&w),
-                         .has_loops = has_loops(w.code)};
+                         .has_loops = bc_contains(w.code, BC_LOOP)};
     write_head(&w, &result);
     write_own_values(&w, result.dynamic_shared_bytes != 0);
     write_inputs(&w);

@@ -10,8 +10,8 @@ enum { PTX_PASCAL = 60, PTX_VOLTA = 70, PTX_AMPERE = 80 };
 typedef struct ptx_options {
     unsigned capability; /* at least PTX_PASCAL */
     bc_gpu_variant variant;
-    bool unaligned;             /* some argument lies off its ptx_array_alignment */
-    const char *skipped_passes; /* as in bc_target */
+    bool unaligned;              /* some argument lies off its ptx_array_alignment */
+    const bc_settings *settings; /* or NULL */
 } ptx_options;
 
 /* The entry has one parameter, the interface's argument block, unless that is empty. */

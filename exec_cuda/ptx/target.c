@@ -34,13 +34,14 @@ static bool has(const void *device, bc_gpu_need need) {
 
 bc_gpu_target ptx_target(const ptx_options *options) {
     return (bc_gpu_target){.keeps = keeps,
-                           .skipped_passes = options->skipped_passes,
+                           .settings = options->settings,
                            .has = has,
                            .device = options,
                            .native_warps = true,
                            .barriers_ignore_exits = options->capability >= PTX_VOLTA,
                            .has_3d_ids = true,
                            .keeps_tables = true,
+                           .reshapes_loops = true,
                            .pass_instructions = 4};
 }
 

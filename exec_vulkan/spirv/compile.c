@@ -41,9 +41,9 @@ static bool has(const void *device, bc_gpu_need need) {
 }
 
 vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
-                       const vks_profile *profile, const char *skipped_passes, kvm_error *error) {
+                       const vks_profile *profile, const bc_settings *settings, kvm_error *error) {
     bc_gpu_target target = {.keeps = keeps,
-                            .skipped_passes = skipped_passes,
+                            .settings = settings,
                             .distrusts_arithmetic = profile->miscompiles_integers,
                             .has = has,
                             .device = profile,

@@ -36,6 +36,6 @@ typedef struct vks_kernel {
 
 /* Lowers and translates one variant of a kernel. Fails as bc_lower_for_gpu and vks_translate do. */
 vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
-                       const vks_profile *profile, const char *skipped_passes, kvm_error *error);
+                       const vks_profile *profile, const bc_settings *settings, kvm_error *error);
 
 #endif

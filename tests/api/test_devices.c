@@ -53,8 +53,11 @@ START_TEST(a_faulty_table_is_refused)
     kvm_executor table = *kvm_executor_entry();
     table.version++;
     FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_VERSION,
-          "version 3, and this library knows up to 2");
-    table.version--;
+          "version 4, and this library knows 2 to 3");
+    table.version = 1;
+    FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_VERSION,
+          "version 1, and this library knows 2 to 3");
+    table.version = KVM_EXECUTOR_VERSION;
     table.free = NULL;
     FAILS(kvm_executor_register(vm, &table, &error), KVM_ERROR_ARGUMENT, "'free'");
     table.name = "cpu";

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import unittest
 from pathlib import Path
 
@@ -47,6 +48,42 @@ class Emit(Case):
         self.refused("emit", "one.kasm", "--target=names:binary", stdout=ends[1], says="is a terminal")
         self.kvm("emit", "one.kasm", "--target=names", stdout=ends[1])
         self.assertEqual(os.read(ends[0], 100), b"saxpy")
+
+
+class Passes(Case):
+    """Looking at the code between the passes."""
+
+    def setUp(self):
+        super().setUp()
+        self.write("k.kasm", "kernel k(y: out u32[])\n    q = div gid.x, 7\n    store y[gid.x], q\nend\n")
+
+    def emit(self, target):
+        return self.kvm("emit", "k.kasm", "--target", target).out
+
+    def test_the_code_after_a_pass(self):
+        for target in ("cpu:", "ptx:sm_90,", "spirv:"):
+            with self.subTest(target):
+                before, after = self.emit(target + "after=flatten"), self.emit(target + "after=divisions")
+                self.assertRegex(before, r"^; after flatten\n(.|\n)* 2  q%\d+: u32 = div gid.x, 7:u32\n")
+                self.assertNotIn("div ", after)
+                self.assertIn("mulhi", after)
+
+    def test_each_run_of_each_pass(self):
+        heads = re.findall(r"^; after (.*)", self.emit("cpu:after=all"), re.MULTILINE)
+        self.assertEqual((heads[0], heads[-1], heads.count("simplify")), ("inline", "steps", 2))
+
+    def test_every_target_skips_passes(self):
+        self.environment.update(KVM_SKIP_PASSES="hoist,divisions")
+        self.assertIn("div.u32", self.emit("ptx"))
+        self.assertIn("= div ", self.emit("cpu"))
+        self.assertIn("; after divisions, which did not run here", self.emit("spirv:after=divisions"))
+
+    def test_an_unknown_pass_is_refused(self):
+        self.refused("emit", "k.kasm", "--target=cpu:after=lockstep", says=["no pass 'lockstep'", "hoist"])
+        for names, says in {"hoist,swep": ["'swep', which is no pass", "sweep"], "checks": "can do without"}.items():
+            self.environment.update(KVM_SKIP_PASSES=names)
+            self.refused("emit", "k.kasm", "--target=ptx", says=says)
+            self.refused("k.kasm", "--threads=1", "y=0", says=says)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 /* The executor "model": one device for each kind of target that the GPU passes serve. It drives the model as
  * bytecode/gpu/dispatch.h says to drive a GPU. */
 #include "bytecode/support/error.h"
+#include "bytecode/variants.h"
 #include "tests/gpu_model/model.h"
 
 #include <kvmrt/executor.h>
@@ -54,7 +55,7 @@ typedef struct device {
 typedef struct kernel {
     const kvm_kernel_source *source;
     bc_arena *arena;
-    const bc_gpu_kernel *variants[BC_VARIANTS][BC_GPU_PACES];
+    bc_variant_table variants;
 } kernel;
 
 typedef struct launch {
@@ -78,10 +79,7 @@ static kvm_status open_executor(const kvm_services *services, void **self, uint3
                                 kvm_error *error) {
     device *devices = *self = calloc(BC_COUNT(profiles), sizeof *devices);
     if (!devices) return bc_out_of_memory(error);
-    for (size_t k = 0; k < BC_COUNT(profiles); k++) {
-        devices[k] = (device){services, profiles[k]};
-        devices[k].profile.target.skipped_passes = getenv("KVM_SKIP_PASSES");
-    }
+    for (size_t k = 0; k < BC_COUNT(profiles); k++) devices[k] = (device){services, profiles[k]};
     *device_count = BC_COUNT(profiles);
     return KVM_OK;
 }
@@ -117,6 +115,7 @@ static kvm_status load(void *self, const kvm_kernel_source *source, void **loade
 
 static void unload(void *self, void *loaded) {
     (void)self;
+    while (bc_take_variant(&((kernel *)loaded)->variants, &bc_libc_allocator)) continue;
     bc_arena_free(((kernel *)loaded)->arena);
     free(loaded);
 }
@@ -128,18 +127,19 @@ static _Noreturn void fail(const launch *l, const char *what) {
 
 static const bc_gpu_kernel *find_variant(const launch *l, bc_gpu_variant variant) {
     kernel *k = l->kernel;
-    const bc_gpu_target *target = &l->device->profile.target;
-    const bc_gpu_kernel **found = &k->variants[variant.checks][variant.pace];
-    if (*found) return *found;
-    bc_gpu_kernel *lowered =
-        bc_lower_for_gpu(k->arena, k->source->internal, k->source->function, target, variant, l->error);
+    bc_gpu_kernel *lowered = bc_find_variant(&k->variants, &variant, sizeof variant);
+    if (lowered) return lowered;
+    bc_settings settings = *(const bc_settings *)k->source->settings;
+    bc_gpu_target target = l->device->profile.target;
+    settings.checks = true;
+    target.settings = &settings;
+    lowered =
+        bc_lower_for_gpu(k->arena, k->source->internal, k->source->function, &target, variant, l->error);
     /* As a cache would hand it back. */
     lowered->interface = bc_duplicate(k->arena, lowered->interface, 1, lowered->interface->size);
-    BC_EACH (const bc_inst, inst, lowered->code.insts) {
-        const char *objection = model_objection(lowered, target, inst);
-        if (objection) fail(l, bc_sprintf(l->scratch, "%s: '%s'", objection, bc_ops[inst->op].mnemonic));
-    }
-    return *found = lowered;
+    if (!bc_add_variant(&k->variants, &bc_libc_allocator, &variant, sizeof variant, lowered))
+        bc_throw(k->arena, KVM_ERROR_MEMORY);
+    return lowered;
 }
 
 static uint64_t whole_words(uint64_t bytes) {

@@ -17,9 +17,6 @@ typedef struct model_dispatch {
 /* Runs under bc_try. Throws KVM_ERROR_DEVICE, with the broken rule in `error`. */
 void model_run(bc_arena *arena, const model_dispatch *dispatch, kvm_error *error);
 
-/* NULL if the target can run this instruction of the kernel, else why not. */
-const char *model_objection(const bc_gpu_kernel *kernel, const bc_gpu_target *target, const bc_inst *inst);
-
 /* A pure instruction's result. Sets `*objection` if the operands leave it undefined. */
 uint64_t model_compute(const bc_gpu_kernel *kernel, const bc_gpu_target *target, const bc_inst *inst,
                        const uint64_t operands[3], const char **objection);

@@ -24,12 +24,10 @@ static void lower_kernel(void *context) {
 
 static trial lowered(trial t) {
     t.module = accepted(assemble(t.source)).module;
-    ck_assert_int_eq(bc_try(test_arena, lower_kernel, &t), KVM_OK);
+    static const bc_settings checking = {.checks = true};
+    t.target.settings = &checking;
+    ck_assert_msg(bc_try(test_arena, lower_kernel, &t) == KVM_OK, "%s", t.error.message);
     t.launch.function = t.kernel->function;
-    BC_EACH (const bc_inst, inst, t.kernel->code.insts) {
-        const char *objection = model_objection(t.kernel, &t.target, inst);
-        if (objection) ck_abort_msg("%s", objection);
-    }
     return t;
 }
 
@@ -291,6 +289,6 @@ int main(void) {
     tcase_add_loop_test(tests, slices_take_each_block_once_and_in_order, 0, 40);
     tcase_add_test(tests, the_longest_axis_is_sliced_without_wrapping);
     tcase_add_loop_test(tests, lines_without_room_are_counted, 0, 20);
-    tcase_add_loop_test(tests, the_deepest_kernel_gains_few_levels, 0, 2 * BC_GPU_PACES);
+    tcase_add_loop_test(tests, the_deepest_kernel_gains_few_levels, 0, 2 * (BC_GPU_RESUMABLE + 1));
     return run_suite(suite);
 }

@@ -162,5 +162,15 @@ class Tiers(Case):
         self.call("./" + alone, *SMALL, "--device", "cpu:native", status=3, says="kvmrt-native is not installed")
 
 
+class Emitting(Case):
+    def test_llvm_ir_and_assembly(self):
+        self.write("saxpy.kasm", SAXPY)
+        self.assertIn("@llvm.fma.v", self.kvm("emit", "saxpy.kasm", "--target=cpu:llvm").out)
+        self.assertIn("\tvfmadd", self.kvm("emit", "saxpy.kasm", "--target=cpu:asm,unchecked").out)
+        self.refused("emit", "saxpy.kasm", "--target=cpu:ir", says=["no variant 'ir'", "llvm, asm"])
+        self.environment["KVM_NATIVE_COMPILER"] = "absent"
+        self.refused("emit", "saxpy.kasm", "--target=cpu:asm", status=3, says="KVM_NATIVE_COMPILER names no file")
+
+
 if __name__ == "__main__":
      unittest.main()

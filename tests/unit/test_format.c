@@ -41,10 +41,10 @@ static void load_and_compile(void *context) {
     }
     for (uint32_t f = 0; f < l->module->functions.count; f++) {
         kvm_function_kind kind = l->module->functions.at[f].kind;
-        if (kind == KVM_HOST) bc_lower_host(l->arena, l->module, f, &l->error);
+        if (kind == KVM_HOST) bc_lower_host(l->arena, l->module, f, NULL, &l->error);
         if (kind == KVM_KERNEL)
-            cpu_compile(bc_lower_kernel(l->arena, l->module, f, &(bc_target){0}, &l->error), &(bc_target){0},
-                        &cpu_isa_generic, CPU_OWN_BLOCKS);
+            cpu_compile(l->arena, &(kvm_kernel_source){.internal = l->module, .function = f},
+                        (cpu_variant){BC_CHECKED, CPU_OWN_BLOCKS}, &cpu_isa_generic, &l->error);
     }
 }
 

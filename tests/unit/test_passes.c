@@ -1,7 +1,10 @@
 /* What the passes achieve. That they keep a program's meaning is the business of the conformance suite and
  * the generator, which run with them and without. */
 #include "bytecode/analysis/lanes.h"
-#include "bytecode/lower.h"
+#include "bytecode/analysis/loops.h"
+#include "bytecode/listing.h"
+#include "bytecode/passes/passes.h"
+#include "bytecode/pipeline.h"
 #include "tests/unit/assembling.h"
 
 typedef struct lowering {
@@ -9,22 +12,41 @@ typedef struct lowering {
     bc_target target;
     bc_kernel *kernel;
     bc_buffer listing;
+    kvm_error error;
 } lowering;
 
 static void lower_last_function(void *context) {
     lowering *l = context;
-    l->kernel = bc_lower_kernel(test_arena, l->module, l->module->functions.count - 1, &l->target, NULL);
+    const bc_target *target = &l->target;
+    bc_pipeline pipeline = bc_start_pipeline(test_arena, l->module, l->module->functions.count - 1, target,
+                                             &l->error),
+                *p = &pipeline;
+    bc_kernel *kernel = l->kernel = p->kernel;
+    bc_code *code = &kernel->code;
+#define BC_PASS BC_RUN_PASS
+#include "bytecode/passes/kernel.def"
+#undef BC_PASS
     bc_append(test_arena, &l->listing, "\n", 1);
-    bc_dump(test_arena, &l->kernel->code, &l->listing);
+    bc_list_code(test_arena, code, &l->listing);
 }
 
-static lowering lower(const char *body, bc_target target) {
+static lowering try_to_lower(const char *body, bc_target target) {
     const char *source = bc_sprintf(test_arena,
                                     "const T: u32[6] = 1, 2, 3, 4, 5, 6\n"
                                     "kernel k(n: u32, x: in u32[], y: inout u32[]) block 64\n%s\nend\n",
                                     body);
+    bc_settings settings = target.settings ? *target.settings : (bc_settings){0};
+    settings.checks = true;
     lowering l = {.module = accepted(assemble(source)).module, .target = target};
-    ck_assert_int_eq(bc_try(test_arena, lower_last_function, &l), KVM_OK);
+    l.target.settings = &settings;
+    l.error.status = bc_try(test_arena, lower_last_function, &l);
+    l.target.settings = NULL;
+    return l;
+}
+
+static lowering lower(const char *body, bc_target target) {
+    lowering l = try_to_lower(body, target);
+    ck_assert_msg(l.error.status == KVM_OK, "%s", l.error.message);
     return l;
 }
 
@@ -145,7 +167,7 @@ START_TEST(invariant_work_leaves_a_loop_unless_its_pass_is_skipped)
 {
     const char *body = "for i in 0, n\nv = mul gid.x, n\nstore y[i], v\nend";
     lowering hoisted = lower(body, (bc_target){0}),
-             plain = lower(body, (bc_target){.skipped_passes = "guards,hoist"});
+             plain = lower(body, (bc_target){.settings = &(bc_settings){.skipped = "guards,hoist"}});
     ck_assert_uint_eq(count_at_depth(&hoisted, BC_MUL, 1), 0);
     ck_assert_uint_eq(count_at_depth(&plain, BC_MUL, 1), 1);
 }
@@ -174,6 +196,95 @@ START_TEST(a_loop_of_shuffles_is_written_out_if_constants_decide_a_few_trips)
     lowering l = lower(body, (bc_target){.unrolls = true});
     ck_assert_msg(count_at_depth(&l, BC_LOOP, 0) == cooperative_loops[_i].loops, "%s", l.listing.at);
     ck_assert_msg(count_at_depth(&l, BC_WARP_SHFL, 0) == cooperative_loops[_i].shuffles, "%s", l.listing.at);
+}
+END_TEST
+
+static const struct {
+    const char *body;
+    bool is_counted;
+    uint64_t most_trips;
+} counted_loops[] = {
+    {"for i in 3, 10, 2\nstore y[i], 1\nend", true, 4},
+    {"for i in -1, 2\nstore y[i], 1\nend", true, 3},
+    {"for i: u32 in 10, 0, -3\nstore y[i], 1\nend", true, 4},
+    {"for i in lid.x, 256, 64\nstore y[i], 1\nend", true, 4},
+    {"for i in lid.x, n, 64\nstore y[i], 1\nend", true, 1 << 26},
+    {"for i in lid.x, n, gdim.x\nstore y[i], 1\nend", true, BC_ENDLESS},
+    {"for i in 0, 5\ncontinue if eq n, 1\nstore y[i], 1\nend", true, 5},
+    {"for i in 0, 5\nv = load x[i + 1]\nstore y[i], v\nend", true, 5},
+    {"for i: u64 in 0, 0xffffffffffffffff, 0x4000000000000000\nstore y[i], 1\nend", true, 4},
+    {"d: u32 = 16\nwhile gt d, 0\nstore y[d], 1\nd = shr d, 1\nend", true, 5},
+    {"i = 0\nloop\ni = add i, 1\nstore y[i], 1\nbreak if ge i, 7\nend", true, 6},
+    {"i = 0\nloop\nif ge i, 7\nstore y[0], 2\nbreak\nend\ni = add i, 1\nend", true, 7},
+    {"i: u32 = 0\nwhile le i, 0xffffffff\nstore y[i], 1\ni = add i, 1\nend", true, BC_ENDLESS},
+    {"i: u32 = 0\nwhile lt i, 0xffffffff\nstore y[i], 1\ni = add i, 2\nend", true, BC_ENDLESS},
+    {"i: u32 = 0\nif eq n, 1\ni = 5\nend\nwhile lt i, 9\nstore y[i], 1\ni = add i, 1\nend", true, 9},
+    {"i = 0\nwhile lt i, 9\nv = load y[i]\ncontinue if eq v, 0\ni = add i, 1\nend", false, BC_ENDLESS},
+    {"i = 0\nwhile lt i, 9\nv = load y[i]\nif eq v, 0\ni = add i, 1\nend\nend", false, BC_ENDLESS},
+    {"i: u32 = 0\nwhile lt i, 9\nv = load y[i]\ni = add i, v\nend", false, BC_ENDLESS},
+    {"i: u32 = 0\nwhile lt i, 9\ni = add i, 1\nv = load y[i]\ni = sub i, v\nend", false, BC_ENDLESS},
+    {"i = 0\nloop\nv = load y[i]\nif eq v, 0\nbreak if ge i, 9\nend\ni = add i, 1\nend", false, BC_ENDLESS},
+    {"i = 0\nloop\ni = add i, 1\nif ge i, 9\ncontinue if eq n, 1\nbreak\nend\nend", false, BC_ENDLESS},
+};
+
+START_TEST(one_analysis_counts_the_trips_of_a_loop)
+{
+    lowering l = lower(counted_loops[_i].body, (bc_target){0});
+    bc_loops loops = bc_find_loops(test_arena, &l.kernel->code);
+    ck_assert_uint_eq(loops.all.count, 1);
+    const bc_loop_facts *loop = loops.all.at;
+    ck_assert_msg((loop->counter != NULL) == counted_loops[_i].is_counted, "%s", l.listing.at);
+    ck_assert_uint_eq(loop->most_trips, counted_loops[_i].most_trips);
+    ck_assert(bc_is_invariant(&loops, loop, l.kernel->code.params.at[0]));
+    ck_assert(!loop->counter || !bc_is_invariant(&loops, loop, loop->counter->variable));
+}
+END_TEST
+
+START_TEST(a_counter_that_cannot_wrap_takes_a_plain_add)
+{
+    lowering masked =
+                 lower("m = and n, 0xffff\nfor i in lid.x, m, bdim.x\nstore y[i], 1\nend", (bc_target){0}),
+             any = lower("for i in lid.x, n, bdim.x\nstore y[i], 1\nend", (bc_target){0});
+    ck_assert_uint_eq(count_at_depth(&masked, BC_STEP_UP, 0), 0);
+    ck_assert_uint_eq(count_at_depth(&any, BC_STEP_UP, 0), 1);
+}
+END_TEST
+
+/* A pass goes wrong: the first instruction with one opcode gets another, or its first operand changes. */
+static const struct fault {
+    const char *pass;
+    bc_op op, becomes;
+    enum { SAME, A_FLOAT, A_NEW_REGISTER } operand;
+    const char *complaint;
+} faults[] = {
+    {"expand", BC_LT, BC_GT, SAME, "an instruction that should be gone"},
+    {"checks", BC_MUL, BC_FMA, SAME, "operands of the wrong number or type"},
+    {"flatten", BC_MUL, BC_MUL, A_FLOAT, "operands of the wrong number or type"},
+    {"hoist", BC_MUL, BC_MUL, A_NEW_REGISTER, "a register that some path leaves unassigned"},
+    {"divisions", BC_END, BC_FENCE, SAME, "a missing `end`"},
+    {"ids", BC_LOOP, BC_FENCE, SAME, "a jump outside any loop"},
+    {"guards", BC_BREAK, BC_CONTINUE, SAME, "a `for` that is no longer counted"},
+};
+
+static void plant_fault(void *user, const char *pass, bool has_run, bc_code *code) {
+    const struct fault *fault = user;
+    if (!has_run || strcmp(pass, fault->pass) != 0) return;
+    bc_inst *inst = code->insts.at;
+    while (inst->op != fault->op) inst++;
+    inst->op = fault->becomes;
+    if (fault->operand == A_FLOAT) inst->src[0] = bc_constant(code, KVM_F32, 0);
+    if (fault->operand == A_NEW_REGISTER) inst->src[0] = bc_add_register(code, bc_scalar_type(KVM_U32), NULL);
+}
+
+START_TEST(a_fault_in_a_pass_is_reported_under_its_name)
+{
+    bc_settings settings = {.observer = plant_fault, .user = (void *)&faults[_i]};
+    lowering l = try_to_lower("for i in 0, n\nv = mul i, n\nstore y[i], v\nassert lt v, 9\nend",
+                              (bc_target){.settings = &settings});
+    ck_assert_int_eq(l.error.status, KVM_ERROR_STATE);
+    const char *expected =
+        bc_sprintf(test_arena, "pass '%s' left 'k' with %s", faults[_i].pass, faults[_i].complaint);
+    ck_assert_msg(strstr(l.error.message, expected), "%s", l.error.message);
 }
 END_TEST
 
@@ -230,6 +341,9 @@ int main(void) {
     tcase_add_test(tests, invariant_work_leaves_a_loop_unless_its_pass_is_skipped);
     tcase_add_loop_test(tests, a_loop_of_shuffles_is_written_out_if_constants_decide_a_few_trips, 0,
                         BC_COUNT(cooperative_loops));
+    tcase_add_loop_test(tests, one_analysis_counts_the_trips_of_a_loop, 0, BC_COUNT(counted_loops));
+    tcase_add_test(tests, a_counter_that_cannot_wrap_takes_a_plain_add);
+    tcase_add_loop_test(tests, a_fault_in_a_pass_is_reported_under_its_name, 0, BC_COUNT(faults));
     tcase_add_test(tests, a_long_chain_of_else_ifs_stays_shallow);
     tcase_add_loop_test(tests, lanes_share_what_they_can_and_are_masked_only_where_they_must, 0,
                         BC_COUNT(lane_cases));

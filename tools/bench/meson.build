@@ -12,7 +12,7 @@ executable(
   'kvmrt/unchecked.c',
   include_directories: private_includes,
   link_with: kvmrt_parts,
-  link_args: '-Wl,--wrap=bc_lower_kernel',
+  link_args: '-Wl,--wrap=cpu_compile',
   dependencies: vm_dependencies + [libm],
   build_by_default: false,
 )

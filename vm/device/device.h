@@ -52,6 +52,9 @@ static inline bool vm_is_lost(const kvm_device *device) {
     return device && atomic_load(&device->is_lost);
 }
 
+/* From the environment. A name that none of the built-in executors' passes has is KVM_ERROR_ARGUMENT. */
+kvm_status vm_read_settings(bc_settings *settings, kvm_error *error);
+
 bool vm_drivers_init(kvm_vm *vm);
 void vm_drivers_close(kvm_vm *vm);
 

@@ -1,5 +1,5 @@
 /* The executors that a VM knows: built in, registered, or found in $KVM_EXECUTOR_PATH. */
-#include "bytecode/module.h"
+#include "bytecode/gpu/gpu.h"
 #include "exec_cpu/cpu.h"
 #include "exec_cuda/executor.h"
 #include "exec_vulkan/vulkan.h"
@@ -12,6 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { OLDEST_EXECUTOR_VERSION = 2 };
 
 static const kvm_executor *const built_in[] = {
     &cpu_executor,
@@ -50,11 +52,11 @@ static const char *missing_entry(const kvm_executor *e) {
 
 static kvm_status check_table(const kvm_vm *vm, const kvm_executor *executor, kvm_error *error) {
     if (!executor) return bc_fail(error, KVM_ERROR_ARGUMENT, "the executor is NULL");
-    if (executor->version > KVM_EXECUTOR_VERSION)
-        return bc_fail(error, KVM_ERROR_VERSION,
-                       "the executor has version %u, and this library knows up to %d", executor->version,
-                       KVM_EXECUTOR_VERSION);
     if (!executor->version) return bc_fail(error, KVM_ERROR_ARGUMENT, "the executor's version is not set");
+    if (executor->version < OLDEST_EXECUTOR_VERSION || executor->version > KVM_EXECUTOR_VERSION)
+        return bc_fail(error, KVM_ERROR_VERSION,
+                       "the executor has version %u, and this library knows %d to %d", executor->version,
+                       OLDEST_EXECUTOR_VERSION, KVM_EXECUTOR_VERSION);
     const char *name = executor->name;
     if (!name || !*name || strchr(name, ':') || strlen(name) >= sizeof((vm_driver *)NULL)->name)
         return bc_fail(error, KVM_ERROR_ARGUMENT, "an executor's name has 1 to %zu characters, and no colon",
@@ -83,6 +85,13 @@ static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const cha
     bc_copy_text(driver->name, sizeof driver->name, name);
     vm_list_append(&vm->drivers, &driver->link);
     return driver;
+}
+
+kvm_status vm_read_settings(bc_settings *settings, kvm_error *error) {
+    const char *skipped = getenv("KVM_SKIP_PASSES"), *checks = getenv("KVM_CHECK_PASSES");
+    *settings = (bc_settings){.checks = checks && *checks && strcmp(checks, "0") != 0};
+    return bc_skip_passes(settings, skipped ? skipped : "",
+                          (const bc_pass *[]){cpu_passes, bc_gpu_passes, NULL}, error);
 }
 
 bool vm_drivers_init(kvm_vm *vm) {

@@ -1,8 +1,10 @@
 /* Having an executor write out a kernel's translation, with no device. */
+#include "bytecode/listing.h"
 #include "vm/device/device.h"
 #include "vm/module/module.h"
 #include "vm/support/floats.h"
 
+#include <stdio.h>
 #include <string.h>
 
 typedef struct relay {
@@ -52,21 +54,73 @@ static const vm_driver *find_driver(kvm_vm *vm, const char *target, kvm_error *e
     return driver;
 }
 
+/* What `after=PASS` in a target asks for: the code at each row of that pass, in place of the translation. */
+typedef struct viewer {
+    char pass[64]; /* "all" is each pass that runs */
+    relay *out;
+    bool has_met_it;
+    char passes[sizeof((kvm_error *)NULL)->message]; /* the names so far, each between commas */
+} viewer;
+
+static void view(void *user, const char *pass, bool has_run, bc_code *code) {
+    viewer *v = user;
+    char name[sizeof v->pass];
+    (void)snprintf(name, sizeof name, " %s,", pass);
+    if (!strstr(v->passes, name)) strncat(v->passes, name, sizeof v->passes - strlen(v->passes) - 1);
+    if (strcmp(v->pass, pass) != 0 && !(has_run && !strcmp(v->pass, "all"))) return;
+    bc_arena *scratch = bc_arena_child(code->arena);
+    bc_buffer text = {0};
+    bc_appendf(scratch, &text, "%s; after %s%s\n", v->has_met_it ? "\n" : "", pass,
+               has_run ? "" : ", which did not run here");
+    bc_list_code(scratch, code, &text);
+    pass_on(v->out, text.at, text.count);
+    bc_arena_free(scratch);
+    v->has_met_it = true;
+}
+
+static bool discard(void *user, const void *bytes, size_t size) {
+    (void)user, (void)bytes, (void)size;
+    return true;
+}
+
+/* Cuts a last word `after=PASS` off the variant. */
+static bool take_pass(char *variant, viewer *v) {
+    char *comma = strrchr(variant, ','), *word = comma ? comma + 1 : variant;
+    if (strncmp(word, "after=", strlen("after=")) != 0) return false;
+    bc_copy_text(v->pass, sizeof v->pass, word + strlen("after="));
+    *(comma ? comma : variant) = '\0';
+    return true;
+}
+
 static kvm_status emit(const kvm_function *kernel, const char *target, relay *out, kvm_error *error) {
     const vm_driver *driver = find_driver(kernel->module->vm, target, error);
     if (!driver) return error->status;
     kvm_kernel_source source;
     kvm_status status = vm_kernel_source(driver, kernel, &source, error);
     if (status) return status;
-    const char *variant = target + strlen(driver->executor->target);
+    const char *words = target + strlen(driver->executor->target);
+    char variant[256];
+    if (strlen(words) >= sizeof variant)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "the target is longer than %zu characters",
+                       sizeof variant - 1);
+    bc_copy_text(variant, sizeof variant, words + (*words == ':'));
+    viewer v = {.out = out};
+    bc_settings settings = driver->vm->settings;
+    bool views = driver->is_built_in && take_pass(variant, &v);
+    settings.observer = views ? view : NULL;
+    settings.user = &v;
+    source.settings = &settings;
+
     vm_floats floats;
     vm_floats_enter(&floats);
     status =
-        driver->executor->emit(&driver->services, &source, variant + (*variant == ':'), pass_on, out, error);
+        driver->executor->emit(&driver->services, &source, variant, views ? discard : pass_on, out, error);
     vm_floats_leave(&floats);
     if (out->refused) return bc_fail(error, KVM_ERROR_FILE, "the translation could not be written");
     if (status && status != KVM_ERROR_ARGUMENT) vm_name_kernel(kernel, error);
-    return status;
+    if (status || !views || v.has_met_it) return status;
+    return bc_fail(error, KVM_ERROR_ARGUMENT, "target '%s' has no pass '%s'; it has:%s all",
+                   driver->executor->target, v.pass, v.passes);
 }
 
 kvm_status kvm_emit(const kvm_function *kernel, const char *target, kvm_writer writer, void *user,

@@ -46,8 +46,10 @@ static const vm_translation *find_translation(const kvm_function *kernel, const 
 
 kvm_status vm_kernel_source(const vm_driver *driver, const kvm_function *kernel, kvm_kernel_source *source,
                             kvm_error *error) {
-    *source = (kvm_kernel_source){
-        .function = kernel->number, .name = kernel->code->name, .internal = kernel->module->code};
+    *source = (kvm_kernel_source){.function = kernel->number,
+                                  .name = kernel->code->name,
+                                  .internal = kernel->module->code,
+                                  .settings = &driver->vm->settings};
     if (driver->is_built_in) return KVM_OK;
     return vm_module_bytes(kernel->module, &source->module, &source->module_size, error);
 }
@@ -99,7 +101,7 @@ kvm_status vm_device_load(kvm_device *device, const kvm_function *kernel, void *
 
 static void look_for_loss(kvm_device *device, kvm_error *error) {
     const kvm_executor *executor = device->executor;
-    if (executor->version < 2 || !executor->is_lost || !executor->is_lost(device->handle)) return;
+    if (!executor->is_lost || !executor->is_lost(device->handle)) return;
     vm_lock(device->vm);
     if (!vm_is_lost(device)) {
         bc_fail(&device->loss, KVM_ERROR_DEVICE, "device '%s' is lost: %s", device->info.name,

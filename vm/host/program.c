@@ -93,7 +93,7 @@ static void translate(void *context) {
     translation *t = context;
     const kvm_module *module = t->function->module;
     bc_arena *arena = t->arena = bc_arena_child(module->arena);
-    bc_code *code = bc_lower_host(arena, module->code, t->function->number, &t->error);
+    bc_code *code = bc_lower_host(arena, module->code, t->function->number, &module->vm->settings, &t->error);
     bc_add_inst(code, BC_RETURN, 0, 0, t->function->code->end_loc);
 
     bc_arena *scratch = bc_arena_child(arena);

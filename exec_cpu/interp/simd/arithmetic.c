@@ -9,6 +9,8 @@
     LANEWISE(copy_##U, U, U, x)                                                          \
     LANEWISE(add_##U, U, U, x + y)                                                       \
     LANEWISE(sub_##U, U, U, x - y)                                                       \
+    LANEWISE(step_up_##U, U, U, x + (z - x < y ? z - x : y))                             \
+    LANEWISE(step_down_##U, U, U, x - (x - z < y ? x - z : y))                           \
     LANEWISE(mul_##U, U, U, (x) * (y))                                                   \
     LANEWISE(neg_##U, U, U, -x)                                                          \
     LANEWISE(abs_##I, U, U, (I)x < 0 ? -x : x)                                           \
@@ -269,6 +271,8 @@ static by_type operations[BC_RAND_U32 + 1] = {
     [BC_RAND_U32] = {[KVM_U64] = random_u32},
 };
 
+static by_type steps_up = {WRAPPING(step_up)}, steps_down = {WRAPPING(step_down)};
+
 static by_type conversions_to[KVM_F64 + 1] = {
     [KVM_I32] = {[KVM_BOOL] = bool_to_32, copy_u32, copy_u32, u64_to_32, u64_to_32, f32_to_i32, f64_to_i32},
     [KVM_U32] = {[KVM_BOOL] = bool_to_32, copy_u32, copy_u32, u64_to_32, u64_to_32, f32_to_u32, f64_to_u32},
@@ -282,5 +286,6 @@ static by_type conversions_to[KVM_F64 + 1] = {
 cpu_handler *FOR_ISA(cpu_operation)(bc_op op, kvm_scalar type, kvm_scalar result) {
     if (result == KVM_BOOL) return FOR_ISA(cpu_comparison)(op, type);
     if (op == BC_TO) return conversions_to[result][type];
+    if (bc_is_step(op)) return (op == BC_STEP_UP ? steps_up : steps_down)[type];
     return op < BC_COUNT(operations) ? operations[op][type] : NULL;
 }

@@ -170,12 +170,6 @@ static void begin_loop(walker *w, uint32_t i) {
     if (c->diverges) gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
 }
 
-static bool has_continue(const generator *g, uint32_t loop) {
-    for (uint32_t i = loop; i < g->partners[loop]; i++)
-        if (g->code.insts.at[i].op == BC_CONTINUE && g->partners[i] == loop) return true;
-    return false;
-}
-
 /* For code that is entered from elsewhere, with no lane waiting in any construct. */
 static void reset_masks(walker *w, gen_value active) {
     generator *g = w->g;
@@ -192,7 +186,7 @@ static void end_loop(walker *w, const construct *c) {
     generator *g = w->g;
     if (c->diverges) {
         /* Without a `continue`, lanes that get here are active, and none are if they jump. */
-        bool continues = has_continue(g, c->start);
+        bool continues = bc_loop_at(&g->loops, c->start)->has_continue;
         gen_jump(g, continues ? c->rejoin : c->next, c->rejoin);
         set_active(g, join(g, gen_get_mask(g, g->active), c->continuing));
         if (continues) go_on_if_any(g, c->after);

@@ -7,6 +7,7 @@
 #define EXEC_CPU_NATIVE_COMPILER_GENERATOR_H
 
 #include "bytecode/analysis/lanes.h"
+#include "bytecode/analysis/loops.h"
 #include "exec_cpu/native/protocol.h"
 
 #include <llvm-c/Core.h>
@@ -64,6 +65,7 @@ typedef struct generator {
     const uint32_t *words;
     bc_code code;
     const uint32_t *partners, *assignments;
+    bc_loops loops;
 
     unsigned width, parts; /* of a group */
     bc_lanes lanes;

@@ -45,8 +45,13 @@ static const char *compile(generator *g, LLVMMemoryBufferRef *object) {
     set_attribute(g->function, "frame-pointer", "all"); /* without one, spilled vectors are not aligned */
     LLVMErrorRef error = LLVMRunPasses(g->module, PASSES, machine, LLVMCreatePassBuilderOptions());
     if (error) return LLVMGetErrorMessage(error);
-    return LLVMTargetMachineEmitToMemoryBuffer(machine, g->module, LLVMObjectFile, &message, object) ? message
-                                                                                                     : NULL;
+    if (g->request->product == CPU_LLVM_IR) {
+        const char *text = LLVMPrintModuleToString(g->module);
+        *object = LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), "", false);
+        return NULL;
+    }
+    LLVMCodeGenFileType type = g->request->product == CPU_ASSEMBLY ? LLVMAssemblyFile : LLVMObjectFile;
+    return LLVMTargetMachineEmitToMemoryBuffer(machine, g->module, type, &message, object) ? message : NULL;
 }
 
 typedef struct linker {
@@ -102,6 +107,12 @@ const char *gen_object(generator *g, bc_buffer *reply) {
     LLVMMemoryBufferRef object = NULL;
     const char *failure = compile(g, &object);
     if (failure) return failure;
-    return link_image(
-        g->arena, bc_duplicate(g->arena, LLVMGetBufferStart(object), LLVMGetBufferSize(object), 1), reply);
+    const char *bytes = LLVMGetBufferStart(object);
+    size_t size = LLVMGetBufferSize(object);
+    if (g->request->product == CPU_MACHINE_CODE)
+        return link_image(g->arena, bc_duplicate(g->arena, bytes, size, 1), reply);
+    cpu_reply head = {(uint32_t)(sizeof head + size), sizeof head};
+    bc_append(g->arena, reply, &head, sizeof head);
+    bc_append(g->arena, reply, bytes, size);
+    return NULL;
 }

@@ -105,12 +105,14 @@ static ir multiply_high(generator *g, kvm_scalar type, ir a, ir b) {
                     gen_type(type, GEN_GROUP));
 }
 
-static ir operate_int(generator *g, bc_op op, kvm_scalar type, ir a, ir b) {
+static ir operate_int(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir c) {
     bool is_signed = bc_is_signed(type);
     ir no = gen_constant(KVM_BOOL, false);
     switch (op) {
     case BC_ADD: return gen_op(g, LLVMAdd, a, b);
     case BC_SUB: return gen_op(g, LLVMSub, a, b);
+    case BC_STEP_UP: return gen_op(g, LLVMAdd, a, call(g, "llvm.umin", gen_op(g, LLVMSub, c, a), b, NULL));
+    case BC_STEP_DOWN: return gen_op(g, LLVMSub, a, call(g, "llvm.umin", gen_op(g, LLVMSub, a, c), b, NULL));
     case BC_MUL: return gen_op(g, LLVMMul, a, b);
     case BC_DIV:
     case BC_REM:
@@ -225,7 +227,8 @@ ir gen_operate(generator *g, bc_op op, kvm_scalar type, kvm_scalar result, ir a,
     case BC_TO: return convert(g, type, result, a);
     case BC_PACK_F16: return pack_f16(g, a);
     case BC_UNPACK_F16: return unpack_f16(g, a);
-    default: return bc_is_float(type) ? operate_float(g, op, type, a, b, c) : operate_int(g, op, type, a, b);
+    default:
+        return bc_is_float(type) ? operate_float(g, op, type, a, b, c) : operate_int(g, op, type, a, b, c);
     }
 }
 

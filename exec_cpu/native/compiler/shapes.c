@@ -210,6 +210,7 @@ static void find_recomputed(generator *g) {
 void gen_analyse(generator *g) {
     g->partners = bc_partners(g->arena, &g->code);
     g->assignments = bc_find_assignments(g->arena, &g->code);
+    g->loops = bc_find_loops(g->arena, &g->code);
     g->registers = BC_NEW(g->arena, gen_register, g->code.values.count);
     find_shapes(g, BC_WARP_SIZE);
     unsigned width = choose_width(g);

@@ -17,13 +17,9 @@ static uint32_t at_most_far(uint64_t x) {
     return x < FAR ? (uint32_t)x : FAR;
 }
 
-/* What the launch decides counts as far. The `min` is that of a counter which must not wrap. */
+/* What the launch decides counts as far. */
 static uint32_t size_of(const generator *g, bc_ref v) {
-    if (bc_is_constant(&g->code, v)) return at_most_far((uint64_t)llabs((int32_t)g->values[v].bits));
-    const bc_inst *from = g->assignments[v] < BC_ASSIGNED_OFTEN ? &g->code.insts.at[g->assignments[v]] : NULL;
-    for (unsigned k = 0; from && from->op == BC_MIN && k < 2; k++)
-        if (bc_is_constant(&g->code, from->src[k])) return size_of(g, from->src[k]);
-    return FAR;
+    return bc_is_constant(&g->code, v) ? at_most_far((uint64_t)llabs((int32_t)g->values[v].bits)) : FAR;
 }
 
 static uint32_t stride_of_result(const generator *g, const bc_inst *inst, const uint32_t *strides) {
@@ -40,14 +36,13 @@ static uint32_t stride_of_result(const generator *g, const bc_inst *inst, const 
     }
 }
 
-static bool strides_far(const generator *g, uint32_t loop) {
-    const bc_inst *first = &g->code.insts.at[loop + 1], *end = &g->code.insts.at[g->partners[loop]];
+static bool strides_far(const generator *g, const bc_loop_facts *loop) {
+    const bc_inst *first = &g->code.insts.at[loop->first + 1], *end = &g->code.insts.at[loop->last];
+    if (!loop->is_innermost || gen_holds_barrier(g, loop->first)) return false;
     uint32_t *strides = BC_NEW(g->arena, uint32_t, g->code.values.count);
-    for (const bc_inst *inst = first; inst < end; inst++) {
-        if (inst->op == BC_LOOP || bc_op_is(inst->op, BC_IS_BLOCK)) return false;
-        for (unsigned k = 0; (inst->op == BC_ADD || inst->op == BC_SUB) && k < 2; k++)
-            if (inst->src[k] == inst->dst[0]) strides[inst->dst[0]] = size_of(g, inst->src[!k]);
-    }
+    BC_EACH (const bc_induction, induction, loop->inductions)
+        if (induction->op == BC_ADD || induction->op == BC_SUB || bc_is_step(induction->op))
+            strides[induction->variable] = size_of(g, induction->step);
     for (const bc_inst *inst = first; inst < end; inst++) {
         if (bc_op_is(inst->op, BC_IS_PURE) && inst->src_count && !strides[inst->dst[0]])
             strides[inst->dst[0]] = stride_of_result(g, inst, strides);
@@ -87,7 +82,8 @@ void gen_find_turns(generator *g) {
         return;
     for (uint32_t i = 0, tried = 0, room = MOST_PARKED_BYTES; i < g->code.insts.count; i++) {
         if (g->code.insts.at[i].op != BC_LOOP) continue;
-        if (g->partners[i] - i <= LONGEST_LOOP && tried++ < MOST_LOOPS_TRIED && strides_far(g, i)) {
+        if (g->partners[i] - i <= LONGEST_LOOP && tried++ < MOST_LOOPS_TRIED &&
+            strides_far(g, bc_loop_at(&g->loops, i))) {
             const bool *live = find_live(g, i);
             uint32_t bytes = parked_bytes(g, live);
             if (bytes <= room) {

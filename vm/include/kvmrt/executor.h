@@ -17,8 +17,8 @@
 extern "C" {
 #endif
 
-/* Rises when the structs below grow. The VM accepts any version up to its own. */
-#define KVM_EXECUTOR_VERSION 2
+/* Rises when the structs below grow. The VM accepts any version from 2 up to its own. */
+#define KVM_EXECUTOR_VERSION 3
 
 /* A kernel to translate. It stays valid until the kernel is unloaded. */
 typedef struct kvm_kernel_source {
@@ -26,7 +26,7 @@ typedef struct kvm_kernel_source {
     size_t module_size;
     uint32_t function; /* the kernel's number in it */
     const char *name;
-    const void *internal; /* for the built-in executors */
+    const void *internal, *settings; /* for the built-in executors */
 } kvm_kernel_source;
 
 /* Bytes of a device's memory. */
@@ -150,7 +150,7 @@ typedef struct kvm_executor {
     /* Optional, both or neither: writes a kernel's translation for kvm_emit, with no `open`, device or
      * driver. `variant` is what follows a colon in the caller's target ("sm_90" of "ptx:sm_90"), else empty;
      * an unknown one is KVM_ERROR_ARGUMENT. If `writer` returns false, give up with any status. */
-    const char *target; /* "ptx", "spirv" */
+    const char *target; /* "cpu", "ptx", "spirv" */
     kvm_status (*emit)(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
                        kvm_writer writer, void *user, kvm_error *error);
 
@@ -158,7 +158,7 @@ typedef struct kvm_executor {
      */
     bool (*may_find_gpus)(void);
 
-    /* Optional, from version 2; asked after `execute` has failed. True means that the device and the contents
+    /* Optional; asked after `execute` has failed. True means that the device and the contents
      * of its memory are gone. It then gets no more commands, and `open_device` may be called for its index
      * again, while its kernels and memory have yet to be unloaded and freed. */
     bool (*is_lost)(void *device);

@@ -3,14 +3,14 @@
 #include "bytecode/builder.h"
 #include "exec_cpu/interp/compiler.h"
 
-typedef struct regrouper {
+typedef struct reassociator {
     const bc_inst **inner; /* for each instruction: the sum that it takes apart, or NULL */
     bool *is_dropped;
     uint32_t next;
-} regrouper;
+} reassociator;
 
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
-    regrouper *r = context;
+    reassociator *r = context;
     uint32_t i = r->next++;
     const bc_inst *inner = r->inner[i];
     if (!inner) return r->is_dropped[i];
@@ -19,12 +19,12 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     return true;
 }
 
-bool cpu_regroup_sums(bc_arena *scratch, bc_code *code, const bool *varies) {
+bool cpu_reassociate(bc_arena *scratch, bc_code *code, const bool *varies) {
     uint32_t count = code->insts.count;
     const uint32_t *assignments = bc_find_assignments(scratch, code), *uses = bc_count_uses(scratch, code);
     const bc_inst *insts = bc_duplicate(scratch, code->insts.at, count, sizeof *insts);
     typedef const bc_inst *inst_pointer;
-    regrouper r = {BC_NEW(scratch, inst_pointer, count), BC_NEW(scratch, bool, count), 0};
+    reassociator r = {BC_NEW(scratch, inst_pointer, count), BC_NEW(scratch, bool, count), 0};
     bool any = false;
     for (uint32_t i = 0, straight_from = 0; i < count; i++) {
         const bc_inst *inst = &insts[i];

@@ -1,15 +1,30 @@
-/* Both passes follow the 32-bit integers that grow by a fixed step on each trip. They only look at the
- * instructions that stand directly in the loop, and so run on every trip that gets as far. */
-#include "exec_cuda/ptx/loops.h"
-
+/* Reshapes innermost loops so that a GPU's own compiler can make the most of them.
+ *
+ * That compiler neither unrolls a loop that has checks in it, nor starts a load before the check in front of
+ * it has passed. So `versions` adds a copy without the checks that one test before the loop can decide:
+ *
+ *     for i in 0, n                  if n <= len x
+ *         check i < len x                for i in 0, n
+ *         v = load x[i]        =>            v = load x[i]
+ *     end                                end
+ *                                    else
+ *                                        the loop as it was
+ *                                    end
+ *
+ * `unroll_memory` then writes out short loops over shared and local arrays, and runs small loops that load
+ * from other memory four trips at a time.
+ *
+ * Both follow the 32-bit integers that grow by a fixed step on each trip. They only look at the instructions
+ * that stand directly in the loop, and so run on every trip that gets as far. */
+#include "bytecode/analysis/loops.h"
 #include "bytecode/eval.h"
+#include "bytecode/passes/passes.h"
 
 enum {
     LONGEST_LOOP = 512,
     MOST_TRIPS = 32,
     LONGEST_UNROLLED = 1024,
     MOST_GROWTH = 8192,
-    FARTHEST_START = 256,
     GROUP = 4,
     LONGEST_GROUPED = 64
 };
@@ -21,18 +36,13 @@ typedef struct line {
 
 static const line unknown = {BC_NONE, BC_NONE};
 
-/* What is known about a register in the loop whose number is `stamp`. The others are not assigned there. */
-typedef struct fact {
-    uint32_t stamp, assignments;
-    line line;
-} fact;
-
 typedef struct shaper {
     bc_builder b;
     const bc_inst *insts; /* the code as it was */
     const uint32_t *partners;
-    fact *facts;
-    uint32_t start, end; /* the current LOOP and its END */
+    bc_loops loops;
+    const bc_loop_facts *loop; /* the current one */
+    line *lines;               /* for each register that it assigns */
 } shaper;
 
 static bool is_word(const shaper *s, bc_ref ref) {
@@ -40,7 +50,7 @@ static bool is_word(const shaper *s, bc_ref ref) {
 }
 
 static bool is_fixed(const shaper *s, bc_ref ref) {
-    return s->facts[ref].stamp != s->start + 1;
+    return bc_is_invariant(&s->loops, s->loop, ref);
 }
 
 static bool is_constant(const shaper *s, bc_ref ref) {
@@ -66,50 +76,34 @@ static uint32_t after(const shaper *s, uint32_t at) {
     return at + 1;
 }
 
-/* Whether the loop is small, holds no other, and has no `continue` and nothing that threads do together. */
-static bool survey(shaper *s) {
-    if (s->end - s->start > LONGEST_LOOP) return false;
-    for (const bc_inst *inst = &s->insts[s->start + 1]; inst < &s->insts[s->end]; inst++) {
-        if (inst->op == BC_LOOP || inst->op == BC_CONTINUE || bc_op_is(inst->op, BC_IS_WARP | BC_IS_BLOCK))
-            return false;
-        for (unsigned k = 0; k < inst->dst_count; k++) {
-            fact *known = &s->facts[inst->dst[k]];
-            if (is_fixed(s, inst->dst[k])) *known = (fact){.stamp = s->start + 1, .line = unknown};
-            known->assignments++;
-        }
-    }
-    return true;
+/* Whether the loop is small and simple, and ends at a plain `break` when a counter rises to its bound. */
+static bool is_candidate(const shaper *s) {
+    const bc_loop_facts *loop = s->loop;
+    if (!loop->counter || !loop->is_innermost || loop->has_continue ||
+        loop->last - loop->first > LONGEST_LOOP)
+        return false;
+    for (const bc_inst *inst = &s->insts[loop->first]; inst < &s->insts[loop->last]; inst++)
+        if (bc_op_is(inst->op, BC_IS_WARP | BC_IS_BLOCK)) return false;
+    return s->insts[loop->exit].op == BC_BREAK && loop->counting.test == BC_LE &&
+           !loop->counting.counter_is_first && is_fixed(s, loop->bound);
 }
 
-/* What a register holds when the loop starts: a constant if the code just before says so. */
-static bc_ref initial_value(const shaper *s, bc_ref ref) {
-    for (uint32_t at = s->start; at-- > 0 && s->start - at < FARTHEST_START;) {
-        const bc_inst *inst = &s->insts[at];
-        if (bc_op_is(inst->op, BC_IS_FLOW)) break;
-        if (inst->dst_count && inst->dst[0] == ref)
-            return inst->op == BC_COPY && is_constant(s, inst->src[0]) ? inst->src[0] : ref;
-    }
-    return ref;
-}
-
-static void find_counters(shaper *s) {
-    for (uint32_t at = s->start + 1; at < s->end; at = after(s, at)) {
-        const bc_inst *inst = &s->insts[at];
-        if ((inst->op != BC_ADD && inst->op != BC_SUB) || !is_word(s, inst->dst[0])) continue;
-        bc_ref counter = inst->dst[0];
-        unsigned side = inst->op == BC_ADD && inst->src[1] == counter;
-        if (inst->src[side] != counter || !is_fixed(s, inst->src[!side]) ||
-            s->facts[counter].assignments != 1)
+static void start_lines(shaper *s) {
+    for (const bc_inst *inst = &s->insts[s->loop->first]; inst < &s->insts[s->loop->last]; inst++)
+        for (unsigned k = 0; k < inst->dst_count; k++) s->lines[inst->dst[k]] = unknown;
+    BC_EACH (const bc_induction, induction, s->loop->inductions) {
+        if ((induction->op != BC_ADD && induction->op != BC_SUB) || !is_word(s, induction->variable))
             continue;
-        bc_ref step = as_u32(s, inst->src[!side]);
-        if (inst->op == BC_SUB) step = combine(s, BC_SUB, bc_int(&s->b, KVM_U32, 0), step);
-        s->facts[counter].line = (line){as_u32(s, initial_value(s, counter)), step};
+        bc_ref step = as_u32(s, induction->step);
+        if (induction->op == BC_SUB) step = combine(s, BC_SUB, bc_int(&s->b, KVM_U32, 0), step);
+        s->lines[induction->variable] =
+            (line){as_u32(s, induction->start != BC_NONE ? induction->start : induction->variable), step};
     }
 }
 
 static line line_of(shaper *s, bc_ref ref) {
     if (!is_word(s, ref)) return unknown;
-    return is_fixed(s, ref) ? (line){as_u32(s, ref), bc_int(&s->b, KVM_U32, 0)} : s->facts[ref].line;
+    return is_fixed(s, ref) ? (line){as_u32(s, ref), bc_int(&s->b, KVM_U32, 0)} : s->lines[ref];
 }
 
 static bool is_level(const shaper *s, line x) {
@@ -134,10 +128,10 @@ static void step_over(shaper *s, uint32_t at) {
     const bc_inst *inst = &s->insts[at];
     if (inst->dst_count) {
         line result = line_of_result(s, inst);
-        s->facts[inst->dst[0]].line = result;
+        s->lines[inst->dst[0]] = result;
     }
     for (uint32_t inner = at + 1, next = after(s, at); inner < next; inner++)
-        if (s->insts[inner].dst_count) s->facts[s->insts[inner].dst[0]].line = unknown;
+        if (s->insts[inner].dst_count) s->lines[s->insts[inner].dst[0]] = unknown;
 }
 
 /* The `limit <= index` just before a jump, on which it depends, if `limit` is fixed and `index` on a line. */
@@ -149,32 +143,25 @@ static const bc_inst *find_comparison(shaper *s, uint32_t jump, line *index) {
 }
 
 typedef struct count {
-    uint32_t exit;  /* the BREAK */
-    bc_ref first;   /* what the counter holds there on the first trip */
-    bc_ref last;    /* the number of the last trip that passes it, if any does */
-    uint32_t trips; /* if that is known; else 0 */
+    bc_ref first; /* what the counter holds at the exit on the first trip */
+    bc_ref last;  /* the number of the last trip that passes the exit, if any does */
 } count;
 
-/* Follows the loop as far as the first BREAK that ends it when a counter reaches its bound. */
+/* Follows the lines as far as the exit, and writes the code that counts the trips. */
 static bool count_trips(shaper *s, count *found) {
-    find_counters(s);
-    for (uint32_t at = s->start + 1; at < s->end; step_over(s, at), at = after(s, at)) {
-        line counter;
-        bool may_count = s->insts[at].op == BC_BREAK && s->insts[at].src_count;
-        const bc_inst *test = may_count ? find_comparison(s, at, &counter) : NULL;
-        if (!test || !is_constant(s, counter.step)) continue;
-        bc_ref bound = as_u32(s, test->src[0]);
-        uint32_t step = value_of(s, counter.step);
-        bool is_small = is_constant(s, bound) && (uint64_t)value_of(s, bound) + step <= INT32_MAX;
-        /* Else the counter might leap over the bound, and wrap. */
-        if (!step || (step > 1 && !is_small)) continue;
-        bc_ref span = combine(s, BC_SUB, combine(s, BC_SUB, bound, counter.first), bc_int(&s->b, KVM_U32, 1));
-        *found = (count){at, counter.first, step == 1 ? span : combine(s, BC_DIV, span, counter.step), 0};
-        if (is_small && is_constant(s, counter.first) && value_of(s, counter.first) < value_of(s, bound))
-            found->trips = value_of(s, found->last) + 1;
-        return true;
-    }
-    return false;
+    start_lines(s);
+    line counter = unknown;
+    for (uint32_t at = s->loop->first + 1; at < s->loop->exit; step_over(s, at), at = after(s, at))
+        if (at == s->loop->test) counter = line_of(s, s->insts[at].src[1]);
+    if (!is_constant(s, counter.step)) return false;
+    bc_ref bound = as_u32(s, s->loop->bound);
+    uint32_t step = value_of(s, counter.step);
+    bool is_small = is_constant(s, bound) && (uint64_t)value_of(s, bound) + step <= INT32_MAX;
+    /* Else the counter might leap over the bound, and wrap. */
+    if (!step || (step > 1 && !is_small)) return false;
+    bc_ref span = combine(s, BC_SUB, combine(s, BC_SUB, bound, counter.first), bc_int(&s->b, KVM_U32, 1));
+    *found = (count){counter.first, step == 1 ? span : combine(s, BC_DIV, span, counter.step)};
+    return true;
 }
 
 /* An `if` with no `else` that leaves the loop, as a failed check does. */
@@ -208,32 +195,26 @@ static void keep(shaper *s, uint32_t from, uint32_t to) {
 static bool version(shaper *s, count counted) {
     bool proven[LONGEST_LOOP] = {0};
     bc_ref all = BC_NONE;
-    for (uint32_t at = counted.exit + 1; at < s->end; step_over(s, at), at = after(s, at)) {
+    for (uint32_t at = s->loop->exit + 1; at < s->loop->last; step_over(s, at), at = after(s, at)) {
         bc_ref untaken = is_way_out(s, at) ? prove_untaken(s, at, counted.last) : BC_NONE;
         if (untaken == BC_NONE) continue;
-        proven[at - s->start] = true;
+        proven[at - s->loop->first] = true;
         all = all == BC_NONE ? untaken : bc_op2(&s->b, BC_AND, all, untaken);
     }
     if (all == BC_NONE) return false;
     bc_if(&s->b, all);
-    /* Repeated here for the unroller to find. */
-    for (uint32_t at = s->start + 1; at < s->end; at = after(s, at)) {
-        bc_ref counter = s->insts[at].op == BC_ADD ? s->insts[at].dst[0] : BC_NONE;
-        if (counter != BC_NONE && counter == s->insts[at].src[0] && initial_value(s, counter) != counter)
-            bc_assign(&s->b, counter, initial_value(s, counter));
-    }
-    keep(s, s->start, s->start + 1);
-    for (uint32_t at = s->start + 1; at < s->end; at = after(s, at))
-        if (!proven[at - s->start]) keep(s, at, after(s, at));
+    keep(s, s->loop->first, s->loop->first + 1);
+    for (uint32_t at = s->loop->first + 1; at < s->loop->last; at = after(s, at))
+        if (!proven[at - s->loop->first]) keep(s, at, after(s, at));
     bc_end(&s->b);
     bc_else(&s->b);
-    keep(s, s->start, s->end + 1);
+    keep(s, s->loop->first, s->loop->last + 1);
     bc_end(&s->b);
     return true;
 }
 
 static bool touches_own_arrays(const shaper *s) {
-    for (const bc_inst *inst = &s->insts[s->start]; inst < &s->insts[s->end]; inst++) {
+    for (const bc_inst *inst = &s->insts[s->loop->first]; inst < &s->insts[s->loop->last]; inst++) {
         if (!bc_op_is(inst->op, BC_IS_ACCESS)) continue;
         bc_value_kind kind = s->b.code->values.at[inst->src[0]].kind;
         if (kind == BC_SHARED_ARRAY || kind == BC_LOCAL_ARRAY) return true;
@@ -242,36 +223,36 @@ static bool touches_own_arrays(const shaper *s) {
 }
 
 static bool has_way_out(const shaper *s) {
-    for (uint32_t at = s->start + 1; at < s->end; at = after(s, at))
+    for (uint32_t at = s->loop->first + 1; at < s->loop->last; at = after(s, at))
         if (is_way_out(s, at)) return true;
     return false;
 }
 
-static void keep_trips(shaper *s, count counted, uint32_t trips) {
-    for (uint32_t trip = 0; trip < trips; trip++) {
-        keep(s, s->start + 1, counted.exit);
-        keep(s, counted.exit + 1, s->end);
+static void keep_trips(shaper *s, uint64_t trips) {
+    for (uint64_t trip = 0; trip < trips; trip++) {
+        keep(s, s->loop->first + 1, s->loop->exit);
+        keep(s, s->loop->exit + 1, s->loop->last);
     }
 }
 
 /* The LOOP stays, for other BREAKs to leave, and runs once. */
-static bool unroll_whole(shaper *s, count counted) {
-    uint64_t length = (uint64_t)counted.trips * (s->end - s->start);
-    if (!length || counted.trips > MOST_TRIPS || length > LONGEST_UNROLLED || !touches_own_arrays(s) ||
-        has_way_out(s))
+static bool unroll_whole(shaper *s) {
+    uint64_t trips = s->loop->has_exact_trips ? s->loop->most_trips : 0;
+    if (!trips || trips > MOST_TRIPS || trips * (s->loop->last - s->loop->first) > LONGEST_UNROLLED ||
+        !touches_own_arrays(s) || has_way_out(s))
         return false;
-    keep(s, s->start, s->start + 1);
-    keep_trips(s, counted, counted.trips);
-    keep(s, s->start + 1, counted.exit);
+    keep(s, s->loop->first, s->loop->first + 1);
+    keep_trips(s, trips);
+    keep(s, s->loop->first + 1, s->loop->exit);
     bc_break(&s->b, BC_NONE);
     bc_end(&s->b);
     return true;
 }
 
-static bool is_straight_and_loads(const shaper *s, count counted) {
+static bool is_straight_and_loads(const shaper *s) {
     bool loads = false;
-    for (uint32_t at = s->start + 1; at < s->end; at++) {
-        if (at != counted.exit && bc_op_is(s->insts[at].op, BC_IS_FLOW)) return false;
+    for (uint32_t at = s->loop->first + 1; at < s->loop->last; at++) {
+        if (at != s->loop->exit && bc_op_is(s->insts[at].op, BC_IS_FLOW)) return false;
         loads |= s->insts[at].op == BC_LOAD && bc_is_register(s->b.code, s->insts[at].src[0]);
     }
     return loads;
@@ -280,42 +261,43 @@ static bool is_straight_and_loads(const shaper *s, count counted) {
 /* Runs the trips in groups, whose loads are then in flight together, and leaves the rest to the loop itself.
  */
 static bool unroll_in_groups(shaper *s, count counted) {
-    if (s->end - s->start > LONGEST_GROUPED || !is_straight_and_loads(s, counted)) return false;
+    if (s->loop->last - s->loop->first > LONGEST_GROUPED || !is_straight_and_loads(s)) return false;
     bc_builder *b = &s->b;
-    bc_ref bound = s->insts[counted.exit - 1].src[0];
+    bc_ref bound = s->loop->bound;
     bc_ref enters = bc_op2(b, BC_LT, bc_bits(b, bc_scalar_of(b->code, bound), counted.first), bound);
     bc_ref left = bc_op3(b, BC_SELECT, enters, bc_op_int(b, BC_ADD, counted.last, 1), bc_int(b, KVM_U32, 0));
     bc_loop(b);
     bc_break(b, bc_op_int(b, BC_LT, left, GROUP));
-    keep_trips(s, counted, GROUP);
+    keep_trips(s, GROUP);
     bc_assign(b, left, bc_op_int(b, BC_SUB, left, GROUP));
     bc_end(b);
-    keep(s, s->start, s->end + 1);
+    keep(s, s->loop->first, s->loop->last + 1);
     return true;
 }
 
 static bool unroll(shaper *s, count counted) {
-    return unroll_whole(s, counted) || unroll_in_groups(s, counted);
+    return unroll_whole(s) || unroll_in_groups(s, counted);
 }
 
 /* Copies of an instruction share its operand lists, which nothing changes from here on. */
 static void reshape(bc_code *code, bool (*change)(shaper *s, count counted)) {
+    if (!bc_contains(code, BC_LOOP)) return;
     bc_arena *scratch = bc_arena_child(code->arena);
     uint32_t length = code->insts.count;
     shaper s = {.b.code = code,
                 .insts = bc_duplicate(scratch, code->insts.at, length, sizeof(bc_inst)),
                 .partners = bc_partners(scratch, code),
-                .facts = BC_NEW(scratch, fact, code->values.count)};
+                .loops = bc_find_loops(scratch, code),
+                .lines = BC_NEW(scratch, line, code->values.count)};
     code->insts.count = 0;
     for (uint32_t at = 0; at < length; at++) {
         uint32_t before = code->insts.count;
         count counted;
-        s.start = at;
-        s.end = s.insts[at].op == BC_LOOP ? s.partners[at] : at;
+        s.loop = s.insts[at].op == BC_LOOP ? bc_loop_at(&s.loops, at) : NULL;
         s.b.loc = s.insts[at].loc;
-        if (s.end > at && before < at + MOST_GROWTH && survey(&s) && count_trips(&s, &counted) &&
+        if (s.loop && before < at + MOST_GROWTH && is_candidate(&s) && count_trips(&s, &counted) &&
             change(&s, counted)) {
-            at = s.end;
+            at = s.loop->last;
         } else {
             code->insts.count = before;
             keep(&s, at, at + 1);
@@ -324,10 +306,10 @@ static void reshape(bc_code *code, bool (*change)(shaper *s, count counted)) {
     bc_arena_free(scratch);
 }
 
-void ptx_version_loops(bc_code *code) {
+void bc_version_loops(bc_code *code) {
     reshape(code, version);
 }
 
-void ptx_unroll_loops(bc_code *code) {
+void bc_unroll_memory_loops(bc_code *code) {
     reshape(code, unroll);
 }
