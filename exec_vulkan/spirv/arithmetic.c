@@ -4,6 +4,7 @@
 #include "exec_vulkan/spirv/translator.h"
 
 #include <assert.h>
+#include <math.h>
 
 typedef enum family { FLOATS, SIGNED, UNSIGNED, BOOLS, FAMILIES } family;
 
@@ -133,6 +134,11 @@ static vks_id multiply_high(vks_translator *t, kvm_scalar type, vks_id x, vks_id
     return VKS_OP(t, SpvOpCompositeExtract, type, product, 1);
 }
 
+static bool looks_like_infinity(const bc_value *value) {
+    return bc_is_64(value->type.scalar) ? (value->bits & INT64_MAX) == bc_f64_bits(INFINITY)
+                                        : (value->bits & INT32_MAX) == bc_f32_bits(INFINITY);
+}
+
 /* Whether a rule that changes results looks for this operand. */
 static bool is_risky_literal(const vks_translator *t, const bc_inst *inst, unsigned k) {
     const bc_value *value = &t->code->values.at[inst->src[k]];
@@ -142,6 +148,9 @@ static bool is_risky_literal(const vks_translator *t, const bc_inst *inst, unsig
      * around a copy becomes a select. */
     bool is_chosen = inst->op == BC_SELECT || inst->op == BC_COPY;
     if (is_chosen && bc_gpu_looks_like_one(value)) return true;
+    /* Mesa 26.2 drops the `abs` of a value that it knows is negative only if it is infinite. */
+    bool gives_float = bc_is_float(bc_scalar_of(t->code, inst->dst[0]));
+    if ((is_chosen || gives_float) && looks_like_infinity(value)) return true;
     /* Drivers fold x + 0 and x * 0 where they may contract, and lose signed zeros and NaNs. */
     bool is_arithmetic = inst->op == BC_ADD || inst->op == BC_SUB || inst->op == BC_MUL || inst->op == BC_FMA;
     bool is_zero = bc_is_float(type) && !(value->bits & bc_type_mask(type) >> 1);

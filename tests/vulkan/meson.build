@@ -113,6 +113,8 @@ endforeach
 newer_lavapipe = {
   'VK_ICD_FILENAMES': meson.project_build_root() / '../lavapipe/share/vulkan/icd.d/lvp_icd.@0@.json'.format(host_machine.cpu()),
 }
+# Without LLVM's optimiser it passes the probe of literals, as Mesa's GPU drivers do, and so is shown them.
+unhidden = newer_lavapipe + {'GALLIVM_PERF': 'nopt', 'KVM_CACHE_DIR': meson.current_build_dir() / 'cache/unhidden'}
 on_vulkan = ['--kvm', guarded_kvm.full_path(), '--device', 'vulkan', '--require-device']
 shrunk = ['--output', meson.current_build_dir() / 'shrunk']
 short_kernels = ['generator', on_vulkan, '--only-devices', '--size', '10', shrunk]
@@ -120,9 +122,10 @@ short_kernels = ['generator', on_vulkan, '--only-devices', '--size', '10', shrun
 guarded_runs = {
   'random kernels': ['vulkan', {}, [short_kernels, '--seed', '1', '--count', '40']],
   'more random kernels': ['thorough', {}, [short_kernels, '--seed', '6', '--count', '200']],
-  'newer, random kernels': ['newer', newer_lavapipe, [short_kernels, '--seed', '9', '--count', '150']],
-  'newer, known faults': ['newer', newer_lavapipe, ['conformance', on_vulkan, tests_folder / 'conformance/drivers']],
-  'newer, expressions': ['newer', newer_lavapipe, ['expressions', on_vulkan, '--seed', '3', '--count', '1400', shrunk]],
+  'newer, random kernels': ['newer', newer_lavapipe, [short_kernels, '--seed', '9', '--count', '80']],
+  'newer, random kernels with literals': ['newer', unhidden, [short_kernels, '--seed', '10', '--count', '100']],
+  'newer, known faults': ['newer', unhidden, ['conformance', on_vulkan, tests_folder / 'conformance/drivers']],
+  'newer, expressions': ['newer', unhidden, ['expressions', on_vulkan, '--seed', '3', '--count', '1400', shrunk]],
   'newer, conformance': ['newer', newer_lavapipe, ['conformance', on_vulkan, all_cases, '--heavy', 'never', '--part', '4/24']],
 }
 foreach name, run : guarded_runs
