@@ -132,8 +132,8 @@ static bc_ref round_and_pack(const format *f, bc_ref digits, bc_ref exponent) {
 
 /* The device's own conversion will do, even if it rounds twice. */
 static bc_ref roughly(const format *f, bc_ref x) {
-    bc_ref number = bc_bits(f->b, f->signed_word, x), estimate = bc_temporary(f->b, KVM_F32);
-    bc_emit(f->b, BC_TO, estimate, number, BC_NONE, BC_NONE)->aux = BC_GPU_FITS;
+    bc_ref integer = bc_bits(f->b, f->signed_word, x), estimate = bc_temporary(f->b, KVM_F32);
+    bc_emit(f->b, BC_TO, estimate, integer, BC_NONE, BC_NONE)->aux = BC_GPU_FITS;
     return estimate;
 }
 

@@ -21,4 +21,3 @@ gpu_sources = files(
   'threads.c',
   'trips.c',
 )
-gpu_sources += files('../analysis/loops.c', '../analysis/trips.c', '../check.c', '../listing.c', '../passes/reshape_loops.c', '../pipeline.c', '../settings.c', '../variants.c')
