@@ -1,5 +1,12 @@
-/* Warp and block instructions, over ballots and 32-bit shuffles, or over shared memory and barriers where
- * warps are emulated. Every thread of the team is here; an inactive lane brings a value that changes nothing.
+/* Writes warp and block instructions with ballots and 32-bit shuffles, or with shared memory and barriers
+ * where warps are emulated. Every thread of the team is here, and an inactive one brings a value that changes
+ * nothing.
+ *
+ *     s = warp.max v, active        v = select active, v, the least value
+ *                                   for d in 1, 2, 4, 8, 16
+ *                              =>       v = max v, warp.shfl(v, lane ^ d)
+ *                                   end
+ *
  * Each use of shared memory ends in a barrier and leaves no state, so that a kernel may pause between them.
  */
 #include "bytecode/eval.h"

@@ -1,6 +1,17 @@
 /* One piece of code, at the kernel's end, records whichever trap a thread has met. Where a check fails, the
  * thread only notes the site and its values in registers. That keeps modules small, and the code that records
- * has a single access, for drivers that run both arms of every branch. */
+ * has a single access, for drivers that run both arms of every branch.
+ *
+ *     if i >= length                 loop
+ *         note.trap i, length            if i >= length
+ *         return                =>           site = 7; a = i; b = length
+ *     end                                    break
+ *     ...                                end
+ *                                        ...
+ *                                        break
+ *                                    end
+ *                                    if site != 0: record site, gid, a and b
+ */
 #include "bytecode/gpu/passes.h"
 
 typedef struct gatherer {

@@ -1,5 +1,13 @@
 /* Accesses that the target lacks. An array keeps one type, as SPIR-V needs, so if one access to it must be
- * made on integers or on whole words, all are. */
+ * made on integers or on whole words, all are.
+ *
+ *     store bytes[i], v        shift = 8 * (i % 4)
+ *                              loop
+ *                         =>       old = atomic.load words[i / 4]
+ *                                  new = old with its byte at shift replaced by v
+ *                                  break if atomic.cas(words[i / 4], old, new) == old
+ *                              end
+ */
 #include "bytecode/eval.h"
 #include "bytecode/gpu/passes.h"
 

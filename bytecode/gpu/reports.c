@@ -80,7 +80,7 @@ static bc_ref fails(bc_builder *b, const bc_inst *check) {
 void bc_gpu_open_trap(bc_gpu_lowering *g, bc_builder *b, const bc_inst *check) {
     bc_if(b, fails(b, check));
     uint32_t number = add_site(g, check);
-    /* Threads that poll wait for a trap to be recorded, and a sleeper would never get that far. */
+    /* Threads that poll wait for a trap to be recorded, and an inactive thread would never get that far. */
     if (g->target->pays_for_untaken_arms && g->pace != BC_GPU_POLLED) {
         unsigned first = bc_gpu_first_recorded(check->op);
         bc_emit_copy(b, &(bc_inst){.op = BC_NOTE_TRAP,

@@ -1,9 +1,24 @@
 /* Lets a kernel pause at the top of a loop, and go on there in a later dispatch.
  *
- * One register, `place`, is RUNNING, or names the site that the thread is seeking, or is PAUSED. A thread
- * that is not running does nothing but enter the constructs around its site; having none, a paused one falls
- * to the kernel's end. Behind a construct in which part of a team may pause, the team votes, and if any has
- * paused the rest pause there. So a team is always running, seeking or paused together where it matters. */
+ *     i = 0                       place = RUNNING, or the saved site if the dispatch resumes
+ *     loop                        if place == RUNNING: i = 0
+ *         break if ge i, n   =>   if place == 1: restore i; place = RUNNING
+ *         i = add i, 1            if place == RUNNING
+ *     end                             loop
+ *     store y[0], i                       if fuel < 1: place = 1; break
+ *                                         fuel = sub fuel, cost
+ *                                         break if ge i, n
+ *                                         i = add i, 1
+ *                                     end
+ *                                 end
+ *                                 if place == 1: save i and the site; place = PAUSED
+ *                                 if place == RUNNING: store y[0], i
+ *
+ * Each such loop is a *site*. One register, `place`, is RUNNING, or names the site that the thread is
+ * seeking, or is PAUSED. A thread that is not running does nothing but enter the constructs around its site.
+ * A paused one has no site, and so falls to the kernel's end. Behind a construct in which only some of a team
+ * may pause, the team votes, and if any has paused the rest pause there. So a team is always running, seeking
+ * or paused together where it matters. */
 #include "bytecode/gpu/large_locals.h"
 #include "bytecode/gpu/teams.h"
 

@@ -1,5 +1,11 @@
 /* An `fma` in integers takes some 150 instructions, and a math function has up to 30 in a row. Such a series,
- * by Horner's rule, becomes a loop, or else drivers take minutes over a few dozen calls. */
+ * by Horner's rule, becomes a loop, or else drivers take minutes over a few dozen calls.
+ *
+ *     p = fma c0, x, c1        p = c0
+ *     p = fma p, x, c2         for k in 1, 4
+ *     p = fma p, x, c3    =>       p = fma p, x, (c1, c2 or c3, chosen by k)
+ *                              end
+ */
 #include "bytecode/gpu/passes.h"
 
 /* A driver may limit loop passes, so a trip takes more than one term. */

@@ -1,5 +1,15 @@
 /* What a thread does to memory as it leaves a loop is moved behind the loop. Lanes then do it together, and a
- * driver that goes through untaken arms does so once, not on every trip. */
+ * driver that goes through untaken arms does so once, not on every trip.
+ *
+ *     loop                         loop
+ *         if done                      if done
+ *             store y[i], v   =>           taken = 1; copy = v
+ *             break                        break
+ *         end                          end
+ *         ...                          ...
+ *     end                          end
+ *                                  if taken == 1: store y[i], copy
+ */
 #include "bytecode/gpu/teams.h"
 
 typedef struct sinker {

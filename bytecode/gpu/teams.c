@@ -1,4 +1,4 @@
-/* Finds the held constructs, then searches the flow graph for what is not common. */
+/* Finds the convergent constructs, then searches the flow graph for what is not uniform. */
 #include "bytecode/gpu/teams.h"
 
 #include "bytecode/analysis/lanes.h"
@@ -8,7 +8,7 @@ typedef struct finder {
     const bc_inst *insts;
     uint32_t count;
     const uint32_t *partners;
-    bc_gpu_step *steps;
+    bc_gpu_role *roles;
     bool *in_warp_loop; /* for each instruction: it is, or lies in, a loop that only a warp goes round
                            together */
 } finder;
@@ -31,17 +31,17 @@ static bool needs_every_thread(const bc_gpu_lowering *g, bc_op op) {
 }
 
 /* Returns the tail. Threads that may pause stay to the end, to save what they share. */
-static uint32_t find_held(finder *f) {
+static uint32_t find_convergent(finder *f) {
     bc_gpu_lowering *g = f->g;
     uint32_t open[BC_MAX_LOWERED_NESTING + 1], depth = 0, tail = 0;
     for (uint32_t i = 0; i < f->count; i++) {
         bc_op op = f->insts[i].op;
         if (op == BC_IF || op == BC_LOOP) open[depth++] = i;
         if (op == BC_END && depth) depth--;
-        bc_team team = f->steps[i].team = team_of(g, op);
+        bc_team team = f->roles[i].team = team_of(g, op);
         if (!team) continue;
-        for (uint32_t d = depth; d && f->steps[open[d - 1]].team < team; d--)
-            f->steps[open[d - 1]].team = team;
+        for (uint32_t d = depth; d && f->roles[open[d - 1]].team < team; d--)
+            f->roles[open[d - 1]].team = team;
         if (g->team < team) g->team = team;
         if (needs_every_thread(g, op))
             tail = bc_gpu_statement_end(f->insts, f->partners, depth ? open[0] : i);
@@ -52,31 +52,31 @@ static uint32_t find_held(finder *f) {
 static bool may_trap(const finder *f, uint32_t i) {
     if (bc_gpu_is_check(f->insts[i].op)) return true;
     /* When the kernel's whole team polls, it leaves together. */
-    return bc_gpu_polls(f->g, &f->insts[i]) && (!f->steps[i].team || f->steps[i].team < f->g->team);
+    return bc_gpu_polls(f->g, &f->insts[i]) && (!f->roles[i].team || f->roles[i].team < f->g->team);
 }
 
 static void find_escapes(finder *f) {
     uint32_t open[BC_MAX_LOWERED_NESTING + 1], depth = 0, first_trap = BC_NONE;
     for (uint32_t i = 0; i < f->count; i++) {
         const bc_inst *inst = &f->insts[i];
-        bc_gpu_step *step = &f->steps[i];
+        bc_gpu_role *role = &f->roles[i];
         bool opens = inst->op == BC_IF || inst->op == BC_LOOP;
-        step->is_private = (depth && f->steps[open[depth - 1]].is_private) ||
-                           (opens && !step->team && !bc_gpu_is_guarded_jump(inst));
+        role->is_private = (depth && f->roles[open[depth - 1]].is_private) ||
+                           (opens && !role->team && !bc_gpu_is_guarded_jump(inst));
         f->in_warp_loop[i] = (depth && f->in_warp_loop[open[depth - 1]]) ||
-                             (inst->op == BC_LOOP && step->team == BC_TEAM_WARP);
+                             (inst->op == BC_LOOP && role->team == BC_TEAM_WARP);
         if (opens) open[depth++] = i;
         if (inst->op == BC_END && depth) depth--;
-        step->escapes = may_trap(f, i) || inst->op == BC_RETURN ||
-                        (bc_gpu_is_jump(inst->op) && f->steps[f->partners[i]].team);
-        for (uint32_t d = 0; step->escapes && d < depth; d++) {
-            f->steps[open[d]].escapes = true;
+        role->escapes = may_trap(f, i) || inst->op == BC_RETURN ||
+                        (bc_gpu_is_jump(inst->op) && f->roles[f->partners[i]].team);
+        for (uint32_t d = 0; role->escapes && d < depth; d++) {
+            f->roles[open[d]].escapes = true;
             if (may_trap(f, i) && f->insts[open[d]].op == BC_LOOP && open[d] < first_trap)
                 first_trap = open[d];
         }
         if (may_trap(f, i) && i < first_trap) first_trap = i;
     }
-    for (uint32_t i = 0; i < f->count; i++) f->steps[i].after_trap = i > first_trap;
+    for (uint32_t i = 0; i < f->count; i++) f->roles[i].after_trap = i > first_trap;
 }
 
 static bool is_own(const finder *f, const bc_node *node) {
@@ -86,12 +86,12 @@ static bool is_own(const finder *f, const bc_node *node) {
     }
     if (node->inst == BC_NONE) return false;
     bc_op op = f->insts[node->inst].op;
-    if (f->steps[node->inst].is_private) return true;
+    if (f->roles[node->inst].is_private) return true;
     if (node->kind == BC_NODE_RESULT) return bc_op_is(op, BC_IS_ACCESS | BC_IS_WARP) || op == BC_BLOCK_SCAN;
     return op == BC_RETURN && f->in_warp_loop[node->inst] && f->g->team == BC_TEAM_BLOCK;
 }
 
-static const bool *find_common(bc_arena *arena, finder *f) {
+static const bool *find_varying(bc_arena *arena, finder *f) {
     bc_arena *scratch = bc_arena_child(arena);
     bc_flow *flow = bc_build_flow(scratch, f->g->code);
     bool *marked = BC_NEW(scratch, bool, flow->nodes.count);
@@ -100,17 +100,17 @@ static const bool *find_common(bc_arena *arena, finder *f) {
     /* A warp whose threads have all trapped may leave its loop before the block's other warps do. */
     for (uint32_t m = 1; f->g->team == BC_TEAM_BLOCK && m < flow->members.count; m++) {
         uint32_t merge = flow->members.at[m].merges[0], start = flow->nodes.at[merge].inst;
-        marked[merge] |= f->insts[start].op == BC_LOOP && f->steps[start].team == BC_TEAM_WARP;
+        marked[merge] |= f->insts[start].op == BC_LOOP && f->roles[start].team == BC_TEAM_WARP;
     }
     const bool *varies = bc_spread_variation(arena, flow, bc_find_live(flow), marked);
 
-    for (uint32_t i = 0; i < f->count; i++) f->steps[i].has_sleepers = marked[flow->controls[i]];
+    for (uint32_t i = 0; i < f->count; i++) f->roles[i].has_inactive = marked[flow->controls[i]];
     for (uint32_t n = 0; n < flow->nodes.count; n++) {
         uint32_t i = flow->nodes.at[n].inst;
         if (flow->nodes.at[n].kind != BC_NODE_CONTROL || i == BC_NONE || !marked[n]) continue;
-        f->steps[i].parts = true;
-        if (f->insts[i].op == BC_BREAK) f->steps[f->partners[i]].wakes_at_end = true;
-        if (f->insts[i].op == BC_CONTINUE) f->steps[f->partners[i]].wakes_at_next = true;
+        f->roles[i].diverges = true;
+        if (f->insts[i].op == BC_BREAK) f->roles[f->partners[i]].reactivates_at_end = true;
+        if (f->insts[i].op == BC_CONTINUE) f->roles[f->partners[i]].reactivates_at_next = true;
     }
     bc_arena_free(scratch);
     return varies;
@@ -122,11 +122,11 @@ bc_gpu_teams bc_gpu_find_teams(bc_arena *arena, bc_gpu_lowering *g) {
                 .insts = g->code->insts.at,
                 .count = count,
                 .partners = bc_partners(arena, g->code),
-                .steps = BC_NEW(arena, bc_gpu_step, count),
+                .roles = BC_NEW(arena, bc_gpu_role, count),
                 .in_warp_loop = BC_NEW(arena, bool, count)};
-    bc_gpu_teams teams = {.partners = f.partners, .steps = f.steps, .tail = find_held(&f)};
+    bc_gpu_teams teams = {.partners = f.partners, .roles = f.roles, .tail = find_convergent(&f)};
     if (!teams.tail) return teams;
     find_escapes(&f);
-    teams.varies = find_common(arena, &f);
+    teams.varies = find_varying(arena, &f);
     return teams;
 }

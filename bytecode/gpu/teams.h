@@ -1,27 +1,28 @@
 /* Which threads must go through each `if` and loop together, and what they can all compute there.
  *
- * A construct is *held* if it contains an instruction that a warp or the block must run together. Its whole
- * team then goes through it, and a thread that the program would have taken elsewhere, or that has trapped,
- * *sleeps*. A value is *common* if sleepers can compute it too, and the whole block gets the same bits. */
+ * An instruction's *team* is the threads that must run it together: a warp, or the block. An `if` or a loop
+ * that holds such an instruction is *convergent*, and its whole team goes through it. A thread that the
+ * program would have taken elsewhere, or that has trapped, is *inactive* meanwhile. A value is *uniform* here
+ * if inactive threads can compute it too, and the whole block gets the same bits. */
 #ifndef BYTECODE_GPU_TEAMS_H
 #define BYTECODE_GPU_TEAMS_H
 
 #include "bytecode/gpu/passes.h"
 
-typedef struct bc_gpu_step {
-    uint8_t team;                     /* a bc_team: an instruction's own, or the largest in an IF or LOOP */
-    bool is_private;                  /* it is, or lies in, a construct that is not held */
-    bool escapes;                     /* it can put a thread to sleep beyond its own end */
-    bool has_sleepers;                /* some threads that reach it may be inactive, traps aside */
-    bool after_trap;                  /* some may have trapped */
-    bool parts;                       /* a jump that only some threads may take */
-    bool wakes_at_next, wakes_at_end; /* a LOOP with such a CONTINUE, or such a BREAK */
-} bc_gpu_step;
+typedef struct bc_gpu_role {
+    uint8_t team;      /* a bc_team: an instruction's own, or the largest in an IF or LOOP */
+    bool is_private;   /* it is, or lies in, a construct that is not convergent */
+    bool escapes;      /* it can make a thread inactive beyond its own end */
+    bool has_inactive; /* some threads that reach it may be inactive, traps aside */
+    bool after_trap;   /* some may have trapped */
+    bool diverges;     /* a jump that only some threads may take */
+    bool reactivates_at_next, reactivates_at_end; /* a LOOP with such a CONTINUE, or such a BREAK */
+} bc_gpu_role;
 
 typedef struct bc_gpu_teams {
     const uint32_t *partners;
-    const bc_gpu_step *steps; /* for each instruction */
-    const bool *varies;       /* for each value: it is not common */
+    const bc_gpu_role *roles; /* for each instruction */
+    const bool *varies;       /* for each value: it is not uniform */
     uint32_t tail;            /* from this instruction on, a thread may simply leave */
 } bc_gpu_teams;
 

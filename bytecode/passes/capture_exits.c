@@ -1,6 +1,15 @@
 /* For lanes in lock step. A variable that outlives a loop from which lanes break one by one would have to be
  * assigned under a mask on every trip, and could never be uniform. Instead each `break` copies it, which
- * costs only when some lane leaves. */
+ * costs only when some lane leaves.
+ *
+ *     loop                     loop
+ *         k = add k, 1             k = add k, 1
+ *         break if done   =>       if done
+ *     end                              copy = k; break
+ *     store y[i], k                end
+ *                              end
+ *                              store y[i], copy
+ */
 #include "bytecode/analysis/flow.h"
 #include "bytecode/passes/passes.h"
 

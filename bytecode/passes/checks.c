@@ -1,4 +1,9 @@
-/* Puts a check before everything that can trap, and turns an access's indices into one element number. */
+/* Puts a check before everything that can trap, and turns an access's indices into one element number.
+ *
+ *     v = load a[i, j]        check i < len(a, 0)
+ *                        =>   check j < len(a, 1)
+ *                             v = load a[i * len(a, 1) + j]
+ */
 #include "bytecode/passes/passes.h"
 
 typedef struct checker {

@@ -1,5 +1,12 @@
 /* Writes a short-circuit `a && b` or `a || b`, which shaders bring as an `if`, as plain logic where b is
- * cheap. It then needs no mask, and what it proves can drop checks. */
+ * cheap. It then needs no mask, and what it proves can drop checks.
+ *
+ *     if a                   b = lt x, 3
+ *         r = lt x, 3        r = and a, b
+ *     else              =>
+ *         r = a
+ *     end
+ */
 #include "bytecode/passes/passes.h"
 
 enum { LONGEST_ARM = 16 };

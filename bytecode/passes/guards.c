@@ -1,5 +1,10 @@
 /* Finds the bounds checks that one comparison at launch decides for every thread: those of `gid + constant`,
- * and of an index that the program itself keeps below a constant. */
+ * and of an index that the program itself keeps below a constant.
+ *
+ *     check gid.x + 2 < len x        v = load x[gid.x + 2]
+ *     v = load x[gid.x + 2]     =>   and the guard: gdim.x + 2 <= len x
+ *
+ * A launch for which a guard does not hold gets the variant that keeps these checks. */
 #include "bytecode/passes/passes.h"
 
 /* A wider mask more likely unpacks a field than fits an array. */

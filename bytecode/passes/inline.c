@@ -1,5 +1,13 @@
 /* Writes a kernel's calls out. A func that returns early becomes a loop that runs once, so that lanes meet
- * again behind the call as they do behind any loop; a flag carries a `return` out of the func's own loops. */
+ * again behind the call as they do behind any loop; a flag carries a `return` out of the func's own loops.
+ *
+ *     func f(x)                      loop
+ *         return 0 if lt x, 0            if lt a, 0
+ *         return x              =>           y = 0; break
+ *     end                                end
+ *     y = call f(a)                      y = a; break
+ *                                    end
+ */
 #include "bytecode/passes/passes.h"
 
 /* There is no recursion, so each func needs only one of these however often it is called. */

@@ -1,5 +1,12 @@
 /* Value numbering over the flow graph, with what enclosing conditions and earlier checks have proved.
- * Floats are only ever folded whole: no identity such as x + 0 holds for them. */
+ * Floats are only ever folded whole: no identity such as x + 0 holds for them.
+ *
+ *     if lt i, len x             if lt i, len x
+ *         check i < len x
+ *         a = load x[i]     =>       a = load x[i]
+ *         b = mul 2, 3               b = 6
+ *     end                        end
+ */
 #include "bytecode/analysis/flow.h"
 #include "bytecode/analysis/range.h"
 #include "bytecode/eval.h"

@@ -1,5 +1,11 @@
 /* Programs reuse names. Assignments that never reach the same operand get different registers, so that most
- * end up with a single assignment, and the rest are just the variables that paths or trips carry. */
+ * end up with a single assignment, and the rest are just the variables that paths or trips carry.
+ *
+ *     t = load x[0]        t1 = load x[0]
+ *     store y[0], t        store y[0], t1
+ *     t = load x[1]   =>   t2 = load x[1]
+ *     store y[1], t        store y[1], t2
+ */
 #include "bytecode/analysis/flow.h"
 #include "bytecode/passes/passes.h"
 

@@ -1,5 +1,14 @@
 /* `else if` as plain ifs. A short chain nests. A long one would nest past what drivers take, so its arms
- * follow each other, under a flag that says none has been taken yet. */
+ * follow each other, under a flag that says none has been taken yet.
+ *
+ *     if a             none = true
+ *         A            if a: A; none = false
+ *     else if b   =>   if none
+ *         B                if b: B; none = false
+ *     else             end
+ *         C            if none: C
+ *     end
+ */
 #include "bytecode/passes/passes.h"
 
 enum { MOST_ADDED_LEVELS = 12 };
