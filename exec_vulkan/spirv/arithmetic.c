@@ -148,13 +148,18 @@ static bool is_risky_literal(const vks_translator *t, const bc_inst *inst, unsig
      * around a copy becomes a select. */
     bool is_chosen = inst->op == BC_SELECT || inst->op == BC_COPY;
     if (is_chosen && bc_gpu_looks_like_one(value)) return true;
-    /* Mesa 26.2 drops the `abs` of a value that it knows is negative only if it is infinite. */
+    /* Mesa 26.2 drops the `abs` of a value that it knows is negative only as -0 or -infinity. It also finds
+     * `abs` in a mask that clears or sets the sign. */
+    uint64_t magnitude = bc_type_mask(type) >> 1;
+    if ((inst->op == BC_AND && value->bits == magnitude) ||
+        (inst->op == BC_OR && value->bits == magnitude + 1))
+        return true;
     bool gives_float = bc_is_float(bc_scalar_of(t->code, inst->dst[0]));
     if ((is_chosen || gives_float) && looks_like_infinity(value)) return true;
     /* Drivers fold x + 0 and x * 0 where they may contract, and lose signed zeros and NaNs. */
     bool is_arithmetic = inst->op == BC_ADD || inst->op == BC_SUB || inst->op == BC_MUL || inst->op == BC_FMA;
-    bool is_zero = bc_is_float(type) && !(value->bits & bc_type_mask(type) >> 1);
-    return t->source->fast && is_zero && (is_chosen || is_arithmetic);
+    bool is_zero = bc_is_float(type) && !(value->bits & magnitude);
+    return is_zero && (is_chosen || is_arithmetic);
 }
 
 vks_id vks_compute(vks_translator *t, const bc_inst *inst) {
