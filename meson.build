@@ -62,6 +62,7 @@ subdir('exec_cpu')
 subdir('exec_cuda')
 subdir('exec_vulkan')
 subdir('vm')
+subdir('tools/blocks')
 subdir('tools/python')
 if is_wheel
   subdir_done()

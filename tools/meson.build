@@ -21,12 +21,11 @@ tool_common = static_library(
 
 array_formats = static_library(
   'array_formats',
-  'arrays/array.c',
+  block_array_sources,
+  block_sources,
   'arrays/content.c',
   'arrays/image.c',
   'arrays/npy.c',
-  'arrays/scalars.c',
-  'arrays/text.c',
   dependencies: [kvmrt_static.partial_dependency(includes: true), libpng, libm],
   kwargs: tool_options,
 )
@@ -53,6 +52,7 @@ kvm_program = executable(
   'kvm',
   'kvm/arguments.c',
   'kvm/array_path.c',
+  'kvm/block_argument.c',
   'kvm/cache.c',
   'kvm/compare.c',
   'kvm/devices.c',
@@ -65,6 +65,7 @@ kvm_program = executable(
   'kvm/run.c',
   'kvm/selftest.c',
   'kvm/show.c',
+  'kvm/show_block.c',
   'kvm/totals.c',
   'kvm/trace.c',
   'kvm/transcript.c',

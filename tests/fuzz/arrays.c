@@ -1,7 +1,8 @@
 /* The target for array files and lists. An input is a byte each for the reader, the scalar type and the rank
  * and components, and then the file. What converts must survive being written and read again. */
 #include "tests/fuzz/fuzz.h"
-#include "tools/arrays/array.h"
+#include "tools/arrays/python_text.h"
+#include "tools/blocks/block.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +83,43 @@ static void convert(const array *values, kvm_type type) {
     free(converted);
 }
 
+/* {uint n; struct {vec3 at; int8_t k;} items[];} */
+static const kvm_layout component = {"", KVM_LAYOUT_SCALAR, .scalar = KVM_F32};
+static const kvm_layout members[] = {{"at", KVM_LAYOUT_ARRAY, .length = 3, .stride = 4, .parts = &component},
+                                     {"k", KVM_LAYOUT_SCALAR, .scalar = KVM_I8, .offset = 12}};
+static const kvm_layout item = {"", KVM_LAYOUT_STRUCT, .length = 2, .parts = members};
+static const kvm_layout whole[] = {{"n", KVM_LAYOUT_SCALAR, .scalar = KVM_U32},
+                                   {"items", KVM_LAYOUT_ARRAY, .offset = 16, .stride = 16, .parts = &item}};
+static const kvm_binding buffer = {KVM_STORAGE_BUFFER,
+                                   .layout = {"", KVM_LAYOUT_STRUCT, .length = 2, .parts = whole}};
+
+static bool fit_npy(block *b, const unsigned char *bytes, size_t size, array *values, kvm_error *error) {
+    python_text fields = {0};
+    uint64_t needed;
+    if (!npy_read_any(bytes, size, b->type, values, &fields, error)) return false;
+    if (!fields.next) return block_fit_numbers(b, values, READ_EITHER, error);
+    return block_fit_records(b, (const char *)fields.next, (size_t)(fields.end - fields.next), values,
+                             &needed, error) &&
+           needed == size - (size_t)(values->data - bytes);
+}
+
+static void read_as_block(int reader, const char *text, const unsigned char *bytes, size_t size) {
+    block b;
+    array values;
+    kvm_error error;
+    unsigned char *memory = NULL;
+    REQUIRE(block_open(&b, &(kvm_param_info){.type = {KVM_U32, 1, 1, KVM_IN}, .binding = &buffer}, &error),
+            &error);
+    if (reader == LIST) block_read_text(&b, text, READ_EITHER, &memory, &error);
+    if (reader == NPY && fit_npy(&b, bytes, size, &values, &error)) {
+        memory = malloc(block_size(&b, b.passed));
+        REQUIRE(memory, NULL);
+        block_copy(&b, BLOCK_HELD, values.data, b.passed, memory, NULL, &error);
+    }
+    free(memory);
+    block_close(&b);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (size <= HEAD) return 0;
     kvm_type type = {.scalar = bytes[1] % KVM_BF16 + 1,
@@ -96,6 +134,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     REQUIRE(file, NULL);
     memcpy(file, bytes + HEAD, size);
 
+    read_as_block(bytes[0] % READERS, text.bytes, file, size);
     array values = {0};
     kvm_error error = {0};
     if (read_as(bytes[0] % READERS, text.bytes, file, size, type, &values, &error))

@@ -27,6 +27,7 @@ def sources() -> Iterator[bytes]:
 
 
 def modules(kasm: Path) -> Iterator[bytes]:
+    yield (ROOT / "tests/conformance/golden/bindings.kbc").read_bytes()
     for number, source in enumerate(sources()):
         strip = ["--strip"] if number % 4 else []
         yield subprocess.run([kasm, "-", *strip], input=source, capture_output=True, check=False).stdout
@@ -43,7 +44,8 @@ def shaders() -> Iterator[bytes]:
 
 
 def npy(descr: str, shape: tuple[int, ...], data: bytes, fortran: bool = False, version: int = 1) -> bytes:
-    header = f"{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n".encode()
+    dtype = descr if descr.startswith("[") else repr(descr)
+    header = f"{{'descr': {dtype}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n".encode()
     return b"\x93NUMPY" + bytes([version, 0]) + len(header).to_bytes(2 if version == 1 else 4, "little") + header + data
 
 
@@ -72,6 +74,9 @@ def arrays() -> Iterator[bytes]:
             yield seed(PNG, scalar, rank, components, png(colour, depth, depth == 8))
         yield seed(PNG, scalar, rank, components, png(3, 2, False, (b"PLTE", bytes(range(6))), (b"tRNS", b"\x80")))
     yield seed(NPY, F32, 0, 1, npy("|b1", (), b"\1"))
+    fields = "[('n', '>i8'), ('', '|V4'), ('items', [('at', '<f4', (3,)), ('k', '|i1')], (2,))]"
+    yield seed(NPY, F32, 1, 1, npy(fields, (), bytes(38)))
+    yield seed(LIST, F32, 1, 1, b"{n: true, items: [{at: [1, 2, 3], k: -4}, [[5, 6, 7], 8]]}")
     yield seed(RAW, F32, 1, 3, bytes(24))
     yield seed(SHAPE, F32, 3, 2, b"4x5x6")
 
@@ -84,7 +89,7 @@ def seeds(target: str, kasm: Path) -> list[bytes]:
 
 def words(target: str) -> list[str]:
     if target == "loader":
-        return ["TABL", "FUNC", "line", "DONE", *(r"\xff" * count + r"\x0f" for count in (4, 8))]
+        return ["TABL", "FUNC", "bind", "line", "DONE", *(r"\xff" * count + r"\x0f" for count in (4, 8))]
     if target == "spirv":
         return ["GLSL.std.450", "NonSemantic.DebugPrintf", "NonSemantic.Shader.DebugInfo.100", "%v4f", "%08lx"]
     if target == "arrays":

@@ -10,6 +10,9 @@ python_runs = {
   ],
   'process': ['test_process.py', [], {}],
 }
+if glsl_modules.length() > 0
+  python_runs += {'blocks': ['test_blocks.py', [], {}]}
+endif
 if has_cuda
   python_runs += {'calls on cuda': ['test_calls.py', ['Running'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
 endif

@@ -25,6 +25,7 @@ shader_environment = {
 # name: [script, its arguments, more environment, suite]
 shader_runs = {
   'shader commands': ['test_commands.py', [], {}, 'shaders'],
+  'shader blocks': ['test_blocks.py', [], {}, 'shaders'],
   'shaders on cpu': ['test_cases.py', ['cpu', 'plain', 'optimised'], {}, 'shaders'],
   'shaders as listings': ['test_cases.py', ['cpu', 'listing'], {'CASES': '[cw]*'}, 'shaders'],
   'shaders on cuda': ['test_cases.py', ['cuda', 'plain'], cuda_standin_environment, 'thorough'],

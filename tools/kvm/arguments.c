@@ -72,7 +72,7 @@ exit_status arguments_match(arguments *args, const entry *callee, const word_lis
 /* One argument on its way in. */
 typedef struct loader {
     const kvm_param_info *param;
-    const char *text;
+    const char *text, *value; /* as it was given, and without a block's prefix */
     char *path_copy;
     input *origin;
     unsigned char *bytes;
@@ -114,10 +114,10 @@ static exit_status read_array_file(loader *load, array_format format, const char
     bool unnamed = format == FORMAT_UNSTATED || format == FORMAT_UNKNOWN, done;
     bool named_bin = format == FORMAT_BIN && path == load->path_copy; /* by its extension */
     if (format == FORMAT_NPY || ((unnamed || (named_bin && !shape)) && npy_recognise(bytes, size))) {
-        done = npy_read(bytes, size, type, &load->values, &load->error);
+        done = block_argument_npy(&load->origin->block, bytes, size, &load->values, &load->error);
     } else if (format == FORMAT_BIN) {
         if (named_bin) TRY(check_raw(load, size));
-        done = raw_read(bytes, size, shape, type, &load->values, &load->error);
+        done = block_argument_raw(&load->origin->block, bytes, size, shape, &load->values, &load->error);
     } else if (!unnamed || image_recognise(bytes, size)) {
         done = image_read(bytes, size, type, &load->values, &load->error);
         load->origin->picture_depth = load->values.scalar == KVM_U16 ? 16 : 8;
@@ -140,11 +140,14 @@ static const char *cut_shape(char *text) {
 
 static exit_status read_values(loader *load) {
     kvm_type type = load->param->type;
-    if (strncmp(load->text, ZEROS, strlen(ZEROS)) == 0)
-        return shape_read(load->text + strlen(ZEROS), type, &load->values, &load->error) ? EXIT_DONE
-                                                                                         : refuse(load);
+    block_argument *shader = &load->origin->block;
+    if (!block_argument_open(shader, load->param, &load->value, &load->error)) return refuse(load);
+    if (strncmp(load->value, ZEROS, strlen(ZEROS)) == 0)
+        return block_argument_zeros(shader, load->value + strlen(ZEROS), &load->values, &load->error)
+                   ? EXIT_DONE
+                   : refuse(load);
 
-    load->path_copy = strdup(load->text);
+    load->path_copy = strdup(load->value);
     if (!load->path_copy) return OUT_OF_MEMORY();
     const char *shape = cut_shape(load->path_copy), *path = load->path_copy;
     array_format format = array_format_of(&path);
@@ -152,7 +155,7 @@ static exit_status read_values(loader *load) {
     if (named || strcmp(path, "-") == 0 || (type.rank > 0 && strchr(path, '/')))
         return read_array_file(load, format, path, shape);
 
-    if (list_read(load->text, type, &load->values, &load->error)) return EXIT_DONE;
+    if (block_argument_list(shader, load->value, &load->values, &load->error)) return EXIT_DONE;
     if (type.rank > 0 && access(path, F_OK) == 0) return read_array_file(load, format, path, NULL);
     if (type.rank > 0 && !load->error.hint[0])
         snprintf(load->error.hint, sizeof load->error.hint,
@@ -174,7 +177,8 @@ static bool make_value(loader *load, kvm_vm *vm, kvm_value *value) {
     uint64_t size;
     value->type = load->param->type;
     if (!array_fit(&load->values, value->type, &size, &load->error)) return false;
-    if (value->type.rank == 0) return convert(load, &value->as);
+    if (value->type.rank == 0)
+        return convert(load, &value->as) && block_check_value(load->param, value, &load->error);
 
     kvm_view *view = &value->as.array;
     for (uint32_t axis = 0; axis < value->type.rank; axis++)
@@ -189,7 +193,7 @@ static bool make_value(loader *load, kvm_vm *vm, kvm_value *value) {
 
 static exit_status load_argument(const kvm_param_info *param, const char *text, kvm_vm *vm, kvm_value *value,
                                  input *origin) {
-    loader load = {.param = param, .text = text, .origin = origin};
+    loader load = {.param = param, .text = text, .value = text, .origin = origin};
     exit_status status = read_values(&load);
     if (status == EXIT_DONE && !make_value(&load, vm, value)) status = refuse(&load);
     array_release(&load.values);
@@ -212,7 +216,10 @@ exit_status arguments_load(arguments *args, kvm_vm *vm) {
 void arguments_release(arguments *args) {
     for (uint32_t i = 0; args->values && i < args->callee->info.param_count; i++)
         if (args->values[i].type.rank > 0) kvm_buffer_release(args->values[i].as.array.buffer);
-    for (uint32_t i = 0; args->inputs && i < args->callee->info.param_count; i++) free(args->inputs[i].path);
+    for (uint32_t i = 0; args->inputs && i < args->callee->info.param_count; i++) {
+        free(args->inputs[i].path);
+        block_argument_close(&args->inputs[i].block);
+    }
     free(args->inputs);
     free(args->values);
     free(args->texts);

@@ -2,12 +2,14 @@
 #ifndef TOOLS_KVM_ARGUMENTS_H
 #define TOOLS_KVM_ARGUMENTS_H
 
+#include "tools/kvm/block_argument.h"
 #include "tools/kvm/entry.h"
 
-/* The file that an argument was read from. */
+/* What an argument was read from. */
 typedef struct input {
     char *path;        /* NULL if there was none */
     int picture_depth; /* 8 or 16 for a picture, else 0 */
+    block_argument block;
 } input;
 
 /* Start from zeros. Each list has an item for each parameter. */

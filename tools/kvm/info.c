@@ -2,6 +2,7 @@
 #include "tools/kvm/command.h"
 #include "tools/kvm/entry.h"
 #include "tools/kvm/show.h"
+#include "tools/kvm/show_block.h"
 
 static const char *kind_name(const entry *described) {
     return described->info.kind == KVM_KERNEL ? "kernel" : "host";
@@ -20,6 +21,13 @@ static void print_params(const kvm_param_info *params, uint32_t count, bool are_
     putchar(')');
 }
 
+/* The signature shows only words for these. */
+static void print_blocks(const entry *described) {
+    for (const kvm_param_info *param = described->params; param < described->results; param++)
+        if (param->binding && !param->binding->is_packed)
+            printf("\n    %s holds %s", param->name, block_describe_layout(&param->binding->layout).text);
+}
+
 static void print_entry(const entry *described) {
     const kvm_function_info *info = &described->info;
     printf("%s %s", kind_name(described), info->name);
@@ -33,6 +41,7 @@ static void print_entry(const entry *described) {
         if (info->block[1] > 1 || info->block[2] > 1) printf(", %u", info->block[1]);
         if (info->block[2] > 1) printf(", %u", info->block[2]);
         if (info->fast) fputs(" fast", stdout);
+        print_blocks(described);
         if (info->shared_bytes) printf("\n    shared memory: %u bytes a block", info->shared_bytes);
         if (info->local_bytes) printf("\n    local memory: %u bytes a thread", info->local_bytes);
         if (info->needs_whole_blocks) fputs("\n    needs whole blocks", stdout);
@@ -59,6 +68,7 @@ static void print_json_params(const kvm_param_info *params, uint32_t count, bool
                show_type(type).text, show_type(scalar).text, type.components, type.rank);
         if (!are_results && show_access(type)) printf(", \"access\": \"%s\"", show_access(type));
         if (param->default_value) print_json_default(param->default_value);
+        if (param->binding) show_binding_json(stdout, param->binding);
         putchar('}');
     }
     putchar(']');

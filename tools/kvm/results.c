@@ -4,6 +4,7 @@
 #include "tools/common/choices.h"
 #include "tools/common/process.h"
 #include "tools/kvm/show.h"
+#include "tools/kvm/show_block.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -143,6 +144,10 @@ static int picture_depth(const arguments *args, const destination *to, const arr
 }
 
 static bool encode(const arguments *args, destination *to, const array *values, kvm_error *error) {
+    input *origin = to->source->origin;
+    if (origin && origin->block.shader.root && !is_picture(to->format))
+        return block_argument_save(&origin->block, values, to->format != FORMAT_BIN, output_write, &to->file,
+                                   error);
     if (to->format == FORMAT_BIN) return raw_write(values, output_write, &to->file, error);
     if (!is_picture(to->format)) return npy_write(values, output_write, &to->file, error);
     uint64_t clamped;
@@ -169,7 +174,11 @@ static exit_status print_product(const product *item, FILE *text) {
     array values;
     TRY(value_open(item->value, &values));
     fprintf(text, "%s = ", item->declared->name);
-    show_array(text, &values, item->value->type.rank);
+    const block_argument *given = item->origin ? &item->origin->block : NULL;
+    if (given && given->is_whole && given->shader.passed == BLOCK_PADDED)
+        show_block(text, &given->shader, values.data);
+    else
+        show_array(text, &values, item->value->type.rank);
     fputc('\n', text);
     value_close(item->value);
     return EXIT_DONE;

@@ -10,8 +10,8 @@
 typedef struct product {
     const kvm_param_info *declared;
     const kvm_value *value;
-    const input *origin; /* NULL for a result */
-    bool saved;          /* and so not printed */
+    input *origin; /* NULL for a result */
+    bool saved;    /* and so not printed */
 } product;
 
 typedef struct destination {

@@ -42,6 +42,10 @@ static void show_axis(FILE *out, const array *values, uint32_t rank, uint32_t ax
     fputc(']', out);
 }
 
+bool show_shortens(FILE *out, uint64_t elements) {
+    return elements > MOST_ELEMENTS_SHOWN && isatty(fileno(out));
+}
+
 void show_array(FILE *out, const array *values, uint32_t rank) {
     /* The most that keep (2 * edge)^rank within the elements shown. */
     static const uint64_t edges[KVM_MAX_RANK + 1] = {0, 3, 3, 2, 1};
@@ -49,8 +53,7 @@ void show_array(FILE *out, const array *values, uint32_t rank) {
     if (elements == 0)
         fputs("[]", out);
     else
-        show_axis(out, values, rank, 0, 0,
-                  elements > MOST_ELEMENTS_SHOWN && isatty(fileno(out)) ? edges[rank] : 0);
+        show_axis(out, values, rank, 0, 0, show_shortens(out, elements) ? edges[rank] : 0);
 }
 
 void show_value(FILE *out, const kvm_value *value) {

@@ -20,6 +20,8 @@ const char *show_access(kvm_type type);
  * vector's. */
 void show_array(FILE *out, const array *values, uint32_t rank);
 
+bool show_shortens(FILE *out, uint64_t elements);
+
 /* A scalar or a vector. */
 void show_value(FILE *out, const kvm_value *value);
 

@@ -147,12 +147,7 @@ static bool check_shape(const parameter *param, const layout *array) {
     return true;
 }
 
-static bool check(const parameter *param, const layout *array) {
-    if (!holds(array, param->info.type.scalar)) {
-        refuse_elements(param, array);
-        return false;
-    }
-    if (!check_shape(param, array)) return false;
+static bool check_memory(const parameter *param, const layout *array) {
     if (!array->is_contiguous) {
         refuse(
             PyExc_ValueError, param,
@@ -166,6 +161,25 @@ static bool check(const parameter *param, const layout *array) {
     return true;
 }
 
+static bool check(const parameter *param, const layout *array) {
+    if (holds(array, param->info.type.scalar)) return check_shape(param, array) && check_memory(param, array);
+    refuse_elements(param, array);
+    return false;
+}
+
+static held_array held_array_of(const layout *found, const Py_buffer *view) {
+    held_array held = {
+        .start = found->start, .size = found->bits / 8, .is_byte_swapped = found->is_byte_swapped};
+    if (found->rank > MAX_AXES) return held;
+    held.is_structured = view->obj && view->format && strstr(view->format, "T{");
+    layout native = *found;
+    native.is_byte_swapped = false;
+    for (kvm_scalar type = KVM_I32; type < KVM_BF16; type++)
+        if (holds(&native, type)) held.scalar = type;
+    for (int d = 0; d < found->rank; d++) held.size *= held.shape[held.axes++] = (uint64_t)found->shape[d];
+    return held;
+}
+
 bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed) {
     layout array;
     if (PyObject_CheckBuffer(object) && !PyObject_GetBuffer(object, &borrowed->view, PyBUF_RECORDS_RO)) {
@@ -173,6 +187,12 @@ bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, lo
     } else {
         PyErr_Clear(); /* DLPack has types that the buffer protocol lacks */
         if (!borrow_tensor(param, object, borrowed, &array)) return false;
+    }
+    if (param->info.binding) {
+        held_array held = held_array_of(&array, &borrowed->view);
+        if (!check_memory(param, &array) || !borrow_block(param, object, &held, value, borrowed))
+            return false;
+        if (borrowed->value) return true;
     }
     if (!check(param, &array)) return false;
     kvm_type type = value->type = param->info.type;
@@ -184,6 +204,7 @@ bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, lo
 }
 
 void return_array(loan *borrowed) {
+    return_block(borrowed);
     if (borrowed->view.obj) PyBuffer_Release(&borrowed->view);
     if (!borrowed->capsule) return;
     /* Not every capsule's destructor expects an exception to be set. */

@@ -103,7 +103,7 @@ static bool convert(call *c, uint32_t index) {
             refuse(PyExc_TypeError, param, "and no argument was given for it");
         return param->info.default_value;
     }
-    if (!param->info.type.rank) return read_value(param, given->object, value);
+    if (!param->info.type.rank) return read_value(param, given->object, value) && check_uniform(param, value);
     c->loans[c->loan_count++] = &given->borrowed;
     return borrow_array(param, given->object, value, &given->borrowed);
 }
@@ -122,6 +122,7 @@ static bool bind_arguments(call *c, PyObject *args, PyObject *keywords) {
         if (!bind_keyword(c, key, object)) return false;
     for (uint32_t i = 0; i < info->param_count; i++)
         if (!convert(c, i)) return false;
+    if (!check_copied_blocks(info->name, c->loans, c->loan_count)) return false;
     if (c->has_grid || info->kind != KVM_KERNEL) return true;
     PyErr_Format(PyExc_TypeError, "%s() is a kernel, so it needs threads=, blocks= or cover=", info->name);
     return false;

@@ -80,6 +80,7 @@ typedef struct loan {
     char *start;
     size_t size;
     kvm_value *value;
+    struct staged_block *staged; /* for a parameter of a shader */
 } loan;
 
 /* Fills in all of `value` but its buffer. A zeroed loan, and one that failed, may be returned too. */
@@ -91,6 +92,28 @@ kvm_status wrap_loans(kvm_vm *vm, loan **loans, size_t count, kvm_error *error);
 /* Brings what a device wrote into the arrays. Unwrapping does too, but cannot say that it failed. */
 kvm_status fetch_loans(loan *const *loans, size_t count, kvm_error *error);
 void unwrap_loans(loan *const *loans, size_t count);
+
+/* ---- blocks.c ---- */
+
+/* A contiguous array. */
+typedef struct held_array {
+    kvm_scalar scalar; /* KVM_NO_TYPE unless it holds plain numbers */
+    uint32_t axes;
+    uint64_t shape[KVM_MAX_RANK + 1];
+    char *start;
+    size_t size;
+    bool is_structured, is_byte_swapped;
+} held_array;
+
+/* As borrow_array. Leaves the loan without a value if the array is to be passed as any other is. */
+bool borrow_block(const parameter *param, PyObject *object, const held_array *given, kvm_value *value,
+                  loan *borrowed);
+/* The library cannot see that a block which was copied overlaps another argument. */
+bool check_copied_blocks(const char *function, loan *const *loans, size_t count);
+void return_block(loan *borrowed);
+bool check_uniform(const parameter *param, const kvm_value *value);
+
+PyObject *describe_binding(const kvm_binding *binding);
 
 /* ---- results.c ---- */
 

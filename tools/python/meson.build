@@ -3,7 +3,8 @@ if not has_python
   subdir_done()
 endif
 
-python_sources = files('arrays.c', 'call.c', 'core.c', 'errors.c', 'module.c', 'results.c', 'scalars.c', 'vm.c')
+python_sources = files('arrays.c', 'blocks.c', 'call.c', 'core.c', 'errors.c', 'module.c', 'results.c', 'scalars.c', 'vm.c')
+python_sources += block_array_sources + block_sources
 subdir('kvmrt')
 
 # Python is not built with ASan, whose runtime must come first, and does not free all that it allocates.

@@ -106,8 +106,9 @@ static PyObject *describe_parameter(const kvm_param_info *info) {
     char type[32];
     kvm_format_type(type, sizeof type, info->type);
     PyObject *preset = info->default_value ? make_value(info->default_value) : Py_NewRef(Py_None);
-    return Py_BuildValue("NssiizN", decode_text(info->name), type, dtype_name(info->type.scalar),
-                         info->type.components, info->type.rank, accesses[info->type.access], preset);
+    return Py_BuildValue("NssiizNN", decode_text(info->name), type, dtype_name(info->type.scalar),
+                         info->type.components, info->type.rank, accesses[info->type.access], preset,
+                         describe_binding(info->binding));
 }
 
 typedef kvm_status (*describer)(const kvm_function *, uint32_t, kvm_param_info *, kvm_error *);

@@ -6,12 +6,13 @@ module.saxpy(2.0, x, y, threads=len(y))
 
 from . import _core
 from ._errors import Cancelled, DeviceError, Diagnostic, Error, Location, ModuleError, Refused, Trap
-from ._module import Device, Function, Module, Parameter, disassemble
+from ._module import Binding, Device, Function, Module, Parameter, disassemble
 from ._vm import VM, assemble, default_vm, devices, load
 
 __version__: str = _core.version
 __all__ = [
     "VM",
+    "Binding",
     "Cancelled",
     "Device",
     "DeviceError",

@@ -3,7 +3,8 @@ from typing import Any, Literal, TypeAlias
 from typing_extensions import Self
 
 _Device: TypeAlias = tuple[str, Literal["cpu", "gpu", "software", "other"], str, int, str]
-_Parameter: TypeAlias = tuple[str, str, str, int, int, Literal["in", "out", "inout"] | None, Any]
+_Binding: TypeAlias = tuple[Literal["push_constant", "uniform", "buffer"], int, int, int]
+_Parameter: TypeAlias = tuple[str, str, str, int, int, Literal["in", "out", "inout"] | None, Any, _Binding | None]
 _Function: TypeAlias = tuple[str, bool, tuple[_Parameter, ...], tuple[_Parameter, ...], tuple[int, int, int]]
 
 version: str

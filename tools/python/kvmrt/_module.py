@@ -20,6 +20,16 @@ class Device:
 
 
 @dataclass(frozen=True)
+class Binding:
+    """What a parameter was in its shader. `offset` is in bytes from the start of its block."""
+
+    resource: Literal["push_constant", "uniform", "buffer"]
+    set: int
+    binding: int
+    offset: int
+
+
+@dataclass(frozen=True)
 class Parameter:
     """A parameter or a result. `type` is the language's name for its type, and `dtype` NumPy's for its scalars."""
 
@@ -30,6 +40,7 @@ class Parameter:
     rank: int
     access: Literal["in", "out", "inout"] | None
     default: bool | int | float | tuple[bool | int | float, ...] | None
+    binding: Binding | None = None
 
     def __str__(self) -> str:
         words = [self.name and f"{self.name}:", self.access, self.type]
@@ -64,8 +75,8 @@ def _functions(handle: _core.Module) -> Iterator[Function]:
         function = Function(handle, index)
         function.name, is_kernel, parameters, results, block = facts
         function.kind = "kernel" if is_kernel else "host"
-        function.parameters = tuple(Parameter(*fields) for fields in parameters)
-        function.results = tuple(Parameter(*fields) for fields in results)
+        function.parameters = tuple(Parameter(*own[:-1], own[-1] and Binding(*own[-1])) for own in parameters)
+        function.results = tuple(Parameter(*own[:-1]) for own in results)
         function.block = block if is_kernel else None
         function.device = device
         yield function

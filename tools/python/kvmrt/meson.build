@@ -1,7 +1,7 @@
 # A wheel holds the library inside its extension. Any other installation shares its own libkvmrt.
 if is_wheel
   linking = {
-    'dependencies': [python_headers, kvmrt_static],
+    'dependencies': [python_headers, kvmrt_static, libm],
     'link_args': cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
   }
 else
@@ -10,7 +10,7 @@ else
     get_option('prefix') / get_option('libdir'), get_option('prefix') / package_folder,
     check: true,
   ).stdout().strip()
-  linking = {'dependencies': [python_headers, kvmrt], 'install_rpath': '$ORIGIN' / way_to_library}
+  linking = {'dependencies': [python_headers, kvmrt, libm], 'install_rpath': '$ORIGIN' / way_to_library}
 endif
 
 python_package += [

@@ -1,0 +1,79 @@
+"""NumPy arrays given for a shader's blocks."""
+
+import unittest
+
+import kvmrt
+import numpy as np
+
+HEAD = """#version 450
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+layout(local_size_x = 1) in;
+"""
+
+
+def shader(text):
+    return kvmrt.assemble(HEAD + text, name="s.comp", device="cpu").s
+
+
+class Blocks(unittest.TestCase):
+    def test_block_of_floats(self):
+        kernel = shader("struct Body { vec3 at; float mass; }; layout(binding = 0) buffer B { Body b[]; };\n"
+                        "void main() { b[b.length() - 1].mass *= b[0].at.y; }")  # fmt: skip
+        numbers = np.arange(1, 9, dtype=np.float32)
+        for view in (lambda a: a), (lambda a: a.reshape(2, 4)), (lambda a: a.view(np.uint32)):
+            held = numbers.copy()
+            kernel(view(held), threads=1)
+            self.assertEqual(held.tolist(), [1, 2, 3, 4, 5, 6, 7, 16])
+        with self.assertRaisesRegex(TypeError, "f32 in the shader, and f64 in the array.*array of float32"):
+            kernel(numbers.astype(np.float64), threads=1)
+        with self.assertRaisesRegex(ValueError, r"4 numbers for each element, and the shape is \(4, 3\)"):
+            kernel(np.zeros((4, 3), np.float32), threads=1)
+        with self.assertRaisesRegex(ValueError, "not contiguous"):
+            kernel(np.zeros(16, np.float32)[::2], threads=1)
+        self.assertEqual(kernel.parameters[0].binding, kvmrt.Binding("buffer", 0, 0, 0))
+
+    def test_structured_arrays_of_any_padding(self):
+        kernel = shader("struct P { int8_t k; vec3 at; double e; bool on; };\n"
+                        "layout(binding = 0) buffer B { P p[]; }; layout(binding = 1) buffer C { P q[]; };\n"
+                        "void main() { p[1].e = p[1].k + p[0].at.z + q.length(); p[1].on = !p[0].on; }")  # fmt: skip
+        fields = [("k", "i1"), ("at", "f4", 3), ("e", "f8"), ("on", "?")]
+        declared = {"names": ["k", "at", "e", "on"], "formats": ["i1", "3f4", "f8", "u4"],
+                    "offsets": [0, 16, 32, 40], "itemsize": 48}  # fmt: skip
+        for dtype in np.dtype(fields), np.dtype([*fields[::-1], ("tag", "U3")], align=True), np.dtype(declared):
+            held = np.zeros(2, dtype)
+            held["k"], held["at"] = [1, -2], [[3, 4, 5], [6, 7, 8]]
+            want = held.copy()
+            want["e"][1], want["on"][1] = 6, True
+            kernel(held, np.zeros(3, dtype), threads=1)
+            np.testing.assert_array_equal(held, want)
+        with self.assertRaisesRegex(ValueError, "the field e is missing"):
+            kernel(np.zeros(2, fields[:2]), held, threads=1)
+        packed = np.zeros(2, fields)
+        with self.assertRaisesRegex(ValueError, "overlaps another argument"):
+            kernel(packed, packed, threads=1)
+        with self.assertRaises(TypeError) as caught:
+            kernel(np.zeros((2, 6), np.float32), held, threads=1)
+        self.assertIn("structured array", str(caught.exception))
+        self.assertNotIn("astype", str(caught.exception))
+
+    def test_narrow_push_constant(self):
+        kernel = shader("layout(push_constant) uniform P { uint8_t k; }; layout(binding = 1) buffer Y { int y[]; };\n"
+                        "void main() { y[0] = k; }")  # fmt: skip
+        y = np.zeros(1, np.int32)
+        kernel(255, y, threads=1)
+        with self.assertRaisesRegex(OverflowError, "256 does not fit the shader's u8"):
+            kernel(256, y, threads=1)
+        self.assertEqual(y[0], 255)
+
+    def test_uniforms(self):
+        kernel = shader("layout(binding = 0) uniform U { mat3 m; float w[4]; };\n"
+                        "layout(binding = 1) buffer Y { float y[]; };\nvoid main() { y[0] = m[1].z; y[1] = w[2]; }")  # fmt: skip
+        m, w = np.arange(9.0).reshape(3, 3), np.arange(4, dtype=np.float32)
+        for arguments in (m, w), (np.pad(m, ((0, 0), (0, 1))).astype(np.float32).ravel(), w.repeat(4)):
+            y = np.zeros(2, np.float32)
+            kernel(*arguments, y, threads=1)
+            self.assertEqual(y.tolist(), [5, 2])
+
+
+if __name__ == "__main__":
+    unittest.main()
