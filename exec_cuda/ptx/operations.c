@@ -160,25 +160,28 @@ static void load_hidden_zero(ptx_writer *w, bool is_64) {
     ptx_write(w, is_64 ? "ld.const.b64 $x, [zero]" : "ld.const.b32 $x, [zero]");
 }
 
-/* The faulty rules are for clamps and selects. A branch around a copy is a select too. */
 static bool must_hide_operand(const ptx_writer *w, const bc_value *value) {
     bc_op op = w->inst->op;
     kvm_scalar type = value->type.scalar;
-    if (op != BC_COPY && op != BC_SELECT && !((op == BC_MIN || op == BC_MAX) && bc_is_float(type)))
-        return false;
-    bool is_negative_zero =
-        value->kind == BC_CONSTANT && bc_is_float(type) && value->bits == bc_type_mask(type) / 2 + 1;
+    /* ptxas may merge a conversion with a select of 1 or 0, and then take the float 1.0 for the integer 1. */
+    if (op == BC_TO)
+        return bc_is_int(type) && !bc_is_64(type) && bc_is_float(bc_scalar_of(w->code, w->inst->dst[0]));
+    /* Its rules for clamps and selects look for these literals. A branch around a copy is a select too. */
+    bool is_clamp = (op == BC_MIN || op == BC_MAX) && bc_is_float(type);
+    if (value->kind != BC_CONSTANT || (op != BC_COPY && op != BC_SELECT && !is_clamp)) return false;
+    bool is_negative_zero = bc_is_float(type) && value->bits == bc_type_mask(type) / 2 + 1;
     return is_negative_zero || bc_gpu_looks_like_one(value);
 }
 
-/* The result is a constant of the launch, so ptxas moves its computation out of loops. */
+/* ptxas moves the sum out of loops if the operand is a literal, and else can often fuse it. */
 static void hide_operand(ptx_writer *w, unsigned k, const bc_value *value) {
     static const char *const registers[2][PTX_OPERANDS] = {{"%k0", "%k1", "%k2"}, {"%kd0", "%kd1", "%kd2"}};
     bool is_64 = bc_is_64(value->type.scalar);
+    const char *bits = value->kind == BC_CONSTANT ? bc_sprintf(w->arena, "0x%" PRIX64, value->bits)
+                                                  : w->values[w->inst->src[k]].text;
     load_hidden_zero(w, is_64);
     w->replaced[k] = registers[is_64][k];
-    PTX_PRINT(w, "\txor.b%d %s, %s, 0x%" PRIX64 ";\n", is_64 ? 64 : 32, w->replaced[k], w->extra,
-              value->bits);
+    PTX_PRINT(w, "\tadd.u%d %s, %s, %s;\n", is_64 ? 64 : 32, w->replaced[k], w->extra, bits);
 }
 
 /* ptxas takes `abs` to be never negative. From Hopper on, it also fuses two minima or maxima into one

@@ -28,6 +28,7 @@ KNOWN = {
     "clamp_nan": [np.float32([nan]), np.float32([1])],
     "negated_max": [np.int32([1, 0]), np.int32([0])],
     "select_zero": [np.float32([0]), np.float32([-0.0])],
+    "truth_as_float": [np.float32([3, 2]), np.uint64([0, 0x3F800000])],
 }
 
 
