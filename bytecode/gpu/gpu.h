@@ -74,6 +74,7 @@ typedef struct bc_gpu_target {
      *   COPYSIGN NEG ABS   floats
      *   ISNAN ISINF ROUND  floats
      *   TO                 float to integer. Denied, it remains for operands that fit the result
+     *   TO                 a 64-bit integer to f32. Denied, it remains where it may round twice
      *   DIV REM MOD        signed. Denied, DIV remains but never as MIN / -1; the others go
      *   ROTL MULHI CLZ CTZ POPCNT BREV   every integer type
      *   PACK_F16 UNPACK_F16

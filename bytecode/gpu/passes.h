@@ -17,7 +17,7 @@ enum {
     BC_GPU_PASSES_SHIFT = 3 /* above this: the passes of a loop too brief to poll or pause in, else 0 */
 };
 
-/* Likewise the `aux` of a TO whose operand is known to fit. */
+/* Likewise the `aux` of a TO whose operand is known to fit, or whose result is only an estimate. */
 enum { BC_GPU_FITS = 1 };
 
 typedef struct bc_gpu_lowering {

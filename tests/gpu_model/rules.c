@@ -44,6 +44,9 @@ uint64_t model_compute(const bc_gpu_kernel *kernel, const bc_gpu_target *target,
     } else if (op == BC_TO) {
         if (bc_is_float(type) && bc_is_int(to) && !fits(to, real(type, x)) && !has(kernel, target, inst, op))
             *objection = "a conversion out of range";
+        /* RADV 22.3 goes through f64, and so rounds twice. */
+        if (bc_is_int(type) && to == KVM_F32 && !has(kernel, target, inst, op))
+            return bc_eval(op, KVM_F64, to, bc_eval(op, type, KVM_F64, x, 0, 0), 0, 0);
     } else if (bc_is_int(type) && (op == BC_DIV || op == BC_REM || op == BC_MOD)) {
         if (!y) *objection = "a division by zero";
         if (bc_is_signed(type) && x == ones / 2 + 1 && y == ones && !has(kernel, target, inst, op))
