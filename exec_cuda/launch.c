@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    LINES_WORDS = 16 << 20,
+    LEAST_LINES_BYTES = 64 << 20,
     SAVED_BYTES = 64 << 20,
     FIRST_FUEL = 2048,
     MAX_FUEL = 1 << 20,
@@ -84,12 +84,32 @@ static uint64_t saved_bytes(const cuda_queue *queue, const cuda_launch *launch) 
     return (blocks < most ? blocks : most) * launch->program->interface->saved_bytes;
 }
 
+static uint64_t lines_bytes(const cuda_queue *queue, const cuda_launch *launch) {
+    const cuda_program *program = launch->program;
+    const uint32_t *block = program->interface->workgroup;
+    if (!program->interface->prints) return 0;
+    uint64_t threads = blocks_a_slice(queue->device, program) * block[0] * block[1] * block[2];
+    uint64_t bytes =
+        sizeof(uint32_t) * bc_gpu_lines_needed(program->interface, program->has_loops ? UINT64_MAX : threads);
+    return bytes > LEAST_LINES_BYTES ? bytes : LEAST_LINES_BYTES;
+}
+
+static uint32_t lines_words(const cuda_queue *queue) {
+    return queue->lines ? (uint32_t)(queue->lines->size / sizeof(uint32_t)) : 0;
+}
+
 static bool holds(const cuda_resource *memory, uint64_t size) {
     return size <= (memory ? memory->size : 0);
 }
 
+static kvm_status grow(cuda_queue *queue, cuda_resource **memory, uint64_t size, kvm_error *error) {
+    if (holds(*memory, size)) return KVM_OK;
+    cuda_retire(queue->device, *memory);
+    return cuda_allocate(queue->device, size, memory, error);
+}
+
 bool cuda_launch_is_ready(const cuda_queue *queue, const cuda_launch *launch) {
-    return launch->program && (queue->lines || !launch->program->interface->prints) &&
+    return launch->program && holds(queue->lines, lines_bytes(queue, launch)) &&
            holds(queue->saved, saved_bytes(queue, launch));
 }
 
@@ -97,11 +117,8 @@ kvm_status cuda_launch_prepare(cuda_queue *queue, cuda_launch *launch, kvm_error
     kvm_status status = cuda_compile(launch->job->kernel, launch->choice, error);
     if (status) return status;
     launch->program = cuda_find_program(launch->job->kernel, launch->choice);
-    if (launch->program->interface->prints && !queue->lines)
-        status = cuda_allocate(queue->device, LINES_WORDS * sizeof(uint32_t), &queue->lines, error);
-    if (status || holds(queue->saved, saved_bytes(queue, launch))) return status;
-    cuda_retire(queue->device, queue->saved);
-    return cuda_allocate(queue->device, saved_bytes(queue, launch), &queue->saved, error);
+    status = grow(queue, &queue->lines, lines_bytes(queue, launch), error);
+    return status ? status : grow(queue, &queue->saved, saved_bytes(queue, launch), error);
 }
 
 static uint32_t first_fuel(const cuda_device *device) {
@@ -144,7 +161,7 @@ kvm_status cuda_launch_dispatch(cuda_queue *queue, const cuda_launch *launch, co
                                 .stop = queue->mailbox_address + offsetof(cuda_mailbox, stops) +
                                         flight * sizeof(uint32_t),
                                 .lines = queue->lines ? queue->lines->address : 0,
-                                .lines_words = LINES_WORDS,
+                                .lines_words = lines_words(queue),
                                 .saved = queue->saved ? queue->saved->address : 0,
                                 .fuel = fuel ? fuel : first_fuel(queue->device),
                                 .resumes = fuel != 0};
@@ -168,15 +185,15 @@ kvm_status cuda_deliver_lines(cuda_queue *queue, const cuda_flight *flight, kvm_
     uint32_t header[BC_GPU_LINES_HEADER_WORDS];
     kvm_status status = cuda_download(queue, header, queue->lines->address, sizeof header, error);
     if (status) return status;
-    size_t size = bc_gpu_lines_used(header, LINES_WORDS) * sizeof(uint32_t);
+    size_t size = bc_gpu_lines_used(header, lines_words(queue)) * sizeof(uint32_t);
     uint32_t *lines = cuda_host_alloc(services, size);
     if (!lines) return bc_out_of_memory(error);
     memcpy(lines, header, sizeof header);
     status = cuda_download(queue, lines + BC_GPU_LINES_HEADER_WORDS, queue->lines->address + sizeof header,
                            size - sizeof header, error);
     uint64_t dropped = 0;
-    if (!status && bc_gpu_read_lines(flight->program->interface, lines, LINES_WORDS, &services->allocator,
-                                     print_line, flight->command->job, &dropped))
+    if (!status && bc_gpu_read_lines(flight->program->interface, lines, lines_words(queue),
+                                     &services->allocator, print_line, flight->command->job, &dropped))
         status = bc_out_of_memory(error);
     if (dropped) services->drop_lines(flight->command->job, dropped);
     cuda_host_free(services, lines);

@@ -5,8 +5,8 @@
 
 enum {
     OPENING_FUEL = 1024,
-    SAVED_BYTES = 64 << 20, /* bounds the blocks in flight, but never to none */
-    LINES_BYTES = 128 << 20,
+    SAVED_BYTES = 64 << 20,           /* bounds the blocks in flight, but never to none */
+    LINES_BYTES = (256 << 20) + 4096, /* above any bc_gpu_lines_needed, and it halves evenly */
     LEAST_LINES_BYTES = 1 << 20,
     LINES_HEADER_BYTES = BC_GPU_LINES_HEADER_WORDS * sizeof(uint32_t),
     STATUS_BYTES = BC_GPU_STATUS_WORDS * sizeof(uint32_t)

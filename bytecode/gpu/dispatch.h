@@ -150,6 +150,10 @@ bc_gpu_outcome bc_gpu_read_status(const uint32_t status[BC_GPU_STATUS_WORDS], ui
 kvm_status bc_gpu_describe_trap(const bc_gpu_interface *interface, const bc_module *module,
                                 const uint32_t status[BC_GPU_STATUS_WORDS], kvm_error *error);
 
+/* The `lines_words` with which a dispatch drops no line unless its text exceeds BC_MAX_PRINT_BYTES. At most
+ * 256 MiB and the header. `most_runs` bounds how often the dispatch runs any one `print`. */
+uint32_t bc_gpu_lines_needed(const bc_gpu_interface *interface, uint64_t most_runs);
+
 /* How many of the `lines_words` are in use, the header included. */
 uint32_t bc_gpu_lines_used(const uint32_t header[BC_GPU_LINES_HEADER_WORDS], uint32_t lines_words);
 

@@ -74,6 +74,30 @@ kvm_status bc_gpu_describe_trap(const bc_gpu_interface *interface, const bc_modu
     return KVM_ERROR_TRAP;
 }
 
+static uint32_t shortest_line(const char *format) {
+    uint32_t length = sizeof "\n" - 1;
+    for (bc_piece piece;
+         (piece = bc_next_piece(&format)).kind == BC_PIECE_TEXT || piece.kind == BC_PIECE_FIELD;)
+        length += piece.kind == BC_PIECE_TEXT ? (uint32_t)piece.length : 1;
+    return length;
+}
+
+uint32_t bc_gpu_lines_needed(const bc_gpu_interface *interface, uint64_t most_runs) {
+    const char *data = BC_GPU_ITEMS(char, interface, site_data);
+    uint64_t for_limit = 0, for_runs = 0;
+    for (uint32_t s = 0; s < interface->sites.count; s++) {
+        const bc_gpu_site *site = &BC_GPU_ITEMS(bc_gpu_site, interface, sites)[s];
+        if (site->op != BC_PRINT) continue;
+        uint64_t words = BC_GPU_RECORD_VALUES;
+        for (unsigned k = 0; k < site->value_count; k++)
+            words += bc_is_64((uint8_t)data[site->types + k]) ? 2 : 1;
+        uint64_t filling = words * BC_MAX_PRINT_BYTES / shortest_line(data + site->text);
+        if (for_limit < filling) for_limit = filling;
+        for_runs += words * (most_runs < BC_MAX_PRINT_BYTES ? most_runs : BC_MAX_PRINT_BYTES);
+    }
+    return BC_GPU_LINES_HEADER_WORDS + (uint32_t)(for_runs < for_limit ? for_runs : for_limit);
+}
+
 uint32_t bc_gpu_lines_used(const uint32_t header[BC_GPU_LINES_HEADER_WORDS], uint32_t lines_words) {
     uint64_t taken = (uint64_t)header[BC_GPU_LINES_TAKEN] + BC_GPU_LINES_HEADER_WORDS;
     return taken < lines_words ? (uint32_t)taken : lines_words;

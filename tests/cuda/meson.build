@@ -40,6 +40,7 @@ cuda_tests = {
   'random kernels': ['cuda', [generator, '--seed', '2', '--count', '40'], {}],
   'ptxas': ['cuda', [assemble, '--targets', 'one', own_cases], {}],
   'the benchmark spills nothing': ['cuda', [assemble, '--no-spills', benchmark], {}],
+  'many lines': ['thorough', ['unittest', 'cuda.test_print'], {}],
   'conformance under a time limit': ['thorough', [light, all_cases], time_limit],
   'random kernels, pausing': [
     'thorough', [generator, '--seed', '3', '--count', '100'], {'CUDA_STANDIN_DEVICES': '60', 'KVM_FUEL': '1'},
