@@ -70,6 +70,7 @@ class Passes(Case):
 
     def test_each_run_of_each_pass(self):
         heads = re.findall(r"^; after (.*)", self.emit("cpu:after=all"), re.MULTILINE)
+        self.assertEqual(self.emit("ptx:wide,after=hoist"), self.kvm("emit", "k.kasm", "--target=ptx:wide", "--after=hoist").out)
         self.assertEqual((heads[0], heads[-1], heads.count("simplify")), ("inline", "steps", 2))
 
     def test_every_target_skips_passes(self):
@@ -79,7 +80,7 @@ class Passes(Case):
         self.assertIn("; after divisions, which did not run here", self.emit("spirv:after=divisions"))
 
     def test_an_unknown_pass_is_refused(self):
-        self.refused("emit", "k.kasm", "--target=cpu:after=lockstep", says=["no pass 'lockstep'", "hoist"])
+        self.refused("emit", "k.kasm", "--target=cpu", "--after=lockstep", says=["no pass 'lockstep'", "hoist"])
         for names, says in {"hoist,swep": ["'swep', which is no pass", "sweep"], "checks": "can do without"}.items():
             self.environment.update(KVM_SKIP_PASSES=names)
             self.refused("emit", "k.kasm", "--target=ptx", says=says)

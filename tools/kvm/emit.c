@@ -3,6 +3,8 @@
 #include "tools/kvm/command.h"
 #include "tools/kvm/entry.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,8 +29,13 @@ static exit_status emit(request *asked, kvm_vm *vm, emission *out) {
     out->is_terminal = out->file.descriptor >= 0 && isatty(out->file.descriptor);
 
     TRY(output_open(&out->file));
+    char *listing = NULL;
+    if (asked->after && asprintf(&listing, "%s%safter=%s", asked->target,
+                                 strchr(asked->target, ':') ? "," : ":", asked->after) < 0)
+        return OUT_OF_MEMORY();
     kvm_error error;
-    kvm_status status = kvm_emit(kernel, asked->target, write_part, out, &error);
+    kvm_status status = kvm_emit(kernel, listing ? listing : asked->target, write_part, out, &error);
+    free(listing);
     TRY(output_close(&out->file));
     if (status == KVM_OK) return output_commit(&out->file);
     if (out->met_binary) {
@@ -41,7 +48,7 @@ static exit_status emit(request *asked, kvm_vm *vm, emission *out) {
 }
 
 exit_status command_emit(request *asked) {
-    if (!asked->target) return FAIL(EXIT_BAD_INPUT, "'kvm emit' needs --target ptx or --target spirv");
+    if (!asked->target) return FAIL(EXIT_BAD_INPUT, "'kvm emit' needs --target cpu, ptx or spirv");
     kvm_vm *vm;
     kvm_error error;
     if (kvm_vm_create(NULL, &vm, &error) != KVM_OK) return fail_with(&error);

@@ -21,6 +21,7 @@ enum {
     DEVICE,
     COMPARE,
     TARGET,
+    AFTER,
     DEFINE,
     INCLUDE_DIR,
     TIMEOUT,
@@ -41,7 +42,8 @@ static const option options[OPTION_COUNT] = {
     [BLOCKS] = {0, "--blocks", "X[,Y[,Z]]", "launch a kernel with this many whole blocks"},
     [DEVICE] = {0, "--device", "NAME", "see 'kvm devices'; default: $KVM_DEVICE, else auto"},
     [COMPARE] = {0, "--compare", NULL, "run on each device; show the first difference"},
-    [TARGET] = {0, "--target", "ptx|spirv", "what emit writes, to standard output or -o FILE"},
+    [TARGET] = {0, "--target", "cpu|ptx|spirv", "what emit writes, to standard output or -o FILE"},
+    [AFTER] = {0, "--after", "PASS", "make emit list the code after a pass, or after all"},
     [DEFINE] = {'D', "--define", "NAME=VALUE", "override a const of a source"},
     [INCLUDE_DIR] = {'I', "--include-dir", "DIR", "look for a source's includes here too"},
     [TIMEOUT] = {0, "--timeout", "SECONDS", "stop the run after this long"},
@@ -71,8 +73,8 @@ static const command commands[] = {
     {"devices", "", "list the devices, and why any is absent", false, BIT(JSON), command_devices},
     {"selftest", "[--device NAME]", "check that each device gives right answers", false, BIT(DEVICE),
      command_selftest},
-    {"emit", "PROG --target T", "write a kernel as PTX or SPIR-V", true,
-     BIT(TARGET) | BIT(ENTRY) | BIT(OUTPUT) | BIT(DEFINE) | BIT(INCLUDE_DIR), command_emit},
+    {"emit", "PROG --target T", "write what the compiler makes of a kernel", true,
+     BIT(TARGET) | BIT(AFTER) | BIT(ENTRY) | BIT(OUTPUT) | BIT(DEFINE) | BIT(INCLUDE_DIR), command_emit},
     {"cache", "info|clear", "describe or empty the cache of translations", false, BIT(JSON), command_cache},
 };
 
@@ -162,6 +164,7 @@ static exit_status take_option(request *asked, int found, char *value) {
     case DEVICE: asked->device = value; break;
     case TRACE: asked->trace_path = value; break;
     case TARGET: asked->target = value; break;
+    case AFTER: asked->after = value; break;
     case COMPARE: asked->compare = true; break;
     case TIME: asked->time = true; break;
     case JSON: asked->json = true; break;
@@ -222,8 +225,8 @@ static exit_status refuse_unknown_command(const char *word) {
 static exit_status check_whole(const command_line *line) {
     const request *asked = &line->asked;
     const char *path = asked->code.path;
-    if (line->chosen == &run_command && asked->target)
-        return FAIL(EXIT_BAD_INPUT, "--target goes with 'kvm emit'");
+    if (line->chosen == &run_command && (asked->target || asked->after))
+        return FAIL(EXIT_BAD_INPUT, "%s goes with 'kvm emit'", asked->target ? "--target" : "--after");
     for (int i = 0; i < OPTION_COUNT; i++)
         if (line->given & ~line->chosen->options & BIT(i))
             return FAIL(EXIT_BAD_INPUT, "'kvm %s' does not take %s", line->chosen->name, options[i].name);
