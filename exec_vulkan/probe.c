@@ -45,8 +45,11 @@ static void put(prober *p, bc_ref index, bc_ref value) {
 static void run_kernel(prober *p, uint32_t threads, void *data, size_t size) {
     vks_profile plain = p->findings->profile;
     plain.misfolds = false;
-    vks_source source = {
-        .code = &p->code, .inputs = &(bc_gpu_input){0}, .threads = threads, .uses_warps = threads > 1};
+    vks_source source = {.code = &p->code,
+                         .inputs = &(bc_gpu_input){0},
+                         .threads = threads,
+                         .uses_warps = threads > 1,
+                         .is_probe = true};
     vks_words words = vks_translate(p->arena, &source, &plain, p->error);
     vk_place place = vk_place_in(p->memory, 0);
     vk_use use = {vk_address(place), size, true};

@@ -143,11 +143,11 @@ static bool looks_like_infinity(const bc_value *value) {
 static bool is_risky_literal(const vks_translator *t, const bc_inst *inst, unsigned k) {
     const bc_value *value = &t->code->values.at[inst->src[k]];
     kvm_scalar type = value->type.scalar;
-    if (value->kind != BC_CONSTANT || type == KVM_BOOL) return false;
-    /* Mesa takes a select between the bits of 1.0 or -1.0 and those of either zero for a conversion. A branch
-     * around a copy becomes a select. */
+    if (value->kind != BC_CONSTANT || type == KVM_BOOL || t->source->is_probe) return false;
+    /* Mesa takes a select between the bits of 1.0 or -1.0 and those of either zero for a conversion. It makes
+     * selects of branches around copies, and of integer arithmetic on a truth value. */
     bool is_chosen = inst->op == BC_SELECT || inst->op == BC_COPY;
-    if (is_chosen && bc_gpu_looks_like_one(value)) return true;
+    if ((is_chosen || bc_is_int(type)) && bc_gpu_looks_like_one(value)) return true;
     /* Mesa 26.2 drops the `abs` of a value that it knows is negative only as -0 or -infinity. It also finds
      * `abs` in a mask that clears or sets the sign. */
     uint64_t magnitude = bc_type_mask(type) >> 1;
@@ -156,10 +156,10 @@ static bool is_risky_literal(const vks_translator *t, const bc_inst *inst, unsig
         return true;
     bool gives_float = bc_is_float(bc_scalar_of(t->code, inst->dst[0]));
     if ((is_chosen || gives_float) && looks_like_infinity(value)) return true;
-    /* Drivers fold x + 0 and x * 0 where they may contract, and lose signed zeros and NaNs. */
+    /* Drivers fold x + 0, x * 0 and `x <= 0 ? x : 0`, and lose signed zeros and NaNs. */
     bool is_arithmetic = inst->op == BC_ADD || inst->op == BC_SUB || inst->op == BC_MUL || inst->op == BC_FMA;
     bool is_zero = bc_is_float(type) && !(value->bits & magnitude);
-    return is_zero && (is_chosen || is_arithmetic);
+    return is_zero && (is_chosen || is_arithmetic || !t->source->fast);
 }
 
 vks_id vks_compute(vks_translator *t, const bc_inst *inst) {
