@@ -1,18 +1,19 @@
 /* Literals, named constants with their expressions and -D overrides, and tables. */
+#include "assembler/operators.h"
 #include "assembler/syntax.h"
 #include "bytecode/support/error.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_BRACKETS = 64, MAX_LISTED = 20, MAX_WORK_LOG2 = 26 };
+enum { MAX_BRACKETS = 64, MAX_LISTED = 20 };
 
 static const char *number_hint(asm_context *as, asm_number_fault fault, kvm_scalar type, asm_span span) {
     switch (fault) {
     case ASM_MALFORMED: return "write numbers as 12, 0xff, 1.5e-3 or 0x1p-4, and a type as 12:u64";
     case ASM_NO_INTEGER:
         return "a literal takes the type of the other operands: write an integer, or convert them with "
-               "to.f32";
+               "f32(x) or to.f32";
     case ASM_TRUNCATED:
         return "write 1.0 / 2 to keep the fraction; to drop it, state a type: 'const N: i32 = 7 / 2', then "
                "'to.f32 N'";
@@ -63,10 +64,13 @@ static _Noreturn void fail_on_constant(asm_context *as) {
     bool follows_comma =
         as->lexer.passed && as->lexer.text[as->lexer.passed - 1] == ',' &&
         memchr(as->lexer.text + as->lexer.passed, as->lexer.newline, word.span.offset - as->lexer.passed);
-    asm_fail(
-        as, word.span,
-        asm_guess_hint(&guess, follows_comma ? "the line before ends in a comma, so it goes on here" : NULL),
-        "'%.*s' is not a literal or a scalar constant", ASM_QUOTE(word));
+    asm_fail(as, word.span,
+             asm_guess_hint(&guess,
+                            follows_comma ? "the line before ends in a comma, so it goes on here"
+                            : as->lexer.passed > 1 && !memcmp(as->lexer.text + as->lexer.passed - 2, "//", 2)
+                                ? "'//' divides: a comment starts with ';'"
+                                : NULL),
+             "'%.*s' is not a literal or a scalar constant", ASM_QUOTE(word));
 }
 
 /* A literal or a constant, without sign or type. */
@@ -108,72 +112,68 @@ uint64_t asm_read_bits(asm_context *as, kvm_scalar type) {
 
 /* ---- Expressions ---- */
 
-typedef enum precedence { SUM, PRODUCT, FACTOR } precedence;
+static asm_number read_expression(asm_context *as, asm_precedence loosest, unsigned depth);
 
-static asm_number read_expression(asm_context *as, precedence level, unsigned depth);
+static void check_depth(asm_context *as, unsigned depth) {
+    if (depth == MAX_BRACKETS)
+        asm_fail(as, as->lexer.token.span, NULL, "brackets and powers nest at most %d deep", MAX_BRACKETS);
+}
+
+static void fold(asm_context *as, asm_number *left, asm_operator op, const asm_number *right,
+                 asm_span start) {
+    asm_span span = asm_span_since(&as->lexer, start);
+    if (!asm_fold_exact(as, left, op, right, span))
+        asm_fail(as, span, "compute it in a function", "'%s' has no exact value", asm_text_of(as, span));
+}
+
+/* A sign is the literal's own, as in `-5:i64`, unless a power binds tighter. */
+static bool at_own_sign(asm_lexer lexer) {
+    asm_advance(&lexer);
+    if (!asm_accept(&lexer, ASM_NUMBER) && !asm_accept(&lexer, ASM_WORD)) return false;
+    return asm_peek_operator(&lexer) != ASM_POW;
+}
 
 static asm_number read_factor(asm_context *as, unsigned depth) {
     asm_lexer *lexer = &as->lexer;
     asm_span span = lexer->token.span;
     bool negative = false;
-    while (lexer->token.kind == '-' || lexer->token.kind == '+') {
-        int after = asm_peek(lexer).kind;
-        if (after == ASM_NUMBER || after == ASM_WORD) break; /* the literal's own sign */
+    while ((lexer->token.kind == '-' || lexer->token.kind == '+') && !at_own_sign(*lexer))
         negative ^= asm_advance(lexer).kind == '-';
-    }
+    asm_span base = lexer->token.span;
     asm_number number;
     if (lexer->token.kind == '(') {
-        if (depth == MAX_BRACKETS)
-            asm_fail(as, lexer->token.span, NULL, "brackets nest at most %d deep", MAX_BRACKETS);
+        check_depth(as, depth);
         asm_advance(lexer);
-        number = read_expression(as, SUM, depth + 1);
+        number = read_expression(as, ASM_UNION, depth + 1);
         asm_expect(as, ')', "')'");
     } else {
         number = asm_read_literal(as, &(asm_span){0});
     }
-    if (negative) asm_check_number(as, asm_number_negate(&number), KVM_NO_TYPE, asm_span_since(lexer, span));
     number.type = KVM_NO_TYPE;
+    if (asm_peek_operator(lexer) == ASM_POW) {
+        check_depth(as, depth);
+        asm_skip_operator(lexer, ASM_POW);
+        asm_number exponent = read_factor(as, depth + 1);
+        fold(as, &number, ASM_POW, &exponent, base);
+    }
+    if (negative) asm_check_number(as, asm_number_negate(&number), KVM_NO_TYPE, asm_span_since(lexer, span));
     return number;
 }
 
-static bool at_operator(asm_context *as, precedence level) {
-    int kind = as->lexer.token.kind;
-    if (level == SUM) return kind == '+' || kind == '-';
-    if (kind != '*' && kind != '/' && kind != '%' && kind != '<' && kind != '>') return false;
-    bool is_doubled = asm_peek(&as->lexer).kind == kind;
-    if (kind == '/') return !is_doubled; /* a comment from another language */
-    if (kind == '*' && !is_doubled) return true;
-    asm_fail(as, as->lexer.token.span, NULL, "a constant's expression has only + - * / and brackets");
-}
-
-/* One operation on two long fractions takes milliseconds, so a small source could take hours. */
-static void charge(asm_context *as, const asm_number *left, const asm_number *right, asm_span span) {
-    const uint64_t limit = UINT64_C(1) << MAX_WORK_LOG2;
-    uint64_t words = asm_number_words(left) + asm_number_words(right);
-    if (as->exact_work > limit) asm_give_up(as);
-    as->exact_work += words * words;
-    if (as->exact_work > limit)
-        asm_fail(as, span, "round a long constant by stating its type: const X: f64 = ...",
-                 "the arithmetic on long exact numbers is past the limit of 2^%d steps", MAX_WORK_LOG2);
-}
-
-static asm_number read_expression(asm_context *as, precedence level, unsigned depth) {
-    if (level == FACTOR) return read_factor(as, depth);
+static asm_number read_expression(asm_context *as, asm_precedence loosest, unsigned depth) {
     asm_span start = as->lexer.token.span;
-    asm_number left = read_expression(as, level + 1, depth);
-    while (at_operator(as, level)) {
-        char op = (char)asm_advance(&as->lexer).kind;
-        asm_number right = read_expression(as, level + 1, depth);
-        asm_span span = asm_span_since(&as->lexer, start);
-        charge(as, &left, &right, span);
-        asm_check_number(as, asm_number_apply(as->arena, &left, op, &right), KVM_NO_TYPE, span);
+    asm_number left = read_factor(as, depth);
+    for (asm_operator op; asm_operators[op = asm_peek_operator(&as->lexer)].precedence >= loosest;) {
+        asm_skip_operator(&as->lexer, op);
+        asm_number right = read_expression(as, asm_operators[op].precedence + 1, depth);
+        fold(as, &left, op, &right, start);
     }
     return left;
 }
 
 static uint64_t read_expression_bits(asm_context *as, kvm_scalar type) {
     asm_span start = as->lexer.token.span;
-    asm_number number = read_expression(as, SUM, 0);
+    asm_number number = read_expression(as, ASM_UNION, 0);
     return asm_fit(as, &number, type, asm_span_since(&as->lexer, start));
 }
 
@@ -257,7 +257,7 @@ static void read_constant(void *context) {
                           : KVM_NO_TYPE;
     asm_expect(as, '=', "'=' and a value");
     asm_span span = as->lexer.token.span;
-    asm_number value = read_expression(as, SUM, 0);
+    asm_number value = read_expression(as, ASM_UNION, 0);
     span = asm_span_since(&as->lexer, span);
     if (as->lexer.token.kind == ',')
         asm_fail(as, as->lexer.token.span,
@@ -306,8 +306,10 @@ static void read_table(void *context) {
     asm_symbol *symbol = ((declaration *)context)->symbol;
     asm_advance(&as->lexer);
     asm_span span = as->lexer.token.span;
-    bc_table table = {.name = symbol->name, .type = asm_read_array_element(as)};
-    table.type.access = KVM_IN;
+    asm_type element = asm_read_array_element(as);
+    bc_table table = {.name = symbol->name,
+                      .type = {element.scalar, (uint8_t)asm_scalar_count(element), 0, KVM_IN},
+                      .rows = element.rows};
     bool is_sized = !asm_accept(&as->lexer, ']');
     uint64_t wanted = is_sized ? read_table_shape(as, &table) : 0;
     span = asm_span_since(&as->lexer, span);

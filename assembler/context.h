@@ -8,7 +8,7 @@
 
 #include "assembler/assembler.h"
 #include "assembler/lexer.h"
-#include "assembler/number.h"
+#include "assembler/typing.h"
 
 enum { ASM_MAX_ERRORS = 100 };
 
@@ -22,6 +22,7 @@ typedef struct asm_source {
     asm_lexer resume;     /* where the first sweep goes on after an include */
     bool is_shader;       /* or part of one: the lexer never reads it */
     bool is_library;      /* one of std/, for one type */
+    bool is_python;       /* it says `dialect python` */
     bool is_open;         /* the first sweep has not reached its end */
 } asm_source;
 
@@ -43,6 +44,9 @@ typedef struct asm_symbol {
     bool has_end;       /* a function's */
     const char *define; /* a constant's "NAME=VALUE", or NULL */
     asm_number value;   /* a constant's */
+    /* The header of a func that is written out at its calls, where a type that it leaves out is KVM_NO_TYPE.
+     */
+    const bc_function *pattern;
 } asm_symbol;
 
 /* Where a value is written in an instruction or a header. */
@@ -61,6 +65,8 @@ typedef struct asm_layout {
     asm_site header;
     asm_span end;
     uint32_t first_site; /* then one for each instruction */
+    asm_span call;       /* for which a func was written out; else of line 0 */
+    bool infers_results;
     bool is_faulty;
     bool is_imported; /* from a shader: it has lines, but no sites */
 } asm_layout;
@@ -76,6 +82,12 @@ typedef struct asm_origin {
     bc_loc from, to;
 } asm_origin;
 
+/* A place whose column has been counted. */
+typedef struct asm_cursor {
+    asm_span span;
+    uint32_t column;
+} asm_cursor;
+
 typedef struct asm_context {
     bc_arena *arena; /* for what the module does not keep */
     bc_module *module;
@@ -89,6 +101,7 @@ typedef struct asm_context {
     bool *defines_used;   /* by a shader */
     size_t source_bytes;
     asm_lexer lexer;
+    asm_cursor cursor;
     BC_LIST(asm_origin) origins; /* in the order of the main source */
 
     BC_LIST(asm_symbol) symbols;
@@ -108,8 +121,13 @@ static inline bool asm_has_enough_errors(const asm_context *as) {
     return as->error_count > ASM_MAX_ERRORS;
 }
 
+/* Whether the symbol's index is that of one of the module's functions. */
+static inline bool asm_is_in_module(const asm_symbol *symbol) {
+    return symbol->kind == ASM_SYMBOL_FUNCTION && !symbol->is_unused && !symbol->pattern;
+}
+
 static inline bool asm_has_text_to_read(const asm_symbol *symbol) {
-    return symbol->kind == ASM_SYMBOL_FUNCTION && !symbol->is_imported && !symbol->is_unused;
+    return asm_is_in_module(symbol) && !symbol->is_imported;
 }
 
 /* ---- sources.c ---- */
@@ -132,11 +150,31 @@ bc_loc asm_origin_of(const asm_context *as, bc_loc loc);
 /* ---- declarations.c ---- */
 
 void asm_find_declarations(asm_context *as);
-void asm_read_headers(asm_context *as);
 asm_symbol *asm_find_symbol(const asm_context *as, const char *name, size_t length);
 
 /* What a word means where it stands. The library and the program do not see each other's constants. */
 asm_symbol *asm_symbol_named(const asm_context *as, asm_token word);
+
+/* ---- headers.c ---- */
+
+/* The arguments of one call, and the type that a float literal takes among them. */
+typedef struct asm_argument_types {
+    asm_type *at;
+    unsigned count;
+    kvm_scalar real;
+} asm_argument_types;
+
+void asm_read_headers(asm_context *as);
+
+/* Gives a library func that was left out a pattern, so that a call can write it out after all. */
+void asm_read_pattern(asm_context *as, asm_symbol *symbol);
+
+/* Adds a function with a pattern's header, for these arguments. Returns false after an error. */
+bool asm_add_instance(asm_context *as, const asm_symbol *symbol, const char *name,
+                      const asm_argument_types *types);
+
+/* Appends a result, or one for each row of a matrix. */
+void asm_add_result(asm_context *as, bc_function *function, const char *name, asm_type type, asm_span span);
 
 /* ---- constants.c ---- */
 
@@ -153,7 +191,7 @@ uint64_t asm_fit(asm_context *as, const asm_number *number, kvm_scalar type, asm
 uint64_t asm_read_bits(asm_context *as, kvm_scalar type);
 void asm_check_number(asm_context *as, asm_number_fault fault, kvm_scalar type, asm_span span);
 
-/* ---- statements.c ---- */
+/* ---- bodies.c ---- */
 
 void asm_read_bodies(asm_context *as);
 

@@ -1,4 +1,4 @@
-/* The top level of a source: finding every declaration, and reading the headers of functions. */
+/* The top level of a source: finding every declaration. */
 #include "assembler/syntax.h"
 
 #include <string.h>
@@ -61,6 +61,14 @@ static void include(void *context) {
     asm_open_include(as, written, span);
 }
 
+static void choose_dialect(void *context) {
+    asm_context *as = ((sweep *)context)->as;
+    uint32_t file = asm_advance(&as->lexer).span.file;
+    if (!asm_accept_word(&as->lexer, "python")) asm_unexpected(as, "'python'");
+    asm_expect_end(as);
+    as->sources.at[file].is_python = true;
+}
+
 static void reject_stray(void *context) {
     static const char *const keywords[] = {"kernel", "host", "func", "const", "include"};
     asm_context *as = ((sweep *)context)->as;
@@ -93,6 +101,8 @@ static void sweep_statement(sweep *s) {
     } else if (kind == ASM_INCLUDE) {
         s->is_astray = false;
         if (asm_attempt(as, include, s)) return;
+    } else if (kind == ASM_DIALECT) {
+        asm_attempt(as, choose_dialect, s);
     } else if (kind != ASM_BLANK && !s->is_astray) {
         s->is_astray = true;
         asm_attempt(as, reject_stray, s);
@@ -110,157 +120,4 @@ void asm_find_declarations(asm_context *as) {
         if (!source->depth) return;
         as->lexer = as->sources.at[source->included_at.file].resume;
     }
-}
-
-/* ---- Headers ---- */
-
-typedef struct header {
-    asm_context *as;
-    bc_function *function;
-} header;
-
-/* A vector's default is one value for all components, or `vec` and one for each. */
-static void read_default(asm_context *as, bc_param *param) {
-    if (param->type.rank) asm_fail(as, as->lexer.token.span, NULL, "an array cannot have a default");
-    int after = asm_peek(&as->lexer).kind;
-    bool is_list =
-        param->type.components > 1 && after != ',' && after != ')' && asm_accept_word(&as->lexer, "vec");
-    for (unsigned k = 0; k < param->type.components; k++) {
-        if (k && is_list) asm_expect(as, ',', "',' and the next component");
-        param->default_bits[k] =
-            k && !is_list ? param->default_bits[0] : asm_read_bits(as, param->type.scalar);
-    }
-    param->has_default = true;
-}
-
-static void check_param_name(asm_context *as, const bc_function *function, asm_token name) {
-    asm_check_unreserved(as, name);
-    const asm_symbol *symbol = asm_symbol_named(as, name);
-    if (symbol && symbol->kind != ASM_SYMBOL_FUNCTION)
-        asm_fail(as, name.span, "choose another name",
-                 "a parameter cannot share its name with the constant '%.*s'", ASM_QUOTE(name));
-    BC_EACH (const bc_param, param, function->params)
-        if (asm_token_is(name, param->name))
-            asm_fail(as, name.span, NULL, "there is already a parameter named '%.*s'", ASM_QUOTE(name));
-    bool is_kernel = function->kind == KVM_KERNEL;
-    uint32_t limit = is_kernel ? BC_MAX_KERNEL_PARAMS : BC_MAX_OPERANDS;
-    if (function->params.count == limit)
-        asm_fail(as, name.span, NULL, "a %s has at most %u parameters", bc_function_kind_name(function->kind),
-                 limit);
-}
-
-static void read_param(asm_context *as, bc_function *function) {
-    asm_token name = asm_read_name(as, "the name of a parameter");
-    check_param_name(as, function, name);
-    if (!asm_accept(&as->lexer, ':'))
-        asm_fail(as, name.span, "write a parameter as 'n: u32' or 'x: in f32[]'",
-                 "expected ':' and a type after '%.*s'", ASM_QUOTE(name));
-    asm_span type_span = as->lexer.token.span;
-    bc_param param = {.name = bc_strndup(as->module->arena, name.text, name.span.length),
-                      .type = asm_read_type(as)};
-    if (param.type.rank && !param.type.access) {
-        asm_report(as, asm_span_since(&as->lexer, type_span),
-                   bc_sprintf(as->arena, "write '%.*s: in %s' if it is only read", ASM_QUOTE(name),
-                              bc_type_name(param.type).text),
-                   "an array parameter must be 'in', 'out' or 'inout'");
-        param.type.access = KVM_INOUT;
-    }
-    if (asm_accept(&as->lexer, '=')) read_default(as, &param);
-    bc_ref value = bc_add_param(as->module, function, param);
-    BC_PUSH(as->arena, as->marks, (asm_mark){value, name.span});
-}
-
-static void read_result(asm_context *as, bc_function *function) {
-    bc_param result = {0};
-    if (function->results.count == BC_MAX_OPERANDS)
-        asm_fail(as, as->lexer.token.span, NULL, "a function has at most %d results", BC_MAX_OPERANDS);
-    asm_lexer ahead = as->lexer;
-    if (asm_accept(&ahead, ASM_WORD) && asm_accept(&ahead, ':') && !asm_ends_statement(ahead.token)) {
-        asm_token name = asm_read_name(as, "a name");
-        result.name = bc_strndup(as->module->arena, name.text, name.span.length);
-        as->lexer = ahead;
-    }
-    result.type = asm_read_type(as);
-    if (result.type.rank && !result.type.access) result.type.access = KVM_INOUT;
-    BC_PUSH(as->module->arena, function->results, result);
-}
-
-/* Reads what follows an opening bracket. */
-static void read_list(asm_context *as, bc_function *function,
-                      void (*read_item)(asm_context *, bc_function *)) {
-    if (asm_accept(&as->lexer, ')')) return;
-    do read_item(as, function);
-    while (asm_accept(&as->lexer, ','));
-    asm_expect(as, ')', "',' or ')'");
-}
-
-static void read_block(asm_context *as, bc_function *function) {
-    uint32_t block[3] = {1, 1, 1}, axes = 0;
-    do {
-        if (axes == 3) asm_fail(as, as->lexer.token.span, NULL, "a block has at most 3 sizes");
-        block[axes++] = (uint32_t)asm_read_bits(as, KVM_U32);
-    } while (asm_accept(&as->lexer, ','));
-    memcpy(function->block, block, sizeof block);
-}
-
-static void read_options(asm_context *as, bc_function *function) {
-    bool has_block = false;
-    while (as->lexer.token.kind == ASM_WORD) {
-        asm_token word = asm_advance(&as->lexer);
-        bool is_block = asm_token_is(word, "block");
-        if (!is_block && !asm_token_is(word, "fast")) {
-            asm_guess guess = asm_start_guess(as, word.text, word.span.length);
-            asm_consider(&guess, "block");
-            asm_consider(&guess, "fast");
-            asm_fail(as, word.span,
-                     asm_guess_hint(&guess, "results follow '->', and a kernel may add 'block' and 'fast'"),
-                     "unknown option '%.*s'", ASM_QUOTE(word));
-        }
-        if (function->kind != KVM_KERNEL)
-            asm_fail(as, word.span, NULL, "only a kernel takes '%.*s'", ASM_QUOTE(word));
-        if (is_block ? has_block : function->fast)
-            asm_fail(as, word.span, NULL, "'%.*s' is given twice", ASM_QUOTE(word));
-        if (is_block) read_block(as, function);
-        has_block |= is_block;
-        function->fast |= !is_block;
-    }
-}
-
-static void read_header(void *context) {
-    asm_context *as = ((header *)context)->as;
-    bc_function *function = ((header *)context)->function;
-    asm_expect(as, '(', "'(' and the parameters");
-    read_list(as, function, read_param);
-    if (asm_accept(&as->lexer, ASM_ARROW)) {
-        if (asm_accept(&as->lexer, '('))
-            read_list(as, function, read_result);
-        else
-            read_result(as, function);
-    }
-    read_options(as, function);
-    asm_expect_end(as);
-}
-
-static void add_function(asm_context *as, asm_symbol *symbol) {
-    as->lexer = symbol->start;
-    asm_token keyword = asm_advance(&as->lexer);
-    asm_advance(&as->lexer);
-    kvm_function_kind kind = asm_token_is(keyword, "kernel") ? KVM_KERNEL
-                             : asm_token_is(keyword, "host") ? KVM_HOST
-                                                             : KVM_FUNC;
-    symbol->index = as->module->functions.count;
-    bc_function *function = bc_add_function(as->module, kind, symbol->name);
-    function->loc = asm_loc_of(as, keyword.span);
-    if (kind == KVM_KERNEL)
-        memcpy(function->block, (uint32_t[]){BC_DEFAULT_BLOCK, 1, 1}, sizeof function->block);
-    asm_layout layout = {.header = {.span = symbol->span, .first_mark = as->marks.count}};
-    layout.is_faulty = !asm_attempt(as, read_header, &(header){as, function});
-    layout.header.mark_count = as->marks.count - layout.header.first_mark;
-    symbol->state = layout.is_faulty ? ASM_BROKEN : ASM_READY;
-    BC_PUSH(as->arena, as->layouts, layout);
-}
-
-void asm_read_headers(asm_context *as) {
-    BC_EACH (asm_symbol, symbol, as->symbols)
-        if (asm_has_text_to_read(symbol) && !asm_has_enough_errors(as)) add_function(as, symbol);
 }

@@ -74,8 +74,23 @@ static uint32_t column_of(const asm_source *source, uint32_t offset) {
     return 1 + count_characters(source->text + start, offset - start);
 }
 
-bc_loc asm_loc_of(const asm_context *as, asm_span span) {
-    uint32_t column = column_of(&as->sources.at[span.file], span.offset);
+/* Counts from the place before, since one long line may hold thousands. */
+static uint32_t move_cursor(asm_context *as, asm_span span) {
+    const asm_source *source = &as->sources.at[span.file];
+    asm_cursor *cursor = &as->cursor;
+    uint32_t from = cursor->span.offset;
+    if (cursor->span.file != span.file || cursor->span.line != span.line)
+        cursor->column = column_of(source, span.offset);
+    else if (from <= span.offset)
+        cursor->column += count_characters(source->text + from, span.offset - from);
+    else
+        cursor->column -= count_characters(source->text + span.offset, from - span.offset);
+    cursor->span = span;
+    return cursor->column;
+}
+
+bc_loc asm_loc_of(asm_context *as, asm_span span) {
+    uint32_t column = move_cursor(as, span);
     bc_loc loc = {span.line, column <= UINT16_MAX ? (uint16_t)column : 0, (uint16_t)span.file};
     return asm_origin_of(as, loc);
 }
@@ -180,8 +195,12 @@ void asm_verify(asm_context *as) {
     bool dropped = false;
     BC_EACH (const bc_fault, fault, faults) {
         if (fault->severity == KVM_SEVERITY_ERROR) dropped = may_follow_from_error(as, fault);
-        if (!dropped)
-            add_message(as, fault->severity, span_of_fault(as, fault), fault->message, hint_for(as, fault));
+        if (dropped) continue;
+        add_message(as, fault->severity, span_of_fault(as, fault), fault->message, hint_for(as, fault));
+        if (fault->severity == KVM_SEVERITY_ERROR && fault->function != BC_NONE &&
+            as->layouts.at[fault->function].call.line)
+            add_message(as, KVM_SEVERITY_NOTE, as->layouts.at[fault->function].call,
+                        "the func is written out for this call", NULL);
     }
 }
 

@@ -23,7 +23,7 @@ const char *asm_printable(bc_arena *arena, const char *text);
 /* The span's text, shortened and safe to print. */
 const char *asm_text_of(asm_context *as, asm_span span);
 
-bc_loc asm_loc_of(const asm_context *as, asm_span span);
+bc_loc asm_loc_of(asm_context *as, asm_span span);
 
 /* Runs the verifier, and turns its faults into errors. */
 void asm_verify(asm_context *as);

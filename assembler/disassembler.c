@@ -34,13 +34,19 @@ static void put_literal(writer *w, kvm_scalar type, uint64_t bits) {
     asm_append_literal(w->out_arena, w->out, type, bits);
 }
 
-static void put_type(writer *w, kvm_type type, bool with_access) {
+static void put_type(writer *w, kvm_type type, unsigned rows, bool with_access) {
     if (type.rank && with_access) PUTF(w, "%s ", bc_access_name(type.access));
-    put(w, bc_type_name(type).text);
+    put(w, bc_matrix_type_name(type, rows).text);
 }
 
-static void put_element_type(writer *w, kvm_type array) {
-    put_type(w, bc_vector_type(array.scalar, array.components), false);
+static void put_element_type(writer *w, kvm_type array, unsigned rows) {
+    asm_type element = asm_type_from(array, rows);
+    element.rank = 0;
+    put(w, asm_type_name(element).text);
+}
+
+static unsigned rows_of(const writer *w, bc_ref ref) {
+    return bc_type_of(w->code, ref).rank ? bc_rows_of(w->module, w->code, ref) : 0;
 }
 
 static void put_string(writer *w, const char *text, bool double_braces) {
@@ -162,6 +168,8 @@ static kvm_type inferred_result(const writer *w, const bc_inst *inst, unsigned k
     kvm_type actual = bc_type_of(w->code, inst->dst[k]);
     if (inst->op == BC_CALL) return w->module->functions.at[inst->aux].results.at[k].type;
     if (inst->op == BC_COPY && actual.rank) return bc_type_of(w->code, inst->src[0]);
+    if (inst->op == BC_ROW) actual.access = bc_type_of(w->code, inst->src[0]).access;
+    if (inst->op == BC_ROW) return actual;
     if (bc_op_is(inst->op, BC_IS_ACCESS))
         return asm_access_type(bc_type_of(w->code, inst->src[0]), inst->aux);
     if (inst->op == BC_VEC || inst->op == BC_FOR)
@@ -182,7 +190,7 @@ static void put_destinations(writer *w, const bc_inst *inst) {
         kvm_type type = bc_type_of(w->code, ref), inferred = inferred_result(w, inst, k);
         if (!is_new || (bc_same_shape(type, inferred) && type.access == inferred.access)) continue;
         put(w, ": ");
-        put_type(w, type, true);
+        put_type(w, type, rows_of(w, ref), true);
     }
 }
 
@@ -215,13 +223,17 @@ static void put_access(writer *w, const bc_inst *inst) {
         put_values(w, &offset->src[1], 1);
     }
     put(w, "]");
-    put_part(w, inst->aux);
+    asm_type array = asm_type_from(bc_type_of(w->code, inst->src[0]), rows_of(w, inst->src[0]));
+    if (array.rows)
+        PUTF(w, "[%u, %u]", (inst->aux - 1) / array.columns, (inst->aux - 1) % array.columns);
+    else
+        put_part(w, inst->aux);
     if (inst->src_count > rank + 1) put(w, ", ");
     put_values(w, inst->src + rank + 1, inst->src_count - rank - 1);
 }
 
 static void put_sized_array(writer *w, const bc_inst *inst) {
-    put_element_type(w, bc_type_of(w->code, inst->dst[0]));
+    put_element_type(w, bc_type_of(w->code, inst->dst[0]), rows_of(w, inst->dst[0]));
     put(w, "[");
     put_values(w, inst->src, inst->src_count);
     put(w, "]");
@@ -248,6 +260,13 @@ static void put_launch(writer *w, const bc_inst *inst) {
 
 /* What stands to the right of `=`. */
 static void put_instruction(writer *w, const bc_inst *inst) {
+    if (inst->op == BC_ROW) {
+        put_value(w, inst->src[0], KVM_NO_TYPE);
+        put(w, "[");
+        put_count(w, inst->src[1]);
+        put(w, "]");
+        return;
+    }
     put(w, bc_ops[inst->op].mnemonic);
     if (inst->op == BC_TO || inst->op == BC_BITS)
         PUTF(w, ".%s", bc_scalar_name(bc_scalar_of(w->code, inst->dst[0])));
@@ -268,7 +287,7 @@ static void put_instruction(writer *w, const bc_inst *inst) {
 }
 
 static void put_condition(writer *w, const bc_inst *user) {
-    bc_ref condition = user->src[user->src_count - 1];
+    bc_ref condition = user->src[user->op == BC_ASSERT ? 0 : user->src_count - 1];
     const bc_inst *maker = asm_maker_of(&w->folding, user, condition);
     if (maker && maker->op == BC_COPY) put(w, "to.bool ");
     if (maker)
@@ -306,10 +325,10 @@ static void put_jump(writer *w, const bc_inst *inst) {
     put_condition(w, inst);
 }
 
-static void put_print(writer *w, const bc_inst *inst) {
-    put(w, "print ");
-    put_string(w, inst->text, false);
-    for (unsigned k = 0; k < inst->src_count; k++) {
+/* The text, and the values for its fields from operand `first` on. */
+static void put_fields(writer *w, const bc_inst *inst, unsigned first) {
+    put_string(w, inst->text, inst->op == BC_ASSERT && inst->src_count == first);
+    for (unsigned k = first; k < inst->src_count; k++) {
         put(w, ", ");
         put_value(w, inst->src[k],
                   asm_default_scalar(BC_PRINT, literal_kind(bc_scalar_of(w->code, inst->src[k]))));
@@ -325,13 +344,16 @@ static void put_statement(writer *w, const bc_inst *inst) {
         put_condition(w, inst);
         if (inst->op != BC_ASSERT || !*inst->text) break;
         put(w, ", ");
-        put_string(w, inst->text, true);
+        put_fields(w, inst, 1);
         break;
     case BC_FOR: put_for(w, inst); break;
     case BC_BREAK:
     case BC_CONTINUE:
     case BC_RETURN: put_jump(w, inst); break;
-    case BC_PRINT: put_print(w, inst); break;
+    case BC_PRINT:
+        put(w, "print ");
+        put_fields(w, inst, 0);
+        break;
     case BC_SHARED:
     case BC_LOCAL:
         name_register(w, inst->dst[0]);
@@ -385,7 +407,11 @@ static void put_code(writer *w) {
 static void put_param(writer *w, const bc_param *param, bc_ref ref) {
     name_register(w, ref);
     PUTF(w, "%s: ", w->names[ref]);
-    put_type(w, param->type, true);
+    put_type(w, param->type, param->rows, true);
+    const char *name = w->names[ref];
+    for (unsigned r = 0; r < param->rows && !param->type.rank; r++)
+        w->names[w->code->params.at[param - w->function->params.at + r]] =
+            bc_sprintf(w->scratch, "%s[%u]", name, r);
     for (unsigned k = 0; param->has_default && k < param->type.components; k++) {
         put(w, k ? ", " : param->type.components > 1 ? " = vec " : " = ");
         put_literal(w, param->type.scalar, param->default_bits[k]);
@@ -398,7 +424,8 @@ static void put_results(writer *w, const bc_function *function) {
     BC_EACH (const bc_param, result, function->results) {
         if (result > function->results.at) put(w, ", ");
         if (result->name) PUTF(w, "%s: ", result->name);
-        put_type(w, result->type, result->type.access != KVM_INOUT);
+        put_type(w, result->type, result->rows, result->type.access != KVM_INOUT);
+        result += bc_param_width(result) - 1;
     }
     if (is_list) put(w, ")");
 }
@@ -406,7 +433,7 @@ static void put_results(writer *w, const bc_function *function) {
 static void put_header(writer *w, const bc_function *function) {
     PUTF(w, "%s %s(", function->kind == KVM_HOST ? "host" : bc_function_kind_name(function->kind),
          function->name);
-    for (uint32_t k = 0; k < function->params.count; k++) {
+    for (uint32_t k = 0; k < function->params.count; k += bc_param_width(&function->params.at[k])) {
         if (k) put(w, ", ");
         put_param(w, &function->params.at[k], function->code.params.at[k]);
     }
@@ -437,7 +464,7 @@ static void put_table(writer *w, const bc_table *table) {
     kvm_scalar type = table->type.scalar;
     size_t line_start = w->out->count, size = bc_scalar_size(type);
     PUTF(w, "const %s: ", table->name);
-    put_element_type(w, table->type);
+    put_element_type(w, table->type, table->rows);
     for (unsigned k = 0; k < table->type.rank; k++) PUTF(w, "%s%u", k ? ", " : "[", table->shape[k]);
     put(w, "] =");
     for (size_t at = 0; at < table->size; at += size) {

@@ -3,7 +3,7 @@
 
 bool asm_has_condition(const bc_function *function, const bc_inst *inst) {
     if (inst->op == BC_RETURN) return inst->src_count > function->results.count;
-    return inst->op == BC_ASSERT || (bc_op_is(inst->op, BC_IS_FLOW) && inst->src_count == 1);
+    return (inst->op == BC_ASSERT || bc_op_is(inst->op, BC_IS_FLOW)) && inst->src_count == 1;
 }
 
 /* Whether the instruction before the one at `at` makes `ref` for one use alone. */

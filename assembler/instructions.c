@@ -1,46 +1,88 @@
 /* Instructions: a mnemonic and its operands. Those with a signature in ops.def need no code of their own. */
-#include "assembler/body.h"
+#include "assembler/expressions/expressions.h"
 #include "assembler/library.h"
-#include "assembler/typing.h"
 
 #include <string.h>
 
-/* The others are read as statements, or have no mnemonic of their own. */
-static bool is_instruction(bc_op op) {
+bool asm_is_instruction(bc_op op) {
     return bc_ops[op].mnemonic && op != BC_COPY && op != BC_SHARED && op != BC_LOCAL && op != BC_SWAP &&
-           !bc_op_is(op, BC_IS_FLOW | BC_IS_TEXT | BC_IS_LAUNCH);
+           op != BC_ROW && !bc_op_is(op, BC_IS_FLOW | BC_IS_TEXT | BC_IS_LAUNCH);
 }
 
-void asm_index_mnemonics(asm_body *body) {
+void asm_index_mnemonics(asm_bodies *shared) {
     for (unsigned op = 0; op < BC_FIRST_LOWERED_OP; op++) {
-        const char *mnemonic = op == BC_LAUNCH_THREADS ? "launch"
-                               : is_instruction(op)    ? bc_ops[op].mnemonic
-                                                       : NULL;
-        if (mnemonic) *bc_map_slot(body->as->arena, &body->mnemonics, mnemonic, strlen(mnemonic)) = op;
+        const char *mnemonic = op == BC_LAUNCH_THREADS  ? "launch"
+                               : asm_is_instruction(op) ? bc_ops[op].mnemonic
+                                                        : NULL;
+        if (mnemonic) *bc_map_slot(shared->as->arena, &shared->mnemonics, mnemonic, strlen(mnemonic)) = op;
     }
 }
 
-/* Returns 0 for an unknown mnemonic. `to.` and `bits.` are followed by a type. */
-static bc_op find_op(const asm_body *body, asm_token word) {
-    const uint32_t *op = bc_map_find(&body->mnemonics, word.text, word.span.length);
+/* `to.` and `bits.` are followed by a type. */
+bc_op asm_find_op(const asm_body *body, asm_token word) {
+    const uint32_t *op = bc_map_find(&body->shared->mnemonics, word.text, word.span.length);
     if (op) return *op;
-    const char *dot = memchr(word.text, '.', word.span.length);
-    op = dot ? bc_map_find(&body->mnemonics, word.text, (size_t)(dot - word.text)) : NULL;
+    op = bc_map_find(&body->shared->mnemonics, word.text, asm_base_name(word).span.length);
     return op && (*op == BC_TO || *op == BC_BITS) ? *op : 0;
 }
 
-bool asm_at_instruction(const asm_body *body) {
-    asm_token word = body->as->lexer.token;
-    if (word.kind != ASM_WORD) return false;
-    asm_token next = asm_peek(&body->as->lexer);
-    bc_op op = find_op(body, word);
-    if (asm_ends_statement(next) || next.kind == ',' || next.kind == ':')
-        return op == BC_WARP_ACTIVE || (op && !asm_is_value(body, word));
-    if (op) return true;
+/* ---- Instruction or expression ---- */
+
+static bool ends_operands(asm_token token) {
+    return asm_ends_statement(token) || token.kind == ',';
+}
+
+/* Moves past one token with its sign and stated type, as in `-5:i64`. */
+static void skip_lone_operand(asm_lexer *lexer) {
+    if (!asm_accept(lexer, '-')) asm_accept(lexer, '+');
+    asm_advance(lexer);
+    if (asm_accept(lexer, ':')) asm_accept(lexer, ASM_WORD);
+}
+
+/* After a word that is both a value and a mnemonic, `-1` is an operand only where the instruction is whole.
+ */
+static bool at_signed_operand(const asm_body *body, bc_op op, asm_lexer lexer) {
+    asm_token after_sign = asm_peek(&lexer);
+    const char *letters = asm_operand_letters(op);
+    if (after_sign.kind != ASM_NUMBER &&
+        (after_sign.kind != ASM_WORD || asm_find_register(body, after_sign) != BC_NONE))
+        return false;
+    skip_lone_operand(&lexer);
+    if (op == BC_VEC || (letters && strlen(letters) > 1)) return lexer.token.kind == ',';
+    return letters && *letters && ends_operands(lexer.token);
+}
+
+/* Whether what is next can only go on from a value, as in `min if c else 0`. A register may be named `if`. */
+static bool at_word_operator(const asm_body *body, asm_lexer lexer) {
+    asm_token word = lexer.token;
+    if (*word.text == '%') return asm_find_register(body, word) == BC_NONE;
+    if (!asm_peek_operator(&lexer) && !asm_token_is(word, "if")) return false;
+    asm_token after = asm_peek(&lexer);
+    return !ends_operands(after) && after.kind != '[' &&
+           !(after.kind == '(' && asm_function_named(body, word));
+}
+
+bool asm_at_instruction(const asm_body *body, unsigned result_count) {
+    asm_lexer lexer = body->as->lexer;
+    asm_token word = asm_advance(&lexer), next = lexer.token;
+    if (word.kind != ASM_WORD || body->is_python || next.kind == '(') return false;
+    bc_op op = asm_find_op(body, word);
     /* `warp` is a value, but one without components. */
-    if (asm_is_value(body, word)) return word.span.length > 5 && !memcmp(word.text, "warp.", 5);
-    return next.kind == ASM_WORD || next.kind == ASM_NUMBER || next.kind == '(' ||
-           memchr(word.text, '.', word.span.length);
+    bool is_value = asm_is_value(body, word) && !(word.span.length > 5 && !memcmp(word.text, "warp.", 5));
+    if (ends_operands(next) || next.kind == ':') return op && !is_value;
+    bool has_operands = (next.kind == ASM_WORD && !at_word_operator(body, lexer)) || next.kind == ASM_NUMBER;
+    if (!op) return !is_value && has_operands;
+    if (op == BC_CALL && has_operands && asm_function_named(body, next))
+        return asm_has_plain_results(body, next, result_count);
+    if (op == BC_CALL && has_operands) return false;
+    if (op == BC_NOT && !is_value) {
+        skip_lone_operand(&lexer);
+        return ends_operands(lexer.token) && !(lexer.token.kind == ',' && result_count > 1);
+    }
+    if (!is_value)
+        return has_operands || next.kind == ASM_WORD || next.kind == '-' || next.kind == '+' ||
+               next.kind == '~';
+    return has_operands || ((next.kind == '-' || next.kind == '+') && at_signed_operand(body, op, lexer));
 }
 
 /* ---- Unknown mnemonics ---- */
@@ -60,7 +102,7 @@ static const char *foreign_hint(asm_token word) {
         {"println", "write: print \"x = {}\", x"},
         {"__syncthreads", "write 'barrier'"},
         {"mad", "write 'fma'"},
-        {"length", "write 'len'"},
+        {"length", "write 'len' for an array, or 'length(v)' for a vector"},
         {"size", "write 'len'"},
         {"int", "convert with to.i32"},
         {"float", "convert with to.f32"},
@@ -80,18 +122,19 @@ static const char *mnemonic_hint(asm_body *body, asm_token word) {
     asm_context *as = body->as;
     const asm_symbol *symbol = asm_find_symbol(as, word.text, word.span.length);
     if (symbol && symbol->kind == ASM_SYMBOL_FUNCTION) {
-        bool is_kernel = as->module->functions.at[symbol->index].kind == KVM_KERNEL;
-        return bc_sprintf(as->arena,
-                          is_kernel ? "write 'launch %.*s(...) threads n'" : "write 'call %.*s(...)'",
+        bool is_kernel =
+            asm_is_in_module(symbol) && as->module->functions.at[symbol->index].kind == KVM_KERNEL;
+        return bc_sprintf(as->arena, is_kernel ? "write 'launch %.*s(...) threads n'" : "write '%.*s(...)'",
                           ASM_QUOTE(word));
     }
-    const char *dot = memchr(word.text, '.', word.span.length);
-    if (dot && bc_map_find(&body->mnemonics, word.text, (size_t)(dot - word.text)))
-        return bc_sprintf(as->arena, "write '%.*s': the operands give its type", (int)(dot - word.text),
-                          word.text);
+    asm_token base = asm_base_name(word);
+    if (asm_find_op(body, base))
+        return bc_sprintf(as->arena, "write '%.*s': the operands give its type", ASM_QUOTE(base));
+    if (asm_is_builtin(body, word) && !foreign_hint(word))
+        return bc_sprintf(as->arena, "it is a function: write '%.*s(...)'", ASM_QUOTE(word));
     asm_guess guess = asm_start_guess(as, word.text, word.span.length);
     for (unsigned op = 0; op < BC_FIRST_LOWERED_OP; op++)
-        if (op != BC_THEN && op != BC_TO && op != BC_BITS && !bc_op_is(op, BC_IS_LAUNCH))
+        if (op != BC_THEN && op != BC_ROW && op != BC_TO && op != BC_BITS && !bc_op_is(op, BC_IS_LAUNCH))
             asm_consider(&guess, bc_ops[op].mnemonic);
     for (size_t i = 0; i < BC_COUNT(others); i++) asm_consider(&guess, others[i]);
     return foreign_hint(word) ? foreign_hint(word) : asm_guess_hint(&guess, NULL);
@@ -109,7 +152,7 @@ static _Noreturn void fail_on_mnemonic(asm_body *body, asm_token word) {
 /* ---- Instructions with a signature ---- */
 
 static void add_result(asm_instruction *inst, kvm_type type) {
-    inst->results[inst->result_count++] = type;
+    inst->results[inst->result_count++] = asm_type_from(type, 0);
 }
 
 /* Checks that what follows could follow an instruction, so that a count is never blamed for bad syntax. */
@@ -117,14 +160,10 @@ static void finish_operands(asm_body *body) {
     if (body->as->lexer.token.kind != ',') asm_expect_end(body->as);
 }
 
-static void read_counted_operands(asm_body *body, unsigned least, unsigned most) {
+static void read_counted_operands(asm_body *body, unsigned least, unsigned most, kvm_scalar wanted) {
     asm_context *as = body->as;
     asm_instruction *inst = &body->instruction;
-    if (as->lexer.token.kind == '(')
-        asm_fail(as, as->lexer.token.span,
-                 "write them as in 'r = add a, b', and compute each into a register first",
-                 "an instruction's operands have no brackets");
-    if (!asm_ends_statement(as->lexer.token)) asm_read_operands(body, &inst->operands);
+    if (!asm_ends_statement(as->lexer.token)) asm_read_operands(body, &inst->operands, wanted);
     finish_operands(body);
     unsigned count = inst->operands.count;
     if (count < least || count > most) {
@@ -152,36 +191,40 @@ static void apply_signature(asm_body *body, kvm_scalar wanted, kvm_scalar named)
         asm_settle(body, operand,
                    letters[k] == 'C' ? asm_count_scalar(&operand->number)
                                      : asm_letter_type(letters[k], type, named).scalar);
-        unsigned components = asm_operand_type(body, operand).components;
+        unsigned components = asm_type_of(body, operand).columns;
         if (asm_letter_is_vector(letters[k]) && components > type.components)
             type.components = (uint8_t)components;
     }
     for (; *results != ':'; results++) add_result(inst, asm_letter_type(*results, type, named));
 }
 
-/* The type of T's width that holds a literal under `bits.T`. */
-static kvm_scalar bits_scalar(const asm_number *number, kvm_scalar named) {
-    if (number->kind == ASM_BOOL) return KVM_BOOL;
-    if (asm_number_is_float(number)) return bc_is_64(named) ? KVM_F64 : KVM_F32;
-    return !number->negative ? bc_unsigned(named) : bc_is_64(named) ? KVM_I64 : KVM_I32;
+static void read_signature(asm_body *body, kvm_scalar wanted) {
+    bc_op op = body->instruction.op;
+    unsigned count = (unsigned)strlen(asm_operand_letters(op));
+    read_counted_operands(body, count, count,
+                          asm_letter_follows_type(*bc_ops[op].signature) ? wanted : KVM_NO_TYPE);
+    apply_signature(body, wanted, KVM_NO_TYPE);
 }
 
-static void read_conversion(asm_body *body) {
-    asm_instruction *inst = &body->instruction;
-    asm_token suffix = inst->mnemonic;
-    uint32_t skipped = (uint32_t)strlen(bc_ops[inst->op].mnemonic) + 1;
+kvm_scalar asm_named_scalar(asm_context *as, bc_op op, asm_token mnemonic) {
+    asm_token suffix = mnemonic;
+    uint32_t skipped = (uint32_t)strlen(bc_ops[op].mnemonic) + 1;
     if (suffix.span.length < skipped)
-        asm_fail(body->as, suffix.span,
-                 bc_sprintf(body->as->arena, "write %.*s.f32, for example", ASM_QUOTE(suffix)),
+        asm_fail(as, suffix.span, bc_sprintf(as->arena, "write %.*s.f32, for example", ASM_QUOTE(suffix)),
                  "'%.*s' needs a type", ASM_QUOTE(suffix));
     suffix.text += skipped;
     suffix.span.offset += skipped;
     suffix.span.length -= skipped;
-    kvm_scalar named = asm_register_scalar(body->as, suffix);
-    read_counted_operands(body, 1, 1);
+    return asm_register_scalar(as, suffix);
+}
+
+static void read_conversion(asm_body *body) {
+    asm_instruction *inst = &body->instruction;
+    kvm_scalar named = asm_named_scalar(body->as, inst->op, inst->mnemonic);
+    read_counted_operands(body, 1, 1, inst->op == BC_TO ? named : KVM_NO_TYPE);
     asm_operand *operand = inst->operands.at;
     if (inst->op == BC_BITS) {
-        asm_settle(body, operand, bits_scalar(&operand->number, named));
+        asm_settle(body, operand, asm_bits_scalar(&operand->number, named));
     } else if (operand->value == BC_NONE && !operand->number.type) {
         inst->op = BC_COPY;
         operand->value = bc_constant(body->code, named, asm_number_convert(&operand->number, named));
@@ -192,7 +235,7 @@ static void read_conversion(asm_body *body) {
 
 static void read_vec(asm_body *body, kvm_scalar wanted) {
     asm_instruction *inst = &body->instruction;
-    read_counted_operands(body, 2, KVM_MAX_COMPONENTS);
+    read_counted_operands(body, 2, KVM_MAX_COMPONENTS, wanted);
     const char *letters = &"TTTT"[KVM_MAX_COMPONENTS - inst->operands.count];
     add_result(inst, bc_vector_type(asm_settle_together(body, BC_VEC, inst->operands.at, letters, wanted),
                                     inst->operands.count));
@@ -200,266 +243,210 @@ static void read_vec(asm_body *body, kvm_scalar wanted) {
 
 /* ---- Arrays ---- */
 
-/* The type of the first operand, which must be an array for the other operands to have a type. */
-static kvm_type array_type(asm_body *body) {
-    const asm_operand *array = body->instruction.operands.at;
-    kvm_type type = asm_operand_type(body, array);
+asm_type asm_array_type(asm_body *body, const asm_operand *array, asm_token mnemonic) {
+    asm_check_taint(body);
+    asm_type type = asm_type_of(body, array);
     if (type.rank) return type;
-    asm_fail(body->as, array->span,
-             type.components > 1 ? "a vector's components are .x, .y, .z and .w" : NULL,
-             "'%.*s' needs an array, but '%s' is %s", ASM_QUOTE(body->instruction.mnemonic),
-             asm_text_of(body->as, array->span), type.scalar ? bc_type_name(type).text : "a literal");
+    asm_fail(body->as, array->span, type.columns > 1 ? "write v[i] or v.x for a vector's component" : NULL,
+             "'%.*s' needs an array, but '%s' is %s", ASM_QUOTE(mnemonic), asm_text_of(body->as, array->span),
+             type.scalar ? asm_type_name(type).text : "a literal");
 }
 
-static bool is_short_integer(const asm_operand *operand) {
-    const asm_number *number = &operand->number;
-    return operand->value == BC_NONE && number->kind == ASM_INTEGER && !number->type && !number->ratio;
-}
-
-static asm_operand add_offset(asm_body *body, asm_operand index, char sign, asm_operand offset) {
-    asm_span span = asm_span_since(&body->as->lexer, index.span);
-    if (is_short_integer(&index) && is_short_integer(&offset)) {
-        asm_check_number(body->as, asm_number_apply(body->as->arena, &index.number, sign, &offset.number),
-                         KVM_NO_TYPE, span);
-        index.span = span;
-        return index;
-    }
-    asm_operand pair[] = {index, offset};
-    kvm_type type = asm_operand_type(body, &index);
-    if (offset.number.negative && !bc_is_signed(type.scalar) && !offset.number.type) {
-        pair[1].number.negative = false;
-        sign = sign == '+' ? '-' : '+';
-    }
-    kvm_scalar scalar = asm_settle_together(body, BC_ADD, pair, "TT", KVM_NO_TYPE);
-    /* The verifier then finds fault with the index itself, by its name. */
-    if (!bc_is_int(scalar) || type.rank || type.components > 1) return pair[0];
-    asm_operand sum = asm_temporary(body, bc_scalar_type(scalar), span);
-    asm_emit(body, sign == '+' ? BC_ADD : BC_SUB, &sum, 1, pair, 2);
-    return sum;
-}
-
-static asm_operand read_index(asm_body *body) {
-    asm_lexer *lexer = &body->as->lexer;
-    asm_operand index = asm_read_operand(body);
-    if (lexer->token.kind == '+' || lexer->token.kind == '-') {
-        char sign = (char)asm_advance(lexer).kind;
-        asm_operand offset = asm_read_operand(body);
-        if (body->is_tainted) return index;
-        if (offset.value != BC_NONE)
-            asm_fail(body->as, offset.span, "compute the index into a register first, with add or sub",
-                     "an index's offset must be a literal or a constant");
-        index = add_offset(body, index, sign, offset);
-    }
+static void read_index(asm_body *body) {
+    asm_node *node = asm_parse_expression(body);
+    /* An offset belongs to its instruction. */
+    if (node->kind == ASM_ARITHMETIC && node->child_count == 2 && node->last->kind == ASM_LEAF &&
+        asm_operators[node->last->joiner].precedence == ASM_SUM)
+        node->loc = body->loc;
+    asm_operand index = asm_evaluate(body, node, (asm_preference){0});
     asm_settle(body, &index, asm_count_scalar(&index.number));
-    return index;
+    asm_type type = asm_type_of(body, &index);
+    bool is_vector = !type.rank && !type.rows && bc_is_int(type.scalar);
+    for (unsigned k = 0; k < (is_vector ? type.columns : 1); k++)
+        asm_append_operand(body, &body->instruction.operands,
+                           is_vector ? asm_scalar_at(body, index, k) : index);
 }
 
-static void read_element(asm_body *body) {
+/* Reads `[row, column]` or `.z`, and returns that scalar's number from 1; or 0 for the whole element. */
+static uint32_t read_component(asm_body *body, asm_type array) {
+    asm_context *as = body->as;
+    asm_token next = as->lexer.token;
+    if (array.rows) {
+        if (!asm_accept(&as->lexer, '['))
+            asm_fail(as, body->instruction.mnemonic.span, "write 'm = a[i]', 'a[i] = m' or 'a[i] += m'",
+                     "an instruction takes one scalar of a matrix, as in a[i][0, 1]");
+        uint64_t row = asm_read_bits(as, KVM_U32);
+        asm_expect(as, ',', "',' and the column");
+        uint64_t column = asm_read_bits(as, KVM_U32);
+        asm_expect(as, ']', "']'");
+        if (row >= array.rows || column >= array.columns)
+            asm_fail(as, asm_span_since(&as->lexer, next.span), NULL, "this is outside a matrix of %u by %u",
+                     array.rows, array.columns);
+        return (uint32_t)(1 + row * array.columns + column);
+    }
+    if (next.kind == '[')
+        asm_fail(as, next.span, "write a[i, j]", "all indices stand in one pair of brackets");
+    if (!asm_accept(&as->lexer, '.')) return 0;
+    asm_token letter = asm_expect(as, ASM_WORD, "x, y, z or w");
+    static const char *const letters[] = {"x", "y", "z", "w"};
+    for (unsigned k = 0; k < KVM_MAX_COMPONENTS; k++)
+        if (asm_token_is(letter, letters[k])) return k + 1;
+    asm_fail(as, letter.span, "an instruction takes x, y, z or w; an expression takes several: a[i].xy",
+             "unknown component '%.*s'", ASM_QUOTE(letter));
+}
+
+static asm_type read_element(asm_body *body) {
     asm_context *as = body->as;
     asm_instruction *inst = &body->instruction;
-    asm_append_operand(body, &inst->operands, asm_read_operand(body));
-    if (!asm_accept(&as->lexer, '['))
-        asm_fail(as, inst->operands.at[0].span, "write 'v = load a[i]' and 'store a[i], v'",
+    asm_token name = as->lexer.token;
+    if (name.kind != ASM_WORD || asm_peek(&as->lexer).kind != '[')
+        asm_fail(as, name.span, "write 'v = load a[i]' and 'store a[i], v'",
                  "'%.*s' needs an array element, such as a[i]", ASM_QUOTE(inst->mnemonic));
-    do asm_append_operand(body, &inst->operands, read_index(body));
+    const asm_operand *array =
+        asm_append_operand(body, &inst->operands, asm_value_named(body, asm_advance(&as->lexer)));
+    asm_advance(&as->lexer);
+    do read_index(body);
     while (asm_accept(&as->lexer, ','));
     asm_expect(as, ']', "',' or ']'");
-    if (as->lexer.token.kind == '[')
-        asm_fail(as, as->lexer.token.span, "write a[i, j]", "all indices stand in one pair of brackets");
-    if (asm_accept(&as->lexer, '.'))
-        inst->aux = asm_component_named(as, asm_expect(as, ASM_WORD, "x, y, z or w"));
+    asm_type type = asm_array_type(body, array, inst->mnemonic);
+    inst->aux = read_component(body, type);
+    return type;
 }
 
 static void read_access(asm_body *body) {
     asm_instruction *inst = &body->instruction;
-    read_element(body);
-    unsigned first_value = inst->operands.count, value_count = bc_access_value_count(inst->op);
+    asm_type array = read_element(body);
+    kvm_type type = asm_access_type(asm_module_type(array), inst->aux);
+    unsigned value_count = bc_access_value_count(inst->op);
     for (unsigned k = 0; k < value_count; k++) {
         asm_expect(body->as, ',', k + 1 < value_count ? "',' and the expected value" : "',' and the value");
-        asm_append_operand(body, &inst->operands, asm_read_operand(body));
+        asm_operand value = asm_read_operand(body, type.scalar);
+        asm_check_taint(body);
+        asm_append_operand(body, &inst->operands,
+                           asm_pass(body, value, asm_type_from(type, 0), false, "the value must be"));
     }
     finish_operands(body);
-    asm_check_taint(body);
-    kvm_type type = asm_access_type(array_type(body), inst->aux);
-    for (unsigned k = first_value; k < inst->operands.count; k++)
-        asm_settle(body, &inst->operands.at[k], type.scalar);
     if (inst->op != BC_STORE && inst->op != BC_ATOMIC_STORE) add_result(inst, type);
     inst->may_drop_results = value_count > 0;
 }
 
+uint32_t asm_dimension(asm_body *body, asm_operand dimension) {
+    if (dimension.value != BC_NONE)
+        asm_fail(body->as, dimension.span, NULL, "the dimension must be a literal or a constant");
+    return (uint32_t)asm_fit(body->as, &dimension.number, KVM_U32, dimension.span);
+}
+
 static void read_len(asm_body *body) {
     asm_instruction *inst = &body->instruction;
-    read_counted_operands(body, 1, 2);
-    array_type(body);
-    if (inst->operands.count == 2) {
-        const asm_operand *dimension = &inst->operands.at[--inst->operands.count];
-        if (dimension->value != BC_NONE)
-            asm_fail(body->as, dimension->span, NULL, "the dimension must be a literal or a constant");
-        inst->aux = (uint32_t)asm_fit(body->as, &dimension->number, KVM_U32, dimension->span);
-    }
+    read_counted_operands(body, 1, 2, KVM_NO_TYPE);
+    asm_array_type(body, inst->operands.at, inst->mnemonic);
+    if (inst->operands.count == 2) inst->aux = asm_dimension(body, inst->operands.at[--inst->operands.count]);
     add_result(inst, bc_scalar_type(KVM_U32));
+}
+
+static asm_operand as_size(asm_body *body, asm_operand size) {
+    return asm_pass(body, size, (asm_type){.scalar = KVM_U32, .columns = 1}, false, "a size must be");
 }
 
 void asm_read_sized_array(asm_body *body) {
     asm_instruction *inst = &body->instruction;
-    kvm_type type = asm_read_array_element(body->as);
-    inst->operands.count = inst->result_count = 0;
-    asm_read_operands(body, &inst->operands);
+    asm_type type = asm_read_array_element(body->as);
+    inst->operands.count = 0;
+    asm_read_operands(body, &inst->operands, KVM_U32);
     asm_expect(body->as, ']', "',' or ']'");
     if (inst->operands.count > KVM_MAX_RANK)
         asm_fail(body->as, inst->operands.at[KVM_MAX_RANK].span, NULL, "an array has at most %d dimensions",
                  KVM_MAX_RANK);
     asm_check_taint(body);
-    for (unsigned k = 0; k < inst->operands.count; k++) asm_settle(body, &inst->operands.at[k], KVM_U32);
+    for (unsigned k = 0; k < inst->operands.count; k++)
+        inst->operands.at[k] = as_size(body, inst->operands.at[k]);
     type.rank = (uint8_t)inst->operands.count;
     type.access = KVM_INOUT;
-    add_result(inst, type);
+    inst->results[0] = type;
+    inst->result_count = 1;
     inst->names_result_type = true;
 }
 
-static void read_fill_or_copy(asm_body *body) {
-    read_counted_operands(body, 2, 2);
-    asm_settle(body, &body->instruction.operands.at[1], array_type(body).scalar);
+/* A matrix is given whole, or row by row. */
+static void read_fill(asm_body *body) {
+    asm_instruction *inst = &body->instruction;
+    const asm_operand *array = asm_append_operand(body, &inst->operands, asm_read_operand(body, KVM_NO_TYPE));
+    asm_type type = asm_element_of(asm_array_type(body, array, inst->mnemonic));
+    asm_expect(body->as, ',', "',' and the value");
+    asm_node *values = asm_parse_list(body);
+    finish_operands(body);
+    asm_check_taint(body);
+    if (values->child_count == type.rows)
+        type.rows = 0;
+    else if (values->child_count > 1)
+        asm_fail(body->as, values->first->next->span, NULL, "'fill' takes 2 operands, but has %u",
+                 1 + values->child_count);
+    for (asm_node *item = values->first; item; item = item->next) {
+        asm_operand value = asm_evaluate(body, item, asm_prefer_only(type.scalar));
+        asm_append_rows(body, &inst->operands, asm_pass(body, value, type, false, "the value must be"),
+                        type.rows);
+    }
+}
+
+static void read_copy(asm_body *body) {
+    asm_instruction *inst = &body->instruction;
+    read_counted_operands(body, 2, 2, KVM_NO_TYPE);
+    asm_settle(body, &inst->operands.at[1], asm_array_type(body, inst->operands.at, inst->mnemonic).scalar);
 }
 
 /* ---- Calls and launches ---- */
 
-static const asm_symbol *read_callee(asm_body *body) {
-    asm_context *as = body->as;
-    asm_token name = asm_expect(as, ASM_WORD, "the name of a function");
-    const asm_symbol *symbol = asm_find_symbol(as, name.text, name.span.length);
-    if (symbol && symbol->kind == ASM_SYMBOL_FUNCTION) return symbol;
-    asm_guess guess = asm_start_guess(as, name.text, name.span.length);
-    asm_consider_symbols(&guess, ASM_SYMBOL_FUNCTION);
-    const char *builtin =
-        find_op(body, name)
-            ? bc_sprintf(as->arena, "it is an instruction: write 'r = %.*s ...'", ASM_QUOTE(name))
-            : NULL;
-    const char *in_library = asm_library_function_hint(as->arena, name.text, name.span.length);
-    asm_fail(as, name.span, builtin ? builtin : asm_guess_hint(&guess, in_library), "unknown function '%.*s'",
-             ASM_QUOTE(name));
-}
-
-static asm_operand default_argument(asm_body *body, const bc_param *param) {
-    asm_operand parts[KVM_MAX_COMPONENTS];
-    unsigned count = bc_part_count(param->type);
-    if (!count) return asm_implied(body, bc_constant(body->code, param->type.scalar, param->default_bits[0]));
-    for (unsigned k = 0; k < count; k++)
-        parts[k] = asm_implied(body, bc_constant(body->code, param->type.scalar, param->default_bits[k]));
-    asm_operand vector = asm_temporary(body, param->type, body->first.span);
-    asm_emit(body, BC_VEC, &vector, 1, parts, count);
-    return vector;
-}
-
-static void match_arguments(asm_body *body, const bc_function *callee, asm_span call) {
-    asm_operands *arguments = &body->instruction.operands;
-    uint32_t count = callee->params.count;
-    if (arguments->count > count)
-        asm_fail(body->as, arguments->at[count].span, NULL, "'%.80s' takes %u argument%s, but is given %u",
-                 callee->name, count, count == 1 ? "" : "s", arguments->count);
-    for (uint32_t k = 0; k < count; k++) {
-        const bc_param *param = &callee->params.at[k];
-        if (k < arguments->count)
-            asm_settle(body, &arguments->at[k], param->type.rank ? KVM_NO_TYPE : param->type.scalar);
-        else if (param->has_default)
-            asm_append_operand(body, arguments, default_argument(body, param));
-        else
-            asm_fail(body->as, call, NULL, "'%.80s' needs an argument for '%.80s: %s'", callee->name,
-                     param->name, bc_type_name(param->type).text);
-    }
-}
-
-/* Reads `f(a, b)`, and sets `span` to it. */
-static const bc_function *read_arguments(asm_body *body, asm_span *span) {
-    asm_context *as = body->as;
-    asm_span start = as->lexer.token.span;
-    const asm_symbol *symbol = read_callee(body);
-    asm_expect(as, '(', "'(' and the arguments");
-    if (as->lexer.token.kind != ')') asm_read_operands(body, &body->instruction.operands);
-    asm_expect(as, ')', "',' or ')'");
-    *span = asm_span_since(&as->lexer, start);
-    body->is_tainted |= symbol->state == ASM_BROKEN;
-    body->instruction.aux = symbol->index;
-    return &as->module->functions.at[symbol->index];
-}
-
 static void read_call(asm_body *body) {
     asm_instruction *inst = &body->instruction;
-    asm_span span;
     inst->mnemonic = body->as->lexer.token;
-    const bc_function *callee = read_arguments(body, &span);
+    asm_node *call = asm_parse_call(body);
     finish_operands(body);
-    asm_check_taint(body);
-    match_arguments(body, callee, span);
-    BC_EACH (const bc_param, result, callee->results) add_result(inst, result->type);
+    inst->aux = asm_pass_arguments(body, call, false, &inst->operands);
+    BC_EACH (const bc_param, result, body->as->module->functions.at[inst->aux].results)
+        inst->results[inst->result_count++] =
+            asm_type_from(result->type, result->type.rank ? result->rows : 0);
     inst->may_drop_results = true;
 }
 
 static void read_launch(asm_body *body) {
     asm_context *as = body->as;
     asm_instruction *inst = &body->instruction;
-    asm_operands *sizes = &body->destinations; /* free, since a launch has no result */
-    asm_span span;
-    const bc_function *kernel = read_arguments(body, &span);
+    asm_node *call = asm_parse_call(body);
     while (!asm_accept_word(&as->lexer, bc_ops[inst->op].mnemonic))
         if (inst->op++ == BC_LAUNCH_COVER)
             asm_unexpected(as, "'threads', 'blocks' or 'cover', and the size of the launch");
-    sizes->count = 0;
-    asm_read_operands(body, sizes);
+    asm_node *sizes = asm_parse_list(body), *size = sizes->first;
     finish_operands(body);
-    if (sizes->count > 3) asm_fail(as, sizes->at[3].span, NULL, "a launch has at most 3 sizes");
-    asm_check_taint(body);
-    match_arguments(body, kernel, span);
-    for (unsigned k = 0; k < 3; k++) {
-        asm_operand *size = &inst->operands.at[inst->operands.count++];
-        *size = k < sizes->count ? sizes->at[k] : asm_implied(body, bc_constant(body->code, KVM_U32, 1));
-        asm_settle(body, size, KVM_U32);
-    }
-}
-
-static void start_instruction(asm_body *body, bc_op op) {
-    asm_instruction *inst = &body->instruction;
-    inst->op = op;
-    inst->mnemonic = body->as->lexer.token;
-    inst->aux = inst->operands.count = inst->result_count = 0;
-    inst->may_drop_results = inst->names_result_type = false;
+    if (sizes->child_count > 3)
+        asm_fail(as, size->next->next->next->span, NULL, "a launch has at most 3 sizes");
+    inst->aux = asm_pass_arguments(body, call, true, &inst->operands);
+    for (unsigned k = 0; k < 3; k++, size = size ? size->next : NULL)
+        inst->operands.at[inst->operands.count++] =
+            as_size(body, size ? asm_evaluate(body, size, asm_prefer_only(KVM_U32)) : asm_integer(body, 1));
 }
 
 void asm_read_instruction(asm_body *body, kvm_scalar wanted) {
-    bc_op op = find_op(body, body->as->lexer.token);
-    if (!op) fail_on_mnemonic(body, body->as->lexer.token);
-    start_instruction(body, op);
+    asm_instruction *inst = &body->instruction;
+    inst->mnemonic = body->as->lexer.token;
+    inst->op = asm_find_op(body, inst->mnemonic);
+    if (!inst->op) fail_on_mnemonic(body, inst->mnemonic);
+    inst->aux = inst->operands.count = inst->result_count = 0;
+    inst->may_drop_results = inst->names_result_type = false;
     asm_advance(&body->as->lexer);
-    switch (op) {
+    if (bc_op_is(inst->op, BC_IS_ACCESS)) {
+        read_access(body);
+        return;
+    }
+    switch ((unsigned)inst->op) {
     case BC_TO:
     case BC_BITS: read_conversion(body); break;
     case BC_VEC: read_vec(body, wanted); break;
     case BC_LEN: read_len(body); break;
     case BC_ALLOC: asm_read_sized_array(body); break;
-    case BC_FILL:
-    case BC_COPY_ARRAY: read_fill_or_copy(body); break;
+    case BC_FILL: read_fill(body); break;
+    case BC_COPY_ARRAY: read_copy(body); break;
     case BC_CALL: read_call(body); break;
     case BC_LAUNCH_THREADS: read_launch(body); break;
-    default:
-        if (bc_op_is(op, BC_IS_ACCESS)) {
-            read_access(body);
-        } else {
-            unsigned count = (unsigned)strlen(asm_operand_letters(op));
-            read_counted_operands(body, count, count);
-            apply_signature(body, wanted, KVM_NO_TYPE);
-        }
+    default: read_signature(body, wanted);
     }
-}
-
-void asm_read_copy(asm_body *body, kvm_scalar wanted) {
-    asm_instruction *inst = &body->instruction;
-    start_instruction(body, BC_COPY);
-    asm_operand *source = asm_append_operand(body, &inst->operands, asm_read_operand(body));
-    if (body->as->lexer.token.kind == ',' && body->target_count == 1)
-        asm_fail(body->as, body->as->lexer.token.span, "make a vector with 'vec 1, 2, 3'",
-                 "a copy has one operand");
-    finish_operands(body);
-    asm_check_taint(body);
-    asm_settle(body, source, wanted);
-    add_result(inst, asm_operand_type(body, source));
 }

@@ -124,6 +124,13 @@ asm_span asm_span_since(const asm_lexer *lexer, asm_span first) {
     return first;
 }
 
+bool asm_at_compound_assignment(const asm_lexer *lexer) {
+    uint32_t at = lexer->token.span.offset;
+    int c = byte_at(lexer, at);
+    if (c > 0 && strchr("*/<>", c) && byte_at(lexer, at + 1) == c) return byte_at(lexer, at + 2) == '=';
+    return c > 0 && strchr("+-*/%@&|^", c) && byte_at(lexer, at + 1) == '=';
+}
+
 asm_statement_kind asm_classify(const asm_lexer *lexer) {
     static const struct {
         const char *word;
@@ -133,7 +140,7 @@ asm_statement_kind asm_classify(const asm_lexer *lexer) {
         {"loop", ASM_OPENS_BLOCK},     {"while", ASM_OPENS_BLOCK},     {"func", ASM_FUNCTION},
         {"kernel", ASM_FUNCTION},      {"host", ASM_FUNCTION},         {"const", ASM_CONST},
         {"include", ASM_INCLUDE},      {"endif", ASM_CLOSES_BLOCK},    {"endfor", ASM_CLOSES_BLOCK},
-        {"endloop", ASM_CLOSES_BLOCK}, {"endwhile", ASM_CLOSES_BLOCK},
+        {"endloop", ASM_CLOSES_BLOCK}, {"endwhile", ASM_CLOSES_BLOCK}, {"dialect", ASM_DIALECT},
     };
     if (asm_ends_statement(lexer->token)) return ASM_BLANK;
     asm_lexer ahead = *lexer;
@@ -141,7 +148,8 @@ asm_statement_kind asm_classify(const asm_lexer *lexer) {
     int second = ahead.token.kind;
     if (first.kind != ASM_WORD)
         return first.kind == '}' && asm_ends_statement(ahead.token) ? ASM_CLOSES_BLOCK : ASM_OTHER;
-    if (second == '=' || second == ',' || (second == ':' && !asm_ends_statement(asm_peek(&ahead))))
+    if (second == '=' || second == ',' || second == '[' || asm_at_compound_assignment(&ahead) ||
+        (second == ':' && !asm_ends_statement(asm_peek(&ahead))))
         return ASM_ASSIGNMENT;
     for (size_t i = 0; i < sizeof keywords / sizeof *keywords; i++)
         if (asm_token_is(first, keywords[i].word)) return keywords[i].kind;
@@ -167,6 +175,7 @@ void asm_skip_statement(asm_lexer *lexer) {
 static bool has_declaration_form(asm_lexer lexer, asm_statement_kind kind) {
     asm_advance(&lexer);
     if (kind == ASM_INCLUDE) return lexer.token.kind == ASM_STRING;
+    if (kind == ASM_DIALECT) return asm_token_is(lexer.token, "python");
     if (!asm_accept(&lexer, ASM_WORD)) return false;
     if (kind == ASM_FUNCTION) return lexer.token.kind == '(';
     return kind == ASM_CONST && (lexer.token.kind == '=' || lexer.token.kind == ':');

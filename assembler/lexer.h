@@ -46,6 +46,7 @@ typedef struct asm_lexer {
 typedef enum asm_statement_kind {
     ASM_BLANK,
     ASM_INCLUDE,
+    ASM_DIALECT,
     ASM_CONST,
     ASM_FUNCTION,
     ASM_OPENS_BLOCK,
@@ -71,6 +72,9 @@ static inline bool asm_ends_statement(asm_token token) {
 
 /* From the start of `first` to the end of the last token passed. */
 asm_span asm_span_since(const asm_lexer *lexer, asm_span first);
+
+/* Whether `+=` or the like is next. */
+bool asm_at_compound_assignment(const asm_lexer *lexer);
 
 asm_statement_kind asm_classify(const asm_lexer *lexer);
 

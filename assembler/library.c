@@ -29,6 +29,17 @@ static bool is_type_name(const char *text, size_t length) {
     return false;
 }
 
+/* For a func that is chosen by the type of its matrix. */
+static const char *matrix_func_hint(bc_arena *arena, const char *name, size_t length) {
+    const char *header =
+        bc_sprintf(arena, "\nfunc %.*s_$Tx", (int)(length < ASM_MAX_QUOTE ? length : ASM_MAX_QUOTE), name);
+    for (const asm_library_file *file = asm_library_files; file->name; file++)
+        if (strstr(file->text, header))
+            return bc_sprintf(arena, "include \"%s\" gives %.*s(m), for a matrix of floats, 2 by 2 or 3 by 3",
+                              file->name, (int)length, name);
+    return NULL;
+}
+
 const char *asm_library_function_hint(bc_arena *arena, const char *name, size_t length) {
     static const char HOST[] = "\nhost ";
     for (const asm_library_file *file = asm_library_files; file->name; file++) {
@@ -43,7 +54,7 @@ const char *asm_library_function_hint(bc_arena *arena, const char *name, size_t 
                               file->name, (int)size, stem);
         }
     }
-    return NULL;
+    return matrix_func_hint(arena, name, length);
 }
 
 /* ---- One text for each type ---- */
@@ -124,9 +135,9 @@ static bool names_table(const asm_context *as, const char *name) {
 }
 
 void asm_rename_library_params(asm_context *as) {
-    BC_EACH (const asm_symbol, symbol, as->symbols) {
-        if (!symbol->is_library || !asm_has_text_to_read(symbol)) continue;
-        bc_function *function = &as->module->functions.at[symbol->index];
+    BC_EACH (bc_function, function, as->module->functions) {
+        const asm_layout *layout = &as->layouts.at[function - as->module->functions.at];
+        if (layout->is_imported || !as->sources.at[layout->header.span.file].is_library) continue;
         for (uint32_t k = 0; k < function->params.count; k++) {
             const char **name = &function->params.at[k].name;
             while (names_table(as, *name))

@@ -17,7 +17,7 @@ const asm_library_file *asm_find_library_file(const char *name);
 /* A sentence that lists the files that a program would include. */
 const char *asm_library_hint(bc_arena *arena);
 
-/* If a name is that of one of the library's host functions, with any type or none, a sentence that says how
+/* If a name is that of one of the library's functions, with any type or none, a sentence that says how
  * to get it. Else NULL. */
 const char *asm_library_function_hint(bc_arena *arena, const char *name, size_t length);
 

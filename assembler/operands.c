@@ -1,13 +1,12 @@
 /* Registers and their scopes, operands, and the typing of literals. */
-#include "assembler/body.h"
-#include "assembler/typing.h"
+#include "assembler/expressions/expressions.h"
 
 #include <string.h>
 
 /* body->registers holds each name's value plus one, or this for a counter whose loop has ended. */
 #define ENDED_COUNTER UINT32_MAX
 
-static const kvm_type unknown_type = {.scalar = KVM_NO_TYPE, .components = 1};
+static const asm_type unknown_type = {.scalar = KVM_NO_TYPE, .columns = 1};
 
 void asm_bind(asm_body *body, const char *name, size_t length, bc_ref value) {
     *bc_map_slot(body->arena, &body->registers, name, length) = value + 1;
@@ -17,8 +16,7 @@ void asm_end_counter(asm_body *body, asm_token name) {
     asm_bind(body, name.text, name.span.length, ENDED_COUNTER - 1);
 }
 
-/* The word up to its first dot. */
-static asm_token base_of(asm_token word) {
+asm_token asm_base_name(asm_token word) {
     const char *dot = memchr(word.text, '.', word.span.length);
     if (dot) word.span.length = (uint32_t)(dot - word.text);
     return word;
@@ -30,7 +28,7 @@ static uint32_t binding_of(const asm_body *body, asm_token base) {
 }
 
 bc_ref asm_find_register(const asm_body *body, asm_token word) {
-    uint32_t binding = binding_of(body, base_of(word));
+    uint32_t binding = binding_of(body, asm_base_name(word));
     return binding && binding != ENDED_COUNTER ? binding - 1 : BC_NONE;
 }
 
@@ -40,19 +38,19 @@ static const asm_symbol *constant_or_table(const asm_body *body, asm_token base)
 }
 
 bool asm_is_value(const asm_body *body, asm_token word) {
-    asm_token base = base_of(word);
+    asm_token base = asm_base_name(word);
     return asm_find_register(body, base) != BC_NONE || constant_or_table(body, base) ||
            asm_is_reserved(base.text, base.span.length);
 }
 
-static bc_ref declare(asm_body *body, asm_token name, kvm_type type) {
+static bc_ref declare(asm_body *body, asm_token name, asm_type type) {
     const char *kept = *name.text == '%' ? NULL : bc_strndup(body->code->arena, name.text, name.span.length);
-    bc_ref value = bc_add_register(body->code, type, kept);
+    bc_ref value = asm_new_value(body, type, kept).value;
     asm_bind(body, name.text, name.span.length, value);
     return value;
 }
 
-void asm_consider_values(const asm_body *body, asm_guess *guess) {
+static void consider_values(const asm_body *body, asm_guess *guess) {
     BC_EACH (const bc_value, value, body->code->values)
         if (value->kind == BC_REGISTER && !value->part) asm_consider(guess, value->name);
     asm_consider_symbols(guess, ASM_SYMBOL_CONSTANT);
@@ -70,13 +68,20 @@ static bool starts_continued_line(const asm_body *body, asm_token word) {
     return word.span.line != body->first.span.line && before[-1] == lexer->newline;
 }
 
+static bool follows_slashes(const asm_body *body, asm_token word) {
+    const char *before = word.text;
+    while (before > body->first.text && before[-1] == ' ') before--;
+    return before - body->first.text > 2 && before[-1] == '/' && before[-2] == '/';
+}
+
 static const char *unknown_name_hint(asm_body *body, asm_token base) {
     static const char *const foreign[][2] = {{"threadIdx", "lid"}, {"blockIdx", "bid"}, {"blockDim", "bdim"}};
     if (binding_of(body, base) == ENDED_COUNTER)
         return "a counter lives only in its loop: copy it to a register there";
-    if (asm_symbol_named(body->as, base)) return "a function is used with 'call' or 'launch'";
+    if (asm_symbol_named(body->as, base)) return "a function is called with brackets, as in f(x)";
+    if (follows_slashes(body, base)) return "'//' divides: a comment starts with ';'";
     asm_guess guess = asm_start_guess(body->as, base.text, base.span.length);
-    asm_consider_values(body, &guess);
+    consider_values(body, &guess);
     for (size_t i = 0; i < BC_COUNT(foreign); i++)
         if (asm_token_is(base, foreign[i][0])) guess.best = foreign[i][1];
     return asm_guess_hint(&guess, starts_continued_line(body, base)
@@ -85,81 +90,57 @@ static const char *unknown_name_hint(asm_body *body, asm_token base) {
 }
 
 /* Reports the name once, by declaring it. */
-static bc_ref unknown_name(asm_body *body, asm_token word) {
+static bc_ref unknown_name(asm_body *body, asm_token name) {
     asm_context *as = body->as;
-    asm_token base = base_of(word);
     int next = as->lexer.token.kind;
-    bool has_operands = next == '(' || next == ASM_WORD || next == ASM_NUMBER;
-    if ((has_operands || next == '=') && starts_continued_line(body, base))
-        asm_fail(as, word.span, "the line before ends in a comma, so it goes on here",
-                 "expected an operand, but found '%.*s'", ASM_QUOTE(word));
-    if (has_operands && bc_map_find(&body->mnemonics, base.text, base.span.length))
-        asm_fail(as, word.span, "compute it into a register on a line of its own",
-                 "an instruction such as '%.*s' cannot be an operand", ASM_QUOTE(word));
+    bool has_operands = next == ASM_WORD || next == ASM_NUMBER;
+    if ((has_operands || next == '=') && starts_continued_line(body, name))
+        asm_fail(as, name.span, "the line before ends in a comma, so it goes on here",
+                 "expected an operand, but found '%.*s'", ASM_QUOTE(name));
+    if (has_operands && asm_find_op(body, name) && !body->is_python)
+        asm_fail(as, name.span, bc_sprintf(as->arena, "give it brackets: %.*s(...)", ASM_QUOTE(name)),
+                 "an instruction such as '%.*s' cannot be an operand", ASM_QUOTE(name));
     /* A header that could not be read may have had such a parameter. */
     if (body->symbol->state != ASM_BROKEN)
-        asm_report(as, base.span, unknown_name_hint(body, base), "unknown name '%.*s'", ASM_QUOTE(base));
-    return declare(body, base, unknown_type);
+        asm_report(as, name.span, unknown_name_hint(body, name), "unknown name '%.*s'", ASM_QUOTE(name));
+    if (has_operands && follows_slashes(body, name)) asm_give_up(as);
+    return declare(body, name, unknown_type);
 }
 
-static bc_ref value_named(asm_body *body, asm_token word) {
-    asm_token base = base_of(word);
-    bc_ref value = asm_find_register(body, base);
+static bc_ref find_value(asm_body *body, asm_token name) {
+    bc_ref value = asm_find_register(body, name);
     if (value != BC_NONE) return value;
-    bc_builtin builtin = asm_find_builtin(base.text, base.span.length);
+    bc_builtin builtin = asm_find_builtin(name.text, name.span.length);
     if (builtin != BC_BUILTIN_LIMIT) return bc_builtin_value(body->code, builtin);
-    const asm_symbol *symbol = constant_or_table(body, base);
-    if (!symbol) return unknown_name(body, word);
+    const asm_symbol *symbol = constant_or_table(body, name);
+    if (!symbol) return unknown_name(body, name);
     if (symbol->state != ASM_READY) asm_give_up(body->as);
     if (symbol->kind == ASM_SYMBOL_CONSTANT)
-        asm_fail(body->as, word.span, NULL, "the constant '%.*s' has no components", ASM_QUOTE(base));
+        asm_fail(body->as, name.span, NULL, "the constant '%.*s' has no components", ASM_QUOTE(name));
     return bc_table_value(body->code, symbol->index, body->as->module->tables.at[symbol->index].type,
                           symbol->name);
 }
 
-unsigned asm_component_named(asm_context *as, asm_token letter) {
-    static const char *const letters[] = {"x", "y", "z", "w"};
-    for (unsigned k = 0; k < KVM_MAX_COMPONENTS; k++)
-        if (asm_token_is(letter, letters[k])) return k + 1;
-    asm_fail(as, letter.span, "the components are x, y, z and w, one at a time", "unknown component '%.*s'",
-             ASM_QUOTE(letter));
+asm_operand asm_value_named(asm_body *body, asm_token name) {
+    bc_ref value = find_value(body, name);
+    body->is_tainted |= bc_scalar_of(body->code, value) == KVM_NO_TYPE;
+    return (asm_operand){
+        .span = name.span, .value = value, .rows = (uint8_t)bc_rows_of(body->as->module, body->code, value)};
 }
 
-/* The component of `whole` that the word names after its dot, or `whole` if it has none. */
-static bc_ref component_of(asm_body *body, asm_token word, bc_ref whole) {
-    asm_token base = base_of(word), letter = word;
-    kvm_type type = bc_type_of(body->code, whole);
-    body->is_tainted |= type.scalar == KVM_NO_TYPE;
-    if (base.span.length == word.span.length || type.scalar == KVM_NO_TYPE) return whole;
-    if (type.rank)
-        asm_fail(body->as, word.span, "write 'n = len a' for its length, and 'load a[i].x' for a component",
-                 "'%.*s' is an array, so it has no components", ASM_QUOTE(base));
-    letter.text += base.span.length + 1;
-    letter.span.offset += base.span.length + 1;
-    letter.span.length -= base.span.length + 1;
-    unsigned part = asm_component_named(body->as, letter);
-    if (part > bc_part_count(type))
-        asm_fail(body->as, word.span, NULL, "'%.*s' is %s, so it has no .%c", ASM_QUOTE(base),
-                 bc_type_name(type).text, *letter.text);
-    return whole + part;
+asm_operand asm_read_value(asm_body *body, kvm_scalar wanted) {
+    return asm_evaluate(body, asm_parse_expression(body), asm_prefer_only(wanted));
 }
 
-asm_operand asm_read_operand(asm_body *body) {
-    asm_context *as = body->as;
-    asm_operand operand = {.span = as->lexer.token.span, .value = BC_NONE};
-    if (as->lexer.token.kind == '-') {
-        asm_token name = asm_peek(&as->lexer);
-        if (name.kind == ASM_WORD && asm_find_register(body, name) != BC_NONE)
-            asm_fail(as, operand.span, bc_sprintf(as->arena, "write 'r = neg %.*s' first", ASM_QUOTE(name)),
-                     "only a literal or a constant can have a sign");
-    }
-    if (asm_at_literal(as)) {
-        operand.number = asm_read_literal(as, &operand.span);
-    } else {
-        asm_token word = asm_expect(as, ASM_WORD, "an operand");
-        operand.value = component_of(body, word, value_named(body, word));
-    }
-    return operand;
+static asm_operand refuse_matrix(asm_body *body, asm_operand operand) {
+    if (!operand.rows || asm_type_of(body, &operand).rank) return operand;
+    asm_fail(body->as, operand.span, "write an expression, such as 'm + n', 'abs(m)' or 'a[i] = m'",
+             "an instruction takes no matrix, but '%s' is %s", asm_text_of(body->as, operand.span),
+             asm_describe(body, &operand));
+}
+
+asm_operand asm_read_operand(asm_body *body, kvm_scalar wanted) {
+    return refuse_matrix(body, asm_read_value(body, wanted));
 }
 
 asm_operand *asm_append_operand(asm_body *body, asm_operands *list, asm_operand operand) {
@@ -169,10 +150,10 @@ asm_operand *asm_append_operand(asm_body *body, asm_operands *list, asm_operand 
     return &list->at[list->count++];
 }
 
-void asm_read_operands(asm_body *body, asm_operands *list) {
-    asm_lexer *lexer = &body->as->lexer;
-    do asm_append_operand(body, list, asm_read_operand(body));
-    while (lexer->token.kind == ',' && asm_peek(lexer).kind != ASM_STRING && asm_accept(lexer, ','));
+void asm_read_operands(asm_body *body, asm_operands *list, kvm_scalar wanted) {
+    asm_values values = asm_evaluate_together(body, asm_parse_list(body), asm_prefer_only(wanted));
+    for (unsigned k = 0; k < values.count; k++)
+        asm_append_operand(body, list, refuse_matrix(body, values.at[k]));
 }
 
 asm_operand asm_implied(asm_body *body, bc_ref value) {
@@ -183,9 +164,10 @@ asm_operand asm_temporary(asm_body *body, kvm_type type, asm_span span) {
     return (asm_operand){.span = span, .value = bc_add_register(body->code, type, NULL)};
 }
 
-kvm_type asm_operand_type(const asm_body *body, const asm_operand *operand) {
-    if (operand->value != BC_NONE) return bc_type_of(body->code, operand->value);
-    return bc_vector_type(operand->number.type, operand->number.type != KVM_NO_TYPE);
+asm_type asm_type_of(const asm_body *body, const asm_operand *operand) {
+    if (operand->value != BC_NONE)
+        return asm_type_from(bc_type_of(body->code, operand->value), operand->rows);
+    return (asm_type){.scalar = operand->number.type, .columns = operand->number.type != KVM_NO_TYPE};
 }
 
 void asm_settle(asm_body *body, asm_operand *operand, kvm_scalar type) {
@@ -202,7 +184,7 @@ kvm_scalar asm_settle_together(asm_body *body, bc_op op, asm_operand *operands, 
     asm_number_kind kind = ASM_BOOL;
     for (unsigned k = 0; letters[k]; k++) {
         if (letters[k] != 'T') continue;
-        if (!type) type = bc_widened(asm_operand_type(body, &operands[k]).scalar);
+        if (!type) type = bc_widened(asm_type_of(body, &operands[k]).scalar);
         if (operands[k].number.kind > kind) kind = operands[k].number.kind;
     }
     if (!type) type = wanted ? bc_widened(wanted) : asm_default_scalar(op, kind);
@@ -211,12 +193,21 @@ kvm_scalar asm_settle_together(asm_body *body, bc_op op, asm_operand *operands, 
     return type;
 }
 
+asm_operand asm_pass(asm_body *body, asm_operand value, asm_type type, bool converts, const char *need) {
+    asm_type own = asm_type_of(body, &value);
+    bool has_matrix = (own.rows && !own.rank) || (type.rows && !type.rank);
+    if (has_matrix || (!type.rank && (converts || body->is_python || asm_is_temporary(body, &value))))
+        return asm_convert(body, value, type, need, NULL);
+    asm_settle(body, &value, type.rank ? KVM_NO_TYPE : type.scalar);
+    return value;
+}
+
 void asm_check_taint(asm_body *body) {
     if (body->is_tainted) asm_give_up(body->as);
 }
 
 static void check_target_name(asm_body *body, asm_token name) {
-    asm_token base = base_of(name);
+    asm_token base = asm_base_name(name);
     asm_check_unreserved(body->as, base);
     if (constant_or_table(body, base))
         asm_fail(body->as, base.span, "give the register another name",
@@ -232,37 +223,48 @@ static void check_target_name(asm_body *body, asm_token name) {
              "'%.*s' must be assigned whole before one of its components is", ASM_QUOTE(base));
 }
 
-void asm_read_target(asm_body *body) {
-    asm_token name = asm_expect(body->as, ASM_WORD, "the name of a register");
-    check_target_name(body, name);
+asm_target *asm_read_target(asm_body *body, bool takes_place) {
+    asm_context *as = body->as;
+    asm_target target = {.name = as->lexer.token};
+    if (target.name.kind != ASM_WORD) asm_unexpected(as, "the name of a register");
     if (body->target_count == BC_MAX_OPERANDS)
-        asm_fail(body->as, name.span, NULL, "an instruction has at most %d results", BC_MAX_OPERANDS);
-    body->targets[body->target_count++] = (asm_target){.name = name};
+        asm_fail(as, target.name.span, NULL, "an instruction has at most %d results", BC_MAX_OPERANDS);
+    check_target_name(body, target.name);
+    bool is_place =
+        asm_peek(&as->lexer).kind == '[' || memchr(target.name.text, '.', target.name.span.length);
+    if (is_place && takes_place)
+        target.place = asm_parse_place(body);
+    else if (*target.name.text == '%' && !is_place)
+        asm_advance(&as->lexer);
+    else
+        asm_read_name(as, "a name");
+    target.name = asm_base_name(target.name);
+    asm_target *kept = &body->targets[body->target_count++];
+    *kept = target;
+    if (takes_place && asm_accept(&as->lexer, ':')) kept->stated = asm_read_type(as);
+    return kept;
 }
 
-kvm_type asm_target_type(asm_body *body, const asm_target *target) {
-    bc_ref whole = asm_find_register(body, target->name);
-    if (whole == BC_NONE) return target->stated;
-    kvm_type type = bc_type_of(body->code, component_of(body, target->name, whole)), stated = target->stated;
-    if (type.scalar && stated.scalar &&
-        (!bc_same_shape(type, stated) || (stated.access && stated.access != type.access)))
+asm_type asm_target_type(asm_body *body, const asm_target *target) {
+    if (asm_find_register(body, target->name) == BC_NONE) return target->stated;
+    asm_operand whole = asm_value_named(body, target->name);
+    asm_type type = asm_type_of(body, &whole), stated = target->stated;
+    if (type.scalar && stated.scalar && !target->place &&
+        (!asm_same_shape(type, stated) || (stated.access && stated.access != type.access)))
         asm_fail(body->as, target->name.span,
                  "a register keeps the type of its first assignment: use another name",
                  "'%.*s' is already %s%s%s", ASM_QUOTE(target->name),
-                 type.rank ? bc_access_name(type.access) : "", type.rank ? " " : "", bc_type_name(type).text);
+                 type.rank ? bc_access_name(type.access) : "", type.rank ? " " : "",
+                 asm_type_name(type).text);
     return type;
 }
 
-asm_operand asm_assign(asm_body *body, const asm_target *target, kvm_type inferred) {
-    asm_operand operand = {.span = target->name.span, .value = asm_find_register(body, target->name)};
-    if (operand.value != BC_NONE) {
-        operand.value = component_of(body, target->name, operand.value);
-        return operand;
-    }
-    kvm_type type = target->stated.scalar ? target->stated : inferred;
+asm_operand asm_assign(asm_body *body, const asm_target *target, asm_type inferred) {
+    asm_type type = target->stated.scalar ? target->stated : inferred;
     if (type.rank && !type.access) type.access = inferred.rank ? inferred.access : KVM_INOUT;
-    operand.value = declare(body, target->name, type.scalar ? type : unknown_type);
-    return operand;
+    if (asm_find_register(body, target->name) == BC_NONE)
+        declare(body, target->name, type.scalar ? type : unknown_type);
+    return asm_value_named(body, target->name);
 }
 
 void asm_check_new(asm_body *body, const asm_target *target, const char *what) {
@@ -274,22 +276,4 @@ void asm_check_new(asm_body *body, const asm_target *target, const char *what) {
     }
     asm_fail(body->as, target->name.span, "choose another name",
              "%s cannot share its name with the register '%.*s'", what, ASM_QUOTE(target->name));
-}
-
-static void place_operands(asm_context *as, bc_ref *values, const asm_operand *operands, unsigned count) {
-    for (unsigned k = 0; k < count; k++) {
-        values[k] = operands[k].value;
-        BC_PUSH(as->arena, as->marks, (asm_mark){operands[k].value, operands[k].span});
-    }
-}
-
-bc_inst *asm_emit(asm_body *body, bc_op op, const asm_operand *dst, unsigned dst_count,
-                  const asm_operand *src, unsigned src_count) {
-    asm_context *as = body->as;
-    bc_inst *inst = bc_add_inst(body->code, op, dst_count, src_count, body->loc);
-    BC_PUSH(as->arena, as->sites,
-            (asm_site){asm_span_since(&as->lexer, body->first.span), as->marks.count, dst_count + src_count});
-    place_operands(as, inst->dst, dst, dst_count);
-    place_operands(as, inst->src, src, src_count);
-    return inst;
 }

@@ -1,12 +1,11 @@
-/* Statements: assignments, control flow and the other keywords, and going on after one that fails. */
-#include "assembler/body.h"
-#include "assembler/typing.h"
+/* Statements: control flow, and the other keywords. */
+#include "assembler/expressions/expressions.h"
 
 #include <string.h>
 
-/* ---- Assignments and conditions ---- */
+/* ---- Conditions ---- */
 
-static void check_result_count(asm_body *body, unsigned count) {
+void asm_check_result_count(asm_body *body, unsigned count) {
     const asm_instruction *inst = &body->instruction;
     asm_context *as = body->as;
     if (count == inst->result_count || (!count && inst->may_drop_results)) return;
@@ -20,92 +19,30 @@ static void check_result_count(asm_body *body, unsigned count) {
              inst->result_count, inst->result_count == 1 ? "" : "s", count, count == 1 ? "" : "s");
 }
 
-static void check_named_type(asm_body *body) {
-    const asm_instruction *inst = &body->instruction;
-    kvm_type has = asm_target_type(body, body->targets), gets = inst->results[0];
-    if (!has.scalar || (gets.rank ? bc_same_shape(has, gets) : has.scalar == gets.scalar)) return;
-    asm_fail(body->as, body->first.span,
-             "a register keeps the type of its first assignment: use another name",
-             "'%.*s' is %s, but '%.*s' gives %s", ASM_QUOTE(body->first), bc_type_name(has).text,
-             ASM_QUOTE(inst->mnemonic), bc_type_name(gets).text);
-}
-
-static void emit_instruction(asm_body *body, const asm_operand *dst, unsigned dst_count) {
-    const asm_instruction *inst = &body->instruction;
-    asm_emit(body, inst->op, dst, dst_count, inst->operands.at, inst->operands.count)->aux = inst->aux;
-}
-
-static void assign_results(asm_body *body) {
-    asm_expect_end(body->as);
-    check_result_count(body, body->target_count);
-    if (body->instruction.names_result_type) check_named_type(body);
-    for (unsigned k = 0; k < body->target_count; k++)
-        body->destinations.at[k] = asm_assign(body, &body->targets[k], body->instruction.results[k]);
-    emit_instruction(body, body->destinations.at, body->target_count);
-}
-
-static asm_target *read_typed_target(asm_body *body) {
-    asm_read_target(body);
-    asm_target *target = &body->targets[body->target_count - 1];
-    if (asm_accept(&body->as->lexer, ':')) target->stated = asm_read_type(body->as);
-    return target;
-}
-
-static void read_assignment(asm_body *body) {
-    asm_context *as = body->as;
-    do asm_target_type(body, read_typed_target(body));
-    while (asm_accept(&as->lexer, ','));
-    asm_expect(as, '=', "'=' and a value");
-    kvm_scalar wanted = asm_target_type(body, body->targets).scalar;
-    if (asm_at_instruction(body))
-        asm_read_instruction(body, wanted);
-    else
-        asm_read_copy(body, wanted);
-    assign_results(body);
-}
-
-static void check_condition(asm_body *body, kvm_type type, asm_span span) {
-    if (bc_same_shape(type, bc_scalar_type(KVM_BOOL))) return;
-    const char *hint = type.rank                 ? NULL
-                       : type.scalar == KVM_BOOL ? "fold a vector with 'all' or 'any'"
-                                                 : "compare it, as in 'ne x, 0'";
-    asm_fail(body->as, span, hint, "a condition must be a bool, but '%s' is %s", asm_text_of(body->as, span),
-             bc_type_name(type).text);
-}
-
 static asm_operand read_condition(asm_body *body) {
     asm_lexer *lexer = &body->as->lexer;
     asm_span start = lexer->token.span;
-    if (lexer->token.kind == '(')
-        asm_fail(body->as, start, "write it as in 'if lt a, b'", "a condition has no brackets");
     if (asm_ends_statement(lexer->token)) asm_unexpected(body->as, "a condition");
-    bool is_instruction = asm_at_instruction(body);
-    if (is_instruction)
-        asm_read_instruction(body, KVM_NO_TYPE);
-    else
-        asm_read_copy(body, KVM_NO_TYPE);
-    asm_span span = asm_span_since(lexer, start);
-    check_result_count(body, 1);
-    check_condition(body, body->instruction.results[0], span);
-    if (!is_instruction) return body->instruction.operands.at[0];
-    asm_operand condition = asm_temporary(body, bc_scalar_type(KVM_BOOL), span);
-    emit_instruction(body, &condition, 1);
-    return condition;
+    if (!asm_at_instruction(body, 1)) {
+        asm_node *node = asm_parse_expression(body);
+        if (lexer->token.kind != ',') asm_expect_end(body->as);
+        asm_check_taint(body);
+        return asm_evaluate_condition(body, node);
+    }
+    const asm_instruction *inst = &body->instruction;
+    asm_read_instruction(body, KVM_NO_TYPE);
+    asm_check_result_count(body, 1);
+    asm_operand condition = asm_new_value(body, inst->results[0], NULL);
+    condition.span = asm_span_since(lexer, start);
+    asm_emit(body, inst->op, &condition, 1, inst->operands.at, inst->operands.count)->aux = inst->aux;
+    return asm_as_condition(body, condition);
 }
 
 /* ---- Blocks ---- */
 
-static void emit_bare(asm_body *body, bc_op op) {
-    asm_emit(body, op, NULL, 0, NULL, 0);
-}
-
 static void emit_conditional(asm_body *body, bc_op op) {
     asm_operand condition = read_condition(body);
-    asm_emit(body, op, NULL, 0, &condition, 1);
-}
-
-static asm_block *innermost(asm_body *body) {
-    return body->blocks.count ? &body->blocks.at[body->blocks.count - 1] : NULL;
+    asm_flow(body, op, &condition);
 }
 
 static void read_if(asm_body *body) {
@@ -114,14 +51,14 @@ static void read_if(asm_body *body) {
 
 /* The block that an `else` here would go on, or NULL. */
 static asm_block *open_if(asm_body *body) {
-    asm_block *block = innermost(body);
+    asm_block *block = asm_innermost(body);
     return block && asm_token_is(block->keyword, "if") && !block->has_else ? block : NULL;
 }
 
 static void read_else(asm_body *body) {
     asm_block *block = open_if(body);
     if (!block) {
-        block = innermost(body);
+        block = asm_innermost(body);
         const char *hint = block && !block->has_else
                                ? bc_sprintf(body->as->arena, "the '%.*s' on line %u is still open",
                                             ASM_QUOTE(block->keyword), block->keyword.span.line)
@@ -131,33 +68,35 @@ static void read_else(asm_body *body) {
     }
     if (!asm_accept_word(&body->as->lexer, "if")) {
         asm_expect_end(body->as);
-        emit_bare(body, BC_ELSE);
+        asm_flow(body, BC_ELSE, NULL);
         block->has_else = true;
         return;
     }
     uint32_t first = body->code->insts.count;
-    emit_bare(body, BC_ELSE_IF);
+    asm_flow(body, BC_ELSE_IF, NULL);
     emit_conditional(body, BC_THEN);
     asm_expect_end(body->as);
-    if (body->code->insts.count - first <= 3) return;
+    const bc_inst *then = &body->code->insts.at[body->code->insts.count - 1];
+    uint32_t between = body->code->insts.count - first - 2;
+    if (!between || (between == 1 && then[-1].dst_count == 1 && then[-1].dst[0] == then->src[0])) return;
     body->code->insts.at[first].op = BC_ELSE;
     body->code->insts.at[body->code->insts.count - 1].op = BC_IF;
     block->end_count++;
 }
 
 static void read_loop(asm_body *body) {
-    emit_bare(body, BC_LOOP);
+    asm_flow(body, BC_LOOP, NULL);
 }
 
 static void read_while(asm_body *body) {
-    emit_bare(body, BC_LOOP);
+    asm_flow(body, BC_LOOP, NULL);
     asm_operand condition = read_condition(body);
     asm_operand done = asm_temporary(body, bc_scalar_type(KVM_BOOL), condition.span);
     asm_emit(body, BC_NOT, &done, 1, &condition, 1);
     asm_emit(body, BC_BREAK, NULL, 0, &done, 1);
 }
 
-static void read_bounds(asm_body *body, asm_operands *bounds) {
+static void read_bounds(asm_body *body, asm_operands *bounds, kvm_scalar stated) {
     asm_context *as = body->as;
     const char *hint = "write 'for i in 0, n' or 'for i in 0, n, step'";
     if (!asm_accept_word(&as->lexer, "in"))
@@ -165,27 +104,42 @@ static void read_bounds(asm_body *body, asm_operands *bounds) {
     if (asm_token_is(as->lexer.token, "range") && asm_peek(&as->lexer).kind == '(')
         asm_fail(as, as->lexer.token.span, hint, "there is no 'range'");
     bounds->count = 0;
-    asm_read_operands(body, bounds);
+    asm_read_operands(body, bounds, stated);
     asm_expect_end(as);
     if (bounds->count < 2 || bounds->count > 3)
         asm_fail(as, bounds->at[bounds->count - 1].span, hint, "'for' takes 2 or 3 operands, but has %u",
                  bounds->count);
-    if (bounds->count == 2)
-        asm_append_operand(body, bounds,
-                           (asm_operand){body->first.span, BC_NONE, {.kind = ASM_INTEGER, .digits = 1}});
+    if (bounds->count == 2) asm_append_operand(body, bounds, asm_integer(body, 1));
+}
+
+/* Converts the bounds as an operator would. What cannot be converted is for the verifier to report. */
+static void widen_bounds(asm_body *body, asm_operand *bounds, unsigned count, kvm_scalar type) {
+    for (unsigned k = 0; k < count; k++) {
+        kvm_scalar own = asm_type_of(body, &bounds[k]).scalar;
+        if (!type || (!body->targets->stated.scalar && bc_is_64(own))) type = own;
+    }
+    for (unsigned k = 0; k < count && bc_is_int(type); k++) {
+        asm_type own = asm_type_of(body, &bounds[k]);
+        if (own.columns != 1 || own.rank) continue;
+        if (asm_converts(body, own.scalar, type) || body->is_python)
+            bounds[k] = asm_convert(body, bounds[k], (asm_type){.scalar = (uint8_t)type, .columns = 1},
+                                    "a loop's bounds have one type: this one must be", NULL);
+    }
 }
 
 static void read_for(asm_body *body) {
     asm_operands *bounds = &body->instruction.operands;
-    const asm_target *counter = read_typed_target(body);
+    asm_target *counter = asm_read_target(body, false);
+    if (asm_accept(&body->as->lexer, ':')) counter->stated = asm_read_type(body->as);
     asm_check_new(body, counter, "a counter");
-    read_bounds(body, bounds);
+    read_bounds(body, bounds, counter->stated.scalar);
     asm_check_taint(body);
     asm_operand *step = &bounds->at[2];
     bool down = step->value == BC_NONE && step->number.kind == ASM_INTEGER && step->number.negative;
     kvm_scalar stated = counter->stated.scalar ? counter->stated.scalar
                         : down                 ? step->number.type
                                                : KVM_NO_TYPE;
+    widen_bounds(body, bounds->at, down ? 2 : 3, counter->stated.scalar);
     kvm_scalar type = asm_settle_together(body, BC_FOR, bounds->at, down ? "TT" : "TTT", stated);
     if (down) {
         asm_number magnitude = {
@@ -193,18 +147,9 @@ static void read_for(asm_body *body) {
         step->value =
             bc_constant(body->code, type, asm_fit(body->as, &magnitude, bc_unsigned(type), step->span));
     }
-    asm_operand dst = asm_assign(body, counter, bc_scalar_type(type));
-    innermost(body)->counter = counter->name;
+    asm_operand dst = asm_assign(body, counter, (asm_type){.scalar = (uint8_t)type, .columns = 1});
+    asm_innermost(body)->counter = counter->name;
     asm_emit(body, BC_FOR, &dst, 1, bounds->at, 3)->aux = down;
-}
-
-static void close_block(asm_body *body) {
-    asm_block block = body->blocks.at[--body->blocks.count];
-    if (block.counter.kind) asm_end_counter(body, block.counter);
-    while (block.end_count--) emit_bare(body, BC_END);
-    if (!body->symbol->has_end && !body->unclosed.kind &&
-        body->loc.column < asm_loc_of(body->as, block.keyword.span).column)
-        body->unclosed = block.keyword;
 }
 
 /* ---- Other keywords ---- */
@@ -214,90 +159,131 @@ static void read_jump(asm_body *body) {
     if (asm_accept_word(&body->as->lexer, "if"))
         emit_conditional(body, op);
     else
-        emit_bare(body, op);
+        asm_flow(body, op, NULL);
+}
+
+/* Takes in one `return`'s value: a float wins over an integer, a type over a literal, 64 bits over 32. */
+static void guess_result(asm_body *body, unsigned k, asm_operand value) {
+    bool is_weak = value.is_weak || asm_is_exact(&value);
+    asm_settle(body, &value, asm_argument_scalar(&value.number, KVM_F32));
+    asm_guessed_result own = {asm_type_of(body, &value), is_weak};
+    if (k == body->guessed.count) BC_PUSH(body->arena, body->guessed, own);
+    asm_guessed_result *guess = &body->guessed.at[k];
+    if (guess->type.rank || own.type.rank) return;
+    if (guess->type.columns == 1) {
+        guess->type.rows = own.type.rows;
+        guess->type.columns = own.type.columns;
+    }
+    kvm_scalar known = guess->type.scalar;
+    bool wins = bc_is_float(known) != bc_is_float(own.type.scalar) ? bc_is_float(own.type.scalar)
+                : guess->is_weak != is_weak && known != KVM_BOOL && own.type.scalar != KVM_BOOL
+                    ? guess->is_weak
+                    : asm_converts(body, known, own.type.scalar);
+    if (!wins) return;
+    guess->type.scalar = own.type.scalar;
+    guess->is_weak = is_weak;
+}
+
+static void guess_results(asm_body *body, asm_node *list) {
+    bool is_first = !body->guessed.count;
+    unsigned k = 0;
+    for (asm_node *item = list->first; item; item = item->next) {
+        asm_values values = asm_evaluate_results(body, item, (asm_preference){0}, false);
+        for (unsigned v = 0; v < values.count && (is_first || k < body->guessed.count); v++)
+            guess_result(body, k++, values.at[v]);
+    }
+}
+
+static _Noreturn void fail_on_return(asm_body *body, unsigned given, asm_span span) {
+    const bc_function *function = body->function;
+    unsigned count = asm_count_params(function->results.at, function->results.count);
+    asm_fail(body->as, given > count ? span : body->first.span,
+             count                          ? NULL
+             : function->kind == KVM_KERNEL ? "a kernel writes its results to an 'out' array"
+                                            : "results are declared after '->'",
+             "'%.80s' has %u result%s, but this returns %u", body->symbol->name, count, count == 1 ? "" : "s",
+             given);
+}
+
+/* A lone call passes all its results on. A matrix is returned whole, or row by row. */
+static void evaluate_returned(asm_body *body, asm_node *list, asm_operands *out) {
+    const bc_function *function = body->function;
+    unsigned count = asm_count_params(function->results.at, function->results.count),
+             given = list->child_count;
+    bool by_row = given == function->results.count;
+    asm_values passed = {0};
+    asm_node *item = list->first;
+    if (given == 1 && item->kind == ASM_CALL && (count != 1 || asm_function_named(body, item->name))) {
+        passed = asm_evaluate_results(body, item, (asm_preference){0}, false);
+        given = passed.count;
+        by_row = false;
+    }
+    if (given != count && !by_row) fail_on_return(body, given, given > count ? list->last->span : list->span);
+    for (unsigned k = 0; k < given; k++) {
+        const bc_param *result = &function->results.at[out->count];
+        asm_type type = asm_type_from(result->type, by_row && !result->type.rank ? 0 : result->rows);
+        asm_operand value =
+            passed.count ? passed.at[k] : asm_evaluate(body, item, asm_prefer_only(type.scalar));
+        value = asm_pass(body, value, type, body->symbol->pattern, "the result must be");
+        asm_append_rows(body, out, value, type.rank ? 0 : type.rows);
+        if (!passed.count) item = item->next;
+    }
 }
 
 static void read_return(asm_body *body) {
     asm_lexer *lexer = &body->as->lexer;
-    const bc_function *function = body->function;
     asm_operands *values = &body->returned;
-    uint32_t count = function->results.count;
-    bool at_condition = asm_token_is(lexer->token, "if") && !(count && asm_is_value(body, lexer->token));
-    values->count = 0;
-    if (!at_condition && !asm_ends_statement(lexer->token)) asm_read_operands(body, values);
+    bool has_results = body->function->results.count || body->is_inferring;
+    bool at_condition =
+        asm_token_is(lexer->token, "if") && !(has_results && asm_is_value(body, lexer->token));
+    asm_node *list = at_condition || asm_ends_statement(lexer->token) ? &(asm_node){0} : asm_parse_list(body);
     if (!asm_token_is(lexer->token, "if")) asm_expect_end(body->as);
     if (body->symbol->state == ASM_BROKEN) asm_give_up(body->as);
-    if (values->count != count)
-        asm_fail(body->as, values->count > count ? values->at[count].span : body->first.span,
-                 count                          ? NULL
-                 : function->kind == KVM_KERNEL ? "a kernel writes its results to an 'out' array"
-                                                : "results are declared after '->'",
-                 "'%.80s' has %u result%s, but this returns %u", function->name, count, count == 1 ? "" : "s",
-                 values->count);
-    for (uint32_t k = 0; k < count; k++) {
-        kvm_type type = function->results.at[k].type;
-        asm_settle(body, &values->at[k], type.rank ? KVM_NO_TYPE : type.scalar);
-    }
-    if (asm_accept_word(lexer, "if")) {
+    bool is_conditional = asm_accept_word(lexer, "if");
+    /* What could trap, or has an effect, waits for the condition. */
+    bool branches = is_conditional && list->first && !list->is_plain;
+    if (branches) emit_conditional(body, BC_IF);
+    asm_check_taint(body);
+    values->count = 0;
+    if (body->is_inferring)
+        guess_results(body, list);
+    else
+        evaluate_returned(body, list, values);
+    if (is_conditional && !branches) {
         asm_operand condition = read_condition(body);
         values->at[values->count++] = condition;
     }
-    asm_check_taint(body);
     asm_emit(body, BC_RETURN, NULL, 0, values->at, values->count);
-}
-
-static void read_print(asm_body *body) {
-    asm_context *as = body->as;
-    asm_operands *values = &body->instruction.operands;
-    int kind = as->lexer.token.kind;
-    if (kind == '(' || kind == ASM_WORD || kind == ASM_NUMBER)
-        asm_fail(as, as->lexer.token.span, "write: print \"x = {}\", x", "'print' starts with its text");
-    const char *text = asm_read_string(as);
-    values->count = 0;
-    while (asm_accept(&as->lexer, ','))
-        asm_settle(body, asm_append_operand(body, values, asm_read_operand(body)), KVM_NO_TYPE);
-    asm_expect_end(as);
-    asm_check_taint(body);
-    asm_emit(body, BC_PRINT, NULL, 0, values->at, values->count)->text = text;
-}
-
-/* The text of an assert has no fields, so its doubled braces are halved here. */
-static char *halve_braces(char *text) {
-    char *out = text;
-    for (const char *c = text; *c; c++) {
-        *out++ = *c;
-        c += (*c == '{' || *c == '}') && c[1] == *c;
-    }
-    *out = '\0';
-    return text;
+    if (branches) asm_flow(body, BC_END, NULL);
 }
 
 static void read_assert(asm_body *body) {
-    asm_operand condition = read_condition(body);
-    const char *text = asm_accept(&body->as->lexer, ',') ? halve_braces(asm_read_string(body->as)) : "";
-    asm_emit(body, BC_ASSERT, NULL, 0, &condition, 1)->text = text;
+    asm_read_assert(body, read_condition(body));
 }
 
 static void read_fixed_array(asm_body *body) {
     bool is_shared = asm_token_is(body->first, "shared");
-    asm_read_target(body);
+    asm_read_target(body, false);
     asm_check_new(body, body->targets, is_shared ? "a shared array" : "a local array");
     asm_expect(body->as, ':', "':' and a type such as f32[16]");
+    body->needs_constant = true;
     asm_read_sized_array(body);
     asm_expect_end(body->as);
     asm_operand array = asm_assign(body, body->targets, body->instruction.results[0]);
+    if (!is_shared) BC_PUSH(body->arena, body->local_arrays, array.value);
     asm_emit(body, is_shared ? BC_SHARED : BC_LOCAL, &array, 1, body->instruction.operands.at,
              body->instruction.operands.count);
 }
 
 static void read_swap(asm_body *body) {
     asm_operand names[3];
-    names[0] = names[2] = asm_read_operand(body);
+    names[0] = names[2] = asm_read_operand(body, KVM_NO_TYPE);
     asm_expect(body->as, ',', "',' and another array");
-    names[1] = asm_read_operand(body);
+    names[1] = asm_read_operand(body, KVM_NO_TYPE);
     asm_check_taint(body);
     for (unsigned k = 0; k < 2; k++)
-        if (names[k].value == BC_NONE || !bc_is_register(body->code, names[k].value))
+        if (names[k].value == BC_NONE || !bc_is_register(body->code, names[k].value) ||
+            asm_is_temporary(body, &names[k]))
             asm_fail(body->as, names[k].span, NULL, "'swap' exchanges two registers, but '%s' is not one",
                      asm_text_of(body->as, names[k].span));
     asm_emit(body, BC_SWAP, names, 2, names + 1, 2);
@@ -305,17 +291,27 @@ static void read_swap(asm_body *body) {
 
 /* ---- Statements ---- */
 
+static void read_bare_call(asm_body *body) {
+    asm_node *call = asm_parse_expression(body);
+    if (call->kind != ASM_CALL)
+        asm_fail(body->as, call->span, "assign it, as in 'r = a + b'; or write '+=' to change a register",
+                 "the value of this expression is not used");
+    asm_expect_end(body->as);
+    asm_evaluate_results(body, call, (asm_preference){0}, true);
+}
+
 static void read_bare_instruction(asm_body *body) {
     asm_context *as = body->as;
     if (body->first.kind != ASM_WORD) asm_unexpected(as, "an instruction");
-    int next = asm_peek(&as->lexer).kind;
-    bool is_operator = next < ASM_WORD && next && strchr("+-*/[&|^%<>", next);
-    if (asm_is_value(body, body->first) && !asm_at_instruction(body) && is_operator) {
-        asm_advance(&as->lexer);
-        asm_unexpected(as, "'='");
+    bool is_call = asm_peek(&as->lexer).kind == '(' || asm_token_is(body->first, "call");
+    bool is_value = asm_is_value(body, body->first) && !asm_find_op(body, body->first) &&
+                    asm_base_name(body->first).span.length == body->first.span.length;
+    if ((is_call || is_value) && !asm_at_instruction(body, 0)) {
+        read_bare_call(body);
+        return;
     }
     asm_read_instruction(body, KVM_NO_TYPE);
-    assign_results(body);
+    asm_assign_results(body);
 }
 
 static void read_keyword_or_instruction(asm_body *body) {
@@ -331,7 +327,7 @@ static void read_keyword_or_instruction(asm_body *body) {
         {"break", read_jump},
         {"continue", read_jump},
         {"return", read_return},
-        {"print", read_print},
+        {"print", asm_read_print},
         {"assert", read_assert},
         {"shared", read_fixed_array},
         {"local", read_fixed_array},
@@ -345,11 +341,11 @@ static void read_keyword_or_instruction(asm_body *body) {
     read_bare_instruction(body);
 }
 
-static void read_statement(void *context) {
+void asm_read_statement(void *context) {
     asm_body *body = context;
     asm_context *as = body->as;
     switch (asm_classify(&as->lexer)) {
-    case ASM_ASSIGNMENT: read_assignment(body); break;
+    case ASM_ASSIGNMENT: asm_read_assignment(body); break;
     case ASM_CLOSES_BLOCK:
         if (!asm_accept_word(&as->lexer, "end"))
             asm_fail(as, body->first.span, NULL, "a block is closed by 'end', not by '%.*s'",
@@ -365,102 +361,4 @@ static void read_statement(void *context) {
     default: read_keyword_or_instruction(body);
     }
     asm_expect_end(as);
-}
-
-/* Assigns what a failed statement would have, and keeps the blocks well nested. */
-static void stand_in(asm_body *body, asm_statement_kind kind) {
-    unsigned count = 0;
-    for (const asm_target *target = body->targets; target < body->targets + body->target_count; target++) {
-        bc_ref existing = asm_find_register(body, target->name);
-        if (existing != BC_NONE && kind == ASM_OPENS_BLOCK) continue;
-        body->destinations.at[count++] =
-            existing != BC_NONE ? asm_implied(body, existing) : asm_assign(body, target, (kvm_type){0});
-        if (kind == ASM_OPENS_BLOCK) innermost(body)->counter = target->name;
-    }
-    asm_emit(body, BC_FAULTY, body->destinations.at, count, NULL, 0);
-    if (kind != ASM_OPENS_BLOCK) return;
-    if (asm_token_is(body->first, "if")) {
-        asm_operand condition = asm_temporary(body, bc_scalar_type(KVM_NO_TYPE), body->first.span);
-        asm_emit(body, BC_IF, NULL, 0, &condition, 1);
-    } else {
-        emit_bare(body, BC_LOOP);
-    }
-}
-
-static void assemble_statement(asm_body *body, asm_statement_kind kind) {
-    asm_context *as = body->as;
-    asm_lexer start = as->lexer;
-    uint32_t inst_count = body->code->insts.count, site_count = as->sites.count;
-    body->first = start.token;
-    body->loc = asm_loc_of(as, start.token.span);
-    body->is_tainted = false;
-    body->target_count = 0;
-    if (kind == ASM_OPENS_BLOCK)
-        BC_PUSH(body->arena, body->blocks, (asm_block){.keyword = start.token, .end_count = 1});
-    if (asm_attempt(as, read_statement, body)) return;
-    body->code->insts.count = inst_count;
-    as->sites.count = site_count;
-    as->layouts.at[body->symbol->index].is_faulty = true;
-    stand_in(body, kind);
-    as->lexer = start;
-    asm_skip_statement(&as->lexer);
-}
-
-/* Returns false if the function has no `end`. */
-static bool assemble_statements(asm_body *body) {
-    asm_context *as = body->as;
-    while (as->lexer.token.kind != ASM_END_OF_FILE && !asm_has_enough_errors(as)) {
-        if (asm_accept(&as->lexer, ASM_END_OF_LINE)) continue;
-        asm_statement_kind kind = asm_classify(&as->lexer);
-        if (kind == ASM_FUNCTION) break;
-        assemble_statement(body, kind);
-        if (kind != ASM_CLOSES_BLOCK) continue;
-        if (!body->blocks.count) return true;
-        close_block(body);
-    }
-    return false;
-}
-
-static void report_missing_end(asm_body *body) {
-    asm_token open = body->unclosed.kind  ? body->unclosed
-                     : body->blocks.count ? innermost(body)->keyword
-                                          : body->symbol->start.token;
-    asm_report(body->as, open.span, "every function, if and loop is closed by a line 'end'",
-               "this '%.*s' has no 'end'", ASM_QUOTE(open));
-    body->as->layouts.at[body->symbol->index].is_faulty = true;
-    emit_bare(body, BC_FAULTY);
-    while (body->blocks.count) close_block(body);
-}
-
-static void assemble_body(asm_body *body, const asm_symbol *symbol) {
-    asm_context *as = body->as;
-    asm_layout *layout = &as->layouts.at[symbol->index];
-    body->symbol = symbol;
-    body->function = &as->module->functions.at[symbol->index];
-    body->code = &body->function->code;
-    body->arena = bc_arena_child(as->arena);
-    body->registers = (bc_map){0};
-    memset(&body->blocks, 0, sizeof body->blocks);
-    body->unclosed = (asm_token){0};
-    body->first = symbol->start.token;
-    body->loc = body->function->loc;
-    for (uint32_t k = 0; k < body->function->params.count; k++) {
-        const char *name = body->function->params.at[k].name;
-        asm_bind(body, name, strlen(name), body->code->params.at[k]);
-    }
-    layout->first_site = as->sites.count;
-    as->lexer = symbol->start;
-    asm_skip_statement(&as->lexer);
-    if (!assemble_statements(body)) report_missing_end(body);
-    layout->end = body->first.span;
-    body->function->end_loc = body->loc;
-    bc_arena_free(body->arena);
-}
-
-void asm_read_bodies(asm_context *as) {
-    asm_body *body = BC_NEW(as->arena, asm_body, 1);
-    body->as = as;
-    asm_index_mnemonics(body);
-    BC_EACH (const asm_symbol, symbol, as->symbols)
-        if (asm_has_text_to_read(symbol) && !asm_has_enough_errors(as)) assemble_body(body, symbol);
 }

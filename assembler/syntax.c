@@ -22,14 +22,14 @@ static const char *habit_hint(asm_context *as) {
         {"{", "a block needs no braces: it runs to its 'end'"},
         {"}", "a block needs no braces: it runs to its 'end'"},
         {"\\", "a line goes on if it ends in a comma"},
-        {"?", "write: r = select c, a, b"},
-    };
-    static const struct {
-        const char *start, *mnemonic;
-    } operators[] = {
-        {"**", "pow"}, {"<<", "shl"}, {">>", "shr"}, {"<=", "le"}, {">=", "ge"}, {"==", "eq"},
-        {"!=", "ne"},  {"+", "add"},  {"-", "sub"},  {"*", "mul"}, {"/", "div"}, {"%", "rem"},
-        {"<", "lt"},   {">", "gt"},   {"&", "and"},  {"|", "or"},  {"^", "xor"},
+        {"?", "write: a if c else b"},
+        {"&&", "write 'and'"},
+        {"||", "write 'or'"},
+        {"!", "write 'not'"},
+        {"==", NULL},
+        {"=", "write '==' to compare"},
+        {"[", "write a vector as vec(1, 2, 3), and a matrix as mat(row, row)"},
+        {"if ", "write: a if c else b"},
     };
     const asm_lexer *lexer = &as->lexer;
     asm_token token = lexer->token;
@@ -38,13 +38,6 @@ static const char *habit_hint(asm_context *as) {
     memcpy(text, token.text, available < sizeof text - 1 ? available : sizeof text - 1);
     for (size_t i = 0; i < BC_COUNT(habits); i++)
         if (!strncmp(text, habits[i].start, strlen(habits[i].start))) return habits[i].hint;
-    for (size_t i = 0; i < BC_COUNT(operators) && token.kind != ASM_ARROW; i++)
-        if (!strncmp(text, operators[i].start, strlen(operators[i].start)))
-            return bc_sprintf(as->arena, "there are no operators: write '%s a, b' for a %s b",
-                              operators[i].mnemonic, operators[i].start);
-    if (token.kind == '!' || token.kind == '~') return "there are no operators: write 'not a'";
-    if (token.kind == '(') return "operands cannot be nested: compute each into a register first";
-    if (token.kind == '[') return "an element is read with 'v = load a[i]', and written with 'store a[i], v'";
     if ((token.kind == ':' && asm_ends_statement(asm_peek(lexer))) || asm_token_is(token, "then") ||
         asm_token_is(token, "do"))
         return "leave it out";
@@ -88,9 +81,9 @@ asm_token asm_expect(asm_context *as, int kind, const char *what) {
 void asm_expect_end(asm_context *as) {
     int kind = as->lexer.token.kind;
     if (asm_ends_statement(as->lexer.token)) return;
-    bool is_operand = kind == ASM_WORD || kind == ASM_NUMBER || kind == ASM_STRING;
+    bool is_operand = kind == ASM_WORD || kind == ASM_NUMBER || kind == ASM_STRING || kind == '(';
     fail_on_token(as, "the end of the line",
-                  is_operand ? "a line holds one instruction, with commas between its operands" : NULL);
+                  is_operand ? "operands need commas or an operator between them" : NULL);
 }
 
 bc_builtin asm_find_builtin(const char *name, size_t length) {
@@ -121,11 +114,12 @@ asm_token asm_read_name(asm_context *as, const char *what) {
 
 static _Noreturn void fail_on_type(asm_context *as, asm_token word) {
     static const char *const foreign[][2] = {
-        {"int", "i32"},     {"uint", "u32"},     {"unsigned", "u32"}, {"long", "i64"},
-        {"float", "f32"},   {"double", "f64"},   {"half", "f16"},     {"byte", "u8"},
-        {"char", "i8"},     {"short", "i16"},    {"vec2", "f32x2"},   {"vec3", "f32x3"},
-        {"vec4", "f32x4"},  {"float2", "f32x2"}, {"float3", "f32x3"}, {"float4", "f32x4"},
-        {"float32", "f32"}, {"float64", "f64"},  {"int32", "i32"},    {"uint32", "u32"}};
+        {"int", "i32"},      {"uint", "u32"},     {"unsigned", "u32"}, {"long", "i64"},
+        {"float", "f32"},    {"double", "f64"},   {"half", "f16"},     {"byte", "u8"},
+        {"char", "i8"},      {"short", "i16"},    {"vec2", "f32x2"},   {"vec3", "f32x3"},
+        {"vec4", "f32x4"},   {"float2", "f32x2"}, {"float3", "f32x3"}, {"float4", "f32x4"},
+        {"float32", "f32"},  {"float64", "f64"},  {"int32", "i32"},    {"uint32", "u32"},
+        {"mat2", "f32x2x2"}, {"mat3", "f32x3x3"}, {"mat4", "f32x4x4"}};
     asm_guess guess = asm_start_guess(as, word.text, word.span.length);
     for (kvm_scalar s = KVM_BOOL; s <= KVM_BF16; s++) asm_consider(&guess, bc_scalar_name(s));
     for (size_t i = 0; i < BC_COUNT(foreign); i++)
@@ -133,28 +127,39 @@ static _Noreturn void fail_on_type(asm_context *as, asm_token word) {
     asm_fail(as, word.span,
              asm_guess_hint(
                  &guess,
-                 "the types are bool, i32, u32, i64, u64, f32 and f64, and vectors of 2 to 4 such as f32x3"),
+                 "the types are bool, i32, u32, i64, u64, f32 and f64, vectors of 2 to 4 such as f32x3, "
+                 "and matrices such as f32x3x3"),
              "unknown type '%.*s'", ASM_QUOTE(word));
 }
 
-kvm_type asm_element_type(asm_context *as, asm_token word) {
-    asm_token scalar = word;
-    unsigned components = 1;
-    const char *end = word.text + word.span.length;
-    if (word.span.length > 2 && end[-2] == 'x' && end[-1] >= '2' && end[-1] <= '4') {
-        components = (unsigned)(end[-1] - '0');
-        scalar.span.length -= 2;
-    }
-    for (kvm_scalar s = KVM_BOOL; s <= KVM_BF16; s++)
-        if (asm_token_is(scalar, bc_scalar_name(s))) return bc_vector_type(s, components);
-    fail_on_type(as, word);
+/* Takes an ending such as "x3" off the word, and returns its number or 0. */
+static uint8_t take_size(asm_token *word) {
+    const char *end = word->text + word->span.length;
+    if (word->span.length <= 2 || end[-2] != 'x' || end[-1] < '2' || end[-1] > '4') return 0;
+    word->span.length -= 2;
+    return (uint8_t)(end[-1] - '0');
 }
 
-static void check_element(asm_context *as, kvm_type type, asm_span span) {
+bool asm_find_type(asm_token word, asm_type *type) {
+    uint8_t columns = take_size(&word), rows = take_size(&word);
+    for (kvm_scalar s = KVM_BOOL; s <= KVM_BF16; s++) {
+        *type = (asm_type){.scalar = (uint8_t)s, .rows = rows, .columns = columns ? columns : 1};
+        if (asm_token_is(word, bc_scalar_name(s))) return true;
+    }
+    return false;
+}
+
+static asm_type type_named(asm_context *as, asm_token word) {
+    asm_type type;
+    if (!asm_find_type(word, &type)) fail_on_type(as, word);
+    return type;
+}
+
+static void check_element(asm_context *as, asm_type type, asm_span span) {
     if (type.scalar == KVM_BOOL) asm_fail(as, span, "use u8", "an array cannot hold bool");
 }
 
-static void check_register_type(asm_context *as, kvm_type type, asm_span span) {
+void asm_check_register_type(asm_context *as, asm_type type, asm_span span) {
     if (!bc_is_storage_only(type.scalar)) return;
     asm_fail(as, span,
              bc_sprintf(as->arena, "use %s, which a load widens it to and a store narrows",
@@ -162,18 +167,18 @@ static void check_register_type(asm_context *as, kvm_type type, asm_span span) {
              "%s is only for the elements of arrays", bc_scalar_name(type.scalar));
 }
 
-kvm_type asm_read_array_element(asm_context *as) {
+asm_type asm_read_array_element(asm_context *as) {
     asm_token word = asm_expect(as, ASM_WORD, "a type");
-    kvm_type type = asm_element_type(as, word);
+    asm_type type = type_named(as, word);
     asm_expect(as, '[', "'[' and the sizes");
     check_element(as, type, word.span);
     return type;
 }
 
 kvm_scalar asm_register_scalar(asm_context *as, asm_token word) {
-    kvm_type type = asm_element_type(as, word);
-    check_register_type(as, type, word.span);
-    if (type.components > 1)
+    asm_type type = type_named(as, word);
+    asm_check_register_type(as, type, word.span);
+    if (type.columns > 1)
         asm_fail(as, word.span,
                  bc_sprintf(as->arena, "write %s, also for a vector", bc_scalar_name(type.scalar)),
                  "expected a scalar type, but found %.*s", ASM_QUOTE(word));
@@ -186,16 +191,16 @@ static uint8_t read_access(asm_lexer *lexer) {
     return 0;
 }
 
-kvm_type asm_read_type(asm_context *as) {
+asm_type asm_read_type(asm_context *as) {
     asm_span start = as->lexer.token.span;
     uint8_t access = read_access(&as->lexer);
     asm_token word = asm_expect(as, ASM_WORD, "a type");
-    kvm_type type = asm_element_type(as, word);
+    asm_type type = type_named(as, word);
     if (!asm_accept(&as->lexer, '[')) {
         if (access)
             asm_fail(as, start, "leave it out, or add [] to the type", "only an array can be '%s'",
                      bc_access_name(access));
-        check_register_type(as, type, word.span);
+        asm_check_register_type(as, type, word.span);
         return type;
     }
     check_element(as, type, word.span);

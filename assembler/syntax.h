@@ -4,6 +4,7 @@
 #define ASSEMBLER_SYNTAX_H
 
 #include "assembler/diagnostics.h"
+#include "assembler/typing.h"
 
 /* "expected `what`, but found ...", with a hint if the token betrays a habit from another language. */
 _Noreturn void asm_unexpected(asm_context *as, const char *what);
@@ -21,17 +22,20 @@ void asm_check_unreserved(asm_context *as, asm_token name);
 /* An identifier. */
 asm_token asm_read_name(asm_context *as, const char *what);
 
-/* The scalar or vector type that a word names, storage types too. */
-kvm_type asm_element_type(asm_context *as, asm_token word);
+/* Whether a word names a scalar, vector or matrix type, storage types too. */
+bool asm_find_type(asm_token word, asm_type *type);
 
-/* The same, followed by `[`; the caller reads the sizes. */
-kvm_type asm_read_array_element(asm_context *as);
+/* One of those, followed by `[`; the caller reads the sizes. */
+asm_type asm_read_array_element(asm_context *as);
+
+/* Fails on a type that is only for arrays. */
+void asm_check_register_type(asm_context *as, asm_type type, asm_span span);
 
 /* A register type without components, as after `to.`. */
 kvm_scalar asm_register_scalar(asm_context *as, asm_token word);
 
 /* `u32`, `f32x3`, `in u8[,]`. An array's access is 0 if it is left out. */
-kvm_type asm_read_type(asm_context *as);
+asm_type asm_read_type(asm_context *as);
 
 /* A string with its escapes decoded, in the module's arena. */
 char *asm_read_string(asm_context *as);

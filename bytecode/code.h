@@ -48,6 +48,7 @@ typedef struct bc_value {
     kvm_type type;    /* KVM_NO_TYPE only after an error has been reported */
     uint8_t kind;     /* a bc_value_kind */
     uint8_t part;     /* 1 to 4 for a vector's x to w, else 0 */
+    uint8_t rows;     /* of an array's matrices, or of the matrix that starts at this register; else 0 */
     uint64_t bits;    /* see the kinds */
     const char *name; /* a register's or table's name; NULL for a temporary */
 } bc_value;

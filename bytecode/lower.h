@@ -74,6 +74,7 @@
 #define BC_CASES_HOST       \
     case BC_CALL:           \
     case BC_ALLOC:          \
+    case BC_ROW:            \
     case BC_SWAP:           \
     case BC_FILL:           \
     case BC_COPY_ARRAY:     \

@@ -18,9 +18,15 @@ bc_function *bc_add_function(bc_module *module, kvm_function_kind kind, const ch
 
 bc_ref bc_add_param(bc_module *module, bc_function *function, bc_param param) {
     bc_ref ref = bc_add_register(&function->code, param.type, param.name);
+    function->code.values.at[ref].rows = param.rows;
     BC_PUSH(module->arena, function->params, param);
     BC_PUSH(function->code.arena, function->code.params, ref);
     return ref;
+}
+
+unsigned bc_rows_of(const bc_module *module, const bc_code *code, bc_ref ref) {
+    const bc_value *value = &code->values.at[ref];
+    return value->kind == BC_TABLE ? module->tables.at[value->bits].rows : value->rows;
 }
 
 void bc_set_place(const bc_module *module, bc_loc loc, kvm_place *place) {

@@ -7,6 +7,7 @@
 typedef struct bc_table {
     const char *name;
     kvm_type type; /* an `in` array */
+    uint8_t rows;  /* 0 unless its elements are matrices */
     uint32_t shape[KVM_MAX_RANK];
     const void *data; /* packed elements, aligned to 8 bytes */
     size_t size;
@@ -15,10 +16,17 @@ typedef struct bc_table {
 typedef struct bc_param {
     const char *name; /* NULL for a result that has none */
     kvm_type type;
+    uint8_t
+        rows; /* of an array's matrices; or of a matrix, whose other rows are the next parameters; else 0 */
     bool has_default; /* never for an array or a result */
     uint64_t default_bits[KVM_MAX_COMPONENTS];
     const kvm_binding *binding; /* NULL unless it came from a shader */
 } bc_param;
+
+/* How many parameters stand for one of the source's, from this one on. */
+static inline unsigned bc_param_width(const bc_param *param) {
+    return param->rows && !param->type.rank ? param->rows : 1;
+}
 
 /* What the verifier learns about a function, together with everything that it calls. */
 typedef struct bc_facts {
@@ -73,6 +81,9 @@ bc_function *bc_add_function(bc_module *module, kvm_function_kind kind, const ch
 
 /* Appends a parameter, and returns its register. */
 bc_ref bc_add_param(bc_module *module, bc_function *function, bc_param param);
+
+/* The value's `rows`, or its table's. */
+unsigned bc_rows_of(const bc_module *module, const bc_code *code, bc_ref ref);
 
 void bc_set_place(const bc_module *module, bc_loc loc, kvm_place *place);
 

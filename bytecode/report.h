@@ -45,7 +45,7 @@ size_t bc_format_line(char *out, size_t size, const bc_code *code, const bc_inst
                       const uint64_t *values);
 
 /* ASSERT and the CHECK_ instructions have at most this many operands. */
-enum { BC_MAX_TRAP_VALUES = 2 + KVM_MAX_RANK };
+enum { BC_MAX_ASSERT_FIELDS = 12, BC_MAX_TRAP_VALUES = 1 + BC_MAX_ASSERT_FIELDS };
 
 /* Starts `error` afresh with the message and place of a failed check whose operands held `values`. */
 kvm_status bc_describe_trap(const bc_module *module, const bc_code *code, const bc_inst *check,

@@ -1,5 +1,7 @@
 #include "bytecode/types.h"
 
+#include "bytecode/ops.h"
+
 #include <stdio.h>
 
 static const struct {
@@ -35,23 +37,45 @@ const char *bc_scalar_name(kvm_scalar s) {
     return scalars[known(s)].name;
 }
 
-bc_type_text bc_type_name(kvm_type type) {
-    static const char *const vectors[] = {"", "", "x2", "x3", "x4"};
+bc_type_text bc_matrix_type_name(kvm_type type, unsigned rows) {
+    static const char *const sizes[] = {"", "", "x2", "x3", "x4"};
     static const char *const ranks[] = {"", "[]", "[,]", "[,,]", "[,,,]"};
+    unsigned columns = type.rank && rows ? type.components / rows : type.components;
     bc_type_text name;
-    (void)snprintf(name.text, sizeof name.text, "%s%s%s", bc_scalar_name(type.scalar),
-                   type.components <= KVM_MAX_COMPONENTS ? vectors[type.components] : "x?",
+    (void)snprintf(name.text, sizeof name.text, "%s%s%s%s", bc_scalar_name(type.scalar),
+                   rows <= KVM_MAX_COMPONENTS ? sizes[rows] : "x?",
+                   columns <= KVM_MAX_COMPONENTS ? sizes[columns] : "x?",
                    type.rank <= KVM_MAX_RANK ? ranks[type.rank] : "[?]");
     return name;
+}
+
+bc_type_text bc_type_name(kvm_type type) {
+    bool is_square = type.rank && (type.components == 9 || type.components == 16);
+    return bc_matrix_type_name(type, !is_square ? 0 : type.components == 9 ? 3 : 4);
+}
+
+const char *bc_type_set_name(unsigned types) {
+    switch (types) {
+    case BC_TYPES_BOOL: return "bool";
+    case BC_TYPES_U32: return "u32";
+    case BC_TYPES_F32: return "f32";
+    case BC_TYPES_INT: return "integers";
+    case BC_TYPES_FLOAT: return "floats";
+    case BC_TYPES_NUMBER: return "numbers";
+    case BC_TYPES_LOGIC: return "integers or bool";
+    default: return "scalars or vectors";
+    }
 }
 
 const char *bc_access_name(kvm_access access) {
     return access == KVM_IN ? "in" : access == KVM_OUT ? "out" : "inout";
 }
 
-bool bc_type_is_valid(kvm_type type) {
+bool bc_type_is_valid(kvm_type type, unsigned rows) {
     if (known(type.scalar) == KVM_NO_TYPE) return false;
-    if (type.components < 1 || type.components > KVM_MAX_COMPONENTS) return false;
+    unsigned per_column = type.rank && rows ? rows : 1, columns = type.components / per_column;
+    if (rows == 1 || rows > KVM_MAX_COMPONENTS || type.components % per_column) return false;
+    if (columns < (rows ? 2 : 1) || columns > KVM_MAX_COMPONENTS) return false;
     if (type.rank == 0) return type.access == 0 && !bc_is_storage_only(type.scalar);
     return type.rank <= KVM_MAX_RANK && type.scalar != KVM_BOOL && type.access >= KVM_IN &&
            type.access <= KVM_INOUT;

@@ -6,6 +6,9 @@
 
 enum { BC_SCALAR_LIMIT = KVM_BF16 + 1 };
 
+/* An array of matrices has all of an element's scalars as its components, row by row. */
+enum { BC_MAX_ELEMENT_SCALARS = KVM_MAX_COMPONENTS * KVM_MAX_COMPONENTS };
+
 static inline bool bc_is_float(kvm_scalar s) {
     return s == KVM_F32 || s == KVM_F64;
 }
@@ -59,9 +62,15 @@ typedef struct bc_type_text {
 } bc_type_text;
 bc_type_text bc_type_name(kvm_type type);
 
+/* The same for an array of matrices, or for a matrix whose rows have this type. `rows` may be 0. */
+bc_type_text bc_matrix_type_name(kvm_type type, unsigned rows);
+
+/* "integers", "floats" and so on, for a set such as BC_TYPES_INT. */
+const char *bc_type_set_name(unsigned types);
+
 const char *bc_access_name(kvm_access access);
 
 /* Whether a register, a parameter or an array can have this type. */
-bool bc_type_is_valid(kvm_type type);
+bool bc_type_is_valid(kvm_type type, unsigned rows);
 
 #endif

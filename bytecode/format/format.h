@@ -7,7 +7,7 @@
 #define BC_MAGIC "\x89KBC"
 
 enum {
-    BC_FORMAT_VERSION = 1, /* the newest that this library reads */
+    BC_FORMAT_VERSION = 2, /* the newest that this library reads */
     BC_MAGIC_SIZE = 4,
     BC_VERSION_OFFSET = 4,
     BC_CHECKSUM_OFFSET = 8,
@@ -22,6 +22,12 @@ enum {
 #define BC_TAG_END "DONE"
 
 enum { BC_TAG_SIZE = 4, BC_FUNCTION_FAST = 1 };
+
+/* A type's second number is its columns, plus this for each row of a matrix. */
+enum { BC_ROW_UNIT = 16 };
+
+/* The lowest version that holds the module. */
+uint32_t bc_version_needed(const bc_module *module);
 
 /* Whether the bytes start as a module does, even one cut short or damaged, and so are no source text. */
 bool bc_looks_like_module(const void *bytes, size_t size);

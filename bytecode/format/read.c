@@ -66,13 +66,16 @@ static const char *take_name(reader *r) {
     return *name ? name : NULL;
 }
 
-static kvm_type take_type(reader *r) {
+static kvm_type take_type(reader *r, uint8_t *rows) {
     kvm_type type;
     type.scalar = (uint8_t)take_number(r, UINT8_MAX, "a type");
     type.components = (uint8_t)take_number(r, UINT8_MAX, "a type");
     type.rank = (uint8_t)take_number(r, UINT8_MAX, "a type");
     type.access = (uint8_t)take_number(r, UINT8_MAX, "a type");
-    if (!bc_type_is_valid(type)) malformed(r, "a type", "is unknown");
+    *rows = type.components / BC_ROW_UNIT;
+    type.components %= BC_ROW_UNIT;
+    if (type.rank && *rows) type.components *= *rows;
+    if (!bc_type_is_valid(type, *rows)) malformed(r, "a type", "is unknown");
     return type;
 }
 
@@ -80,7 +83,7 @@ static void take_tables(reader *r) {
     bc_module *module = r->module;
     for (uint32_t count = take_u32(r, "the number of tables"); count; count--) {
         bc_table table = {.name = take_name(r)};
-        table.type = take_type(r);
+        table.type = take_type(r, &table.rows);
         if (table.type.access != KVM_IN) malformed(r, "a table", "is not an 'in' array");
         uint64_t size = bc_element_size(table.type);
         for (unsigned d = 0; d < table.type.rank; d++) {
@@ -96,7 +99,7 @@ static void take_tables(reader *r) {
 
 static bc_param take_param(reader *r) {
     bc_param param = {.name = take_name(r)};
-    param.type = take_type(r);
+    param.type = take_type(r, &param.rows);
     param.has_default = take_number(r, param.type.rank == 0, "a default's flag");
     for (unsigned k = 0; param.has_default && k < param.type.components; k++)
         param.default_bits[k] = take_number(r, bc_type_mask(param.type.scalar), "a default");
@@ -107,8 +110,11 @@ static void take_value(reader *r, bc_code *code) {
     uint32_t count = code->values.count;
     bc_value_kind kind = (bc_value_kind)take_number(r, BC_TABLE, "a value's kind");
     if (kind == BC_REGISTER) {
-        kvm_type type = take_type(r);
-        bc_add_register(code, type, take_name(r));
+        bc_value value = {.kind = BC_REGISTER};
+        value.type = take_type(r, &value.rows);
+        if (value.rows && !value.type.rank) malformed(r, "a register", "is a matrix");
+        value.name = take_name(r);
+        bc_add_value(code, value);
     } else if (kind == BC_CONSTANT) {
         kvm_scalar type = (kvm_scalar)take_number(r, KVM_F64, "a constant's type");
         if (type == KVM_NO_TYPE) malformed(r, "a constant's type", "is unknown");
@@ -303,5 +309,9 @@ bc_module *bc_read(bc_arena *arena, const void *bytes, size_t size, kvm_error *e
     kvm_status status = check_header(file, size, &module->version, error);
     if (status != KVM_OK) bc_throw(arena, status);
     take_sections(&(reader){module, file, file + BC_HEADER_SIZE, file + size, error});
+    if (bc_version_needed(module) > module->version)
+        bc_throw(arena, bc_fail(error, KVM_ERROR_MODULE,
+                                "the module is malformed: it uses more than its format version %u has",
+                                module->version));
     return module;
 }

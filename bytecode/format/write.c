@@ -44,9 +44,9 @@ static void put_text(writer *w, const char *text) {
     put_bytes(w, text, length);
 }
 
-static void put_type(writer *w, kvm_type type) {
+static void put_type(writer *w, kvm_type type, unsigned rows) {
     put_number(w, type.scalar);
-    put_number(w, type.components);
+    put_number(w, rows * BC_ROW_UNIT + (type.rank && rows ? type.components / rows : type.components));
     put_number(w, type.rank);
     put_number(w, type.access);
 }
@@ -64,14 +64,14 @@ static void end_section(writer *w, uint32_t start) {
 
 static void put_table(writer *w, const bc_table *table) {
     put_text(w, table->name);
-    put_type(w, table->type);
+    put_type(w, table->type, table->rows);
     for (unsigned d = 0; d < table->type.rank; d++) put_number(w, table->shape[d]);
     put_bytes(w, table->data, table->size);
 }
 
 static void put_param(writer *w, const bc_param *param) {
     put_text(w, param->name);
-    put_type(w, param->type);
+    put_type(w, param->type, param->rows);
     put_number(w, param->has_default);
     for (unsigned k = 0; param->has_default && k < param->type.components; k++)
         put_number(w, param->default_bits[k]);
@@ -98,7 +98,7 @@ static uint32_t number_of(numbering *n, bc_ref ref) {
 static void put_value(writer *w, const bc_value *value) {
     put_number(w, value->kind);
     if (value->kind == BC_REGISTER) {
-        put_type(w, value->type);
+        put_type(w, value->type, value->type.rank ? value->rows : 0);
         put_text(w, value->name);
         return;
     }
@@ -197,11 +197,33 @@ static void put_lines(writer *w, const bc_module *module) {
     end_section(w, start);
 }
 
+static bool needs_version_2(const bc_function *function) {
+    const bc_code *code = &function->code;
+    BC_EACH (const bc_param, param, function->params)
+        if (param->rows) return true;
+    BC_EACH (const bc_param, result, function->results)
+        if (result->rows) return true;
+    BC_EACH (const bc_inst, inst, code->insts) {
+        if (inst->op == BC_ROW || (inst->op == BC_ASSERT && inst->src_count > 1)) return true;
+        if (inst->dst_count && bc_type_of(code, inst->dst[0]).rank && code->values.at[inst->dst[0]].rows)
+            return true;
+    }
+    return false;
+}
+
+uint32_t bc_version_needed(const bc_module *module) {
+    BC_EACH (const bc_table, table, module->tables)
+        if (table->rows) return 2;
+    BC_EACH (const bc_function, function, module->functions)
+        if (needs_version_2(function)) return 2;
+    return 1;
+}
+
 void bc_write(bc_arena *arena, const bc_module *module, bool strip, bc_buffer *out, kvm_error *error) {
     writer w = {arena, out, error};
     uint64_t checksum = 0;
     put_bytes(&w, BC_MAGIC, BC_MAGIC_SIZE);
-    put_bytes(&w, &(uint32_t){BC_FORMAT_VERSION}, sizeof(uint32_t));
+    put_bytes(&w, &(uint32_t){bc_version_needed(module)}, sizeof(uint32_t));
     put_bytes(&w, &checksum, sizeof checksum);
 
     uint32_t start = begin_section(&w, BC_TAG_TABLES);

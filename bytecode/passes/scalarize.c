@@ -210,7 +210,8 @@ static bool replace(scalarizer *s, const bc_inst *inst) {
     case BC_LAUNCH_COVER: emit_call(s, inst); return true;
     case BC_FILL:
         collect(s, inst->src[0], 1);
-        collect(s, inst->src[1], bc_type_of(b->code, inst->src[0]).components);
+        for (unsigned k = 1; k < inst->src_count; k++)
+            collect(s, inst->src[k], bc_type_of(b->code, inst->src[0]).components / (inst->src_count - 1U));
         emit_collected(s, inst, 0);
         return true;
     case BC_FAULTY:

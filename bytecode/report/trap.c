@@ -28,6 +28,17 @@ static void describe_index(const bc_code *code, const bc_inst *check, const uint
         bc_hint(error, "an unsigned index wraps: this one went %u below zero", (unsigned)below_zero);
 }
 
+static void describe_fields(const bc_code *code, const bc_inst *check, const uint64_t *values,
+                            kvm_error *error) {
+    char line[sizeof error->message];
+    bc_inst fields = *check;
+    fields.src++;
+    fields.src_count--;
+    size_t length = bc_format_line(line, sizeof line, code, &fields, values + 1) - 1;
+    bc_fail(error, KVM_ERROR_TRAP, "assertion failed: %.*s",
+            (int)(length < sizeof line ? length : sizeof line), line);
+}
+
 kvm_status bc_describe_trap(const bc_module *module, const bc_code *code, const bc_inst *check,
                             const uint64_t *values, kvm_error *error) {
     if (!error) return KVM_ERROR_TRAP;
@@ -40,6 +51,8 @@ kvm_status bc_describe_trap(const bc_module *module, const bc_code *code, const 
         bc_fail(error, KVM_ERROR_TRAP, "the step of a for loop is %s, and must be at least 1",
                 operand(code, check, values, 0).text);
         bc_hint(error, "only a negative literal step counts down");
+    } else if (check->src_count > 1) {
+        describe_fields(code, check, values, error);
     } else {
         bc_fail(error, KVM_ERROR_TRAP, "assertion failed%s%s", *check->text ? ": " : "", check->text);
     }

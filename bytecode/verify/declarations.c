@@ -35,8 +35,20 @@ static void check_block(bc_checker *c, const bc_function *kernel) {
 
 static bool has_faulty_type(const bc_param *params, uint32_t count) {
     for (uint32_t k = 0; k < count; k++)
-        if (!bc_type_is_valid(params[k].type)) return true;
+        if (!bc_type_is_valid(params[k].type, params[k].rows)) return true;
     return false;
+}
+
+/* Whether each matrix is followed by its other rows. */
+static bool has_whole_matrices(const bc_param *params, uint32_t count) {
+    for (uint32_t k = 0; k < count; k++) {
+        const bc_param *first = &params[k];
+        for (unsigned r = 0; r < first->rows && !first->type.rank; r++)
+            if (k + r >= count || !bc_same_shape(first[r].type, first->type) || (r && first[r].rows) ||
+                first[r].has_default)
+                return false;
+    }
+    return true;
 }
 
 static void check_signature(bc_checker *c, const bc_function *function) {
@@ -54,6 +66,9 @@ static void check_signature(bc_checker *c, const bc_function *function) {
         bc_reject(c, BC_NONE, "a kernel has no results");
         bc_advise(c, "store them in an 'out' array");
     }
+    if (!has_whole_matrices(function->params.at, function->params.count) ||
+        !has_whole_matrices(function->results.at, function->results.count))
+        bc_reject(c, BC_NONE, "a matrix needs a vector for each of its rows, and takes no default");
     bool faulty = has_faulty_type(function->params.at, function->params.count) ||
                   has_faulty_type(function->results.at, function->results.count);
     c->saw_faulty |= faulty;

@@ -15,6 +15,15 @@ static kvm_type type_of(const bc_checker *c, bc_ref ref) {
     return bc_type_of(code_of(c), ref);
 }
 
+/* Of an array's elements, where they are matrices; else 0. */
+static unsigned rows_of(const bc_checker *c, bc_ref ref) {
+    return type_of(c, ref).rank ? bc_rows_of(c->module, code_of(c), ref) : 0;
+}
+
+static bc_type_text type_name_of(const bc_checker *c, bc_ref ref) {
+    return bc_matrix_type_name(type_of(c, ref), rows_of(c, ref));
+}
+
 static const char *name_of(const bc_inst *inst) {
     if (inst->op == BC_COPY) return "an assignment";
     return bc_op_is(inst->op, BC_IS_LAUNCH) ? "launch"
@@ -47,7 +56,7 @@ static bool starts_as_literal(const bc_checker *c, bc_ref ref) {
 static bool advise_conversion(bc_checker *c, bc_ref ref, kvm_type wanted) {
     kvm_type type = type_of(c, ref);
     bc_value_text name = bc_value_name(code_of(c), ref);
-    if (type.rank && !wanted.rank) return bc_advise(c, "read an element first: v = load %s[i]", name.text);
+    if (type.rank && !wanted.rank) return bc_advise(c, "name one element, as in %s[i]", name.text);
     if (type.rank || wanted.rank) return false;
     if (type.components > 1 && type.components != wanted.components)
         return wanted.components > 1     ? false
@@ -58,7 +67,7 @@ static bool advise_conversion(bc_checker *c, bc_ref ref, kvm_type wanted) {
     if (starts_as_literal(c, ref))
         return bc_advise(c, "state its type where it is first assigned (%s: %s = ...), or use to.%s",
                          name.text, scalar, scalar);
-    return bc_advise(c, "nothing converts by itself: use to.%s", scalar);
+    return bc_advise(c, "an instruction converts nothing: use %s(x) or to.%s", scalar, scalar);
 }
 
 static bool allows(kvm_type array, unsigned access) {
@@ -76,23 +85,30 @@ static bool has_access(bc_checker *c, bc_ref array, kvm_access access) {
     return bc_advise(c, "declare it 'inout'");
 }
 
-/* `role` completes "... must be f32". */
-static bool expect(bc_checker *c, bc_ref ref, kvm_type wanted, const char *role) {
+/* `role` completes "... must be f32". `rows` counts only for an array. */
+static bool expect_with_rows(bc_checker *c, bc_ref ref, kvm_type wanted, unsigned rows, const char *role) {
     kvm_type type = type_of(c, ref);
+    if (!wanted.rank) rows = 0;
     if (!type.rank && !wanted.rank && type.components == 1) type.components = wanted.components;
-    if (bc_same_shape(type, wanted)) return !wanted.rank || has_access(c, ref, wanted.access);
-    bc_reject(c, ref, "%s must be %s, but %s is %s", role, bc_type_name(wanted).text, bc_mention(c, ref),
-              bc_type_name(type_of(c, ref)).text);
+    if (bc_same_shape(type, wanted) && rows_of(c, ref) == rows)
+        return !wanted.rank || has_access(c, ref, wanted.access);
+    bc_reject(c, ref, "%s must be %s, but %s is %s", role, bc_matrix_type_name(wanted, rows).text,
+              bc_mention(c, ref), type_name_of(c, ref).text);
     return advise_conversion(c, ref, wanted);
 }
 
-static bool expect_result(bc_checker *c, bc_ref ref, kvm_type given) {
+static bool expect(bc_checker *c, bc_ref ref, kvm_type wanted, const char *role) {
+    return expect_with_rows(c, ref, wanted, 0, role);
+}
+
+static bool expect_result_with_rows(bc_checker *c, bc_ref ref, kvm_type given, unsigned rows) {
+    if (!given.rank) rows = 0;
     kvm_type type = type_of(c, ref);
     if (!bc_is_register(code_of(c), ref))
         return bc_reject(c, ref, "%s cannot be assigned", bc_mention(c, ref));
-    if (!bc_same_shape(type, given)) {
-        bc_reject(c, ref, "%s is %s, and cannot be assigned %s", bc_mention(c, ref), bc_type_name(type).text,
-                  bc_type_name(given).text);
+    if (!bc_same_shape(type, given) || rows_of(c, ref) != rows) {
+        bc_reject(c, ref, "%s is %s, and cannot be assigned %s", bc_mention(c, ref),
+                  type_name_of(c, ref).text, bc_matrix_type_name(given, rows).text);
         return bc_advise(
             c,
             "a register keeps the type of its first assignment: use another name, or state the type there");
@@ -103,10 +119,18 @@ static bool expect_result(bc_checker *c, bc_ref ref, kvm_type given) {
     return bc_advise(c, "alloc another array, and copy that one into it first");
 }
 
+static bool expect_result(bc_checker *c, bc_ref ref, kvm_type given) {
+    return expect_result_with_rows(c, ref, given, 0);
+}
+
+static bool expect_to_name(bc_checker *c, bc_ref ref, bc_ref array) {
+    return expect_result_with_rows(c, ref, type_of(c, array), rows_of(c, array));
+}
+
 static bool expect_array(bc_checker *c, const bc_inst *inst, bc_ref ref) {
     if (type_of(c, ref).rank) return true;
     return bc_reject(c, ref, "%s needs an array, but %s is %s", name_of(inst), bc_mention(c, ref),
-                     bc_type_name(type_of(c, ref)).text);
+                     type_name_of(c, ref).text);
 }
 
 static bool expect_integer(bc_checker *c, bc_ref ref, unsigned components, const char *role) {
@@ -119,24 +143,11 @@ static bool expect_integer(bc_checker *c, bc_ref ref, unsigned components, const
     return bc_advise(c, "convert it first, with to.i32");
 }
 
-static const char *set_name(unsigned types) {
-    switch (types) {
-    case BC_TYPES_BOOL: return "bool";
-    case BC_TYPES_U32: return "u32";
-    case BC_TYPES_F32: return "f32";
-    case BC_TYPES_INT: return "integers";
-    case BC_TYPES_FLOAT: return "floats";
-    case BC_TYPES_NUMBER: return "numbers";
-    case BC_TYPES_LOGIC: return "integers or bool";
-    default: return "scalars or vectors";
-    }
-}
-
 static bool expect_allowed(bc_checker *c, const bc_inst *inst, bc_ref ref) {
     kvm_type type = type_of(c, ref);
     unsigned types = bc_ops[inst->op].types;
     if (!type.rank && (types >> type.scalar & 1)) return true;
-    bc_reject(c, ref, "%s takes %s, but %s is %s", name_of(inst), set_name(types), bc_mention(c, ref),
+    bc_reject(c, ref, "%s takes %s, but %s is %s", name_of(inst), bc_type_set_name(types), bc_mention(c, ref),
               bc_type_name(type).text);
     kvm_scalar nearest = types >> KVM_I32 & 1 ? KVM_I32 : (kvm_scalar)__builtin_ctz(types);
     return advise_conversion(c, ref, bc_vector_type(nearest, type.components));
@@ -187,7 +198,7 @@ static bool check_signature(bc_checker *c, const bc_inst *inst) {
     kvm_type t;
     if (!has_layout(c, inst, (unsigned)(operands - 1 - results), (unsigned)strlen(operands))) return false;
     if (inst->op == BC_COPY && type_of(c, inst->src[0]).rank)
-        return expect_result(c, inst->dst[0], type_of(c, inst->src[0]));
+        return expect_to_name(c, inst->dst[0], inst->src[0]);
     if (!find_type(c, inst, results, operands, &t)) return false;
     for (unsigned k = 0; k < inst->src_count; k++) {
         char letter = operands[k];
@@ -220,7 +231,7 @@ static bool check_atomic_element(bc_checker *c, const bc_inst *inst, kvm_type ar
     unsigned types = bc_ops[inst->op].types;
     if (!(types >> array.scalar & 1))
         return bc_reject(c, inst->src[0], "%s needs 32- or 64-bit %s, but %s is %s", name_of(inst),
-                         set_name(types), bc_mention(c, inst->src[0]), bc_type_name(array).text);
+                         bc_type_set_name(types), bc_mention(c, inst->src[0]), bc_type_name(array).text);
     if (inst->op != BC_ATOMIC_CAS || inst->aux || array.components == 1) return true;
     bc_reject(c, inst->src[0], "atomic.cas cannot compare a whole vector");
     return bc_advise(c, "name one component, as in a[i].x");
@@ -241,6 +252,9 @@ static bool check_access(bc_checker *c, const bc_inst *inst) {
     if (inst->aux > (array.components > 1 ? array.components : 0))
         return bc_reject(c, ref, "the elements of %s are %s, and have no such component", bc_mention(c, ref),
                          bc_type_name(bc_vector_type(array.scalar, array.components)).text);
+    if (!inst->aux && rows_of(c, ref))
+        return bc_reject(c, ref, "%s holds matrices, which are accessed one scalar at a time",
+                         bc_mention(c, ref));
     bool atomic = bc_op_is(inst->op, BC_IS_ATOMIC);
     if (atomic && !check_atomic_element(c, inst, array)) return false;
     if (atomic && !values && array.access == KVM_IN) {
@@ -278,7 +292,17 @@ static bool check_new_array(bc_checker *c, const bc_inst *inst) {
             return bc_reject(c, size, "the size of a %s array must be a constant of at least 1",
                              name_of(inst));
     }
-    return expect_result(c, inst->dst[0], array);
+    return expect_to_name(c, inst->dst[0], inst->dst[0]);
+}
+
+static bool check_row(bc_checker *c, const bc_inst *inst) {
+    if (!has_layout(c, inst, 1, 2) || !expect_array(c, inst, inst->src[0])) return false;
+    kvm_type row = type_of(c, inst->src[0]);
+    if (!--row.rank)
+        return bc_reject(c, inst->src[0], "%s has one dimension, and so no rows",
+                         bc_mention(c, inst->src[0]));
+    return expect_integer(c, inst->src[1], 1, "an index") &&
+           expect_result_with_rows(c, inst->dst[0], row, rows_of(c, inst->src[0]));
 }
 
 static bool check_for(bc_checker *c, const bc_inst *inst) {
@@ -295,10 +319,10 @@ static bool check_for(bc_checker *c, const bc_inst *inst) {
            expect_result(c, inst->dst[0], type);
 }
 
-static bool expect_returned(bc_checker *c, bc_ref ref, kvm_type wanted) {
-    kvm_type type = type_of(c, ref);
+static bool expect_returned(bc_checker *c, bc_ref ref, const bc_param *result) {
+    kvm_type type = type_of(c, ref), wanted = result->type;
     if (!bc_same_shape(type, wanted) || allows(type, wanted.access))
-        return expect(c, ref, wanted, "the result");
+        return expect_with_rows(c, ref, wanted, result->rows, "the result");
     bc_reject(c, ref, "%s is an '%s' array, and cannot be returned as '%s'", bc_mention(c, ref),
               bc_access_name(type.access), bc_access_name(wanted.access));
     return bc_advise(c, "return a copy, or declare the result '%s'", bc_access_name(type.access));
@@ -314,7 +338,7 @@ static bool check_jump(bc_checker *c, const bc_inst *inst) {
                          count, count == 1 ? "" : "s", inst->src_count, inst->src_count == 1 ? "" : "s");
     if (!has_layout(c, inst, 0, count + conditional)) return false;
     for (unsigned k = 0; k < count; k++)
-        if (!expect_returned(c, inst->src[k], function->results.at[k].type)) return false;
+        if (!expect_returned(c, inst->src[k], &function->results.at[k])) return false;
     return !conditional || expect(c, inst->src[count], bool_type, "a condition");
 }
 
@@ -326,10 +350,10 @@ static bool check_arguments(bc_checker *c, const bc_inst *inst, const bc_functio
     bool fine = true;
     for (unsigned k = 0; k < count; k++) {
         const bc_param *param = &callee->params.at[k];
-        if (expect(c, inst->src[k], param->type, "the argument")) continue;
+        if (expect_with_rows(c, inst->src[k], param->type, param->rows, "the argument")) continue;
         bc_note(c, (bc_site){inst->aux, BC_NONE}, BC_NONE, "'%s' takes it as %s: %s%s%s", callee->name,
                 param->name, param->type.rank ? bc_access_name(param->type.access) : "",
-                param->type.rank ? " " : "", bc_type_name(param->type).text);
+                param->type.rank ? " " : "", bc_matrix_type_name(param->type, param->rows).text);
         fine = false;
     }
     for (unsigned k = count; fine && k < inst->src_count; k++)
@@ -355,7 +379,8 @@ static bool check_call(bc_checker *c, const bc_inst *inst) {
         return bc_reject(c, BC_NONE, "'%s' gives %u result%s, not %u", callee->name, callee->results.count,
                          callee->results.count == 1 ? "" : "s", inst->dst_count);
     for (unsigned k = 0; k < inst->dst_count; k++)
-        if (!expect_result(c, inst->dst[k], callee->results.at[k].type)) return false;
+        if (!expect_result_with_rows(c, inst->dst[k], callee->results.at[k].type, callee->results.at[k].rows))
+            return false;
     return true;
 }
 
@@ -382,6 +407,23 @@ static bool check_print(bc_checker *c, const bc_inst *inst) {
                      inst->src_count, inst->src_count == 1 ? "" : "s");
 }
 
+static bool check_assert(bc_checker *c, const bc_inst *inst) {
+    if (!has_layout(c, inst, 0, inst->src_count ? inst->src_count : 1) ||
+        !expect(c, inst->src[0], bool_type, "a condition"))
+        return false;
+    if (inst->src_count > BC_MAX_TRAP_VALUES)
+        return bc_reject(c, BC_NONE, "%u scalars are past an assert's limit of %d", inst->src_count - 1U,
+                         BC_MAX_ASSERT_FIELDS);
+    bc_inst fields = *inst;
+    fields.src++;
+    if (!--fields.src_count) return true;
+    for (unsigned k = 0; k < fields.src_count; k++)
+        if (!expect(c, fields.src[k], bc_scalar_type(bc_widened(type_of(c, fields.src[k]).scalar)),
+                    "an assert's value"))
+            return false;
+    return check_print(c, &fields);
+}
+
 static bool check_swap(bc_checker *c, const bc_inst *inst) {
     if (!has_layout(c, inst, 2, 2) || !expect_array(c, inst, inst->dst[0]) ||
         !expect_array(c, inst, inst->dst[1]))
@@ -389,21 +431,25 @@ static bool check_swap(bc_checker *c, const bc_inst *inst) {
     if (inst->src[0] != inst->dst[1] || inst->src[1] != inst->dst[0])
         return bc_reject(c, BC_NONE, "swap must assign each of its arrays to the other");
     if (!bc_same_shape(type_of(c, inst->dst[0]), type_of(c, inst->dst[1])))
-        return expect(c, inst->dst[1], type_of(c, inst->dst[0]), "the arrays' types must match: this one");
-    return expect_result(c, inst->dst[0], type_of(c, inst->src[0])) &&
-           expect_result(c, inst->dst[1], type_of(c, inst->src[1]));
+        return expect_with_rows(c, inst->dst[1], type_of(c, inst->dst[0]), rows_of(c, inst->dst[0]),
+                                "the arrays' types must match: this one");
+    return expect_to_name(c, inst->dst[0], inst->src[0]) && expect_to_name(c, inst->dst[1], inst->src[1]);
 }
 
 static bool check_fill_or_copy(bc_checker *c, const bc_inst *inst) {
-    if (!has_layout(c, inst, 0, 2) || !expect_array(c, inst, inst->src[0]) ||
+    unsigned rows = inst->src_count ? rows_of(c, inst->src[0]) : 0,
+             count = inst->op == BC_FILL && rows ? rows : 1;
+    if (!has_layout(c, inst, 0, 1 + count) || !expect_array(c, inst, inst->src[0]) ||
         !has_access(c, inst->src[0], KVM_OUT))
         return false;
     kvm_type array = type_of(c, inst->src[0]);
-    if (inst->op == BC_FILL)
-        return expect(c, inst->src[1], bc_vector_type(bc_widened(array.scalar), array.components),
-                      "the value");
     array.access = KVM_IN;
-    return expect(c, inst->src[1], array, "the source");
+    if (inst->op == BC_COPY_ARRAY) return expect_with_rows(c, inst->src[1], array, rows, "the source");
+    for (unsigned k = 1; k <= count; k++)
+        if (!expect(c, inst->src[k], bc_vector_type(bc_widened(array.scalar), array.components / count),
+                    "the value"))
+            return false;
+    return true;
 }
 
 static bool check_operands(bc_checker *c, const bc_inst *inst) {
@@ -422,6 +468,8 @@ static bool check_operands(bc_checker *c, const bc_inst *inst) {
     case BC_CONTINUE:
     case BC_RETURN: return check_jump(c, inst);
     case BC_PRINT: return check_print(c, inst);
+    case BC_ASSERT: return check_assert(c, inst);
+    case BC_ROW: return check_row(c, inst);
     case BC_SWAP: return check_swap(c, inst);
     case BC_FILL:
     case BC_COPY_ARRAY: return check_fill_or_copy(c, inst);

@@ -18,6 +18,8 @@ def mnemonics(line: str) -> set[str]:
     words = instruction.split()
     if not words:
         return set()
+    if words[0] == "fill" and "[" in instruction.partition(",")[0]:
+        return {"fill", "row"}
     if words[0] == "launch":
         return set(instruction.rpartition(")")[2].split()[:1])
     if words[:2] == ["else", "if"]:

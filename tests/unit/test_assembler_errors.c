@@ -21,33 +21,21 @@ static const mistake statements[] = {
     {"total = add `total`, 1", "unknown name", "assigned before it is read"},
     {"for i in 0, 4\nend\nc = `i`", "unknown name", "only in its loop"},
     {"c = call `twise`(a)", "unknown function", "'twice'"},
-    {"c = `twice`(a)", "unknown instruction", "call twice"},
-    {"`run`(data)", "unknown instruction", "launch run"},
     {"c: `float` = 1", "unknown type", "'f32'"},
     {"c = to.`f33` a", "unknown type", "'f32'"},
     {"c = to.`u8` count", "only for the elements", "u32"},
-    {"c = a `+` b\nprint \"{}\", c", "found '+'", "add a, b"},
-    {"a `*`= 2", "expected '='", "mul a, b"},
-    {"if a `<`= b\nelse\nend", "found '<'", "le a, b"},
-    {"c = `-`a", "sign", "neg a"},
-    {"c = 1 `/`/ one", "found '/'", "';'"},
     {"`#` one", "found '#'", "';'"},
-    {"data`[`0] = a", "expected '='", "store a[i], v"},
-    {"c = data`[`0]", "found '['", "load a[i]"},
     {"c = load data[0]`[`1]", "one pair of brackets", "a[i, j]"},
-    {"c = load data[count + `count`]", "offset", "add or sub"},
     {"if true\n`elif` false\nend", "unknown instruction", "else if"},
     {"if true\n`endif`", "closed by 'end'", ""},
     {"if true\nelse`:`\nend", "found ':'", "leave it out"},
-    {"if `(`true) {\nend", "no brackets", ""},
     {"if true\nelse\n`else`\nend", "already has its 'else'", ""},
     {"if true\nloop\n`else`\nend\nend", "has no 'if'", "'loop' on line 9"},
     {"for i in `range`(3)\nprint \"{}\", i\nend", "no 'range'", "for i in 0, n"},
     {"for `a` in 0, 3\nend", "cannot share its name", ""},
-    {"while `count`\nend", "must be a bool", "ne x, 0"},
+    {"while `count`\nend", "must be a bool", "x != 0"},
     {"if `eq v, v`\nend", "boolx2", "'all'"},
-    {"c = add a, `mul` a, b", "cannot be an operand", "register"},
-    {"c = sqrt`(`a)", "no brackets", ""},
+    {"c = add a, `mul` a, b", "cannot be an operand", "mul(...)"},
     {"c = `add` a", "takes 2 operands, but has 1", ""},
     {"add a, a, `b`", "takes 2 operands, but has 3", "before '='"},
     {"c = add a `b`", "found 'b'", "commas"},
@@ -72,7 +60,6 @@ static const mistake statements[] = {
     {"`LIMIT` = 1", "is a constant", ""},
     {"`w.x` = 1\nw.y = 2", "assigned whole", "vec"},
     {"c = `v.z`", "has no .z", ""},
-    {"c = v.`xy`", "unknown component", ""},
     {"c = load `a`[0]", "needs an array", ""},
     {"c = len data, `count`", "literal or a constant", ""},
     {"print `\"open`", "never closed", ""},
@@ -82,9 +69,75 @@ static const mistake statements[] = {
     {"c =`\xc2\xa0`1", "unexpected character", "no-break space"},
     {"c = `\x1b`[2J", "byte 0x1b", ""},
     {"`const` INNER = 1\nc = INNER", "top level", ""},
+    /* Expressions. */
+    {"c = `count / 2`", "both integers", "write '//' to round down, or 'f32(count) / 2'"},
+    {"c = a + `1 / 2`", "both integers", "'//'"},
+    {"c = a + `1 // 0`", "by zero", ""},
+    {"c = 1 // `one` more", "unknown name", "';'"},
+    {"i = 1\nc = i + `count`", "'i' is i32, and 'count' is u32", "i32(count), or u32(i)"},
+    {"i: i64 = 1\nc = i < `count`", "do not mix", "i64(count)"},
+    {"s = 0\ns += `0.75`", "cannot be assigned", "'s = 0.0' on line 8"},
+    {"s = 0\ns = `0.75`", "cannot be assigned", "'s = 0.0'"},
+    {"s = 0\ns += `data[0]`", "it holds i32", "'s = 0.0'"},
+    {"s = 0.0\ns += `f64(a)`", "f64", "'s: f64 = 0.0'"},
+    {"s = 0.0\ns += `v`", "f32x2", "'s: f32x2 = 0.0'"},
+    {"data[0] = `f64(a) * 2`", "cannot be assigned", "f32(f64(a) * 2)"},
+    {"count = `a`", "cannot be assigned", "u32(a)"},
+    {"c = twice(`f64(a)`)", "the argument for 'x' must be f32", "f32(f64(a))"},
+    {"c = data[`a * 2`]", "index must be an integer", "i32(a * 2)"},
+    {"c = data[0, `1`]", "takes 1 index, not 2", ""},
+    {"c = data[1`:`2]", "no slices", "loop"},
+    {"c = `data` + 1", "takes no array", "data[i]"},
+    {"c = `data.shape`[0]", "is an array", "len(a)"},
+    {"c = `a`[0]", "needs an array, a vector or a matrix", ""},
+    {"c = v[`2`]", "there are 2 components", "from 0"},
+    {"c = v[`-1`]", "out of bounds", "from 0"},
+    {"c = `v.xyz`", "has no .z", ""},
+    {"c = v.`rg`", "unknown component", "x, y, z and w"},
+    {"`v.xx` = 1", "twice", ""},
+    {"c = `v.norm`()", "unknown function", "length(v)"},
+    {"c = (v + v).`norm`()", "no methods", "length(v)"},
+    {"c = `norm`(v)", "unknown function", "'length'"},
+    {"c = `normalise`(v)", "unknown function", "'normalize'"},
+    {"c = `float`(count)", "unknown function", "'f32'"},
+    {"c = `svd`(eye(2))", "unknown function", "std/linalg.kasm"},
+    {"c = `a`(b + 1)", "unknown function", "'*'"},
+    {"c = v + `vec(a, a, a)`", "'v' is f32x2 and 'vec(a, a, a)' is f32x3", "v.xy"},
+    {"c = eye(2) * `v`", "one shape", "'@'"},
+    {"c = eye(3) @ `v`", "needs 3 components", ""},
+    {"c = `2` @ v", "vectors and matrices", "'*'"},
+    {"c = mat(`1`, 2, 3, 4)", "a vector for each row", "mat(vec(a, b)"},
+    {"c = det(`mat(v, v, v)`)", "square matrix", ""},
+    {"c = eye(`count`)", "constant from 2 to 4", ""},
+    {"c = `vec(v, v, a)`", "not 5", ""},
+    {"m = eye(2)\nc = add `m`, m", "takes no matrix", "m + n"},
+    {"m = eye(2)\nc = m.`x`", "has no '.x'", "m[i, j]"},
+    {"c = `a` ^ 2", "takes integers", "'**'"},
+    {"c = `count ** count`", "constant exponent", "1 << b"},
+    {"c = (`a > 0`) * b", "takes numbers", "i32(a > 0)"},
+    {"if a > 0 `&`& b > 0\nend", "found '&'", "'and'"},
+    {"if a `=` b\nend", "found '='", "'=='"},
+    {"if `!`true\nend", "found '!'", "'not'"},
+    {"if `v > 0`\nend", "boolx2", "'all'"},
+    {"if a > 0 and `count`\nend", "must be a bool", "x != 0"},
+    {"c = a > 0 `?` a : b", "found '?'", "a if c else b"},
+    {"c = a `if` b > 0", "found 'if'", "a if c else b"},
+    {"c = `[`1, 2]", "found '['", "vec(1, 2, 3)"},
+    {"c = (1`,` 2)", "no tuples", "vec(a, b)"},
+    {"c = `1, 2`", "2 values for 1 destination", "vec("},
+    {"c = 2 `a`", "found 'a'", "operator"},
+    {"c, d, e = `v`", "3 destinations", ""},
+    {"c = twice(a, b`=`2)", "has no name", "in order"},
+    {"c = `sqrt(a, b)`", "takes 1 argument, but is given 2", ""},
+    {"c = 1 + `rand.u32(1)`", "gives 2 results", "a, b = f(x)"},
+    {"`sqrt(a)`", "is not used", "r = sqrt"},
+    {"`a + 1`", "is not used", "'+='"},
+    {"`total` += 1", "unknown name", "assigned before"},
+    {"atomic.add(`a`, 1)", "needs an array's element", "a[i]"},
+    {"h = alloc f32[2, 2]\n`h[0]` = data", "whole row", "copy a[t], b"},
     /* The verifier's, placed by the assembler. */
     {"\tc = load data[`a`]", "index must be an integer", "to.i32"},
-    {"c = load data[`a` + 1]", "index must be an integer", "to.i32"},
+    {"c = load data[`a + 1`]", "index must be an integer", "to.i32"},
     {"c = fma a,\n  b, `count`", "u32", "to.f32"},
     {"print \"\xf0\x9f\x98\x80{:x}\", `v.y`", "f32", ""},
     {"if true\nc = 1\nend\nc = add `c`, 1", "unassigned", ""},
@@ -101,7 +154,15 @@ static const mistake declarations[] = {
      "expected ']'", "no sizes"},
     {"kernel k(x: in `bool`[])\nend", "cannot hold bool", "u8"},
     {"kernel k(x: in `f32[,,,,`])\nend", "at most 4 dimensions", ""},
-    {"func f(`x`) -> f32\nreturn x\nend", "a type after 'x'", "n: u32"},
+    {"kernel f(`x`)\nend", "a type after 'x'", "n: u32"},
+    {"kernel k(a: in f32[,])\nv = `a[0]`\nend", "takes 2 indices, not 1", "host function"},
+    {"kernel k(a: inout u8[])\n`a[0]` += 1\nend", "is atomic", "a[0] = a[0] + ..."},
+    {"kernel k(a: out f32[])\nv = 2 * `a`[0]\nend", "cannot be read", "inout"},
+    {"kernel k(a: in f32x2x3[], b: out f32x3x2[])\nb[0] = `a[0]`\nend", "f32x2x3", ""},
+    {"func f(a: in f32x2x2[])\nend\nkernel k(a: in f32x2x2[], b: in f32[])\nf(a, `b`)\nend",
+     "takes 1 argument", ""},
+    {"func f(m: f32x2x2 = `0`)\nend", "cannot have a default", ""},
+    {"kernel k(c: bool)\nif c\nm = eye(2)\nend\nx = `m[0, 0]`\nend", "unassigned", ""},
     {"func f(x: f32, `x`: f32)\nend", "already a parameter", ""},
     {"const N = 1\nfunc f(`N`: f32)\nend", "constant 'N'", ""},
     {"func f() `fast`\nend", "only a kernel", ""},
@@ -111,7 +172,8 @@ static const mistake declarations[] = {
     {"const A = B\nconst B = `A` + 1\nconst C = A\nhost h()\nx = C\nend", "A -> B -> A", ""},
     {"const WIDTH = 1\nconst A = `WIDHT`", "not a literal", "'WIDTH'"},
     {"const A = 2 + `1 / 0`", "by zero", ""},
-    {"const A = 7 `%` 2", "only + - * /", ""},
+    {"const A = `2 ** 0.5`", "no exact value", "function"},
+    {"const A = 7 // `two`", "not a literal", "';'"},
     {"const A = 1`,` 2", "one value", "f32[]"},
     {"const T: `i32x2[2]` = 1, 2, 3\nhost h()\nx = load T[0]\nend", "needs 4 values, but the table has 3",
      ""},
@@ -225,6 +287,52 @@ static assembly with_params(const char *kind, int count) {
     return assemble(text.at);
 }
 
+static assembly computing(const char *before, const char *after, size_t count) {
+    return assemble(in_main(
+        bc_sprintf(test_arena, "x = 1.0\ny = %sx%s", repeated(before, count), repeated(after, count))));
+}
+
+START_TEST(an_expression_has_limits)
+{
+    static const char *const nests[][2] = {
+        {"(", ")"}, {"- ", ""}, {"abs(", ")"}, {"x ** ", ""}, {"x if true else ", ""}, {"x + (", ")"}};
+    for (size_t i = 0; i < BC_COUNT(nests); i++) {
+        accepted(computing(nests[i][0], nests[i][1], 200));
+        assert_holds(computing(nests[i][0], nests[i][1], 201).error.message, "200 levels");
+        ck_assert_uint_eq(computing(nests[i][0], nests[i][1], 100000).diagnostics.count, 1);
+    }
+    assert_holds(computing("not ", "", 100000).error.message, "200 levels");
+    accepted(computing("x + ", "", 9997));
+    assert_holds(computing("x + ", "", 9998).error.message, "10,000");
+}
+END_TEST
+
+START_TEST(a_weak_value_is_evaluated_again_only_once)
+{ accepted(computing("vec(0.1, 0.2).x * f64(", ")", 90)); }
+END_TEST
+
+START_TEST(an_error_in_a_func_without_types_has_a_note_at_the_call)
+{
+    assembly a = assemble("func half(x)\n"
+                          "    return x / 2\n"
+                          "end\n"
+                          "host main()\n"
+                          "    a = half(1.0) + half(3)\n"
+                          "    b = half(4) + a\n"
+                          "end\n");
+    ck_assert_uint_eq(a.diagnostics.count, 2);
+    ck_assert(a.diagnostics.at[0].line == 2 && a.diagnostics.at[0].column == 12);
+    ck_assert(a.diagnostics.at[1].line == 5 && a.diagnostics.at[1].column == 21);
+    assert_holds(a.diagnostics.at[1].message, "with (i32)");
+    assert_holds(assemble("func f(x)\nreturn f(x)\nend\nhost main()\nf(1)\nend").error.message, "recursive");
+    bc_buffer chain = {0};
+    for (int i = 0; i < 5000; i++)
+        bc_appendf(test_arena, &chain, "func f%d(x)\nreturn f%d(x)\nend\n", i, i + 1);
+    bc_appendf(test_arena, &chain, "host main()\nf0(1)\nend");
+    assert_holds(assemble(chain.at).error.message, "too deeply");
+}
+END_TEST
+
 START_TEST(each_limit_holds_at_its_edge)
 {
     accepted(printing(255));
@@ -247,6 +355,9 @@ int main(void) {
     tcase_add_test(tests, errors_of_every_stage_come_in_source_order);
     tcase_add_test(tests, errors_stop_at_a_hundred);
     tcase_add_test(tests, a_source_line_is_safe_and_short);
+    tcase_add_test(tests, an_expression_has_limits);
+    tcase_add_test(tests, a_weak_value_is_evaluated_again_only_once);
+    tcase_add_test(tests, an_error_in_a_func_without_types_has_a_note_at_the_call);
     tcase_add_test(tests, each_limit_holds_at_its_edge);
     return run_suite(suite);
 }

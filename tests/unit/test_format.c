@@ -65,8 +65,10 @@ static kvm_status load(const char *bytes, size_t size, bool mend_checksum, kvm_e
     return status;
 }
 
-static bc_module *load_golden(void) {
-    bc_buffer bytes = golden();
+static const char *const versions[] = {"version1", "version2"};
+
+static bc_module *load_golden(const char *name) {
+    bc_buffer bytes = golden_named(name);
     loading l = {.bytes = bytes.at, .size = bytes.count, .arena = test_arena};
     ck_assert_msg(bc_try(test_arena, load_and_compile, &l) == KVM_OK, "%s", l.error.message);
     return l.module;
@@ -82,7 +84,9 @@ END_TEST
 START_TEST(the_golden_file_uses_every_opcode_type_and_built_in)
 {
     bool ops[BC_OP_LIMIT] = {false}, scalars[BC_SCALAR_LIMIT] = {false}, builtins[BC_BUILTIN_LIMIT] = {false};
-    const bc_module *module = load_golden();
+    const bc_module *module = load_golden("version1"), *second = load_golden("version2");
+    BC_EACH (const bc_function, function, second->functions)
+        ops[BC_ROW] |= bc_contains(&function->code, BC_ROW);
     BC_EACH (const bc_function, function, module->functions) {
         BC_EACH (const bc_inst, inst, function->code.insts) ops[inst->op] = true;
         BC_EACH (const bc_value, value, function->code.values) {
@@ -99,15 +103,22 @@ START_TEST(the_golden_file_uses_every_opcode_type_and_built_in)
 }
 END_TEST
 
-static void write_golden_again(void *out) {
-    bc_write(test_arena, load_golden(), false, out, NULL);
-}
-
 START_TEST(writing_what_was_read_gives_the_same_bytes)
 {
     bc_buffer written = {0};
-    ck_assert_int_eq(bc_try(test_arena, write_golden_again, &written), KVM_OK);
-    ck_assert(same_bytes(written, golden()));
+    bc_write(test_arena, load_golden(versions[_i]), false, &written, NULL);
+    ck_assert(same_bytes(written, golden_named(versions[_i])));
+    ck_assert_int_eq(written.at[BC_VERSION_OFFSET], _i + 1);
+}
+END_TEST
+
+START_TEST(a_file_cannot_use_more_than_its_version_has)
+{
+    bc_buffer bytes = golden_named("version2");
+    kvm_error error;
+    bytes.at[BC_VERSION_OFFSET] = 1;
+    ck_assert_int_eq(load(bytes.at, bytes.count, true, &error), KVM_ERROR_MODULE);
+    assert_holds(error.message, "version 1");
 }
 END_TEST
 
@@ -141,7 +152,8 @@ static const struct { uint8_t add, flip; } damages[] = {{1, 0}, {255, 0}, {0, 0x
 /* Many such changes give another valid program, such as one with a different name or constant. */
 START_TEST(a_changed_byte_under_a_mended_checksum_is_refused_or_valid)
 {
-    bc_buffer bytes = _i < (int)BC_COUNT(damages) ? golden() : golden_named("bindings");
+    static const char *const names[] = {"version1", "bindings", "version2"};
+    bc_buffer bytes = golden_named(names[(size_t)_i / BC_COUNT(damages)]);
     size_t how = (size_t)_i % BC_COUNT(damages);
     size_t refused = 0;
     kvm_error error;
@@ -247,11 +259,12 @@ int main(void) {
     TCase *tests = add_case_with_arena(suite, "format");
     tcase_add_test(tests, the_golden_file_is_as_released);
     tcase_add_test(tests, the_golden_file_uses_every_opcode_type_and_built_in);
-    tcase_add_test(tests, writing_what_was_read_gives_the_same_bytes);
+    tcase_add_loop_test(tests, writing_what_was_read_gives_the_same_bytes, 0, BC_COUNT(versions));
+    tcase_add_test(tests, a_file_cannot_use_more_than_its_version_has);
     tcase_add_loop_test(tests, a_file_cut_anywhere_is_refused, 0, 2);
     tcase_add_test(tests, a_changed_byte_anywhere_is_refused);
     tcase_add_loop_test(tests, a_changed_byte_under_a_mended_checksum_is_refused_or_valid, 0,
-                        2 * BC_COUNT(damages));
+                        3 * BC_COUNT(damages));
     tcase_add_test(tests, the_golden_bindings_are_read_and_written_again);
     tcase_add_loop_test(tests, an_impossible_layout_is_refused, 0, BC_COUNT(bad_layouts));
     tcase_add_test(tests, a_newer_version_is_refused_by_name);

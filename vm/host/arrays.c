@@ -85,6 +85,14 @@ kvm_status vm_array_view(vm_machine *m, const kvm_value *value, const vm_array *
     return new_array_in(m, view->buffer, view->offset, value->type, view->shape, array);
 }
 
+kvm_status vm_array_row(vm_machine *m, const vm_array *whole, uint32_t index, vm_array **array) {
+    kvm_type type = whole->type;
+    type.rank--;
+    whole->storage->references++;
+    uint64_t offset = whole->offset + index * vm_array_bytes(type, whole->shape + 1);
+    return new_array(m, whole->storage, offset, type, whole->shape + 1, array);
+}
+
 kvm_status vm_array_table(vm_machine *m, uint32_t table, vm_array **array) {
     if (!m->tables[table]) {
         const bc_table *source = &m->module->code->tables.at[table];

@@ -45,7 +45,7 @@ static kvm_status copy_out_tables(vm_machine *m, const bc_function *function) {
             vm_array *table = slot->array, *copy;
             kvm_status status = vm_array_alloc(m, table->type, table->shape, &copy);
             if (status) return status;
-            memcpy(copy->bytes, table->bytes, table->storage->buffer->size);
+            memcpy(copy->bytes, table->bytes, vm_array_bytes(table->type, table->shape));
             vm_note_write(copy->storage->buffer, NULL);
             vm_array_release(m, table);
             slot->array = copy;

@@ -71,13 +71,26 @@ static vm_transfer transfer_to(kvm_command_kind kind, const vm_array *to) {
                          .size = vm_array_bytes(to->type, to->shape)};
 }
 
+/* For an element that is longer than the pattern that a device takes. */
+static kvm_status fill_on_host(vm_machine *m, vm_array *array, const void *element, bc_loc loc) {
+    kvm_status status = vm_array_await(m, array, true, loc);
+    uint64_t size = bc_element_size(array->type), total = vm_array_bytes(array->type, array->shape);
+    for (uint64_t at = 0; !status && at < total; at += size) memcpy(array->bytes + at, element, size);
+    return status;
+}
+
 kvm_status vm_host_fill(vm_machine *m, const bc_inst *inst, const vm_slot *slots) {
-    const vm_array *array = slots[inst->src[0]].array;
-    vm_transfer fill = transfer_to(KVM_COMMAND_FILL, array);
-    fill.pattern_size = bc_element_size(array->type);
-    uint64_t element[KVM_MAX_COMPONENTS];
-    for (unsigned k = 0; k < array->type.components; k++)
+    vm_array *array = slots[inst->src[0]].array;
+    uint64_t element[BC_MAX_ELEMENT_SCALARS];
+    bool is_one_scalar = array->type.components > KVM_MAX_COMPONENTS;
+    for (unsigned k = 0; k < array->type.components; k++) {
         bc_store_scalar(array->type.scalar, element, k, slots[inst->src[1 + k]].bits);
+        is_one_scalar &= slots[inst->src[1 + k]].bits == slots[inst->src[1]].bits;
+    }
+    if (array->type.components > KVM_MAX_COMPONENTS && !is_one_scalar)
+        return fill_on_host(m, array, element, inst->loc);
+    vm_transfer fill = transfer_to(KVM_COMMAND_FILL, array);
+    fill.pattern_size = is_one_scalar ? bc_scalar_size(array->type.scalar) : bc_element_size(array->type);
     memcpy(fill.pattern, element, fill.pattern_size);
     return submit(m, vm_transfer_new(m->vm, &fill), inst);
 }

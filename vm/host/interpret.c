@@ -118,6 +118,21 @@ static kvm_status alloc(vm_machine *m, const bc_code *code, const bc_inst *inst,
     return vm_array_alloc(m, bc_type_of(code, inst->dst[0]), shape, &result->array);
 }
 
+static kvm_status view_row(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots) {
+    const vm_array *whole = slots[inst->src[0]].array;
+    kvm_scalar type = bc_scalar_of(code, inst->src[1]);
+    uint64_t index = slots[inst->src[1]].bits;
+    if ((uint64_t)bc_sign_extend(type, index) >= whole->shape[0]) {
+        const char *name = code->values.at[inst->src[0]].name;
+        return bc_fail(&m->error, KVM_ERROR_TRAP, "%.200s[%s] is out of bounds: dimension 0 has length %u",
+                       name ? name : "array", bc_format_number(type, index).text, whole->shape[0]);
+    }
+    vm_slot row;
+    kvm_status status = vm_array_row(m, whole, (uint32_t)index, &row.array);
+    if (!status) write_slots(m, code, slots, inst->dst, 1, &row);
+    return status;
+}
+
 /* Nothing else is running on the array, so an atomic is a load and a store. */
 static kvm_status atomic(vm_machine *m, const bc_inst *inst, vm_slot *slots) {
     vm_array *array = slots[inst->src[0]].array;
@@ -155,6 +170,7 @@ static kvm_status run_other(vm_machine *m, const bc_code *code, const bc_inst *i
     case BC_COPY:
     case BC_SWAP: assign(m, code, inst, slots); return KVM_OK;
     case BC_ALLOC: return alloc(m, code, inst, slots);
+    case BC_ROW: return view_row(m, code, inst, slots);
     case BC_FILL: return vm_host_fill(m, inst, slots);
     case BC_COPY_ARRAY: return vm_host_copy(m, inst, slots);
     case BC_PRINT: return vm_host_print(m, code, inst, slots);

@@ -67,6 +67,8 @@ static inline unsigned vm_slots_of(kvm_type type) {
 kvm_status vm_array_alloc(vm_machine *m, kvm_type type, const uint32_t *shape, vm_array **array);
 /* An argument. `sibling` is NULL, or an array in the same buffer. */
 kvm_status vm_array_view(vm_machine *m, const kvm_value *value, const vm_array *sibling, vm_array **array);
+/* A view of row `index`, which must be in bounds. */
+kvm_status vm_array_row(vm_machine *m, const vm_array *whole, uint32_t index, vm_array **array);
 kvm_status vm_array_table(vm_machine *m, uint32_t table, vm_array **array);
 
 static inline vm_array *vm_array_retain(vm_array *array) {

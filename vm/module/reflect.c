@@ -116,7 +116,8 @@ static kvm_status describe_param(const kvm_function *function, bool is_result, u
     kvm_param_info ours = {.name = param->name ? param->name : "",
                            .type = param->type,
                            .default_value = param->has_default ? &function->defaults[index] : NULL,
-                           .binding = param->binding};
+                           .binding = param->binding,
+                           .rows = param->rows};
     return vm_write_sized(info, &ours, sizeof ours, "kvm_param_info", error);
 }
 

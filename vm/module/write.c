@@ -55,7 +55,5 @@ kvm_status vm_module_bytes(kvm_module *module, const void **bytes, size_t *size,
 }
 
 uint32_t kvm_module_format_version(const kvm_module *module) {
-    /* The format has one version, so every module needs it. */
-    _Static_assert(BC_FORMAT_VERSION == 1, "ask the writer which version this module needs");
-    return module ? BC_FORMAT_VERSION : 0;
+    return module ? bc_version_needed(module->code) : 0;
 }

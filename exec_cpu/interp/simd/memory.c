@@ -63,7 +63,8 @@ INLINE void move_run(const cpu_step *step, const cpu_batch *batch, bool is_store
     case 1: move(is_store, memory, lanes, WARP * size); break;
     case 2: move_strided(is_store, memory, lanes, size, 2); break;
     case 3: move_strided(is_store, memory, lanes, size, 3); break;
-    default: move_strided(is_store, memory, lanes, size, 4);
+    case 4: move_strided(is_store, memory, lanes, size, 4); break;
+    default: move_strided(is_store, memory, lanes, size, step->components);
     }
 }
 

@@ -52,7 +52,8 @@ unsigned gen_count_components(const generator *g, const bc_inst *inst) {
     const bc_inst *next = inst + 1;
     for (; !is_local(g, inst) && next < g->code.insts.at + g->code.insts.count; next++)
         if (next->op != inst->op || next->src[0] != inst->src[0] || next->src[1] != inst->src[1] ||
-            next->aux <= next[-1].aux || (inst->dst_count && next[-1].dst[0] == inst->src[1]))
+            next->aux <= next[-1].aux || next - inst == KVM_MAX_COMPONENTS ||
+            (inst->dst_count && next[-1].dst[0] == inst->src[1]))
             break;
     return (unsigned)(next - inst);
 }

@@ -283,6 +283,9 @@ typedef struct kvm_param_info {
     kvm_type type;
     const kvm_value *default_value; /* or NULL */
     const kvm_binding *binding;     /* NULL unless it is a parameter of a shader */
+    /* 0 unless it is a matrix, or an array of them. An array's components are then rows * columns. A matrix
+     * itself is a vector for each row: this one is the first, and the next `rows - 1` are the others. */
+    uint32_t rows;
 } kvm_param_info;
 
 KVM_API kvm_status kvm_function_describe(const kvm_function *function, kvm_function_info *info,
