@@ -6,6 +6,7 @@
 #include "assembler/glsl/compiler.h"
 #include "assembler/glsl/expansion.h"
 #include "assembler/shaders.h"
+#include "bytecode/support/fork_guard.h"
 #include "bytecode/support/plugin.h"
 
 #include <stdlib.h>
@@ -152,6 +153,16 @@ static void on_finish(void *user, bool compiled, const char *bytes, size_t size)
     if (bc_try(c->as->arena, keep_output, c) != KVM_OK) c->status = KVM_ERROR_MEMORY;
 }
 
+/* Errors quote their line, which must not show what a file holds that is no shader at all. */
+static bool is_named_as_shader(const char *path) {
+    static const char *const extensions[] = {".glsl",  ".comp",    ".h",   ".inc",
+                                             ".glslh", ".glslinc", ".hpp", ".inl"};
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && i < BC_COUNT(extensions); i++)
+        if (!strcmp(dot, extensions[i])) return true;
+    return false;
+}
+
 /* A line reads "FILE:LINE: error: TEXT", or has no LINE. */
 static void report_line(asm_context *as, uint32_t file, char *line) {
     char *marker = strstr(line, ": error: ");
@@ -167,7 +178,12 @@ static void report_line(asm_context *as, uint32_t file, char *line) {
     if (as->error_count && !strncmp(text, "compilation terminated", strlen("compilation terminated"))) return;
     bc_loc loc = {.line = (uint32_t)number,
                   .file = (uint16_t)(number ? asm_shader_file(as, file, line) : file)};
-    asm_report(as, asm_span_of_line(as, loc), NULL, "%s", asm_printable(as->arena, text));
+    if (loc.file == file || !as->sources.at[loc.file].size ||
+        is_named_as_shader(as->module->files.at[loc.file].path))
+        asm_report(as, asm_span_of_line(as, loc), NULL, "%s", asm_printable(as->arena, text));
+    else
+        asm_report(as, (asm_span){.file = loc.file}, "if it is GLSL, name it .glsl to see its errors",
+                   "line %u of this included file does not compile", loc.line);
 }
 
 static _Noreturn void report_errors(const compilation *c) {
@@ -203,7 +219,12 @@ static void compile(compilation *c, void (*compiler)(const glsl_job *)) {
     c->has_stale_macro = false;
     c->includes = 0;
     c->output = (bc_buffer){0};
+    static bc_fork_guard guard;
+    if (!bc_fork_guard_enter(&guard))
+        asm_fail(as, (asm_span){.file = c->file}, "compile shaders before forking, or spawn the child",
+                 "this process was forked while another thread was compiling GLSL");
     compiler(&job);
+    bc_fork_guard_leave(&guard);
     bc_arena_free(scratch);
     if (c->status || !c->output.at) bc_throw(as->arena, c->status ? c->status : KVM_ERROR_MEMORY);
     if (c->is_too_large) asm_give_up(as);

@@ -78,6 +78,12 @@ class Shaders(Case):
         self.write("lib/n.glsl", '#include "n.glsl"\n#include "n.glsl"\n')
         self.refused("s.comp", "-Ilib", says="cycle")
 
+    def test_an_included_file_that_is_no_shader_is_not_quoted(self):
+        for name, is_quoted in {"notes.txt": False, "notes.glsl": True}.items():
+            self.write(name, "\nsecret secret\n")
+            self.shader(f'#include "{name}"\nvoid main() {{}}')
+            self.assertEqual("secret" in self.refused("s.comp", says=name).err, is_quoted)
+
     def test_block_size(self):
         self.write("s.comp", "#version 450\nlayout(local_size_x_id = 0, local_size_y = 2) in;\n"
                    "layout(constant_id = 0) const uint WIDTH = 1;\nvoid main() {}")  # fmt: skip
