@@ -4,6 +4,8 @@ endif
 
 # name: [script, its arguments, more environment]
 python_runs = {
+  'arrays': ['test_arrays.py', [], {}],
+  'host arrays': ['test_host_arrays.py', [], {}],
   'calls': ['test_calls.py', [], {}],
   'modules': [
     'test_modules.py', [], {'KVM_HAS_GLSL': glsl_modules.length().to_string()} + (has_cuda ? cuda_standin_environment : {}),
@@ -14,6 +16,7 @@ if glsl_modules.length() > 0
   python_runs += {'blocks': ['test_blocks.py', [], {}]}
 endif
 if has_cuda
+  python_runs += {'arrays on cuda': ['test_arrays.py', [], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
   python_runs += {'calls on cuda': ['test_calls.py', ['Running'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
 endif
 foreach name, run : python_runs

@@ -28,8 +28,10 @@ class Blocks(unittest.TestCase):
             kernel(numbers.astype(np.float64), threads=1)
         with self.assertRaisesRegex(ValueError, r"4 numbers for each element, and the shape is \(4, 3\)"):
             kernel(np.zeros((4, 3), np.float32), threads=1)
-        with self.assertRaisesRegex(ValueError, "not contiguous"):
-            kernel(np.zeros(16, np.float32)[::2], threads=1)
+        doubled, owned = numbers.repeat(2), kvmrt.array(numbers.reshape(2, 4))
+        for held in doubled[::2], owned:
+            kernel(held, threads=1)
+        self.assertEqual((doubled[-3:].tolist(), owned[1].tolist()), ([7, 16, 8], [5, 6, 7, 16]))
         self.assertEqual(kernel.parameters[0].binding, kvmrt.Binding("buffer", 0, 0, 0))
 
     def test_structured_arrays_of_any_padding(self):

@@ -189,6 +189,8 @@ class Running(unittest.TestCase):
             self.assertIn(trap.thread, [(0, 0, 0), (1, 0, 0)])
             self.assertEqual(trap.message, "x[2] is out of bounds: the array has length 2")
             self.assertTrue(str(trap).startswith(f"p.kasm:8:5: error: {trap.message}\n"))
+            self.assertEqual(trap.source_line, "    v = load x[i]")
+            self.assertEqual(str(trap).splitlines()[1:3], ["        v = load x[i]", "        ^"])
         self.assertEqual(module.doubled(x)[0].tolist(), [2, 4])
 
 
@@ -230,7 +232,9 @@ class Arguments(unittest.TestCase):
             copy = kvmrt.assemble(text).f
             for given in *dtypes, np.dtype(bool), np.dtype(np.complex64):
                 x = np.array([1, 0], given)
-                if given == wanted:
+                if given == np.bool_ and wanted == np.uint8:
+                    self.assertEqual(copy(x).tolist(), [1, 0])
+                elif given == wanted:
                     self.assertEqual((copy(x).dtype, copy(Tensor(x)).tolist()), (wanted, [1, 0]))
                 else:
                     self.assertRaisesRegex(TypeError, f"holds {given}: .*numpy.{wanted}", copy, x)
@@ -245,9 +249,6 @@ class Arguments(unittest.TestCase):
             (np.zeros((2, 2), np.float32), ValueError, "takes 1 axis, and the array has 2"),
             (np.zeros((1,) * 9, np.float32), ValueError, "the array has 9"),
             (np.float32(1), ValueError, "the array has 0"),
-            (floats(1, 2, 3)[::2], ValueError, "not contiguous"),
-            (floats(1, 2)[::-1], ValueError, "not contiguous"),
-            (Tensor(floats(1, 2, 3)[::2]), ValueError, "not contiguous"),
             (np.zeros(9, np.uint8)[1:].view(np.float32), ValueError, "not aligned to 4 bytes"),
             (frozen, ValueError, "read-only"),
             (crafted(frozen, 2, flags=1), ValueError, "read-only"),
@@ -257,7 +258,6 @@ class Arguments(unittest.TestCase):
         ):
             with self.subTest(text):
                 self.assertRaisesRegex(kind, f"'y' .*{text}", module.saxpy, 1, floats(1, 2), y, threads=2)
-        self.assertRaisesRegex(ValueError, "row-major", module.shape, np.zeros((2, 2, 3), np.float32, order="F"))
         self.assertEqual(module.doubled(frozen)[0].tolist(), [2, 4])
 
     def test_other_arrays_are_used_in_place(self):

@@ -1,13 +1,17 @@
 """Calls from Python among threads, signals, forks and the interpreter's exit."""
 
 import contextlib
+import copy
 import os
+import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import kvmrt
 import numpy as np
@@ -121,19 +125,81 @@ class Process(unittest.TestCase):
         with contextlib.redirect_stdout(Stream(lambda _: module.square(1))):
             self.assertRaisesRegex(RuntimeError, "while it is writing", module.hello, threads=1)
 
-    def test_a_forked_child_loads_its_own_modules(self):
+    def test_a_forked_child_calls_its_parents_modules(self):
         script = f"""
 import warnings; warnings.simplefilter("ignore", DeprecationWarning)
-module.square(1)
+square, flags = module.square, kvmrt.array([0, 1], dtype="u4")
+square(1)
 if os.fork() == 0:
     try:
-        module.square(2)
+        flags.numpy()
     except kvmrt.Error as error:
-        print("forked" in str(error), kvmrt.assemble({SOURCE!r}).square(3))
+        module.spin(kvmrt.array([0, 1], dtype="u4"), threads=1)
+        print("forked" in str(error), square(2), kvmrt.assemble({SOURCE!r}).square(3))
     sys.exit()
 print(os.wait()[1], module.square(4))
 """
-        self.assertEqual(self.python(script), "True 9\n0 16\n")
+        self.assertEqual(self.python(script), "True 4 9\n0 16\n")
+
+    def test_modules_and_functions_travel_to_workers(self):
+        script = """
+import multiprocessing, warnings; warnings.simplefilter("ignore", DeprecationWarning)
+for method in "fork", "spawn":
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        print(pool.map(module.square, [2, 3]), pool.apply(list, [module]) == list(module))
+"""
+        self.assertEqual(self.python(script), "[4, 9] True\n" * 2)
+
+    def test_a_pickled_module_keeps_its_device_constants_and_source(self):
+        text = "const N = 1\nhost f(n: u32) -> u32\nr = div N, n\nreturn r\nend\n"
+        made = kvmrt.VM(cpu_threads=1).assemble(text, name="p.kasm", defines={"N": 12}, device="cpu:interp")
+        self.assertIs(copy.deepcopy(made), made)
+        again = pickle.loads(pickle.dumps(made))
+        self.assertEqual((again.f(4), again.f.device, bytes(again)), (3, made.f.device, bytes(made)))
+        with self.assertRaises(kvmrt.Trap) as caught:
+            again.f(0)
+        self.assertEqual((caught.exception.location.file, caught.exception.source_line), ("p.kasm", "r = div N, n"))
+
+    def test_a_trap_quotes_no_file_that_has_changed(self):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "p.kasm")
+            path.write_text("host f()\nassert false\nend\n")
+            loaded = kvmrt.load(path)
+            for line in "assert false", "":
+                with self.assertRaises(kvmrt.Trap) as caught:
+                    loaded.f()
+                self.assertEqual(caught.exception.source_line, line)
+                os.utime(path, (2**33, 2**33))
+
+    def test_dropped_lines_draw_a_warning(self):
+        flood = kvmrt.assemble('kernel f()\nprint "{:1023}", gid.x\nend\n').f
+        with contextlib.redirect_stdout(None), self.assertWarnsRegex(RuntimeWarning, "3 lines were dropped"):
+            flood(threads=16387)
+
+    def test_ctrl_c_ends_a_wait_behind_queued_work(self):
+        script = """
+import signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+def fill_the_queue():
+    while True:
+        flags.fill(0)
+for wait in kvmrt.sync, lambda: flags.numpy():
+    flags = kvmrt.zeros(2, "u4")
+    module.spin(flags, threads=1)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        wait()
+    except KeyboardInterrupt:
+        print("stopped")
+        kvmrt.default_vm().cancel()
+"""
+        self.assertEqual(self.python(script), "stopped\n" * 2)
+
+    def test_an_error_that_nothing_collects_is_printed(self):
+        for ending in "", "del vm, spin; time.sleep(0.1); kvmrt.VM()":
+            lines = f"vm = kvmrt.VM(); spin = vm.load(bytes(module)).spin\nspin(vm.zeros(1, 'u4'), threads=1)\n{ending}"
+            done = subprocess.run([sys.executable, "-B", "-c", PRELUDE + lines], capture_output=True, check=True)
+            self.assertEqual(done.stderr.count(b"flags[1] is out of bounds"), 1)
 
     def test_exit_with_daemon_threads_at_work(self):
         script = """

@@ -1,17 +1,9 @@
-/* Borrowing an array's memory through the buffer protocol or DLPack. Nothing is copied or converted. */
+/* Binding an array: a kvmrt.Array, or plain memory that the buffer protocol lends. kvmrt/_host.py turns any
+ * other array into the second kind. */
 #include "tools/python/core.h"
 #include "tools/python/dlpack.h"
 
-enum { MAX_AXES = KVM_MAX_RANK + 1, UNKNOWN_CODE = 255 };
-
-/* What either protocol says of an array. */
-typedef struct layout {
-    char *start;
-    unsigned code, bits; /* as in DLPack */
-    int rank;
-    int64_t shape[MAX_AXES];
-    bool is_contiguous, is_read_only, is_byte_swapped;
-} layout;
+enum { UNKNOWN_CODE = 255 };
 
 static unsigned code_of_format(const char *format) {
     if (format[0] == 'Z') return DLPACK_COMPLEX;
@@ -28,73 +20,10 @@ static layout layout_of_view(const Py_buffer *view) {
                     .code = code_of_format(format + strspn(format, "@=<>!")),
                     .bits = (unsigned)view->itemsize * 8,
                     .rank = view->ndim,
-                    .is_contiguous = PyBuffer_IsContiguous(view, 'C'),
                     .is_read_only = view->readonly,
                     .is_byte_swapped = view->itemsize > 1 && strspn(format, ">!")};
     for (int d = 0; d < found.rank && d < MAX_AXES; d++) found.shape[d] = view->shape[d];
     return found;
-}
-
-static layout layout_of_tensor(const dlpack_tensor *tensor, uint64_t flags) {
-    layout found = {.start = tensor->data ? tensor->data + tensor->byte_offset : NULL,
-                    .code = tensor->lanes == 1 ? tensor->code : UNKNOWN_CODE,
-                    .bits = tensor->bits,
-                    .rank = tensor->rank,
-                    .is_contiguous = true,
-                    .is_read_only = flags & (DLPACK_READ_ONLY | DLPACK_IS_COPY)};
-    uint64_t stride = 1;
-    for (int d = found.rank - 1; d >= 0; d--) {
-        if (d < MAX_AXES) found.shape[d] = tensor->shape[d];
-        if (tensor->strides && tensor->shape[d] > 1 && (uint64_t)tensor->strides[d] != stride)
-            found.is_contiguous = false;
-        stride *= (uint64_t)tensor->shape[d];
-    }
-    found.is_contiguous |= !stride;
-    return found;
-}
-
-static PyObject *export_tensor(PyObject *method) {
-    PyObject *keywords = Py_BuildValue("{s(ii)}", "max_version", DLPACK_MAJOR, 0);
-    if (!keywords) return NULL;
-    PyObject *capsule = PyObject_VectorcallDict(method, NULL, 0, keywords);
-    Py_DECREF(keywords);
-    if (capsule || !PyErr_ExceptionMatches(PyExc_TypeError)) return capsule;
-    PyErr_Clear(); /* it is older than the keyword */
-    return PyObject_CallNoArgs(method);
-}
-
-/* The capsule is never marked as used, so it frees the tensor when the loan drops it. */
-static bool borrow_tensor(const parameter *param, PyObject *object, loan *borrowed, layout *found) {
-    PyObject *method = PyObject_GetAttrString(object, "__dlpack__");
-    if (!method) {
-        if (!PyErr_ExceptionMatches(PyExc_AttributeError)) return false;
-        PyErr_Clear();
-        refuse(PyExc_TypeError, param, "which takes an array of %s, not %s",
-               dtype_name(param->info.type.scalar), Py_TYPE(object)->tp_name);
-        return false;
-    }
-    PyObject *capsule = borrowed->capsule = export_tensor(method);
-    Py_DECREF(method);
-    if (!capsule) return false;
-    const dlpack_tensor *tensor = NULL;
-    uint64_t flags = 0;
-    if (PyCapsule_IsValid(capsule, "dltensor")) {
-        tensor = PyCapsule_GetPointer(capsule, "dltensor");
-    } else if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
-        const dlpack_versioned *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
-        if (versioned->major == DLPACK_MAJOR) tensor = &versioned->tensor, flags = versioned->flags;
-    }
-    if (!tensor) {
-        refuse(PyExc_TypeError, param, "and the array's __dlpack__ gave no tensor of DLPack 0 or 1");
-        return false;
-    }
-    int32_t device = tensor->device_type;
-    if (device != DLPACK_CPU && device != DLPACK_CUDA_HOST && device != DLPACK_ROCM_HOST) {
-        refuse(PyExc_ValueError, param, "and the array is not in the host's memory: move it to the CPU");
-        return false;
-    }
-    *found = layout_of_tensor(tensor, flags);
-    return true;
 }
 
 static bool holds(const layout *array, kvm_scalar type) {
@@ -117,11 +46,21 @@ static void refuse_elements(const parameter *param, const layout *array) {
     else if (array->code < DLPACK_BOOL && kinds[array->code])
         snprintf(found, sizeof found, "%s%s%u", array->is_byte_swapped ? "big-endian " : "",
                  kinds[array->code], array->bits);
-    if (param->info.type.scalar == KVM_BF16)
+    kvm_scalar type = param->info.type.scalar;
+    bool is_float = type == KVM_F16 || type == KVM_F32 || type == KVM_F64;
+    const char *caveat = !is_float ? ", if its values fit"
+                         : array->code == DLPACK_UINT && array->bits == 16
+                             ? ", unless these are the bits of bfloat16"
+                             : "";
+    if (type == KVM_BF16)
         refuse(PyExc_TypeError, param, "and the array holds %s: give bfloat16, or its bits as uint16", found);
+    else if (param->info.type.access != KVM_IN || !array->start)
+        refuse(PyExc_TypeError, param,
+               "and the array holds %s: make it with dtype=numpy.%s, and read the results from that one",
+               found, dtype_name(type));
     else
-        refuse(PyExc_TypeError, param, "and the array holds %s: convert it with astype(numpy.%s)", found,
-               dtype_name(param->info.type.scalar));
+        refuse(PyExc_TypeError, param, "and the array holds %s: convert it with astype(numpy.%s)%s", found,
+               dtype_name(type), caveat);
 }
 
 static bool check_shape(const parameter *param, const layout *array) {
@@ -148,12 +87,6 @@ static bool check_shape(const parameter *param, const layout *array) {
 }
 
 static bool check_memory(const parameter *param, const layout *array) {
-    if (!array->is_contiguous) {
-        refuse(
-            PyExc_ValueError, param,
-            "and the array is not contiguous in row-major order: numpy.ascontiguousarray makes such a copy");
-        return false;
-    }
     if (array->is_read_only && param->info.type.access != KVM_IN) {
         refuse(PyExc_ValueError, param, "which may be written, and the array is read-only");
         return false;
@@ -170,7 +103,7 @@ static bool check(const parameter *param, const layout *array) {
 static held_array held_array_of(const layout *found, const Py_buffer *view) {
     held_array held = {
         .start = found->start, .size = found->bits / 8, .is_byte_swapped = found->is_byte_swapped};
-    if (found->rank > MAX_AXES) return held;
+    if (found->rank > KVM_MAX_RANK + 1) return held;
     held.is_structured = view->obj && view->format && strstr(view->format, "T{");
     layout native = *found;
     native.is_byte_swapped = false;
@@ -180,14 +113,28 @@ static held_array held_array_of(const layout *found, const Py_buffer *view) {
     return held;
 }
 
-bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed) {
-    layout array;
-    if (PyObject_CheckBuffer(object) && !PyObject_GetBuffer(object, &borrowed->view, PyBUF_RECORDS_RO)) {
-        array = layout_of_view(&borrowed->view);
-    } else {
-        PyErr_Clear(); /* DLPack has types that the buffer protocol lacks */
-        if (!borrow_tensor(param, object, borrowed, &array)) return false;
+/* A subclass may have a mask, which the buffer protocol does not show. */
+bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed) {
+    if (PyObject_TypeCheck(object, &array_type)) return true;
+    if (PyObject_GetBuffer(object, &borrowed->view, PyBUF_RECORDS_RO)) {
+        PyErr_Clear();
+        return false;
     }
+    const char *format = borrowed->view.format;
+    bool is_mask = param->info.type.scalar == KVM_U8 && format && strchr(format, '?');
+    bool is_subclass = PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE);
+    return !is_mask && PyBuffer_IsContiguous(&borrowed->view, 'C') &&
+           !(is_subclass && PyObject_HasAttrString(object, "mask"));
+}
+
+bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed) {
+    bool is_ours = PyObject_TypeCheck(object, &array_type);
+    if (!is_ours && !borrowed->view.obj) {
+        refuse(PyExc_TypeError, param, "which takes an array of %s, not %s",
+               dtype_name(param->info.type.scalar), Py_TYPE(object)->tp_name);
+        return false;
+    }
+    layout array = is_ours ? ((array_object *)object)->form : layout_of_view(&borrowed->view);
     if (param->info.binding) {
         held_array held = held_array_of(&array, &borrowed->view);
         if (!check_memory(param, &array) || !borrow_block(param, object, &held, value, borrowed))
@@ -206,12 +153,6 @@ bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, lo
 void return_array(loan *borrowed) {
     return_block(borrowed);
     if (borrowed->view.obj) PyBuffer_Release(&borrowed->view);
-    if (!borrowed->capsule) return;
-    /* Not every capsule's destructor expects an exception to be set. */
-    PyObject *raised[3];
-    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
-    Py_DECREF(borrowed->capsule);
-    PyErr_Restore(raised[0], raised[1], raised[2]);
 }
 
 static uintptr_t address(const loan *borrowed) {

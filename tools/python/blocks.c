@@ -95,6 +95,11 @@ static bool stage(const parameter *param, PyObject *object, const held_array *gi
         borrowed->start = given->start;
         return true;
     }
+    if (!given->start) {
+        refuse(PyExc_ValueError, param,
+               "and a kvmrt.Array must be laid out as the block is: add its padding, or give a NumPy array");
+        return false;
+    }
     borrowed->start = staged->memory = PyMem_Calloc(borrowed->size, 1);
     if (!staged->memory) return PyErr_NoMemory();
     if (!block_copy(b, BLOCK_HELD, given->start, b->passed, staged->memory, NULL, &error))

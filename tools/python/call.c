@@ -1,15 +1,9 @@
 /* Calling a kernel or a host function: binding its arguments, waiting for it, and taking its results.
  *
- * No work outlives its call, whatever ends that, since the arrays are only borrowed. */
+ * Work on borrowed memory never outlives its call, whatever ends that. A kernel on kvmrt.Arrays alone is
+ * queued. */
 #include "tools/python/core.h"
-
-#include <sched.h>
-#include <time.h>
-
-enum {
-    POLL_NS = 100000,   /* brief work is over before a sleeper could be woken */
-    SLICE_NS = 20000000 /* how late a signal's handler may run */
-};
+#include "vm/support/floats.h"
 
 typedef struct function_object {
     PyObject base;
@@ -34,7 +28,9 @@ typedef struct call {
     kvm_value *values; /* likewise */
     loan **loans;
     size_t loan_count;
-    kvm_event *event;
+    PyObject *adapted;     /* from kvmrt/_host.py: stand-ins for the arguments, and what follows the call */
+    PyObject *first_array; /* the first kvmrt.Array, borrowed; or NULL */
+    kvm_device *device;    /* that the module names, else the first that an array names; or NULL */
     kvm_error *error;
 } call;
 
@@ -92,6 +88,24 @@ static bool bind_keyword(call *c, PyObject *key, PyObject *object) {
     return false;
 }
 
+static PyObject *passed_object(const call *c, uint32_t index) {
+    return c->adapted ? PyTuple_GET_ITEM(PyTuple_GET_ITEM(c->adapted, 0), index) : c->slots[index].object;
+}
+
+static bool bind_buffer(call *c, const parameter *param, PyObject *object, kvm_value *value) {
+    const array_object *view = (array_object *)object;
+    if (view->buffer->vm != c->function->module->vm) {
+        refuse(PyExc_ValueError, param,
+               "and the array belongs to another VM or process: make it with that VM's array()");
+        return false;
+    }
+    value->as.array.buffer = view->buffer->handle;
+    value->as.array.offset = view->offset;
+    if (!c->first_array) c->first_array = object;
+    if (!c->device) c->device = view->buffer->device;
+    return true;
+}
+
 static bool convert(call *c, uint32_t index) {
     const parameter *param = &c->function->params[index];
     slot *given = &c->slots[index];
@@ -104,8 +118,36 @@ static bool convert(call *c, uint32_t index) {
         return param->info.default_value;
     }
     if (!param->info.type.rank) return read_value(param, given->object, value) && check_uniform(param, value);
+    PyObject *object = passed_object(c, index);
+    if (!borrow_array(param, object, value, &given->borrowed)) return false;
+    if (PyObject_TypeCheck(object, &array_type)) return bind_buffer(c, param, object, value);
     c->loans[c->loan_count++] = &given->borrowed;
-    return borrow_array(param, given->object, value, &given->borrowed);
+    return true;
+}
+
+static bool are_arrays_plain(call *c) {
+    bool are_plain = true;
+    for (uint32_t i = 0; i < c->function->info.param_count; i++) {
+        const parameter *param = &c->function->params[i];
+        if (param->info.type.rank && c->slots[i].object)
+            are_plain &= is_plain_array(param, passed_object(c, i), &c->slots[i].borrowed);
+    }
+    return are_plain;
+}
+
+static bool adapt_arrays(call *c) {
+    uint32_t count = c->function->info.param_count;
+    PyObject *given = PyTuple_New(count);
+    for (uint32_t i = 0; given && i < count; i++) {
+        return_array(&c->slots[i].borrowed);
+        PyTuple_SET_ITEM(given, i, Py_NewRef(c->slots[i].object ? c->slots[i].object : Py_None));
+    }
+    PyObject *host = given ? PyImport_ImportModule("kvmrt._host") : NULL;
+    if (host) c->adapted = PyObject_CallMethod(host, "adapt", "OO", c->function, given);
+    Py_XDECREF(host);
+    Py_XDECREF(given);
+    if (c->adapted) (void)are_arrays_plain(c); /* what still is not has a fault that binding names */
+    return c->adapted;
 }
 
 static bool bind_arguments(call *c, PyObject *args, PyObject *keywords) {
@@ -120,6 +162,7 @@ static bool bind_arguments(call *c, PyObject *args, PyObject *keywords) {
     PyObject *key, *object;
     for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &key, &object);)
         if (!bind_keyword(c, key, object)) return false;
+    if (!are_arrays_plain(c) && !adapt_arrays(c)) return false;
     for (uint32_t i = 0; i < info->param_count; i++)
         if (!convert(c, i)) return false;
     if (!check_copied_blocks(info->name, c->loans, c->loan_count)) return false;
@@ -128,52 +171,53 @@ static bool bind_arguments(call *c, PyObject *args, PyObject *keywords) {
     return false;
 }
 
-static uint64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+/* The program may have chosen to flush subnormals, or to round another way. */
+static bool bind_exactly(call *c, PyObject *args, PyObject *keywords) {
+    vm_floats floats;
+    vm_floats_enter(&floats);
+    bool is_bound = bind_arguments(c, args, keywords);
+    vm_floats_leave(&floats);
+    return is_bound;
 }
 
-/* Without the GIL. */
-static kvm_status start(call *c) {
+/* Without the GIL. A NULL `event` queues the kernel. */
+static kvm_status start(call *c, const kvm_run_options *options, kvm_event **event) {
     const function_object *function = c->function;
     uint32_t count = function->info.param_count;
-    kvm_run_options options = {.size = sizeof options, .device = function->module->device};
     kvm_status status = wrap_loans(function->module->vm->handle, c->loans, c->loan_count, c->error);
     if (status) return status;
     if (function->info.kind == KVM_KERNEL)
-        status = kvm_launch(function->handle, c->grid, c->values, count, &options, &c->event, c->error);
-    else
-        status = kvm_call(function->handle, c->values, count, c->values + count, function->info.result_count,
-                          &options, &c->event, c->error);
-    if (status) return status;
-    for (uint64_t began = now_ns(); now_ns() - began < POLL_NS; sched_yield()) {
-        status = kvm_event_wait(c->event, 0, c->error);
-        if (status != KVM_PENDING) return status;
-    }
-    return kvm_event_wait(c->event, SLICE_NS, c->error);
+        return kvm_launch(function->handle, c->grid, c->values, count, options, event, c->error);
+    return kvm_call(function->handle, c->values, count, c->values + count, function->info.result_count,
+                    options, event, c->error);
 }
 
-/* Waiting for ever would let this thread help, but it could then run no signal's handler. */
+/* Runs even after a failure, which may have written part of the arrays. */
+static bool finish_adapted(const call *c) {
+    PyObject *raised[3];
+    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    PyObject *none = PyObject_CallNoArgs(PyTuple_GET_ITEM(c->adapted, 1));
+    Py_XDECREF(none);
+    if (raised[0]) PyErr_Restore(raised[0], raised[1], raised[2]);
+    return none;
+}
+
 static bool run(call *c) {
-    PyThreadState *state = PyEval_SaveThread();
-    kvm_status status = start(c);
-    bool is_wanted = true;
-    while (status == KVM_PENDING) {
-        PyEval_RestoreThread(state);
-        is_wanted = may_go_on(c->function->module->vm);
-        state = PyEval_SaveThread();
-        if (!is_wanted) kvm_event_cancel(c->event);
-        status = kvm_event_wait(c->event, is_wanted ? SLICE_NS : KVM_FOREVER, c->error);
-    }
-    kvm_event_release(c->event);
+    vm_object *vm = c->function->module->vm;
+    bool is_queued =
+        c->first_array && !c->loan_count && c->function->info.kind == KVM_KERNEL && !is_exiting();
+    kvm_run_options options = {.size = sizeof options,
+                               .device = c->device ? c->device : c->function->module->device};
+    if (is_queued && !note_queued(vm)) return false;
+    kvm_event *event;
+    waiter w = {.state = PyEval_SaveThread(), .cancels_all = c->first_array};
+    kvm_status status = start(c, &options, is_queued ? NULL : &event);
+    if (!status && !is_queued) status = await_event(vm, event, &w, c->error);
     c->has_results = !status;
     if (!status) status = fetch_loans(c->loans, c->loan_count, c->error);
     unwrap_loans(c->loans, c->loan_count);
-    PyEval_RestoreThread(state);
-    if (!is_wanted) forget_failure(c->function->module->vm);
-    if (!is_wanted || !may_go_on(c->function->module->vm)) return false;
-    if (status) raise_error(c->error, NULL);
+    if (!end_wait(vm, &w) || (is_queued && !note_queued(vm))) return false;
+    if (status) raise_run_error(c->error, c->first_array ? NULL : (PyObject *)c->function);
     return !status;
 }
 
@@ -190,7 +234,9 @@ static PyObject *make_result(call *c, uint32_t index) {
     if (!value->type.rank) return make_value(value);
     for (uint32_t i = 0; i < index; i++)
         if (is_same_array(value, &c->values[i])) return Py_NewRef(c->slots[i].object);
-    return adopt_array(value, &c->slots[index].is_adopted);
+    if (!c->first_array || c->loan_count) return adopt_array(value, &c->slots[index].is_adopted);
+    c->slots[index].is_adopted = true;
+    return adopt_device_array(value, c->first_array, c->device);
 }
 
 static PyObject *take_results(call *c) {
@@ -208,7 +254,7 @@ static PyObject *take_results(call *c) {
 }
 
 /* A result may be a second handle on an argument's memory, so the loans end last. */
-static void clean_up(call *c) {
+static bool clean_up(call *c) {
     uint32_t first = c->function->info.param_count, count = first + c->function->info.result_count;
     for (uint32_t i = first; c->has_results && i < count; i++)
         if (c->values[i].type.rank && !c->slots[i].is_adopted)
@@ -218,22 +264,36 @@ static void clean_up(call *c) {
         Py_XDECREF(c->slots[i].object);
     }
     PyMem_Free(c->slots);
+    bool is_finished = !c->adapted || finish_adapted(c);
+    Py_XDECREF(c->adapted);
+    return is_finished;
+}
+
+static PyObject *call_in_child(PyObject *self, PyObject *args, PyObject *keywords) {
+    PyObject *reloaded = PyObject_CallMethod(self, "_in_child", NULL);
+    PyObject *results = reloaded ? PyObject_Call(reloaded, args, keywords) : NULL;
+    Py_XDECREF(reloaded);
+    return results;
 }
 
 static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keywords) {
+    const module_object *module = ((function_object *)self)->module;
+    if (is_inherited(module->vm)) return call_in_child(self, args, keywords);
     kvm_error error;
-    call c = {.function = (function_object *)self, .error = &error};
+    call c = {.function = (function_object *)self,
+              .device = module->names_device ? module->device : NULL,
+              .error = &error};
     size_t count = (size_t)c.function->info.param_count + c.function->info.result_count;
     c.slots = PyMem_Calloc(count + 1, sizeof(slot) + sizeof(kvm_value) + sizeof(loan *));
     if (!c.slots) return PyErr_NoMemory();
     c.values = (kvm_value *)(c.slots + count);
     c.loans = (loan **)(c.values + count);
     PyObject *results = NULL;
-    if (bind_arguments(&c, args, keywords) && begin_call()) {
+    if (bind_exactly(&c, args, keywords) && begin_call()) {
         if (run(&c)) results = take_results(&c);
         end_call();
     }
-    clean_up(&c);
+    if (!clean_up(&c)) Py_CLEAR(results);
     return results;
 }
 

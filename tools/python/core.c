@@ -1,7 +1,23 @@
 /* The extension module itself. */
 #include "tools/python/core.h"
+#include "vm/support/floats.h"
+
+static PyObject *call_exactly(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    if (count < 1) return PyErr_Format(PyExc_TypeError, "exactly() needs a function");
+    vm_floats floats;
+    vm_floats_enter(&floats);
+    PyObject *result = PyObject_Vectorcall(args[0], args + 1, (size_t)count - 1, NULL);
+    vm_floats_leave(&floats);
+    return result;
+}
 
 static PyMethodDef functions[] = {
+    {"exactly", (PyCFunction)(void (*)(void))call_exactly, METH_FASTCALL,
+     "Calls a function in the default float environment."},
+    {"describe_tensor", describe_tensor, METH_O, "The memory of an object that has __dlpack__."},
+    {"busy_vms", list_busy_vms, METH_O,
+     "The VMs with work that no sync has followed; or only those that are idle and unused."},
     {"take_notices", take_notices, METH_NOARGS,
      "What the library has noted on this thread, in choosing a device."},
     {"stop_calls", stop_calls, METH_NOARGS, "Ends the calls of other threads, as the interpreter exits."},
@@ -17,7 +33,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
     if (PyModule_AddType(module, &vm_type) || PyModule_AddType(module, &module_type) ||
-        PyModule_AddType(module, &function_type) || PyType_Ready(&memory_type) ||
+        PyModule_AddType(module, &function_type) || PyModule_AddType(module, &buffer_type) ||
+        PyModule_AddType(module, &array_type) || PyType_Ready(&memory_type) ||
         PyModule_AddStringConstant(module, "version", kvm_version()))
         Py_CLEAR(module);
     return module;

@@ -17,6 +17,9 @@ typedef struct vm_object {
     /* What writing to sys.stdout raised, until a call raises it: one in `failed_thread`, if that is not 0. */
     PyObject *failure[3];
     unsigned long failed_thread;
+    unsigned forks;  /* those behind the process that made it */
+    uint64_t queued; /* rises with all work that outlives its call */
+    bool is_busy;    /* no sync has followed some of that */
 } vm_object;
 
 extern PyTypeObject vm_type;
@@ -28,9 +31,70 @@ void end_call(void);
 bool may_go_on(vm_object *vm);
 /* For a call that has given up: its work may have failed to print once more before it stopped. */
 void forget_failure(vm_object *vm);
+bool is_exiting(void);
+bool is_inherited(const vm_object *vm); /* from the process that forked this one */
+/* Without the GIL. kvm_device_find, whose notices wait for take_notices. */
+kvm_status find_device(vm_object *vm, const char *name, const kvm_module *module, kvm_device **device,
+                       kvm_error *error);
 PyObject *take_notices(PyObject *module, PyObject *unused);
 PyObject *stop_calls(PyObject *module, PyObject *unused);
 PyObject *forget_calls(PyObject *module, PyObject *unused);
+
+/* ---- queue.c ---- */
+
+/* A thread that waits without the GIL, and takes it now and then to ask may_go_on. */
+typedef struct waiter {
+    PyThreadState *state;
+    bool cancels_all; /* it may be waiting behind queued work, which must then stop too */
+    bool has_raised;
+} waiter;
+
+/* Without the GIL. The second releases the event, once its work has ended. */
+kvm_status await_event(vm_object *vm, kvm_event *event, waiter *w, kvm_error *error);
+/* Takes the GIL back. */
+bool end_wait(vm_object *vm, waiter *w);
+
+/* Comes before and after queueing work, since another thread's sync may come between. */
+bool note_queued(vm_object *vm);
+PyObject *sync_vm(PyObject *self, PyObject *unused);
+PyObject *list_busy_vms(PyObject *module, PyObject *only_abandoned);
+void forget_busy_vms(void);
+
+/* ---- buffer.c ---- */
+
+enum { MAX_AXES = KVM_MAX_RANK + 2 }; /* with those of a matrix */
+
+/* A contiguous array. `start` is NULL for a kvmrt.Array. */
+typedef struct layout {
+    char *start;
+    unsigned code, bits; /* as in DLPack */
+    int rank;
+    int64_t shape[MAX_AXES];
+    bool is_read_only, is_byte_swapped;
+} layout;
+
+typedef struct buffer_object {
+    PyObject base;
+    vm_object *vm;
+    kvm_buffer *handle;
+    kvm_device *device; /* NULL unless one was named */
+} buffer_object;
+
+typedef struct array_object {
+    PyObject base;
+    buffer_object *buffer;
+    uint64_t offset;
+    layout form;
+} array_object;
+
+extern PyTypeObject buffer_type, array_type;
+
+/* Takes the handle, even if it fails. */
+PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_buffer *handle);
+
+/* ---- dlpack.c ---- */
+
+PyObject *describe_tensor(PyObject *module, PyObject *object);
 
 /* ---- module.c ---- */
 
@@ -39,6 +103,7 @@ typedef struct module_object {
     vm_object *vm;
     kvm_module *handle;
     kvm_device *device;
+    bool names_device; /* else its arrays may choose one */
 } module_object;
 
 extern PyTypeObject module_type;
@@ -60,6 +125,8 @@ typedef struct parameter {
 PyObject *decode_text(const char *text);
 /* `diagnostics` may be NULL. */
 PyObject *raise_error(const kvm_error *error, PyObject *diagnostics);
+/* `called` is the Function whose own work has failed, or NULL if it may be any queued work. */
+PyObject *raise_run_error(const kvm_error *error, PyObject *called);
 /* Raises "f(): 'x' is f32[], " and the rest, which is a format of PyUnicode_FromFormat. */
 void refuse(PyObject *exception, const parameter *param, const char *format, ...);
 
@@ -76,13 +143,14 @@ PyObject *make_value(const kvm_value *value);
 /* An array's memory, borrowed for a call. */
 typedef struct loan {
     Py_buffer view;
-    PyObject *capsule;
     char *start;
     size_t size;
     kvm_value *value;
     struct staged_block *staged; /* for a parameter of a shader */
 } loan;
 
+/* Comes first. False, with no exception, if the object needs kvmrt/_host.py. */
+bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed);
 /* Fills in all of `value` but its buffer. A zeroed loan, and one that failed, may be returned too. */
 bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed);
 void return_array(loan *borrowed);
@@ -121,5 +189,7 @@ extern PyTypeObject memory_type;
 
 /* A NumPy array over an array result's own memory. It may take the buffer even if it fails. */
 PyObject *adopt_array(const kvm_value *value, bool *took_buffer);
+/* A kvmrt.Array in the VM of `like`, which is one. It takes the buffer. */
+PyObject *adopt_device_array(const kvm_value *value, PyObject *like, kvm_device *device);
 
 #endif

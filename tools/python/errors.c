@@ -26,7 +26,7 @@ static const char *class_name(kvm_status status) {
     }
 }
 
-PyObject *raise_error(const kvm_error *error, PyObject *diagnostics) {
+static PyObject *make_error(const kvm_error *error, PyObject *diagnostics) {
     char text[2 * sizeof *error];
     kvm_format_error(text, sizeof text, error);
     PyObject *errors = PyImport_ImportModule("kvmrt._errors");
@@ -38,10 +38,30 @@ PyObject *raise_error(const kvm_error *error, PyObject *diagnostics) {
         decode_text(error->message), decode_text(error->hint), decode_text(error->function), thread,
         describe_place(&error->at), describe_place(&error->call), describe_place(&error->launch),
         diagnostics ? diagnostics : Py_None);
+    Py_DECREF(errors);
+    return exception;
+}
+
+static PyObject *raise_made(PyObject *exception) {
     if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_XDECREF(exception);
-    Py_DECREF(errors);
     return NULL;
+}
+
+PyObject *raise_error(const kvm_error *error, PyObject *diagnostics) {
+    return raise_made(make_error(error, diagnostics));
+}
+
+PyObject *raise_run_error(const kvm_error *error, PyObject *called) {
+    PyObject *exception = make_error(error, NULL);
+    PyObject *origins = exception ? PyImport_ImportModule("kvmrt._origin") : NULL;
+    PyObject *none =
+        origins ? PyObject_CallMethod(origins, "quote_source", "OO", exception, called ? called : Py_None)
+                : NULL;
+    if (!none) Py_CLEAR(exception);
+    Py_XDECREF(none);
+    Py_XDECREF(origins);
+    return raise_made(exception);
 }
 
 void refuse(PyObject *exception, const parameter *param, const char *format, ...) {

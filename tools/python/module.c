@@ -44,7 +44,7 @@ static bool load(module_object *module, const request *asked) {
                             ? kvm_module_from_memory(vm, asked->bytes, (size_t)asked->size, &asked->options,
                                                      &module->handle, &error)
                             : kvm_module_from_file(vm, asked->name, &asked->options, &module->handle, &error);
-    if (!status) status = kvm_device_find(vm, asked->device, module->handle, &module->device, &error);
+    if (!status) status = find_device(module->vm, asked->device, module->handle, &module->device, &error);
     PyEval_RestoreThread(state);
     end_call();
     if (status && !PyErr_Occurred()) raise_error(&error, asked->diagnostics);
@@ -62,6 +62,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     module_object *module = (module_object *)type->tp_alloc(type, 0);
     if (!module) return NULL;
     module->vm = (vm_object *)Py_NewRef(vm);
+    module->names_device = asked.device != NULL;
 
     kvm_module_options *options = &asked.options;
     *options = (kvm_module_options){.size = sizeof *options, .on_diagnostic = note_diagnostic};
@@ -159,9 +160,17 @@ static PyObject *chosen_device(PyObject *self, PyObject *unused) {
     return describe_device(&info);
 }
 
+static PyObject *name_file(PyObject *self, PyObject *args) {
+    uint32_t index;
+    if (!PyArg_ParseTuple(args, "I", &index)) return NULL;
+    const char *path = kvm_module_file(((module_object *)self)->handle, index);
+    return path ? PyUnicode_DecodeFSDefault(path) : Py_NewRef(Py_None);
+}
+
 static PyMethodDef methods[] = {
     {"write", write_parts, METH_VARARGS, NULL},
     {"function", describe_function, METH_VARARGS, NULL},
+    {"file", name_file, METH_VARARGS, NULL},
     {"device", chosen_device, METH_NOARGS, NULL},
     {0},
 };

@@ -65,3 +65,16 @@ PyObject *adopt_array(const kvm_value *value, bool *took_buffer) {
     Py_DECREF(memory);
     return array;
 }
+
+PyObject *adopt_device_array(const kvm_value *value, PyObject *like, kvm_device *device) {
+    PyObject *buffer = adopt_buffer(((array_object *)like)->buffer->vm, device, value->as.array.buffer);
+    PyObject *arrays = buffer ? PyImport_ImportModule("kvmrt._array") : NULL;
+    PyObject *made = NULL;
+    if (arrays)
+        made = PyObject_CallMethod(arrays, "adopt", "OOKsN", like, buffer,
+                                   (unsigned long long)value->as.array.offset, dtype_name(value->type.scalar),
+                                   shape_of(value));
+    Py_XDECREF(arrays);
+    Py_XDECREF(buffer);
+    return made;
+}

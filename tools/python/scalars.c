@@ -1,5 +1,6 @@
 /* Scalars and vectors, to and from Python's numbers and sequences. Only a float is ever rounded. */
 #include "tools/python/core.h"
+#include "vm/support/floats.h"
 
 const char *dtype_name(kvm_scalar type) {
     /* NumPy has no bfloat16, so its bits stand for it. */
@@ -95,6 +96,15 @@ bool read_value(const parameter *param, PyObject *object, kvm_value *value) {
     return true;
 }
 
+/* The program may have chosen to read subnormals as zeros. */
+static PyObject *make_float(const volatile float *single) {
+    vm_floats floats;
+    vm_floats_enter(&floats);
+    PyObject *real = PyFloat_FromDouble(*single);
+    vm_floats_leave(&floats);
+    return real;
+}
+
 static PyObject *make_component(const kvm_value *value, unsigned k) {
     switch (value->type.scalar) {
     case KVM_BOOL: return PyBool_FromLong(value->as.boolean[k]);
@@ -102,7 +112,7 @@ static PyObject *make_component(const kvm_value *value, unsigned k) {
     case KVM_U32: return PyLong_FromUnsignedLong(value->as.u32[k]);
     case KVM_I64: return PyLong_FromLongLong(value->as.i64[k]);
     case KVM_U64: return PyLong_FromUnsignedLongLong(value->as.u64[k]);
-    case KVM_F32: return PyFloat_FromDouble(value->as.f32[k]);
+    case KVM_F32: return make_float(&value->as.f32[k]);
     default: return PyFloat_FromDouble(value->as.f64[k]);
     }
 }

@@ -5,12 +5,13 @@
 
 enum { EXIT_PATIENCE_MS = 3000 };
 
-/* The GIL guards these two. */
+/* The GIL guards these three. */
 static size_t calls_in_process;
 static unsigned long exiting_thread;
+static unsigned forks;
 
 static _Thread_local size_t calls_in_thread;
-static _Thread_local bool is_printing;
+static _Thread_local bool is_printing, is_finding_device;
 static _Thread_local char notices[1024];
 
 /* SystemExit ends a daemon thread without a word. */
@@ -18,6 +19,14 @@ static bool outlives_interpreter(void) {
     if (!exiting_thread || exiting_thread == PyThread_get_thread_ident()) return false;
     PyErr_SetNone(PyExc_SystemExit);
     return true;
+}
+
+bool is_exiting(void) {
+    return exiting_thread != 0;
+}
+
+bool is_inherited(const vm_object *vm) {
+    return vm->forks != forks;
 }
 
 bool begin_call(void) {
@@ -72,6 +81,8 @@ PyObject *forget_calls(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
     calls_in_process = calls_in_thread;
     exiting_thread = 0;
+    forks++;
+    forget_busy_vms();
     Py_RETURN_NONE;
 }
 
@@ -87,16 +98,20 @@ static bool write_to_stdout(const char *text, size_t length) {
     return written;
 }
 
+static bool warn(const char *text, size_t length) {
+    (void)length;
+    return !PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", text);
+}
+
 /* Runs on any thread, also inside a call of the library that was made with the GIL and an exception set. */
-static void print(void *user, const char *text, size_t length) {
-    vm_object *vm = user;
+static void tell(vm_object *vm, bool (*say)(const char *, size_t), const char *text, size_t length) {
     if (!Py_IsInitialized()) return;
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *earlier[3];
     PyErr_Fetch(&earlier[0], &earlier[1], &earlier[2]);
     bool was_printing = is_printing;
     is_printing = true;
-    if (!vm->failure[0] && !write_to_stdout(text, length)) {
+    if (!vm->failure[0] && !say(text, length)) {
         PyErr_Fetch(&vm->failure[0], &vm->failure[1], &vm->failure[2]);
         vm->failed_thread = calls_in_thread ? PyThread_get_thread_ident() : 0;
     }
@@ -105,11 +120,26 @@ static void print(void *user, const char *text, size_t length) {
     PyGILState_Release(state);
 }
 
-/* The library may hold a lock here, so the warning waits. */
+static void print(void *user, const char *text, size_t length) {
+    tell(user, write_to_stdout, text, length);
+}
+
+/* A warning about the choice of a device waits, so that it can name the caller's line. */
 static void note(void *user, const char *text) {
-    (void)user;
+    if (!is_finding_device) {
+        tell(user, warn, text, strlen(text));
+        return;
+    }
     size_t used = strlen(notices);
     snprintf(notices + used, sizeof notices - used, "%s%s", used ? "; " : "", text);
+}
+
+kvm_status find_device(vm_object *vm, const char *name, const kvm_module *module, kvm_device **device,
+                       kvm_error *error) {
+    is_finding_device = true;
+    kvm_status status = kvm_device_find(vm->handle, name, module, device, error);
+    is_finding_device = false;
+    return status;
 }
 
 PyObject *take_notices(PyObject *module, PyObject *unused) {
@@ -131,13 +161,14 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     if (!vm) return NULL;
     options.max_memory = max_memory;
     options.user = vm;
+    vm->forks = forks;
     kvm_error error;
     if (!kvm_vm_create(&options, &vm->handle, &error)) return &vm->base;
     Py_DECREF(vm);
     return raise_error(&error, NULL);
 }
 
-/* Each call holds a reference, so there is no work to wait for. */
+/* Each call holds a reference, as does the set of busy VMs, so there is no work to wait for. */
 static void destroy(PyObject *self) {
     vm_object *vm = (vm_object *)self;
     kvm_vm_release(vm->handle);
@@ -166,6 +197,7 @@ static PyObject *cancel(PyObject *self, PyObject *unused) {
 
 static PyMethodDef methods[] = {
     {"device", list_device, METH_VARARGS, NULL},
+    {"sync", sync_vm, METH_NOARGS, NULL},
     {"cancel", cancel, METH_NOARGS, NULL},
     {0},
 };

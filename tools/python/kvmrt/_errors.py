@@ -47,6 +47,7 @@ class Error(Exception):
     message: str = ""
     hint: str = ""
     function: str = ""
+    source_line: str = ""
     location: Location | None = None
     called_at: Location | None = None
     launched_at: Location | None = None

@@ -1,11 +1,13 @@
 """A loaded module, its functions, and what they tell of themselves."""
 
 import itertools
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from . import _core
+from ._origin import Origin
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Parameter:
 
 
 class Function(_core.Function):
-    """A kernel or a host function. A call returns when its work has ended.
+    """A kernel or a host function. A kernel on Arrays alone is queued; any other call returns when its work has ended.
 
     Arguments go by position or by name. A kernel also takes one of threads=, blocks= and cover=, as a number or
     a tuple (x, y, z). A host function gives None, its one result, or a tuple of its results.
@@ -60,13 +62,27 @@ class Function(_core.Function):
     results: tuple[Parameter, ...]
     block: tuple[int, int, int] | None
     device: Device
+    _origin: Origin
+
+    def _in_child(self) -> "Function":
+        """call.c calls this in a forked process."""
+        return self._origin.in_child()[self.name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._origin, self.name)
+
+    def __copy__(self) -> "Function":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Function":
+        return self
 
     def __repr__(self) -> str:
         results = f" -> ({', '.join(map(str, self.results))})" if self.results else ""
         return f"<{self.kind} {self.name}({', '.join(map(str, self.parameters))}){results}>"
 
 
-def _functions(handle: _core.Module) -> Iterator[Function]:
+def _functions(handle: _core.Module, origin: Origin) -> Iterator[Function]:
     device = Device(*handle.device())
     for index in itertools.count():
         facts = handle.function(index)
@@ -78,7 +94,8 @@ def _functions(handle: _core.Module) -> Iterator[Function]:
         function.parameters = tuple(Parameter(*own[:-1], own[-1] and Binding(*own[-1])) for own in parameters)
         function.results = tuple(Parameter(*own[:-1]) for own in results)
         function.block = block if is_kernel else None
-        function.device = device
+        function.device, function._origin = device, origin
+        origin.function_names.add(function.name)
         yield function
 
 
@@ -89,9 +106,9 @@ class Module:
     `bytes(module)` the content of a .kbc file.
     """
 
-    def __init__(self, handle: _core.Module) -> None:
-        self._handle = handle
-        self._functions = {function.name: function for function in _functions(handle)}
+    def __init__(self, handle: _core.Module, origin: Origin) -> None:
+        self._handle, self._origin = handle, origin
+        self._functions = {function.name: function for function in _functions(handle, origin)}
         vars(self).update((name, function) for name, function in self._functions.items() if name[:1] != "_")
 
     def __getitem__(self, name: str) -> Function:
@@ -110,7 +127,16 @@ class Module:
         return len(self._functions)
 
     def __bytes__(self) -> bytes:
-        return b"".join(self._handle.write(False))
+        return self._origin.code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._origin.__reduce__()
+
+    def __copy__(self) -> "Module":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Module":
+        return self
 
     def __repr__(self) -> str:
         return f"<kvmrt.Module of {', '.join(self) or 'no functions'}>"

@@ -4,14 +4,23 @@ import atexit
 import operator
 import os
 import sys
+import traceback
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from . import _core
+from ._errors import Cancelled, Error
 from ._module import Device, Module
+from ._origin import Origin, Sources
+
+if TYPE_CHECKING:
+    from ._array import Array
 
 _Path = str | os.PathLike[str]
 _Defines = Mapping[str, bool | int | float | str]
+_BINARY_MAGICS = (b"\x89KBC", b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")  # ours, and SPIR-V's
+_MOST_REPORTED = 20  # errors of one VM's queued work, at exit
 
 
 def _limit(name: str, value: int | None, bits: int) -> int:
@@ -31,7 +40,7 @@ def _encode(path: _Path) -> bytes:
 
 def _define(name: str, value: object) -> bytes:
     """A NumPy scalar stands for the Python number of the same value."""
-    plain = value.item() if hasattr(value, "item") else value
+    plain = _core.exactly(value.item) if hasattr(value, "item") else value
     return f"{name}={str(plain).lower() if isinstance(plain, bool) else plain}".encode()
 
 
@@ -43,11 +52,32 @@ def _device_name(device: str | Device | None) -> str | None:
     return device
 
 
-def _warn_caller(text: str) -> None:
-    level = 1
-    while sys._getframe(level - 1).f_globals is globals():
-        level += 1
-    warnings.warn(text, RuntimeWarning, stacklevel=level)
+def _warn_of_notices() -> None:
+    """At the innermost line that is not the package's own."""
+    if text := _core.take_notices():
+        level = 1
+        while sys._getframe(level - 1).f_globals.get("__package__") == __package__:
+            level += 1
+        warnings.warn(text, RuntimeWarning, stacklevel=level)
+
+
+def _report_uncollected(handle: _core.VM) -> None:
+    """Waits for queued work, and prints the errors that no read or sync has raised."""
+    for _ in range(_MOST_REPORTED):
+        try:
+            return handle.sync()
+        except Cancelled:
+            continue
+        except (Error, MemoryError) as error:
+            text = "".join(traceback.format_exception_only(error))
+            print(f"kvmrt: queued work failed, and nothing read its results:\n{text}", end="", file=sys.stderr)
+
+
+def _finish_queued_work() -> None:
+    for handle in _core.busy_vms(False):
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            handle.cancel()
+        _report_uncollected(handle)
 
 
 class VM:
@@ -63,7 +93,22 @@ class VM:
     ) -> None:
         threads, memory = _limit("cpu_threads", cpu_threads, 32), _limit("max_memory", max_memory, 64)
         folder = None if cache_dir is None else _encode(cache_dir)
-        self._handle = _core.VM(_device_name(device), threads, memory, folder)
+        self._options = _device_name(device), threads, memory, folder
+        self._handles = {os.getpid(): _core.VM(*self._options)}
+        for abandoned in _core.busy_vms(True):
+            _report_uncollected(abandoned)
+
+    @property
+    def _handle(self) -> _core.VM:
+        """A forked child cannot use its parent's, and makes its own."""
+        return self._handles.get(os.getpid()) or self._handles.setdefault(os.getpid(), _core.VM(*self._options))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By its options."""
+        return (default_vm, ()) if self in _defaults[:1] else (_restore_vm, self._options)
+
+    def __deepcopy__(self, memo: object) -> "VM":
+        return self
 
     def load(
         self,
@@ -100,8 +145,26 @@ class VM:
             found.append(Device(*fields))
         return found
 
+    def array(self, data: Any, device: str | Device | None = None, *, dtype: Any = None) -> "Array[Any]":
+        """As kvmrt.array, in this VM."""
+        from ._array import array_in
+
+        return array_in(self, data, device, dtype)
+
+    def zeros(
+        self, shape: SupportsIndex | Sequence[SupportsIndex], dtype: Any = None, device: str | Device | None = None
+    ) -> "Array[Any]":
+        """As kvmrt.zeros, in this VM."""
+        from ._array import zeros_in
+
+        return zeros_in(self, shape, dtype, device)
+
+    def sync(self) -> None:
+        """As kvmrt.sync, in this VM."""
+        self._handle.sync()
+
     def cancel(self) -> None:
-        """Makes each call that is running in this VM raise Cancelled. It does not wait for them."""
+        """Makes each call that is running or queued in this VM end with Cancelled. It does not wait for them."""
         self._handle.cancel()
 
     def _make(
@@ -117,14 +180,32 @@ class VM:
         path = None if name is None else _encode(name)
         constants = tuple(_define(*pair) for pair in (defines or {}).items())
         folders = tuple(map(_encode, include_dirs))
+        path_text = None if path is None or content is not None else os.fsdecode(path)
+        text = content if content and not content.startswith(_BINARY_MAGICS) else None
+        return self._load(path, content, constants, folders, _device_name(device), lambda m: Sources(m, path_text, text))
+
+    def _load(
+        self,
+        name: bytes | None,
+        content: bytes | None,
+        constants: tuple[bytes, ...],
+        folders: tuple[bytes, ...],
+        device: str | None,
+        find_sources: Callable[[_core.Module], Sources],
+    ) -> Module:
         try:
-            return Module(_core.Module(self._handle, path, content, constants, folders, _device_name(device)))
+            handle = _core.Module(self._handle, name, content, constants, folders, device)
         finally:
-            if notices := _core.take_notices():
-                _warn_caller(notices)
+            _warn_of_notices()
+        return Module(handle, Origin(self, handle, name, device, find_sources(handle)))
 
 
-# Its first item serves, should two threads each add one. A forked child starts again.
+def _restore_vm(device: str | None, cpu_threads: int, max_memory: int, cache_dir: bytes | None) -> VM:
+    folder = None if cache_dir is None else os.fsdecode(cache_dir)
+    return VM(device=device, cpu_threads=cpu_threads or None, max_memory=max_memory or None, cache_dir=folder)
+
+
+# Its first item serves, should two threads each add one.
 _defaults: list[VM] = []
 
 
@@ -163,6 +244,11 @@ def devices() -> list[Device]:
     return default_vm().devices()
 
 
-atexit.register(_core.stop_calls)
+def sync() -> None:
+    """Waits for all queued work, and raises the first error of it that has not been raised yet."""
+    default_vm().sync()
+
+
+atexit.register(_finish_queued_work)
+atexit.register(_core.stop_calls)  # runs first
 os.register_at_fork(after_in_child=_core.forget_calls)
-os.register_at_fork(after_in_child=_defaults.clear)

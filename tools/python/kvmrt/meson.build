@@ -27,7 +27,7 @@ python_package += [
 ]
 
 # The copies make the package whole in the build folder too.
-foreach name : ['__init__.py', '_core.pyi', '_errors.py', '_module.py', '_vm.py', 'py.typed']
+foreach name : ['__init__.py', '_array.py', '_core.pyi', '_errors.py', '_host.py', '_module.py', '_numpy.py', '_origin.py', '_vm.py', 'py.typed']
   install_data(name, install_dir: package_folder, install_tag: 'python-runtime')
   python_package += import('fs').copyfile(name)
 endforeach

@@ -1,0 +1,186 @@
+"""Arrays that stay on the device: views, queued calls and their errors."""
+
+import contextlib
+import copy
+import gc
+import io
+import pickle
+import random
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+import kvmrt as k
+import numpy as np
+from test_calls import SOURCE, Tensor, floats, module
+
+MIX = """\
+kernel mix(c: u32, x: in u32[], y: inout u32[])
+    a = load x[gid.x]
+    b = load y[gid.x]
+    b = mul b, 3
+    b = add b, a
+    b = add b, c
+    store y[gid.x], b
+end
+"""
+
+
+class Making(unittest.TestCase):
+    def test_an_array_is_a_copy_and_so_is_what_it_gives(self):
+        data = np.arange(6, dtype=">i2").reshape(2, 3)
+        a = k.array(data.T)
+        data[...] = a.numpy()[...] = np.asarray(a)[...] = 0
+        self.assertEqual((a.shape, a.dtype, len(a), a.tolist()), ((3, 2), np.int16, 3, [[0, 3], [1, 4], [2, 5]]))
+
+    def test_types(self):
+        for made, dtype, values in (
+            (k.zeros(2), np.float32, [0, 0]),
+            (k.zeros((1, 0), np.uint8), np.uint8, [[]]),
+            (k.zeros(1, np.dtype(("f8", 2))), np.float64, [[0, 0]]),
+            (k.array([0.5, 1]), np.float32, [0.5, 1]),
+            (k.array([1, -2]), np.int32, [1, -2]),
+            (k.array([1, 2], dtype=np.uint64), np.uint64, [1, 2]),
+            (k.array([True, False]), bool, [True, False]),
+            (k.array(np.ones(1)), np.float64, [1]),
+            (k.array(Tensor(floats(1, 2, 3)[::2])), np.float32, [1, 3]),
+        ):
+            self.assertEqual((made.dtype, made.tolist()), (dtype, values))
+        self.assertEqual(np.from_dlpack(k.array([1, 2])[1:]).tolist(), [2])
+        self.assertIs(k.Array[int].__origin__, k.Array)
+
+    def test_no_value_is_changed_in_silence(self):
+        a = k.zeros(2, np.uint32)
+        for value in -1, 0.5, 2**32, np.nan:
+            self.assertRaisesRegex(ValueError, "cannot hold", a.fill, value)
+        self.assertRaisesRegex(ValueError, "cannot hold 1e\\+39", k.array, [1e39])
+        self.assertRaisesRegex(ValueError, "cannot hold 4294967296", k.array, [2**32])
+        self.assertRaises(TypeError, a.fill, 1j)
+        self.assertRaises(TypeError, k.zeros, 1, np.complex64)
+        self.assertRaises(ValueError, k.zeros, -1)
+        self.assertRaises(MemoryError, k.zeros, (2**31, 2**20))
+        self.assertRaises(ValueError, a.__setitem__, ..., [1, 2, 3])
+        self.assertRaises(TypeError, k.Array)
+
+    def test_views_share_their_array(self):
+        a, model = k.zeros((4, 3, 2)), np.zeros((4, 3, 2), np.float32)
+        changes = (1, 5), (slice(2, None), [1, 2]), ((-1, 1), [8, 9]), ((0, slice(1, 9)), [[3], [4]]), ((0, 0, 1), 7)
+        for index, value in changes:
+            a[index] = model[index] = value
+            self.assertEqual((a.tolist(), a[index].tolist()), (model.tolist(), model[index].tolist()))
+        a[1:] = a[:3]
+        self.assertEqual(a[1:].tolist(), model[:3].tolist())
+        self.assertEqual((a[0, 0, 1] == 7, float(a[0][0][1]), a[3:1].shape, len(list(a))), (True, 7, (0, 3, 2), 4))
+        for index in 4, -5, slice(0, 4, 2), (slice(2), 0), [0, 1], (0, 0, 0, 0), True, None:
+            self.assertRaises(IndexError, a.__getitem__, index)
+
+    def test_copies(self):
+        a = k.array([1, 2, 3])[1:]
+        made = a.copy(), k.array(a), copy.deepcopy(a), pickle.loads(pickle.dumps(a))
+        a.fill(0)
+        self.assertEqual([each.tolist() for each in made], [[2, 3]] * 4)
+
+
+class Calls(unittest.TestCase):
+    def setUp(self):
+        self.addCleanup(k.sync)
+
+    def test_views_and_host_arrays_in_one_call(self):
+        a, y = k.array([[1.0, 2], [10, 20]]), floats(0, 0)
+        module.saxpy(2, a[0], a[1], threads=2)
+        module.saxpy(1, a[1], y, threads=2)
+        self.assertEqual(y.tolist(), [12, 24])
+        self.assertRaisesRegex(k.Refused, "overlaps", module.saxpy, 1, a[0], a[0], threads=2)
+        self.assertRaisesRegex(TypeError, "holds int32", module.saxpy, 1, k.array([1]), a[0], threads=1)
+        self.assertRaisesRegex(ValueError, "another VM", module.saxpy, 1, k.VM().zeros(1), a[0], threads=1)
+        self.assertEqual(module.shape(k.zeros((2, 5, 3))), (2, 50))
+
+    def test_a_host_function_keeps_its_results_on_the_device(self):
+        x = k.array([1.0, 2])
+        y, _ = module.doubled(x)
+        self.assertIsInstance(y, k.Array)
+        self.assertEqual(module.doubled(y)[0].tolist(), [4, 8])
+        self.assertIs(module.same(x)[0], x)
+
+    def test_a_call_returns_before_its_kernel_ends(self):
+        vm = k.VM()
+        endless = vm.assemble("kernel f(y: out u32[])\nloop\nend\nend\n").f
+        y = vm.zeros(1, np.uint32)
+        endless(y, threads=1)
+        vm.cancel()
+        self.assertRaises(k.Cancelled, y.numpy)
+        vm.sync()
+
+    def test_a_trap_comes_from_the_next_read_and_names_the_call(self):
+        x, y, z = k.zeros(2), k.zeros(3), k.zeros(3)
+        module.saxpy(1, x, y, threads=3)
+        module.saxpy(1, y, z, threads=3)
+        self.assertEqual(x.tolist(), [0, 0])
+        for read in z.numpy, y[1:].numpy, lambda: module.doubled(y):
+            with self.assertRaises(k.Trap) as caught:
+                read()
+            self.assertEqual(caught.exception.location.line, 2)
+            self.assertIn("\n        xi = load x[gid.x]\n        ^\n", str(caught.exception))
+        y.fill(1)
+        z[...] = [1, 2, 3]
+        self.assertEqual((y.tolist(), z.tolist()), ([1, 1, 1], [1, 2, 3]))
+
+    def test_sync_raises_each_error_once_and_in_order(self):
+        for length in 1, 2:
+            module.saxpy(1, k.zeros(length), k.zeros(9), threads=length + 1)
+        self.assertRaisesRegex(k.Trap, "length 1", k.sync)
+        self.assertRaisesRegex(k.Trap, "length 2", k.sync)
+
+    def test_queued_kernels_print_in_order(self):
+        x = k.array([1.0, 2])
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            for i in 1, 0:
+                module.peek(x, i, threads=1)
+            k.sync()
+        self.assertEqual(output.getvalue(), "0 2.0\n0 1.0\n")
+
+    def test_the_arrays_choose_the_device_unless_the_module_has(self):
+        doubled = k.VM(device="cpu").assemble(SOURCE).doubled
+        x = doubled._origin.vm.zeros(1, device="cpu:interp")
+        self.assertEqual((x.device.name, doubled(x)[0].device.name, k.zeros(1).device), ("cpu:interp",) * 2 + (None,))
+        named = k.assemble(SOURCE, device="cpu").doubled
+        self.assertEqual(named(k.zeros(1, device="cpu:interp"))[0].device.name, "cpu")
+
+    def test_threads_against_a_model_that_runs_in_order(self):
+        mix = k.assemble(MIX).mix
+
+        def play(seed):
+            choose = random.Random(seed)
+            # The model of an array is None while it holds a trap.
+            arrays, models = [k.zeros(16, np.uint32) for _ in range(4)], [np.zeros(16, np.uint32) for _ in range(4)]
+            for _ in range(300):
+                i, j = choose.sample(range(4), 2)
+                at, to, c = choose.randrange(9), choose.randrange(9), choose.randrange(99)
+                action = choose.choices(["mix", "trap", "fill", "part", "copy", "read", "collect"], [30, 1, 4, 4, 4, 9, 0.1])[0]
+                if action in ("mix", "trap"):
+                    mix(c, arrays[i][at : at + 8], arrays[j][to : to + 8], threads=8 + (action == "trap"))
+                    if action == "trap" or models[i] is None:
+                        models[j] = None
+                    elif models[j] is not None:
+                        models[j][to : to + 8] = models[j][to : to + 8] * 3 + models[i][at : at + 8] + np.uint32(c)
+                elif action == "fill":
+                    arrays[j][...], models[j] = c, np.full(16, c, np.uint32)
+                elif action == "part" and models[j] is not None:
+                    arrays[j][to:15] = models[j][to:15] = range(to, 15)
+                elif action == "copy":
+                    arrays[j], models[j] = arrays[i].copy(), copy.copy(models[i])
+                elif action == "collect":
+                    gc.collect()
+                elif models[j] is None:
+                    self.assertRaises(k.Trap, arrays[j][at:].numpy)
+                else:
+                    self.assertEqual(arrays[j][at:].tolist(), models[j][at:].tolist())
+
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(play, range(6)))
+        while True:
+            with contextlib.suppress(k.Trap):
+                return k.sync()
+
+
+if __name__ == "__main__":
+    unittest.main()

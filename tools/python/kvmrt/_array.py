@@ -1,0 +1,293 @@
+"""Arrays that the VM owns. They stay on the device between calls, and kernels on them are queued."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, SupportsIndex, TypeVar
+
+from . import _core, _host
+from ._errors import Error
+from ._module import Device
+from ._numpy import np
+from ._vm import VM, _device_name, _warn_of_notices, default_vm
+
+T = TypeVar("T")
+_MAX_PATTERN = 32  # bytes that a fill repeats
+_SPOILED = "\n  note: the array keeps this error until all of it is filled or assigned"
+
+
+def _element(dtype: Any) -> tuple[Any, tuple[int, ...]]:
+    """NumPy's type for the scalars of `dtype`, and the axes that a vector or a matrix adds."""
+    if getattr(dtype, "scalar", None) == "bf16":
+        return _host.bfloat16(), dtype.shape
+    full = np.dtype(dtype)
+    scalar, axes = full.base.newbyteorder("="), full.shape or getattr(dtype, "shape", ())
+    if _host.is_bfloat16(full.base):
+        scalar = full.base
+    elif scalar.kind not in "biuf" or scalar.itemsize > 8:
+        raise TypeError(f"an array holds bools, integers or floats of up to 64 bits, not {full}")
+    return scalar, axes if isinstance(axes, tuple) else ()
+
+
+def _convert(values: Any, dtype: Any) -> Any:
+    """As for an argument, a float is rounded and an integer must fit."""
+    if values.dtype == dtype:
+        return values
+    is_real = values.dtype.kind in "biuf" or _host.is_bfloat16(values.dtype)
+    if not is_real:
+        raise TypeError(f"an array of {dtype} cannot take values of {values.dtype}")
+    with np.errstate(all="ignore"):
+        converted = values.astype(dtype)
+        if dtype.kind in "biu":
+            is_kept = (converted == values) & ((converted < 0) == (values < 0))
+        else:
+            is_kept = np.isinf(converted) == np.isinf(values)
+    if not is_kept.all():
+        raise ValueError(f"an array of {dtype} cannot hold {values[~is_kept].flat[0]}")
+    return converted
+
+
+def _values(data: Any) -> Any:
+    values = data.numpy() if isinstance(data, Array) else _host.read(data)
+    return np.asarray(data) if values is None else values
+
+
+def _bytes_of(values: Any) -> Any:
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
+class Array(_core.Array, Generic[T]):
+    """An array that stays on its device, from `array` or `zeros`. `Array[k.f32]` annotates a kernel's parameter."""
+
+    __slots__ = ("__weakref__", "_buffer", "_dtype", "_offset", "_shape", "_vm")
+    __module__ = "kvmrt"
+    _buffer: _core.Buffer
+    _dtype: Any
+    _offset: int
+    _shape: tuple[int, ...]
+    _vm: VM
+
+    def __new__(cls, *arguments: object, **keywords: object) -> "Array[T]":
+        raise TypeError("an Array is made by kvmrt.array(data) or kvmrt.zeros(shape)")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> Any:
+        """NumPy's type for its scalars."""
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.size * self._dtype.itemsize)
+
+    @property
+    def device(self) -> Device | None:
+        """The one that it was made for. Without one it follows the kernels that use it."""
+        fields = self._buffer.device()
+        return fields and Device(*fields)
+
+    def numpy(self) -> Any:
+        """A copy, once the work that writes the array has ended. It raises the error of that work."""
+        values = np.empty(self._shape, self._dtype)
+        try:
+            self._buffer.download(self._offset, values.reshape(-1).view(np.uint8))
+        except Error as error:
+            if error.function:
+                error.args = (error.args[0] + _SPOILED,)
+            raise
+        if self._dtype.kind == "b":
+            np.not_equal(values.view(np.uint8), 0, out=values)  # a kernel may have stored any byte
+        return values
+
+    def tolist(self) -> Any:
+        return _core.exactly(self.numpy().tolist)
+
+    def item(self) -> Any:
+        """The value of an array with one element."""
+        if self.size != 1:
+            raise ValueError(f"only an array of one element has a single value, and this has shape {self._shape}")
+        return _core.exactly(self.numpy().item)
+
+    def fill(self, value: Any) -> None:
+        """Queues setting each element to a number, or each vector or matrix to one."""
+        if not self._fill(_core.exactly(_convert, _values(value), self._dtype)):
+            self[...] = value
+
+    def copy(self) -> "Array[T]":
+        """Queues a copy into a new array."""
+        made = self._like()
+        made._copy_from(self)
+        return made
+
+    def __getitem__(self, index: Any) -> Any:
+        """A view: of one index of the first axis, or of a range of them."""
+        parts = list(index) if isinstance(index, tuple) else [index]
+        while parts and (parts[-1] is ... or (isinstance(parts[-1], slice) and parts[-1] == slice(None))):
+            parts.pop()
+        if len(parts) > self.ndim:
+            raise IndexError(f"too many indices for an array of shape {self._shape}")
+        offset, shape = self._offset, self._shape
+        for axis, part in enumerate(parts):
+            first, kept = _select(part, shape[0], axis == len(parts) - 1)
+            offset += first * math.prod(shape[1:]) * self._dtype.itemsize
+            shape = (*kept, *shape[1:])
+        return _view(self._vm, self._buffer, offset, self._dtype, shape)
+
+    def __setitem__(self, index: Any, data: Any) -> None:
+        target = self[index]
+        is_alike = isinstance(data, Array) and (data._vm, data.dtype, data.shape) == (self._vm, self.dtype, target.shape)
+        if is_alike:
+            target._copy_from(data.copy() if data._buffer is self._buffer else data)
+            return
+        values = _core.exactly(_convert, _values(data), self._dtype)
+        if not target._fill(values):
+            self._buffer.upload(target._offset, _bytes_of(np.broadcast_to(values, target.shape)))
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("an array without axes has no length")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if copy is False:
+            raise ValueError("NumPy can only have a copy of a kvmrt.Array")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """A copy in the host's memory, since the array itself may move."""
+        if copy is False:
+            raise BufferError("DLPack can only have a copy of a kvmrt.Array")
+        return self.numpy().__dlpack__(**{name: value for name, value in options.items() if value is not None})
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self._shape:
+            raise TypeError(f"an array of shape {self._shape} is not an integer")
+        return operator.index(self.item())
+
+    def __eq__(self, other: object) -> Any:
+        """By value, as in NumPy, so that `a[i] == 0` is not always false."""
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
+
+    __hash__ = object.__hash__
+
+    def __copy__(self) -> "Array[T]":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "Array[T]":
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return array, (self.numpy(), self.device and self.device.name)
+
+    def __repr__(self) -> str:
+        return f"<kvmrt.Array of {self._dtype}, shape {self._shape}{f', on {self.device.name}' if self.device else ''}>"
+
+    def _like(self) -> "Array[T]":
+        return zeros_in(self._vm, self._shape, self._dtype, self.device)
+
+    def _copy_from(self, source: "Array[Any]") -> None:
+        self._buffer.copy(self._offset, self.nbytes, source._buffer, source._offset)
+
+    def _fill(self, values: Any) -> bool:
+        """False if the values are not a short pattern of the last axes."""
+        if not 0 < values.nbytes <= _MAX_PATTERN or (values.ndim and self._shape[-values.ndim :] != values.shape):
+            return False
+        self._buffer.fill(self._offset, self.nbytes, _bytes_of(values))
+        return True
+
+
+def _select(part: Any, length: int, is_last: bool) -> tuple[int, tuple[int, ...]]:
+    """The first index that `part` takes of an axis, and the axis that remains of it."""
+    if isinstance(part, slice) and is_last and part.step in (None, 1):
+        chosen = range(length)[part]
+        return chosen.start, (len(chosen),)
+    if isinstance(part, bool | np.bool_) or not hasattr(part, "__index__") or getattr(part, "ndim", None):
+        raise IndexError("a view is contiguous, as a[i], a[i:j] and a[i, j:k] are; for anything else index a.numpy()")
+    index = operator.index(part)
+    if not -length <= index < length:
+        raise IndexError(f"the index {index} is out of bounds for an axis of length {length}")
+    return index % length, ()
+
+
+def _view(vm: VM, buffer: _core.Buffer, offset: int, dtype: Any, shape: tuple[int, ...]) -> Array[Any]:
+    code = _host.CODES.get(dtype.kind.replace("b", "u"), _host.BFLOAT)
+    made: Array[Any] = _core.Array.__new__(Array, buffer, offset, code, 8 * dtype.itemsize, shape)
+    made._vm, made._buffer, made._offset, made._dtype, made._shape = vm, buffer, offset, dtype, shape
+    return made
+
+
+def adopt(like: Array[Any], buffer: _core.Buffer, offset: int, dtype: str, shape: tuple[int, ...]) -> Array[Any]:
+    """A host function's result. results.c calls this."""
+    return _view(like._vm, buffer, offset, np.dtype(dtype), shape)
+
+
+def zeros_in(vm: VM, shape: Any, dtype: Any, device: str | Device | None) -> Array[Any]:
+    scalar, axes = _element("float32" if dtype is None else dtype)
+    has_axes = isinstance(shape, Sequence) or getattr(shape, "ndim", None)
+    lengths = (*map(operator.index, shape if has_axes else [shape]), *axes)
+    if not all(0 <= length < 2**32 for length in lengths):
+        raise ValueError(f"an axis has a length from 0 to 2**32 - 1, and the shape is {lengths}")
+    size = math.prod(lengths) * scalar.itemsize
+    if size >= 2**63:
+        raise MemoryError(f"no machine has the memory for an array of shape {lengths}")
+    try:
+        return _view(vm, _core.Buffer(vm._handle, size, _device_name(device)), 0, scalar, lengths)
+    finally:
+        _warn_of_notices()
+
+
+def array_in(vm: VM, data: Any, device: str | Device | None, dtype: Any) -> Array[Any]:
+    if isinstance(data, Array) and data._vm is vm and dtype is None:
+        made = zeros_in(vm, data.shape, data.dtype, device or data.device)
+        made._copy_from(data)
+        return made
+    values = _values(data)
+    if dtype is None and isinstance(data, list | tuple | range | int | float) and not isinstance(data, np.generic):
+        dtype = {"float64": "float32", "int64": "int32"}.get(values.dtype.name)
+    scalar, axes = _element(values.dtype if dtype is None else dtype)
+    if axes and values.shape[-len(axes) :] != axes:
+        raise ValueError(f"the shape is {values.shape}, but {dtype} needs one that ends in {axes}")
+    made = zeros_in(vm, values.shape, scalar, device)
+    made._buffer.upload(0, _bytes_of(_core.exactly(_convert, values, scalar)))
+    return made
+
+
+def array(data: Any, device: str | Device | None = None, *, dtype: Any = None) -> Array[Any]:
+    """A copy of any host array or nested list. Python's floats become f32 and its integers i32, unless `dtype` says."""
+    return array_in(default_vm(), data, device, dtype)
+
+
+def zeros(
+    shape: SupportsIndex | Sequence[SupportsIndex], dtype: Any = None, device: str | Device | None = None
+) -> Array[Any]:
+    """An array of zeros, of f32 unless `dtype` says. A vector or matrix type adds its axes to the shape."""
+    return zeros_in(default_vm(), shape, dtype, device)

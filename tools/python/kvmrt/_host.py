@@ -1,0 +1,196 @@
+"""Host arrays as people hold them. A call takes plain contiguous memory, and comes here for anything else."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from . import _core
+from ._errors import Refused
+from ._numpy import np
+
+if TYPE_CHECKING:
+    from ._module import Function
+
+# DLPack's codes, by NumPy's kinds.
+CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+BFLOAT = 4
+_KINDS = {code: kind for kind, code in CODES.items()} | {BFLOAT: "u"}
+_OVERLAP_WORK = 100_000  # for NumPy, which may take exponential time to be exact
+
+
+def bfloat16() -> Any:
+    try:
+        return np.dtype(__import__("ml_dtypes").bfloat16)
+    except ImportError:
+        raise TypeError("NumPy has no bfloat16 of its own: install ml_dtypes") from None
+
+
+def is_bfloat16(dtype: Any) -> bool:
+    return bool(dtype.kind == "V" and dtype.name == "bfloat16")
+
+
+class _Tensor:
+    """Shows NumPy the memory of a DLPack tensor, with bfloat16 as its bits."""
+
+    def __init__(self, tensor: object) -> None:
+        self.capsule, address, shape, strides, self.code, bits, is_read_only = _core.describe_tensor(tensor)
+        if self.code not in _KINDS or bits % 8:
+            raise TypeError("holds something other than plain numbers")
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": f"<{_KINDS[self.code]}{bits // 8}",
+            "shape": shape,
+            "strides": strides and tuple(stride * bits // 8 for stride in strides),
+            "data": (address or 1, is_read_only),
+        }
+
+
+def _is_immutable(given: Any) -> bool:
+    """Old DLPack cannot say so. An array that can be indexed shows it by refusing to assign nothing."""
+    if not hasattr(given, "__getitem__"):
+        return False
+    try:
+        given[:0] = given[:0]
+    except (TypeError, ValueError, NotImplementedError):
+        return True
+    return False
+
+
+def _is_torch(given: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(given, torch.Tensor)
+
+
+@dataclass
+class _Held:
+    """An array's own memory. `values` is a NumPy array over it."""
+
+    values: Any
+    is_bfloat16: bool = False
+    is_negated: bool = False  # PyTorch may note a minus sign without applying it
+
+
+def _hold_tensor(given: Any, is_written: bool) -> _Held:
+    is_torch = _is_torch(given)
+    if is_torch and is_written and given.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError("requires a gradient, which would miss the writes: call under torch.no_grad()")
+    tensor = _Tensor(given.detach() if is_torch else given)
+    values = np.asarray(tensor)
+    if is_written and not is_torch and _is_immutable(given):
+        values.flags.writeable = False
+    return _Held(values, tensor.code == BFLOAT, is_torch and given.is_neg())
+
+
+def _hold(given: Any, is_written: bool) -> _Held | None:
+    """None for what is no array. The message of a TypeError or ValueError goes on from "the array"."""
+    if isinstance(given, np.ndarray):
+        if np.ascontiguousarray(getattr(given, "mask", False)).view(np.uint8).any():
+            raise ValueError("has masked elements, which would count: give .filled(value), or .data to ignore the mask")
+        values = np.asarray(given)
+        return _Held(values.view(np.uint16), True) if is_bfloat16(values.dtype) else _Held(values)
+    try:
+        return _Held(np.asarray(memoryview(given)))
+    except (TypeError, ValueError, BufferError):
+        return _hold_tensor(given, is_written) if hasattr(given, "__dlpack__") else None
+
+
+def _negate(values: Any, is_bits: bool) -> Any:
+    return values ^ np.uint16(0x8000) if is_bits else -values
+
+
+def read(given: Any) -> Any:
+    """The values of any host array, as a NumPy array that may share its memory. None for what is no array."""
+    try:
+        held = _hold(given, False)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"the array {error}") from None
+    if held is None:
+        return None
+    values = _negate(held.values, held.is_bfloat16) if held.is_negated else held.values
+    return values.view(bfloat16()) if held.is_bfloat16 else values
+
+
+def _may_overlap(a: Any, b: Any) -> bool:
+    try:
+        return bool(np.shares_memory(a, b, _OVERLAP_WORK))
+    except RuntimeError:
+        return True
+
+
+def _repeats_elements(values: Any) -> bool:
+    reach = values.itemsize
+    for stride, length in sorted(zip(map(abs, values.strides), values.shape, strict=True)):
+        if length > 1 and stride < reach:
+            return bool(values.size)
+        reach += stride * (length - 1)
+    return False
+
+
+class _Argument:
+    """What the call gets for one array, and what must follow it."""
+
+    def __init__(self, function: "Function", index: int, given: Any) -> None:
+        parameter = function.parameters[index]
+        self.name, self.given, self.passed = parameter.name, given, given
+        self.is_written = parameter.access != "in"
+        self.is_copy = self.is_mask = False
+        try:
+            self.held = _hold(given, self.is_written)
+            if self.held is not None:
+                self._pass(self.held, parameter.type)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{function.name}(): '{self.name}' is {parameter.type}, and the array {error}") from None
+
+    def _pass(self, held: _Held, type_name: str) -> None:
+        values = self.passed = held.values
+        if held.is_bfloat16 and not type_name.startswith("bf16"):
+            raise TypeError("holds bfloat16: give the parameter that type, or the array the parameter's")
+        if self.is_written and not values.flags.writeable:
+            return  # the call refuses it
+        self.is_copy = held.is_negated or not values.flags.c_contiguous
+        if self.is_copy and self.is_written and _repeats_elements(values):
+            raise ValueError("repeats its elements, as a broadcast does, so it cannot be written")
+        if self.is_copy:
+            self.passed = np.ascontiguousarray(_negate(values, held.is_bfloat16) if held.is_negated else values)
+        self.is_mask = values.dtype == np.bool_ and type_name.startswith("u8")
+        if self.is_mask:
+            self.passed = self.passed.view(np.uint8)
+
+    def finish(self) -> None:
+        if self.held is None or not self.is_written or not self.held.values.flags.writeable:
+            return
+        if self.is_mask:
+            np.not_equal(self.passed, 0, out=self.held.values)
+        elif self.is_copy:
+            self.held.values[...] = _negate(self.passed, self.held.is_bfloat16) if self.held.is_negated else self.passed
+        if _is_torch(self.given):
+            sys.modules["torch"].autograd.graph.increment_version(self.given)
+
+
+def _check_copies(function: "Function", arrays: list[_Argument]) -> None:
+    """The library cannot see that a copy stands for memory which another argument shares."""
+    for written in arrays:
+        for other in arrays:
+            if other is written or not written.is_written or not (written.is_copy or other.is_copy):
+                continue
+            if written.held and other.held and _may_overlap(written.held.values, other.held.values):
+                error = Refused(f"'{function.name}' may write '{written.name}', which overlaps its argument '{other.name}'")
+                error.message, error.function = error.args[0], function.name
+                raise error
+
+
+def adapt(function: "Function", given: Sequence[Any]) -> tuple[tuple[Any, ...], Callable[[], None]]:
+    """Plain stand-ins for a call's host arrays, and what to do once it has run. call.c calls this."""
+    arrays = {
+        index: _Argument(function, index, value)
+        for index, value in enumerate(given)
+        if function.parameters[index].rank and value is not None and not isinstance(value, _core.Array)
+    }
+    _check_copies(function, list(arrays.values()))
+
+    def finish() -> None:
+        for argument in arrays.values():
+            argument.finish()
+
+    return tuple(arrays[index].passed if index in arrays else value for index, value in enumerate(given)), finish

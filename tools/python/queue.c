@@ -1,0 +1,101 @@
+/* Work that outlives its call: waiting for it, and keeping its VM alive until its errors have been seen. */
+#include "tools/python/core.h"
+
+#include <sched.h>
+#include <time.h>
+
+enum {
+    POLL_NS = 100000,   /* brief work is over before a sleeper could be woken */
+    SLICE_NS = 20000000 /* how late a signal's handler may run */
+};
+
+/* The GIL guards these. */
+static PyObject *busy_vms; /* a set of those with work that no sync has followed */
+
+static uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static bool keeps_waiting(vm_object *vm, waiter *w) {
+    PyEval_RestoreThread(w->state);
+    w->has_raised = !may_go_on(vm);
+    w->state = PyEval_SaveThread();
+    if (w->has_raised && w->cancels_all) kvm_vm_cancel(vm->handle);
+    return !w->has_raised;
+}
+
+/* Waiting for ever would let this thread help, but it could then run no signal's handler. */
+kvm_status await_event(vm_object *vm, kvm_event *event, waiter *w, kvm_error *error) {
+    kvm_status status;
+    uint64_t began = now_ns();
+    while ((status = kvm_event_wait(event, 0, error)) == KVM_PENDING && now_ns() - began < POLL_NS)
+        sched_yield();
+    while (status == KVM_PENDING && (status = kvm_event_wait(event, SLICE_NS, error)) == KVM_PENDING) {
+        if (keeps_waiting(vm, w)) continue;
+        kvm_event_cancel(event);
+        status = kvm_event_wait(event, KVM_FOREVER, error);
+    }
+    kvm_event_release(event);
+    return status;
+}
+
+bool end_wait(vm_object *vm, waiter *w) {
+    PyEval_RestoreThread(w->state);
+    if (w->has_raised) forget_failure(vm);
+    return !w->has_raised && may_go_on(vm);
+}
+
+bool note_queued(vm_object *vm) {
+    vm->queued++;
+    if (vm->is_busy) return true;
+    if (!busy_vms) busy_vms = PySet_New(NULL);
+    return vm->is_busy = busy_vms && !PySet_Add(busy_vms, &vm->base);
+}
+
+PyObject *sync_vm(PyObject *self, PyObject *unused) {
+    (void)unused;
+    vm_object *vm = (vm_object *)self;
+    if (!begin_call()) return NULL;
+    uint64_t queued = vm->queued;
+    kvm_error error;
+    kvm_event *event;
+    waiter w = {.state = PyEval_SaveThread(), .cancels_all = true};
+    kvm_status status = kvm_vm_sync(vm->handle, &event, &error);
+    if (!status) status = await_event(vm, event, &w, &error);
+    bool goes_on = end_wait(vm, &w);
+    end_call();
+    if (!goes_on) return NULL;
+    if (status) return raise_run_error(&error, NULL);
+    if (vm->is_busy && vm->queued == queued) {
+        vm->is_busy = false;
+        if (PySet_Discard(busy_vms, self) < 0) return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+static bool is_idle(const vm_object *vm) {
+    kvm_event *event;
+    kvm_progress progress = {.size = sizeof progress};
+    if (kvm_vm_sync(vm->handle, &event, NULL)) return false;
+    /* Unlike a wait, this collects no error. */
+    bool has_ended = !kvm_vm_progress(vm->handle, event, &progress, NULL) && progress.share == 1;
+    kvm_event_release(event);
+    return has_ended;
+}
+
+PyObject *list_busy_vms(PyObject *module, PyObject *only_abandoned) {
+    (void)module;
+    PyObject *all = busy_vms ? PySequence_List(busy_vms) : PyList_New(0);
+    for (Py_ssize_t i = all ? PyList_GET_SIZE(all) : 0; only_abandoned == Py_True && all && i--;) {
+        PyObject *vm = PyList_GET_ITEM(all, i);
+        bool is_abandoned = Py_REFCNT(vm) == 2; /* by all but the set and the list */
+        if ((!is_abandoned || !is_idle((vm_object *)vm)) && PySequence_DelItem(all, i)) Py_CLEAR(all);
+    }
+    return all;
+}
+
+void forget_busy_vms(void) {
+    Py_CLEAR(busy_vms);
+}
