@@ -140,7 +140,7 @@ void asm_open_include(asm_context *as, const char *written, asm_span span);
 uint32_t asm_open_shader_include(asm_context *as, const char *written, asm_span span);
 uint32_t asm_add_unread_source(asm_context *as, const char *path, uint32_t parent);
 
-/* ---- diagnostics.c ---- */
+/* ---- origins.c ---- */
 
 void asm_read_origins(asm_context *as);
 

@@ -30,6 +30,7 @@ assembler_lib = static_library(
   'number.c',
   'operands.c',
   'operators.c',
+  'origins.c',
   'printing.c',
   'shaders.c',
   'sources.c',
