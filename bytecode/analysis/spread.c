@@ -124,31 +124,9 @@ static spread of_warp_instruction(const finder *f, uint32_t i, bc_op op) {
                       !f->spreads[f->flow->controls[i]].span);
 }
 
-/* The instruction that made an operand, looking through BITS; or BC_NONE unless it has that opcode. */
-static uint32_t maker_of(const bc_flow *flow, uint32_t i, unsigned k, bc_op op) {
-    const bc_node *node = &flow->nodes.at[i == BC_NONE ? BC_NO_NODE : bc_operand_node(flow, i, k)];
-    if (node->kind != BC_NODE_RESULT) return BC_NONE;
-    bc_op made_by = flow->code->insts.at[node->inst].op;
-    return made_by == BC_BITS ? maker_of(flow, node->inst, 0, op) : made_by == op ? node->inst : BC_NONE;
-}
-
-/* A `for` that might wrap advances by `k + min(end - k, step)`. Gives the nodes of `end` and `step`. */
-static bool is_advance(const finder *f, uint32_t i, uint32_t limits[2]) {
-    const bc_inst *inst = &f->flow->code->insts.at[i];
-    if (inst->op != BC_ADD || !f->rules->written || !bc_is_word(f->flow->code, inst->dst[0])) return false;
-    bc_op written = f->rules->written->insts.at[inst->origin].op;
-    if (written != BC_FOR && written != BC_END) return false;
-    uint32_t least_step = maker_of(f->flow, i, 1, BC_MIN);
-    if (least_step == BC_NONE || f->flow->code->insts.at[least_step].origin != inst->origin) return false;
-    uint32_t distance = maker_of(f->flow, least_step, 0, BC_SUB);
-    if (distance == BC_NONE) return false;
-    limits[0] = bc_operand_node(f->flow, distance, 0);
-    limits[1] = bc_operand_node(f->flow, least_step, 1);
-    return true;
-}
-
-/* The counter is below the end, so where these are multiples either all threads stop at the end, or none. */
-static spread of_advance(spread counter, spread end, spread step) {
+/* A loop's counter is below its end, so where these are multiples either all threads stop at the end, or
+ * none. */
+static spread of_step(spread counter, spread step, spread end) {
     spread limits = join(end, step);
     return !limits.span && differs_only_below(counter, limits.zeros) ? join(counter, limits) : varying;
 }
@@ -162,12 +140,11 @@ static bool apply_rule(const finder *f, uint32_t i, spread *result) {
     bool keeps_bits = inst->op == BC_COPY || inst->op == BC_TO || inst->op == BC_BITS;
     bool may_race =
         inst->op == BC_LOAD && !f->rules->is_shader && bc_type_of(code, inst->src[0]).access != KVM_IN;
-    uint32_t limits[2];
     if (inst->op == BC_CALL) return false;
     if (may_race || bc_op_is(inst->op, BC_IS_ATOMIC) || inst->op == BC_BLOCK_SCAN) {
         *result = varying;
-    } else if (is_advance(f, i, limits)) {
-        *result = of_advance(of_operand(f, i, 0), f->spreads[limits[0]], f->spreads[limits[1]]);
+    } else if (takes_word && inst->op == BC_STEP_UP) {
+        *result = of_step(of_operand(f, i, 0), of_operand(f, i, 1), of_operand(f, i, 2));
     } else if (bc_op_is(inst->op, BC_IS_WARP)) {
         *result = of_warp_instruction(f, i, inst->op);
     } else if (takes_word && keeps_bits && bc_is_word(code, inst->dst[0])) {
@@ -203,14 +180,11 @@ static void widen(finder *f, uint32_t n, spread more) {
     f->is_pending[n] = true;
 }
 
-/* Some rules look past an instruction's operands, and must be applied again when what they see widens. */
-static void connect_rules(const finder *f, bc_flow *flow) {
-    for (uint32_t i = 0, limits[2]; i < flow->code->insts.count; i++) {
+static void connect_warp_instructions(bc_flow *flow) {
+    for (uint32_t i = 0; i < flow->code->insts.count; i++) {
         const bc_inst *inst = &flow->code->insts.at[i];
-        if (!flow->reached[i] || !inst->dst_count) continue;
-        if (bc_op_is(inst->op, BC_IS_WARP)) bc_add_edge(flow, flow->controls[i], bc_result_node(flow, i, 0));
-        if (!is_advance(f, i, limits)) continue;
-        for (unsigned k = 0; k < 2; k++) bc_add_edge(flow, limits[k], bc_result_node(flow, i, 0));
+        if (flow->reached[i] && inst->dst_count && bc_op_is(inst->op, BC_IS_WARP))
+            bc_add_edge(flow, flow->controls[i], bc_result_node(flow, i, 0));
     }
 }
 
@@ -222,7 +196,7 @@ bool *bc_find_varying_in_block(bc_flow *flow, const bc_spread_rules *rules) {
                 .widenings = BC_NEW(flow->arena, uint8_t, count),
                 .is_pending = BC_NEW(flow->arena, bool, count),
                 .pending = BC_NEW(flow->arena, uint32_t, count)};
-    connect_rules(&f, flow);
+    connect_warp_instructions(flow);
     for (uint32_t n = 0; n < count; n++) f.spreads[n] = zero;
     for (uint32_t n = 0; n < count; n++) widen(&f, n, demand(&f, n, NULL));
     while (f.pending_count) {

@@ -10,9 +10,8 @@
 #include "bytecode/analysis/flow.h"
 
 typedef struct bc_spread_rules {
-    const uint32_t *block;  /* its three sizes */
-    const bc_code *written; /* what the scalar code was made from; NULL if it has no `for` */
-    const bool *varies;     /* NULL, or for each node: it varies whatever it depends on */
+    const uint32_t *block; /* its three sizes */
+    const bool *varies;    /* NULL, or for each node: it varies whatever it depends on */
     /* Loads are as uniform as their indices, and signed dividends are not negative. Neither is proved, so the
      * caller must make them so. */
     bool is_shader;

@@ -215,7 +215,7 @@ uint32_t bc_version_needed(const bc_module *module) {
     BC_EACH (const bc_table, table, module->tables)
         if (table->rows) return 2;
     BC_EACH (const bc_function, function, module->functions)
-        if (needs_version_2(function)) return 2;
+        if (needs_version_2(function) || function->facts.has_broadcasts) return 2;
     return 1;
 }
 

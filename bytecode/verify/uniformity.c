@@ -298,7 +298,7 @@ static void add_broadcasts(bc_checker *c, bc_arena *arena, const uint32_t *block
         if (node->kind == BC_NODE_RESULT && function->scalar.insts.at[node->inst].op == BC_CALL)
             sources[n] = !outcome_of(&p, n) || varies(&p, n);
     }
-    bc_spread_rules rules = {.block = block, .written = &function->code, .varies = sources};
+    bc_spread_rules rules = {.block = block, .varies = sources};
     bc_add_broadcasts(&function->scalar, p.flow, &rules, needed);
     function->facts.has_broadcasts = true;
 }
