@@ -48,6 +48,21 @@ static void find_broadcasts(finder *f, bool *needed) {
     }
 }
 
+/* A `for` whose own test or update goes through a broadcast no longer has the shape of a counted loop. */
+static void unmark_counted_loops(const finder *f, bc_code *code) {
+    uint32_t open[BC_MAX_LOWERED_NESTING + 1], depth = 0;
+    for (uint32_t i = 0; i < code->insts.count; i++) {
+        const bc_inst *inst = &code->insts.at[i];
+        if (inst->op == BC_IF || inst->op == BC_LOOP) open[depth++] = i;
+        if (!depth) continue;
+        bc_inst *start = &code->insts.at[open[depth - 1]];
+        const bc_inst *end = &code->insts.at[f->flow->partners[open[depth - 1]]];
+        if (f->broadcasts[i] && (inst->origin == start->origin || inst->origin == end->origin))
+            start->is_counted = false;
+        depth -= inst->op == BC_END;
+    }
+}
+
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     finder *f = context;
     if (!f->broadcasts[f->position++]) return false;
@@ -64,6 +79,7 @@ void bc_add_broadcasts(bc_code *code, bc_flow *flow, const bc_spread_rules *rule
                 .varies = bc_find_varying_in_block(flow, rules),
                 .broadcasts = BC_NEW(flow->arena, bool, code->insts.count)};
     find_broadcasts(&f, needed);
+    unmark_counted_loops(&f, code);
     bc_rewrite(code, rewrite, &f);
 }
 
