@@ -10,6 +10,9 @@ python_runs = {
   'modules': [
     'test_modules.py', [], {'KVM_HAS_GLSL': glsl_modules.length().to_string()} + (has_cuda ? cuda_standin_environment : {}),
   ],
+  'kernels': ['test_kernels.py', [], {}],
+  'mistakes': ['test_mistakes.py', [], {}],
+  'random functions': ['random_functions.py', ['--count', '100'], {}],
   'process': ['test_process.py', [], {}],
 }
 if glsl_modules.length() > 0
@@ -18,15 +21,20 @@ endif
 if has_cuda
   python_runs += {'arrays on cuda': ['test_arrays.py', [], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
   python_runs += {'calls on cuda': ['test_calls.py', ['Running'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
+  python_runs += {'kernels on cuda': ['test_kernels.py', ['Meaning'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
 endif
-foreach name, run : python_runs
+thorough_runs = {
+  'notebook': ['test_notebook.py', [], {}],
+  'more random functions': ['random_functions.py', ['--seed', '100', '--count', '600'], {}],
+}
+foreach name, run : python_runs + thorough_runs
   test(
     'python ' + name,
     find_program(python_launcher),
     args: ['-B', files(run[0]), run[1]],
     env: {'KVM_DEVICE': 'cpu', 'KVM_VERSION': meson.project_version()} + run[2],
     depends: [python_package, cuda_standin],
-    suite: 'python',
+    suite: name in thorough_runs ? 'thorough' : 'python',
     timeout: 300,
   )
 endforeach

@@ -4,16 +4,25 @@ module = kvmrt.load("saxpy.kasm")
 module.saxpy(2.0, x, y, threads=len(y))
 """
 
+import typing as _typing
+
 from . import _core
 from ._array import Array, array, zeros
 from ._errors import Cancelled, DeviceError, Diagnostic, Error, Location, ModuleError, Refused, Trap
+from ._kernel import Kernel, func, kernel, module
 from ._module import Binding, Device, Function, Module, Parameter, disassemble
+from ._names import *
+from ._type_names import *
+from ._types import Array2, Array3, Array4
 from ._vm import VM, assemble, default_vm, devices, load, sync
 
 __version__: str = _core.version
 __all__ = [
     "VM",
     "Array",
+    "Array2",
+    "Array3",
+    "Array4",
     "Binding",
     "Cancelled",
     "Device",
@@ -21,6 +30,7 @@ __all__ = [
     "Diagnostic",
     "Error",
     "Function",
+    "Kernel",
     "Location",
     "Module",
     "ModuleError",
@@ -32,7 +42,21 @@ __all__ = [
     "default_vm",
     "devices",
     "disassemble",
+    "func",
+    "kernel",
     "load",
+    "module",
     "sync",
     "zeros",
 ]
+
+# Hidden from type checkers, which would take it to mean that the package has every name.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        message = f"module 'kvmrt' has no attribute {name!r}"
+        if not name.startswith("_"):
+            from ._habits import fix_for
+
+            message = "; ".join(filter(None, [message, fix_for(name, globals())]))
+        raise AttributeError(message)

@@ -1,10 +1,19 @@
 """The exceptions, and the places in a source that they name."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 _Severity = Literal["error", "note"]
 _Place = tuple[str, int, int]
+
+# The lines that kernels in Python were made from, by file and line, for a trap to quote.
+python_lines: dict[tuple[str, int], str] = {}
+
+
+def _quote(line: str, column: int, length: int) -> list[str]:
+    mark = ["    " + " " * (column - 1) + "^".ljust(length, "~")] if column else []
+    return [f"    {line}", *mark] if line else []
 
 
 @dataclass(frozen=True)
@@ -32,10 +41,7 @@ class Diagnostic:
 
     def __str__(self) -> str:
         lines = [f"{self.location}: {self.severity}: {self.message}"]
-        if self.source_line:
-            lines.append(f"    {self.source_line}")
-        if self.source_line and self.location.column:
-            lines.append("    " + " " * (self.location.column - 1) + "^".ljust(self.length, "~"))
+        lines += _quote(self.source_line, self.location.column, self.length)
         if self.hint:
             lines.append(f"  hint: {self.hint}")
         return "\n".join(lines)
@@ -82,6 +88,14 @@ for _kind in _OURS.values():
     _kind.__module__ = "kvmrt"
 
 
+def module_error(diagnostics: list[Diagnostic]) -> ModuleError:
+    error = ModuleError("\n".join(map(str, diagnostics)))
+    first = diagnostics[0]
+    error.message, error.hint, error.location = first.message, first.hint, first.location
+    error.source_line, error.diagnostics = first.source_line, tuple(diagnostics)
+    return error
+
+
 def make(
     kind: str,
     text: str,
@@ -96,10 +110,17 @@ def make(
     text = text.removeprefix("error: ")
     if kind in _PYTHONS:
         return _PYTHONS[kind](text)
+    if kind == "ModuleError" and faults:
+        return module_error([Diagnostic(fault[0], Location(*fault[1]), *fault[2:]) for fault in faults])
+    file, line, column = places[0]
+    if source_line := python_lines.get((file, line), ""):
+        if not hint and re.match(r"\w+\[(.*, )?-\d.* is out of bounds", message):
+            hint = "a negative index does not count from the end: write a[len(a) - 1]"
+            text += f"\n  hint: {hint}"
+        first, *rest = text.split("\n")
+        text = "\n".join([first, *_quote(source_line, column, 1), *rest])
     error = _OURS[kind](text)
     error.message, error.hint, error.function, error.thread = message, hint, function, thread
+    error.source_line = source_line
     error.location, error.called_at, error.launched_at = (Location(*at) if at[0] else None for at in places)
-    if isinstance(error, ModuleError) and faults:
-        error.diagnostics = tuple(Diagnostic(fault[0], Location(*fault[1]), *fault[2:]) for fault in faults)
-        error.args = ("\n".join(map(str, error.diagnostics)),)
     return error

@@ -56,7 +56,7 @@ def _warn_of_notices() -> None:
     """At the innermost line that is not the package's own."""
     if text := _core.take_notices():
         level = 1
-        while sys._getframe(level - 1).f_globals.get("__package__") == __package__:
+        while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("kvmrt."):
             level += 1
         warnings.warn(text, RuntimeWarning, stacklevel=level)
 

@@ -27,8 +27,28 @@ python_package += [
 ]
 
 # The copies make the package whole in the build folder too.
-foreach name : ['__init__.py', '_array.py', '_core.pyi', '_errors.py', '_host.py', '_module.py', '_numpy.py', '_origin.py', '_vm.py', 'py.typed']
+package_files = [
+  '__init__.py',
+  '_array.py',
+  '_builtin.py',
+  '_core.pyi',
+  '_errors.py',
+  '_habits.py',
+  '_host.py',
+  '_kernel.py',
+  '_module.py',
+  '_names.py',
+  '_numpy.py',
+  '_origin.py',
+  '_source.py',
+  '_type_names.py',
+  '_types.py',
+  '_vm.py',
+  'py.typed',
+]
+foreach name : package_files
   install_data(name, install_dir: package_folder, install_tag: 'python-runtime')
   python_package += import('fs').copyfile(name)
 endforeach
+subdir('_translator')
 alias_target('python', python_package)

@@ -1,0 +1,41 @@
+"""What stands in Python for a function or a thread built-in of the language."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+
+class Builtin:
+    """A function of the language. It takes its signature and docstring from a Python function without a body."""
+
+    def __init__(self, name: str, declaration: Callable[..., object]) -> None:
+        functools.update_wrapper(self, declaration)
+        self.name = name
+
+    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError(f"k.{self.name}() can be called only in a function with @k.kernel or @k.func")
+
+    def __repr__(self) -> str:
+        return f"<built-in k.{self.name}>"
+
+
+class ThreadValue:
+    """A value that differs between threads, as `k.gid` does."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"<built-in k.{self._name}>"
+
+
+def install(namespace: dict[str, Any]) -> None:
+    """Replaces each function that a module declares with a Builtin. A class holds those with a dot in their name."""
+    for name, item in list(namespace.items()):
+        if isinstance(item, types.FunctionType):
+            namespace[name] = Builtin(name.rstrip("_"), item)
+        elif type(item).__module__ == namespace["__name__"]:
+            for member, method in vars(type(item)).items():
+                if isinstance(method, types.FunctionType):
+                    setattr(item, member, Builtin(f"{name}.{member.rstrip('_')}", getattr(item, member)))

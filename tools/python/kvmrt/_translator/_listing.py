@@ -1,0 +1,114 @@
+"""Generated kasm, with the Python place of each of its parts."""
+
+import dataclasses
+import os
+import re
+
+from .._errors import Diagnostic, ModuleError, module_error, python_lines
+from .._module import Device, Module
+from .._source import Place
+from .._vm import VM
+from ._values import Code
+
+_NAME = "<memory>"  # of a source that is given none
+
+
+@dataclasses.dataclass(frozen=True)
+class _Span:
+    start: int
+    end: int
+    place: Place
+
+
+def _is_ours(fault: Diagnostic) -> bool:
+    """A fault inside a function of the library belongs to the call that its note names."""
+    return os.path.dirname(fault.location.file) in ("std", os.path.dirname(__file__))
+
+
+class Listing:
+    """`text` ends in the comments from which the assembler makes its line table; see assembler/origins.c."""
+
+    def __init__(self, header: list[str], lines: list[Code]) -> None:
+        self._lines = list(header)
+        self._spans: list[list[_Span]] = [[] for _ in header]
+        self._origins: list[str] = []
+        self._file = ""
+        self._python_lines: dict[tuple[str, int], str] = {}
+        for line in lines:
+            self._add(line)
+        self.text = "\n".join([*self._lines, *self._origins, ""])
+
+    def _add(self, line: Code) -> None:
+        texts: list[str] = []
+        spans: list[_Span] = []
+        column = 1
+        marked = None
+        open_parts = [(line, iter(line.parts), column)]
+        while open_parts:
+            code, parts, start = open_parts[-1]
+            part = next(parts, None)
+            if part is None:
+                spans.append(_Span(start, column, open_parts.pop()[0].place))
+            elif isinstance(part, Code):
+                open_parts.append((part, iter(part.parts), column))
+            else:
+                # In `(a + b) * c` the bracket is where the product starts.
+                place = open_parts[-2][0].place if code.parts[0] == "(" else code.place
+                if place is not marked:
+                    marked = place
+                    self._mark(column, marked)
+                texts.append(part)
+                column += len(part)
+        self._lines.append("".join(texts))
+        self._spans.append(spans)
+
+    def _mark(self, column: int, place: Place) -> None:
+        at = place.location
+        self._python_lines[at.file, at.line] = place.line
+        if at.file != self._file:
+            self._file = at.file
+            name = re.sub("[\0-\37\ud800-\udfff]", "?", at.file) or "?"
+            self._origins.append(f';@ origin "{name}"')
+        self._origins.append(f";@ {len(self._lines) + 1}:{column} {at.line}:{at.column}")
+
+    def assemble(self, vm: VM, device: str | Device | None) -> Module:
+        try:
+            module = vm.assemble(self.text, device=device)
+        except ModuleError as error:
+            raise self._in_python(error) from None
+        python_lines.update(self._python_lines)
+        return module
+
+    def _in_python(self, error: ModuleError) -> ModuleError:
+        """The assembler's error, as it applies to the Python source."""
+        faults: list[Diagnostic] = []
+        inner = None
+        for fault in map(self._move, error.diagnostics):
+            if _is_ours(fault):
+                inner = inner or (fault if fault.severity == "error" else None)
+            elif inner:
+                faults.append(dataclasses.replace(fault, severity="error", message=inner.message, hint=inner.hint))
+                inner = None
+            else:
+                faults.append(fault)
+        faults += [inner] if inner else []
+        return module_error(faults) if faults else error
+
+    def _move(self, fault: Diagnostic) -> Diagnostic:
+        at = fault.location
+        if at.file != _NAME or not 0 < at.line <= len(self._spans) or not self._spans[at.line - 1]:
+            return fault
+        line, spans = self._lines[at.line - 1], self._spans[at.line - 1]
+        # Parts come before the whole, so the first that holds the fault is the smallest.
+        around = (span for span in spans if span.start <= at.column and at.column + fault.length <= span.end)
+        place = next(around, spans[-1]).place
+        spellings = {line[span.start - 1 : span.end - 1]: span.place.text for span in spans}
+        return place.diagnostic(fault.severity, _respell(fault.message, spellings), _respell(fault.hint, spellings))
+
+
+def _respell(text: str, spellings: dict[str, str]) -> str:
+    """Where the assembler quotes generated code, quotes the Python. A bare number is more likely its own."""
+    quoted = {f"'{code}'": f"'{python}'" for code, python in spellings.items()}
+    quoted |= {code: python for code, python in spellings.items() if re.search("[(._]", code) and code[0].isalpha()}
+    pattern = "|".join(re.escape(code) for code in sorted(quoted, key=len, reverse=True) if code in text)
+    return re.sub(rf"(?<![\w.])({pattern})(?!\w)", lambda found: quoted[found[0]], text) if pattern else text

@@ -1,0 +1,141 @@
+"""The state of a translation: of one kernel with all that it uses, and of one function in it."""
+
+import ast
+import collections
+import itertools
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from .. import _names, _type_names
+from .._builtin import Builtin
+from .._source import Node, Place, Source
+from ._captures import Captures
+from ._values import ArrayName, Code, Storage, Value
+
+RESERVED = frozenset(["gid", "lid", "bid", "bdim", "gdim", "lane", "warp", "true", "false", "inf", "nan"])
+# A func or a table with one of these names would hide the built-in.
+BUILT_IN = frozenset(
+    [item.name for item in vars(_names).values() if isinstance(item, Builtin)] + list(vars(_type_names)) + ["bool"]
+)
+# A vector with one of these names would turn `block.x` into a mnemonic.
+_PREFIXES = frozenset(["atomic", "block", "rand", "bits", "pack", "unpack", "to"])
+
+
+def unused_name(name: str, *taken: "set[str] | frozenset[str]") -> str:
+    """A name in kasm, as near to Python's as it can be."""
+    stem = re.sub("[^A-Za-z0-9_]", lambda letter: f"u{ord(letter[0]):04x}", name)
+    choices = itertools.chain([stem, stem + "_"], (f"{stem}_{n}" for n in itertools.count(2)))
+    return next(choice for choice in choices if not any(choice in names for names in (RESERVED, *taken)))
+
+
+@dataclass
+class Program:
+    """What the kernels of one module share."""
+
+    lines: list[Code] = field(default_factory=list)
+    includes: set[str] = field(default_factory=set)
+    symbols: set[str] = field(default_factory=set)  # the names of funcs and tables
+    names: set[str] = field(default_factory=set)  # those, and the names of all kernels and registers
+    captures: Captures = field(default_factory=Captures)
+
+    def add_symbol(self, name: str) -> str:
+        symbol = unused_name(re.sub("^(?i:std_)", r"_\g<0>", name), self.names, BUILT_IN, _PREFIXES)
+        self.symbols.add(symbol)
+        self.names.add(symbol)
+        return symbol
+
+
+@dataclass
+class Table:
+    """Captured numbers, row by row. `scalar` is empty for Python's floats, whose width depends on the kernel."""
+
+    place: Place
+    storage: Storage
+    scalar: str
+    shape: tuple[int, ...]
+    numbers: list[str]
+
+
+@dataclass
+class Instance:
+    """A func, translated for the arrays and known values among some arguments."""
+
+    name: str
+    results: int
+    arrays: list[Storage]
+    constant: Value | None  # what it gives, if all it does is to give a known value
+
+
+@dataclass
+class Unit:
+    """One kernel, and the funcs and tables that it uses."""
+
+    program: Program
+    rank: int | None  # of `over=`, or of k.index() once that is met
+    stated_rank: int  # of the decorator's block
+    uses_f64: bool = False
+    tables: dict[Hashable, Table] = field(default_factory=dict)
+    instances: dict[Hashable, Instance] = field(default_factory=dict)
+    headers: dict[str, list[tuple[str, Code]]] = field(default_factory=dict)  # each func's parameters, with their names
+    kept: list[object] = field(default_factory=list)  # objects whose ids are in those keys
+    open_sources: list[Source] = field(default_factory=list)
+
+
+def root_of(target: Node) -> Node:
+    """The `a` of `a[i].x`."""
+    return root_of(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else target
+
+
+class Scope:
+    """One function."""
+
+    def __init__(self, unit: Unit, source: Source) -> None:
+        self.unit, self.source = unit, source
+        self.captures = unit.program.captures
+        self.bindings: dict[str, Value] = {}
+        self.lines: list[Code] = []
+        self.returns: list[Value | None] = []
+        self.nodes = [node for statement in source.definition.body for node in ast.walk(statement)]
+        self.parameters = {node.arg for node in ast.walk(source.definition.args) if isinstance(node, ast.arg)}
+        targets = [node for node in self.nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+        self.assignments = collections.Counter(node.id for node in targets if isinstance(node, ast.Name))
+        roots = (root_of(node) for node in targets if isinstance(node, ast.Subscript | ast.Attribute))
+        self.partly_assigned = {node.id for node in roots if isinstance(node, ast.Name)}
+        self.stand_ins: set[str] = set()  # the variables that are bound to a known value or an array
+        changed = {id(node.target) for node in self.nodes if isinstance(node, ast.AugAssign)}
+        self.read_names = {
+            node.id
+            for node in self.nodes
+            if isinstance(node, ast.Name) and (isinstance(node.ctx, ast.Load) or id(node) in changed)
+        }
+        self._locals = {*self.parameters, *self.assignments}
+        self._registers: dict[str, str] = {}
+        self._taken = set(self._locals)
+
+    def at(self, node: Node) -> Place:
+        return Place(self.source, node)
+
+    def is_local(self, name: str) -> bool:
+        return name in self._locals
+
+    def array_named(self, node: Node) -> ArrayName | None:
+        bound = self.bindings.get(node.id) if isinstance(node, ast.Name) else None
+        return ArrayName(self.at(node), bound.storage) if isinstance(bound, ArrayName) else None
+
+    def register(self, name: str) -> str:
+        """The register for a variable."""
+        if name not in self._registers:
+            self._taken.discard(name)
+            self._registers[name] = self.temporary(name)
+            self._taken.add(name)
+        return self._registers[name]
+
+    def temporary(self, name: str = "_t") -> str:
+        register = unused_name(name, self._taken, self.unit.program.symbols, _PREFIXES)
+        self._taken.add(register)
+        self.unit.program.names.add(register)
+        return register
+
+    def emit(self, place: Place, *parts: str | Code) -> None:
+        self.lines.append(Code(place, parts))
