@@ -18,7 +18,7 @@ def typed(r: Registers, i: Instruction, operand: str) -> np.ndarray:
     return r.word(operand).view(U32 if "U32" in i.modifiers else I32)
 
 
-@meaning("MOV R2UR LDC LDCU", "64")
+@meaning("MOV R2UR LDC LDCU", "64 SPILL FILL")
 def move(r: Registers, i: Instruction) -> Results:
     return [typed(r, i, i.operands[1])]
 
