@@ -166,9 +166,12 @@ static bool must_hide_operand(const ptx_writer *w, const bc_value *value) {
     /* ptxas may merge a conversion with a select of 1 or 0, and then take the float 1.0 for the integer 1. */
     if (op == BC_TO)
         return bc_is_int(type) && !bc_is_64(type) && bc_is_float(bc_scalar_of(w->code, w->inst->dst[0]));
+    if (value->kind != BC_CONSTANT) return false;
+    /* Where it may contract, it decides `x * x >= 0` and the like from ranges that leave out NaN. */
+    if (op == BC_LT || op == BC_LE) return type == KVM_F32 && w->kernel->function->fast;
     /* Its rules for clamps and selects look for these literals. A branch around a copy is a select too. */
     bool is_clamp = (op == BC_MIN || op == BC_MAX) && bc_is_float(type);
-    if (value->kind != BC_CONSTANT || (op != BC_COPY && op != BC_SELECT && !is_clamp)) return false;
+    if (op != BC_COPY && op != BC_SELECT && !is_clamp) return false;
     bool is_negative_zero = bc_is_float(type) && value->bits == bc_type_mask(type) / 2 + 1;
     return is_negative_zero || bc_gpu_looks_like_one(value);
 }

@@ -26,6 +26,7 @@ KNOWN = {
     "branch_between_truths": [np.int32([5, 5]), np.int64([0x3F800000, -1])],
     "clamp_forms": [np.float64([nan, -0.0]), np.float64([1, -0.0, 1, -0.0])],
     "clamp_nan": [np.float32([nan]), np.float32([1])],
+    "fast_nan_order": [np.float32([nan, nan]), np.uint32([0, 0])],
     "negated_max": [np.int32([1, 0]), np.int32([0])],
     "select_zero": [np.float32([0]), np.float32([-0.0])],
     "truth_as_float": [np.float32([3, 2]), np.uint64([0, 0x3F800000])],
