@@ -19,12 +19,6 @@ class Kasm(Case):
             self.assertEqual(self.kasm(self.write(source, HELLO)).out, "")
             self.assertEqual(self.kvm(module).out, "hello\n")
 
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
-
     def test_defines_and_include_folders(self):
         self.write("lib/k.kasm", "const K = 1\n")
         self.write("p.kasm", 'include "k.kasm"\nconst J = 2\nhost main()\nprint "{} {}", K, J\nend\n')
@@ -36,12 +30,6 @@ class Kasm(Case):
         self.refused("p.kasm", "-Ilib", "-DK", program=KASM, says="K")
         self.refused("q.kbc", "-DK=1", says="already assembled")
 
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
-
     def test_disassembly_assembles_to_the_same_code(self):
         self.kasm(self.write("p.kasm", SAXPY + HELLO))
         stripped = self.kasm("p.kasm", "--strip", "-o", "-").raw
@@ -50,12 +38,6 @@ class Kasm(Case):
         self.assertEqual(self.kasm("-", "--strip", feed=text).raw, stripped)
         self.kasm("-d", "p.kbc", "-o", "again.kasm")
         self.assertEqual(Path("again.kasm").read_bytes(), text)
-
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
 
     def test_the_source_is_never_overwritten(self):
         for name in "p.kasm", "other.kasm":
@@ -70,12 +52,6 @@ class Kasm(Case):
         for name in "p.kasm", "other.kasm":
             self.assertEqual(Path(name).read_text(), HELLO)
 
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
-
     def test_a_failure_leaves_the_old_module(self):
         self.write("p.kbc", b"old")
         self.refused(self.write("p.kasm", "nonsense\n"), program=KASM, says="p.kasm:1:")
@@ -83,12 +59,6 @@ class Kasm(Case):
         self.refused("p.kasm", program=KASM, preexec_fn=files_up_to(20), status=1, says="cannot write 'p.kbc'")
         self.refused("p.kasm", "-o/dev/full", program=KASM, status=1, says="No space left")
         self.assertEqual(Path("p.kbc").read_bytes(), b"old")
-
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
 
     def test_wrong_usage(self):
         self.write("p.kasm", HELLO)
@@ -103,12 +73,6 @@ class Kasm(Case):
             with self.subTest(line):
                 self.refused(*line.split(), program=KASM, says=says)
 
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
-
     def test_diagnostics_quote_the_line(self):
         self.write("p.kasm", b"host main()\r\n\ta = addd 1, 2\r\n    b = add 1, missing\r\nend\r\n")
         lines = self.refused("p.kasm", program=KASM, says="addd").err.splitlines()
@@ -118,23 +82,11 @@ class Kasm(Case):
         self.assertRegex(lines[4], r"^p\.kasm:3:16: error: .*missing")
         self.assertEqual(self.refused("p.kasm", says="addd").err.splitlines(), lines)
 
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
-
     def test_a_lone_carriage_return_hides_no_code(self):
         for line in b'; note\r print "a"', b'print "a" ; note\r\rprint "b"', b"return\rif false":
             self.refused(self.write("p.kasm", b"host main()\r\n" + line + b"\nend\n"), says=["p.kasm:2:", "(CR)"])
         self.write("p.kasm", b'host main()\n\rprint "a" ; one\r ; two\r\r\nend\n')
         self.assertEqual(self.kvm("p.kasm").out, "a\n")
-
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
 
     def test_an_included_file_that_is_no_source_is_not_quoted(self):
         self.write("p.kasm", 'include "notes.txt"\n' + HELLO)
@@ -144,12 +96,6 @@ class Kasm(Case):
             self.assertNotIn("secret", said)
         self.write("notes.txt", "const A = 1\nfunc f()\nloop\nbreak\nend\nreturn\nend\n")
         self.assertEqual(self.kvm("p.kasm").out, "hello\n")
-
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
 
     def test_a_truncated_quotient_is_no_float(self):
         uses = "x: f32 = HALF", "x = mul 2.0, -HALF", "x = TWICE:f64", "x = HALF:f32"
@@ -165,12 +111,6 @@ class Kasm(Case):
                 print "{} {} {} {}", HALF, x, WHOLE:f32, MEANT
             end""")
         self.assertEqual(self.kvm("p.kasm").out, "0 0.0 3.0 1.5\n")
-
-    def test_barrier_that_needs_the_block_size_needs_version_2(self):
-        for start, version in ("0", 1), ("lid.x", 2):
-            self.kasm(self.write("k.kasm", f"kernel k() block 64\nfor i in {start}, 256, 64\nbarrier\nend\nend\n"))
-            self.assertEqual(Path("k.kbc").read_bytes()[4], version)
-            self.assertIn(f"format version {version}", self.kvm("info", "k.kbc").out)
 
     def test_the_caret_counts_characters_and_long_lines_are_cut(self):
         for text in "é€", "é" * 150:

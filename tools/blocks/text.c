@@ -17,7 +17,7 @@ typedef struct reader {
     kvm_error *error;
 } reader;
 
-static bool take(reader *r, char wanted) {
+static bool take(reader *r, int wanted) {
     r->next += strspn(r->next, SPACES);
     if (*r->next != wanted) return false;
     r->next += wanted != '\0';
@@ -29,8 +29,8 @@ static bool expected(reader *r, const char *what) {
     return ARRAY_BAD(r->error, "expected %s at '%.20s'", what, r->next);
 }
 
-static bool expect(reader *r, char wanted) {
-    return take(r, wanted) || expected(r, (char[]){'\'', wanted, '\'', 0});
+static bool expect(reader *r, int wanted) {
+    return take(r, wanted) || expected(r, (char[]){'\'', (char)wanted, '\'', 0});
 }
 
 static bool list_literal(reader *r) {
@@ -56,7 +56,7 @@ static bool skip_name(reader *r, const char *name) {
 static bool list_part(reader *r, block *b, block_part *part) {
     if (part_is(part, KVM_LAYOUT_SCALAR)) return list_literal(r);
     bool is_struct = part_is(part, KVM_LAYOUT_STRUCT);
-    char closer = is_struct && take(r, '{') ? '}' : ']';
+    int closer = is_struct && take(r, '{') ? '}' : ']';
     if (closer == ']' && !expect(r, '[')) return false;
     if (part == b->open && take(r, closer)) return true;
     uint64_t k = 0;
