@@ -11,6 +11,7 @@ from sections import Row, measure
 CALLS = {
     "call_empty": "a kernel that does nothing, with no arguments",
     "call_saxpy": "a saxpy on two NumPy arrays of 64 floats",
+    "call_decorated": "that saxpy as a @kvmrt.kernel, which also checks what it has captured",
     "call_loop": "a kernel with a loop, which goes to another thread",
     "call_host": "a host function that launches that saxpy",
 }

@@ -43,6 +43,7 @@ def sum_rows(x: Matrix, sums: Floats):
 CALLS = {
     "empty": lambda: empty(),
     "saxpy": lambda: saxpy(2.0, x, y),
+    "decorated": lambda: saxpy(2.0, x, y),
     "loop": lambda: sum_rows(matrix, y),
     "host": lambda: saxpy(2.0, x, y),
 }
