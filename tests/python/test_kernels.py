@@ -271,6 +271,15 @@ class Meaning(unittest.TestCase):
         self.assertEqual(x.tolist(), list(range(size))[::-1])
         self.assertEqual(sums.tolist(), [[32, 32 * (63 + 31)]] * size)
 
+    def test_constants_as_python_spells_them(self):
+        @k.kernel
+        def spell(n: int):
+            print(
+                f"{min(n, float('inf'))} {n * math.comb(5, 2):>4} {k.not_(n)} {k.not_(n > 9)} {k.or_(n, 8)} {np.e:.2f}"
+            )
+
+        self.assertEqual(printed(spell, 3), "3.0   30 -4 true 11 2.72\n")
+
     def test_random_numbers(self):
         @k.kernel
         def draw():

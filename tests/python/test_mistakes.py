@@ -81,12 +81,20 @@ BODIES = [
     ("$try:\n    pass\nfinally:\n    pass", "try", "with if"),
     ("if $n in (1, 2):\n    pass", "'in'", "x == 1 or"),
     ("if $k.vec(x[0], x[1]) > 0:\n    pass", "bool", "all"),
+    ("x[i] = $max(x)", "two or more", "k.atomic.max(out[0], x[i])"),
+    ("print($'%d' % n)", "only be printed", 'print(f"'),
+    ("for j in $reversed(range(n)):\n    pass", "goes over range", "range(n - 1, -1, -1)"),
     ("$x[i] == 0", "not used", "one ="),
     ("assert $(n > 0, 'empty')", "always true", "brackets"),
     ("print(x[i], $end='')", "one whole line", "sep="),
     ("x[i] = $np.hypot(k.vec(n, n), k.vec(n, n, n))", "of one shape", "v.xy"),
 ]
 DEFINITIONS = [
+    (
+        "@k.func\n$def g(a):\n    if a:\n        return a\n" + HEAD + "    x[i] = g(n)",
+        "'g' can reach its end",
+        "return",
+    ),
     ("@k.kernel\ndef f($x, m, d, n):\n    pass", "needs a type", "x: k.Array[k.f32]"),
     ("@k.kernel\ndef f(x: $np.ndarray, m, d, n):\n    pass", "not a type", "k.Array[k.f32]"),
     ("@k.kernel\ndef f(x: $k.Array, m, d, n):\n    pass", "its elements", "k.Array[k.f32]"),

@@ -75,8 +75,9 @@ _FIXES = {
     "sum mean": "add in a loop; to add over all threads, write total[0] += x[i]",
     "size": "write len(a), or a.shape",
     "fill": "assign each element, as in a[k.index()] = v",
-    "enumerate zip reversed sorted": _LOOP,
-    "printf": 'write print(f"x = {{x}}")',
+    "enumerate zip sorted": "loop over range(len(a)), and index it",
+    "reversed": "write range(n - 1, -1, -1)",
+    "printf format str": 'write print(f"x = {{x}}")',
 }
 FIXES = {name: fix.format(name) for names, fix in _FIXES.items() for name in names.split()}
 

@@ -7,6 +7,7 @@ import re
 import sys
 import types
 import typing
+import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -19,7 +20,9 @@ Node = ast.expr | ast.stmt | ast.arg | ast.keyword
 def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef | ast.AsyncFunctionDef]:
     """A file's functions, by their name and first line."""
     found = {}
-    pending: list[ast.AST] = [ast.parse(text)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python gave them when it compiled the file
+        pending: list[ast.AST] = [ast.parse(text)]
     for node in pending:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             found[node.name, min(part.lineno for part in [node, *node.decorator_list])] = node

@@ -1,6 +1,7 @@
 """Calls: of the language's functions, of types, of funcs, and of Python's, math's and NumPy's functions."""
 
 import ast
+import contextlib
 import inspect
 import math
 import types
@@ -88,8 +89,8 @@ def _translator(scope: Scope, function: Any) -> Callable[[Scope, Any, list[Value
         return _convert
     if any(function is each for each in (min, max, abs, len, round, pow, divmod, all, any)):
         return _pythons
-    is_known = name in _EQUIVALENTS or name in _library.FUNCTIONS
-    return _foreign if is_known and _home(function) in ("math", "numpy") else None
+    is_offered = name in _EQUIVALENTS or name in _library.FUNCTIONS
+    return _foreign if _home(function) == "math" or (_home(function) == "numpy" and is_offered) else None
 
 
 def _home(function: Any) -> str:
@@ -121,6 +122,8 @@ def _builtin(scope: Scope, function: Builtin, arguments: list[Value], place: Pla
     name = function.name
     if name in _FOLDED and (folded := _expressions.fold(place, _FOLDED[name], arguments)):
         return folded
+    if name == "not":  # kasm would read `not(x)` as its operator
+        return Code(place, ("~", code_of(scope, arguments[0]).within(v.ATOM)), v.UNARY)
     if name == "index":
         return _index(scope, place)
     if name in ("shared", "local"):
@@ -176,6 +179,9 @@ def _index(scope: Scope, place: Place) -> Value:
 
 
 def _convert(scope: Scope, kind: Any, arguments: list[Value], place: Place) -> Value:
+    if kind is float and len(arguments) == 1 and isinstance(text := arguments[0], Known):
+        with contextlib.suppress(ValueError):
+            arguments = [Known(place, float(text.object))] if isinstance(text.object, str) else arguments
     if kind in (bool, int, float) and len(arguments) == 1 and (folded := _expressions.fold(place, kind, arguments)):
         return folded
     if len(arguments) == 1 and isinstance(kind, Type) and kind.shape:
@@ -198,6 +204,9 @@ def _pythons(scope: Scope, function: Any, arguments: list[Value], place: Place) 
         return _functions.call_func(scope, _library.source("divmod"), arguments, {}, place)
     if name in ("min", "max") and len(arguments) == 1:
         arguments = list(items_of(scope, arguments[0]) or arguments)
+        if len(arguments) == 1:
+            hint = f"write {name}(v.x, v.y) for a vector, and k.atomic.{name}(out[0], x[i]) for an array"
+            raise place.error(f"{name} takes two or more values, or a tuple of them", hint)
     if folded := _expressions.fold(place, function, arguments):
         return folded
     result = _named(scope, name, arguments, place)
@@ -220,6 +229,8 @@ def _foreign(scope: Scope, function: Any, arguments: list[Value], place: Place) 
         return folded
     if name in _library.FUNCTIONS:
         return _functions.call_func(scope, _library.source(name), arguments, {}, place)
+    if name not in _EQUIVALENTS:
+        raise place.error(f"in a kernel, math.{name} takes only captured numbers", "compute it in a @k.func")
     result = _named(scope, _EQUIVALENTS[name], arguments, place)
     gives_int = _home(function) == "math" and name in ("floor", "ceil", "trunc")
     return v.call(place, "i32", [code_of(scope, result)]) if gives_int else result

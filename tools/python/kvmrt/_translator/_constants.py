@@ -84,6 +84,8 @@ def _scalar(scope: Scope, value: Known) -> Code:
         raise place.error(f"'{place.text}' is a k.Array, which a kernel cannot capture", _PASS_IT)
     if item is None:
         raise place.error(f"'{place.text}' is None, where a number is needed", "an array's first element is x[0]")
+    if isinstance(item, str):
+        raise place.error("a string can only be printed", 'write print(f"x = {x}")')
     hint = "call it" if callable(item) else "a kernel has numbers, vectors, matrices, tuples and arrays"
     raise place.error(f"'{place.text}' is a {type(item).__name__}, where a number is needed", hint)
 

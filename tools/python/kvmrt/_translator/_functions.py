@@ -136,6 +136,7 @@ def _instantiate(scope: Scope, parameters: list[tuple[ast.arg, str | Storage | N
     if only and v.is_known(only) and not header and results == " -> auto":
         return Instance("", count, arrays, only)
     name = scope.unit.program.add_symbol(scope.source.definition.name)
+    scope.unit.program.func_names[name] = scope.source.definition.name
     scope.unit.headers[name] = [(parameter[1], _spell(parameter)) for parameter in header]
     _finish(scope, f"func {name}(", *commas(map(_spell, header)), ")" + results)
     return Instance(name, count, arrays, None)
@@ -273,5 +274,5 @@ class Translation:
                     "this kernel is nested too deeply", "give names to parts of its expressions"
                 ) from None
         includes = [f'include "{file}"' for file in sorted(program.includes)]
-        self.listing = Listing(["dialect python", *includes], program.lines)
+        self.listing = Listing(["dialect python", *includes], program.lines, program.func_names)
         self.is_current = program.captures.test()

@@ -28,7 +28,8 @@ def _is_ours(fault: Diagnostic) -> bool:
 class Listing:
     """`text` ends in the comments from which the assembler makes its line table; see assembler/origins.c."""
 
-    def __init__(self, header: list[str], lines: list[Code]) -> None:
+    def __init__(self, header: list[str], lines: list[Code], func_names: dict[str, str]) -> None:
+        self._func_names = func_names
         self._lines = list(header)
         self._spans: list[list[_Span]] = [[] for _ in header]
         self._origins: list[str] = []
@@ -103,7 +104,13 @@ class Listing:
         around = (span for span in spans if span.start <= at.column and at.column + fault.length <= span.end)
         place = next(around, spans[-1]).place
         spellings = {line[span.start - 1 : span.end - 1]: span.place.text for span in spans}
-        return place.diagnostic(fault.severity, _respell(fault.message, spellings), _respell(fault.hint, spellings))
+        message = re.sub(r"'(\w+)'", self._func_name, fault.message).removesuffix(", with ()")
+        return place.diagnostic(fault.severity, _respell(message, spellings), _respell(fault.hint, spellings))
+
+    def _func_name(self, quoted: re.Match[str]) -> str:
+        """The assembler adds the arguments' types to the name of a func that it writes out."""
+        symbol = re.sub(r"(_(bool|[iuf]\d\d)(x\d)*)+$", "", quoted[1])
+        return f"'{self._func_names.get(quoted[1]) or self._func_names.get(symbol, quoted[1])}'"
 
 
 def _respell(text: str, spellings: dict[str, str]) -> str:

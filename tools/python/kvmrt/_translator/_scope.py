@@ -37,6 +37,7 @@ class Program:
     includes: set[str] = field(default_factory=set)
     symbols: set[str] = field(default_factory=set)  # the names of funcs and tables
     names: set[str] = field(default_factory=set)  # those, and the names of all kernels and registers
+    func_names: dict[str, str] = field(default_factory=dict)  # in Python, by the symbol
     captures: Captures = field(default_factory=Captures)
 
     def add_symbol(self, name: str) -> str:
