@@ -1,11 +1,15 @@
 subdir('gpu')
 subdir('math')
+subdir('transform')
 
 bytecode_lib = static_library(
   'bytecode',
   gpu_sources,
   math_sources,
+  transform_sources,
+  'analysis/array_uses.c',
   'analysis/flow.c',
+  'analysis/footprint.c',
   'analysis/lanes.c',
   'analysis/loops.c',
   'analysis/range.c',

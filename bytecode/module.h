@@ -53,8 +53,9 @@ typedef struct bc_function {
     BC_LIST(bc_param) results;
     bc_code code; /* as written; code.params holds each parameter's register */
 
-    bc_code scalar; /* set by the verifier */
-    bc_facts facts; /* likewise */
+    bc_code scalar;                         /* set by the verifier */
+    bc_facts facts;                         /* likewise */
+    const struct bc_array_uses *array_uses; /* likewise, if the whole module is sound */
 } bc_function;
 
 typedef struct bc_file {

@@ -1,11 +1,12 @@
 /* The executor table of the CPU. Each variant of a kernel is translated as a launch first needs it. */
 #include "exec_cpu/cpu.h"
 
+#include "bytecode/analysis/array_uses.h"
 #include "bytecode/support/error.h"
 #include "bytecode/variants.h"
 #include "exec_cpu/emit.h"
 #include "exec_cpu/isa.h"
-#include "exec_cpu/native/native.h"
+#include "exec_cpu/sums/sums.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -168,13 +169,26 @@ static bc_checks checks_for(const bc_kernel *unchecked, const kvm_job *job) {
                             args);
 }
 
+static bool has_sums(const kernel *k) {
+    const bc_module *module = k->source->internal;
+    return module->functions.at[k->source->function].array_uses->sums;
+}
+
 static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_error *error) {
     kernel *k = job->kernel;
     uint32_t cores = ((device *)self)->executor->services->cpu_threads;
     cpu_variant variant = {checks_for(k->first->kernel, job), cpu_choose_rows(k->first, job, cores)};
     cpu_tiers *tiers;
     kvm_status status = find_variant(k, variant, &tiers, error);
-    return status == KVM_OK ? cpu_plan_tiers(tiers, job, planned, error) : status;
+    if (!status) status = cpu_plan_tiers(tiers, job, planned, error);
+    if (!status && has_sums(k)) status = cpu_plan_sums(k->device->executor->services, job, planned, error);
+    return status;
+}
+
+static kvm_status run(kvm_job *job, void *state, uint64_t first, uint64_t count, void *scratch,
+                      kvm_error *error) {
+    return has_sums(job->kernel) ? cpu_run_sums(job, state, first, count, scratch, error)
+                                 : cpu_run_tiers(job, state, NULL, first, count, scratch, error);
 }
 
 const kvm_executor cpu_executor = {
@@ -187,7 +201,7 @@ const kvm_executor cpu_executor = {
     .load = load,
     .unload = unload,
     .plan = plan,
-    .run = cpu_run_tiers,
+    .run = run,
     .target = "cpu",
     .emit = cpu_emit,
 };

@@ -6,6 +6,7 @@
 #include "vm/module/module.h"
 #include "vm/output/lines.h"
 #include "vm/sched/claims.h"
+#include "vm/stages.h"
 #include "vm/values.h"
 
 #include <inttypes.h>
@@ -130,6 +131,8 @@ static vm_task *new_launch(const kvm_function *kernel, kvm_device *device, const
     task->device = device;
     task->most_chunks = chunks;
     vm_launch *launch = &task->launch;
+    launch->task = task;
+    launch->arg_count = count;
     launch->args = extra;
     launch->buffers = (kvm_buffer **)(launch->args + count);
     task->stretches = (vm_stretch *)(launch->buffers + count);
@@ -156,11 +159,13 @@ kvm_status vm_launch_new(const kvm_function *kernel, kvm_device *device, kvm_gri
     for (unsigned axis = 0; axis < 3 && !is_empty && !status; axis++)
         status = size_axis(kernel->code, grid.unit, axis, sizes[axis], &job, error);
     if (status && error) bc_copy_text(error->function, sizeof error->function, kernel->code->name);
-    if (!status && !is_empty) status = vm_device_load(device, kernel, &job.kernel, error);
     if (status) return status;
     *task = is_empty ? vm_task_new(device->vm, VM_TOUCH, 0, 0, NULL)
                      : new_launch(kernel, device, &job, args, arg_count);
-    return *task ? KVM_OK : bc_out_of_memory(error);
+    if (!*task) return bc_out_of_memory(error);
+    if (!is_empty) status = vm_stage_launch(*task, error);
+    if (status) vm_task_discard(*task);
+    return status;
 }
 
 kvm_status kvm_launch(const kvm_function *kernel, kvm_grid grid, const kvm_value *args, size_t arg_count,

@@ -1,6 +1,7 @@
 vm_sources = files(
   'buffer/buffer.c',
   'buffer/replica.c',
+  'buffer/scratch.c',
   'buffer/transfer.c',
   'cache/cache.c',
   'cache/entry.c',
@@ -16,6 +17,7 @@ vm_sources = files(
   'host/interpret.c',
   'host/program.c',
   'launch.c',
+  'module/derived.c',
   'module/load.c',
   'module/reader.c',
   'module/reflect.c',
@@ -36,6 +38,7 @@ vm_sources = files(
   'sched/steps.c',
   'sched/task.c',
   'sched/wait.c',
+  'stages.c',
   'support/memory.c',
   'support/process.c',
   'support/quota.c',

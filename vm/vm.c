@@ -1,6 +1,7 @@
 /* Making, locking and releasing a VM. */
 #include "vm/vm.h"
 
+#include "vm/buffer/scratch.h"
 #include "vm/cache/cache.h"
 #include "vm/device/device.h"
 #include "vm/output/timeline.h"
@@ -112,6 +113,7 @@ bool vm_close_if_abandoned(kvm_vm *vm) {
     if (vm->unfinished.first || vm->notices.first || vm->callbacks.first) return false;
     vm->closing = true;
     vm_crews_dismiss(vm);
+    vm_scratch_trim(vm);
     vm_settle(vm);
     vm_unlock(vm);
     free_vm(vm, SYNC_OBJECTS);

@@ -1,4 +1,5 @@
 /* The order of the verifier's checks. */
+#include "bytecode/analysis/array_uses.h"
 #include "bytecode/verify/checker.h"
 
 bool bc_verify(bc_module *module, bc_faults *faults) {
@@ -21,6 +22,9 @@ bool bc_verify(bc_module *module, bc_faults *faults) {
         bc_check_context_and_limits(&c);
         if (!c.summaries[order[k]].bad_flow) bc_check_paths(&c);
     }
+    bool is_sound = !c.error_count && !c.saw_faulty;
+    for (uint32_t k = 0; k < count && is_sound; k++)
+        bc_find_array_uses(module, &module->functions.at[order[k]]);
     bc_arena_free(c.scratch);
-    return !c.error_count && !c.saw_faulty;
+    return is_sound;
 }

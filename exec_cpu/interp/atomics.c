@@ -138,7 +138,25 @@ static void list_updates(const cpu_step *step, cpu_batch *batch, uint32_t warp, 
     u->count = (unsigned)(address - u->addresses);
 }
 
+/* A sum's result is never read, so it is left as it is. */
+static const cpu_step *add_terms(const cpu_step *step, cpu_batch *batch) {
+    if (!bc_is_64(cpu_type_of(batch, step->inst->src[1]))) return batch->program->isa->add_terms(step, batch);
+    EACH_BIT (warp, batch->active.live)
+        EACH_BIT (lane, batch->active.warps[warp]) {
+            uint64_t index = cpu_read_lane(batch->frame, step->a, KVM_U64, warp, lane);
+            uint64_t bits = cpu_read_lane(batch->frame, step->operands[2], step->stored, warp, lane);
+            if (cpu_add_wide_term((cpu_terms *)cpu_array_of(step, batch)->data,
+                                  index * step->components + step->component,
+                                  step->stored == KVM_F64 ? bc_f64(bits) : (double)bc_f32(bits)))
+                continue;
+            batch->status = KVM_ERROR_MEMORY;
+            return NULL;
+        }
+    return step + 1;
+}
+
 const cpu_step *cpu_atomic(const cpu_step *step, cpu_batch *batch) {
+    if (cpu_array_of(step, batch)->is_sum) return add_terms(step, batch);
     updates u;
     u.is_private = cpu_array_of(step, batch)->is_private;
     for (uint32_t rest = batch->active.live; rest;) {
@@ -200,6 +218,7 @@ const cpu_step *cpu_atomic_on_words(const cpu_step *step, cpu_batch *batch) {
     AS_CONSTANTS(BC_ATOMIC_MIN, KVM_I32);
     AS_CONSTANTS(BC_ATOMIC_MAX, KVM_U32);
     AS_CONSTANTS(BC_ATOMIC_MAX, KVM_I32);
+    AS_CONSTANTS(BC_ATOMIC_ADD, KVM_F32);
     AS_CONSTANTS(BC_ATOMIC_MIN, KVM_F32);
     AS_CONSTANTS(BC_ATOMIC_MAX, KVM_F32);
 #undef AS_CONSTANTS

@@ -3,6 +3,7 @@
 #define EXEC_CPU_INTERP_HANDLERS_H
 
 #include "exec_cpu/interp/program.h"
+#include "exec_cpu/sums/loops.h"
 
 /* How an index runs across the lanes: level, or rising by one. */
 typedef enum cpu_pattern {
@@ -41,6 +42,9 @@ typedef struct cpu_isa {
     cpu_handler *compare_ramp;
     /* A load whose result a link borrows; see chain.h. */
     cpu_handler *lend;
+    /* An atomic on a sum, with a u32 index. */
+    cpu_handler *add_terms;
+    const cpu_sum_loops *sums;
 
     /* Runs some of a launch's batches. */
     kvm_status (*run)(cpu_batch *batch, uint64_t first, uint64_t count);

@@ -12,6 +12,7 @@
 
 #include "bytecode/lower.h"
 #include "exec_cpu/interp/chain.h"
+#include "exec_cpu/sums/terms.h"
 
 #include <kvmrt/executor.h>
 
@@ -35,6 +36,7 @@ typedef struct cpu_array {
     char *data;
     uint64_t count;  /* of elements */
     bool is_private; /* no other thread of the machine sees it */
+    bool is_sum;     /* so `data` is a cpu_terms */
 } cpu_array;
 
 typedef struct cpu_step cpu_step;
@@ -151,6 +153,7 @@ struct cpu_batch {
     uint32_t first_lane;   /* in the layout's tables */
     uint32_t first_gid[3]; /* of its first block */
     kvm_job *job;
+    cpu_terms *const *terms; /* this thread's, for each parameter that is a sum; or NULL */
     const kvm_services *services;
     kvm_error *error;
     kvm_status status;

@@ -48,10 +48,10 @@ void cpu_open_tallies(cpu_batch *batch, uint64_t batches) {
         cpu_array *array = (cpu_array *)(batch->frame + tally->array);
         kvm_type type = type_of(batch, tally);
         uint64_t size = array->count * bc_element_size(type);
-        if (!size || size > TALLY_BYTES) continue;
+        if (!size || size > TALLY_BYTES || array->is_private) continue;
         /* Starting and landing each element costs about as much as one update saves. */
         if (!tally->repeats && batches <= array->count / batch->program->layout.lanes) continue;
-        *array = (cpu_array){batch->frame + tally->totals, array->count, true};
+        *array = (cpu_array){batch->frame + tally->totals, array->count, true, false};
         bc_store_scalar(type.scalar, array->data, 0,
                         bc_identity(bc_atomic_operation(tally->op), type.scalar));
         for (uint64_t done = bc_scalar_size(type.scalar); done < size; done *= 2)
@@ -62,7 +62,7 @@ void cpu_open_tallies(cpu_batch *batch, uint64_t batches) {
 void cpu_close_tallies(cpu_batch *batch) {
     BC_EACH (const cpu_tally, tally, batch->program->tallies) {
         const cpu_array *own = (const cpu_array *)(batch->frame + tally->array);
-        if (!own->is_private) continue;
+        if (own->data != batch->frame + tally->totals) continue;
         kvm_type type = type_of(batch, tally);
         kvm_region region = batch->job->args[tally->param].array;
         uint64_t nothing = bc_identity(bc_atomic_operation(tally->op), type.scalar);

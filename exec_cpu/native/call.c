@@ -1,6 +1,8 @@
 /* Calls into compiled code, and its calls back for what it leaves to the interpreter's steps. */
 #include "exec_cpu/native/native.h"
 
+/* Of the atomics, only a sum's come here: to drain its list, with no lanes, or because its indices are wide.
+ */
 static cpu_handler *handler_of(bc_op op) {
     if (bc_op_is(op, BC_IS_ATOMIC)) return cpu_atomic;
     return op == BC_PRINT ? cpu_print : op == BC_WARP_MATCH ? cpu_match : cpu_check;

@@ -40,6 +40,7 @@ native_programs += executable(
   'compiler/shapes.c',
   'compiler/shortcuts.c',
   'compiler/stores.c',
+  'compiler/sums.c',
   'compiler/turns.c',
   'compiler/values.c',
   c_args: llvm_args,

@@ -87,9 +87,9 @@ void cpu_free_tiers(cpu_tiers *tiers);
 
 const cpu_program *cpu_interpreted(const cpu_tiers *tiers);
 
-/* An executor's `plan` and `run`. */
+/* An executor's `plan` and `run`. `terms` is as in a cpu_batch. */
 kvm_status cpu_plan_tiers(cpu_tiers *tiers, const kvm_job *job, kvm_plan *plan, kvm_error *error);
-kvm_status cpu_run_tiers(kvm_job *job, void *tiers, uint64_t first, uint64_t count, void *scratch,
-                         kvm_error *error);
+kvm_status cpu_run_tiers(kvm_job *job, cpu_tiers *tiers, cpu_terms *const *terms, uint64_t first,
+                         uint64_t count, void *scratch, kvm_error *error);
 
 #endif

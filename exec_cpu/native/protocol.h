@@ -42,7 +42,7 @@ typedef struct cpu_request_value {
      * barrier. */
     uint32_t place;
     uint32_t words; /* or BC_NONE: a built-in's offset in each lane, or a small table's scalars */
-    uint8_t kind, part, scalar, components, rank, is_tally, unused[2];
+    uint8_t kind, part, scalar, components, rank, is_tally, is_sum, unused;
 } cpu_request_value;
 
 typedef struct cpu_request_inst {

@@ -1,4 +1,5 @@
 /* Writes a lowered kernel, its layout and its frame for the compiler program. */
+#include "bytecode/analysis/array_uses.h"
 #include "exec_cpu/interp/compiler.h"
 #include "exec_cpu/native/native.h"
 
@@ -70,6 +71,8 @@ void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_pr
     const uint32_t *uses = bc_count_uses(arena, code);
     for (bc_ref v = 0; v < code->values.count; v++) {
         cpu_request_value value = describe_value(&w, &code->values.at[v], native->places[v], uses[v]);
+        if (value.rank && value.kind == BC_REGISTER && uses[v])
+            value.is_sum = bc_is_sum(function, bc_find_param(program->kernel, v).param);
         bc_append(arena, out, &value, sizeof value);
     }
     for (uint32_t i = 0; i < code->insts.count; i++) {

@@ -187,8 +187,9 @@ static kvm_status compile_now(cpu_tiers *t, const kvm_job *job, kvm_error *error
 
 kvm_status cpu_plan_tiers(cpu_tiers *t, const kvm_job *job, kvm_plan *plan, kvm_error *error) {
     uint32_t size = t->interpreted->frame_size, native_size = t->native ? t->native->program.frame_size : 0;
-    *plan = (kvm_plan){cpu_count_batches(t->interpreted, job, t->tiering->services->cpu_threads),
-                       size > native_size ? size : native_size, t};
+    *plan = (kvm_plan){.pieces = cpu_count_batches(t->interpreted, job, t->tiering->services->cpu_threads),
+                       .scratch_size = size > native_size ? size : native_size,
+                       .state = t};
     return t->tiering->policy == CPU_COMPILED ? compile_now(t, job, error) : KVM_OK;
 }
 
@@ -207,11 +208,12 @@ static void count_time(cpu_tiers *t, stage now, uint64_t ns) {
     if (spent >= due && spent / SLICE_NS != (spent - ns) / SLICE_NS) advance(t, now, 0);
 }
 
-kvm_status cpu_run_tiers(kvm_job *job, void *tiers, uint64_t first, uint64_t count, void *scratch,
-                         kvm_error *error) {
+kvm_status cpu_run_tiers(kvm_job *job, cpu_tiers *tiers, cpu_terms *const *terms, uint64_t first,
+                         uint64_t count, void *scratch, kvm_error *error) {
     enum { GROWTH = 8 };
     cpu_tiers *t = tiers;
-    const cpu_batch batch = {.frame = scratch, .job = job, .services = t->tiering->services, .error = error};
+    const cpu_batch batch = {
+        .frame = scratch, .job = job, .terms = terms, .services = t->tiering->services, .error = error};
     uint64_t forced = t->tiering->forced_switch, slice = 1;
     stage now;
     while ((now = stage_of(t)) < NATIVE) {

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import nvidia
 from embedding import CALLS, SIZES, measure_calls, measure_size
+from exact_sums import SUM_ROWS, measure_sums
 from imported import IMPORTED_ROWS, measure_imported
 from long_kernels import LONG_ROWS, measure_long_kernels
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
@@ -30,6 +31,7 @@ SECTIONS = {
     "overheads": (tuple(OVERHEADS), measure_overheads),
     "python": (tuple(CALLS), measure_calls),
     "smoke": (tuple(SMOKE_ROWS), measure_smoke),
+    "sums": (tuple(SUM_ROWS), measure_sums),
     "size": (SIZES, measure_size),
     "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
     "vulkan": (RUN_ROWS, measure_runs),
@@ -53,6 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     meanings += "\n\nsize:\n  library_size   libkvmrt.so, stripped"
     meanings += "\n\ncuda:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in nvidia.ROWS.items())
     meanings += "\n\nlong:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in LONG_ROWS.items())
+    meanings += "\n\nsums:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in SUM_ROWS.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
@@ -63,7 +66,8 @@ def parse_arguments() -> argparse.Namespace:
         f"smoke: examples/smoke.kasm beside Taichi; {' '.join(SMOKE_ROWS)}\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
-        "ISPC is found through $ISPC or the PATH, and Taichi through $TAICHI_PYTHON.\nAn absent peer is named and skipped.",
+        "ISPC is found through $ISPC or the PATH, Taichi through $TAICHI_PYTHON, and Warp through $WARP_PYTHON.\n"
+        "An absent peer is named and skipped.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

@@ -28,6 +28,21 @@ static void print_blocks(const entry *described) {
             printf("\n    %s holds %s", param->name, block_describe_layout(&param->binding->layout).text);
 }
 
+static bool describe_sum(const entry *described, uint32_t index, kvm_sum_info *sum) {
+    *sum = (kvm_sum_info){.size = sizeof *sum};
+    return kvm_function_sum(described->function, index, sum, NULL) == KVM_OK;
+}
+
+static void print_sums(const entry *described) {
+    kvm_sum_info sum;
+    for (uint32_t i = 0; describe_sum(described, i, &sum); i++) {
+        printf(sum.is_exact ? "\n    %s is an exact sum%s"
+                            : "\n    %s depends on the order of its atomics: %s",
+               sum.array, sum.reason);
+        if (!sum.is_exact && sum.at.line) printf(" (%s:%u)", sum.at.file, sum.at.line);
+    }
+}
+
 static void print_entry(const entry *described) {
     const kvm_function_info *info = &described->info;
     printf("%s %s", kind_name(described), info->name);
@@ -47,6 +62,7 @@ static void print_entry(const entry *described) {
         if (info->needs_whole_blocks) fputs("\n    needs whole blocks", stdout);
         if (info->features) fputs("\n    needs ", stdout);
         show_features(stdout, info->features, "");
+        print_sums(described);
     }
     putchar('\n');
 }
@@ -74,6 +90,20 @@ static void print_json_params(const kvm_param_info *params, uint32_t count, bool
     putchar(']');
 }
 
+static void print_json_sums(const entry *described) {
+    kvm_sum_info sum;
+    for (uint32_t i = 0; describe_sum(described, i, &sum); i++) {
+        fputs(i ? ", {\"array\": " : ", \"sums\": [{\"array\": ", stdout);
+        show_json_string(stdout, sum.array);
+        printf(", \"exact\": %s, \"reason\": ", show_bool(sum.is_exact));
+        show_json_string(stdout, sum.reason);
+        fputs(", \"file\": ", stdout);
+        show_json_string(stdout, sum.at.file);
+        printf(", \"line\": %u}", sum.at.line);
+    }
+    if (described->info.sum_count) putchar(']');
+}
+
 static void print_json_entry(const entry *described) {
     const kvm_function_info *info = &described->info;
     fputs("\n  {\"name\": ", stdout);
@@ -88,6 +118,7 @@ static void print_json_entry(const entry *described) {
                show_bool(info->needs_whole_blocks), show_bool(info->fast));
         show_features(stdout, info->features, "\"");
         putchar(']');
+        print_json_sums(described);
     }
     putchar('}');
 }

@@ -1,6 +1,7 @@
 /* Making, mapping and releasing buffers. */
 #include "vm/buffer/buffer.h"
 
+#include "vm/buffer/scratch.h"
 #include "vm/device/device.h"
 #include "vm/sched/wait.h"
 #include "vm/support/quota.h"
@@ -33,6 +34,7 @@ void vm_add_memory(kvm_vm *vm, uint64_t bytes) {
 static kvm_status reserve(kvm_vm *vm, uint64_t size, kvm_error *error) {
     vm_add_memory(vm, 0);
     uint64_t cap = vm->options.max_memory, available = vm->machine_bytes;
+    if (size > (cap && cap < available ? cap : available) - vm->buffer_bytes) vm_scratch_trim(vm);
     if (cap && size > cap - vm->buffer_bytes) {
         bc_fail(error, KVM_ERROR_MEMORY,
                 "cannot allocate %" PRIu64 " bytes: the memory limit is %" PRIu64 " bytes, and %" PRIu64
@@ -80,17 +82,28 @@ static kvm_status allocate(kvm_vm *vm, size_t size, kvm_buffer **buffer, kvm_err
     return KVM_OK;
 }
 
-kvm_status vm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+static kvm_status create(kvm_vm *vm, uint64_t size, bool is_on_host, kvm_buffer **buffer, kvm_error *error) {
     vm_lock(vm);
     kvm_status status = reserve(vm, size, error);
     vm_unlock(vm);
     if (status) return status;
-    status = allocate(vm, (size_t)size, buffer, error);
+    status = is_on_host ? allocate(vm, (size_t)size, buffer, error)
+                        : vm_buffer_borrow(vm, NULL, size, buffer, error);
     if (status) {
         vm_lock(vm);
         vm->buffer_bytes -= size;
         vm_unlock(vm);
     }
+    return status;
+}
+
+kvm_status vm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    return create(vm, size, true, buffer, error);
+}
+
+kvm_status vm_buffer_create_on_device(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    kvm_status status = create(vm, size, false, buffer, error);
+    if (!status) (*buffer)->block.size = (size_t)size; /* what its release gives back */
     return status;
 }
 

@@ -20,6 +20,7 @@ struct kvm_buffer {
     char *bytes;
     vm_block block; /* empty if the bytes are borrowed */
     bool is_wrapped;
+    const kvm_device *scratch_of; /* see scratch.h; NULL unless it is scratch for stages */
 
     uint64_t references;
     vm_order order;
@@ -32,11 +33,13 @@ struct kvm_buffer {
     vm_replica *replicas;
     kvm_device *last_user, *last_writer; /* by submission; NULL for the host */
     vm_list fetchers;                    /* tasks that wait for it to come to the host */
-    vm_link link;                        /* in a device's fetches, or among the dead */
+    vm_link link;                        /* in a device's fetches, the idle scratch, or among the dead */
 };
 
-/* These two give a buffer with one reference that is not yet a handle, and want the lock free. */
+/* These three give a buffer with one reference that is not yet a handle, and want the lock free. */
 kvm_status vm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error);
+/* This one has no bytes on the host, and must never be brought there. */
+kvm_status vm_buffer_create_on_device(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error);
 kvm_status vm_buffer_borrow(kvm_vm *vm, void *bytes, uint64_t size, kvm_buffer **buffer, kvm_error *error);
 
 /* ---- Locked ---- */
@@ -72,7 +75,7 @@ void vm_note_writes(const vm_task *task);
 
 /* For the host, these two need no lock. */
 kvm_region vm_region(const kvm_buffer *buffer, const kvm_device *device, uint64_t offset);
-void vm_bind_arrays(vm_task *launch);
+void vm_bind_arrays(vm_launch *launch, const kvm_buffer *scratch);
 
 /* ---- Transfers ---- */
 

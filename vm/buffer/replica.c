@@ -1,8 +1,8 @@
 /* Where a buffer's bytes are. A write leaves one current copy; a read elsewhere makes another, by way of the
  * host. */
 #include "vm/buffer/buffer.h"
+#include "vm/buffer/scratch.h"
 #include "vm/device/device.h"
-#include "vm/module/module.h"
 
 vm_replica *vm_find_replica(const kvm_buffer *buffer, const kvm_device *device) {
     vm_replica *replica = buffer->replicas;
@@ -22,12 +22,15 @@ bool vm_add_replica(kvm_buffer *buffer, kvm_device *device) {
 kvm_status vm_allocate_replica(kvm_buffer *buffer, kvm_device *device, kvm_error *error) {
     vm_replica *replica = vm_find_replica(buffer, device);
     if (!replica || replica->memory || !buffer->size) return KVM_OK;
-    void *memory = NULL;
-    vm_unlock(buffer->vm);
-    kvm_status status = device->executor->allocate(device->handle, buffer->size, &memory, error);
-    vm_lock(buffer->vm);
-    if (!status) replica->memory = memory;
-    return status;
+    for (;;) {
+        void *memory = NULL;
+        vm_unlock(buffer->vm);
+        kvm_status status = device->executor->allocate(device->handle, buffer->size, &memory, error);
+        vm_lock(buffer->vm);
+        if (!status) replica->memory = memory;
+        if (status != KVM_ERROR_MEMORY || !vm_scratch_trim(buffer->vm)) return status;
+        while (vm_buffer_bury(buffer->vm)) continue;
+    }
 }
 
 bool vm_is_within_reach(const kvm_buffer *buffer, const kvm_device *device) {
@@ -80,9 +83,10 @@ kvm_region vm_region(const kvm_buffer *buffer, const kvm_device *device, uint64_
     return (kvm_region){.memory = memory, .offset = offset};
 }
 
-void vm_bind_arrays(vm_task *launch) {
-    for (uint32_t i = 0; i < launch->function->code->params.count; i++) {
-        kvm_region *array = &launch->launch.args[i].array;
-        *array = vm_region(launch->launch.buffers[i], launch->device, array->offset);
+void vm_bind_arrays(vm_launch *launch, const kvm_buffer *scratch) {
+    for (uint32_t i = 0; i < launch->arg_count; i++) {
+        kvm_region *array = &launch->args[i].array;
+        const kvm_buffer *buffer = launch->scratch_args >> i & 1 ? scratch : launch->buffers[i];
+        *array = vm_region(buffer, launch->task->device, array->offset);
     }
 }

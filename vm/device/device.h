@@ -12,6 +12,7 @@ typedef struct vm_driver {
     const kvm_executor *executor; /* NULL if its library is unusable */
     char name[48];
     bool is_built_in, has_library, is_open;
+    bool has_accumulator; /* it makes sums exact by itself */
     uv_lib_t library;
     void *self;
     uint32_t device_count;

@@ -3,6 +3,7 @@
 #include "exec_cpu/cpu.h"
 #include "exec_cuda/executor.h"
 #include "exec_vulkan/vulkan.h"
+#include "vm/buffer/scratch.h"
 #include "vm/cache/cache.h"
 #include "vm/device/device.h"
 #include "vm/output/lines.h"
@@ -80,7 +81,9 @@ static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const cha
                                       .translated = vm_timeline_translated,
                                       .progress = vm_progress_report,
                                       .cache_find = vm_cache_find,
-                                      .cache_store = vm_cache_store};
+                                      .cache_store = vm_cache_store,
+                                      .take_scratch = vm_scratch_lend,
+                                      .return_scratch = vm_scratch_return};
     driver->executor = executor;
     bc_copy_text(driver->name, sizeof driver->name, name);
     vm_list_append(&vm->drivers, &driver->link);
@@ -99,6 +102,7 @@ bool vm_drivers_init(kvm_vm *vm) {
         vm_driver *driver = add_driver(vm, built_in[i], built_in[i]->name);
         if (!driver) return false;
         driver->is_built_in = true;
+        driver->has_accumulator = built_in[i] == &cpu_executor;
     }
     return true;
 }

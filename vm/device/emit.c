@@ -2,6 +2,7 @@
 #include "bytecode/listing.h"
 #include "vm/device/device.h"
 #include "vm/module/module.h"
+#include "vm/stages.h"
 #include "vm/support/floats.h"
 
 #include <stdio.h>
@@ -96,7 +97,9 @@ static kvm_status emit(const kvm_function *kernel, const char *target, relay *ou
     const vm_driver *driver = find_driver(kernel->module->vm, target, error);
     if (!driver) return error->status;
     kvm_kernel_source source;
-    kvm_status status = vm_kernel_source(driver, kernel, &source, error);
+    const kvm_function *general;
+    kvm_status status = vm_general_kernel(driver, kernel, &general, error);
+    if (!status) status = vm_kernel_source(driver, general, &source, error);
     if (status) return status;
     const char *words = target + strlen(driver->executor->target);
     char variant[256];

@@ -3,7 +3,7 @@
 #include "bytecode/format/format.h"
 #include "bytecode/verify/verify.h"
 #include "vm/device/device.h"
-#include "vm/module/module.h"
+#include "vm/module/derived.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -150,9 +150,22 @@ static kvm_status read_options(loader *l, const kvm_module_options *options, kvm
     return bc_fail(error, KVM_ERROR_ARGUMENT, "the module's %s NULL", l->is_source ? "text is" : "bytes are");
 }
 
-static void free_module(kvm_module *module) {
+kvm_module *vm_module_new(kvm_vm *vm) {
+    kvm_module *module = vm_alloc(&vm->options.allocator, sizeof *module);
+    if (!module || uv_mutex_init(&module->lock)) {
+        vm_free(&vm->options.allocator, module);
+        return NULL;
+    }
+    module->vm = vm;
+    module->references = 1;
+    module->arena = bc_arena_new(&vm->options.allocator);
+    return module;
+}
+
+void vm_module_free(kvm_module *module) {
     const kvm_allocator *allocator = &module->vm->options.allocator;
     for (uint32_t i = 0; module->functions && i < module->code->functions.count; i++) {
+        vm_free_derived(&module->functions[i]);
         for (vm_translation *t = atomic_load(&module->functions[i].translations), *next; t; t = next) {
             next = t->next;
             t->device->executor->unload(t->device->handle, t->loaded);
@@ -172,17 +185,11 @@ static kvm_status load(kvm_vm *vm, loader *l, const kvm_module_options *options,
     if (status) return status;
     if (!module) return bc_fail(error, KVM_ERROR_ARGUMENT, "the place for the module is NULL");
 
-    l->module = vm_alloc(&vm->options.allocator, sizeof *l->module);
-    if (!l->module || uv_mutex_init(&l->module->lock)) {
-        vm_free(&vm->options.allocator, l->module);
-        return bc_out_of_memory(error);
-    }
-    l->module->vm = vm;
-    l->module->references = 1;
-    l->module->arena = bc_arena_new(&vm->options.allocator);
+    l->module = vm_module_new(vm);
+    if (!l->module) return bc_out_of_memory(error);
     status = vm_try(l->module->arena, load_body, l, &l->error);
     if (status) {
-        free_module(l->module);
+        vm_module_free(l->module);
         explain_refusal(l, status);
         if (error) *error = l->error;
         return status;
@@ -222,7 +229,7 @@ bool vm_module_bury(kvm_vm *vm) {
     kvm_module *module = VM_ITEM(vm_list_pop(&vm->dead_modules), kvm_module, link);
     if (!module) return false;
     vm_unlock(vm);
-    free_module(module);
+    vm_module_free(module);
     vm_lock(vm);
     return true;
 }

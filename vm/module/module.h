@@ -21,7 +21,9 @@ struct kvm_function {
     bool may_wait;       /* a thread of a kernel might wait for another block's writes */
     kvm_value *defaults; /* for each parameter */
     _Atomic(vm_translation *) translations;
-    _Atomic(const struct vm_program *) program; /* for the host interpreter */
+    _Atomic(struct vm_derived *) derived;           /* see derived.h */
+    _Atomic(const struct bc_footprint *) footprint; /* likewise */
+    _Atomic(const struct vm_program *) program;     /* for the host interpreter */
 };
 
 struct kvm_module {
@@ -40,6 +42,10 @@ struct kvm_module {
     uint64_t references; /* under the VM's lock */
     vm_link link;        /* among the dead */
 };
+
+/* A module without code, or NULL. Its `arena` is NULL if there was no memory for that. */
+kvm_module *vm_module_new(kvm_vm *vm);
+void vm_module_free(kvm_module *module);
 
 /* Builds the functions of a module whose `code` is verified. Runs under bc_try. */
 void vm_module_index(kvm_module *module);

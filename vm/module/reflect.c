@@ -1,4 +1,5 @@
 /* A module's functions, and what the API tells about them. */
+#include "bytecode/analysis/array_uses.h"
 #include "vm/module/module.h"
 #include "vm/values.h"
 
@@ -100,8 +101,25 @@ kvm_status kvm_function_describe(const kvm_function *function, kvm_function_info
         ours.features = code->facts.features;
         ours.needs_whole_blocks = code->facts.needs_whole_blocks;
         ours.fast = code->fast;
+        ours.sum_count = code->array_uses->float_atomics.count;
     }
     return vm_write_sized(info, &ours, sizeof ours, "kvm_function_info", error);
+}
+
+kvm_status kvm_function_sum(const kvm_function *function, uint32_t index, kvm_sum_info *info,
+                            kvm_error *error) {
+    kvm_status status = vm_check_function(function, error);
+    if (status) return status;
+    const bc_function *code = function->code;
+    if (code->kind != KVM_KERNEL || index >= code->array_uses->float_atomics.count)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' has no sum %u", code->name, index);
+    const bc_float_atomics *sum = &code->array_uses->float_atomics.at[index];
+    kvm_sum_info ours = {.array = sum->array,
+                         .param = sum->param,
+                         .is_exact = !sum->reason,
+                         .reason = sum->reason ? sum->reason : ""};
+    bc_set_place(function->module->code, sum->loc, &ours.at);
+    return vm_write_sized(info, &ours, sizeof ours, "kvm_sum_info", error);
 }
 
 static kvm_status describe_param(const kvm_function *function, bool is_result, uint32_t index,

@@ -6,7 +6,7 @@
  * the backlog, where it meets the marks like any other task. */
 #include "vm/sched/batch.h"
 
-#include "vm/buffer/buffer.h"
+#include "vm/buffer/scratch.h"
 #include "vm/output/timeline.h"
 #include "vm/sched/queue.h"
 
@@ -18,6 +18,7 @@ typedef struct entry {
     kvm_command command;
     vm_task *task;
     kvm_buffer *staged; /* NULL for the task's own command; else the buffer that this brings to the device */
+    uint32_t stage;     /* of a launch that has several */
 } entry;
 
 typedef struct batch {
@@ -26,6 +27,7 @@ typedef struct batch {
     size_t count;
     entry entries[MAX_COMMANDS];
     kvm_command *commands[MAX_COMMANDS];
+    kvm_buffer *scratch; /* its launches use it in turn */
     unsigned char zeros[4];
     kvm_error error;
 } batch;
@@ -75,6 +77,8 @@ static void take(batch *b, vm_task *task) {
         if (!use->replaces) add(b, task, use->buffer);
     }
     add(b, task, NULL);
+    for (uint32_t stage = 1; stage < task->stage_count; stage++)
+        b->entries[b->count++] = (entry){.task = task, .stage = stage};
 }
 
 /* A task ends only when its batch does, so a batch stops at one that something else is waiting for. */
@@ -91,7 +95,7 @@ static void gather(batch *b) {
     size_t passed_over = 0;
     for (vm_link *link = b->device->backlog.first; link; link = link->next) {
         vm_task *task = VM_ITEM(link, vm_task, in_device);
-        if (b->count + task->use_count + 1 > MAX_COMMANDS) return;
+        if (b->count + task->use_count + task->stage_count + 1 > MAX_COMMANDS) return;
         if (!can_take(b, task)) {
             if (b->count && ++passed_over > MAX_PASSED_OVER) return;
         } else if (add_replicas(b, task)) {
@@ -121,8 +125,9 @@ static void write_command(batch *b, entry *e) {
     if (e->staged) {
         write_staging(b, e);
     } else if (task->kind == VM_LAUNCH) {
-        vm_bind_arrays(task);
-        e->command = (kvm_command){.kind = KVM_COMMAND_LAUNCH, .job = &task->launch.job};
+        vm_launch *launch = vm_task_stage(task, e->stage);
+        vm_bind_arrays(launch, b->scratch);
+        e->command = (kvm_command){.kind = KVM_COMMAND_LAUNCH, .job = &launch->job};
     } else {
         e->command = vm_transfer_command(&task->transfer, b->device);
     }
@@ -130,13 +135,17 @@ static void write_command(batch *b, entry *e) {
 }
 
 /* Writes the commands, as far as the device has memory for them. */
-static kvm_status write_commands(batch *b, size_t *written) {
+static kvm_status write_commands(batch *b, uint32_t queue, size_t *written) {
     for (*written = 0; *written < b->count; ++*written) {
         entry *e = &b->entries[*written];
         VM_EACH_USE (use, e->task) {
             kvm_status status = vm_allocate_replica(use->buffer, b->device, &b->error);
             if (status) return status;
         }
+        uint64_t size = e->task->scratch_size;
+        kvm_status status =
+            size && !b->scratch ? vm_scratch_take(b->device, queue, size, &b->scratch, &b->error) : KVM_OK;
+        if (status || (size && size > b->scratch->size)) return status;
         write_command(b, e);
         b->commands[*written] = &e->command;
     }
@@ -150,8 +159,8 @@ static void record_spans(batch *b, size_t count, uint64_t start_ns) {
         if (e->staged) {
             vm_timeline_add_move(b->device, &e->command, start_ns, until_ns);
         } else {
-            e->task->start_ns = start_ns;
-            vm_timeline_add_task(e->task, until_ns);
+            if (!e->stage) e->task->start_ns = start_ns;
+            if (e + 1 == b->entries + count || !e[1].stage) vm_timeline_add_task(e->task, until_ns);
         }
         start_ns = until_ns;
     }
@@ -195,6 +204,7 @@ static void spread_loss(const batch *b, size_t first) {
 /* The first `done` commands have succeeded, and the next has failed if `status` says so. */
 static void conclude(batch *b, size_t done, kvm_status status, bool was_started) {
     release_claims(b);
+    vm_scratch_put_back(b->scratch, !status || !was_started);
     const vm_task *failed = status ? b->entries[done].task : NULL;
     if (status) vm_task_fail(b->entries[done].task, status, &b->error);
     if (status && vm_is_lost(b->device)) spread_loss(b, done);
@@ -202,7 +212,7 @@ static void conclude(batch *b, size_t done, kvm_status status, bool was_started)
         if (b->entries[i].staged) vm_find_replica(b->entries[i].staged, b->device)->current = true;
     for (size_t i = 0; i < b->count; i++) {
         const entry *e = &b->entries[i];
-        if (e->staged) continue;
+        if (e->staged || e->stage) continue;
         if (i < done || e->task == failed)
             end_task(e->task, was_started && i <= done);
         else
@@ -227,6 +237,7 @@ bool vm_batch_run(kvm_device *device, uint32_t queue) {
     b->device = device;
     b->number = ++vm->last_batch;
     b->count = 0;
+    b->scratch = NULL;
     gather(b);
     if (!b->count) return vm->due.first != NULL;
 
@@ -237,7 +248,7 @@ bool vm_batch_run(kvm_device *device, uint32_t queue) {
     }
     memset(&b->error, 0, sizeof b->error);
     size_t written;
-    kvm_status status = write_commands(b, &written);
+    kvm_status status = write_commands(b, queue, &written);
     /* Memory that is short now may be there once the commands before have run and freed their buffers. */
     if (written)
         execute(b, queue, written);

@@ -21,6 +21,13 @@ uint32_t vm_choose_stretch(vm_task *task, uint32_t last) {
     return chosen;
 }
 
+void vm_reset_claims(vm_task *task) {
+    atomic_store_explicit(&task->claimed, 0, memory_order_relaxed);
+    for (uint32_t k = 0; k < task->stretch_count; k++)
+        atomic_store_explicit(&task->stretches[k].claimed, 0, memory_order_relaxed);
+    task->stretches_chosen = 0;
+}
+
 /* Takes one of `parts` of what is left of `length` pieces. */
 static uint64_t take(const vm_task *task, atomic_uint_least64_t *claimed, uint64_t length, uint64_t parts,
                      uint64_t *first) {

@@ -16,6 +16,9 @@ uint32_t vm_count_stretches(const kvm_vm *vm, uint64_t most_chunks);
 /* Locked. The stretch that a joining thread starts in: its last one, unless another thread has that. */
 uint32_t vm_choose_stretch(vm_task *task, uint32_t last);
 
+/* Locked, while no thread runs the task. Makes all the pieces of its next plan free to claim. */
+void vm_reset_claims(vm_task *task);
+
 typedef struct vm_claimant {
     uint32_t stretch;   /* where it started */
     uint32_t exhausted; /* how many stretches it has found empty */

@@ -1,6 +1,7 @@
 /* Errors that work has met, and the list of those that nothing has collected. */
 #include "vm/sched/failure.h"
 
+#include "vm/buffer/scratch.h"
 #include "vm/module/module.h"
 #include "vm/sched/steps.h"
 
@@ -36,6 +37,7 @@ vm_failure *vm_failure_new(const vm_task *task, kvm_status status, const kvm_err
     if (failure) {
         failure->error = *error;
         failure->error.status = status > KVM_PENDING ? status : KVM_ERROR_DEVICE;
+        if (task->stages) vm_scratch_explain_trap(&failure->error);
         add_context(task, &failure->error);
     } else {
         failure = vm->no_memory;

@@ -4,7 +4,7 @@
  * more for a moment before it sleeps, so a stream of launches wakes nobody. */
 #include "vm/sched/pool.h"
 
-#include "vm/buffer/buffer.h"
+#include "vm/buffer/scratch.h"
 #include "vm/device/device.h"
 #include "vm/output/timeline.h"
 #include "vm/sched/claims.h"
@@ -96,14 +96,29 @@ bool vm_pool_has_room_for(const vm_task *task) {
     return task->kind == VM_TRANSFER || has_thread_for(task);
 }
 
+static kvm_job *job_of(vm_task *launch) {
+    return &vm_task_stage(launch, launch->stage)->job;
+}
+
+static kvm_status take_scratch(vm_task *task, kvm_error *error) {
+    vm_lock(task->vm);
+    kvm_status status = vm_scratch_take(task->device, 0, task->scratch_size, &task->scratch, error);
+    vm_unlock(task->vm);
+    return status;
+}
+
 static kvm_status plan(vm_task *task, workbench *bench) {
     if (task->kind == VM_TRANSFER) {
         task->plan.pieces = vm_transfer_pieces(&task->transfer);
         return KVM_OK;
     }
     const kvm_device *device = task->device;
-    vm_bind_arrays(task);
-    return device->executor->plan(device->handle, &task->launch.job, &task->plan, &bench->error);
+    kvm_status status = task->scratch_size && !task->scratch ? take_scratch(task, &bench->error) : KVM_OK;
+    if (status) return status;
+    vm_bind_arrays(vm_task_stage(task, task->stage), task->scratch);
+    status = device->executor->plan(device->handle, job_of(task), &task->plan, &bench->error);
+    if (status) task->plan.then = NULL;
+    return status;
 }
 
 /* Runs a chunk of a launch, at most `*step` pieces at a time. A quick step makes that 0: no more steps. */
@@ -113,7 +128,7 @@ static kvm_status run_pieces(vm_task *task, uint64_t first, uint64_t count, uint
         bool is_step = *step && *step < end - first;
         count = is_step ? *step : end - first;
         uint64_t start_ns = is_step ? uv_hrtime() : 0;
-        kvm_status status = task->device->executor->run(&task->launch.job, task->plan.state, first, count,
+        kvm_status status = task->device->executor->run(job_of(task), task->plan.state, first, count,
                                                         bench->scratch.bytes, &bench->error);
         if (status) return status;
         if (is_step && uv_hrtime() - start_ns < LONG_STEP_NS) *step = 0;
@@ -149,9 +164,10 @@ static kvm_status run_chunks(vm_task *task, bool shared, workbench *bench) {
 static kvm_status work(vm_task *task, bool is_first, workbench *bench) {
     if (!is_first) return run_chunks(task, true, bench);
     kvm_vm *vm = task->vm;
-    kvm_status status = plan(task, bench);
+    kvm_status status = task->plan.pieces ? KVM_OK : plan(task, bench);
     if (status) return status;
     bool shared = task->plan.pieces > 1 && vm->options.cpu_threads > 1 && task->most_chunks > 1;
+    if (task->kind == VM_LAUNCH) job_of(task)->is_alone = !shared;
     if (shared) {
         vm_lock(vm);
         put_on_offer(task);
@@ -199,6 +215,36 @@ static void work_at_bench(vm_task *task, bool is_first) {
     vm_list_insert(&vm->pool.spare, NULL, &bench->link);
 }
 
+/* Lets go of the lock. */
+static void follow_plan(vm_task *task) {
+    kvm_plan ended = task->plan;
+    kvm_error error;
+    task->is_finishing = true;
+    task->plan = (kvm_plan){.state = ended.state};
+    if (!ended.then) return;
+    memset(&error, 0, sizeof error);
+    vm_unlock(task->vm);
+    vm_floats floats;
+    vm_floats_enter(&floats);
+    kvm_status status = ended.then(job_of(task), &task->plan, &error);
+    vm_floats_leave(&floats);
+    vm_lock(task->vm);
+    if (status) vm_task_fail(task, status, &error);
+}
+
+/* Once a plan's pieces have run, sets the task up for the executor's next plan or for its own next stage.
+ * False if there is neither. */
+static bool go_on(vm_task *task) {
+    if (!task->plan.then && !task->stages) return false;
+    follow_plan(task);
+    if (!task->plan.pieces && (++task->stage >= task->stage_count || vm_task_is_stopped(task))) {
+        vm_scratch_put_back(task->scratch, !vm_task_is_stopped(task));
+        return false;
+    }
+    vm_reset_claims(task);
+    return true;
+}
+
 void vm_pool_run(vm_task *task) {
     bool is_first = task->state != VM_RUNNING;
     if (is_first) {
@@ -207,10 +253,13 @@ void vm_pool_run(vm_task *task) {
         task->start_ns = vm_timeline_now(task->vm);
         vm_note_writes(task);
     }
-    task->runners++;
-    work_at_bench(task, is_first);
-    if (task->on_offer) vm_pool_withdraw(task);
-    if (--task->runners) return;
+    do {
+        task->runners++;
+        work_at_bench(task, is_first);
+        if (task->on_offer) vm_pool_withdraw(task);
+        if (--task->runners) return;
+        is_first = true;
+    } while (go_on(task));
     vm_timeline_add_task(task, vm_timeline_now(task->vm));
     vm_task_finish(task);
 }

@@ -9,12 +9,14 @@
 enum { PARTS = 1 << 30 };
 
 void vm_progress_report(kvm_job *job, double share) {
-    vm_task *task = (vm_task *)((char *)job - offsetof(vm_task, launch.job));
+    vm_task *task = ((vm_launch *)job)->task;
+    if (task->stages) share = ((double)((vm_launch *)job - task->stages) + share) / task->stage_count;
     uint64_t parts = share >= 1 ? PARTS : share > 0 ? (uint64_t)(share * PARTS) : 0;
     atomic_store_explicit(&task->done, parts + 1, memory_order_release);
 }
 
 static double share_of(vm_task *launch) {
+    if (launch->is_finishing) return 1;
     uint64_t done = atomic_load_explicit(&launch->done, memory_order_acquire);
     if (!done) return 0; /* and its plan may not be written yet */
     return vm_runs_in_queue(launch) ? (double)(done - 1) / PARTS : (double)done / (double)launch->plan.pieces;

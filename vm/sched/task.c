@@ -36,6 +36,7 @@ void vm_task_discard(vm_task *task) {
     if (!task) return;
     const kvm_allocator *allocator = &task->vm->options.allocator;
     if (task->kind == VM_LAUNCH) vm_lines_free(task->launch.lines);
+    vm_free(allocator, task->stages);
     vm_text_free(allocator, &task->output);
     vm_text_free(allocator, &task->epilogue);
     if (task->has_pipe) {

@@ -51,9 +51,12 @@ typedef enum vm_task_state {
     VM_ENDED
 } vm_task_state;
 
-/* The `memory` of each array argument is filled in just before it runs. */
+/* A launch, or one of its stages. The `memory` of each array argument is filled in just before it runs. */
 typedef struct vm_launch {
     kvm_job job;
+    vm_task *task;
+    uint32_t arg_count;
+    uint64_t scratch_args; /* a bit for each argument that lies in the scratch */
     kvm_kernel_arg *args;
     kvm_buffer **buffers; /* for each parameter; NULL for a scalar */
     vm_lines *lines;      /* NULL if nothing will be printed */
@@ -112,7 +115,15 @@ struct kvm_event {
     bool has_pipe;
     int pipe[2];
 
+    /* What runs in a launch's place, if there are any; see bytecode/transform/stages.h. */
+    vm_launch *stages;
+    uint32_t stage_count;
+    uint64_t scratch_size;
+
     /* In the pool: */
+    uint32_t stage;      /* the one that is running */
+    kvm_buffer *scratch; /* of the stages */
+    bool is_finishing;   /* the first plan's pieces have all run */
     uint64_t
         most_chunks; /* that are worth a claim each; 1 if it is quicker run than handed to another thread */
     kvm_plan plan;
@@ -149,6 +160,10 @@ void vm_task_discard(vm_task *task);
 
 /* Enters the VM and submits, taking the task; then gives its event, or else waits for it if `waits`. */
 kvm_status vm_task_run(vm_task *task, bool waits, kvm_event **event, kvm_error *error);
+
+static inline vm_launch *vm_task_stage(vm_task *launch, uint32_t stage) {
+    return launch->stages ? &launch->stages[stage] : &launch->launch;
+}
 
 static inline bool vm_task_is_stopped(const vm_task *task) {
     return __atomic_load_n(&task->stop, __ATOMIC_RELAXED);

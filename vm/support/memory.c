@@ -5,8 +5,9 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-enum { MAPPED_FROM = 256 << 10, HUGE_PAGES_FROM = 4 << 20 };
+enum { MAPPED_FROM = 256 << 10, HUGE_PAGE = 2 << 20 };
 
 void *vm_alloc(const kvm_allocator *allocator, size_t size) {
     void *memory = vm_resize(allocator, NULL, size ? size : 1);
@@ -24,11 +25,18 @@ void *vm_grow(const kvm_allocator *allocator, void *items, size_t *capacity, siz
     return items;
 }
 
+/* Only an aligned stretch can be a huge page, so more is mapped and then cut off. */
 static bool map_pages(size_t size, vm_block *block) {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) return false;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), length = (size + page - 1) / page * page;
+    size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *mapped = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) return false;
+    size_t before = slack ? -(uintptr_t)mapped % HUGE_PAGE : 0;
+    char *pages = mapped + before;
+    if (before) (void)munmap(mapped, before);
+    if (slack) (void)munmap(pages + length, slack - before);
 #ifdef MADV_HUGEPAGE
-    if (size >= HUGE_PAGES_FROM) (void)madvise(pages, size, MADV_HUGEPAGE);
+    if (slack) (void)madvise(pages, size, MADV_HUGEPAGE);
 #endif
     *block = (vm_block){.bytes = pages, .size = size};
     return true;

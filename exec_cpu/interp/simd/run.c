@@ -17,12 +17,15 @@ static void fill_input(cpu_batch *batch, const cpu_input *input) {
     case CPU_INPUT_LENGTH: bits = args[input->param].shape[input->detail]; break;
     case CPU_INPUT_GDIM: bits = batch->job->threads[input->detail]; break;
     case CPU_INPUT_BYTES: memcpy(batch->frame + input->offset, input->data, bits); return;
-    case CPU_INPUT_TABLE: *array = (cpu_array){(char *)input->data, bits, false}; return;
-    case CPU_INPUT_OWN_ARRAY: *array = (cpu_array){batch->frame + input->param, bits, true}; return;
+    case CPU_INPUT_TABLE: *array = (cpu_array){.data = (char *)input->data, .count = bits}; return;
+    case CPU_INPUT_OWN_ARRAY: *array = (cpu_array){batch->frame + input->param, bits, true, false}; return;
     case CPU_INPUT_ARRAY: {
         const kvm_kernel_arg *arg = &args[input->param];
-        *array = (cpu_array){arg->array.memory, count_elements(arg->shape, input->detail), false};
+        *array = (cpu_array){arg->array.memory, count_elements(arg->shape, input->detail),
+                             batch->job->is_alone, false};
         if (array->data) array->data += arg->array.offset;
+        if (batch->terms && batch->terms[input->param])
+            *array = (cpu_array){.data = (char *)batch->terms[input->param], .is_sum = true};
         return;
     }
     }
@@ -147,5 +150,7 @@ const cpu_isa FOR_ISA(cpu_isa) = {
     .check_ramp = FOR_ISA(cpu_check_ramp),
     .compare_ramp = FOR_ISA(cpu_compare_ramp),
     .lend = FOR_ISA(cpu_lend),
+    .add_terms = FOR_ISA(cpu_add_terms),
+    .sums = &FOR_ISA(cpu_sum_loops),
     .run = run,
 };

@@ -18,7 +18,8 @@ cpu_handler *FOR_ISA(cpu_masked_copy)(kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access);
 cpu_handler *FOR_ISA(cpu_collective)(bc_op op, kvm_scalar type);
 cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_check_run), FOR_ISA(cpu_check_ramp),
-    FOR_ISA(cpu_compare_ramp), FOR_ISA(cpu_lend), FOR_ISA(cpu_chain);
+    FOR_ISA(cpu_compare_ramp), FOR_ISA(cpu_lend), FOR_ISA(cpu_chain), FOR_ISA(cpu_add_terms);
+extern const cpu_sum_loops FOR_ISA(cpu_sum_loops);
 
 #if defined(__AVX512F__)
 #include <immintrin.h>

@@ -204,9 +204,11 @@ ir gen_spilled_lane(generator *g, ir address, LLVMTypeRef type, ir lane);
 void gen_each_lane(generator *g, void (*body)(generator *g, ir lane, void *context), void *context);
 /* Has the interpreter do an instruction. */
 void gen_help(generator *g, const bc_inst *inst, gen_value lanes);
+/* The same for the lanes of a u32, with the exchange slots as they are. */
+void gen_call_helper(generator *g, const bc_inst *inst, ir lanes);
 void gen_check(generator *g, const bc_inst *inst);
 
-/* ---- memory.c, loads.c, stores.c and atomics.c ---- */
+/* ---- memory.c, loads.c, stores.c, atomics.c and sums.c ---- */
 
 typedef struct gen_access {
     const bc_inst *inst;
@@ -240,6 +242,7 @@ void gen_prefetch(generator *g, const gen_access *a);
 unsigned gen_load_element(generator *g, const bc_inst *inst);
 unsigned gen_store_element(generator *g, const bc_inst *inst);
 void gen_atomic(generator *g, const bc_inst *inst);
+void gen_add_terms(generator *g, const bc_inst *inst);
 
 /* ---- collective.c ---- */
 

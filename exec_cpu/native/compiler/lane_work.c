@@ -42,6 +42,14 @@ void gen_each_lane(generator *g, void (*body)(generator *g, ir lane, void *conte
     gen_unless(g, gen_compare(g, LLVMIntEQ, bits, gen_u32(0)), top, GEN_EVEN);
 }
 
+void gen_call_helper(generator *g, const bc_inst *inst, ir lanes) {
+    ir arguments[] = {g->batch, gen_u32((uint32_t)(inst - g->code.insts.at)), g->group, lanes};
+    LLVMTypeRef types[HANDLE_COUNT(arguments)];
+    for (unsigned k = 0; k < HANDLE_COUNT(arguments); k++) types[k] = LLVMTypeOf(arguments[k]);
+    LLVMBuildCall2(g->b, LLVMFunctionType(LLVMVoidType(), types, HANDLE_COUNT(types), false), g->helper,
+                   arguments, HANDLE_COUNT(arguments), "");
+}
+
 void gen_help(generator *g, const bc_inst *inst, gen_value lanes) {
     for (unsigned k = 0; k < inst->src_count; k++) {
         if (g->values[inst->src[k]].rank) continue;
@@ -51,12 +59,7 @@ void gen_help(generator *g, const bc_inst *inst, gen_value lanes) {
         else
             gen_spill(g, k, operand);
     }
-    ir arguments[] = {g->batch, gen_u32((uint32_t)(inst - g->code.insts.at)), g->group,
-                      gen_mask_bits(g, lanes)};
-    LLVMTypeRef types[HANDLE_COUNT(arguments)];
-    for (unsigned k = 0; k < HANDLE_COUNT(arguments); k++) types[k] = LLVMTypeOf(arguments[k]);
-    LLVMBuildCall2(g->b, LLVMFunctionType(LLVMVoidType(), types, HANDLE_COUNT(types), false), g->helper,
-                   arguments, HANDLE_COUNT(arguments), "");
+    gen_call_helper(g, inst, gen_mask_bits(g, lanes));
     if (inst->dst_count)
         gen_assign(g, inst, 0,
                    gen_reload(g, slot_address(g, inst->src_count), bc_scalar_of(&g->code, inst->dst[0])));

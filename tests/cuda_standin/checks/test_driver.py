@@ -159,9 +159,8 @@ class Settings(h.StandinTest):
         addresses = [d.get("cuMemAlloc_v2", 4) for _ in range(3)]
         self.assertEqual(d.status("cuMemFree_v2", addresses[0]), h.UNKNOWN)
         leaks = "2 device allocations, 1 stream, 1 retained context, 1 pushed context"
-        self.assertEqual(
-            d.close(), {"calls": 8, "launches": 0, "failed": "cuMemFree_v2", "refusals": 0, "leaks": leaks}
-        )
+        counts = {"calls": 8, "launches": 0, "atomics": 0, "allocated": 12, "refusals": 0}
+        self.assertEqual(d.close(), {**counts, "failed": "cuMemFree_v2", "leaks": leaks})
 
     def test_strict_exit_status(self):
         for flags, status in [(0, 0), (1, 86)]:

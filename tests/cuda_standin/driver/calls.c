@@ -200,9 +200,11 @@ static void write_report(const char *path, const char *leaks) {
     FILE *file = fopen(path, "a");
     if (file) {
         fprintf(file,
-                "{\"calls\": %" PRIu64 ", \"launches\": %" PRIu64
-                ", \"failed\": \"%s\", \"refusals\": %" PRIu64 ", \"leaks\": \"%s\"}\n",
-                calls, driver.launches, failure.failed ? failure.failed : "", refusals, leaks);
+                "{\"calls\": %" PRIu64 ", \"launches\": %" PRIu64 ", \"atomics\": %" PRIu64
+                ", \"allocated\": %" PRIu64 ", \"failed\": \"%s\", \"refusals\": %" PRIu64
+                ", \"leaks\": \"%s\"}\n",
+                calls, driver.launches, atomic_count, driver.allocated, failure.failed ? failure.failed : "",
+                refusals, leaks);
     }
     if (!file || fclose(file) != 0) refuse("CUDA_STANDIN_REPORT", ERROR_UNKNOWN, "cannot write %s", path);
 }

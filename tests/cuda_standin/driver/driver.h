@@ -51,6 +51,7 @@ typedef struct driver_state {
     CUstream *streams; /* those not destroyed */
     size_t stream_count;
     uint64_t live_objects[OBJECT_KINDS], pushed_contexts, launches;
+    uint64_t allocated; /* bytes of device memory, freed or not */
 } driver_state;
 
 extern driver_state driver;

@@ -19,6 +19,7 @@ EXPORT cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     const region *r = region_add(&driver.memory, REGION_DEVICE, c.context->device, size);
     if (!r) return ERROR_OUT_OF_MEMORY;
     c.context->allocated += size;
+    driver.allocated += size;
     *address = r->address;
     return SUCCESS;
 }

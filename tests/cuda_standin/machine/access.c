@@ -153,7 +153,10 @@ bool store(launch *l, thread *t) {
     return true;
 }
 
+uint64_t atomic_count;
+
 bool read_modify_write(launch *l, thread *t) {
+    atomic_count++;
     const instruction *in = t->at;
     place p = locate(l, t, SPACE_SHARED);
     if (!p.bytes) return false;

@@ -15,6 +15,9 @@ typedef struct launch_request {
     uint64_t instruction_limit; /* over all threads; 0 for none */
 } launch_request;
 
+/* The `atom` and `red` instructions that all threads have run so far. */
+extern uint64_t atomic_count;
+
 launch *launch_create(const launch_request *request);
 /* Runs about `instructions` more, and gives ERROR_NOT_READY if the launch has not ended by then. Any other
  * error comes with a message. */

@@ -48,6 +48,7 @@ typedef struct kvm_job {
     uint32_t blocks[3];         /* the last along each axis may be partial */
     const kvm_kernel_arg *args; /* one for each parameter */
     const uint32_t *stop; /* read it atomically, now and then: not 0 means return soon, with any status */
+    bool is_alone;        /* for `run`, from version 3: one thread runs all of the plan's pieces */
 } kvm_job;
 
 /* How a launch is shared between the VM's threads. */
@@ -55,7 +56,18 @@ typedef struct kvm_plan {
     uint64_t pieces;     /* at least 1; they run in any order, and at the same time */
     size_t scratch_size; /* what each `run` needs for itself */
     void *state;         /* handed to `run`; nothing frees it */
+    /* Optional, from version 3. It is called once the last `run` has returned, also if the launch has failed
+     * or been stopped, which `*job->stop` then shows. The plan has no pieces and no `then` by that time.
+     * Unless the launch has stopped, it may be given both, and then runs again. */
+    kvm_status (*then)(kvm_job *job, struct kvm_plan *plan, kvm_error *error);
 } kvm_plan;
+
+/* Host memory that the VM lends. */
+typedef struct kvm_scratch {
+    void *bytes; /* aligned to 64; they hold anything */
+    size_t size;
+    void *handle;
+} kvm_scratch;
 
 typedef enum kvm_command_kind {
     KVM_COMMAND_LAUNCH = 0,   /* job */
@@ -110,6 +122,12 @@ struct kvm_services {
     /* Adds or replaces an entry. Neither can fail: a cache that does not work only misses. */
     void (*cache_store)(const kvm_services *services, const kvm_cache_key *key, const void *value,
                         size_t size);
+
+    /* From version 3: at least `size` bytes for the length of a launch. They count toward the VM's memory
+     * limit, and are kept for later launches when they are returned. */
+    kvm_status (*take_scratch)(const kvm_services *services, size_t size, kvm_scratch *scratch,
+                               kvm_error *error);
+    void (*return_scratch)(const kvm_scratch *scratch);
 };
 
 typedef struct kvm_executor {

@@ -89,11 +89,12 @@ typedef struct kvm_span {
 
 typedef struct kvm_vm_options {
     size_t size;
-    const char *device;      /* the default device's name; NULL: $KVM_DEVICE, else "auto" */
-    uint32_t cpu_threads;    /* the most that run kernels at once, but for one lent to older work that newer
- has overtaken; 0: one for each core, within a container's CPU quota */
-    uint32_t queue_length;   /* unfinished submissions beyond which one waits; 0: 1024 */
-    uint64_t max_memory;     /* the most bytes that buffers hold at once; 0: the machine's memory */
+    const char *device;    /* the default device's name; NULL: $KVM_DEVICE, else "auto" */
+    uint32_t cpu_threads;  /* the most that run kernels at once, but for one lent to older work that newer
+has overtaken; 0: one for each core, within a container's CPU quota */
+    uint32_t queue_length; /* unfinished submissions beyond which one waits; 0: 1024 */
+    uint64_t max_memory;   /* the most bytes that buffers and launches' scratch hold at once; 0: the machine's
+                              memory */
     kvm_allocator allocator; /* copied; all zeros: the C library's */
     /* Whole lines that `print` made, in program order, one call at a time. NULL drops them. */
     void (*on_output)(void *user, const char *text, size_t length);
@@ -275,6 +276,7 @@ typedef struct kvm_function_info {
     uint32_t shared_bytes, local_bytes;
     uint32_t features; /* kvm_feature bits */
     bool needs_whole_blocks, fast;
+    uint32_t sum_count; /* see kvm_function_sum */
 } kvm_function_info;
 
 typedef struct kvm_param_info {
@@ -288,12 +290,26 @@ typedef struct kvm_param_info {
     uint32_t rows;
 } kvm_param_info;
 
+/* An array of floats that a kernel adds to with `atomic.add`, or of which an atomic takes the old value. */
+typedef struct kvm_sum_info {
+    size_t size;
+    const char *array;
+    uint32_t param;     /* its number; UINT32_MAX for a shared array */
+    bool is_exact;      /* each element ends the launch as its exact sum, rounded once */
+    const char *reason; /* else why the result can depend on the order of the atomics; empty if it is exact */
+    kvm_place at;       /* the line that gives that reason; of an exact sum, its first term */
+} kvm_sum_info;
+
 KVM_API kvm_status kvm_function_describe(const kvm_function *function, kvm_function_info *info,
                                          kvm_error *error);
 KVM_API kvm_status kvm_function_param(const kvm_function *function, uint32_t index, kvm_param_info *info,
                                       kvm_error *error);
 KVM_API kvm_status kvm_function_result(const kvm_function *function, uint32_t index, kvm_param_info *info,
                                        kvm_error *error);
+
+/* The parameters come first, in order, and then at most 64 shared arrays. */
+KVM_API kvm_status kvm_function_sum(const kvm_function *function, uint32_t index, kvm_sum_info *info,
+                                    kvm_error *error);
 
 /* ---- Buffers ---- */
 

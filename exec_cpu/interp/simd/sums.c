@@ -1,0 +1,154 @@
+/* The step that lists a sum's terms, and the inner loops of the accumulator. */
+#include "bytecode/eval.h"
+#include "exec_cpu/interp/simd/simd.h"
+#include "exec_cpu/sums/two_sum.h"
+
+INLINE void append(cpu_terms *terms, const cpu_step *step, const u32 *restrict indices,
+                   const void *restrict values, u32 active, bool is_f64) {
+    u32 *restrict cells = terms->cells + terms->count, components = step->components,
+                  component = step->component;
+    f64 *restrict out = terms->values + terms->count;
+    terms->count += (u32)__builtin_popcount(active);
+    if (active == ALL_LANES) {
+        for (unsigned lane = 0; lane < WARP; lane++) cells[lane] = indices[lane] * components + component;
+        for (unsigned lane = 0; lane < WARP; lane++)
+            out[lane] = is_f64 ? ((const f64 *)values)[lane] : (f64)((const f32 *)values)[lane];
+        return;
+    }
+    EACH_BIT (lane, active) {
+        *cells++ = indices[lane] * components + component;
+        *out++ = is_f64 ? ((const f64 *)values)[lane] : (f64)((const f32 *)values)[lane];
+    }
+}
+
+const cpu_step *FOR_ISA(cpu_add_terms)(const cpu_step *step, cpu_batch *batch) {
+    cpu_terms *terms = (cpu_terms *)cpu_array_of(step, batch)->data;
+    EACH_BIT (warp, batch->active.live) {
+        const u32 *indices = cpu_lanes(batch->frame, step->a, warp, sizeof(u32));
+        u32 active = batch->active.warps[warp];
+        if (step->stored == KVM_F64)
+            append(terms, step, indices, cpu_lanes(batch->frame, step->operands[2], warp, sizeof(f64)),
+                   active, true);
+        else
+            append(terms, step, indices, cpu_lanes(batch->frame, step->operands[2], warp, sizeof(f32)),
+                   active, false);
+        if (terms->count >= CPU_DRAIN_AT && !cpu_drain_terms(terms)) {
+            batch->status = KVM_ERROR_MEMORY;
+            return NULL;
+        }
+    }
+    return step + 1;
+}
+
+/* Cells may repeat, so the additions are scalar. They only keep the old values, from which the errors follow
+ * in vectors. */
+static bool scatter_f32(f64 *restrict plane, const u32 *restrict cells, const f64 *restrict values, u32 count,
+                        f64 *restrict errors) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        f64 *cell = plane + cells[i];
+        errors[i] = *cell;
+        *cell = errors[i] + values[i];
+    }
+    i64 any = 0;
+    for (size_t i = 0; i < count; i++) {
+        errors[i] = cpu_error_of(errors[i], values[i]);
+        any |= cpu_matters(errors[i]);
+    }
+    return any;
+}
+
+static bool scatter_f64(f64 *restrict plane, const u32 *restrict cells, const f64 *restrict values, u32 count,
+                        f64 *restrict errors) {
+    for (size_t i = 0; i < count; i++)
+        errors[i] = cpu_add_to_cell(plane + 2 * (size_t)cells[i], values[i], true);
+    i64 any = 0;
+    for (size_t i = 0; i < count; i++) any |= cpu_matters(errors[i]);
+    return any;
+}
+
+/* A bin's terms lie so close that thousands add up without rounding. Bins repeat through the range of f64. */
+static void choose_bins(u32 *restrict cells, const cpu_terms *restrict terms, u32 count, u32 plane_cells,
+                        bool is_f64) {
+    unsigned shift = DBL_MANT_DIG - 1 + (is_f64 ? 5 : 4);
+    for (size_t i = 0; i < count; i++)
+        cells[i] = terms->cells[i] + (u32)(bc_f64_bits(terms->values[i]) >> shift) % CPU_BINS * plane_cells;
+}
+
+/* Most errors are zero, so they are passed over a warp at a time. */
+static u32 log_errors(cpu_record *restrict log, const u32 *cells, const f64 *errors, u32 count) {
+    u32 logged = 0;
+    for (size_t first = 0; first < count; first += WARP) {
+        size_t end = first + WARP < count ? first + WARP : count;
+        i64 any = 0;
+        for (size_t i = first; i < end; i++) any |= cpu_matters(errors[i]);
+        for (size_t i = first; any && i < end; i++) {
+            log[logged] = (cpu_record){cells[i], errors[i]};
+            logged += cpu_matters(errors[i]);
+        }
+    }
+    return logged;
+}
+
+/* Adds the upper half of `count` values to the lower. Returns whether that rounded. */
+INLINE i64 halve(f64 *restrict out, const f64 *restrict values, size_t count) {
+    i64 any = 0;
+    for (size_t i = 0; i < count / 2; i++) {
+        out[i] = values[i] + values[i + count / 2];
+        any |= cpu_matters(cpu_error_of(values[i], values[i + count / 2]));
+    }
+    return any;
+}
+
+static bool total_warp(const u32 *cells, const f64 *values, f64 *total) {
+    u32 differences = 0;
+    for (size_t i = 0; i < WARP; i++) differences |= cells[i] ^ cells[0];
+    f64 a[WARP / 2], b[WARP / 4];
+    return !differences && !halve(a, values, WARP) && !halve(b, a, WARP / 2) && !halve(a, b, WARP / 4) &&
+           !halve(b, a, WARP / 8) && !halve(total, b, WARP / 16);
+}
+
+/* Additions to one cell of a plane would each wait for the one before. */
+static u32 fold(cpu_terms *terms) {
+    u32 *cells = terms->cells, kept = 0;
+    for (u32 first = 0; first < terms->count; first += WARP) {
+        u32 count = terms->count - first < WARP ? terms->count - first : WARP;
+        f64 total;
+        if (count == WARP && cells[first] == cells[first + WARP - 1] &&
+            total_warp(cells + first, terms->values + first, &total)) {
+            terms->values[first] = total;
+            count = 1;
+        }
+        for (u32 i = 0; kept != first && i < count; i++) {
+            cells[kept + i] = cells[first + i];
+            terms->values[kept + i] = terms->values[first + i];
+        }
+        kept += count;
+    }
+    return kept;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a name and a type */
+#define MERGE(name, T)                                                                               \
+    static bool name(f64 *restrict plane, const T *restrict part, u32 count, f64 *restrict errors) { \
+        i64 any = 0;                                                                                 \
+        for (size_t i = 0; i < count; i++) {                                                         \
+            errors[i] = cpu_error_of(plane[i], (f64)part[i]);                                        \
+            plane[i] += (f64)part[i];                                                                \
+            any |= cpu_matters(errors[i]);                                                           \
+        }                                                                                            \
+        return any;                                                                                  \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+MERGE(merge, f64)
+MERGE(merge_singles, f32)
+
+static void round_plane(f32 *restrict array, const f64 *restrict plane, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        f32 rounded = (f32)plane[i];
+        array[i] = isnan(array[i]) ? array[i] : rounded;
+    }
+}
+
+const cpu_sum_loops FOR_ISA(cpu_sum_loops) = {
+    {scatter_f32, scatter_f64}, choose_bins, log_errors, fold, merge, merge_singles, round_plane};

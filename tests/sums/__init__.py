@@ -1,0 +1,1 @@
+"""Tests of exact float sums that need more than a conformance case."""
