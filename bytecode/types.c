@@ -41,10 +41,12 @@ bc_type_text bc_matrix_type_name(kvm_type type, unsigned rows) {
     static const char *const sizes[] = {"", "", "x2", "x3", "x4"};
     static const char *const ranks[] = {"", "[]", "[,]", "[,,]", "[,,,]"};
     unsigned columns = type.rank && rows ? type.components / rows : type.components;
+    char after_rows[8] = "";
+    if (columns > 1) (void)snprintf(after_rows, sizeof after_rows, "x%u", (uint8_t)columns);
     bc_type_text name;
-    (void)snprintf(name.text, sizeof name.text, "%s%s%s%s", bc_scalar_name(type.scalar),
+    (void)snprintf(name.text, sizeof name.text, "%.4s%s%.3s%s", bc_scalar_name(type.scalar),
                    rows <= KVM_MAX_COMPONENTS ? sizes[rows] : "x?",
-                   columns <= KVM_MAX_COMPONENTS ? sizes[columns] : "x?",
+                   columns <= BC_MAX_ELEMENT_SCALARS ? after_rows : "x?",
                    type.rank <= KVM_MAX_RANK ? ranks[type.rank] : "[?]");
     return name;
 }

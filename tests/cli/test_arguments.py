@@ -20,6 +20,21 @@ class Arguments(Case):
         result = self.kvm("p.kasm", "--threads", "3", "y=10,20,30,40", "a=2", "x=1,2,3")
         self.assertEqual(result.out, "y = [12.0, 24.0, 36.0, 40.0]\n")
 
+    def test_matrices(self):
+        self.check("f32x2x3", "[[1,2,3],[4,5,6]]", "[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]")
+        self.check("i64x2x2", "1,2,3,4", "[[1, 2], [3, 4]]")
+        self.check("u8x2x2[]", "1,2,3,4,5,6,7,8", "[[[1, 2], [3, 4]], [[5, 6], [7, 8]]]")
+        self.check("u8x3x2[,]", "zeros:1x1", "[[[[0, 0], [0, 0], [0, 0]]]]")
+        for name, shape in ("f64x4x4", (4, 4)), ("f64x2x3[,,,]", (2, 1, 2, 3, 2, 3)):
+            given = np.asfortranarray(np.arange(np.prod(shape), dtype=float).reshape(shape))
+            np.save("m.npy", given)
+            self.kvm(self.echo(name), "x=m.npy", "-o", "x=out.npy")
+            np.testing.assert_array_equal(np.load("out.npy"), given, strict=True)
+        self.refused(self.echo("f32x2x3"), "x=[[1,2],[3,4],[5,6]]", says="the last two of lengths 2 and 3")
+        self.refused(self.echo("f32x2x2[,]"), "x=zeros:2x2", "-o", "x=m.png", says="f32x2x2[,] cannot be a picture")
+        self.write("p.kasm", 'host main(m: f32x2x2, n: i32 = 3) -> (t: f32x2x2, k: i32)\nreturn m.T, n\nend')
+        self.assertEqual(self.kvm("p.kasm", "m=1,2,3,4").out, "t = [[1.0, 3.0], [2.0, 4.0]]\nk = 3\n")
+
     def test_scalars_and_vectors(self):
         self.check("bool", "true", "true")
         self.check("i32", "-2147483648", "-2147483648")

@@ -311,5 +311,35 @@ class Arguments(unittest.TestCase):
         self.assertEqual(doubled(x)[1], 1000)
 
 
+class Matrices(unittest.TestCase):
+    def setUp(self):
+        self.module = kvmrt.assemble("""
+            kernel turn(m: f32x2x2, a: inout f32x2x3[], by: f32 = 1)
+                a[gid.x] = by * m @ a[gid.x]
+            end
+            host last(m: f32x2x2, a: inout f32x2x3[,]) -> (t: f32x2x2, row: f32x2x3[], n: u32)
+                launch turn(m, a[len(a) - 1]) threads len(a, 1)
+                return m.T, a[len(a) - 1], len(a)
+            end
+        """)
+
+    def test_arrays_and_values_in_both_directions(self):
+        m, start = np.array([[1.0, 2], [3, 4]]), np.arange(48, dtype=np.float32).reshape(2, 4, 2, 3)
+        for a in start.copy(), kvmrt.array(start):
+            self.module.turn(a=a[0], m=m.tolist(), by=2, threads=4)
+            transposed, row, n = self.module.last(m, a)
+            self.assertEqual((transposed, n), (((1, 3), (2, 4)), 2))
+            np.testing.assert_array_equal(np.asarray(row), m @ start[1])
+            np.testing.assert_array_equal(np.asarray(a[0]), 2 * m @ start[0])
+
+    def test_a_matrix_is_one_parameter(self):
+        self.assertEqual(repr(self.module.turn), "<kernel turn(m: f32x2x2, a: inout f32x2x3[], by: f32 = 1.0)>")
+        a = np.zeros((1, 2, 3), np.float32)
+        with self.assertRaisesRegex(ValueError, "'m' is f32x2x2, which takes 2 rows, not 3"):
+            self.module.turn(np.eye(3), a, threads=1)
+        with self.assertRaisesRegex(ValueError, "the last two of lengths 2 and 3"):
+            self.module.turn(np.eye(2), a.reshape(1, 3, 2), threads=1)
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -93,6 +93,26 @@ bool array_fit(const array *values, kvm_type type, uint64_t *bytes, kvm_error *e
     return false;
 }
 
+void array_split_rows(array *values, uint32_t rows) {
+    if (!rows) return;
+    values->shape[values->axes] = values->shape[values->axes - 1] / rows;
+    values->shape[values->axes++ - 1] = rows;
+}
+
+bool array_fit_matrices(const array *values, kvm_type type, uint32_t rows, uint64_t *bytes,
+                        kvm_error *error) {
+    array joined = *values;
+    uint32_t columns = type.components / rows;
+    if (values->axes == type.rank + 2U && values->shape[type.rank] == rows &&
+        values->shape[type.rank + 1] == columns)
+        joined.shape[--joined.axes - 1] = type.components;
+    if (joined.axes == type.rank + 1U && joined.shape[type.rank] == type.components)
+        return array_fit(&joined, type, bytes, error);
+    return ARRAY_BAD(error,
+                     "the shape is %s, but the parameter needs %u axes, the last two of lengths %u and %u",
+                     name_of_shape(values).text, type.rank + 2U, rows, columns);
+}
+
 /* Visits an array's scalars in row-major order, whatever order they lie in. */
 typedef struct cursor {
     uint64_t index[ARRAY_MAX_AXES], stride[ARRAY_MAX_AXES], offset;

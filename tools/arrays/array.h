@@ -5,8 +5,8 @@
 
 #include <kvmrt/kvm.h>
 
-/* A vector's components are one more axis. */
-enum { ARRAY_MAX_AXES = KVM_MAX_RANK + 1 };
+/* A vector's components are one more axis, and a matrix's rows and columns are two. */
+enum { ARRAY_MAX_AXES = KVM_MAX_RANK + 2 };
 
 typedef struct array {
     kvm_scalar scalar;
@@ -58,6 +58,12 @@ array array_of_type(kvm_type type, const uint32_t *shape, const void *data);
 
 /* Checks that the shape suits `type`, and gives the bytes that the array takes as that type. */
 bool array_fit(const array *values, kvm_type type, uint64_t *bytes, kvm_error *error);
+
+/* Makes the last axis, which holds a matrix's scalars, into its rows and its columns. `rows` may be 0. */
+void array_split_rows(array *values, uint32_t rows);
+
+/* As array_fit, for matrices, whose scalars are `type`'s components. They may lie along one axis, or two. */
+bool array_fit_matrices(const array *values, kvm_type type, uint32_t rows, uint64_t *bytes, kvm_error *error);
 
 /* The scalars in it; UINT64_MAX if they are too many to count. */
 uint64_t array_count(const array *values);

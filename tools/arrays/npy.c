@@ -50,8 +50,10 @@ static bool read_order(header_reader *reader) {
 static bool read_shape(header_reader *reader) {
     array *values = reader->values;
     if (!python_shape(&reader->text, values->shape, ARRAY_MAX_AXES, &values->axes)) return malformed(reader);
-    return values->axes <= ARRAY_MAX_AXES ||
-           ARRAY_BAD(reader->error, "the shape has more than %d axes, too many for %s", ARRAY_MAX_AXES,
+    /* Only the elements that could be matrices take two axes. */
+    unsigned most = ARRAY_MAX_AXES - (reader->type.components < 4);
+    return values->axes <= most ||
+           ARRAY_BAD(reader->error, "the shape has more than %u axes, too many for %s", most,
                      name_of_type(reader->type).text);
 }
 

@@ -3,6 +3,7 @@
 
 #include "tools/common/choices.h"
 #include "tools/common/files.h"
+#include "tools/common/matrices.h"
 #include "tools/kvm/array_path.h"
 #include "tools/kvm/show.h"
 
@@ -15,12 +16,12 @@ static const char ZEROS[] = "zeros:";
 
 static exit_status explain_params(const entry *callee, const char *wrong_name) {
     choices known = {.word = wrong_name};
-    for (uint32_t i = 0; i < callee->info.param_count; i++) {
+    for (uint32_t i = 0; i < callee->info.param_count; i += param_width(&callee->params[i])) {
         const kvm_param_info *param = &callee->params[i];
         const char *access = show_access(param->type);
         char detail[64];
         snprintf(detail, sizeof detail, "%s%s%s%s", access ? access : "", access ? " " : "",
-                 show_type(param->type).text, param->default_value ? " (optional)" : "");
+                 show_param_type(param).text, param->default_value ? " (optional)" : "");
         choices_add(&known, param->name, detail);
     }
     choices_explain(&known, "parameters");
@@ -35,7 +36,7 @@ static exit_status match_word(arguments *args, char *word) {
         return explain_params(callee, NULL);
     }
     *equals = '\0';
-    for (uint32_t i = 0; i < callee->info.param_count; i++) {
+    for (uint32_t i = 0; i < callee->info.param_count; i += param_width(&callee->params[i])) {
         if (strcmp(word, callee->params[i].name) != 0) continue;
         if (args->texts[i]) return FAIL(EXIT_BAD_INPUT, "the argument '%s' is given twice", word);
         args->texts[i] = equals + 1;
@@ -56,7 +57,7 @@ exit_status arguments_match(arguments *args, const entry *callee, const word_lis
 
     choices missing = {0};
     const char *written = NULL;
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < count; i += param_width(&callee->params[i])) {
         const kvm_param_info *param = &callee->params[i];
         if (args->texts[i] || param->default_value) continue;
         choices_add(&missing, param->name, NULL);
@@ -173,10 +174,28 @@ static bool convert(loader *load, void *to) {
     return true;
 }
 
+/* Fills in a value for each row. */
+static bool make_matrix(loader *load, kvm_value *rows) {
+    kvm_type type = load->param->type;
+    uint64_t scalars[KVM_MAX_COMPONENTS * KVM_MAX_COMPONENTS];
+    if (!convert(load, scalars)) return false;
+    type.components /= load->param->rows;
+    size_t size = kvm_scalar_size((kvm_scalar)type.scalar) * type.components;
+    for (uint32_t r = 0; r < load->param->rows; r++) {
+        rows[r].type = type;
+        memcpy(&rows[r].as, (const char *)scalars + r * size, size);
+    }
+    return true;
+}
+
 static bool make_value(loader *load, kvm_vm *vm, kvm_value *value) {
     uint64_t size;
     value->type = load->param->type;
-    if (!array_fit(&load->values, value->type, &size, &load->error)) return false;
+    if (!(load->param->rows
+              ? array_fit_matrices(&load->values, value->type, load->param->rows, &size, &load->error)
+              : array_fit(&load->values, value->type, &size, &load->error)))
+        return false;
+    if (param_is_matrix(load->param)) return make_matrix(load, value);
     if (value->type.rank == 0)
         return convert(load, &value->as) && block_check_value(load->param, value, &load->error);
 
@@ -193,7 +212,10 @@ static bool make_value(loader *load, kvm_vm *vm, kvm_value *value) {
 
 static exit_status load_argument(const kvm_param_info *param, const char *text, kvm_vm *vm, kvm_value *value,
                                  input *origin) {
-    loader load = {.param = param, .text = text, .value = text, .origin = origin};
+    kvm_param_info whole = *param;
+    whole.type.components *= param_width(param);
+    loader load = {
+        .param = param_is_matrix(param) ? &whole : param, .text = text, .value = text, .origin = origin};
     exit_status status = read_values(&load);
     if (status == EXIT_DONE && !make_value(&load, vm, value)) status = refuse(&load);
     array_release(&load.values);
@@ -203,7 +225,7 @@ static exit_status load_argument(const kvm_param_info *param, const char *text, 
 }
 
 exit_status arguments_load(arguments *args, kvm_vm *vm) {
-    for (uint32_t i = 0; i < args->callee->info.param_count; i++) {
+    for (uint32_t i = 0; i < args->callee->info.param_count; i += param_width(&args->callee->params[i])) {
         const kvm_param_info *param = &args->callee->params[i];
         if (args->texts[i])
             TRY(load_argument(param, args->texts[i], vm, &args->values[i], &args->inputs[i]));

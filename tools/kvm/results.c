@@ -2,6 +2,7 @@
 #include "tools/kvm/results.h"
 
 #include "tools/common/choices.h"
+#include "tools/common/matrices.h"
 #include "tools/common/process.h"
 #include "tools/kvm/show.h"
 #include "tools/kvm/show_block.h"
@@ -27,7 +28,7 @@ static void list_products(results *all, const arguments *args) {
             all->products[all->product_count++] =
                 (product){.declared = param, .value = &args->values[i], .origin = &args->inputs[i]};
     }
-    for (uint32_t i = 0; i < callee->info.result_count; i++)
+    for (uint32_t i = 0; i < callee->info.result_count; i += param_width(&callee->results[i]))
         all->products[all->product_count++] =
             (product){.declared = &callee->results[i], .value = &all->returned[i]};
 }
@@ -36,7 +37,7 @@ static exit_status explain_products(const results *all, const char *wrong_name) 
     choices known = {.word = wrong_name};
     for (size_t i = 0; i < all->product_count; i++) {
         const kvm_param_info *declared = all->products[i].declared;
-        choices_add(&known, declared->name, show_type(declared->type).text);
+        choices_add(&known, declared->name, show_param_type(declared).text);
     }
     choices_explain(&known, "outputs");
     return EXIT_BAD_INPUT;
@@ -65,6 +66,9 @@ static exit_status plan_file(destination *to, const char *path) {
     if (to->file.descriptor >= 0 && isatty(to->file.descriptor))
         return FAIL(EXIT_BAD_INPUT, "-o %s=%s: the data is binary, and the output is a terminal",
                     declared->name, path);
+    if (is_picture(to->format) && declared->rows)
+        return FAIL(EXIT_BAD_INPUT, "-o %s=%s: %s cannot be a picture", declared->name, path,
+                    show_param_type(declared).text);
     kvm_error error;
     if (is_picture(to->format) && !image_suits(declared->type, &error))
         return refuse(declared->name, path, &error, EXIT_BAD_INPUT);
@@ -119,6 +123,24 @@ void value_close(const kvm_value *value) {
     if (value->type.rank > 0) kvm_buffer_unmap(value->as.array.buffer, NULL);
 }
 
+typedef struct matrix_scalars {
+    uint64_t at[KVM_MAX_COMPONENTS * KVM_MAX_COMPONENTS];
+} matrix_scalars;
+
+/* As value_open, with an axis for the rows of matrices. Those of a lone one are gathered in `room`. */
+static exit_status product_open(const product *item, array *values, matrix_scalars *room) {
+    TRY(value_open(item->value, values));
+    if (param_is_matrix(item->declared)) {
+        size_t size = kvm_scalar_size(values->scalar) * values->shape[0];
+        for (uint32_t r = 0; r < item->declared->rows; r++)
+            memcpy((char *)room->at + r * size, &item->value[r].as, size);
+        values->data = (const unsigned char *)room->at;
+        values->shape[0] *= item->declared->rows;
+    }
+    array_split_rows(values, item->declared->rows);
+    return EXIT_DONE;
+}
+
 /* That of the picture which the array was read from, else of the deepest one that was read; else 0. */
 static int input_depth(const arguments *args, const product *item) {
     if (item->origin && item->origin->picture_depth) return item->origin->picture_depth;
@@ -163,7 +185,8 @@ static exit_status save(const arguments *args, destination *to) {
     array values;
     kvm_error error;
     TRY(output_open(&to->file));
-    TRY(value_open(to->source->value, &values));
+    matrix_scalars room;
+    TRY(product_open(to->source, &values, &room));
     bool encoded = encode(args, to, &values, &error);
     value_close(to->source->value);
     TRY(output_close(&to->file));
@@ -172,7 +195,8 @@ static exit_status save(const arguments *args, destination *to) {
 
 static exit_status print_product(const product *item, FILE *text) {
     array values;
-    TRY(value_open(item->value, &values));
+    matrix_scalars room;
+    TRY(product_open(item, &values, &room));
     fprintf(text, "%s = ", item->declared->name);
     const block_argument *given = item->origin ? &item->origin->block : NULL;
     if (given && given->is_whole && given->shader.passed == BLOCK_PADDED)

@@ -1,6 +1,7 @@
 /* Formatting for results, reports and traces. */
 #include "tools/kvm/show.h"
 
+#include "tools/common/matrices.h"
 #include "tools/common/messages.h"
 
 #include <unistd.h>
@@ -11,6 +12,12 @@ type_text show_type(kvm_type type) {
     type_text name;
     type.access = 0;
     kvm_format_type(name.text, sizeof name.text, type);
+    return name;
+}
+
+type_text show_param_type(const kvm_param_info *param) {
+    type_text name;
+    param_format_type(name.text, sizeof name.text, param);
     return name;
 }
 
@@ -49,7 +56,8 @@ bool show_shortens(FILE *out, uint64_t elements) {
 void show_array(FILE *out, const array *values, uint32_t rank) {
     /* The most that keep (2 * edge)^rank within the elements shown. */
     static const uint64_t edges[KVM_MAX_RANK + 1] = {0, 3, 3, 2, 1};
-    uint64_t elements = array_count(values) / (values->axes > rank ? values->shape[rank] : 1);
+    uint64_t elements = array_count(values);
+    for (uint32_t axis = rank; axis < values->axes; axis++) elements /= values->shape[axis];
     if (elements == 0)
         fputs("[]", out);
     else

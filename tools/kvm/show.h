@@ -12,6 +12,7 @@ typedef struct type_text {
 
 /* "f32x3[,]", without the access. */
 type_text show_type(kvm_type type);
+type_text show_param_type(const kvm_param_info *param);
 
 /* "in", "out" or "inout"; NULL for what has none. */
 const char *show_access(kvm_type type);

@@ -1,5 +1,6 @@
 /* Binding an array: a kvmrt.Array, or plain memory that the buffer protocol lends. kvmrt/_host.py turns any
  * other array into the second kind. */
+#include "tools/common/matrices.h"
 #include "tools/python/core.h"
 #include "tools/python/dlpack.h"
 
@@ -66,13 +67,20 @@ static void refuse_elements(const parameter *param, const layout *array) {
 static bool check_shape(const parameter *param, const layout *array) {
     kvm_type type = param->info.type;
     bool is_vector = type.components > 1;
-    int rank = type.rank + is_vector;
+    uint32_t rows = param->info.rows, columns = param_columns(&param->info);
+    int rank = type.rank + is_vector + (rows > 0);
+    if (rows &&
+        (array->rank != rank || array->shape[rank - 2] != rows || array->shape[rank - 1] != columns)) {
+        refuse(PyExc_ValueError, param, "so the array must have %d axes, the last two of lengths %u and %u",
+               rank, rows, columns);
+        return false;
+    }
     if (array->rank != rank) {
         refuse(PyExc_ValueError, param, "which takes %d ax%ss%s, and the array has %d", rank,
                rank == 1 ? "i" : "e", is_vector ? ", the last for the components" : "", array->rank);
         return false;
     }
-    if (is_vector && array->shape[type.rank] != type.components) {
+    if (is_vector && array->shape[rank - 1] != columns) {
         refuse(PyExc_ValueError, param, "so the array's last axis must have length %d, not %lld",
                type.components, (long long)array->shape[type.rank]);
         return false;

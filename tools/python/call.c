@@ -2,6 +2,7 @@
  *
  * Work on borrowed memory never outlives its call, whatever ends that. A kernel on kvmrt.Arrays alone is
  * queued. */
+#include "tools/common/matrices.h"
 #include "tools/python/core.h"
 #include "vm/support/floats.h"
 
@@ -9,8 +10,9 @@ typedef struct function_object {
     PyObject base;
     module_object *module;
     const kvm_function *handle;
-    kvm_function_info info;
-    parameter *params;
+    kvm_function_info info; /* its counts are Python's, where a matrix is one */
+    parameter *params;      /* and then the results */
+    uint32_t argument_values, result_values;
 } function_object;
 
 /* A parameter's or a result's part in one call. */
@@ -25,7 +27,7 @@ typedef struct call {
     kvm_grid grid;
     bool has_grid, has_results;
     slot *slots;       /* the parameters, then the results */
-    kvm_value *values; /* likewise */
+    kvm_value *values; /* likewise, but a matrix has several */
     loan **loans;
     size_t loan_count;
     PyObject *adapted;     /* from kvmrt/_host.py: stand-ins for the arguments, and what follows the call */
@@ -58,7 +60,7 @@ static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
     if (count < 1 || count > 3)
         PyErr_Format(PyExc_ValueError, "%s(): '%s' takes 1 to 3 axes, not %zd", name, grid_units[unit],
                      count);
-    parameter axis = {name, {.name = grid_units[unit], .type = {.scalar = KVM_U32, .components = 1}}};
+    parameter axis = {name, {.name = grid_units[unit], .type = {.scalar = KVM_U32, .components = 1}}, 0};
     uint32_t sizes[3] = {1, 1, 1};
     for (Py_ssize_t d = 0; d < count && d < 3 && !PyErr_Occurred(); d++) {
         kvm_value value;
@@ -109,7 +111,7 @@ static bool bind_buffer(call *c, const parameter *param, PyObject *object, kvm_v
 static bool convert(call *c, uint32_t index) {
     const parameter *param = &c->function->params[index];
     slot *given = &c->slots[index];
-    kvm_value *value = &c->values[index];
+    kvm_value *value = &c->values[param->value];
     if (!given->object) {
         if (param->info.default_value)
             *value = *param->info.default_value;
@@ -117,6 +119,7 @@ static bool convert(call *c, uint32_t index) {
             refuse(PyExc_TypeError, param, "and no argument was given for it");
         return param->info.default_value;
     }
+    if (param_is_matrix(&param->info)) return read_matrix(param, given->object, value);
     if (!param->info.type.rank) return read_value(param, given->object, value) && check_uniform(param, value);
     PyObject *object = passed_object(c, index);
     if (!borrow_array(param, object, value, &given->borrowed)) return false;
@@ -183,13 +186,13 @@ static bool bind_exactly(call *c, PyObject *args, PyObject *keywords) {
 /* Without the GIL. A NULL `event` queues the kernel. */
 static kvm_status start(call *c, const kvm_run_options *options, kvm_event **event) {
     const function_object *function = c->function;
-    uint32_t count = function->info.param_count;
+    uint32_t count = function->argument_values;
     kvm_status status = wrap_loans(function->module->vm->handle, c->loans, c->loan_count, c->error);
     if (status) return status;
     if (function->info.kind == KVM_KERNEL)
         return kvm_launch(function->handle, c->grid, c->values, count, options, event, c->error);
-    return kvm_call(function->handle, c->values, count, c->values + count, function->info.result_count,
-                    options, event, c->error);
+    return kvm_call(function->handle, c->values, count, c->values + count, function->result_values, options,
+                    event, c->error);
 }
 
 /* Runs even after a failure, which may have written part of the arrays. */
@@ -230,13 +233,15 @@ static bool is_same_array(const kvm_value *a, const kvm_value *b) {
 
 /* An array that is an argument, or an earlier result, is that object again. */
 static PyObject *make_result(call *c, uint32_t index) {
-    kvm_value *value = &c->values[index];
-    if (!value->type.rank) return make_value(value);
+    const parameter *all = c->function->params, *result = &all[index];
+    kvm_value *value = &c->values[result->value];
+    uint32_t rows = result->info.rows;
+    if (!value->type.rank) return rows ? make_matrix(result, value) : make_value(value);
     for (uint32_t i = 0; i < index; i++)
-        if (is_same_array(value, &c->values[i])) return Py_NewRef(c->slots[i].object);
-    if (!c->first_array || c->loan_count) return adopt_array(value, &c->slots[index].is_adopted);
+        if (is_same_array(value, &c->values[all[i].value])) return Py_NewRef(c->slots[i].object);
+    if (!c->first_array || c->loan_count) return adopt_array(value, rows, &c->slots[index].is_adopted);
     c->slots[index].is_adopted = true;
-    return adopt_device_array(value, c->first_array, c->device);
+    return adopt_device_array(value, rows, c->first_array, c->device);
 }
 
 static PyObject *take_results(call *c) {
@@ -256,9 +261,10 @@ static PyObject *take_results(call *c) {
 /* A result may be a second handle on an argument's memory, so the loans end last. */
 static bool clean_up(call *c) {
     uint32_t first = c->function->info.param_count, count = first + c->function->info.result_count;
-    for (uint32_t i = first; c->has_results && i < count; i++)
-        if (c->values[i].type.rank && !c->slots[i].is_adopted)
-            kvm_buffer_release(c->values[i].as.array.buffer);
+    for (uint32_t i = first; c->has_results && i < count; i++) {
+        const kvm_value *value = &c->values[c->function->params[i].value];
+        if (value->type.rank && !c->slots[i].is_adopted) kvm_buffer_release(value->as.array.buffer);
+    }
     for (uint32_t i = 0; i < count; i++) {
         return_array(&c->slots[i].borrowed);
         Py_XDECREF(c->slots[i].object);
@@ -283,7 +289,7 @@ static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keyword
     call c = {.function = (function_object *)self,
               .device = module->names_device ? module->device : NULL,
               .error = &error};
-    size_t count = (size_t)c.function->info.param_count + c.function->info.result_count;
+    size_t count = (size_t)c.function->argument_values + c.function->result_values;
     c.slots = PyMem_Calloc(count + 1, sizeof(slot) + sizeof(kvm_value) + sizeof(loan *));
     if (!c.slots) return PyErr_NoMemory();
     c.values = (kvm_value *)(c.slots + count);
@@ -301,12 +307,18 @@ static bool describe(function_object *function) {
     kvm_error error;
     function->info.size = sizeof function->info;
     if (kvm_function_describe(function->handle, &function->info, &error)) return raise_error(&error, NULL);
-    function->params = PyMem_Calloc(function->info.param_count + 1, sizeof *function->params);
-    if (!function->params) return PyErr_NoMemory();
-    for (uint32_t i = 0; i < function->info.param_count; i++) {
-        parameter *param = &function->params[i];
-        *param = (parameter){function->info.name, {.size = sizeof param->info}};
-        if (kvm_function_param(function->handle, i, &param->info, &error)) return raise_error(&error, NULL);
+    kvm_function_info *info = &function->info;
+    uint32_t first = function->argument_values = info->param_count, count = first + info->result_count;
+    function->result_values = info->result_count;
+    info->param_count = info->result_count = 0;
+    parameter *param = function->params = PyMem_Calloc(count + 1, sizeof *function->params);
+    if (!param) return PyErr_NoMemory();
+    for (uint32_t i = 0; i < count; i += param_width(&param++->info)) {
+        *param = (parameter){info->name, {.size = sizeof param->info}, i};
+        if (i < first ? kvm_function_param(function->handle, i, &param->info, &error)
+                      : kvm_function_result(function->handle, i - first, &param->info, &error))
+            return raise_error(&error, NULL);
+        ++*(i < first ? &info->param_count : &info->result_count);
     }
     return true;
 }

@@ -120,6 +120,7 @@ extern PyTypeObject function_type;
 typedef struct parameter {
     const char *function;
     kvm_param_info info;
+    uint32_t value; /* its first in a call: a matrix has one for each row */
 } parameter;
 
 PyObject *decode_text(const char *text);
@@ -137,6 +138,9 @@ const char *dtype_name(kvm_scalar type);
 /* A scalar or a vector, in each direction. */
 bool read_value(const parameter *param, PyObject *object, kvm_value *value);
 PyObject *make_value(const kvm_value *value);
+/* A matrix, as a value for each row. */
+bool read_matrix(const parameter *param, PyObject *object, kvm_value *rows);
+PyObject *make_matrix(const parameter *param, const kvm_value *rows);
 
 /* ---- arrays.c ---- */
 
@@ -188,8 +192,8 @@ PyObject *describe_binding(const kvm_binding *binding);
 extern PyTypeObject memory_type;
 
 /* A NumPy array over an array result's own memory. It may take the buffer even if it fails. */
-PyObject *adopt_array(const kvm_value *value, bool *took_buffer);
+PyObject *adopt_array(const kvm_value *value, uint32_t rows, bool *took_buffer);
 /* A kvmrt.Array in the VM of `like`, which is one. It takes the buffer. */
-PyObject *adopt_device_array(const kvm_value *value, PyObject *like, kvm_device *device);
+PyObject *adopt_device_array(const kvm_value *value, uint32_t rows, PyObject *like, kvm_device *device);
 
 #endif

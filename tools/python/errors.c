@@ -1,4 +1,5 @@
 /* The library's errors, and bad arguments, as exceptions. */
+#include "tools/common/matrices.h"
 #include "tools/python/core.h"
 
 PyObject *decode_text(const char *text) {
@@ -71,7 +72,7 @@ void refuse(PyObject *exception, const parameter *param, const char *format, ...
     va_end(values);
     if (!reason) return;
     char type[32];
-    kvm_format_type(type, sizeof type, param->info.type);
+    param_format_type(type, sizeof type, &param->info);
     PyErr_Format(exception, "%s(): '%s' is %s, %U", param->function, param->info.name, type, reason);
     Py_DECREF(reason);
 }

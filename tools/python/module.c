@@ -1,4 +1,5 @@
 /* Loading a module, describing it, and writing it out. */
+#include "tools/common/matrices.h"
 #include "tools/python/core.h"
 
 typedef struct request {
@@ -105,24 +106,24 @@ static PyObject *write_parts(PyObject *self, PyObject *args) {
 static PyObject *describe_parameter(const kvm_param_info *info) {
     static const char *const accesses[] = {[KVM_IN] = "in", [KVM_OUT] = "out", [KVM_INOUT] = "inout"};
     char type[32];
-    kvm_format_type(type, sizeof type, info->type);
+    param_format_type(type, sizeof type, info);
     PyObject *preset = info->default_value ? make_value(info->default_value) : Py_NewRef(Py_None);
     return Py_BuildValue("NssiizNN", decode_text(info->name), type, dtype_name(info->type.scalar),
-                         info->type.components, info->type.rank, accesses[info->type.access], preset,
-                         describe_binding(info->binding));
+                         info->type.components * param_width(info), info->type.rank,
+                         accesses[info->type.access], preset, describe_binding(info->binding));
 }
 
 typedef kvm_status (*describer)(const kvm_function *, uint32_t, kvm_param_info *, kvm_error *);
 
 static PyObject *describe_parameters(const kvm_function *function, uint32_t count, describer describe) {
-    PyObject *all = PyTuple_New(count);
-    for (uint32_t i = 0; all && i < count; i++) {
-        kvm_param_info info = {.size = sizeof info};
+    PyObject *all = PyList_New(0);
+    kvm_param_info info = {.size = sizeof info};
+    for (uint32_t i = 0; all && i < count; i += param_width(&info)) {
         kvm_error error;
         PyObject *one =
             describe(function, i, &info, &error) ? raise_error(&error, NULL) : describe_parameter(&info);
-        PyTuple_SET_ITEM(all, i, one);
-        if (!one) Py_CLEAR(all);
+        if (!one || PyList_Append(all, one)) Py_CLEAR(all);
+        Py_XDECREF(one);
     }
     return all;
 }

@@ -33,19 +33,22 @@ PyTypeObject memory_type = {
     .tp_as_buffer = &buffer_protocol,
 };
 
-static PyObject *shape_of(const kvm_value *value) {
+static PyObject *shape_of(const kvm_value *value, uint32_t rows) {
     kvm_type type = value->type;
-    PyObject *shape = PyTuple_New(type.rank + (type.components > 1));
-    for (int d = 0; shape && d < PyTuple_GET_SIZE(shape); d++) {
-        PyObject *length =
-            PyLong_FromUnsignedLong(d < type.rank ? value->as.array.shape[d] : type.components);
+    uint32_t lengths[KVM_MAX_RANK + 2] = {0}, axes = type.rank;
+    memcpy(lengths, value->as.array.shape, sizeof value->as.array.shape);
+    if (rows) lengths[axes++] = rows;
+    if (type.components > 1) lengths[axes++] = type.components / (rows ? rows : 1);
+    PyObject *shape = PyTuple_New(axes);
+    for (uint32_t d = 0; shape && d < axes; d++) {
+        PyObject *length = PyLong_FromUnsignedLong(lengths[d]);
         PyTuple_SET_ITEM(shape, d, length);
         if (!length) Py_CLEAR(shape);
     }
     return shape;
 }
 
-PyObject *adopt_array(const kvm_value *value, bool *took_buffer) {
+PyObject *adopt_array(const kvm_value *value, uint32_t rows, bool *took_buffer) {
     memory_object *memory = (memory_object *)memory_type.tp_alloc(&memory_type, 0);
     if (!memory) return NULL;
     memory->buffer = value->as.array.buffer;
@@ -59,21 +62,22 @@ PyObject *adopt_array(const kvm_value *value, bool *took_buffer) {
     PyObject *numpy = memory->is_mapped ? PyImport_ImportModule("numpy") : raise_error(&error, NULL);
     PyObject *array = NULL;
     if (numpy)
-        array = PyObject_CallMethod(numpy, "ndarray", "NsOK", shape_of(value), dtype_name(value->type.scalar),
-                                    memory, (unsigned long long)value->as.array.offset);
+        array = PyObject_CallMethod(numpy, "ndarray", "NsOK", shape_of(value, rows),
+                                    dtype_name(value->type.scalar), memory,
+                                    (unsigned long long)value->as.array.offset);
     Py_XDECREF(numpy);
     Py_DECREF(memory);
     return array;
 }
 
-PyObject *adopt_device_array(const kvm_value *value, PyObject *like, kvm_device *device) {
+PyObject *adopt_device_array(const kvm_value *value, uint32_t rows, PyObject *like, kvm_device *device) {
     PyObject *buffer = adopt_buffer(((array_object *)like)->buffer->vm, device, value->as.array.buffer);
     PyObject *arrays = buffer ? PyImport_ImportModule("kvmrt._array") : NULL;
     PyObject *made = NULL;
     if (arrays)
         made = PyObject_CallMethod(arrays, "adopt", "OOKsN", like, buffer,
                                    (unsigned long long)value->as.array.offset, dtype_name(value->type.scalar),
-                                   shape_of(value));
+                                   shape_of(value, rows));
     Py_XDECREF(arrays);
     Py_XDECREF(buffer);
     return made;

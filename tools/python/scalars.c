@@ -96,6 +96,22 @@ bool read_value(const parameter *param, PyObject *object, kvm_value *value) {
     return true;
 }
 
+bool read_matrix(const parameter *param, PyObject *object, kvm_value *rows) {
+    Py_ssize_t length = PySequence_Size(object);
+    if (length < 0) return explain(param, object, "a sequence of rows");
+    if (length != param->info.rows) {
+        refuse(PyExc_ValueError, param, "which takes %u rows, not %zd", param->info.rows, length);
+        return false;
+    }
+    for (Py_ssize_t r = 0; r < length; r++) {
+        PyObject *row = PySequence_GetItem(object, r);
+        bool is_read = row && read_value(param, row, &rows[r]);
+        Py_XDECREF(row);
+        if (!is_read) return false;
+    }
+    return true;
+}
+
 /* The program may have chosen to read subnormals as zeros. */
 static PyObject *make_float(const volatile float *single) {
     vm_floats floats;
@@ -126,4 +142,14 @@ PyObject *make_value(const kvm_value *value) {
         if (!component) Py_CLEAR(vector);
     }
     return vector;
+}
+
+PyObject *make_matrix(const parameter *param, const kvm_value *rows) {
+    PyObject *matrix = PyTuple_New(param->info.rows);
+    for (uint32_t r = 0; matrix && r < param->info.rows; r++) {
+        PyObject *row = make_value(&rows[r]);
+        PyTuple_SET_ITEM(matrix, r, row);
+        if (!row) Py_CLEAR(matrix);
+    }
+    return matrix;
 }

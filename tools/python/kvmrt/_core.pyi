@@ -6,7 +6,7 @@ from typing_extensions import Self
 _Device: TypeAlias = tuple[str, Literal["cpu", "gpu", "software", "other"], str, int, str]
 _Binding: TypeAlias = tuple[Literal["push_constant", "uniform", "buffer"], int, int, int]
 _Parameter: TypeAlias = tuple[str, str, str, int, int, Literal["in", "out", "inout"] | None, Any, _Binding | None]
-_Function: TypeAlias = tuple[str, bool, tuple[_Parameter, ...], tuple[_Parameter, ...], tuple[int, int, int]]
+_Function: TypeAlias = tuple[str, bool, list[_Parameter], list[_Parameter], tuple[int, int, int]]
 
 _T = TypeVar("_T")
 
