@@ -116,6 +116,7 @@ static void read_bounds(asm_body *body, asm_operands *bounds, kvm_scalar stated)
 static void widen_bounds(asm_body *body, asm_operand *bounds, unsigned count, kvm_scalar type) {
     for (unsigned k = 0; k < count; k++) {
         kvm_scalar own = asm_type_of(body, &bounds[k]).scalar;
+        if (!type || bc_is_int(type)) asm_check_integer(body, &bounds[k], "a loop's bound");
         if (!type || (!body->targets->stated.scalar && bc_is_64(own))) type = own;
     }
     for (unsigned k = 0; k < count && bc_is_int(type); k++) {

@@ -162,7 +162,8 @@ static void check_element(asm_context *as, asm_type type, asm_span span) {
 void asm_check_register_type(asm_context *as, asm_type type, asm_span span) {
     if (!bc_is_storage_only(type.scalar)) return;
     asm_fail(as, span,
-             bc_sprintf(as->arena, "use %s, which a load widens it to and a store narrows",
+             bc_sprintf(as->arena, "use %s%s, which a load widens it to and a store narrows",
+                        as->sources.at[span.file].is_python ? "k." : "",
                         bc_scalar_name(bc_widened(type.scalar))),
              "%s is only for the elements of arrays", bc_scalar_name(type.scalar));
 }

@@ -193,6 +193,9 @@ static void read_compound(asm_body *body, asm_operator op) {
     asm_preference preference = asm_prefer_only(asm_type_of(body, &old).scalar);
     bool is_count = asm_operators[op].precedence == ASM_SHIFT;
     asm_operand operand = asm_evaluate(body, source, is_count ? (asm_preference){0} : preference);
+    if (op == ASM_DIV && preference.integer)
+        asm_fail(as, body->part.span, "write '//=' to round down, or start it as a float",
+                 "'/=' gives a float, but '%s' is %s", asm_text_of(as, old.span), asm_describe(body, &old));
     asm_operand value = asm_binary(body, op, old, operand, preference);
     /* A conversion that fails is the fault of what stands on the right. */
     value.span = operand.span;

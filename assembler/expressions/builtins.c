@@ -82,7 +82,7 @@ static const builtin builtins[] = {
     {"lerp", 3, 3, BC_TYPES_FLOAT, lerp},
     {"sign", 1, 1, BC_TYPES_NUMBER, sign},
     {"vec", 1, KVM_MAX_COMPONENTS, BC_TYPES_ANY, asm_vec},
-    {"mat", 2, KVM_MAX_COMPONENTS, BC_TYPES_FLOAT, asm_mat},
+    {"mat", 2, KVM_MAX_COMPONENTS, BC_TYPES_ANY, asm_mat},
     {"eye", 1, 1, BC_TYPES_NONE, NULL},
     {"cross", 2, 2, BC_TYPES_NUMBER, asm_cross},
     {"length", 1, 1, BC_TYPES_FLOAT, asm_length},
@@ -100,6 +100,13 @@ static const builtin *find_builtin(asm_token name) {
     return NULL;
 }
 
+/* A matrix of literals alone holds floats, as `eye` does. */
+static unsigned types_taken(const builtin *entry, asm_values arguments) {
+    bool has_type = entry->make != asm_mat;
+    for (unsigned k = 0; k < arguments.count; k++) has_type |= !arguments.at[k].is_weak;
+    return has_type ? entry->types : BC_TYPES_FLOAT;
+}
+
 static asm_operand call_table_entry(asm_body *body, asm_node *call, const builtin *entry,
                                     asm_preference preference) {
     check_count(body, call, entry->least, entry->most);
@@ -107,7 +114,7 @@ static asm_operand call_table_entry(asm_body *body, asm_node *call, const builti
     bool is_weak = true;
     asm_operand result;
     if (entry->make) {
-        is_weak = asm_unify(body, arguments.at, arguments.count, preference, entry->types);
+        is_weak = asm_unify(body, arguments.at, arguments.count, preference, types_taken(entry, arguments));
         result = entry->make(body, arguments);
     } else {
         result = asm_eye(body, *arguments.at, preference.real ? preference.real : KVM_F32);

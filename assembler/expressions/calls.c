@@ -51,11 +51,10 @@ static _Noreturn void fail_on_function(asm_body *body, asm_token name) {
     asm_context *as = body->as;
     asm_guess guess = asm_start_guess(as, name.text, name.span.length);
     asm_consider_symbols(&guess, ASM_SYMBOL_FUNCTION);
-    asm_consider_builtins(&guess);
     const char *hint = foreign_hint(body, name);
     const char *in_library = asm_library_function_hint(as->arena, name.text, name.span.length);
-    bool has_typed_name = in_library && strstr(in_library, "_T,");
-    if (!hint) hint = in_library && !has_typed_name ? in_library : asm_guess_hint(&guess, in_library);
+    if (!in_library) asm_consider_builtins(&guess);
+    if (!hint) hint = asm_guess_hint(&guess, in_library);
     asm_fail(as, name.span, hint, "unknown function '%.*s'", ASM_QUOTE(name));
 }
 
@@ -209,7 +208,13 @@ static uint32_t call_library_by_type(asm_body *body, asm_node *call, asm_operand
         fail_on_function(body, call->name);
     asm_operand matrix = asm_evaluate(body, call->first, (asm_preference){0});
     asm_symbol *symbol = library_func_for(body, call->name, &matrix);
-    if (!symbol) fail_on_function(body, call->name);
+    if (!symbol) {
+        const char *any = bc_sprintf(asm_scratch(body), "%.*s_f32x2x2", ASM_QUOTE(call->name));
+        if (!asm_find_symbol(body->as, any, strlen(any))) fail_on_function(body, call->name);
+        asm_fail(body->as, matrix.span, NULL,
+                 "'%.*s' takes a matrix of floats, 2 by 2 or 3 by 3, but '%s' is %s", ASM_QUOTE(call->name),
+                 asm_text_of(body->as, matrix.span), asm_describe(body, &matrix));
+    }
     asm_read_pattern(body->as, symbol);
     uint32_t index =
         symbol->pattern ? find_instance(body, symbol, (asm_values){&matrix, 1}, call->span) : symbol->index;

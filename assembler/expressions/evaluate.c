@@ -204,9 +204,10 @@ static void leave(asm_body *body, asm_part outer) {
 
 static asm_values call(asm_body *body, asm_node *node, asm_preference preference, bool is_dropped) {
     asm_values results;
-    if (!asm_function_named(body, node->name) &&
-        asm_call_builtin(body, node, preference, is_dropped, &results))
-        return results;
+    const asm_symbol *own = asm_function_named(body, node->name);
+    bool is_kernel =
+        own && asm_is_in_module(own) && body->as->module->functions.at[own->index].kind == KVM_KERNEL;
+    if ((!own || is_kernel) && asm_call_builtin(body, node, preference, is_dropped, &results)) return results;
     return asm_call_function(body, node, is_dropped);
 }
 

@@ -142,6 +142,9 @@ kvm_scalar asm_common_scalar(asm_body *body, const asm_operand *operands, unsign
 bool asm_unify(asm_body *body, asm_operand *operands, unsigned count, asm_preference preference,
                unsigned types);
 
+/* Fails unless it is an integer, or a vector of them. */
+void asm_check_integer(asm_body *body, const asm_operand *operand, const char *role);
+
 /* Converts to a type that the operand fits. */
 asm_operand asm_promote(asm_body *body, asm_operand operand, kvm_scalar type);
 

@@ -14,19 +14,6 @@ static void start_place(const asm_body *body, asm_place *place, asm_operand base
 
 /* ---- Indices ---- */
 
-static void check_integer(asm_body *body, const asm_operand *index, bool takes_vector) {
-    asm_type type = asm_type_of(body, index);
-    bool is_integer = asm_is_exact(index) ? index->number.kind == ASM_INTEGER : bc_is_int(type.scalar);
-    if (is_integer && !type.rank && !type.rows && (takes_vector || type.columns < 2)) return;
-    const char *text = text_of(body, index->span);
-    const char *hint = is_integer || type.rank
-                           ? NULL
-                           : bc_sprintf(body->as->arena, "convert it: %s(%s); or divide with '//'",
-                                        asm_spell(body, "i32"), text);
-    asm_fail(body->as, index->span, hint, "an index must be an integer, but '%s' is %s", text,
-             asm_describe(body, index));
-}
-
 static _Noreturn void fail_on_index_count(asm_body *body, const asm_place *place, asm_span span,
                                           unsigned count) {
     unsigned rank = asm_type_of(body, &place->base).rank;
@@ -93,7 +80,7 @@ static void add_indices(asm_body *body, asm_place *place, const asm_node *node) 
                  text_of(body, indexed), place->type.scalar ? asm_type_name(place->type).text : "a literal");
     for (asm_node *item = node->first->next; item; item = item->next) {
         asm_operand index = asm_evaluate(body, item, (asm_preference){0});
-        check_integer(body, &index, true);
+        asm_check_integer(body, &index, "an index");
         if (starts_in_array && !place->type.rank && place->type.columns < 2)
             fail_on_index_count(body, place, index.span, place->index_count + 1);
         if (place->type.rank) {

@@ -202,6 +202,19 @@ asm_operand asm_select(asm_body *body, asm_operand condition, asm_operand a, asm
 
 /* ---- Conversions ---- */
 
+void asm_check_integer(asm_body *body, const asm_operand *operand, const char *role) {
+    asm_type type = asm_type_of(body, operand);
+    bool is_integer = asm_is_exact(operand) ? operand->number.kind == ASM_INTEGER : bc_is_int(type.scalar);
+    if (is_integer && !type.rank && !type.rows) return;
+    const char *hint =
+        type.rank    ? bc_sprintf(body->as->arena, "write len(%s) for its length", text_of(body, operand))
+        : is_integer ? NULL
+                     : bc_sprintf(body->as->arena, "convert it: %s; or divide with '//'",
+                                  conversion_of(body, operand, KVM_I32));
+    asm_fail(body->as, operand->span, hint, "%s must be an integer, but '%s' is %s", role,
+             text_of(body, operand), asm_describe(body, operand));
+}
+
 static asm_number_kind kind_of(const asm_body *body, const asm_operand *operand) {
     if (asm_is_exact(operand))
         return asm_number_is_float(&operand->number) ? ASM_FLOAT : operand->number.kind;
@@ -278,6 +291,16 @@ kvm_scalar asm_common_scalar(asm_body *body, const asm_operand *operands, unsign
 asm_operand asm_promote(asm_body *body, asm_operand operand, kvm_scalar type) {
     if (asm_is_exact(&operand) && operand.number.kind == ASM_BOOL && type != KVM_BOOL && body->is_python)
         operand.number.kind = ASM_INTEGER;
+    uint64_t bits;
+    if (asm_is_exact(&operand) && !bc_is_64(type) &&
+        asm_number_bits(&operand.number, type, &bits) == ASM_OUT_OF_RANGE)
+        asm_fail(body->as, operand.span,
+                 bc_sprintf(
+                     body->as->arena,
+                     "what it meets needs a type that holds it: convert that with %s(...), or declare it so",
+                     asm_spell(body, bc_is_float(type) ? "f64" : "i64")),
+                 "'%s' %s", text_of(body, &operand),
+                 asm_number_complaint(body->as->arena, ASM_OUT_OF_RANGE, type));
     asm_settle(body, &operand, type);
     if (bc_scalar_of(body->code, operand.value) == type) return operand;
     asm_span span = operand.span;

@@ -16,7 +16,7 @@ written_cases = custom_target(
     'model/edges.py', 'model/elementary.py', 'model/group.py', 'model/scalar.py', 'model/text.py',
     'model/types.py', 'writers/__main__.py', 'writers/atomics.py', 'writers/flow.py', 'writers/groups.py',
     'writers/launches.py', 'writers/memory.py', 'writers/operations.py', 'writers/printing.py',
-    'writers/script.py', 'writers/traps.py', 'writers/vectors.py',
+    'writers/script.py', 'writers/traps.py', 'writers/vectors.py', 'model/expressions.py', 'writers/expressions.py',
   ),
   build_by_default: false,
 )

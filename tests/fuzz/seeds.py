@@ -16,7 +16,9 @@ ARRAY_WORDS = "<f2 <f4 >f8 <i8 <u8 |u1 |b1 <c8 True False 4294967295 18446744073
 LANGUAGE_WORDS = (
     "kernel func host const block fast while include threads blocks cover in out inout gid lid bid bdim gdim lane "
     "warp bool i32 u32 i64 u64 f32 f64 i8 u8 i16 u16 f16 bf16 x2 x3 x4 [] [,] .x .w -> true nan inf -2147483648 "
-    "4294967295 18446744073709551615 0x1p-149 1e308 {} {:08.3f} {:x}"
+    "4294967295 18446744073709551615 0x1p-149 1e308 {} {:08.3f} {:x} "
+    "+= -= *= //= @= ** // % @ << >> <= == != ~ and or not else .xy .zyx .T [0] [i,1] x2x2 x3x3 x4x3 auto dialect python "
+    "vec( mat( eye( f32( clamp( lerp( sign( cross( length( normalize( outer( transpose( trace( det( inverse( svd("
 )
 
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from . import atomics, flow, groups, launches, memory, operations, printing, traps, vectors
+from . import atomics, expressions, flow, groups, launches, memory, operations, printing, traps, vectors
 
-WRITERS = (atomics, flow, groups, launches, memory, operations, printing, traps, vectors)
+WRITERS = (atomics, expressions, flow, groups, launches, memory, operations, printing, traps, vectors)
 HEADING = "; Written by conformance.writers.\n"
 
 
