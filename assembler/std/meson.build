@@ -1,5 +1,5 @@
 # The library is compiled in, so it is found from any prefix. The installed copy is only for reading.
-std_sources = files('common.kasm', 'histogram.kasm', 'linalg.kasm', 'reduce.kasm', 'scan.kasm', 'sort.kasm')
+std_sources = files('common.kasm', 'histogram.kasm', 'reduce.kasm', 'scan.kasm', 'sort.kasm', 'linalg.kasm')
 std_texts = custom_target(
   'std_texts',
   input: ['embed.py', std_sources],

@@ -85,3 +85,46 @@ def particles_line(ids, places, kinds, cells):
     for words in (*places.view(U64).T, ids, kinds, cells):
         hashes = rotate((hashes ^ words.astype(U64)) * U64(0x9E3779B97F4A7C15), 29)
     return f"{len(ids)} particles, checksum {int(hashes.sum(dtype=U64)):016x}"
+
+
+def material_points(x, v, affine, cells, dt, mass):
+    """One step of MLS-MPM in any dimension. Gives the new velocities and their gradients."""
+    n, axes = x.shape
+    base = (x * cells - 0.5).astype(int)
+    fx = x * cells - base
+    weights = np.array([0.5 * (1.5 - fx) ** 2, 0.75 - (fx - 1) ** 2, 0.5 * (fx - 0.5) ** 2])
+    nodes = [
+        (tuple((base + node).T), np.prod([weights[k, :, axis] for axis, k in enumerate(node)], axis=0), node - fx)
+        for node in np.ndindex((3,) * axes)
+    ]
+    momenta, masses = np.zeros((cells,) * axes + (axes,)), np.zeros((cells,) * axes + (1,))
+    for at, weight, way in nodes:
+        np.add.at(momenta, at, weight[:, None] * (mass * v + np.einsum("nij,nj->ni", affine, way / cells)))
+        np.add.at(masses, at, weight[:, None] * mass)
+    speeds = np.divide(momenta, masses, out=np.zeros_like(momenta), where=masses > 0)
+    speeds[..., 1] -= dt * 9.8
+    places = np.moveaxis(np.indices((cells,) * axes), 0, -1)
+    speeds[(places < 3) & (speeds < 0) | (places > cells - 3) & (speeds > 0)] = 0
+    shares = [(weight[:, None] * speeds[at], way) for at, weight, way in nodes]
+    gradient = sum(4 * cells * share[:, :, None] * way[:, None] for share, way in shares)
+    return sum(share for share, _ in shares), gradient.reshape(n, axes, axes)
+
+
+def fluid(x, v, steps, cells, dt=2e-4):
+    gradient, ratio, mass = np.zeros((len(x), 2, 2)), np.ones((len(x), 1, 1)), 1 / cells**2 / 4
+    for _ in range(steps):
+        v, gradient = material_points(x, v, mass * gradient - dt * 400 * (ratio - 1) * np.eye(2), cells, dt, mass)
+        x, ratio = x + dt * v, ratio * (1 + dt * np.trace(gradient, axis1=1, axis2=2)[:, None, None])
+    return x, v
+
+
+def jelly(x, v, deformation, steps, cells, dt=4e-4):
+    gradient, mass = np.zeros_like(deformation), (0.5 / cells) ** 3
+    for _ in range(steps):
+        u, _, vt = np.linalg.svd(deformation)
+        u[:, :, 2] *= np.linalg.det(u @ vt)[:, None]
+        ratio = np.linalg.det(deformation)[:, None, None]
+        stress = 160 * (deformation - u @ vt) @ deformation.swapaxes(1, 2) + 60 * ratio * (ratio - 1) * np.eye(3)
+        v, gradient = material_points(x, v, mass * gradient - 4 * dt * mass * cells**2 * stress, cells, dt, mass)
+        x, deformation = x + dt * v, (np.eye(3) + dt * gradient) @ deformation
+    return x, v, deformation

@@ -107,6 +107,31 @@ class Particles(ProgramCase):
         np.testing.assert_array_equal(picture * 32, expected)
 
 
+class MaterialPoints(ProgramCase):
+    """Particles start beside the walls, and move every way."""
+
+    def test_fluid(self):
+        cells, count, steps = (128, 2000, 20) if FULL_SIZE else (32, 70, 3)
+        x = (self.random.uniform(2, 12, (count, 2)) / cells).astype(np.float32)
+        v = self.random.normal(size=(count, 2)).astype(np.float32)
+        words = EXAMPLES / "mpm.kasm", f"-DN={cells}", "--entry=simulate"
+        actual = self.compute(*words, saves="x v", x=x, v=v, steps=steps)
+        for got, expected in zip(actual, models.fluid(x.astype(float), v.astype(float), steps, cells), strict=True):
+            np.testing.assert_allclose(got, expected, atol=1e-4)
+
+    def test_jelly(self):
+        cells, count, steps = (16, 500, 10) if FULL_SIZE else (8, 40, 2)
+        x = (self.random.uniform(2, cells - 2, (count, 3)) / cells).astype(np.float32)
+        v = self.random.normal(size=(count, 3)).astype(np.float32)
+        deformation = (np.eye(3) + self.random.normal(0, 0.2, (count, 3, 3))).astype(np.float32)
+        deformation[0] = np.diag([1.5, 1, -0.5])
+        words = EXAMPLES / "elastic.kasm", f"-DN={cells}", "--entry=simulate", f"C=zeros:{count}"
+        got_x, got_v, _, got_f = self.compute(*words, saves="x v C F", x=x, v=v, F=deformation, steps=steps)
+        expected = models.jelly(x.astype(float), v.astype(float), deformation.astype(float), steps, cells)
+        for got, wanted in zip((got_x, got_v, got_f), expected, strict=True):
+            np.testing.assert_allclose(got, wanted, atol=1e-4)
+
+
 class SmallPrograms(ProgramCase):
     def test_walk(self):
         """The chance of a return within 100 steps is 0.311938."""

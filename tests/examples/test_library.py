@@ -252,5 +252,66 @@ class Including(ProgramCase):
             self.assertEqual("hint" in error, bool(hint))
 
 
+class LinearAlgebra(ProgramCase):
+    SOURCE = """
+        include "std/linalg.kasm"
+        kernel run(m: in M[], symmetric: in M[], u: out M[], s: out V[], v: out M[], r: out M[], stretch: out M[],
+                   values: out V[], vectors: out M[])
+            u[gid.x], s[gid.x], v[gid.x] = svd(m[gid.x])
+            r[gid.x], stretch[gid.x] = polar(m[gid.x])
+            values[gid.x], vectors[gid.x] = eigen(symmetric[gid.x])
+        end
+    """
+
+    def matrices(self, n, kind):
+        """Every kind of spectrum, turned at random and not at all, and at the ends of the type's range."""
+        tiny, count = np.finfo(kind).eps, 40 if INTERPRETED else 1
+        spectra = [
+            [3, 2, 1], [1, 1, 1], [2, 1, 1], [2, 2, 1], [1, 1, -1], [-1, -1, -1], [3, 2, -1], [1, 1, 0], [1, 0, 0],
+            [0, 0, 0], [1, 1e-3, 1e-6], [1, tiny, tiny], [1 + 2 * tiny, 1, 1 - tiny], [1, 1e-20, 1e-30], [1, 2, 3],
+            [1.001, 1, 0.999],
+        ]  # fmt: skip
+        diagonal = np.repeat([np.diag(part) for s in spectra for part in (s[:n], s[-n:])], count, axis=0)
+        left, right = (np.array([np.linalg.qr(m)[0] for m in self.random.normal(size=diagonal.shape)]) for _ in "lr")
+        small = self.random.integers(-1, 2, diagonal.shape)
+        plain = np.concatenate([diagonal, left @ diagonal @ right, left @ diagonal @ left.swapaxes(1, 2), small])
+        sizes = np.finfo(kind).max / 64, np.finfo(kind).tiny / tiny**2
+        scaled = [self.random.normal(size=diagonal.shape) * size for size in (1, *sizes)]
+        return np.concatenate([plain, *scaled]).astype(kind)
+
+    def check(self, name, n):
+        m = self.matrices(n, dtype(name))
+        symmetric = np.tril(m) + np.tril(m, -1).swapaxes(1, 2)
+        self.write("main.kasm", self.SOURCE.replace("M[", f"{name}x{n}x{n}[").replace("V[", f"{name}x{n}["))
+        outputs = "u s v r stretch values vectors"
+        zeros = dict.fromkeys(outputs.split(), f"zeros:{len(m)}")
+        made = self.compute("main.kasm", f"--threads={len(m)}", saves=outputs, m=m, symmetric=m, **zeros)
+        u, s, v, r, stretch, values, vectors = (array.astype(float) for array in made)
+
+        def assert_close(actual, expected, of=None):
+            """Within a few roundings of the largest element of `of`."""
+            size = 1 if of is None else np.maximum(np.abs(of).max(axis=(1, 2)), np.finfo(m.dtype).tiny)
+            error = np.abs(actual - expected).reshape(len(m), -1).max(axis=1) / size
+            self.assertLess(error.max(), 32 * np.finfo(m.dtype).eps, m[error.argmax()])
+
+        for rotation in u, v, r, vectors:
+            assert_close(rotation @ rotation.swapaxes(1, 2), np.eye(n))
+            assert_close(np.linalg.det(rotation), 1)
+        assert_close(u * s[:, None] @ v.swapaxes(1, 2), m, m)
+        assert_close(np.abs(s), np.linalg.svd(m.astype(float), compute_uv=False), m)
+        self.assertTrue((s[:, :-1] >= np.abs(s[:, 1:])).all())
+        assert_close(r @ stretch, m, m)
+        assert_close(r, u @ v.swapaxes(1, 2))
+        np.testing.assert_array_equal(stretch, stretch.swapaxes(1, 2))
+        assert_close(values, np.linalg.eigvalsh(symmetric.astype(float)), symmetric)
+        assert_close(vectors * values[:, None] @ vectors.swapaxes(1, 2), symmetric, symmetric)
+
+    def test_decompositions(self):
+        for name in FLOATS:
+            for n in (2, 3) if INTERPRETED else (3,):
+                with self.subTest(name=name, n=n):
+                    self.check(name, n)
+
+
 if __name__ == "__main__":
     unittest.main()
