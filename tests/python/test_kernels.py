@@ -18,6 +18,7 @@ from pathlib import Path
 import kvmrt as k
 import numpy as np
 
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 Floats, Doubles, Ints = k.Array[k.f32], k.Array[k.f64], k.Array[k.i32]
 GAIN = 2
 
@@ -289,6 +290,41 @@ class Meaning(unittest.TestCase):
 
         self.assertEqual(printed(draw), "1778173441 3142048548 3f800000\n")
 
+    def test_vectors_and_matrices(self):
+        turn = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]], np.float32)
+
+        @k.kernel
+        def move(m: k.Array[k.f32x3x3], v: k.Array[k.f32x3], shift: k.f32x3 = (1, 2, 3)):
+            i = k.index()
+            w = [0.0, 0.0, 0.0]
+            w[2] = k.det(m[i])
+            v[i] = turn @ m[i].T @ v[i] + shift + w + k.f32x3(1)
+            m[i][0, 1] += v[i].zyx[0]
+
+        m, v = np.arange(18, dtype=np.float32).reshape(2, 3, 3) ** 2, floats([1, 2, 3], [4, 5, 6])
+        moved = np.einsum("ab,ncb,nc->na", turn, m, v) + (2, 3, 4) + np.outer(np.linalg.det(m).round(), (0, 0, 1))
+        corner = m[:, 0, 1] + moved[:, 2]
+        move(m, v, over=2)
+        np.testing.assert_array_equal(v, moved)
+        np.testing.assert_array_equal(m[:, 0, 1], corner)
+
+    def test_a_matrix_by_value(self):
+        @k.kernel
+        def turn(m: k.f32x2x2, v: k.f32x2):
+            print(m @ v)
+
+        self.assertEqual(printed(turn, [[0, -1], [1, 0]], floats(1, 2)), "[-2.0, 1.0]\n")
+
+    def test_linear_algebra(self):
+        @k.kernel
+        def singular(m: k.Array[k.f64x3x3], values: k.Array[k.f64x3]):
+            _, s, _ = k.svd(m[k.index()])
+            values[k.index()] = abs(s)
+
+        m, values = np.random.default_rng(1).normal(size=(4, 3, 3)), np.zeros((4, 3))
+        singular(m, values, over=4)
+        np.testing.assert_allclose(values, np.linalg.svd(m)[1], 1e-12)
+
     def test_functions_of_math_and_numpy(self):
         function = None
 
@@ -313,6 +349,15 @@ class Meaning(unittest.TestCase):
         function, y = math.log, np.array([2.0])
         two(np.array([8.0]), y, over=1)
         self.assertAlmostEqual(y[0], 3, 14)
+
+    def test_the_mpm_gives_the_bits_of_its_twin_in_kasm(self):
+        start = np.random.default_rng(1).uniform(0.2, 0.6, (200, 2)).astype(np.float32)
+        twin = start.copy(), np.sin(20 * start)
+        ours = [k.array(values) for values in twin]
+        runpy.run_path(str(EXAMPLES / "mpm.py"))["simulate"](*ours, 20)
+        k.load(EXAMPLES / "mpm.kasm").simulate(*twin, steps=20)
+        self.assertGreater(abs(twin[0] - start).max(), 1e-3)
+        self.assertEqual([a.numpy().tobytes() for a in ours], [a.tobytes() for a in twin])
 
 
 class Capturing(unittest.TestCase):
@@ -390,12 +435,12 @@ class Packaging(unittest.TestCase):
 
     def test_a_module_runs_without_python(self):
         @k.kernel
-        def norm(v: k.Array[k.f32x2], out: Floats):
+        def dot(v: k.Array[k.f32x2], out: Floats):
             out[k.index()] = k.dot(v[k.index()], v[k.index()])
 
-        module, y = k.load(bytes(k.module(scale, norm))), floats(0)
-        self.assertEqual(list(module), ["scale", "norm"])
-        module.norm(floats([3, 4]), y, threads=1)
+        module, y = k.load(bytes(k.module(scale, dot))), floats(0)
+        self.assertEqual(list(module), ["scale", "dot"])
+        module.dot(floats([3, 4]), y, threads=1)
         self.assertEqual(y[0], 25)
         with self.assertRaises(k.Trap) as caught:
             module.scale(floats(), y, threads=1)

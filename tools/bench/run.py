@@ -15,6 +15,7 @@ from pathlib import Path
 import nvidia
 from embedding import CALLS, SIZES, measure_calls, measure_size
 from exact_sums import SUM_ROWS, measure_sums
+from first_step import FIRST_STEP_ROWS, measure_first_step
 from imported import IMPORTED_ROWS, measure_imported
 from long_kernels import LONG_ROWS, measure_long_kernels
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
@@ -30,6 +31,7 @@ SECTIONS = {
     "glsl": (IMPORTED_ROWS, measure_imported),
     "overheads": (tuple(OVERHEADS), measure_overheads),
     "python": (tuple(CALLS), measure_calls),
+    "first_step": (FIRST_STEP_ROWS, measure_first_step),
     "smoke": (tuple(SMOKE_ROWS), measure_smoke),
     "sums": (tuple(SUM_ROWS), measure_sums),
     "size": (SIZES, measure_size),
@@ -63,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
         "checks: each checks_WORKLOAD beside a build without bounds checks\n"
         f"threads: beside one thread alone; {' '.join(THREAD_ROWS)}\n"
         "glsl: each glsl_WORKLOAD but the walk, imported, beside its kasm twin and lavapipe\n"
+        "first_step: from importing the package to the first step of examples/mpm.py, beside Taichi and Warp\n"
         f"smoke: examples/smoke.kasm beside Taichi; {' '.join(SMOKE_ROWS)}\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
@@ -136,7 +139,8 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     bench = Bench(arguments.build.resolve(), scratch, threads, arguments.rounds)
 
     note("building")
-    needed = FAMILIES if chosen["workloads"] else ("pocl", "taichi") if chosen["python"] or chosen["smoke"] else ("pocl",)
+    needs_taichi = chosen["python"] or chosen["first_step"] or chosen["smoke"]
+    needed = FAMILIES if chosen["workloads"] else ("pocl", "taichi") if needs_taichi else ("pocl",)
     for family in needed:
         if family in (arguments.peer or FAMILIES):
             bench.add_family(family)

@@ -96,4 +96,5 @@ def run(steps):
             launch.launch()
 
 
-time_fluid(start, run, lambda: state[0].numpy())
+if __name__ == "__main__":
+    time_fluid(start, run, lambda: state[0].numpy())
