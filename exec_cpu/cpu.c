@@ -26,6 +26,8 @@ typedef struct executor {
     const cpu_isa *isa;
     cpu_toolchain toolchain;
     const char *no_toolchain; /* why, or NULL */
+    bool is_probed, has_notified;
+    char fault[144]; /* of a toolchain that is missing, or that a probe could not start */
     device devices[CPU_DEVICES];
 } executor;
 
@@ -53,6 +55,7 @@ static kvm_status open_executor(const kvm_services *services, void **self, uint3
     if (!e) return bc_out_of_memory(error);
     *e = (executor){.services = services, .isa = isa};
     e->no_toolchain = cpu_find_toolchain(isa, &e->toolchain);
+    if (e->no_toolchain && e->toolchain.is_expected) bc_copy_text(e->fault, sizeof e->fault, e->no_toolchain);
     *self = e;
     *device_count = 1;
     return KVM_OK;
@@ -66,16 +69,25 @@ static bool compiles(const executor *e, cpu_policy policy) {
     return policy != CPU_INTERPRETED && !e->no_toolchain;
 }
 
+void cpu_probe(void *self) {
+    executor *e = self;
+    if (!e->is_probed && !e->no_toolchain) cpu_probe_toolchain(&e->toolchain, e->fault, sizeof e->fault);
+    e->is_probed = true;
+}
+
 static void describe(void *self, uint32_t index, kvm_device_info *info) {
     const executor *e = self;
     char brand[64];
     cpu_brand(brand, sizeof brand);
     bc_copy_text(info->name, sizeof info->name, cpu_device_names[index]);
+    const char *fault = index == CPU_TIERED ? e->fault : "";
     const char *tiers = index == CPU_COMPILED ? "native code"
+                        : *fault              ? "interpreter only: "
                         : compiles(e, index)  ? "interpreter and native code"
                                               : "interpreter";
-    (void)snprintf(info->description, sizeof info->description, "%s, %u thread%s, %s %s", brand,
-                   e->services->cpu_threads, e->services->cpu_threads == 1 ? "" : "s", e->isa->name, tiers);
+    (void)snprintf(info->description, sizeof info->description, "%s, %u thread%s, %s %s%s", brand,
+                   e->services->cpu_threads, e->services->cpu_threads == 1 ? "" : "s", e->isa->name, tiers,
+                   fault);
     info->kind = KVM_DEVICE_CPU;
     info->features = KVM_FEATURE_F64 | KVM_FEATURE_INT64 | KVM_FEATURE_ATOMIC64;
     info->max_block_threads = BC_MAX_BLOCK_THREADS;
@@ -92,11 +104,14 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
         return bc_fail(error, KVM_ERROR_NO_DEVICE, "device '%s' is absent: %s", cpu_device_names[index],
                        e->no_toolchain);
     const char *forced = getenv("KVM_NATIVE_AFTER");
-    e->devices[index] = (device){e,
-                                 {.services = e->services,
-                                  .policy = index,
-                                  .toolchain = compiles(e, index) ? &e->toolchain : NULL,
-                                  .forced_switch = forced ? strtoull(forced, NULL, 10) : 0}};
+    e->devices[index] =
+        (device){e,
+                 {.services = e->services,
+                  .policy = index,
+                  .toolchain = compiles(e, index) ? &e->toolchain : NULL,
+                  .missing = index == CPU_TIERED && e->toolchain.is_expected ? e->no_toolchain : NULL,
+                  .has_notified = &e->has_notified,
+                  .forced_switch = forced ? strtoull(forced, NULL, 10) : 0}};
     *opened = &e->devices[index];
     return KVM_OK;
 }

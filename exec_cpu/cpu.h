@@ -15,4 +15,7 @@ extern const char *const cpu_device_names[CPU_DEVICES];
 extern const kvm_executor cpu_executor;
 extern const bc_pass cpu_passes[];
 
+/* Before a listing, with what `open` gave: lets `describe` say whether the native compiler really starts. */
+void cpu_probe(void *self);
+
 #endif

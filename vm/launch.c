@@ -179,5 +179,10 @@ kvm_status kvm_launch(const kvm_function *kernel, kvm_grid grid, const kvm_value
     vm_task *task;
     status = vm_device_choose(kernel->module, options, &device, error);
     if (!status) status = vm_launch_new(kernel, device, grid, args, arg_count, &task, error);
-    return status ? status : vm_task_run(task, false, event, error);
+    if (status) return status;
+    if (options && options->size >= offsetof(kvm_run_options, line) + sizeof options->line) {
+        task->caller_file = options->file;
+        task->caller_line = (uint32_t)options->line;
+    }
+    return vm_task_run(task, false, event, error);
 }

@@ -8,6 +8,7 @@
 #include "vm/sched/crew.h"
 #include "vm/sched/pool.h"
 #include "vm/sched/wait.h"
+#include "vm/support/quota.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -120,11 +121,16 @@ bool vm_close_if_abandoned(kvm_vm *vm) {
     return true;
 }
 
+static uint32_t usable_cores(void) {
+    uint64_t cores = uv_available_parallelism(), quota = vm_quota_cores("");
+    return (uint32_t)(quota < cores ? quota : cores);
+}
+
 static void fill_in_defaults(kvm_vm_options *options) {
     if (!options->allocator.resize) options->allocator = bc_libc_allocator;
     if (!options->device) options->device = getenv("KVM_DEVICE");
     if (!options->device || !*options->device) options->device = "auto";
-    if (!options->cpu_threads) options->cpu_threads = uv_available_parallelism();
+    if (!options->cpu_threads) options->cpu_threads = usable_cores();
     if (options->cpu_threads > MAX_CPU_THREADS) options->cpu_threads = MAX_CPU_THREADS;
     if (!options->queue_length) options->queue_length = DEFAULT_QUEUE_LENGTH;
 }

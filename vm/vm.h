@@ -89,8 +89,9 @@ struct kvm_vm {
     vm_list uncollected;   /* failures, in order of submission */
     vm_failure *no_memory; /* stands in for one that cannot be allocated */
     uint64_t buffer_bytes, machine_bytes;
-    uint64_t scratch_bytes; /* the part of `buffer_bytes` that is scratch */
-    vm_list idle_scratch;   /* the longest idle first */
+    uint64_t released_bytes; /* of buffers that only queued work keeps alive */
+    uint64_t scratch_bytes;  /* the part of `buffer_bytes` that is scratch */
+    vm_list idle_scratch;    /* the longest idle first */
 
     uv_cond_t changed; /* for every thread in vm_await */
     uint32_t sleepers;

@@ -43,16 +43,20 @@ typedef struct cpu_toolchain {
     struct {
         char llvm[16];
         int64_t size, seconds, nanoseconds;
-    } identity; /* changes with the compiler program */
+    } identity;       /* changes with the compiler program */
+    bool is_expected; /* this build and this processor have native code, so a user should hear why not */
 } cpu_toolchain;
 
 /* Returns why there is none, or NULL. */
 const char *cpu_find_toolchain(const cpu_isa *isa, cpu_toolchain *toolchain);
 
+/* Starts the program to see whether it can, as without LLVM it cannot. Else leaves `why` alone. */
+void cpu_probe_toolchain(const cpu_toolchain *toolchain, char *why, size_t size);
+
 /* One run of the compiler program. */
 typedef struct cpu_compilation {
     pid_t process;
-    int socket;
+    int socket, errors; /* its standard input and standard error */
     const char *unsent; /* borrowed */
     size_t unsent_size;
     bc_buffer reply;
@@ -63,6 +67,8 @@ int cpu_start_compilation(cpu_compilation *c, const cpu_toolchain *toolchain, co
                           size_t size);
 /* Under bc_try. Moves what bytes it can within the time, and returns whether no more will come. */
 bool cpu_advance_compilation(cpu_compilation *c, bc_arena *arena, int wait_ms);
+/* The first line of a program that has ended without a reply, as from the dynamic loader; false if none. */
+bool cpu_read_complaint(const cpu_compilation *c, char *text, size_t size);
 /* Kills the program if it still runs. */
 void cpu_end_compilation(cpu_compilation *c);
 
@@ -72,6 +78,8 @@ void cpu_end_compilation(cpu_compilation *c);
 typedef struct cpu_tiering {
     const kvm_services *services;
     const cpu_toolchain *toolchain; /* NULL: only interpret */
+    const char *missing;            /* why there is no toolchain where one is expected, or NULL */
+    bool *has_notified;             /* atomic: the user has heard that kernels stay interpreted */
     cpu_policy policy;
     uint64_t forced_switch; /* if not 0, a kernel changes tier after just this many batches */
 } cpu_tiering;

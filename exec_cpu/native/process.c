@@ -8,12 +8,14 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <uv.h>
 
 #ifdef CPU_COMPILER_PLACES
 /* From the folder of a built or an installed library or program. */
@@ -31,6 +33,7 @@ static bool identify(cpu_toolchain *toolchain) {
 
 const char *cpu_find_toolchain(const cpu_isa *isa, cpu_toolchain *toolchain) {
     if (isa == &cpu_isa_generic) return "native code needs AVX2";
+    toolchain->is_expected = true;
     const char *chosen = secure_getenv("KVM_NATIVE_COMPILER");
     if (!chosen || !*chosen)
         return bc_find_companion("kvmrt-native", places, BC_COUNT(places), toolchain->path) &&
@@ -62,13 +65,14 @@ static int spawn(pid_t *process, const char *path, const posix_spawn_file_action
     return failure;
 }
 
-static int spawn_on_socket(pid_t *process, const char *path, int socket) {
+static int spawn_on_socket(pid_t *process, const char *path, int socket, int errors) {
     posix_spawn_file_actions_t actions;
     int failure = posix_spawn_file_actions_init(&actions);
     if (failure) return failure;
     failure = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && !failure; fd++)
-        failure = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
+    if (!failure) failure = posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+    if (!failure)
+        failure = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     if (!failure) failure = spawn(process, path, &actions);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -76,15 +80,25 @@ static int spawn_on_socket(pid_t *process, const char *path, int socket) {
 
 int cpu_start_compilation(cpu_compilation *c, const cpu_toolchain *toolchain, const void *request,
                           size_t size) {
-    int ends[2];
+    int ends[2], errors[2];
     pid_t process;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return errno;
-    int failure = spawn_on_socket(&process, toolchain->path, ends[1]);
+    /* Nothing reads the pipe while the program runs, so it must not block. */
+    int failure = pipe2(errors, O_CLOEXEC | O_NONBLOCK) ? errno : 0;
+    if (!failure) {
+        failure = spawn_on_socket(&process, toolchain->path, ends[1], errors[1]);
+        close(errors[1]);
+        if (failure) close(errors[0]);
+    }
     close(ends[1]);
     if (failure)
         close(ends[0]);
     else
-        *c = (cpu_compilation){.process = process, .socket = ends[0], .unsent = request, .unsent_size = size};
+        *c = (cpu_compilation){.process = process,
+                               .socket = ends[0],
+                               .errors = errors[0],
+                               .unsent = request,
+                               .unsent_size = size};
     return failure;
 }
 
@@ -109,11 +123,42 @@ bool cpu_advance_compilation(cpu_compilation *c, bc_arena *arena, int wait_ms) {
     }
 }
 
+bool cpu_read_complaint(const cpu_compilation *c, char *text, size_t size) {
+    char all[PATH_MAX];
+    ssize_t length = read(c->errors, all, sizeof all - 1);
+    if (length <= 0) return false;
+    all[length] = '\0';
+    all[strcspn(all, "\n")] = '\0';
+    const char *after_path = *all == '/' ? strstr(all, ": ") : NULL;
+    bc_copy_text(text, size, after_path ? after_path + 2 : all);
+    return true;
+}
+
 void cpu_end_compilation(cpu_compilation *c) {
     if (!c->process) return;
     close(c->socket);
+    close(c->errors);
     /* A host that reaps every child may have taken this one, and its number may be another's by now. */
     if (waitpid(c->process, NULL, WNOHANG) == 0 && !kill(c->process, SIGKILL))
         while (waitpid(c->process, NULL, 0) < 0 && errno == EINTR) continue;
     c->process = 0;
+}
+
+/* A program that runs answers a request of no version with a refusal. */
+void cpu_probe_toolchain(const cpu_toolchain *toolchain, char *why, size_t size) {
+    enum { PATIENCE_MS = 5000 };
+    static const cpu_request nothing;
+    cpu_compilation c;
+    int failure = cpu_start_compilation(&c, toolchain, NULL, 0);
+    if (failure) {
+        (void)snprintf(why, size, "kvmrt-native cannot start: %s", uv_strerror(-failure));
+        return;
+    }
+    (void)send(c.socket, &nothing, sizeof nothing, MSG_DONTWAIT | MSG_NOSIGNAL);
+    char first;
+    bool has_ended = poll(&(struct pollfd){.fd = c.socket, .events = POLLIN}, 1, PATIENCE_MS) > 0 &&
+                     recv(c.socket, &first, 1, MSG_DONTWAIT) <= 0;
+    if (has_ended && !cpu_read_complaint(&c, why, size))
+        bc_copy_text(why, size, "kvmrt-native gives no answer");
+    cpu_end_compilation(&c);
 }

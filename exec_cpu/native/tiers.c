@@ -6,6 +6,7 @@
 #include "exec_cpu/native/native.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <uv.h>
@@ -45,7 +46,8 @@ cpu_tiers *cpu_new_tiers(const cpu_tiering *tiering, const kvm_kernel_source *so
     cpu_tiers *t = BC_NEW(interpreted->kernel->code.arena, cpu_tiers, 1);
     *t = (cpu_tiers){.tiering = tiering, .source = source, .interpreted = interpreted};
     if (tiering->toolchain) t->native = cpu_plan_native(interpreted);
-    t->stage = t->native ? COLD : INTERPRETED;
+    /* Without a toolchain a kernel still waits its time, so that only a busy one draws a notice. */
+    t->stage = t->native ? COLD : tiering->missing && !tiering->forced_switch ? NOT_CACHED : INTERPRETED;
     return t;
 }
 
@@ -100,6 +102,7 @@ static stage look_up(cpu_tiers *t) {
 
 static stage start(cpu_tiers *t) {
     const cpu_toolchain *toolchain = t->tiering->toolchain;
+    if (!toolchain) return fail(t, t->tiering->missing);
     t->start_ns = uv_hrtime();
     int failure = cpu_start_compilation(&t->compilation, toolchain, t->key.at + sizeof toolchain->identity,
                                         t->key.count - sizeof toolchain->identity);
@@ -111,6 +114,8 @@ static stage start(cpu_tiers *t) {
 static stage collect(cpu_tiers *t, int wait_ms) {
     if (!cpu_advance_compilation(&t->compilation, t->arena, wait_ms)) return COMPILING;
     bc_buffer reply = t->compilation.reply;
+    if (!reply.count && cpu_read_complaint(&t->compilation, t->failure, sizeof t->failure))
+        return INTERPRETED;
     stage next = install(t, reply.at, reply.count);
     kvm_cache_key key = key_of(t);
     if (next == NATIVE) t->tiering->services->cache_store(t->tiering->services, &key, reply.at, reply.count);
@@ -137,6 +142,16 @@ static void drop_work(cpu_tiers *t) {
     t->key = (bc_buffer){0};
 }
 
+static void notify_of_failure(const cpu_tiers *t) {
+    const cpu_tiering *tiering = t->tiering;
+    if (tiering->policy != CPU_TIERED || __atomic_exchange_n(tiering->has_notified, true, __ATOMIC_RELAXED))
+        return;
+    char text[2 * sizeof t->failure];
+    (void)snprintf(text, sizeof text, "kernel '%.100s' runs without native code, which is slower: %s",
+                   t->source->name, t->failure);
+    tiering->services->notice(tiering->services, text);
+}
+
 /* Goes on from stage `from`, unless another thread is doing so or has. False if memory ran out, in which case
  * a later call starts afresh. */
 static bool advance(cpu_tiers *t, stage from, int wait_ms) {
@@ -154,6 +169,7 @@ static bool advance(cpu_tiers *t, stage from, int wait_ms) {
             services->translated(services, cpu_device_names[t->tiering->policy], t->source,
                                  uv_hrtime() - t->start_ns, from == COLD);
         __atomic_store_n(&t->stage, m.to, __ATOMIC_RELEASE);
+        if (m.to == INTERPRETED) notify_of_failure(t);
         if (m.to != NOT_CACHED && m.to != COMPILING) drop_work(t);
     }
     __atomic_store_n(&t->is_held, false, __ATOMIC_RELEASE);

@@ -1,6 +1,9 @@
 /* Finding devices, and moving buffers and batches to one that executes commands. */
 #include "tests/api/mock.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 static kvm_device *start_mock(void) {
     start();
     OK(kvm_executor_register(vm, mock_executor(), &error));
@@ -170,6 +173,70 @@ START_TEST(wrapped_memory_gets_its_results_back_at_the_release)
 }
 END_TEST
 
+START_TEST(a_caller_can_wait_for_room_with_a_time_out)
+{
+    start_with(&(kvm_vm_options){.queue_length = 2}, kernels);
+    OK(kvm_executor_register(vm, mock_executor(), &error));
+    kvm_device *device = device_named("mock");
+    kvm_buffer *scratch;
+    OK(kvm_buffer_create(vm, 64, &scratch, &error));
+    mock.holds = true;
+    OK(submit(device, "mix", 0, scratch, zeros(1), NULL, &error));
+    OK(kvm_vm_wait_for_room(vm, 0, 0, &error));
+    kvm_buffer_release(scratch);
+    ck_assert_int_eq(kvm_vm_wait_for_room(vm, 63, 1000000, &error), KVM_PENDING);
+    OK(kvm_vm_wait_for_room(vm, 64, 0, &error));
+    OK(submit(device, "mix", 0, zeros(1), zeros(1), NULL, &error));
+    ck_assert_int_eq(kvm_vm_wait_for_room(vm, 64, 1000000, &error), KVM_PENDING);
+    mock.holds = false;
+    OK(kvm_vm_wait_for_room(vm, 0, KVM_FOREVER, &error));
+}
+END_TEST
+
+START_TEST(an_error_names_the_line_that_its_launch_gave)
+{
+    start();
+    kvm_value args[] = {kvm_u32(1), whole(zeros(1)), whole(zeros(1))};
+    kvm_run_options options = {.size = sizeof options, .file = "app.c", .line = 12};
+    OK(kvm_launch(kvm_module_find(module, "stray"), kvm_threads(1, 1, 1), args, 3, &options, NULL, &error));
+    FAILS(kvm_vm_sync(vm, NULL, &error), KVM_ERROR_TRAP, "out of bounds");
+    ck_assert(!strcmp(error.launch.file, "app.c") && error.launch.line == 12);
+}
+END_TEST
+
+static bool child_uses_the_cpu_instead(void) {
+    kvm_vm *own;
+    kvm_device *device;
+    kvm_device_info info = {.size = sizeof info};
+    if (kvm_vm_create(NULL, &own, NULL) || kvm_executor_register(own, mock_executor(), NULL)) return false;
+    mock.kind = KVM_DEVICE_GPU;
+    return kvm_device_find(own, "mock", NULL, &device, &error) == KVM_ERROR_NO_DEVICE &&
+           strstr(error.message, "forked") && !kvm_device_find(own, "auto", NULL, &device, NULL) &&
+           !kvm_device_describe(device, &info, NULL) && info.kind == KVM_DEVICE_CPU;
+}
+
+static bool in_child(bool (*test)(void)) {
+    pid_t child = fork();
+    if (!child) _exit(test());
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child && WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+START_TEST(a_child_that_is_forked_inside_a_driver_keeps_out_of_it)
+{
+    kvm_device *device = start_mock();
+    kvm_event *event;
+    mock.holds = true;
+    OK(submit(device, "mix", 1, zeros(2), zeros(2), &event, &error));
+    await_count(&mock.batches, 1);
+    ck_assert(in_child(child_uses_the_cpu_instead));
+    mock.holds = false;
+    OK(finish(event));
+    ck_assert(!in_child(child_uses_the_cpu_instead));
+}
+END_TEST
+
 int main(void) {
     Suite *suite;
     TCase *tests = new_case(&suite, "devices");
@@ -182,5 +249,8 @@ int main(void) {
     tcase_add_test(tests, a_failed_move_fails_what_needed_it_and_loses_nothing);
     tcase_add_test(tests, a_full_device_first_frees_what_earlier_work_held);
     tcase_add_test(tests, wrapped_memory_gets_its_results_back_at_the_release);
+    tcase_add_test(tests, a_child_that_is_forked_inside_a_driver_keeps_out_of_it);
+    tcase_add_test(tests, a_caller_can_wait_for_room_with_a_time_out);
+    tcase_add_test(tests, an_error_names_the_line_that_its_launch_gave);
     return run_suite(suite);
 }

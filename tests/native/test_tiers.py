@@ -135,6 +135,17 @@ class Tiers(Case):
         self.assertTrue(Path("started").exists())
         self.kvm(*SMALL, "--device", "cpu:native", status=3, says=["cannot compile 'saxpy'", "cpu:interp"])
 
+    def test_a_missing_compiler_or_llvm_is_named_once_a_kernel_is_busy(self):
+        self.assertIn("interpreter and native code", self.kvm("devices").out)
+        self.replace_compiler('echo "$0: error while loading shared libraries: libLLVM.so: no such file" >&2; exit 127')
+        for compiler, cause in {"compiler": "libLLVM.so: no such file", "absent": "names no file"}.items():
+            self.environment["KVM_NATIVE_COMPILER"] = os.path.abspath(compiler)
+            self.assertEqual(self.kvm(*SMALL).out, SMALL_ANSWER)
+            done = self.kvm("busy.kasm", f"n={THREADS}", says=["note: kernel", "without native code", cause])
+            self.assertEqual((done.out, done.err.count("\n")), (busy_answer(THREADS), 1))
+            self.assertRegex(self.kvm("devices").out.splitlines()[0], f"interpreter only: .*{cause}")
+            self.kvm(*SMALL, "--device", "cpu:native", status=3, says=cause)
+
     def test_nothing_waits_for_a_compiler_that_hangs(self):
         self.replace_compiler(f"exec sleep {2 * PATIENCE}")
         self.assertEqual(self.kvm("busy.kasm", f"n={THREADS}").out, busy_answer(THREADS))

@@ -111,6 +111,10 @@ void vm_buffer_release(kvm_buffer *buffer) {
     if (--buffer->references) return;
     kvm_vm *vm = buffer->vm;
     vm->buffer_bytes -= buffer->block.size;
+    if (buffer->is_released) {
+        vm->released_bytes -= buffer->block.size;
+        vm_announce(vm);
+    }
     vm_failure_release(vm, buffer->order.mark);
     vm_list_append(&vm->dead_buffers, &buffer->link);
 }
@@ -190,11 +194,21 @@ static void hand_back(kvm_buffer *buffer) {
     vm_task_release(task);
 }
 
+/* A host function that returns its argument makes a second handle, which still holds the buffer. */
+static void note_released(kvm_buffer *buffer) {
+    uint64_t uses = 0;
+    for (const vm_link *link = buffer->order.uses.first; link; link = link->next) uses++;
+    if (!uses || buffer->references != uses + 1 || buffer->is_released) return;
+    buffer->is_released = true;
+    buffer->vm->released_bytes += buffer->block.size;
+}
+
 void kvm_buffer_release(kvm_buffer *buffer) {
     if (vm_check_handle(VM_OF(buffer), "buffer", NULL)) return;
     kvm_vm *vm = buffer->vm;
     vm_enter(vm);
     if (buffer->is_wrapped && (buffer->order.uses.first || !buffer->on_host)) hand_back(buffer);
+    note_released(buffer);
     vm->handles--;
     vm_buffer_release(buffer);
     vm_leave(vm);

@@ -23,6 +23,7 @@ struct kvm_buffer {
     const kvm_device *scratch_of; /* see scratch.h; NULL unless it is scratch for stages */
 
     uint64_t references;
+    bool is_released; /* and so counted in the VM's `released_bytes` */
     vm_order order;
     uint32_t read_maps;
     bool is_mapped_to_write;

@@ -42,6 +42,7 @@ static kvm_status list(kvm_vm *vm, uint32_t index, kvm_device_info *info, kvm_er
         status = vm_driver_open(driver, error);
         uint32_t entries = driver->device_count ? driver->device_count : 1;
         if (!status && rest < entries) {
+            if (driver->is_open && driver->executor == &cpu_executor) cpu_probe(driver->self);
             describe(driver, rest, info);
             return KVM_OK;
         }
@@ -75,7 +76,9 @@ static void free_device(kvm_device *device) {
 }
 
 void vm_device_close(kvm_device *device) {
+    (void)vm_driver_enter(device->executor);
     if (device->executor->close_device) device->executor->close_device(device->handle);
+    vm_driver_leave(device->executor);
     free_device(device);
 }
 
@@ -103,8 +106,10 @@ static kvm_status open_device(kvm_vm *vm, const vm_driver *driver, uint32_t inde
     }
     kvm_device *device = new_device(vm, driver, index);
     if (!device) return bc_out_of_memory(error);
+    (void)vm_driver_enter(driver->executor);
     kvm_status status =
         driver->executor->open_device(driver->self, index, &device->handle, &device->queues, error);
+    vm_driver_leave(driver->executor);
     if (status) {
         free_device(device);
         return status;
@@ -212,6 +217,8 @@ static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **d
         if (!driver->executor || !driver->executor->finds_gpus) continue;
         if (driver->executor->may_find_gpus && !driver->executor->may_find_gpus()) continue;
         status = vm_driver_open(driver, error);
+        if (driver->is_inherited && !notice->status)
+            bc_fail(notice, KVM_ERROR_NO_DEVICE, "not using %s: %s", driver->name, driver->absent);
         for (uint32_t i = 0; i < driver->device_count; i++) {
             kvm_device_info info;
             describe(driver, i, &info);

@@ -13,6 +13,7 @@ typedef struct vm_driver {
     char name[48];
     bool is_built_in, has_library, is_open;
     bool has_accumulator; /* it makes sums exact by itself */
+    bool is_inherited;    /* it may have GPUs, but not for this forked process */
     uv_lib_t library;
     void *self;
     uint32_t device_count;

@@ -69,6 +69,13 @@ static kvm_status check_table(const kvm_vm *vm, const kvm_executor *executor, kv
     return missing ? bc_fail(error, KVM_ERROR_ARGUMENT, "executor '%s' lacks '%s'", name, missing) : KVM_OK;
 }
 
+static void pass_on_notice(const kvm_services *services, const char *text) {
+    kvm_vm *vm = vm_driver_of(services)->vm;
+    vm_lock(vm);
+    vm_notify(vm, text);
+    vm_unlock(vm);
+}
+
 static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const char *name) {
     vm_driver *driver = vm_alloc(&vm->options.allocator, sizeof *driver);
     if (!driver) return NULL;
@@ -80,6 +87,7 @@ static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const cha
                                       .drop_lines = vm_lines_drop,
                                       .translated = vm_timeline_translated,
                                       .progress = vm_progress_report,
+                                      .notice = pass_on_notice,
                                       .cache_find = vm_cache_find,
                                       .cache_store = vm_cache_store,
                                       .take_scratch = vm_scratch_lend,
@@ -171,7 +179,11 @@ static void remove_drivers_after(kvm_vm *vm, const vm_link *last_kept) {
     while (vm->drivers.last != last_kept) {
         vm_driver *driver = VM_ITEM(vm->drivers.last, vm_driver, link);
         vm_list_remove(&vm->drivers, &driver->link);
-        if (driver->is_open) driver->executor->close(driver->self);
+        if (driver->is_open) {
+            (void)vm_driver_enter(driver->executor);
+            driver->executor->close(driver->self);
+            vm_driver_leave(driver->executor);
+        }
         if (driver->has_library) uv_dlclose(&driver->library);
         vm_free(&vm->options.allocator, driver);
     }
@@ -201,7 +213,14 @@ kvm_status vm_driver_open(vm_driver *driver, kvm_error *error) {
     if (driver->is_open || driver->absent[0]) return KVM_OK;
     kvm_error why = {0};
     uint32_t count = 0;
+    if (!vm_driver_enter(driver->executor)) {
+        bc_copy_text(driver->absent, sizeof driver->absent,
+                     "this process was forked while another thread was in a GPU's driver; spawn it instead");
+        driver->is_inherited = true;
+        return KVM_OK;
+    }
     kvm_status status = driver->executor->open(&driver->services, &driver->self, &count, &why);
+    vm_driver_leave(driver->executor);
     if (status == KVM_ERROR_MEMORY) return bc_out_of_memory(error);
     driver->is_open = !status;
     driver->device_count = status ? 0 : count;

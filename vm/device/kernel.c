@@ -61,7 +61,9 @@ static kvm_status load(vm_translation *translation, const kvm_function *kernel, 
     if (status) return status;
     vm_floats floats;
     vm_floats_enter(&floats);
+    (void)vm_driver_enter(device->executor);
     status = device->executor->load(device->handle, source, &translation->loaded, error);
+    vm_driver_leave(device->executor);
     vm_floats_leave(&floats);
     return status;
 }
@@ -115,7 +117,9 @@ static kvm_status execute(kvm_device *device, uint32_t queue, kvm_command *const
                           size_t *done, kvm_error *error) {
     vm_floats floats;
     vm_floats_enter(&floats);
+    (void)vm_driver_enter(device->executor);
     kvm_status status = device->executor->execute(device->handle, queue, commands, count, done, error);
+    vm_driver_leave(device->executor);
     vm_floats_leave(&floats);
     if (!status)
         *done = count;

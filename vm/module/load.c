@@ -70,7 +70,7 @@ static void locate_sources(bc_module *code, const char *path) {
 static bc_module *read_bytecode(loader *l) {
     bc_arena *arena = l->module->arena;
     bc_module *code = bc_read(arena, l->bytes, l->size, &l->error);
-    if (l->is_file) locate_sources(code, l->path);
+    if (l->is_file || l->options.name) locate_sources(code, l->path);
     bc_faults faults = {0};
     if (bc_verify(code, &faults)) return code;
     BC_EACH (const bc_fault, fault, faults) report_fault(l, code, fault, fault == faults.at);

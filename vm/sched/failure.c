@@ -27,6 +27,10 @@ static void add_context(const vm_task *task, kvm_error *error) {
         bc_set_place(host->module->code, task->origin, task->kind == VM_LAUNCH ? &error->launch : &error->at);
         if (!named) named = host;
     }
+    if (task->caller_file) {
+        error->launch = (kvm_place){.line = task->caller_line};
+        bc_copy_text(error->launch.file, sizeof error->launch.file, task->caller_file);
+    }
     if (named && !error->function[0])
         bc_copy_text(error->function, sizeof error->function, named->code->name);
 }

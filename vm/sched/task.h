@@ -104,6 +104,8 @@ struct kvm_event {
     kvm_device *device;           /* where it runs; NULL for the host */
     vm_call *parent;              /* for a step */
     bc_loc origin;                /* a step's line */
+    const char *caller_file;      /* of a launch that is no step, with the next; borrowed */
+    uint32_t caller_line;
     vm_failure *failure;
     vm_text output;
     vm_text epilogue; /* what the host function printed between this step and the next */

@@ -158,6 +158,25 @@ static bool has_sunk(const kvm_vm *vm, const void *context) {
     return false;
 }
 
+/* Waiting for half the queue saves a wake-up for each task, but the other half may never end. */
+static bool await_room_until(kvm_vm *vm, uint64_t deadline_ns) {
+    uint32_t length = vm->options.queue_length;
+    if (vm->queued < length) return true;
+    uint64_t start_ns = vm_timeline_now(vm), refill_ns = uv_hrtime() + REFILL_NS;
+    level wanted = {vm, length / 2 + 1};
+    vm_wait wait = {.is_over = has_sunk,
+                    .context = &wanted,
+                    .deadline_ns = refill_ns < deadline_ns ? refill_ns : deadline_ns};
+    bool has_room = vm_await(vm, &wait);
+    if (!has_room) {
+        wanted.below = length;
+        wait.deadline_ns = deadline_ns;
+        has_room = vm_await(vm, &wait);
+    }
+    vm_timeline_add_wait(vm, "full queue", 0, start_ns);
+    return has_room;
+}
+
 kvm_status vm_await_room(kvm_vm *vm, kvm_error *error) {
     uint32_t length = vm->options.queue_length;
     if (vm->queued < length) return KVM_OK;
@@ -166,15 +185,29 @@ kvm_status vm_await_room(kvm_vm *vm, kvm_error *error) {
         bc_hint(error, "raise 'queue_length' above %u", length);
         return KVM_ERROR_STATE;
     }
-    /* Waiting for half the queue saves a wake-up for each task, but the other half may never end. */
-    uint64_t start_ns = vm_timeline_now(vm);
-    level wanted = {vm, length / 2 + 1};
-    vm_wait wait = {.is_over = has_sunk, .context = &wanted, .deadline_ns = uv_hrtime() + REFILL_NS};
-    if (!vm_await(vm, &wait)) {
-        wanted.below = length;
-        wait.deadline_ns = KVM_FOREVER;
-        vm_await(vm, &wait);
-    }
-    vm_timeline_add_wait(vm, "full queue", 0, start_ns);
+    await_room_until(vm, KVM_FOREVER);
     return KVM_OK;
+}
+
+static bool holds_at_most(const kvm_vm *vm, const void *bytes) {
+    return vm->released_bytes <= *(const uint64_t *)bytes || !vm->queued;
+}
+
+static kvm_status wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeout_ns, kvm_error *error) {
+    if (vm->queued < vm->options.queue_length && holds_at_most(vm, &held_bytes)) return KVM_OK;
+    if (!timeout_ns) return KVM_PENDING;
+    kvm_status status = vm_check_may_wait(vm, error);
+    if (status) return status;
+    vm_wait wait = {.is_over = holds_at_most, .context = &held_bytes};
+    if (__builtin_add_overflow(uv_hrtime(), timeout_ns, &wait.deadline_ns)) wait.deadline_ns = KVM_FOREVER;
+    return vm_await(vm, &wait) && await_room_until(vm, wait.deadline_ns) ? KVM_OK : KVM_PENDING;
+}
+
+kvm_status kvm_vm_wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeout_ns, kvm_error *error) {
+    kvm_status status = vm_check_handle(vm, "VM", error);
+    if (status) return status;
+    vm_enter(vm);
+    status = wait_for_room(vm, held_bytes, timeout_ns, error);
+    vm_leave(vm);
+    return status;
 }

@@ -1,6 +1,8 @@
 /* What the VM needs to know of its process. */
 #include "vm/support/process.h"
 
+#include "bytecode/support/fork_guard.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -28,4 +30,14 @@ void vm_process_note(vm_process *process) {
 
 void vm_process_forget(vm_process *process) {
     if (process->page) (void)munmap(process->page, 1);
+}
+
+static bc_fork_guard drivers;
+
+bool vm_driver_enter(const kvm_executor *executor) {
+    return !executor->finds_gpus || bc_fork_guard_enter(&drivers);
+}
+
+void vm_driver_leave(const kvm_executor *executor) {
+    if (executor->finds_gpus) bc_fork_guard_leave(&drivers);
 }

@@ -128,6 +128,9 @@ struct kvm_services {
     kvm_status (*take_scratch)(const kvm_services *services, size_t size, kvm_scratch *scratch,
                                kvm_error *error);
     void (*return_scratch)(const kvm_scratch *scratch);
+
+    /* From version 3, and from `run` or `execute`: a line for the VM's `on_notice`. */
+    void (*notice)(const kvm_services *services, const char *text);
 };
 
 typedef struct kvm_executor {

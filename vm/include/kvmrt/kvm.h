@@ -121,6 +121,12 @@ KVM_API kvm_status kvm_vm_release(kvm_vm *vm);
  * Waits if `event` is NULL. */
 KVM_API kvm_status kvm_vm_sync(kvm_vm *vm, kvm_event **event, kvm_error *error);
 
+/* For a caller that must not wait long in a submission. Waits until the queue has room, and until the
+ * released buffers that queued work keeps alive take at most `held_bytes`. KVM_PENDING once `timeout_ns` has
+ * passed. */
+KVM_API kvm_status kvm_vm_wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeout_ns,
+                                        kvm_error *error);
+
 /* Cancels everything submitted so far, without waiting. */
 KVM_API void kvm_vm_cancel(kvm_vm *vm);
 
@@ -369,6 +375,9 @@ KVM_API kvm_grid kvm_cover(uint32_t x, uint32_t y, uint32_t z);
 typedef struct kvm_run_options {
     size_t size;
     kvm_device *device; /* NULL: the VM's default */
+    /* Where a launch stands in your own source, for its error's `launch`. The name must outlive the work. */
+    const char *file;
+    uint64_t line;
 } kvm_run_options;
 
 /* Queues a kernel. The arguments are checked and copied now; trailing ones with defaults may be left out.
