@@ -2,6 +2,7 @@
 
 #include "bytecode/analysis/flow.h"
 #include "bytecode/analysis/loops.h"
+#include "bytecode/op_cases.h"
 
 typedef struct checker {
     const bc_kernel *kernel;
@@ -69,10 +70,8 @@ static bool may_appear(const checker *c, const bc_inst *inst) {
     case BC_ANY:
     case BC_FOR:
     case BC_NOP:
-    case BC_FAULTY:
-        return false;
-    BC_CASES_HOST:
-        return !is_kernel;
+    case BC_FAULTY: return false;
+    case BC_CASES_HOST: return !is_kernel;
     case BC_ELSE_IF:
     case BC_THEN: return c->form < BC_FORM_UNCHAINED;
     case BC_GT:
@@ -83,16 +82,14 @@ static bool may_appear(const checker *c, const bc_inst *inst) {
     case BC_WARP_SHFL_UP:
     case BC_WARP_SHFL_DOWN:
     case BC_WARP_SHFL_XOR: return c->form < BC_FORM_EXPANDED;
-        BC_CASES_MATH:
+    case BC_CASES_MATH:
     case BC_RAND_U32: return c->form < BC_FORM_EXPANDED || is_kept(c, inst);
     case BC_SHARED:
     case BC_LOCAL: return c->form < BC_FORM_LOWERED;
     case BC_LEN: return c->form < BC_FORM_THREADED;
     case BC_STEP_UP:
-    case BC_STEP_DOWN:
-        return c->form < BC_FORM_BOUNDED;
-    BC_CASES_CHECKS:
-        return c->form < BC_FORM_LOCKSTEP;
+    case BC_STEP_DOWN: return c->form < BC_FORM_BOUNDED;
+    case BC_CASES_CHECKS: return c->form < BC_FORM_LOCKSTEP;
     case BC_NOTE_TRAP: return c->form == BC_FORM_LOCKSTEP;
     case BC_PRINT: return c->form < BC_FORM_BOUNDED;
     case BC_WARP_ACTIVE:
@@ -102,8 +99,26 @@ static bool may_appear(const checker *c, const bc_inst *inst) {
     case BC_BLOCK_MAX:
     case BC_BLOCK_FIRST:
     case BC_BLOCK_SCAN: return c->form < BC_FORM_GPU;
-    default: return true;
+    case BC_CASES_BASIC:
+    case BC_CASES_FLOW:
+    case BC_CASES_ATOMIC:
+    case BC_LOAD:
+    case BC_STORE:
+    case BC_FENCE:
+    case BC_WARP_ALL:
+    case BC_WARP_ANY:
+    case BC_WARP_BALLOT:
+    case BC_WARP_MATCH:
+    case BC_WARP_SHFL:
+    case BC_WARP_ADD:
+    case BC_WARP_MIN:
+    case BC_WARP_MAX:
+    case BC_WARP_SYNC:
+    case BC_BARRIER:
+    case BC_BLOCK_ANY:
+    case BC_BLOCK_ALL: break;
     }
+    return true;
 }
 
 /* `own` is the type that the signature's first T stands for, once there has been one. */

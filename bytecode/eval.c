@@ -1,5 +1,7 @@
 #include "bytecode/eval.h"
 
+#include "bytecode/op_cases.h"
+
 #include <math.h>
 
 static unsigned width_of(kvm_scalar type) {
@@ -47,8 +49,12 @@ static uint64_t eval_float(bc_op op, kvm_scalar type, uint64_t a, uint64_t b, ui
     case BC_LE: return x <= y;
     case BC_GT: return x > y;
     case BC_GE: return x >= y;
-    default: return 0;
+    case BC_CASES_MOVES:
+    case BC_CASES_ON_INTEGERS:
+    case BC_CASES_STEPS:
+    case BC_CASES_NOT_EVALUATED: break;
     }
+    return 0;
 }
 
 static bool is_negative(kvm_scalar type, uint64_t bits) {
@@ -123,8 +129,11 @@ static uint64_t eval_int(bc_op op, kvm_scalar type, uint64_t a, uint64_t b, uint
     case BC_LE: return !is_less(type, b, a);
     case BC_GT: return is_less(type, b, a);
     case BC_GE: return !is_less(type, a, b);
-    default: return 0;
+    case BC_CASES_MOVES:
+    case BC_CASES_ON_FLOATS:
+    case BC_CASES_NOT_EVALUATED: break;
     }
+    return 0;
 }
 
 static uint64_t saturate(kvm_scalar to, double x) {
@@ -148,17 +157,12 @@ static uint64_t convert(kvm_scalar from, kvm_scalar to, uint64_t a) {
 
 bool bc_can_eval(bc_op op) {
     switch (op) {
-    case BC_VEC:
-    case BC_DOT:
-    case BC_ALL:
-    case BC_ANY:
-    case BC_LEN:
-    case BC_RAND_SEED:
-    case BC_RAND_U32:
-    case BC_RAND_F32:
-    case BC_NOP: return false;
-    default: return bc_op_is(op, BC_IS_PURE) && !bc_op_is(op, BC_IS_MATH);
+    case BC_CASES_BASIC:
+    case BC_CASES_STEPS:
+    case BC_CASES_GREATER: return true;
+    case BC_CASES_NOT_EVALUATED: break;
     }
+    return false;
 }
 
 uint64_t bc_eval(bc_op op, kvm_scalar type, kvm_scalar result, uint64_t a, uint64_t b, uint64_t c) {
@@ -169,7 +173,12 @@ uint64_t bc_eval(bc_op op, kvm_scalar type, kvm_scalar result, uint64_t a, uint6
     case BC_TO: return convert(type, result, a) & bc_type_mask(result);
     case BC_PACK_F16: return bc_pack_f16((uint32_t)a);
     case BC_UNPACK_F16: return bc_unpack_f16((uint16_t)a);
-    default: break;
+    case BC_CASES_ON_NUMBERS:
+    case BC_CASES_ON_FLOATS:
+    case BC_CASES_ON_INTEGERS:
+    case BC_CASES_STEPS:
+    case BC_CASES_GREATER:
+    case BC_CASES_NOT_EVALUATED: break;
     }
     return bc_is_float(type) ? eval_float(op, type, a, b, c)
                              : eval_int(op, type, a, b, c) & bc_type_mask(result);

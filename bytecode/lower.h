@@ -3,7 +3,8 @@
  * In lowered code:
  *   - Every value is a scalar or an array. Flow is IF, ELSE, LOOP, END, BREAK and CONTINUE (these two
  *     with or without a condition) and an unconditional RETURN. A LOOP repeats until a BREAK.
- *   - None of BC_CASES_UNLOWERED appears, and no math or rand instruction unless the target keeps it.
+ *   - None of BC_CASES_UNLOWERED (op_cases.h) appears, and no math or rand instruction unless the target
+ * keeps it.
  *   - Only ASSERT and the CHECK_ instructions trap. A check comes before whatever relies on it, and one
  *     check may cover many later accesses: a thread that has failed one must touch no array again.
  *   - An access has one index: the element's number in row-major order, a u32 or (`wide`) a u64.
@@ -25,63 +26,6 @@
 #include "bytecode/eval.h"
 #include "bytecode/module.h"
 #include "bytecode/settings.h"
-
-/* For a switch without a default. */
-#define BC_CASES_UNLOWERED  \
-    case BC_GT:             \
-    case BC_GE:             \
-    case BC_VEC:            \
-    case BC_DOT:            \
-    case BC_ALL:            \
-    case BC_ANY:            \
-    case BC_RAND_SEED:      \
-    case BC_RAND_F32:       \
-    case BC_SHARED:         \
-    case BC_LOCAL:          \
-    case BC_ELSE_IF:        \
-    case BC_THEN:           \
-    case BC_FOR:            \
-    case BC_WARP_UNIQUE:    \
-    case BC_WARP_SHFL_UP:   \
-    case BC_WARP_SHFL_DOWN: \
-    case BC_WARP_SHFL_XOR:  \
-    case BC_NOP:            \
-    case BC_FAULTY
-
-#define BC_CASES_MATH \
-    case BC_RSQRT:    \
-    case BC_EXP:      \
-    case BC_EXP2:     \
-    case BC_LOG:      \
-    case BC_LOG2:     \
-    case BC_POW:      \
-    case BC_SIN:      \
-    case BC_COS:      \
-    case BC_TAN:      \
-    case BC_ASIN:     \
-    case BC_ACOS:     \
-    case BC_ATAN:     \
-    case BC_ATAN2:    \
-    case BC_TANH:     \
-    case BC_ERF
-
-#define BC_CASES_CHECKS    \
-    case BC_ASSERT:        \
-    case BC_CHECK_INDEX:   \
-    case BC_CHECK_DIVISOR: \
-    case BC_CHECK_STEP
-
-#define BC_CASES_HOST       \
-    case BC_CALL:           \
-    case BC_ALLOC:          \
-    case BC_ROW:            \
-    case BC_SWAP:           \
-    case BC_FILL:           \
-    case BC_COPY_ARRAY:     \
-    case BC_SYNC:           \
-    case BC_LAUNCH_THREADS: \
-    case BC_LAUNCH_BLOCKS:  \
-    case BC_LAUNCH_COVER
 
 /* What an executor wants of a kernel. */
 typedef struct bc_target {

@@ -34,24 +34,6 @@
 
 #include "bytecode/gpu/dispatch.h"
 
-/* For a switch without a default. */
-#define BC_CASES_NOT_ON_GPU \
-    BC_CASES_UNLOWERED:     \
-    BC_CASES_HOST:          \
-    case BC_LEN:            \
-    case BC_PRINT:          \
-    case BC_NOTE_TRAP:      \
-    BC_CASES_CHECKS:        \
-    case BC_STEP_UP:        \
-    case BC_STEP_DOWN:      \
-    case BC_WARP_ACTIVE:    \
-    case BC_WARP_SCAN:      \
-    case BC_BLOCK_ADD:      \
-    case BC_BLOCK_MIN:      \
-    case BC_BLOCK_MAX:      \
-    case BC_BLOCK_FIRST:    \
-    case BC_BLOCK_SCAN
-
 /* An operation that a device may lack. */
 typedef struct bc_gpu_need {
     bc_op op;

@@ -2,7 +2,7 @@
 #ifndef EXEC_CPU_INTERP_COMPILER_H
 #define EXEC_CPU_INTERP_COMPILER_H
 
-#include "bytecode/analysis/lanes.h"
+#include "bytecode/analysis/strides.h"
 #include "bytecode/pipeline.h"
 #include "exec_cpu/interp/frame.h"
 #include "exec_cpu/interp/handlers.h"
@@ -75,7 +75,8 @@ void cpu_lay_out(cpu_compiler *c, uint32_t lanes);
 bool cpu_builtin_varies(const bc_value *builtin, const void *program);
 /* What a lane adds to the batch's first value of a built-in. */
 uint32_t cpu_lane_offset(const cpu_layout *layout, const bc_value *builtin, uint32_t at);
-cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *builtin);
+/* `runs` is as for bc_measure_stride. */
+bc_stride cpu_builtin_stride(const cpu_layout *layout, const bc_value *builtin, const uint32_t *runs);
 void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to);
 
 /* Sets `choices`, with no chains, and what is known of each value. */

@@ -1,4 +1,5 @@
 /* The steps of every instruction but control flow. */
+#include "bytecode/op_cases.h"
 #include "bytecode/report.h"
 #include "exec_cpu/interp/compiler.h"
 
@@ -105,15 +106,17 @@ static void select_length(cpu_emitter *e, cpu_step *step) {
 /* Leaves `run` NULL for an instruction that lock step makes needless. */
 static void select_handler(cpu_emitter *e, const cpu_choice *choice, cpu_step *step) {
     bc_op op = step->inst->op;
-    if (bc_op_is(op, BC_IS_ACCESS)) {
-        select_access(e, choice, step);
-        return;
-    }
     if (bc_op_is(op, BC_IS_WARP | BC_IS_BLOCK) && step->inst->src_count) {
         step->run = e->c->program->isa->collective(op, type_of(e, step->inst->src[0]));
         if (step->run) return;
     }
     switch (op) {
+    case BC_CASES_BASIC:
+    case BC_CASES_STEPS:
+    case BC_RAND_U32: select_operation(e, step); break;
+    case BC_CASES_ATOMIC:
+    case BC_LOAD:
+    case BC_STORE: select_access(e, choice, step); break;
     case BC_LEN: select_length(e, step); break;
     case BC_BARRIER:
     case BC_WARP_SYNC: break;
@@ -132,11 +135,16 @@ static void select_handler(cpu_emitter *e, const cpu_choice *choice, cpu_step *s
     case BC_BLOCK_ALL:
     case BC_BLOCK_ANY: step->run = cpu_block_vote; break;
     case BC_BLOCK_FIRST: step->run = cpu_block_first; break;
-    default:
-        if (bc_op_is(op, BC_IS_WARP | BC_IS_BLOCK))
-            step->run = cpu_combine;
-        else
-            select_operation(e, step);
+    case BC_WARP_ADD:
+    case BC_WARP_MIN:
+    case BC_WARP_MAX:
+    case BC_WARP_SCAN:
+    case BC_BLOCK_ADD:
+    case BC_BLOCK_MIN:
+    case BC_BLOCK_MAX:
+    case BC_BLOCK_SCAN: step->run = cpu_combine; break;
+    case BC_CASES_FLOW:
+    case BC_CASES_NOT_ON_CPU: bc_throw(e->c->arena, KVM_ERROR_STATE);
     }
 }
 

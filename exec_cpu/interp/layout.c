@@ -100,30 +100,20 @@ uint32_t cpu_lane_offset(const cpu_layout *layout, const bc_value *builtin, uint
     }
 }
 
-/* Whether, in each aligned group of lanes that hold threads, a built-in rises by `slope` a lane. */
-static bool has_slope(const cpu_layout *layout, const bc_value *builtin, uint32_t group, uint32_t slope) {
-    for (uint32_t at = 0; at < layout->parts * layout->lanes; at++) {
-        uint32_t lane = at % layout->lanes, place = lane % group;
-        if (!(layout->masks[at / layout->lanes].warps[lane / WARP] >> lane % WARP & 1)) continue;
-        if (cpu_lane_offset(layout, builtin, at) !=
-            cpu_lane_offset(layout, builtin, at - place) + slope * place)
-            return false;
-    }
-    return true;
+bc_stride cpu_builtin_stride(const cpu_layout *layout, const bc_value *builtin, const uint32_t *runs) {
+    /* The last part of a block may reach past its threads. */
+    enum { MOST_LANES = 2 * BC_MAX_BLOCK_THREADS };
+    uint32_t count = layout->parts * layout->lanes, offsets[MOST_LANES], present[MOST_LANES / WARP];
+    for (uint32_t at = 0; at < count; at++) offsets[at] = cpu_lane_offset(layout, builtin, at);
+    for (uint32_t at = 0; at < count; at += WARP)
+        present[at / WARP] = layout->masks[at / layout->lanes].warps[at % layout->lanes / WARP];
+    return bc_measure_stride(offsets, present, count, runs);
 }
 
 bool cpu_builtin_varies(const bc_value *builtin, const void *program) {
     const cpu_layout *layout = &((const cpu_program *)program)->layout;
-    return !has_slope(layout, builtin, layout->lanes, 0);
-}
-
-cpu_pattern cpu_builtin_pattern(const cpu_program *program, const bc_value *builtin) {
-    unsigned group = program->isa->vector_lanes;
-    if (has_slope(&program->layout, builtin, program->layout.lanes, 1)) return CPU_RAMP;
-    if (has_slope(&program->layout, builtin, WARP, 0)) return CPU_SAME;
-    if (has_slope(&program->layout, builtin, WARP, 1)) return CPU_RUN;
-    if (has_slope(&program->layout, builtin, group, 0)) return CPU_REPEATED;
-    return has_slope(&program->layout, builtin, group, 1) ? CPU_CONSECUTIVE : CPU_SCATTERED;
+    bc_stride stride = cpu_builtin_stride(layout, builtin, (uint32_t[]){layout->lanes, 0});
+    return stride.run < layout->lanes || stride.slope;
 }
 
 void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to) {

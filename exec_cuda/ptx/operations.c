@@ -1,6 +1,7 @@
 /* Instruction selection for all that is neither flow nor an access. No template writes its result before it
  * has read its operands, since they may be the same register. */
 #include "bytecode/gpu/literals.h"
+#include "bytecode/op_cases.h"
 #include "exec_cuda/ptx/writer.h"
 
 #include <inttypes.h>
@@ -76,10 +77,8 @@ static const char *select_pattern(const ptx_writer *w) {
     case BC_TRUNC: return "cvt.rzi.$t.$t $d, $0";
     case BC_ROUND: return "cvt.rni.$t.$t $d, $0";
     case BC_ISNAN: return "setp.nan.$t $d, $0, $0";
-    case BC_ISINF:
-        return "testp.infinite.$t $d, $0";
-    BC_CASES_MATH:
-        return estimate(op);
+    case BC_ISINF: return "testp.infinite.$t $d, $0";
+    case BC_CASES_MATH: return estimate(op);
 
     case BC_AND: return "and.$b $d, $0, $1";
     case BC_OR: return "or.$b $d, $0, $1";
@@ -122,25 +121,9 @@ static const char *select_pattern(const ptx_writer *w) {
     case BC_RAND_U32:
     case BC_LOAD:
     case BC_STORE:
-    case BC_ATOMIC_LOAD:
-    case BC_ATOMIC_STORE:
-    case BC_ATOMIC_ADD:
-    case BC_ATOMIC_MIN:
-    case BC_ATOMIC_MAX:
-    case BC_ATOMIC_AND:
-    case BC_ATOMIC_OR:
-    case BC_ATOMIC_XOR:
-    case BC_ATOMIC_XCHG:
-    case BC_ATOMIC_CAS:
-    case BC_IF:
-    case BC_ELSE:
-    case BC_LOOP:
-    case BC_END:
-    case BC_BREAK:
-    case BC_CONTINUE:
-    case BC_RETURN:
-    BC_CASES_NOT_ON_GPU:
-        break;
+    case BC_CASES_ATOMIC:
+    case BC_CASES_FLOW:
+    case BC_CASES_NOT_ON_GPU: break;
     }
     return NULL;
 }

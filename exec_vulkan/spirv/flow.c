@@ -1,4 +1,5 @@
 /* Structured control flow as SPIR-V's blocks. Code that nothing reaches is left out. */
+#include "bytecode/op_cases.h"
 #include "exec_vulkan/spirv/translator.h"
 
 /* How many jumps a driver that limits nesting is trusted with as they are. */
@@ -153,10 +154,36 @@ static void write_flow(flow *f, const bc_inst *inst) {
     }
 }
 
+static vks_id translate_operation(vks_translator *t, const bc_inst *inst) {
+    switch ((bc_op)inst->op) {
+    case BC_CASES_BASIC:
+    case BC_CASES_MATH: return vks_compute(t, inst);
+    case BC_CASES_ATOMIC:
+    case BC_LOAD:
+    case BC_STORE: return vks_access(t, inst);
+    case BC_FENCE:
+    case BC_BARRIER:
+    case BC_WARP_SYNC:
+    case BC_WARP_BALLOT:
+    case BC_WARP_SHFL: return vks_cooperate(t, inst);
+    /* compile.c denies these. */
+    case BC_RAND_U32:
+    case BC_WARP_ALL:
+    case BC_WARP_ANY:
+    case BC_WARP_MATCH:
+    case BC_WARP_ADD:
+    case BC_WARP_MIN:
+    case BC_WARP_MAX:
+    case BC_BLOCK_ANY:
+    case BC_BLOCK_ALL:
+    case BC_CASES_FLOW:
+    case BC_CASES_NOT_ON_GPU: break;
+    }
+    bc_throw(t->w.arena, KVM_ERROR_STATE);
+}
+
 static void write_operation(vks_translator *t, const bc_inst *inst) {
-    vks_id result = bc_op_is(inst->op, BC_IS_ACCESS) ? vks_access(t, inst)
-                    : bc_op_is(inst->op, BC_IS_PURE) ? vks_compute(t, inst)
-                                                     : vks_cooperate(t, inst);
+    vks_id result = translate_operation(t, inst);
     if (inst->dst_count) vks_write(t, inst->dst[0], result);
 }
 

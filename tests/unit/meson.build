@@ -18,3 +18,12 @@ foreach name, needs : unit_tests
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: [check, bytecode, needs])
   test(name, program, suite: 'unit', env: unit_environment, timeout: 300)
 endforeach
+
+test(
+  'new opcode',
+  python,
+  args: ['-B', files('test_new_opcode.py')],
+  env: unit_environment + {'KVM_BUILD_ROOT': meson.project_build_root()},
+  suite: 'unit',
+  timeout: 300,
+)

@@ -1,5 +1,6 @@
 /* The interpreter of host functions. Calls nest on a stack of its own, so their depth costs only memory. */
 #include "bytecode/eval.h"
+#include "bytecode/op_cases.h"
 #include "bytecode/report.h"
 #include "vm/host/machine.h"
 
@@ -160,13 +161,12 @@ static void assign(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_s
 }
 
 static kvm_status run_other(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots) {
-    if (bc_op_is(inst->op, BC_IS_ATOMIC)) return atomic(m, inst, slots);
-    if (bc_op_is(inst->op, BC_IS_LAUNCH)) return vm_host_launch(m, inst, slots);
-    switch (inst->op) {
-    case BC_ASSERT:
-    case BC_CHECK_INDEX:
-    case BC_CHECK_DIVISOR:
-    case BC_CHECK_STEP: return check(m, code, inst, slots);
+    switch ((bc_op)inst->op) {
+    case BC_CASES_ATOMIC: return atomic(m, inst, slots);
+    case BC_CASES_CHECKS: return check(m, code, inst, slots);
+    case BC_LAUNCH_THREADS:
+    case BC_LAUNCH_BLOCKS:
+    case BC_LAUNCH_COVER: return vm_host_launch(m, inst, slots);
     case BC_COPY:
     case BC_SWAP: assign(m, code, inst, slots); return KVM_OK;
     case BC_ALLOC: return alloc(m, code, inst, slots);
@@ -176,10 +176,26 @@ static kvm_status run_other(vm_machine *m, const bc_code *code, const bc_inst *i
     case BC_PRINT: return vm_host_print(m, code, inst, slots);
     case BC_SYNC: return vm_host_sync(m);
     case BC_FENCE: return KVM_OK;
-    default:
-        return bc_fail(&m->error, KVM_ERROR_UNSUPPORTED, "a host function cannot run '%s'",
-                       bc_ops[inst->op].mnemonic);
+    /* program.c gives these an action, or the caller of this function does them. */
+    case BC_CASES_CONVERSIONS:
+    case BC_CASES_ON_NUMBERS:
+    case BC_CASES_ON_FLOATS:
+    case BC_CASES_ON_INTEGERS:
+    case BC_CASES_STEPS:
+    case BC_CASES_FLOW:
+    case BC_SELECT:
+    case BC_LEN:
+    case BC_LOAD:
+    case BC_STORE:
+    case BC_CALL:
+    /* No lowered host function has these. */
+    case BC_RAND_U32:
+    case BC_CASES_MATH:
+    case BC_CASES_WARP:
+    case BC_CASES_BLOCK:
+    case BC_CASES_UNLOWERED: break;
     }
+    return bc_fail(&m->error, KVM_ERROR_UNSUPPORTED, "a host function cannot run '%s'", bc_op_name(inst->op));
 }
 
 static uint64_t load(const vm_op *op, const vm_array *array, uint64_t element) {
@@ -214,8 +230,8 @@ static const vm_op *run_quickly(const vm_task *task, const vm_op *ops, const vm_
         case VM_DO_ADD: slots[op->dst].bits = (a.bits + slots[op->b].bits) & op->mask; break;
         case VM_DO_MUL: slots[op->dst].bits = (a.bits * slots[op->b].bits) & op->mask; break;
         case VM_DO_LESS: slots[op->dst].bits = (a.bits ^ op->sign) < (slots[op->b].bits ^ op->sign); break;
-        case VM_DO_AT_LEAST:
-            slots[op->dst].bits = (a.bits ^ op->sign) >= (slots[op->b].bits ^ op->sign);
+        case VM_DO_AT_MOST:
+            slots[op->dst].bits = (a.bits ^ op->sign) <= (slots[op->b].bits ^ op->sign);
             break;
         case VM_DO_JUMP_UNLESS:
             if (a.bits) break;

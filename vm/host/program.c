@@ -37,7 +37,7 @@ static void choose_pure(const bc_code *code, vm_op *op) {
     if (inst->op == BC_ADD) op->action = VM_DO_ADD;
     if (inst->op == BC_MUL) op->action = VM_DO_MUL;
     if (inst->op == BC_LT) op->action = VM_DO_LESS;
-    if (inst->op == BC_GE) op->action = VM_DO_AT_LEAST;
+    if (inst->op == BC_LE) op->action = VM_DO_AT_MOST;
 }
 
 static vm_op translate_inst(const bc_code *code, const uint32_t *partners, uint32_t at) {

@@ -12,7 +12,7 @@ typedef enum vm_action {
     VM_DO_ADD,
     VM_DO_MUL,
     VM_DO_LESS,
-    VM_DO_AT_LEAST,
+    VM_DO_AT_MOST,
 
     VM_DO_JUMP,
     VM_DO_JUMP_IF,

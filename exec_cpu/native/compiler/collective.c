@@ -116,7 +116,10 @@ static gen_value warp_result(generator *g, const bc_inst *inst) {
     case BC_WARP_BALLOT: return gen_uniform(KVM_U32, gen_mask_bits(g, gen_mask_op(g, LLVMAnd, x, active)));
     case BC_WARP_SHFL: return shuffle(g, x, gen_read_lanes(g, inst->src[1]));
     case BC_WARP_SCAN: return gen_scan(g, BC_ADD, x);
-    default: return gen_uniform(x.type, gen_total(g, operation_of(inst->op), x));
+    case BC_WARP_ADD:
+    case BC_WARP_MIN:
+    case BC_WARP_MAX: return gen_uniform(x.type, gen_total(g, operation_of(inst->op), x));
+    default: bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Control flow. Where lanes agree it is jumps. Where they may part, those that do not go on wait in a mask of
  * their construct, and a jump skips what no lane is left to run. */
+#include "bytecode/op_cases.h"
 #include "exec_cpu/native/compiler/generator.h"
 
 /* What a construct holds. */
@@ -237,29 +238,15 @@ static void meet_crossing(walker *w, ir_block crossing) {
     g->is_full = false;
 }
 
-static void emit_work(generator *g, const bc_inst *inst) {
-    switch (inst->op) {
-    case BC_FENCE: LLVMBuildFence(g->b, LLVMAtomicOrderingSequentiallyConsistent, false, ""); break;
-    case BC_PRINT: gen_help(g, inst, gen_active(g)); break;
-    case BC_ASSERT:
-    case BC_CHECK_INDEX:
-    case BC_CHECK_DIVISOR:
-    case BC_CHECK_STEP: gen_check(g, inst); break;
-    default:
-        if (bc_op_is(inst->op, BC_IS_ATOMIC))
-            gen_atomic(g, inst);
-        else if (bc_op_is(inst->op, BC_IS_WARP))
-            gen_warp(g, inst);
-        else
-            gen_pure(g, inst);
-    }
-}
-
 /* Returns how many instructions it has dealt with. */
 static unsigned emit(walker *w, uint32_t i) {
     generator *g = w->g;
     const bc_inst *inst = &g->code.insts.at[i];
-    switch (inst->op) {
+    switch ((bc_op)inst->op) {
+    case BC_CASES_BASIC:
+    case BC_CASES_STEPS:
+    case BC_LEN:
+    case BC_RAND_U32: gen_pure(g, inst); break;
     case BC_LOAD: return gen_load_element(g, inst);
     case BC_STORE: return gen_store_element(g, inst);
     case BC_IF: begin_if(w, i, inst); break;
@@ -275,13 +262,16 @@ static unsigned emit(walker *w, uint32_t i) {
         set_active(g, gen_constant_mask(g, false));
         leave_for(g, w->top->rejoin);
         break;
-    default:
-        if (!bc_op_is(inst->op, BC_IS_BLOCK)) {
-            emit_work(g, inst);
-            break;
-        }
+    case BC_CASES_ATOMIC: gen_atomic(g, inst); break;
+    case BC_CASES_CHECKS: gen_check(g, inst); break;
+    case BC_CASES_WARP: gen_warp(g, inst); break;
+    case BC_CASES_BLOCK:
         gen_barrier(g, inst);
         reset_masks(w, g->threads);
+        break;
+    case BC_FENCE: LLVMBuildFence(g->b, LLVMAtomicOrderingSequentiallyConsistent, false, ""); break;
+    case BC_PRINT: gen_help(g, inst, gen_active(g)); break;
+    case BC_CASES_NOT_ON_CPU: bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
     }
     return 1;
 }

@@ -6,8 +6,8 @@
 #ifndef EXEC_CPU_NATIVE_COMPILER_GENERATOR_H
 #define EXEC_CPU_NATIVE_COMPILER_GENERATOR_H
 
-#include "bytecode/analysis/lanes.h"
 #include "bytecode/analysis/loops.h"
+#include "bytecode/analysis/strides.h"
 #include "exec_cpu/native/protocol.h"
 
 #include <llvm-c/Core.h>
@@ -25,7 +25,6 @@ typedef LLVMBasicBlockRef ir_block;
 
 /* How a value is held. Each form can stand for those before it. */
 typedef enum gen_form {
-    GEN_UNSET,
     GEN_GROUP, /* one scalar: the first lane's */
     GEN_PART,  /* a scalar for each part: its first lane's */
     GEN_LANES  /* a vector for each part; a bool is 32 bits of ones or zeros in each lane */
@@ -69,7 +68,8 @@ typedef struct generator {
 
     unsigned width, parts; /* of a group */
     bc_lanes lanes;
-    gen_register *registers; /* for each value */
+    bc_stride *strides;      /* for each value */
+    gen_register *registers; /* likewise */
 
     LLVMModuleRef module;
     LLVMBuilderRef b, prologue;
@@ -146,7 +146,6 @@ void gen_unless(generator *g, ir condition, ir_block to, gen_odds odds);
 /* Sets the width of a group, `lanes`, and each register's shape. */
 void gen_analyse(generator *g);
 gen_shape gen_result_shape(const generator *g, const bc_inst *inst);
-bool gen_holds_thread(const generator *g, uint32_t lane);
 
 /* ---- values.c ---- */
 

@@ -16,7 +16,7 @@ static gen_access access_to(generator *g, const element *e, unsigned k) {
     return a;
 }
 
-static ir settle(generator *g, const gen_access *a, ir loaded) {
+static ir freeze(generator *g, const gen_access *a, ir loaded) {
     return a->kind == BC_REGISTER ? LLVMBuildFreeze(g->b, loaded, "") : loaded;
 }
 
@@ -70,7 +70,7 @@ static void gather(generator *g, const gen_access *a, ir *parts) {
 static void load_repeated(generator *g, const gen_access *a, ir *parts) {
     EACH_PART(p, g) {
         ir index = gen_choose(g, gen_any_in_part(g, p), a->index.at[p], gen_u32(0));
-        parts[p] = gen_splat(g, settle(g, a, gen_load(g, a->scalar, gen_address(g, a, index))));
+        parts[p] = gen_splat(g, freeze(g, a, gen_load(g, a->scalar, gen_address(g, a, index))));
     }
 }
 
@@ -188,7 +188,7 @@ unsigned gen_load_element(generator *g, const bc_inst *inst) {
         load_lanes(g, &e);
     for (unsigned k = 0; k < e.count; k++) {
         for (unsigned p = 0; p < (is_uniform ? 1 : g->parts); p++)
-            result.at[p] = gen_from_stored(g, e.first.stored, settle(g, &e.first, e.parts[k][p]));
+            result.at[p] = gen_from_stored(g, e.first.stored, freeze(g, &e.first, e.parts[k][p]));
         gen_assign(g, inst + k, 0, result);
     }
     return e.count;

@@ -1,5 +1,6 @@
 /* The pure instructions, as bytecode/eval.c defines them. Each is defined for any operands, since inactive
  * lanes compute too, and none has a fast-math flag. */
+#include "bytecode/op_cases.h"
 #include "exec_cpu/native/compiler/generator.h"
 
 #include <math.h>
@@ -63,8 +64,13 @@ static ir operate_float(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir 
     case BC_NE: return gen_held(g, compare_reals(g, LLVMRealUNE, a, b));
     case BC_LT: return gen_held(g, compare_reals(g, LLVMRealOLT, a, b));
     case BC_LE: return gen_held(g, compare_reals(g, LLVMRealOLE, a, b));
-    default: bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
+    case BC_CASES_MOVES:
+    case BC_CASES_ON_INTEGERS:
+    case BC_CASES_STEPS:
+    case BC_CASES_GREATER:
+    case BC_CASES_NOT_EVALUATED: break;
     }
+    bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
 }
 
 /* There is no vector instruction for it, but f64 is exact for 32-bit integers. */
@@ -138,8 +144,12 @@ static ir operate_int(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir c)
     case BC_NE: return gen_held(g, gen_compare(g, LLVMIntNE, a, b));
     case BC_LT: return gen_held(g, gen_compare(g, is_signed ? LLVMIntSLT : LLVMIntULT, a, b));
     case BC_LE: return gen_held(g, gen_compare(g, is_signed ? LLVMIntSLE : LLVMIntULE, a, b));
-    default: bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
+    case BC_CASES_MOVES:
+    case BC_CASES_ON_FLOATS:
+    case BC_CASES_GREATER:
+    case BC_CASES_NOT_EVALUATED: break;
     }
+    bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
 }
 
 /* LLVM's own saturating conversions go lane by lane. */
@@ -227,9 +237,14 @@ ir gen_operate(generator *g, bc_op op, kvm_scalar type, kvm_scalar result, ir a,
     case BC_TO: return convert(g, type, result, a);
     case BC_PACK_F16: return pack_f16(g, a);
     case BC_UNPACK_F16: return unpack_f16(g, a);
-    default:
-        return bc_is_float(type) ? operate_float(g, op, type, a, b, c) : operate_int(g, op, type, a, b, c);
+    case BC_CASES_ON_NUMBERS:
+    case BC_CASES_ON_FLOATS:
+    case BC_CASES_ON_INTEGERS:
+    case BC_CASES_STEPS:
+    case BC_CASES_GREATER:
+    case BC_CASES_NOT_EVALUATED: break;
     }
+    return bc_is_float(type) ? operate_float(g, op, type, a, b, c) : operate_int(g, op, type, a, b, c);
 }
 
 /* Of a scalar, or of a split vector. */

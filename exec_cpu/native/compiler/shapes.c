@@ -2,59 +2,32 @@
  * every lane, or that rise evenly, as most indices do. */
 #include "exec_cpu/native/compiler/generator.h"
 
-static const gen_shape any_lanes = {GEN_LANES, 0}, uniform = {GEN_GROUP, 0};
-
-bool gen_holds_thread(const generator *g, uint32_t lane) {
-    return g->words[g->request->threads + lane / BC_WARP_SIZE] >> lane % BC_WARP_SIZE & 1;
+static gen_shape shape_of(const generator *g, bc_stride stride) {
+    if (stride.run < PART_LANES) return (gen_shape){GEN_LANES, 0};
+    return (gen_shape){stride.run < g->width ? GEN_PART : GEN_GROUP, stride.slope};
 }
 
-static bool has_slope(const generator *g, const uint32_t *offsets, unsigned run, uint32_t slope) {
-    for (uint32_t at = 0; at < g->request->parts * g->request->lanes; at++)
-        if (gen_holds_thread(g, at) && offsets[at] != offsets[at - at % run] + slope * (at % run))
-            return false;
-    return true;
+/* The code sees one group at a time, so what is level in a group is uniform. */
+static bc_stride within_group(const generator *g, bc_stride stride) {
+    return stride.run >= g->width && !stride.slope ? BC_UNIFORM : stride;
 }
 
-static gen_shape builtin_shape(const generator *g, bc_ref v) {
-    if (g->values[v].words == BC_NONE) return uniform;
-    for (gen_form form = GEN_GROUP; form < GEN_LANES; form++)
-        for (uint32_t slope = 0; slope <= 1; slope++)
-            if (has_slope(g, g->words + g->values[v].words, form == GEN_GROUP ? g->width : PART_LANES, slope))
-                return (gen_shape){form, slope};
-    return any_lanes;
+static bc_stride builtin_stride(const generator *g, bc_ref v) {
+    if (g->values[v].words == BC_NONE) return BC_UNIFORM;
+    return within_group(g, bc_measure_stride(g->words + g->values[v].words, g->words + g->request->threads,
+                                             g->request->parts * g->request->lanes,
+                                             (uint32_t[]){g->width, PART_LANES, 0}));
 }
 
 static bool builtin_varies(const bc_value *builtin, const void *context) {
     const generator *g = context;
-    return !gen_is_uniform(g->registers[builtin - g->code.values.at].shape);
-}
-
-static bool is_int32(kvm_scalar type) {
-    return type == KVM_I32 || type == KVM_U32;
-}
-
-/* Of an operation on 32-bit integers, some of which rise. */
-static bool find_slope(const generator *g, const bc_inst *inst, uint32_t *slope) {
-    bc_ref x = inst->src[0], y = inst->src[inst->src_count - 1];
-    uint32_t a = g->registers[x].shape.slope, b = g->registers[y].shape.slope;
-    uint32_t x_bits = (uint32_t)g->values[x].bits, y_bits = (uint32_t)g->values[y].bits;
-    switch (inst->op) {
-    case BC_COPY:
-    case BC_BITS:
-    case BC_TO: *slope = a; return true;
-    case BC_ADD: *slope = a + b; return true;
-    case BC_SUB: *slope = a - b; return true;
-    case BC_SHL: *slope = a << y_bits % 32; return bc_is_constant(&g->code, y);
-    case BC_MUL: *slope = a ? a * y_bits : b * x_bits; return bc_is_constant(&g->code, a ? y : x);
-    default: return false;
-    }
+    return !gen_is_uniform(shape_of(g, g->strides[builtin - g->code.values.at]));
 }
 
 /* Whether a built-in counts the lanes of every group from a multiple of its width. */
 static bool is_aligned_ramp(const generator *g, bc_ref v) {
     const cpu_request_value *builtin = &g->values[v];
-    gen_shape shape = g->registers[v].shape;
-    if (builtin->kind != BC_BUILTIN || shape.form != GEN_GROUP || shape.slope != 1) return false;
+    if (builtin->kind != BC_BUILTIN || g->strides[v].run < g->width || g->strides[v].slope != 1) return false;
     if (builtin->bits == BC_BID ||
         (builtin->bits == BC_GID && g->request->block[builtin->part - 1] % g->width))
         return false;
@@ -64,74 +37,49 @@ static bool is_aligned_ramp(const generator *g, bc_ref v) {
 }
 
 /* As in `gid / 32` and `gid % 32`, by which a thread finds its warp and its lane. */
-static bool splits_id(const generator *g, const bc_inst *inst, gen_shape *shape) {
+static bool splits_id(const generator *g, const bc_inst *inst, bc_stride *stride) {
     if ((inst->op != BC_SHR && inst->op != BC_AND) || !bc_is_constant(&g->code, inst->src[1]) ||
         !is_aligned_ramp(g, inst->src[0]))
         return false;
     uint32_t bits = (uint32_t)g->values[inst->src[1]].bits, low = bits % g->width;
-    *shape = (gen_shape){GEN_GROUP, inst->op == BC_AND && low};
+    *stride = (bc_stride){g->width, inst->op == BC_AND && low};
     return inst->op == BC_SHR ? 1u << bits % 32 >= g->width : low == 0 || low == g->width - 1;
 }
 
-static gen_shape pure_shape(const generator *g, const bc_inst *inst) {
-    gen_shape of_id;
-    if (splits_id(g, inst, &of_id)) return of_id;
-    gen_shape shape = uniform;
-    bool rises = false;
-    for (unsigned k = 0; k < inst->src_count; k++) {
-        gen_shape operand = g->registers[inst->src[k]].shape;
-        if (operand.form > shape.form) shape.form = operand.form;
-        rises |= operand.slope != 0;
-    }
-    if (shape.form == GEN_GROUP && !rises) return shape;
-    if (shape.form == GEN_LANES || !is_int32(bc_scalar_of(&g->code, inst->dst[0])) || inst->dst_count > 1)
-        return any_lanes;
-    return !rises || find_slope(g, inst, &shape.slope) ? shape : any_lanes;
-}
-
-gen_shape gen_result_shape(const generator *g, const bc_inst *inst) {
-    if (bc_op_is(inst->op, BC_IS_PURE)) return pure_shape(g, inst);
+static bc_stride stride_of_result(const void *context, const bc_inst *inst, const bc_stride *strides) {
+    const generator *g = context;
+    bc_stride stride;
+    if (bc_op_is(inst->op, BC_IS_PURE))
+        return within_group(g, splits_id(g, inst, &stride) ? stride
+                                                           : bc_stride_of_result(&g->code, inst, strides));
     switch (inst->op) {
     case BC_LOAD:
         return g->values[inst->src[0]].kind != BC_LOCAL_ARRAY &&
-                       gen_is_uniform(g->registers[inst->src[1]].shape)
-                   ? uniform
-                   : any_lanes;
+                       gen_is_uniform(shape_of(g, strides[inst->src[1]]))
+                   ? BC_UNIFORM
+                   : BC_SCATTERED;
     case BC_WARP_MATCH:
     case BC_WARP_SHFL:
     case BC_WARP_SCAN:
-    case BC_BLOCK_SCAN: return any_lanes;
-    default: return bc_op_is(inst->op, BC_IS_ATOMIC) ? any_lanes : uniform;
+    case BC_BLOCK_SCAN: return BC_SCATTERED;
+    default: return bc_op_is(inst->op, BC_IS_ATOMIC) ? BC_SCATTERED : BC_UNIFORM;
     }
 }
 
-/* Returns whether the shape changed. */
-static bool merge(gen_shape *shape, gen_shape other) {
-    gen_shape before = *shape;
-    if (before.form != GEN_UNSET && before.slope != other.slope)
-        *shape = any_lanes;
-    else if (other.form > before.form)
-        *shape = other;
-    return shape->form != before.form;
+gen_shape gen_result_shape(const generator *g, const bc_inst *inst) {
+    return shape_of(g, stride_of_result(g, inst, g->strides));
 }
 
 static void find_shapes(generator *g, unsigned width) {
     g->width = width;
     g->parts = width / PART_LANES;
+    g->strides = BC_NEW(g->arena, bc_stride, g->code.values.count);
     for (bc_ref v = 0; v < g->code.values.count; v++)
-        g->registers[v].shape = g->values[v].kind == BC_BUILTIN          ? builtin_shape(g, v)
-                                : g->assignments[v] == BC_NEVER_ASSIGNED ? uniform
-                                                                         : (gen_shape){GEN_UNSET, 0};
+        if (g->assignments[v] == BC_NEVER_ASSIGNED)
+            g->strides[v] = g->values[v].kind == BC_BUILTIN ? builtin_stride(g, v) : BC_UNIFORM;
     g->lanes = bc_analyse_lanes(g->arena, &g->code, builtin_varies, g);
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (uint32_t i = 0; i < g->code.insts.count; i++) {
-            const bc_inst *inst = &g->code.insts.at[i];
-            for (unsigned k = 0; k < inst->dst_count; k++)
-                changed |= merge(&g->registers[inst->dst[k]].shape,
-                                 g->lanes.masked_results[i] >> k & 1 ? any_lanes : gen_result_shape(g, inst));
-        }
-    }
+    bc_find_strides(&g->code, &g->lanes, g->assignments, stride_of_result, g, g->strides);
+    for (bc_ref v = 0; v < g->code.values.count; v++) g->registers[v].shape = shape_of(g, g->strides[v]);
 }
 
 /* The most vectors a part that an innermost loop reads and then assigns, and so carries from trip to trip. */

@@ -47,11 +47,15 @@ static ir declare_offsets(generator *g, bc_ref v) {
     return table;
 }
 
+static bool holds_thread(const generator *g, uint32_t lane) {
+    return g->words[g->request->threads + lane / BC_WARP_SIZE] >> lane % BC_WARP_SIZE & 1;
+}
+
 /* Whether a lane's offset, less the group's first if `from_first`, is the same in every group. */
 static bool is_constant_offset(const generator *g, const uint32_t *offsets, unsigned lane, bool from_first) {
     uint32_t expected = offsets[lane] - (from_first ? offsets[0] : 0);
     for (uint32_t at = 0; at < g->request->parts * g->request->lanes; at += g->width)
-        if (gen_holds_thread(g, at + lane) && offsets[at + lane] - (from_first ? offsets[at] : 0) != expected)
+        if (holds_thread(g, at + lane) && offsets[at + lane] - (from_first ? offsets[at] : 0) != expected)
             return false;
     return true;
 }
