@@ -1,6 +1,5 @@
 """What stands in Python for a function or a thread built-in of the language."""
 
-import functools
 import types
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -10,8 +9,8 @@ class Builtin:
     """A function of the language. It takes its signature and docstring from a Python function without a body."""
 
     def __init__(self, name: str, declaration: Callable[..., object]) -> None:
-        functools.update_wrapper(self, declaration)
         self.name = name
+        self.__name__, self.__doc__, self.__wrapped__ = declaration.__name__, declaration.__doc__, declaration
 
     def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         raise TypeError(f"k.{self.name}() can be called only in a function with @k.kernel or @k.func")

@@ -1,7 +1,6 @@
 """The fix for what users of Python, NumPy, Taichi and Warp may write, and a kernel cannot hold."""
 
 import ast
-import difflib
 from collections.abc import Iterable
 
 _LOOP = "write a loop: for i in range(n)"
@@ -83,6 +82,8 @@ FIXES = {name: fix.format(name) for names, fix in _FIXES.items() for name in nam
 
 
 def fix_for(name: str, choices: Iterable[str] = (), otherwise: str = "") -> str:
+    import difflib  # only for an error, since it is slow to import
+
     if name in FIXES:
         return FIXES[name]
     close = difflib.get_close_matches(name, [choice for choice in choices if not choice.startswith("_")], 1, 0.7)

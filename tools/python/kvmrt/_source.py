@@ -3,17 +3,16 @@
 import ast
 import functools
 import inspect
-import re
 import sys
 import types
 import typing
 import warnings
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ._errors import Diagnostic, Location, ModuleError, module_error
 
 Node = ast.expr | ast.stmt | ast.arg | ast.keyword
+_CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")
 
 
 @functools.lru_cache(maxsize=8)
@@ -52,7 +51,7 @@ class Source:
         self.file = function.__code__.co_filename
         self.types_in_scope = _types_in_scope(function)
         try:
-            self.lines = inspect.findsource(function.__code__)[0]
+            self.lines = inspect.findsource(function)[0]
         except OSError:
             self.lines = []
 
@@ -76,34 +75,48 @@ class Source:
         line = "".join(self.lines[code.co_firstlineno - 1 : code.co_firstlineno]).rstrip()
         raise module_error([Diagnostic("error", Location(self.file, code.co_firstlineno, 0), message, hint, line, 0)])
 
+    @functools.cached_property
+    def arguments(self) -> list[ast.arg]:
+        written = self.definition.args
+        if rest := written.vararg or written.kwarg:
+            raise Place(self, rest).error("*args and **kwargs cannot be used in a kernel", "name each parameter")
+        return [*written.posonlyargs, *written.args, *written.kwonlyargs]
+
+    @functools.cached_property
+    def nodes(self) -> list[ast.AST]:
+        """All of the body."""
+        return [node for statement in self.definition.body for node in ast.walk(statement)]
+
     def column(self, line: int, offset: int) -> int:
         """The syntax tree counts bytes from 0, and a Location characters from 1."""
         return len(self.lines[line - 1].encode()[:offset].decode(errors="ignore")) + 1
 
 
-@dataclass(frozen=True, eq=False)
-class Place:
+class Place(NamedTuple):
     """A part of a source."""
 
     source: Source
     node: Node
 
     @property
+    def column(self) -> int:
+        return self.source.column(self.node.lineno, self.node.col_offset)
+
+    @property
     def location(self) -> Location:
-        line = self.node.lineno
-        return Location(self.source.file, line, self.source.column(line, self.node.col_offset))
+        return Location(self.source.file, self.node.lineno, self.column)
 
     @property
     def line(self) -> str:
         """Its first line, with one printable character for each of the source's."""
-        return re.sub("[\0-\37\177-\237]", " ", self.source.lines[self.node.lineno - 1].rstrip())
+        return self.source.lines[self.node.lineno - 1].rstrip().translate(_CONTROLS)
 
     @property
     def text(self) -> str:
         """As far as it lies on its first line."""
         node = self.node
         end = self.source.column(node.lineno, node.end_col_offset or 0) - 1 if node.end_lineno == node.lineno else None
-        return self.line[self.location.column - 1 : end]
+        return self.line[self.column - 1 : end]
 
     def diagnostic(self, severity: Literal["error", "note"], message: str, hint: str = "") -> Diagnostic:
         return Diagnostic(severity, self.location, message, hint, self.line, len(self.text))

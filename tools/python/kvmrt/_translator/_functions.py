@@ -26,13 +26,6 @@ _BLOCKS = {1: (256,), 2: (32, 8), 3: (32, 4, 2)}
 _Parameter = tuple[Place, str, str | Storage | None]
 
 
-def _arguments(source: Source) -> list[ast.arg]:
-    written = source.definition.args
-    if rest := written.vararg or written.kwarg:
-        raise Place(source, rest).error("*args and **kwargs cannot be used in a kernel", "name each parameter")
-    return [*written.posonlyargs, *written.args, *written.kwonlyargs]
-
-
 def _annotation(scope: Scope, name: str, node: ast.expr | None) -> Any:
     """typing.Any if there is none."""
     if not node:
@@ -160,7 +153,7 @@ def call_func(caller: Scope, source: Source, arguments: list[Value], keywords: d
     unit, name = caller.unit, source.definition.name.lstrip("_")
     if source in unit.open_sources:
         raise place.error(f"'{name}' calls itself, which a func cannot", "write a loop; k.local can hold a stack")
-    nodes, signature = _arguments(source), inspect.signature(source.function, follow_wrapped=False)
+    nodes, signature = source.arguments, inspect.signature(source.function, follow_wrapped=False)
     try:
         given = signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
@@ -234,7 +227,7 @@ def _kernel(program: Program, kernel: Kernel, name: str, rank: int | None) -> di
     unit = Unit(program, rank, len(kernel.block or (1,)))
     scope, header = Scope(unit, kernel._source), []
     definition = kernel._source.definition
-    for node in _arguments(kernel._source):
+    for node in kernel._source.arguments:
         kind = _stated_type(scope, node)
         if not kind:
             hint = f"write {node.arg}: k.Array[k.f32] for an array, or {node.arg}: float for a number"
@@ -263,7 +256,7 @@ class Translation:
     def __init__(self, kernels: Sequence[Kernel], rank: int | None) -> None:
         program = Program()
         self.names = [unused_name(kernel.__name__) for kernel in kernels]
-        program.names.update(self.names, (node.arg for kernel in kernels for node in _arguments(kernel._source)))
+        program.names.update(self.names, (node.arg for kernel in kernels for node in kernel._source.arguments))
         self.parameters = []
         for kernel, name in zip(kernels, self.names):
             try:

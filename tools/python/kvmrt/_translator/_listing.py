@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+from typing import NamedTuple
 
 from .._errors import Diagnostic, ModuleError, module_error, python_lines
 from .._module import Device, Module
@@ -13,8 +14,7 @@ from ._values import Code
 _NAME = "<memory>"  # of a source that is given none
 
 
-@dataclasses.dataclass(frozen=True)
-class _Span:
+class _Span(NamedTuple):
     start: int
     end: int
     place: Place
@@ -64,13 +64,14 @@ class Listing:
         self._spans.append(spans)
 
     def _mark(self, column: int, place: Place) -> None:
-        at = place.location
-        self._python_lines[at.file, at.line] = place.line
-        if at.file != self._file:
-            self._file = at.file
-            name = re.sub("[\0-\37\ud800-\udfff]", "?", at.file) or "?"
+        file, line = place.source.file, place.node.lineno
+        if (file, line) not in self._python_lines:
+            self._python_lines[file, line] = place.line
+        if file != self._file:
+            self._file = file
+            name = "".join("?" if c < " " or "\ud800" <= c <= "\udfff" else c for c in file) or "?"
             self._origins.append(f';@ origin "{name}"')
-        self._origins.append(f";@ {len(self._lines) + 1}:{column} {at.line}:{at.column}")
+        self._origins.append(f";@ {len(self._lines) + 1}:{column} {line}:{place.column}")
 
     def assemble(self, vm: VM, device: str | Device | None) -> Module:
         try:

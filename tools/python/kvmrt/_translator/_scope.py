@@ -3,9 +3,8 @@
 import ast
 import collections
 import itertools
-import re
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .. import _names, _type_names
 from .._builtin import Builtin
@@ -24,31 +23,30 @@ _PREFIXES = frozenset(["atomic", "block", "rand", "bits", "pack", "unpack", "to"
 
 def unused_name(name: str, *taken: "set[str] | frozenset[str]") -> str:
     """A name in kasm, as near to Python's as it can be."""
-    stem = re.sub("[^A-Za-z0-9_]", lambda letter: f"u{ord(letter[0]):04x}", name)
+    stem = name if name.isascii() else "".join(c if c.isascii() else f"u{ord(c):04x}" for c in name)
     choices = itertools.chain([stem, stem + "_"], (f"{stem}_{n}" for n in itertools.count(2)))
     return next(choice for choice in choices if not any(choice in names for names in (RESERVED, *taken)))
 
 
-@dataclass
 class Program:
     """What the kernels of one module share."""
 
-    lines: list[Code] = field(default_factory=list)
-    includes: set[str] = field(default_factory=set)
-    symbols: set[str] = field(default_factory=set)  # the names of funcs and tables
-    names: set[str] = field(default_factory=set)  # those, and the names of all kernels and registers
-    func_names: dict[str, str] = field(default_factory=dict)  # in Python, by the symbol
-    captures: Captures = field(default_factory=Captures)
+    def __init__(self) -> None:
+        self.lines: list[Code] = []
+        self.includes: set[str] = set()
+        self.symbols: set[str] = set()  # the names of funcs and tables
+        self.names: set[str] = set()  # those, and the names of all kernels and registers
+        self.func_names: dict[str, str] = {}  # in Python, by the symbol
+        self.captures = Captures()
 
     def add_symbol(self, name: str) -> str:
-        symbol = unused_name(re.sub("^(?i:std_)", r"_\g<0>", name), self.names, BUILT_IN, _PREFIXES)
+        symbol = unused_name(f"_{name}" if name.lower().startswith("std_") else name, self.names, BUILT_IN, _PREFIXES)
         self.symbols.add(symbol)
         self.names.add(symbol)
         return symbol
 
 
-@dataclass
-class Table:
+class Table(NamedTuple):
     """Captured numbers, row by row. `scalar` is empty for Python's floats, whose width depends on the kernel."""
 
     place: Place
@@ -58,8 +56,7 @@ class Table:
     numbers: list[str]
 
 
-@dataclass
-class Instance:
+class Instance(NamedTuple):
     """A func, translated for the arrays and known values among some arguments."""
 
     name: str
@@ -68,19 +65,19 @@ class Instance:
     constant: Value | None  # what it gives, if all it does is to give a known value
 
 
-@dataclass
 class Unit:
     """One kernel, and the funcs and tables that it uses."""
 
-    program: Program
-    rank: int | None  # of `over=`, or of k.index() once that is met
-    stated_rank: int  # of the decorator's block
-    uses_f64: bool = False
-    tables: dict[Hashable, Table] = field(default_factory=dict)
-    instances: dict[Hashable, Instance] = field(default_factory=dict)
-    headers: dict[str, list[tuple[str, Code]]] = field(default_factory=dict)  # each func's parameters, with their names
-    kept: list[object] = field(default_factory=list)  # objects whose ids are in those keys
-    open_sources: list[Source] = field(default_factory=list)
+    def __init__(self, program: Program, rank: int | None, stated_rank: int) -> None:
+        self.program = program
+        self.rank = rank  # of `over=`, or of k.index() once that is met
+        self.stated_rank = stated_rank  # of the decorator's block
+        self.uses_f64 = False
+        self.tables: dict[Hashable, Table] = {}
+        self.instances: dict[Hashable, Instance] = {}
+        self.kept: list[object] = []  # objects whose ids are in those keys
+        self.headers: dict[str, list[tuple[str, Code]]] = {}  # each func's parameters, with their names
+        self.open_sources: list[Source] = []
 
 
 def root_of(target: Node) -> Node:
@@ -97,8 +94,8 @@ class Scope:
         self.bindings: dict[str, Value] = {}
         self.lines: list[Code] = []
         self.returns: list[Value | None] = []
-        self.nodes = [node for statement in source.definition.body for node in ast.walk(statement)]
-        self.parameters = {node.arg for node in ast.walk(source.definition.args) if isinstance(node, ast.arg)}
+        self.nodes = source.nodes
+        self.parameters = {node.arg for node in source.arguments}
         targets = [node for node in self.nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
         self.assignments = collections.Counter(node.id for node in targets if isinstance(node, ast.Name))
         roots = (root_of(node) for node in targets if isinstance(node, ast.Subscript | ast.Attribute))

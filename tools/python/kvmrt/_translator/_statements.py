@@ -107,14 +107,16 @@ def _range(scope: Scope, node: ast.For) -> list[Value]:
 
 def _is_only_a_counter(scope: Scope, name: str) -> bool:
     """Whether the name lives as kasm's counters do: read-only, and inside loops that do not hold each other."""
+    loops = [node for node in scope.nodes if isinstance(node, ast.For) and getattr(node.target, "id", None) == name]
+    uses = [node for node in scope.nodes if isinstance(node, ast.Name) and node.id == name]
+    inside = [use for use in uses if any(_is_in_body(use, loop) for loop in loops)]
+    is_read_only = all(isinstance(use.ctx, ast.Load) for use in inside)
+    return name not in scope.parameters and is_read_only and len(inside) + len(loops) == len(uses)
 
-    def uses(nodes: list[ast.AST]) -> list[ast.Name]:
-        return [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
 
-    loops = [node for node in scope.nodes if isinstance(node, ast.For) and uses([node.target])]
-    inside = uses([node for loop in loops for statement in loop.body for node in ast.walk(statement)])
-    is_read_only = all(isinstance(node.ctx, ast.Load) for node in inside)
-    return name not in scope.parameters and is_read_only and len(inside) + len(loops) == len(uses(scope.nodes))
+def _is_in_body(node: ast.expr, loop: ast.For) -> bool:
+    first = loop.body[0]
+    return (first.lineno, first.col_offset) <= (node.lineno, node.col_offset) and node.lineno <= (loop.end_lineno or 0)
 
 
 def _for(scope: Scope, node: ast.For) -> None:

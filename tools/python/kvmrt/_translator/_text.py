@@ -9,7 +9,7 @@ from ._constants import code_of
 from ._scope import Scope
 from ._values import Code, Group, Known, Value, commas, plain_number
 
-_FORMAT = re.compile(r"(?:>(?=[1-9]))?(\d*(?:\.\d+)?[dxXfeg]?)")
+_FORMAT = r"(?:>(?=[1-9]))?(\d*(?:\.\d+)?[dxXfeg]?)"
 _ESCAPES = {"{": "{{", "}": "}}", '"': '\\"', "\\": "\\\\"}
 
 
@@ -63,7 +63,7 @@ class Text:
                 self._string += ", " if position else ""
                 self._add_value(item, "", ord("r"))
             self._string += ",)" if len(value.items) == 1 else ")"
-        elif fitting := _FORMAT.fullmatch(form):
+        elif fitting := re.fullmatch(_FORMAT, form):
             self._string += f"{{:{fitting[1]}}}" if form else "{}"
             self._fields.append(code_of(self._scope, value))
         else:

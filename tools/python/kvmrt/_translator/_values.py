@@ -1,10 +1,12 @@
-"""What a Python expression becomes: kasm text, an object that is known already, a tuple, or an array."""
+"""What a Python expression becomes: kasm text, an object that is known already, a tuple, or an array.
+
+A dataclass takes most of a millisecond to define, which the first call would pay for each, so the translator has none.
+"""
 
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._source import Place
 
@@ -12,8 +14,7 @@ from .._source import Place
 CHOICE, OR, AND, NOT, COMPARISON, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT, UNARY, POWER, ATOM = range(14)
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """kasm text, in parts that each remember their place in Python."""
 
     place: Place
@@ -26,32 +27,27 @@ class Code:
         return self if self.precedence >= precedence else Code(self.place, ("(", self, ")"))
 
 
-@dataclass(frozen=True)
-class Known:
+class Known(NamedTuple):
     """A Python object: a literal, a captured value, or what Python computes from those."""
 
     place: Place
     object: Any
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """A tuple. Its items are registers of their own, so they may differ in type."""
 
     place: Place
     items: tuple["Value", ...]
 
 
-@dataclass
 class Storage:
     """An array in one function, and what that function does to it."""
 
-    name: str
-    element: str
-    rank: int
-    is_read: bool = False
-    is_written: bool = False
-    is_measured: bool = False  # a length is taken as an i32
+    def __init__(self, name: str, element: str, rank: int) -> None:
+        self.name, self.element, self.rank = name, element, rank
+        self.is_read = self.is_written = False
+        self.is_measured = False  # a length is taken as an i32
 
     @property
     def type(self) -> str:
@@ -59,8 +55,7 @@ class Storage:
         return f"{access} {self.element}[{',' * (self.rank - 1)}]"
 
 
-@dataclass(frozen=True)
-class ArrayName:
+class ArrayName(NamedTuple):
     place: Place
     storage: Storage
 
@@ -72,7 +67,7 @@ def moved(value: Value, place: Place) -> Value:
     """What a name is bound to, at one of its uses."""
     if isinstance(value, Group):
         return Group(place, tuple(moved(item, place) for item in value.items))
-    return replace(value, place=place)
+    return value._replace(place=place)
 
 
 def is_known(value: Value) -> bool:
