@@ -148,7 +148,7 @@ void cpu_end_compilation(cpu_compilation *c) {
 void cpu_probe_toolchain(const cpu_toolchain *toolchain, char *why, size_t size) {
     enum { PATIENCE_MS = 5000 };
     static const cpu_request nothing;
-    cpu_compilation c;
+    cpu_compilation c = {0};
     int failure = cpu_start_compilation(&c, toolchain, NULL, 0);
     if (failure) {
         (void)snprintf(why, size, "kvmrt-native cannot start: %s", uv_strerror(-failure));

@@ -6,6 +6,7 @@ import gc
 import io
 import pickle
 import random
+import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,6 +24,10 @@ kernel mix(c: u32, x: in u32[], y: inout u32[])
     store y[gid.x], b
 end
 """
+
+
+def next_line():
+    return k.Location(__file__, sys._getframe(1).f_lineno + 1, 0)
 
 
 class Making(unittest.TestCase):
@@ -112,14 +117,16 @@ class Calls(unittest.TestCase):
 
     def test_a_trap_comes_from_the_next_read_and_names_the_call(self):
         x, y, z = k.zeros(2), k.zeros(3), k.zeros(3)
+        place = next_line()
         module.saxpy(1, x, y, threads=3)
         module.saxpy(1, y, z, threads=3)
         self.assertEqual(x.tolist(), [0, 0])
         for read in z.numpy, y[1:].numpy, lambda: module.doubled(y):
             with self.assertRaises(k.Trap) as caught:
                 read()
-            self.assertEqual(caught.exception.location.line, 2)
+            self.assertEqual((caught.exception.launched_at, caught.exception.location.line), (place, 2))
             self.assertIn("\n        xi = load x[gid.x]\n        ^\n", str(caught.exception))
+            self.assertIn(f"launched at {place}", str(caught.exception))
         y.fill(1)
         z[...] = [1, 2, 3]
         self.assertEqual((y.tolist(), z.tolist()), ([1, 1, 1], [1, 2, 3]))
@@ -144,6 +151,15 @@ class Calls(unittest.TestCase):
         self.assertEqual((x.device.name, doubled(x)[0].device.name, k.zeros(1).device), ("cpu:interp",) * 2 + (None,))
         named = k.assemble(SOURCE, device="cpu").doubled
         self.assertEqual(named(k.zeros(1, device="cpu:interp"))[0].device.name, "cpu")
+
+    def test_arrays_that_only_the_queue_holds_make_room_for_new_ones(self):
+        vm = k.VM(max_memory=3 << 20)
+        saxpy, total = vm.assemble(SOURCE).saxpy, vm.zeros(1 << 18)
+        for step in range(20):
+            x = vm.zeros(1 << 18)
+            x.fill(step)
+            saxpy(1, x, total, threads=1 << 12)
+        self.assertEqual(float(total[0]), 190)
 
     def test_threads_against_a_model_that_runs_in_order(self):
         mix = k.assemble(MIX).mix

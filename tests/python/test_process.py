@@ -152,13 +152,13 @@ for method in "fork", "spawn":
 
     def test_a_pickled_module_keeps_its_device_constants_and_source(self):
         text = "const N = 1\nhost f(n: u32) -> u32\nr = div N, n\nreturn r\nend\n"
-        made = kvmrt.VM(cpu_threads=1).assemble(text, name="p.kasm", defines={"N": 12}, device="cpu:interp")
+        made = kvmrt.VM(cpu_threads=1).assemble(text, name="a/p.kasm", defines={"N": 12}, device="cpu:interp")
         self.assertIs(copy.deepcopy(made), made)
         again = pickle.loads(pickle.dumps(made))
         self.assertEqual((again.f(4), again.f.device, bytes(again)), (3, made.f.device, bytes(made)))
         with self.assertRaises(kvmrt.Trap) as caught:
             again.f(0)
-        self.assertEqual((caught.exception.location.file, caught.exception.source_line), ("p.kasm", "r = div N, n"))
+        self.assertEqual((caught.exception.location.file, caught.exception.source_line), ("a/p.kasm", "r = div N, n"))
 
     def test_a_trap_quotes_no_file_that_has_changed(self):
         with tempfile.TemporaryDirectory() as folder:
@@ -183,7 +183,7 @@ signal.signal(signal.SIGALRM, signal.default_int_handler)
 def fill_the_queue():
     while True:
         flags.fill(0)
-for wait in kvmrt.sync, lambda: flags.numpy():
+for wait in kvmrt.sync, lambda: flags.numpy(), fill_the_queue:
     flags = kvmrt.zeros(2, "u4")
     module.spin(flags, threads=1)
     try:
@@ -193,13 +193,14 @@ for wait in kvmrt.sync, lambda: flags.numpy():
         print("stopped")
         kvmrt.default_vm().cancel()
 """
-        self.assertEqual(self.python(script), "stopped\n" * 2)
+        self.assertEqual(self.python(script), "stopped\n" * 3)
 
     def test_an_error_that_nothing_collects_is_printed(self):
         for ending in "", "del vm, spin; time.sleep(0.1); kvmrt.VM()":
             lines = f"vm = kvmrt.VM(); spin = vm.load(bytes(module)).spin\nspin(vm.zeros(1, 'u4'), threads=1)\n{ending}"
             done = subprocess.run([sys.executable, "-B", "-c", PRELUDE + lines], capture_output=True, check=True)
             self.assertEqual(done.stderr.count(b"flags[1] is out of bounds"), 1)
+            self.assertIn(b"launched at <string>:4", done.stderr)
 
     def test_exit_with_daemon_threads_at_work(self):
         script = """

@@ -1,6 +1,9 @@
 /* The bytes of a kvmrt.Array, and what a call needs to know of one. kvmrt/_array.py has the rest. */
 #include "tools/python/core.h"
 
+/* A loop that makes an array at each step must not hold one for every call in the queue. */
+enum { MOST_HELD_BYTES = 32 << 20 };
+
 PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_buffer *handle) {
     buffer_object *buffer = (buffer_object *)buffer_type.tp_alloc(&buffer_type, 0);
     if (!buffer) {
@@ -11,6 +14,14 @@ PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_buffer *handle) {
     buffer->device = device;
     buffer->handle = handle;
     return &buffer->base;
+}
+
+static kvm_status allocate(vm_object *vm, uint64_t size, waiter *w, kvm_buffer **handle, kvm_error *error) {
+    kvm_status status = await_room(vm, MOST_HELD_BYTES, w, error);
+    if (!status) status = kvm_buffer_create(vm->handle, size, handle, error);
+    if (status != KVM_ERROR_MEMORY) return status;
+    status = await_room(vm, 0, w, error);
+    return status ? status : kvm_buffer_create(vm->handle, size, handle, error);
 }
 
 static PyObject *create_buffer(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -24,7 +35,7 @@ static PyObject *create_buffer(PyTypeObject *type, PyObject *args, PyObject *key
     kvm_buffer *handle = NULL;
     waiter w = {.state = PyEval_SaveThread(), .cancels_all = true};
     kvm_status status = name ? find_device(vm, name, NULL, &device, &error) : KVM_OK;
-    if (!status) status = kvm_buffer_create(vm->handle, size, &handle, &error);
+    if (!status) status = allocate(vm, size, &w, &handle, &error);
     bool goes_on = end_wait(vm, &w);
     end_call();
     if (goes_on) return status ? raise_error(&error, NULL) : adopt_buffer(vm, device, handle);
@@ -66,7 +77,8 @@ static bool perform(const transfer *t) {
     kvm_error error;
     kvm_event *event;
     waiter w = {.state = PyEval_SaveThread(), .cancels_all = true};
-    kvm_status status = submit(t, waits ? &event : NULL, &error);
+    kvm_status status = await_room(vm, UINT64_MAX, &w, &error);
+    if (!status) status = submit(t, waits ? &event : NULL, &error);
     if (!status && waits) status = await_event(vm, event, &w, &error);
     bool goes_on = end_wait(vm, &w) && (waits || note_queued(vm));
     end_call();

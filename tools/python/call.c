@@ -211,10 +211,12 @@ static bool run(call *c) {
         c->first_array && !c->loan_count && c->function->info.kind == KVM_KERNEL && !is_exiting();
     kvm_run_options options = {.size = sizeof options,
                                .device = c->device ? c->device : c->function->module->device};
+    if (c->first_array) name_call_site(&options);
     if (is_queued && !note_queued(vm)) return false;
     kvm_event *event;
     waiter w = {.state = PyEval_SaveThread(), .cancels_all = c->first_array};
-    kvm_status status = start(c, &options, is_queued ? NULL : &event);
+    kvm_status status = await_room(vm, UINT64_MAX, &w, c->error);
+    if (!status) status = start(c, &options, is_queued ? NULL : &event);
     if (!status && !is_queued) status = await_event(vm, event, &w, c->error);
     c->has_results = !status;
     if (!status) status = fetch_loans(c->loans, c->loan_count, c->error);

@@ -50,12 +50,15 @@ typedef struct waiter {
 } waiter;
 
 /* Without the GIL. The second releases the event, once its work has ended. */
+kvm_status await_room(vm_object *vm, uint64_t most_held_bytes, waiter *w, kvm_error *error);
 kvm_status await_event(vm_object *vm, kvm_event *event, waiter *w, kvm_error *error);
 /* Takes the GIL back. */
 bool end_wait(vm_object *vm, waiter *w);
 
 /* Comes before and after queueing work, since another thread's sync may come between. */
 bool note_queued(vm_object *vm);
+/* The innermost line that is not the package's own. */
+void name_call_site(kvm_run_options *options);
 PyObject *sync_vm(PyObject *self, PyObject *unused);
 PyObject *list_busy_vms(PyObject *module, PyObject *only_abandoned);
 void forget_busy_vms(void);

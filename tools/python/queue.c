@@ -10,7 +10,8 @@ enum {
 };
 
 /* The GIL guards these. */
-static PyObject *busy_vms; /* a set of those with work that no sync has followed */
+static PyObject *busy_vms;   /* a set of those with work that no sync has followed */
+static PyObject *call_files; /* each file name that a queued call has named, so that its text stays valid */
 
 static uint64_t now_ns(void) {
     struct timespec now;
@@ -24,6 +25,13 @@ static bool keeps_waiting(vm_object *vm, waiter *w) {
     w->state = PyEval_SaveThread();
     if (w->has_raised && w->cancels_all) kvm_vm_cancel(vm->handle);
     return !w->has_raised;
+}
+
+kvm_status await_room(vm_object *vm, uint64_t most_held_bytes, waiter *w, kvm_error *error) {
+    for (;;) {
+        kvm_status status = kvm_vm_wait_for_room(vm->handle, most_held_bytes, SLICE_NS, error);
+        if (status != KVM_PENDING || !keeps_waiting(vm, w)) return status;
+    }
 }
 
 /* Waiting for ever would let this thread help, but it could then run no signal's handler. */
@@ -54,6 +62,34 @@ bool note_queued(vm_object *vm) {
     return vm->is_busy = busy_vms && !PySet_Add(busy_vms, &vm->base);
 }
 
+static bool is_in_package(const char *file) {
+    const char *slash = strrchr(file, '/');
+    return slash && slash - file >= 6 && !strncmp(slash - 6, "/kvmrt/_", 8);
+}
+
+static const char *keep_file_name(PyObject *name) {
+    if (!call_files) call_files = PyDict_New();
+    PyObject *kept = call_files ? PyDict_SetDefault(call_files, name, name) : NULL;
+    return kept ? PyUnicode_AsUTF8(kept) : NULL;
+}
+
+void name_call_site(kvm_run_options *options) {
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
+    while (frame && !options->file) {
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        const char *file = PyUnicode_AsUTF8(code->co_filename);
+        if (file && !is_in_package(file)) {
+            options->file = keep_file_name(code->co_filename);
+            options->line = (uint32_t)PyFrame_GetLineNumber(frame);
+        }
+        Py_DECREF(code);
+        PyFrameObject *outer = options->file || PyErr_Occurred() ? NULL : PyFrame_GetBack(frame);
+        Py_DECREF(frame);
+        frame = outer;
+    }
+    PyErr_Clear(); /* a name that is no text only costs the place */
+}
+
 PyObject *sync_vm(PyObject *self, PyObject *unused) {
     (void)unused;
     vm_object *vm = (vm_object *)self;
@@ -62,7 +98,8 @@ PyObject *sync_vm(PyObject *self, PyObject *unused) {
     kvm_error error;
     kvm_event *event;
     waiter w = {.state = PyEval_SaveThread(), .cancels_all = true};
-    kvm_status status = kvm_vm_sync(vm->handle, &event, &error);
+    kvm_status status = await_room(vm, UINT64_MAX, &w, &error);
+    if (!status) status = kvm_vm_sync(vm->handle, &event, &error);
     if (!status) status = await_event(vm, event, &w, &error);
     bool goes_on = end_wait(vm, &w);
     end_call();
@@ -78,7 +115,8 @@ PyObject *sync_vm(PyObject *self, PyObject *unused) {
 static bool is_idle(const vm_object *vm) {
     kvm_event *event;
     kvm_progress progress = {.size = sizeof progress};
-    if (kvm_vm_sync(vm->handle, &event, NULL)) return false;
+    if (kvm_vm_wait_for_room(vm->handle, UINT64_MAX, 0, NULL) || kvm_vm_sync(vm->handle, &event, NULL))
+        return false;
     /* Unlike a wait, this collects no error. */
     bool has_ended = !kvm_vm_progress(vm->handle, event, &progress, NULL) && progress.share == 1;
     kvm_event_release(event);

@@ -121,7 +121,9 @@ class Array(_core.Array, Generic[T]):
 
     def fill(self, value: Any) -> None:
         """Queues setting each element to a number, or each vector or matrix to one."""
-        if not self._fill(_core.exactly(_convert, _values(value), self._dtype)):
+        if type(value) is int and value == 0:  # the usual case, without NumPy's microseconds
+            self._buffer.fill(self._offset, self.nbytes, bytes(self._dtype.itemsize))
+        elif not self._fill(_core.exactly(_convert, _values(value), self._dtype)):
             self[...] = value
 
     def copy(self) -> "Array[T]":
