@@ -84,10 +84,6 @@ static vks_id compute_directly(vks_translator *t, const bc_inst *inst, const vks
     return may_be_rewritten(t, inst) ? result : exactly(t, result);
 }
 
-static vks_id hide_if_exact(vks_translator *t, kvm_scalar type, vks_id integer) {
-    return t->source->fast ? integer : vks_hide(t, type, integer);
-}
-
 static vks_id convert_float(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
     if (to == KVM_BOOL) return exactly(t, VKS_OP(t, SpvOpFUnordNotEqual, to, x, vks_constant(t, from, 0)));
     if (bc_is_float(to)) return exactly(t, VKS_OP(t, SpvOpFConvert, to, x));
@@ -96,7 +92,7 @@ static vks_id convert_float(vks_translator *t, kvm_scalar from, kvm_scalar to, v
 
 static vks_id convert_to_float(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
     SpvOp op = bc_is_signed(from) ? SpvOpConvertSToF : SpvOpConvertUToF;
-    x = exactly(t, VKS_OP(t, op, to, hide_if_exact(t, from, x)));
+    x = exactly(t, VKS_OP(t, op, to, vks_hide(t, from, x)));
     /* Mesa 22.3 would merge this with a later conversion to f32, and skip the first rounding. */
     return bc_is_64(from) && to == KVM_F64 ? vks_hide_always(t, to, x) : x;
 }
@@ -124,7 +120,7 @@ static vks_id convert(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id 
 
 static vks_id reinterpret(vks_translator *t, kvm_scalar from, kvm_scalar to, vks_id x) {
     if (bc_is_float(from) == bc_is_float(to)) return x;
-    return VKS_OP(t, SpvOpBitcast, to, bc_is_float(to) ? hide_if_exact(t, from, x) : x);
+    return VKS_OP(t, SpvOpBitcast, to, bc_is_float(to) ? vks_hide(t, from, x) : x);
 }
 
 static vks_id multiply_high(vks_translator *t, kvm_scalar type, vks_id x, vks_id y) {
