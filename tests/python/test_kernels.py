@@ -128,9 +128,11 @@ class Launching(unittest.TestCase):
         scale(x, y, over=2)
         self.assertEqual(y.tolist(), [2, 4])
         scale(x, y, over=3)
+        line = inspect.currentframe().f_lineno - 1
         with self.assertRaises(k.Trap) as caught:
             y.numpy()
         self.assertEqual(caught.exception.source_line, "    y[i] = GAIN * x[i] + offset")
+        self.assertEqual(caught.exception.launched_at, k.Location(__file__, line, 0))
 
     def test_a_forked_child(self):
         self.assertEqual(scaled(), 6)
