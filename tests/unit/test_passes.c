@@ -174,6 +174,26 @@ START_TEST(invariant_work_leaves_a_loop_unless_its_pass_is_skipped)
 END_TEST
 
 static const struct {
+    const char *body;
+    bool moves;
+} invariant_loads[] = {
+    {"for i in 0, 3\nfor j in 0, 3\ny[i + j] = x[n]\nend\nend", true},
+    {"for i in 0, n\ny[i] = x[n]\nend", false},
+    {"for i: u32 in 0, 3\nbreak if i >= n\ny[i] = x[n]\nend", false},
+    {"for i in 0, 3\nprint \"first\"\ny[i] = x[n]\nend", false},
+    {"for i in 0, 3\ny[i] = x[i] + x[n]\nend", false},
+    {"for i in 0, 3\ny[i] = y[n] + 1\nend", false},
+};
+
+START_TEST(a_load_leaves_a_loop_only_if_the_first_trip_starts_with_it)
+{
+    lowering l = lower(invariant_loads[_i].body, (bc_target){0});
+    ck_assert_uint_eq(count_at_depth(&l, BC_LOAD, 0) - count_at_depth(&l, BC_LOAD, 1),
+                      invariant_loads[_i].moves);
+}
+END_TEST
+
+static const struct {
     const char *start, *test, *body;
     unsigned loops, shuffles;
 } cooperative_loops[] = {
@@ -339,6 +359,8 @@ int main(void) {
     tcase_add_test(tests, a_launch_decides_the_checks_of_gid_plus_a_constant);
     tcase_add_test(tests, a_launch_decides_the_checks_of_a_constant_or_masked_index);
     tcase_add_test(tests, invariant_work_leaves_a_loop_unless_its_pass_is_skipped);
+    tcase_add_loop_test(tests, a_load_leaves_a_loop_only_if_the_first_trip_starts_with_it, 0,
+                        BC_COUNT(invariant_loads));
     tcase_add_loop_test(tests, a_loop_of_shuffles_is_written_out_if_constants_decide_a_few_trips, 0,
                         BC_COUNT(cooperative_loops));
     tcase_add_loop_test(tests, one_analysis_counts_the_trips_of_a_loop, 0, BC_COUNT(counted_loops));
