@@ -130,8 +130,8 @@ void asm_move_back(asm_body *body, uint32_t first, uint32_t to);
 
 /* ---- statements.c ---- */
 
-/* For asm_attempt. */
-void asm_read_statement(void *body);
+/* For asm_attempt, with an asm_body. */
+void asm_read_statement(void *context);
 
 /* Fails unless body->instruction can give this many results. */
 void asm_check_result_count(asm_body *body, unsigned count);

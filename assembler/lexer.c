@@ -76,14 +76,35 @@ static int scan(const asm_lexer *lexer, uint32_t *at) {
     return c == lexer->newline ? ASM_END_OF_LINE : c > ' ' && c < 0x7f ? c : ASM_STRAY;
 }
 
+static bool is_operator(asm_token token) {
+    return (token.kind > 0 && token.kind < ASM_WORD && strchr("+-*/%@&|^<>=!", token.kind)) ||
+           asm_token_is(token, "and") || asm_token_is(token, "or");
+}
+
+/* Whether the statement goes on past the line break at `at`. A bracket that is never closed spoils only its
+ * own line, since no statement starts with an operator. */
+static bool goes_on(const asm_lexer *lexer, asm_token last, uint32_t at) {
+    if (last.kind == ',') return true;
+    if (!lexer->depth) return false;
+    if (is_operator(last) || last.kind == '(' || last.kind == '[' || asm_token_is(last, "else")) return true;
+    while (byte_at(lexer, at) == lexer->newline) at = skip_space(lexer, at + 1);
+    asm_token next = {.span.offset = at, .text = lexer->text + at};
+    next.kind = scan(lexer, &at);
+    next.span.length = at - next.span.offset;
+    return is_operator(next) || next.kind == ')' || next.kind == ']';
+}
+
 asm_token asm_advance(asm_lexer *lexer) {
     asm_token left = lexer->token;
     asm_span *span = &lexer->token.span;
     lexer->passed = left.span.offset + left.span.length;
     span->line += left.kind == ASM_END_OF_LINE;
+    if (left.kind == '(' || left.kind == '[') lexer->depth++;
+    if ((left.kind == ')' || left.kind == ']') && lexer->depth) lexer->depth--;
+    if (left.kind == ASM_END_OF_LINE) lexer->depth = 0;
     uint32_t at = skip_space(lexer, lexer->passed);
-    for (; left.kind == ',' && byte_at(lexer, at) == lexer->newline; span->line++)
-        at = skip_space(lexer, at + 1);
+    if (byte_at(lexer, at) == lexer->newline && goes_on(lexer, left, at))
+        for (; byte_at(lexer, at) == lexer->newline; span->line++) at = skip_space(lexer, at + 1);
     span->offset = at;
     lexer->token.text = lexer->text + at;
     lexer->token.kind = scan(lexer, &at);
@@ -167,7 +188,9 @@ static bool starts_declaration(const asm_lexer *lexer) {
 void asm_skip_statement(asm_lexer *lexer) {
     while (!asm_ends_statement(lexer->token)) {
         uint32_t line = asm_advance(lexer).span.line;
-        if (lexer->token.span.line != line && starts_declaration(lexer)) return;
+        if (lexer->token.span.line == line || !starts_declaration(lexer)) continue;
+        lexer->depth = 0;
+        return;
     }
     asm_accept(lexer, ASM_END_OF_LINE);
 }

@@ -14,7 +14,7 @@ typedef struct asm_span {
 /* Any other printable ASCII character is a token of its own kind. */
 enum {
     ASM_END_OF_FILE = 0,
-    ASM_END_OF_LINE = '\n', /* never after a comma */
+    ASM_END_OF_LINE = '\n', /* never after a comma, nor beside an operator in brackets */
     ASM_WORD = 256,         /* dots included: `warp.add`, `pos.x`, `%12` */
     ASM_NUMBER,
     ASM_STRING, /* with its quotes */
@@ -38,6 +38,7 @@ typedef struct asm_lexer {
     const char *text;
     uint32_t size;
     char newline;
+    uint32_t depth;  /* of the brackets that are open in this statement */
     uint32_t passed; /* where the token before this one ends */
     asm_token token;
 } asm_lexer;

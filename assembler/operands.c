@@ -197,7 +197,7 @@ asm_operand asm_pass(asm_body *body, asm_operand value, asm_type type, bool conv
     asm_type own = asm_type_of(body, &value);
     bool has_matrix = (own.rows && !own.rank) || (type.rows && !type.rank);
     if (has_matrix || (!type.rank && (converts || body->is_python || asm_is_temporary(body, &value))))
-        return asm_convert(body, value, type, need, NULL);
+        return asm_convert(body, value, type, need);
     asm_settle(body, &value, type.rank ? KVM_NO_TYPE : type.scalar);
     return value;
 }

@@ -112,7 +112,7 @@ static void read_bounds(asm_body *body, asm_operands *bounds, kvm_scalar stated)
     if (bounds->count == 2) asm_append_operand(body, bounds, asm_integer(body, 1));
 }
 
-/* Converts the bounds as an operator would. What cannot be converted is for the verifier to report. */
+/* Converts the bounds as an operator would. */
 static void widen_bounds(asm_body *body, asm_operand *bounds, unsigned count, kvm_scalar type) {
     for (unsigned k = 0; k < count; k++) {
         kvm_scalar own = asm_type_of(body, &bounds[k]).scalar;
@@ -120,11 +120,9 @@ static void widen_bounds(asm_body *body, asm_operand *bounds, unsigned count, kv
         if (!type || (!body->targets->stated.scalar && bc_is_64(own))) type = own;
     }
     for (unsigned k = 0; k < count && bc_is_int(type); k++) {
-        asm_type own = asm_type_of(body, &bounds[k]);
-        if (own.columns != 1 || own.rank) continue;
-        if (asm_converts(body, own.scalar, type) || body->is_python)
-            bounds[k] = asm_convert(body, bounds[k], (asm_type){.scalar = (uint8_t)type, .columns = 1},
-                                    "a loop's bounds have one type: this one must be", NULL);
+        if (asm_is_exact(&bounds[k])) continue;
+        bounds[k] = asm_convert(body, bounds[k], (asm_type){.scalar = (uint8_t)type, .columns = 1},
+                                "a loop's bounds have one type: this one must be");
     }
 }
 
@@ -206,6 +204,13 @@ static _Noreturn void fail_on_return(asm_body *body, unsigned given, asm_span sp
              given);
 }
 
+static void append_result(asm_body *body, asm_operand value, bool by_row, asm_operands *out) {
+    const bc_param *result = &body->function->results.at[out->count];
+    asm_type type = asm_type_from(result->type, by_row && !result->type.rank ? 0 : result->rows);
+    value = asm_pass(body, value, type, body->symbol->pattern, "the result must be");
+    asm_append_rows(body, out, value, type.rank ? 0 : type.rows);
+}
+
 /* A lone call passes all its results on. A matrix is returned whole, or row by row. */
 static void evaluate_returned(asm_body *body, asm_node *list, asm_operands *out) {
     const bc_function *function = body->function;
@@ -214,20 +219,18 @@ static void evaluate_returned(asm_body *body, asm_node *list, asm_operands *out)
     bool by_row = given == function->results.count;
     asm_values passed = {0};
     asm_node *item = list->first;
-    if (given == 1 && item->kind == ASM_CALL && (count != 1 || asm_function_named(body, item->name))) {
+    if (item && !item->next && item->kind == ASM_CALL &&
+        (count != 1 || asm_function_named(body, item->name))) {
         passed = asm_evaluate_results(body, item, (asm_preference){0}, false);
         given = passed.count;
+        if (!given) item = NULL;
         by_row = false;
     }
     if (given != count && !by_row) fail_on_return(body, given, given > count ? list->last->span : list->span);
-    for (unsigned k = 0; k < given; k++) {
-        const bc_param *result = &function->results.at[out->count];
-        asm_type type = asm_type_from(result->type, by_row && !result->type.rank ? 0 : result->rows);
-        asm_operand value =
-            passed.count ? passed.at[k] : asm_evaluate(body, item, asm_prefer_only(type.scalar));
-        value = asm_pass(body, value, type, body->symbol->pattern, "the result must be");
-        asm_append_rows(body, out, value, type.rank ? 0 : type.rows);
-        if (!passed.count) item = item->next;
+    for (unsigned k = 0; k < passed.count; k++) append_result(body, passed.at[k], false, out);
+    for (; item && !passed.count; item = item->next) {
+        kvm_scalar wanted = function->results.at[out->count].type.scalar;
+        append_result(body, asm_evaluate(body, item, asm_prefer_only(wanted)), by_row, out);
     }
 }
 

@@ -21,7 +21,7 @@ static const char *habit_hint(asm_context *as) {
         {"\xc2\xa0", "this is a no-break space: use a plain one"},
         {"{", "a block needs no braces: it runs to its 'end'"},
         {"}", "a block needs no braces: it runs to its 'end'"},
-        {"\\", "a line goes on if it ends in a comma"},
+        {"\\", "a line goes on after a comma, or beside an operator in brackets"},
         {"?", "write: a if c else b"},
         {"&&", "write 'and'"},
         {"||", "write 'or'"},

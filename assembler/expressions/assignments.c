@@ -10,11 +10,8 @@ static const char *first_literal_hint(asm_body *body, const asm_target *target, 
                                       const asm_operand *value) {
     bc_ref ref = target->place ? BC_NONE : asm_find_register(body, target->name);
     asm_type given = asm_type_of(body, value);
-    if (asm_is_exact(value)) given.scalar = asm_number_is_float(&value->number) ? KVM_F32 : type.scalar;
-    if (asm_is_exact(value) && bc_is_float(type.scalar)) return NULL;
-    if (ref == BC_NONE || given.rank ||
-        (asm_converts(body, given.scalar, type.scalar) && given.columns <= type.columns))
-        return NULL;
+    if (asm_is_exact(value)) given = (asm_type){.scalar = KVM_F32, .columns = 1};
+    if (ref == BC_NONE || given.rank || given.scalar == KVM_BOOL) return NULL;
     BC_EACH (const bc_ref, param, body->code->params)
         if (*param == ref) return NULL;
     const bc_inst *inst = body->code->insts.at, *end = inst + body->code->insts.count;
@@ -32,10 +29,15 @@ static const char *first_literal_hint(asm_body *body, const asm_target *target, 
 }
 
 static asm_operand convert_for(asm_body *body, const asm_target *target, asm_type type, asm_operand value) {
-    if (asm_same_shape(asm_type_of(body, &value), type)) return asm_pass(body, value, type, true, "");
-    const char *name = asm_text_of(body->as, target->place ? target->place->span : target->name.span);
-    const char *need = bc_sprintf(asm_scratch(body), "'%s' cannot be assigned this: it holds", name);
-    return asm_convert(body, value, type, need, first_literal_hint(body, target, type, &value));
+    bool drops_fraction =
+        asm_is_exact(&value) && asm_number_is_float(&value.number) && bc_is_int(type.scalar);
+    if (!drops_fraction && asm_fits(body, &value, type)) return asm_convert(body, value, type, "");
+    const char *hint = first_literal_hint(body, target, type, &value);
+    asm_fail(body->as, value.span, hint ? hint : asm_conversion_hint(body, &value, type),
+             "'%s' %s %s, and cannot be assigned '%s', which is %s",
+             asm_text_of(body->as, target->place ? target->place->span : target->name.span),
+             target->place ? "takes" : "is", asm_type_name(type).text, asm_text_of(body->as, value.span),
+             asm_describe(body, &value));
 }
 
 /* The scalar type of a target, which is known before its indices are evaluated. */
@@ -45,16 +47,30 @@ static kvm_scalar target_scalar(asm_body *body, const asm_target *target) {
 
 /* ---- Writing ---- */
 
-/* Lets the instruction that has just made a temporary write to the register instead. */
+/* Whether an instruction reads one of the first `count` rows of a matrix. */
+static bool reads_rows(const asm_body *body, const bc_inst *inst, asm_operand matrix, unsigned count) {
+    for (unsigned k = 0; k < inst->src_count; k++)
+        if (inst->src[k] >= matrix.value && inst->src[k] < asm_row(body, matrix, count).value) return true;
+    return false;
+}
+
+/* Lets the instructions that have just made a temporary, one for each row, write to the register instead. */
 static bool redirect(asm_body *body, asm_operand to, asm_operand value) {
-    if (!asm_is_temporary(body, &value) || !body->code->insts.count) return false;
     asm_type type = asm_type_of(body, &value);
-    bc_inst *last = &body->code->insts.at[body->code->insts.count - 1];
-    if (last->dst_count != 1 || last->dst[0] != value.value || (type.rows && !type.rank) ||
+    unsigned rows = type.rank ? 1 : asm_row_count(type);
+    if (!asm_is_temporary(body, &value) || body->code->insts.count < rows ||
         !asm_same_shape(type, asm_type_of(body, &to)))
         return false;
-    last->dst[0] = to.value;
-    body->as->marks.at[body->sites.at[body->sites.count - 1].first_mark] = (asm_mark){to.value, to.span};
+    uint32_t first = body->code->insts.count - rows;
+    bc_inst *makers = &body->code->insts.at[first];
+    for (unsigned r = 0; r < rows; r++)
+        if (makers[r].dst_count != 1 || makers[r].dst[0] != asm_row(body, value, r).value ||
+            reads_rows(body, &makers[r], to, r))
+            return false;
+    for (unsigned r = 0; r < rows; r++) {
+        makers[r].dst[0] = asm_row(body, to, r).value;
+        body->as->marks.at[body->sites.at[first + r].first_mark] = (asm_mark){makers[r].dst[0], to.span};
+    }
     return true;
 }
 

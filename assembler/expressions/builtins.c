@@ -134,7 +134,7 @@ static asm_operand construct(asm_body *body, asm_node *call, asm_type type) {
             asm_cast(body, asm_evaluate(body, item, asm_prefer_only(type.scalar)), type.scalar);
         asm_type own = asm_type_of(body, &part);
         if (needed == 1) return part;
-        if (own.rows) asm_convert(body, part, type, "the argument must be", NULL);
+        if (own.rows) asm_convert(body, part, type, "the argument must be");
         for (unsigned k = 0; k < asm_scalar_count(own); k++, count++)
             if (count < needed) scalars[count] = asm_scalar_at(body, part, k);
     }
@@ -162,8 +162,7 @@ static asm_operand fit_letter(asm_body *body, asm_operand operand, char letter) 
     asm_type type = asm_type_of(body, &operand);
     if (letter != 'B' || type.rank || type.columns < 2) type = (asm_type){.columns = 1};
     type.scalar = asm_letter_type(letter, bc_scalar_type(KVM_NO_TYPE), KVM_NO_TYPE).scalar;
-    return asm_convert(body, operand, type, letter == 'B' ? "a condition must be" : "this argument must be",
-                       NULL);
+    return asm_convert(body, operand, type, letter == 'B' ? "a condition must be" : "this argument must be");
 }
 
 static asm_values call_signature(asm_body *body, asm_node *call, bc_op op, asm_preference preference) {
@@ -215,7 +214,7 @@ static asm_values call_access(asm_body *body, asm_node *call, bc_op op, bool is_
     asm_node *item = call->first->next;
     for (unsigned k = 0; k < count; k++, item = item->next)
         values[k] = asm_convert(body, asm_evaluate(body, item, asm_prefer_only(place->type.scalar)),
-                                place->type, "the value must be", NULL);
+                                place->type, "the value must be");
     bool gives_result = !count || (!is_dropped && op != BC_STORE && op != BC_ATOMIC_STORE);
     asm_operand old = asm_access_place(body, place, op, values, gives_result);
     return gives_result ? one_value(body, old) : (asm_values){0};
@@ -250,7 +249,7 @@ static void call_fill_or_copy(asm_body *body, asm_node *call, bc_op op) {
         asm_append_operand(body, operands, asm_evaluate(body, call->first, (asm_preference){0}));
     asm_type element = asm_element_of(asm_array_type(body, array, call->name));
     asm_operand value = asm_evaluate(body, call->last, asm_prefer_only(element.scalar));
-    if (op == BC_FILL) value = asm_convert(body, value, element, "the value must be", NULL);
+    if (op == BC_FILL) value = asm_convert(body, value, element, "the value must be");
     asm_settle(body, &value, element.scalar);
     asm_append_rows(body, operands, value, op == BC_FILL ? element.rows : 0);
     asm_emit(body, op, NULL, 0, operands->at, operands->count);

@@ -155,8 +155,11 @@ asm_operand asm_cast(asm_body *body, asm_operand operand, kvm_scalar type);
 bool asm_converts(const asm_body *body, kvm_scalar from, kvm_scalar to);
 
 /* Converts as an assignment does, or fails. `need` completes "... f32, but 'x' is f64". */
-asm_operand asm_convert(asm_body *body, asm_operand operand, asm_type type, const char *need,
-                        const char *hint);
+asm_operand asm_convert(asm_body *body, asm_operand operand, asm_type type, const char *need);
+
+/* Whether that would succeed, leaving a literal's range aside; and what to do if not, or NULL. */
+bool asm_fits(const asm_body *body, const asm_operand *operand, asm_type type);
+const char *asm_conversion_hint(asm_body *body, const asm_operand *operand, asm_type to);
 
 /* ---- arithmetic.c ---- */
 

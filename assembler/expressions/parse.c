@@ -105,6 +105,11 @@ static asm_node *parse_primary(asm_body *body, unsigned depth) {
         inner->end = lexer->passed;
         return inner;
     }
+    char last = lexer->text[lexer->passed - 1];
+    if (lexer->token.kind == ASM_END_OF_LINE && strchr("+-*/%@&|^<>", last))
+        asm_fail(body->as, (asm_span){lexer->token.span.file, lexer->token.span.line, lexer->passed, 0},
+                 "to go on in the next line, put the expression in brackets",
+                 "expected an operand, but the line ends");
     asm_lexer ahead = *lexer;
     if (asm_accept_word(&ahead, "call") && ahead.token.kind == ASM_WORD && asm_peek(&ahead).kind == '(' &&
         !asm_is_value(body, lexer->token))

@@ -270,9 +270,10 @@ static void access_chosen(asm_body *body, const access *a, unsigned level, int s
 
 /* ---- Reading and writing ---- */
 
+/* A func may be a host function's; the verifier refuses it for a kernel. */
 static asm_operand view_rows(asm_body *body, const asm_place *place) {
     asm_operand view = place->base;
-    if (place->index_count && body->function->kind != KVM_HOST)
+    if (place->index_count && (body->function->kind == KVM_KERNEL || body->is_python))
         fail_on_index_count(body, place, place->part.span, place->index_count);
     for (unsigned k = 0; k < place->index_count; k++) {
         asm_type type = asm_type_of(body, &view);

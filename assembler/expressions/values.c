@@ -333,8 +333,9 @@ bool asm_converts(const asm_body *body, kvm_scalar from, kvm_scalar to) {
     return bc_is_signed(from) == bc_is_signed(to) && bc_is_64(to);
 }
 
-static const char *conversion_hint(asm_body *body, const asm_operand *operand, asm_type from, asm_type to) {
+const char *asm_conversion_hint(asm_body *body, const asm_operand *operand, asm_type to) {
     bc_arena *arena = body->as->arena;
+    asm_type from = asm_type_of(body, operand);
     if (from.rank && !to.rank)
         return bc_sprintf(arena, "name one element, as in %s[i]", text_of(body, operand));
     if (from.columns > 1 && to.columns == 1 && !to.rank)
@@ -346,21 +347,16 @@ static const char *conversion_hint(asm_body *body, const asm_operand *operand, a
                       conversion_of(body, operand, to.scalar));
 }
 
-asm_operand asm_convert(asm_body *body, asm_operand operand, asm_type type, const char *need,
-                        const char *hint) {
-    asm_type from = asm_type_of(body, &operand);
-    bool fits;
-    if (asm_is_exact(&operand)) {
-        from.columns = 1;
-        fits = !type.rank && !(hint && asm_number_is_float(&operand.number) && bc_is_int(type.scalar));
-    } else if (type.rank || from.rank) {
-        fits = asm_same_shape(from, type);
-    } else {
-        fits = asm_converts(body, from.scalar, type.scalar) &&
-               (from.columns == 1 || (from.columns == type.columns && from.rows == type.rows));
-    }
-    if (fits) return type.rank ? operand : asm_promote(body, operand, type.scalar);
-    asm_fail(body->as, operand.span, hint ? hint : conversion_hint(body, &operand, from, type),
-             "%s %s, but '%s' is %s", need, asm_type_name(type).text, text_of(body, &operand),
-             asm_describe(body, &operand));
+bool asm_fits(const asm_body *body, const asm_operand *operand, asm_type type) {
+    asm_type from = asm_type_of(body, operand);
+    if (asm_is_exact(operand)) return !type.rank;
+    if (type.rank || from.rank) return asm_same_shape(from, type);
+    return asm_converts(body, from.scalar, type.scalar) &&
+           (from.columns == 1 || (from.columns == type.columns && from.rows == type.rows));
+}
+
+asm_operand asm_convert(asm_body *body, asm_operand operand, asm_type type, const char *need) {
+    if (asm_fits(body, &operand, type)) return type.rank ? operand : asm_promote(body, operand, type.scalar);
+    asm_fail(body->as, operand.span, asm_conversion_hint(body, &operand, type), "%s %s, but '%s' is %s", need,
+             asm_type_name(type).text, text_of(body, &operand), asm_describe(body, &operand));
 }

@@ -77,11 +77,12 @@ static const mistake statements[] = {
     {"i = 1\nc = i + `count`", "'i' is i32, and 'count' is u32", "i32(count), or u32(i)"},
     {"i: i64 = 1\nc = i < `count`", "do not mix", "i64(count)"},
     {"s = 0\ns += `0.75`", "cannot be assigned", "'s = 0.0' on line 8"},
+    {"i = 1\nfor k in i, `len(data)`\nend", "must be i32", "i32(len(data))"},
     {"`count /= 2`", "'count' is u32", "'//='"},
     {"for i in 0, `data[0]`\nend", "bound must be an integer", "i32(data[0])"},
     {"c = count * `1000000000000`", "does not fit u32", "i64(...)"},
     {"s = 0\ns = `0.75`", "cannot be assigned", "'s = 0.0'"},
-    {"s = 0\ns += `data[0]`", "it holds i32", "'s = 0.0'"},
+    {"s = 0\ns += `data[0]`", "'s' is i32, and cannot be assigned 'data[0]', which is f32", "'s = 0.0'"},
     {"s = 0.0\ns += `f64(a)`", "f64", "'s: f64 = 0.0'"},
     {"s = 0.0\ns += `v`", "f32x2", "'s: f32x2 = 0.0'"},
     {"data[0] = `f64(a) * 2`", "cannot be assigned", "f32(f64(a) * 2)"},
@@ -128,6 +129,7 @@ static const mistake statements[] = {
     {"c = `[`1, 2]", "found '['", "vec(1, 2, 3)"},
     {"c = (1`,` 2)", "no tuples", "vec(a, b)"},
     {"c = `1, 2`", "2 values for 1 destination", "vec("},
+    {"c = (a\n  + `1 / 2`)", "both integers", ""},
     {"c = 2 `a`", "found 'a'", "operator"},
     {"c, d, e = `v`", "3 destinations", ""},
     {"c = twice(a, b`=`2)", "has no name", "in order"},
@@ -310,6 +312,15 @@ START_TEST(an_expression_has_limits)
 }
 END_TEST
 
+START_TEST(an_unfinished_line_spoils_only_itself)
+{
+    assembly a = assemble(in_main("a = (1 + 2\nb = 1 +\nc = wrong"));
+    ck_assert_uint_eq(a.diagnostics.count, 3);
+    for (uint32_t k = 0; k < 3; k++) ck_assert_uint_eq(a.diagnostics.at[k].line, 2 + k);
+    assert_holds(a.diagnostics.at[1].hint, "in brackets");
+}
+END_TEST
+
 START_TEST(a_weak_value_is_evaluated_again_only_once)
 { accepted(computing("vec(0.1, 0.2).x * f64(", ")", 90)); }
 END_TEST
@@ -359,6 +370,7 @@ int main(void) {
     tcase_add_test(tests, errors_stop_at_a_hundred);
     tcase_add_test(tests, a_source_line_is_safe_and_short);
     tcase_add_test(tests, an_expression_has_limits);
+    tcase_add_test(tests, an_unfinished_line_spoils_only_itself);
     tcase_add_test(tests, a_weak_value_is_evaluated_again_only_once);
     tcase_add_test(tests, an_error_in_a_func_without_types_has_a_note_at_the_call);
     tcase_add_test(tests, each_limit_holds_at_its_edge);

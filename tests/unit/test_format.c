@@ -78,6 +78,8 @@ START_TEST(the_golden_file_is_as_released)
 {
     bc_buffer bytes = golden();
     ck_assert_uint_eq(XXH3_64bits(bytes.at, bytes.count), 0x7d8fa1e13a7cb9f3);
+    bytes = golden_named("version2");
+    ck_assert_uint_eq(XXH3_64bits(bytes.at, bytes.count), 0x63ce16460f547308);
 }
 END_TEST
 

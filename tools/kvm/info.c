@@ -1,4 +1,5 @@
 /* kvm info: a program's entries, as text or JSON. */
+#include "tools/common/matrices.h"
 #include "tools/kvm/command.h"
 #include "tools/kvm/entry.h"
 #include "tools/kvm/show.h"
@@ -10,10 +11,10 @@ static const char *kind_name(const entry *described) {
 
 static void print_params(const kvm_param_info *params, uint32_t count, bool are_results) {
     putchar('(');
-    for (const kvm_param_info *param = params; param < params + count; param++) {
+    for (const kvm_param_info *param = params; param < params + count; param += param_width(param)) {
         const char *access = are_results ? NULL : show_access(param->type);
         printf("%s%s: %s%s%s", param == params ? "" : ", ", param->name, access ? access : "",
-               access ? " " : "", show_type(param->type).text);
+               access ? " " : "", show_param_type(param).text);
         if (!param->default_value) continue;
         fputs(" = ", stdout);
         show_value(stdout, param->default_value);
@@ -76,12 +77,14 @@ static void print_json_default(const kvm_value *value) {
 
 static void print_json_params(const kvm_param_info *params, uint32_t count, bool are_results) {
     printf(", \"%s\": [", are_results ? "results" : "params");
-    for (const kvm_param_info *param = params; param < params + count; param++) {
+    for (const kvm_param_info *param = params; param < params + count; param += param_width(param)) {
         kvm_type type = param->type, scalar = {.scalar = type.scalar, .components = 1};
         fputs(param == params ? "{\"name\": " : ", {\"name\": ", stdout);
         show_json_string(stdout, param->name);
         printf(", \"type\": \"%s\", \"scalar\": \"%s\", \"components\": %u, \"rank\": %u",
-               show_type(type).text, show_type(scalar).text, type.components, type.rank);
+               show_param_type(param).text, show_type(scalar).text, type.components * param_width(param),
+               type.rank);
+        if (param->rows) printf(", \"rows\": %u", param->rows);
         if (!are_results && show_access(type)) printf(", \"access\": \"%s\"", show_access(type));
         if (param->default_value) print_json_default(param->default_value);
         if (param->binding) show_binding_json(stdout, param->binding);
