@@ -19,6 +19,7 @@ enum {
     BC_DEFAULT_BLOCK = 256,
 
     /* What lowering may make of the above: it adds levels, and a math function is many instructions. */
+    BC_MAX_TRANSFORMED_PARAMS = 2 * BC_MAX_KERNEL_PARAMS, /* a transformation may give each a companion */
     BC_MAX_LOWERED_NESTING = 128,
     BC_MAX_LOWERED_INSTS = 16000000
 };

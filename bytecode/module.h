@@ -65,7 +65,8 @@ typedef struct bc_file {
 
 typedef struct bc_module {
     bc_arena *arena;
-    uint32_t version; /* of the file that it was read from, else 0 */
+    uint32_t version;    /* of the file that it was read from, else 0 */
+    bool is_transformed; /* see transform/transform.h */
     BC_LIST(bc_file) files;
     BC_LIST(bc_table) tables;
     BC_LIST(bc_function) functions;

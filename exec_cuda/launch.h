@@ -6,7 +6,7 @@
 
 typedef struct cuda_launch {
     kvm_job *job;
-    bc_argument args[BC_MAX_KERNEL_PARAMS];
+    bc_argument args[BC_MAX_TRANSFORMED_PARAMS];
     cuda_choice choice;
     const cuda_program *program; /* NULL until it is compiled */
 } cuda_launch;

@@ -12,8 +12,8 @@ typedef struct vk_launch {
     vk_variant *variant; /* NULL until it is translated, as is `gauge` */
     uint32_t passes;     /* that a thread may make in a slice's first dispatch */
     vk_gauge *gauge;
-    bc_argument args[BC_MAX_KERNEL_PARAMS];
-    vk_use uses[BC_MAX_KERNEL_PARAMS + 1];
+    bc_argument args[BC_MAX_TRANSFORMED_PARAMS];
+    vk_use uses[BC_MAX_TRANSFORMED_PARAMS + 1];
     size_t use_count;
 } vk_launch;
 

@@ -56,10 +56,8 @@ static void bind_argument(const vm_launch *launch, vm_launch *stage, uint32_t in
     }
     if (from->source != BC_FROM_LAUNCH) memcpy(arg->shape, from->shape, sizeof arg->shape);
     if (from->source == BC_FROM_NUMBER) arg->bits[0] = from->bits;
-    if (from->source == BC_FROM_SCRATCH) {
-        arg->array.offset = from->bits;
-        stage->scratch_args |= UINT64_C(1) << index;
-    }
+    if (from->source == BC_FROM_SCRATCH) arg->array.offset = from->bits;
+    stage->is_in_scratch[index] = from->source == BC_FROM_SCRATCH;
 }
 
 static kvm_status fill_stage(vm_task *task, const kvm_function *kernel, const bc_stage *from,
@@ -84,19 +82,25 @@ static kvm_status add_stages(vm_task *task, const kvm_module *module, const bc_s
     size_t count = stages->list.count, arg_count = 0;
     BC_EACH (const bc_stage, stage, stages->list)
         arg_count += module->functions[stage->kernel].code->params.count;
-    size_t size = count * sizeof(vm_launch) + arg_count * (sizeof(kvm_kernel_arg) + sizeof(void *));
+    size_t size =
+        count * sizeof(vm_launch) + arg_count * (sizeof(kvm_kernel_arg) + sizeof(void *) + sizeof(bool));
     vm_launch *made = task->stages = vm_alloc(&task->vm->options.allocator, size);
     if (!made) return bc_out_of_memory(error);
     task->stage_count = (uint32_t)count;
     task->scratch_size = stages->scratch_size;
     kvm_kernel_arg *args = (kvm_kernel_arg *)(made + count);
     kvm_buffer **buffers = (kvm_buffer **)(args + arg_count);
+    bool *flags = (bool *)(buffers + arg_count);
     kvm_status status = KVM_OK;
     for (size_t k = 0; k < count && !status; k++) {
         const kvm_function *kernel = &module->functions[stages->list.at[k].kernel];
-        made[k] = (vm_launch){.args = args, .buffers = buffers, .arg_count = kernel->code->params.count};
+        made[k] = (vm_launch){.args = args,
+                              .buffers = buffers,
+                              .is_in_scratch = flags,
+                              .arg_count = kernel->code->params.count};
         args += made[k].arg_count;
         buffers += made[k].arg_count;
+        flags += made[k].arg_count;
         status = fill_stage(task, kernel, &stages->list.at[k], &made[k], error);
     }
     return status;
@@ -127,6 +131,9 @@ static kvm_status stage_atomics(vm_task *task, kvm_error *error) {
     if (status) return status;
     vm_recipe recipe = {bc_owned_arrays(footprint, task->launch.job.threads),
                         needs_accumulator(task->device->driver, kernel)};
+    /* A plain addition would lose a sum's subnormals there. */
+    if (task->device->info.flushes_f32_subnormals || task->device->info.flushes_f64_subnormals)
+        recipe.plain_updates &= ~kernel->code->array_uses->sums;
     if (recipe.plain_updates || recipe.accumulates) {
         const vm_derived *derived;
         status = vm_derive(kernel, recipe, &derived, error);

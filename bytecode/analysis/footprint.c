@@ -56,7 +56,7 @@ static void note_access(walker *w, uint32_t param, const symbol *indices, unsign
         symbol index = indices[d], known = a->is_accessed ? a->indices[d] : index;
         bool agree = index.kind == THREAD && known.kind == THREAD && index.part == known.part &&
                      index.bits == known.bits;
-        a->indices[d] = agree ? index : (symbol){UNKNOWN};
+        a->indices[d] = agree ? index : (symbol){.kind = UNKNOWN};
     }
     a->is_accessed = true;
     a->repeats |= w->loops || a->components >> component & 1;
@@ -94,11 +94,11 @@ static void leave_loop(walker *w) {
 
 static symbol result_of(const bc_code *code, const bc_inst *inst, const symbol *symbols) {
     kvm_scalar result = bc_scalar_of(code, inst->dst[0]);
-    if (!inst->src_count || !bc_is_int(result)) return (symbol){UNKNOWN};
+    if (!inst->src_count || !bc_is_int(result)) return (symbol){.kind = UNKNOWN};
     kvm_scalar type = bc_scalar_of(code, inst->src[0]);
     symbol a = symbols[inst->src[0]], b = symbols[inst->src[inst->src_count - 1]];
     if (inst->op == BC_LEN && a.kind == ARRAY) return (symbol){LENGTH, a.param, inst->aux, 0};
-    if (!bc_is_int(type)) return (symbol){UNKNOWN};
+    if (!bc_is_int(type)) return (symbol){.kind = UNKNOWN};
     if (inst->op == BC_COPY || inst->op == BC_TO || inst->op == BC_BITS) {
         if (a.kind == CONSTANT) a.bits = bc_eval(inst->op, type, result, a.bits, 0, 0);
         return a;
@@ -111,7 +111,7 @@ static symbol result_of(const bc_code *code, const bc_inst *inst, const symbol *
         a.bits = (uint32_t)(inst->op == BC_ADD ? a.bits + b.bits : a.bits - b.bits);
         return a;
     }
-    return (symbol){UNKNOWN};
+    return (symbol){.kind = UNKNOWN};
 }
 
 static bool is_tracked(const walker *w, symbol s) {
@@ -143,7 +143,7 @@ static void follow_call(walker *w, bc_arena *scratch, const bc_inst *call, const
         if (!is_tracked(w, arguments[k])) continue;
         matters = true;
         if (w->depth < MOST_CALL_DEPTH) continue;
-        note_access(w, arguments[k].param, (const symbol[KVM_MAX_RANK]){{UNKNOWN}}, 0, INFINITY);
+        note_access(w, arguments[k].param, (const symbol[KVM_MAX_RANK]){{.kind = UNKNOWN}}, 0, INFINITY);
     }
     if (matters && w->depth < MOST_CALL_DEPTH)
         walk(w, scratch, &w->module->functions.at[call->aux], arguments);
@@ -168,7 +168,7 @@ static void walk(walker *w, bc_arena *parent, const bc_function *function, const
         } else if (inst->op == BC_END && code->insts.at[partners[i]].op == BC_LOOP) {
             leave_loop(w);
         } else if (bc_op_is(inst->op, BC_IS_ACCESS) && is_tracked(w, symbols[inst->src[0]])) {
-            symbol indices[KVM_MAX_RANK] = {{UNKNOWN}};
+            symbol indices[KVM_MAX_RANK] = {{.kind = UNKNOWN}};
             for (unsigned d = 0; d < bc_type_of(code, inst->src[0]).rank; d++)
                 indices[d] = symbols[inst->src[1 + d]];
             note_access(w, symbols[inst->src[0]].param, indices, bc_access_component(inst), 1);

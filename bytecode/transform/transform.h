@@ -37,9 +37,9 @@ typedef struct bc_rewriter {
 /* Starts a module in `arena` that has the source's files and tables, and no functions. */
 bc_transform bc_begin_transform(bc_arena *arena, const bc_module *source);
 
-/* Copies a function of the source and all that it calls or launches, and returns its new number. `marks` has
+/* Copies a function of the source and all that it calls or launches, and returns its new number. `marked` has
  * a bit for each marked parameter. Their companions follow the other parameters, in the same order. */
-uint32_t bc_copy_function(bc_transform *t, uint32_t function, uint64_t marks, const bc_rewriter *rewriter);
+uint32_t bc_copy_function(bc_transform *t, uint32_t function, uint64_t marked, const bc_rewriter *rewriter);
 
 /* The same, without marks or lines, for a function of another module, which has no tables. */
 uint32_t bc_link_function(bc_transform *t, const bc_module *library, const char *name);

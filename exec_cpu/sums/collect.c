@@ -19,7 +19,7 @@ static bool sort_log(cpu_collector *c) {
     if (!c->bucket_ends) c->bucket_ends = cpu_carve_if_possible(c->slabs, ends_size);
     if (c->bucket_ends && !c->sorted)
         c->sorted = cpu_carve_if_possible(c->slabs, c->log_capacity * sizeof *c->sorted);
-    if (!c->sorted) return false;
+    if (!c->bucket_ends || !c->sorted) return false;
     uint32_t *ends = memset(c->bucket_ends, 0, ends_size);
     const cpu_record *log = c->log, *log_end = log + c->log_count;
     cpu_record *sorted = c->sorted;

@@ -13,10 +13,11 @@ typedef struct finisher {
     double *doubles;
 } finisher;
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `r` is declared */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `r` is declared */
 #define EACH_RECORD(r, bucket)                                                  \
     for (const cpu_chunk *chunk = (bucket)->chunks; chunk; chunk = chunk->next) \
         for (const cpu_record *r = chunk->records; r < chunk->records + chunk->count; r++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool add(const finisher *f, size_t cell, double term) {
     return cpu_add_in_bucket(f->slabs, f->sum, f->bucket, cell, term);

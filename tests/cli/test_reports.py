@@ -101,6 +101,15 @@ class Reports(Case):
         self.assertEqual((main["kind"], main["params"][0]["default"]), ("host", "10"))
         self.assertEqual([result["name"] for result in main["results"]], ["x"])
 
+    def test_info_lists_sums(self):
+        self.write("s.kasm", "kernel k(a: out f32[], b: inout f32[])\natomic.add a[0], 1\nv = atomic.add b[0], 1\nend\n")
+        lines = self.kvm("info", "s.kasm").out.splitlines()
+        reason = "an atomic takes its old value"
+        self.assertEqual(lines[2:], ["    a is an exact sum", f"    b depends on the order of its atomics: {reason} (s.kasm:3)"])
+        a, b = json.loads(self.kvm("info", "--json", "s.kasm").out)["entries"][0]["sums"]
+        self.assertEqual((a["array"], a["exact"], a["line"]), ("a", True, 2))
+        self.assertEqual(b, {"array": "b", "exact": False, "reason": reason, "file": "s.kasm", "line": 3})
+
     def test_devices(self):
         devices = json.loads(self.kvm("devices", "--json").out)["devices"]
         cpu = next(device for device in devices if device["name"] == "cpu")

@@ -29,12 +29,12 @@ endforeach
 
 # device: its cases beside those above. docs/gpu-lowering.md shows how to run all cases on any device.
 model_runs = {
-  'full': [],
+  'full': [conformance_folder / 'sums/through_funcs.kasm', conformance_folder / 'sums/most_parameters.kasm'],
   'bare': [conformance_folder / 'arithmetic', conformance_folder / 'memory', conformance_folder / 'printing'],
   'subgroups': [conformance_folder / 'atomics'],
   'full-pausing': [conformance_folder / 'long'],
   'bare-pausing': [conformance_folder / 'long'],
-  'subgroups-pausing': [],
+  'subgroups-pausing': [conformance_folder / 'sums/f64.kasm', conformance_folder / 'sums/specials.kasm'],
 }
 foreach device, cases : model_runs
   test(

@@ -38,6 +38,11 @@ class Modules(unittest.TestCase):
         self.assert_saxpy(kvmrt.load(path))
         self.assert_saxpy(kvmrt.assemble(path.read_text(), name="saxpy.comp"))
 
+    def test_sums(self):
+        source = "kernel k(a: out f32[], b: inout f32[])\natomic.add a[0], 1\natomic.add b[0], 1\nstore b[1], 2\nend\n"
+        sums = kvmrt.assemble(source, name="s.kasm").k.sums
+        self.assertEqual(sums, (kvmrt.Sum("a", True, "", "s.kasm", 2), kvmrt.Sum("b", False, "it is also stored to", "s.kasm", 4)))
+
     def test_defines_and_includes(self):
         self.assertEqual(kvmrt.assemble(ANSWER, defines={"K": -7, "F": 1e-9}).f(), (-7, 1e-9))
         text = 'include "saxpy.kasm"\n'

@@ -35,6 +35,26 @@ class Shaders(Case):
         self.assertEqual(saxpy.out, "y = [12.0, 24.0, 36.0]\n")
         self.assertEqual(self.kvm(EXAMPLES / "norm.kasm", "x=3,4,12").out, "norm = 13.0\n")
 
+    def test_float_sums(self):
+        source = """#version 450
+            #extension GL_EXT_shader_atomic_float : require
+            layout(local_size_x = 3) in;
+            layout(binding = 0) readonly buffer X { float x[]; };
+            layout(binding = 1) buffer Y { vec2 y[]; };
+            layout(binding = 2) buffer Z { float z[]; };
+            layout(binding = 3) buffer W { uint count; float total; };
+            void main() {
+                float v = x[gl_LocalInvocationIndex];
+                atomicAdd(y[0].x, v);
+                atomicAdd(y[0][x.length() - 2], v);
+                if (atomicAdd(z[0], 1) == 0) atomicAdd(total, 1);
+            }"""
+        for program in self.write("s.comp", source), self.spirv("s.comp", "-O", "-g"):
+            sums = self.signature(program)[1]["sums"]
+            self.assertEqual([(s["array"], s["exact"], s["line"]) for s in sums], [("y", True, 10), ("z", False, 12), ("W", False, 12)])
+            out = self.kvm(program, "--blocks", "1", "x=1e30,1,-1e30", "y=zeros:1", "z=0", "W=zeros:2").out
+            self.assertIn("y = [[1.0, 1.0]]", out)
+
     def test_parameters(self):
         source = """#version 450
             layout(binding = 3) writeonly buffer C { vec3 lane[]; };

@@ -24,6 +24,7 @@ if get_option('b_sanitize') == 'none'
   endif
 endif
 
+fluid_sample = ['--particles', '300', '--steps', '3']
 foreach name, run : sum_runs
   sum_options = {
     'env': run[1] + {'KVM_DEVICE': run[0], 'OPENBLAS_NUM_THREADS': '1'},
@@ -36,5 +37,6 @@ foreach name, run : sum_runs
   test('scatters on ' + name, find_program(python_launcher), args: sum_arguments, kwargs: sum_options)
   if name in ['cpu interp', 'cpu changing tier', 'cuda', 'vulkan']
     test('scratch on ' + name, find_program(python_launcher), args: ['-B', '-m', 'sums.test_scratch'], kwargs: sum_options)
+    test('fluid on ' + name, find_program(python_launcher), args: ['-B', '-m', 'sums.fluid', fluid_sample, run[0]], kwargs: sum_options)
   endif
 endforeach

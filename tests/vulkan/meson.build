@@ -91,6 +91,7 @@ vulkan_runs = {
   'few features and no fuel': ['thorough', fallbacks, fallback_cases],
   'blocks with no fuel': ['thorough', {'KVM_FUEL': '1', 'GALLIVM_PERF': 'nopt'}, [tests_folder / 'conformance/blocks']],
   'atomics': ['thorough', {}, [tests_folder / 'conformance/atomics', written_cases.full_path() / 'atomics']],
+  'sums': ['thorough', {}, [tests_folder / 'conformance/sums', '--heavy', 'too']],
   'heavy': ['thorough', {}, [tests_folder / 'conformance/long', '--heavy', 'only']],
 }
 foreach name, run : vulkan_runs

@@ -19,7 +19,7 @@ SUM_ROWS = {
     "gpu_atomics": "atomic updates for each term, counted by the CUDA stand-in, with 32 terms for each element",
     "gpu_bytes": "bytes of scratch for each element, likewise",
 }
-MEASURE = Path("sums/measure.py")
+MEASURE = Path("sums/take_figure.py")
 COUNTED_TERMS, COUNTED_CELLS = 1 << 17, 1 << 12
 
 

@@ -21,6 +21,9 @@ executable('stopwatch', 'stopwatch.c')
 executable('smoke', 'smoke.c', dependencies: kvmrt)
 
 # No test runs the benchmark, so these keep its kernels from going stale.
+foreach name : ['mpm', 'scatter']
+  test('verify ' + name, kvm_program, args: ['info', files('sums' / name + '.kasm')], suite: 'bench')
+endforeach
 foreach name : [
   'calls', 'hist_private', 'histogram', 'mandelbrot', 'matmul', 'nbody', 'one_line', 'overheads', 'reduce', 'stencil', 'walk',
 ]

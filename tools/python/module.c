@@ -168,12 +168,20 @@ static PyObject *name_file(PyObject *self, PyObject *args) {
     return path ? PyUnicode_DecodeFSDefault(path) : Py_NewRef(Py_None);
 }
 
+static PyObject *describe_sum(PyObject *self, PyObject *args) {
+    uint32_t function, index;
+    if (!PyArg_ParseTuple(args, "II", &function, &index)) return NULL;
+    kvm_sum_info sum = {.size = sizeof sum};
+    if (kvm_function_sum(kvm_module_function(((module_object *)self)->handle, function), index, &sum, NULL))
+        Py_RETURN_NONE;
+    return Py_BuildValue("NNsNI", decode_text(sum.array), PyBool_FromLong(sum.is_exact), sum.reason,
+                         decode_text(sum.at.file), sum.at.line);
+}
+
 static PyMethodDef methods[] = {
-    {"write", write_parts, METH_VARARGS, NULL},
-    {"function", describe_function, METH_VARARGS, NULL},
-    {"file", name_file, METH_VARARGS, NULL},
-    {"device", chosen_device, METH_NOARGS, NULL},
-    {0},
+    {"write", write_parts, METH_VARARGS, NULL},   {"function", describe_function, METH_VARARGS, NULL},
+    {"sum", describe_sum, METH_VARARGS, NULL},    {"file", name_file, METH_VARARGS, NULL},
+    {"device", chosen_device, METH_NOARGS, NULL}, {0},
 };
 
 PyTypeObject module_type = {

@@ -86,7 +86,8 @@ kvm_region vm_region(const kvm_buffer *buffer, const kvm_device *device, uint64_
 void vm_bind_arrays(vm_launch *launch, const kvm_buffer *scratch) {
     for (uint32_t i = 0; i < launch->arg_count; i++) {
         kvm_region *array = &launch->args[i].array;
-        const kvm_buffer *buffer = launch->scratch_args >> i & 1 ? scratch : launch->buffers[i];
+        const kvm_buffer *buffer =
+            launch->is_in_scratch && launch->is_in_scratch[i] ? scratch : launch->buffers[i];
         *array = vm_region(buffer, launch->task->device, array->offset);
     }
 }

@@ -56,7 +56,7 @@ typedef struct vm_launch {
     kvm_job job;
     vm_task *task;
     uint32_t arg_count;
-    uint64_t scratch_args; /* a bit for each argument that lies in the scratch */
+    bool *is_in_scratch; /* for each argument of a stage; else NULL */
     kvm_kernel_arg *args;
     kvm_buffer **buffers; /* for each parameter; NULL for a scalar */
     vm_lines *lines;      /* NULL if nothing will be printed */
@@ -119,13 +119,12 @@ struct kvm_event {
 
     /* What runs in a launch's place, if there are any; see bytecode/transform/stages.h. */
     vm_launch *stages;
-    uint32_t stage_count;
     uint64_t scratch_size;
+    uint32_t stage_count;
 
     /* In the pool: */
     uint32_t stage;      /* the one that is running */
     kvm_buffer *scratch; /* of the stages */
-    bool is_finishing;   /* the first plan's pieces have all run */
     uint64_t
         most_chunks; /* that are worth a claim each; 1 if it is quicker run than handed to another thread */
     kvm_plan plan;
@@ -135,7 +134,8 @@ struct kvm_event {
     uint64_t stretches_chosen;  /* a bit for each that a thread has started in */
     atomic_uint_least64_t done; /* pieces; progress.c says what it holds in a queue */
     uint32_t runners;
-    bool on_offer; /* it is in the ready list */
+    bool is_finishing; /* the first plan's pieces have all run */
+    bool on_offer;     /* it is in the ready list */
 
     uint32_t use_count;
     vm_use *uses;

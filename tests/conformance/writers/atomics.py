@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from ..model.edges import edges
 from ..model.scalar import evaluate
 from ..model.text import show
-from ..model.types import INTEGERS, NUMBERS, Type, Value
+from ..model.types import F64, INTEGERS, NUMBERS, U32, Type, Value
 from .script import Script
 
 SPACES = ("global", "shared")
 THREADS = 256
 CELLS = 4
+# With a second, idle row of blocks no element is one thread's own, and the CPU shares the launch between its threads.
+SKIP_SECOND_ROW = "return if ne bid.y, 0"
 
 
 def updated(op: str, type_: Type, old: Value, operand: Value) -> Value:
@@ -26,7 +28,7 @@ def instruction(op: str, element: str) -> str:
     return f"atomic.{op} {element}" + {"load": "", "cas": ", v, 77"}.get(op, ", v")
 
 
-def write_alone(script: Script, op: str, type_: Type, space: str) -> int:
+def write_alone(script: Script, op: str, type_: Type, space: str, launches: int) -> int:
     values = [value for value in edges(type_) if op != "add" or not type_.is_subnormal(value)]
     if op in ("min", "max"):
         script.use_subnormals(type_)
@@ -36,14 +38,14 @@ def write_alone(script: Script, op: str, type_: Type, space: str) -> int:
     with script.block(f"kernel alone({parameters})"):
         if space == "shared":
             script.add(f"shared a: {type_}[{THREADS}]", f"shared b: {type_}x3[{THREADS}, 2]")
-        script.add(f"i = div gid.x, {len(values)}", f"j = rem gid.x, {len(values)}")
+        script.add(SKIP_SECOND_ROW, f"i = div gid.x, {len(values)}", f"j = rem gid.x, {len(values)}")
         script.add("start = load EDGES[i]", "v = load EDGES[j]", "store a[gid.x], start", "store b[gid.x, 1].y, start")
         script.add("old = start", ("" if op == "store" else "old = ") + instruction(op, "a[gid.x]"))
         script.add(("unused = " if op == "load" else "") + instruction(op, "b[gid.x, 1].y"))
         script.add("new = load a[gid.x]", "whole = load b[gid.x, 1]")
         script.print("v", "old", "new", "whole")
     zero = show(type_, type_.zero)
-    for old, operand in pairs:
+    for old, operand in pairs * launches:
         new = show(type_, updated(op, type_, old, operand))
         script.expect(show(type_, operand), show(type_, old), new, f"[{zero}, {new}, {zero}]")
     return len(pairs)
@@ -64,6 +66,7 @@ def write_contended(script: Script, op: str, type_: Type, space: str) -> None:
     with script.block(f"kernel contend({f'a: inout {type_}[]' if space == 'global' else ''})"):
         if space == "shared":
             script.add(f"shared a: {type_}[{CELLS}]")
+        script.add(SKIP_SECOND_ROW)
         with script.block(f"if lt lid.x, {CELLS}"):
             script.add(f"store a[lid.x], {type_.literal(start)}")
         script.add("barrier", "v = load OPERANDS[lid.x]", instruction(op, "a[0]"), "third = rem lid.x, 3")
@@ -83,6 +86,7 @@ def write_tickets(script: Script, op: str, type_: Type, space: str) -> None:
     with script.block(f"kernel tickets(taken: inout u32[]{f', a: inout {type_}[]' if space == 'global' else ''})"):
         if space == "shared":
             script.add(f"shared a: {type_}[1]")
+        script.add(SKIP_SECOND_ROW)
         if op == "cas":
             script.add("old = atomic.load a[0]")
             with script.block("loop"):
@@ -107,15 +111,16 @@ def atomic_case(op: str, type_: Type, space: str) -> Script:
         "The operand, the old value, the new one, a vector with the same done to .y. Then what contention leaves.",
     )
     is_global = space == "global"
-    threads = write_alone(script, op, type_, space)
+    rows = (2, 1) if is_global and type_ in (U32, F64) else (2,)
+    threads = write_alone(script, op, type_, space, len(rows))
     main = [f"a = alloc {type_}[{THREADS}]", f"b = alloc {type_}x3[{THREADS}, 2]"]
-    main.append(f"launch alone({'a, b' * is_global}) threads {threads}")
+    main += [f"launch alone({'a, b' * is_global}) threads {threads}, {count}" for count in rows]
     if op in ("add", "min", "max", "and", "or", "xor"):
         write_contended(script, op, type_, space)
-        main.append(f"launch contend({'a' * is_global}) blocks 1")
+        main.append(f"launch contend({'a' * is_global}) blocks 1, 2")
     if op in ("add", "xchg", "cas"):
         write_tickets(script, op, type_, space)
-        main += ["fill a, 0", f"taken = alloc u32[{THREADS + 1}]", f"launch tickets(taken{', a' * is_global}) blocks 1"]
+        main += ["fill a, 0", f"taken = alloc u32[{THREADS + 1}]", f"launch tickets(taken{', a' * is_global}) blocks 1, 2"]
     with script.block("host main()"):
         script.add(*main)
     return script

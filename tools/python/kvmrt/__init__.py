@@ -10,7 +10,7 @@ from . import _core
 from ._array import Array, array, zeros
 from ._errors import Cancelled, DeviceError, Diagnostic, Error, Location, ModuleError, Refused, Trap
 from ._kernel import Kernel, func, kernel, module
-from ._module import Binding, Device, Function, Module, Parameter, disassemble
+from ._module import Binding, Device, Function, Module, Parameter, Sum, disassemble
 from ._names import *
 from ._type_names import *
 from ._types import Array2, Array3, Array4
@@ -35,6 +35,7 @@ __all__ = [
     "Module",
     "ModuleError",
     "Parameter",
+    "Sum",
     "Refused",
     "Trap",
     "array",

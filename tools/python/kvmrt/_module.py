@@ -49,6 +49,24 @@ class Parameter:
         return " ".join(filter(None, words)) + ("" if self.default is None else f" = {self.default}")
 
 
+@dataclass(frozen=True)
+class Sum:
+    """A float array that a kernel adds to. Unless it is exact, `reason` says why, at `file` and `line`."""
+
+    array: str
+    exact: bool
+    reason: str
+    file: str
+    line: int
+
+
+def _sums(handle: _core.Module, function: int) -> tuple[Sum, ...]:
+    sums: list[Sum] = []
+    while fields := handle.sum(function, len(sums)):
+        sums.append(Sum(*fields))
+    return tuple(sums)
+
+
 class Function(_core.Function):
     """A kernel or a host function. A kernel on Arrays alone is queued; any other call returns when its work has ended.
 
@@ -61,6 +79,7 @@ class Function(_core.Function):
     parameters: tuple[Parameter, ...]
     results: tuple[Parameter, ...]
     block: tuple[int, int, int] | None
+    sums: tuple[Sum, ...]
     device: Device
     _origin: Origin
 
@@ -93,6 +112,7 @@ def _functions(handle: _core.Module, origin: Origin) -> Iterator[Function]:
         function.kind = "kernel" if is_kernel else "host"
         function.parameters = tuple(Parameter(*own[:-1], own[-1] and Binding(*own[-1])) for own in parameters)
         function.results = tuple(Parameter(*own[:-1]) for own in results)
+        function.sums = _sums(handle, index)
         function.block = block if is_kernel else None
         function.device, function._origin = device, origin
         origin.function_names.add(function.name)

@@ -1,4 +1,4 @@
-"""usage: embed.py INPUT OUTPUT.c NAME: writes a text file as a C string."""
+"""usage: embed_text.py INPUT OUTPUT.c NAME: writes a text file as a C string."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""measure.py DEVICE THREADS ROW WAY: prints one figure, having checked the answer.
+"""take_figure.py DEVICE THREADS ROW WAY: prints one figure, having checked the answer.
 
 WAY is a kernel of scatter.kasm; or, for the row `scatter`, `exact` or a shared library made of scatter.c.
 """
