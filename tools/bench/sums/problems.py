@@ -5,11 +5,12 @@
 import statistics
 import time
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats: TypeAlias = NDArray[np.float32]
 PARTICLES, STEPS, TIMED_CALLS = 8192, 1000, 21
 
 
