@@ -16,6 +16,7 @@ vm_sources = files(
   'host/effects.c',
   'host/interpret.c',
   'host/program.c',
+  'host/remote.c',
   'launch.c',
   'module/derived.c',
   'module/load.c',

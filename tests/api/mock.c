@@ -36,6 +36,8 @@ static kvm_status execute(void *device, uint32_t queue, kvm_command *const *comm
     for (*done = 0; *done < count; ++*done) {
         kvm_command *command = commands[*done];
         mock.commands[command->kind]++;
+        if (command->kind == KVM_COMMAND_UPLOAD || command->kind == KVM_COMMAND_DOWNLOAD)
+            mock.moved_bytes += command->size;
         if (command->kind == KVM_COMMAND_DOWNLOAD && mock.fails_downloads)
             return refuse(why, KVM_ERROR_DEVICE, "the download failed");
         size_t one;

@@ -8,6 +8,7 @@
 typedef struct mock_state {
     atomic_uint commands[KVM_COMMAND_FILL + 1]; /* those handed over, by kind */
     atomic_uint batches, allocations;
+    atomic_ulong moved_bytes;     /* by uploads and downloads */
     atomic_bool holds;            /* `execute` waits while this is set */
     atomic_bool fails_downloads;  /* with KVM_ERROR_DEVICE */
     atomic_uint allocation_limit; /* the most that live at once; 0: any number */

@@ -1,6 +1,7 @@
 /* Finding devices, and moving buffers and batches to one that executes commands. */
 #include "tests/api/mock.h"
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -85,6 +86,47 @@ START_TEST(buffers_move_only_when_they_must)
     OK(submit(device_named("mock:1"), "mix", 0, y, x, NULL, &error));
     OK(submit(device, "mix", 0, x, y, NULL, &error));
     ck_assert_uint_eq(element(y, 7), 3 * 32 + (3 * 8 + 32));
+}
+END_TEST
+
+static const char peeking[] =
+    "kernel bump(x: inout u32[])\nv = load x[gid.x]\nv = add v, 1\nstore x[gid.x], v\nend\n"
+    "host rounds(reads: u32)\nx = alloc u32[1048576]\n"
+    "for round in 0, 3\nlaunch bump(x) threads 2\nsum: u32 = 0\n"
+    "for i in 0, reads\nv = load x[i]\nsum = add sum, v\nend\n"
+    "store x[1], sum\nprint \"{}\", sum\nend\nend\n";
+
+START_TEST(a_host_function_moves_the_few_elements_that_it_touches)
+{
+    enum { BYTES = 4 << 20, FEW = 16 };
+    start_with(&(kvm_vm_options){.device = "mock"}, peeking);
+    OK(kvm_executor_register(vm, mock_executor(), &error));
+    OK(call("rounds", (kvm_value[]){kvm_u32(2)}, 1));
+    ck_assert_uint_eq(mock.moved_bytes, sizeof(uint32_t) * 3 * 2);
+    OK(call("rounds", (kvm_value[]){kvm_u32(BYTES / 4)}, 1));
+    ck_assert_uint_eq(mock.commands[KVM_COMMAND_DOWNLOAD], 3 * 2 + 3 * (FEW + 1));
+    ck_assert_str_eq(output, "2\n5\n9\n2\n5\n9\n");
+}
+END_TEST
+
+START_TEST(an_array_that_a_device_has_written_takes_no_host_memory)
+{
+    enum { LENGTH = 1 << 20 };
+    kvm_device *device = start_mock();
+    kvm_buffer *y = counting(LENGTH, 1);
+    void *memory;
+    OK(kvm_buffer_map(y, KVM_IN, &memory, &error));
+    OK(kvm_buffer_unmap(y, &error));
+    unsigned char is_resident;
+    ck_assert(!mincore(memory, 1, &is_resident) && is_resident & 1);
+    kvm_value args[] = {kvm_u32(0), whole(zeros(1)), whole(y)};
+    OK(kvm_launch(kvm_module_find(module, "mix"), kvm_threads(1, 1, 1), args, 3,
+                  &(kvm_run_options){.size = sizeof(kvm_run_options), .device = device}, NULL, &error));
+    OK(kvm_vm_sync(vm, NULL, &error));
+    ck_assert(!mincore(memory, 1, &is_resident) && !(is_resident & 1));
+    OK(kvm_buffer_map(y, KVM_IN, &memory, &error));
+    ck_assert(((uint32_t *)memory)[0] == 3 && ((uint32_t *)memory)[LENGTH - 1] == LENGTH);
+    OK(kvm_buffer_unmap(y, &error));
 }
 END_TEST
 
@@ -244,6 +286,8 @@ int main(void) {
     tcase_add_test(tests, auto_takes_a_gpu_only_if_it_can_run_the_module);
     tcase_add_test(tests, a_faulty_table_is_refused);
     tcase_add_test(tests, buffers_move_only_when_they_must);
+    tcase_add_test(tests, a_host_function_moves_the_few_elements_that_it_touches);
+    tcase_add_test(tests, an_array_that_a_device_has_written_takes_no_host_memory);
     tcase_add_test(tests, a_chain_of_launches_is_one_batch);
     tcase_add_test(tests, after_a_trap_the_rest_of_a_batch_is_replayed_or_failed);
     tcase_add_test(tests, a_failed_move_fails_what_needed_it_and_loses_nothing);

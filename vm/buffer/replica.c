@@ -66,6 +66,7 @@ void vm_choose_place(vm_task *task) {
 
 void vm_note_write(kvm_buffer *buffer, const kvm_device *device) {
     if (!buffer->size) return;
+    if (buffer->on_host && !buffer->all_zeros && vm_has_own_memory(device)) vm_block_discard(&buffer->block);
     buffer->all_zeros = false;
     buffer->on_host = !vm_has_own_memory(device);
     for (vm_replica *replica = buffer->replicas; replica; replica = replica->next)

@@ -15,10 +15,10 @@ kvm_status vm_host_check_stop(vm_machine *m) {
                    task->function->code->name);
 }
 
-static kvm_status submit(vm_machine *m, vm_task *step, const bc_inst *inst) {
+kvm_status vm_host_submit(vm_machine *m, vm_task *step, bc_loc loc) {
     if (!step) return bc_out_of_memory(&m->error);
     step->parent = m->call;
-    step->origin = inst->loc;
+    step->origin = loc;
     vm_lock(m->vm);
     vm_call_await_room(m->call);
     vm_task_submit(step);
@@ -30,7 +30,9 @@ static kvm_status submit(vm_machine *m, vm_task *step, const bc_inst *inst) {
 
 static void note_queued(const vm_array *array, bool is_written) {
     array->storage->can_store = false;
-    if (is_written) array->storage->can_load = false;
+    if (!is_written) return;
+    array->storage->can_load = false;
+    array->storage->remote_accesses = 0;
 }
 
 kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slots) {
@@ -58,7 +60,7 @@ kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slo
     vm_task *step;
     kvm_status status =
         vm_launch_new(kernel, m->call->device, grid, args, kernel->code->params.count, &step, &m->error);
-    if (!status) return submit(m, step, inst);
+    if (!status) return vm_host_submit(m, step, inst->loc);
     if (m->error.at.line) bc_set_place(m->module->code, inst->loc, &m->error.launch);
     return status;
 }
@@ -92,7 +94,7 @@ kvm_status vm_host_fill(vm_machine *m, const bc_inst *inst, const vm_slot *slots
     vm_transfer fill = transfer_to(KVM_COMMAND_FILL, array);
     fill.pattern_size = is_one_scalar ? bc_scalar_size(array->type.scalar) : bc_element_size(array->type);
     memcpy(fill.pattern, element, fill.pattern_size);
-    return submit(m, vm_transfer_new(m->vm, &fill), inst);
+    return vm_host_submit(m, vm_transfer_new(m->vm, &fill), inst->loc);
 }
 
 typedef struct shape_text {
@@ -128,7 +130,7 @@ kvm_status vm_host_copy(vm_machine *m, const bc_inst *inst, const vm_slot *slots
     note_queued(from, false);
     copy.from = from->storage->buffer;
     copy.from_offset = from->offset;
-    return submit(m, vm_transfer_new(m->vm, &copy), inst);
+    return vm_host_submit(m, vm_transfer_new(m->vm, &copy), inst->loc);
 }
 
 kvm_status vm_host_print(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots) {

@@ -262,14 +262,25 @@ static const vm_op *run_quickly(const vm_task *task, const vm_op *ops, const vm_
     }
 }
 
+/* Either makes the access, or waits so that run_quickly can. */
+static kvm_status access_slowly(vm_machine *m, const vm_op *op, vm_slot *slots) {
+    vm_array *array = slots[op->a].array;
+    bool stores = op->action == VM_DO_STORE;
+    if (!vm_array_stays_remote(m, array)) return vm_array_await(m, array, stores, op->inst->loc);
+    uint64_t scalar = slots[op->b].bits * array->type.components + op->aux;
+    kvm_status status = stores ? vm_remote_store(m, array, scalar, slots[op->c].bits, op->inst->loc)
+                               : vm_remote_load(m, array, scalar, &slots[op->dst].bits, op->inst->loc);
+    if (!status) top(m)->at++;
+    return status;
+}
+
 static kvm_status advance(vm_machine *m) {
     vm_frame *frame = top(m);
     const bc_code *code = frame->program->code;
     vm_slot *slots = m->slots + frame->base;
     const vm_op *op = frame->at = run_quickly(m->call->task, frame->program->ops, frame->at, slots);
     const bc_inst *inst = op->inst;
-    if (op->action == VM_DO_LOAD || op->action == VM_DO_STORE)
-        return vm_array_await(m, slots[op->a].array, op->action == VM_DO_STORE, inst->loc);
+    if (op->action == VM_DO_LOAD || op->action == VM_DO_STORE) return access_slowly(m, op, slots);
     if (op->action == VM_DO_JUMP || op->action == VM_DO_JUMP_IF) return vm_host_check_stop(m);
     if (inst->op == BC_CALL) return call(m, code, inst, slots);
     if (inst->op == BC_RETURN) {

@@ -12,6 +12,7 @@ typedef struct vm_storage {
     kvm_buffer *buffer;
     bool can_load, can_store;
     bool is_table;
+    uint64_t remote_accesses; /* single scalars moved since queued work last wrote it */
 } vm_storage;
 
 typedef struct vm_array {
@@ -84,6 +85,14 @@ kvm_value vm_array_value(const vm_array *array);
 /* Waits for the queued work that stands in the way of a load or a store. */
 kvm_status vm_array_await(vm_machine *m, vm_array *array, bool to_store, bc_loc loc);
 
+/* ---- remote.c ---- */
+
+/* Whether to leave the array on the device that has it, and move only the scalar that a load or store names.
+ */
+bool vm_array_stays_remote(vm_machine *m, const vm_array *array);
+kvm_status vm_remote_load(vm_machine *m, const vm_array *array, uint64_t scalar, uint64_t *bits, bc_loc loc);
+kvm_status vm_remote_store(vm_machine *m, const vm_array *array, uint64_t scalar, uint64_t bits, bc_loc loc);
+
 /* ---- effects.c: each runs one instruction, whose operands number `slots` ---- */
 
 kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
@@ -91,6 +100,9 @@ kvm_status vm_host_fill(vm_machine *m, const bc_inst *inst, const vm_slot *slots
 kvm_status vm_host_copy(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
 kvm_status vm_host_print(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots);
 kvm_status vm_host_sync(vm_machine *m);
+
+/* Queues a step, which may be NULL for want of memory. */
+kvm_status vm_host_submit(vm_machine *m, vm_task *step, bc_loc loc);
 
 /* KVM_ERROR_CANCELLED once the call has been cancelled or a step has failed. */
 kvm_status vm_host_check_stop(vm_machine *m);
