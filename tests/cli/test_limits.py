@@ -121,7 +121,7 @@ class Limits(Case):
         count = 16 * MIB // 1024
         expected = [f"{i:01023}" for i in range(count)]
         self.assertTrue(self.kvm("p.kasm", f"--threads={count}").out.splitlines() == expected)
-        *lines, last = self.kvm("p.kasm", f"--threads={count + 1}").out.splitlines()
+        *lines, last = self.kvm("p.kasm", f"--threads={count + 1}", says="1 line was dropped").out.splitlines()
         self.assertTrue(lines == expected)
         self.assertRegex(last, r"\b1\b.*dropped|dropped.*\b1\b")
 

@@ -20,6 +20,7 @@ APPROXIMATE = "exp_f32 log_f32 sin_f32 sin_f64"
 PLAIN_MAIN = re.compile(r"^host main\(\)\s*(;.*)?$", re.MULTILINE)
 LAUNCH = re.compile(r"^\s*launch\b", re.MULTILINE)
 INCLUDE = re.compile(r"^\s*include\b", re.MULTILINE)
+COMMENT = re.compile(r"\s*;(?!@)")  # `;@` lines give a generated source's origins.
 
 
 def is_suitable(case: Case) -> bool:
@@ -49,7 +50,7 @@ def literal(text: str) -> str:
 
 def initializer(case: Case) -> str:
     text = case.path.read_bytes().decode()
-    source = "\n".join("" if line.lstrip().startswith(";") else line for line in text.split("\n"))
+    source = "\n".join("" if COMMENT.match(line) else line for line in text.split("\n"))
     places = [f"{case.path.name}:{line}:" for line in case.error_lines]
     error_texts = [*map(literal, case.stderr + case.messages + places), "NULL"]
     fields = {
