@@ -19,7 +19,7 @@ static void count_operation(asm_body *body) {
     if (*count > ASM_MAX_OPERATIONS) asm_give_up(body->as);
     if (++*count > ASM_MAX_OPERATIONS)
         asm_fail(body->as, body->part.span, "use loops, and funcs that state their types",
-                 "written out, the source's expressions are past the limit of 4,000,000 instructions");
+                 "written out, the source's expressions are past the limit of 2,000,000 instructions");
 }
 
 static void place_operands(asm_context *as, bc_ref *values, const asm_operand *operands, unsigned count) {

@@ -80,8 +80,8 @@ bool asm_at_instruction(const asm_body *body, unsigned result_count) {
         return ends_operands(lexer.token) && !(lexer.token.kind == ',' && result_count > 1);
     }
     if (!is_value)
-        return has_operands || next.kind == ASM_WORD || next.kind == '-' || next.kind == '+' ||
-               next.kind == '~';
+        return has_operands || next.kind == ASM_WORD || next.kind == ASM_STRAY || next.kind == '-' ||
+               next.kind == '+' || next.kind == '~';
     return has_operands || ((next.kind == '-' || next.kind == '+') && at_signed_operand(body, op, lexer));
 }
 

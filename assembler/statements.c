@@ -307,6 +307,10 @@ static void read_bare_call(asm_body *body) {
 static void read_bare_instruction(asm_body *body) {
     asm_context *as = body->as;
     if (body->first.kind != ASM_WORD) asm_unexpected(as, "an instruction");
+    if (asm_peek(&as->lexer).kind == ASM_STRAY) {
+        asm_advance(&as->lexer);
+        asm_unexpected(as, "'='");
+    }
     bool is_call = asm_peek(&as->lexer).kind == '(' || asm_token_is(body->first, "call");
     bool is_value = asm_is_value(body, body->first) && !asm_find_op(body, body->first) &&
                     asm_base_name(body->first).span.length == body->first.span.length;

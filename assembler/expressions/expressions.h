@@ -12,7 +12,7 @@
 #include "assembler/body.h"
 #include "assembler/operators.h"
 
-enum { ASM_MAX_DEPTH = 200, ASM_MAX_PARTS = 10000, ASM_MAX_OPERATIONS = 4000000 };
+enum { ASM_MAX_DEPTH = 200, ASM_MAX_PARTS = 10000, ASM_MAX_OPERATIONS = 2000000 };
 
 /* The types that literals take if nothing beside them has one. Either may be KVM_NO_TYPE. */
 typedef struct asm_preference {

@@ -97,8 +97,9 @@ static void add_indices(asm_body *body, asm_place *place, const asm_node *node) 
 
 static void transpose(asm_place *place) {
     asm_place old = *place;
-    for (unsigned k = 0; k < asm_scalar_count(old.type); k++)
-        place->scalars[k] = old.scalars[k % old.type.rows * old.type.columns + k / old.type.rows];
+    for (unsigned r = 0; r < old.type.rows; r++)
+        for (unsigned c = 0; c < old.type.columns; c++)
+            place->scalars[c * old.type.rows + r] = old.scalars[r * old.type.columns + c];
     place->type.rows = old.type.columns;
     place->type.columns = old.type.rows;
 }
@@ -165,7 +166,7 @@ static bool is_in_order(const asm_place *place) {
 static asm_operand part_of_register(const asm_body *body, const asm_place *place, int shift) {
     asm_type whole = asm_type_of(body, &place->base), type = place->type;
     unsigned first = (unsigned)(place->scalars[0] + shift);
-    if (type.columns == 1) return asm_scalar_at(body, place->base, first);
+    if (type.columns < 2) return asm_scalar_at(body, place->base, first);
     if (!is_in_order(place) || type.columns != whole.columns) return (asm_operand){.value = BC_NONE};
     return type.rows ? place->base : asm_row(body, place->base, first / whole.columns);
 }

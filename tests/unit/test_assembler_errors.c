@@ -67,6 +67,8 @@ static const mistake statements[] = {
     {"print \"`\xe9`\"", "byte 0xe9", "UTF-8"},
     {"print `a`", "starts with its text", "{}"},
     {"c =`\xc2\xa0`1", "unexpected character", "no-break space"},
+    {"c`\xc2\xa0`= 1", "unexpected character", "no-break space"},
+    {"c = neg`\xc2\xa0`a", "unexpected character", "no-break space"},
     {"c = `\x1b`[2J", "byte 0x1b", ""},
     {"`const` INNER = 1\nc = INNER", "top level", ""},
     /* Expressions. */
