@@ -1,10 +1,10 @@
 /* Follows the kernel's scalar code into its calls, and tracks the registers that are assigned once from a
- * constant, an argument, a length or a thread's id.
+ * constant, an argument, a length, a loop's counter or a thread's id.
  *
- *     i = to.i32 gid.x          i is gid.x
- *     for k in 0, n             at most n trips
- *         atomic.add y[i, k], v the first index tells threads apart along x
- *     end */
+ *     i = to.i32 gid.x             i is gid.x
+ *     for k in 0, n                at most n trips
+ *         atomic.add y[i, k], v    the first index tells threads apart along x, and the second tells trips
+ * apart end */
 #include "bytecode/analysis/footprint.h"
 
 #include "bytecode/analysis/array_uses.h"
@@ -12,21 +12,34 @@
 
 #include <math.h>
 
-enum { MOST_CALL_DEPTH = 32 };
+enum { MOST_CALL_DEPTH = 32, MOST_SCALE = 1 << 16, MOST_COMPARED = 64 };
 
-typedef enum symbol_kind { UNKNOWN, CONSTANT, SCALAR, LENGTH, THREAD, ARRAY } symbol_kind;
+typedef enum symbol_kind { UNKNOWN, CONSTANT, SCALAR, LENGTH, COUNTER, THREAD, ARRAY } symbol_kind;
 
+/* A THREAD is `gid * scale + bits`, modulo 2^32. A COUNTER differs in each trip of the loop at depth `part`.
+ */
 typedef struct symbol {
     symbol_kind kind;
-    uint32_t param, part; /* `part` is a component, a dimension or an axis */
-    uint64_t bits;        /* a constant's; or what is added to the id, modulo 2^32 */
+    uint32_t param, part; /* `part` is otherwise a component, a dimension or an axis */
+    uint32_t scale;
+    uint64_t bits;
 } symbol;
 
+typedef struct access {
+    symbol indices[KVM_MAX_RANK];
+    unsigned component;
+} access;
+
+/* What all the indices in one dimension have in common. */
+typedef struct dimension {
+    symbol id;           /* UNKNOWN unless each is a THREAD with one axis and scale */
+    int64_t least, most; /* of what they add to it */
+} dimension;
+
 typedef struct array {
-    bool is_accessed;
-    symbol indices[KVM_MAX_RANK]; /* the ids that every access has there; else UNKNOWN */
-    uint32_t components;          /* a bit for each that is accessed */
-    bool repeats;                 /* a thread may access a scalar twice */
+    dimension dimensions[KVM_MAX_RANK];
+    BC_LIST(access) accesses; /* the first MOST_COMPARED */
+    bool repeats;             /* a thread may access a scalar twice */
 } array;
 
 /* The accesses and the loops around them, in the order of the text. */
@@ -50,37 +63,74 @@ typedef struct walker {
     unsigned loops, depth; /* that are open; of calls */
 } walker;
 
-static void note_access(walker *w, uint32_t param, const symbol *indices, unsigned component, double count) {
-    array *a = &w->footprint->arrays[param];
+static bool are_alike(symbol a, symbol b) {
+    return a.kind == THREAD && b.kind == THREAD && a.part == b.part && a.scale == b.scale;
+}
+
+/* In one thread. Indices that are in bounds differ if their low 32 bits do. */
+static bool are_apart(const access *a, const access *b) {
+    bool differ = a->component != b->component;
     for (unsigned d = 0; d < KVM_MAX_RANK; d++) {
-        symbol index = indices[d], known = a->is_accessed ? a->indices[d] : index;
-        bool agree = index.kind == THREAD && known.kind == THREAD && index.part == known.part &&
-                     index.bits == known.bits;
-        a->indices[d] = agree ? index : (symbol){.kind = UNKNOWN};
+        symbol x = a->indices[d], y = b->indices[d];
+        bool are_comparable = are_alike(x, y) || (x.kind == CONSTANT && y.kind == CONSTANT);
+        differ |= are_comparable && (uint32_t)x.bits != (uint32_t)y.bits;
     }
-    a->is_accessed = true;
-    a->repeats |= w->loops || a->components >> component & 1;
-    a->components |= 1u << component;
+    return differ;
+}
+
+static bool differs_in_each_trip(const walker *w, const access *made) {
+    unsigned depths = 0;
+    for (unsigned d = 0; d < KVM_MAX_RANK; d++)
+        if (made->indices[d].kind == COUNTER && made->indices[d].part < KVM_MAX_RANK)
+            depths |= 1u << made->indices[d].part;
+    return w->loops <= KVM_MAX_RANK && depths == (1u << w->loops) - 1;
+}
+
+static void note_index(dimension *known, symbol index, bool is_first) {
+    int64_t offset = bc_sign_extend(KVM_I32, index.bits);
+    if (is_first) *known = (dimension){index, offset, offset};
+    if (!are_alike(known->id, index)) known->id.kind = UNKNOWN;
+    if (offset < known->least) known->least = offset;
+    if (offset > known->most) known->most = offset;
+}
+
+static void note_access(walker *w, uint32_t param, const access *made, double count) {
+    array *a = &w->footprint->arrays[param];
+    for (unsigned d = 0; d < KVM_MAX_RANK; d++)
+        note_index(&a->dimensions[d], made->indices[d], !a->accesses.count);
+    a->repeats |= !differs_in_each_trip(w, made) || a->accesses.count == MOST_COMPARED;
+    BC_EACH (const access, earlier, a->accesses) a->repeats |= !are_apart(earlier, made);
+    if (a->accesses.count < MOST_COMPARED) BC_PUSH(w->arena, a->accesses, *made);
     BC_PUSH(w->arena, w->footprint->events, (event){.kind = ACCESS, .param = param, .step = count});
+}
+
+static bool is_plain_id(symbol s) {
+    return s.kind == THREAD && s.scale == 1 && !s.bits;
 }
 
 static double as_number(kvm_scalar type, uint64_t bits) {
     return bc_is_signed(type) ? (double)bc_sign_extend(type, bits) : (double)bits;
 }
 
-static event describe_loop(const bc_function *function, const bc_inst *loop, const symbol *symbols) {
-    const bc_inst *written = &function->code.insts.at[loop->origin];
+static event describe_loop(const bc_code *code, const bc_inst *written, const symbol *symbols) {
     event e = {.kind = ENTER_LOOP, .step = 1};
     if (written->op != BC_FOR) return e;
-    kvm_scalar type = bc_scalar_of(&function->code, written->src[0]);
+    kvm_scalar type = bc_scalar_of(code, written->src[0]);
     symbol low = symbols[written->src[written->aux]], step = symbols[written->src[2]];
     if (low.kind == CONSTANT)
         e.start = as_number(type, low.bits);
-    else if (bc_is_signed(type) && (low.kind != THREAD || low.bits))
+    else if (bc_is_signed(type) && !is_plain_id(low))
         return e;
     e.bound = symbols[written->src[!written->aux]];
     if (step.kind == CONSTANT && step.bits) e.step = (double)step.bits;
     return e;
+}
+
+/* `written` is the loop as the source has it, whose values have the same numbers. */
+static void enter_loop(walker *w, const bc_code *code, const bc_inst *written, symbol *symbols) {
+    BC_PUSH(w->arena, w->footprint->events, describe_loop(code, written, symbols));
+    if (written->op == BC_FOR) symbols[written->dst[0]] = (symbol){.kind = COUNTER, .part = w->loops};
+    w->loops++;
 }
 
 static void leave_loop(walker *w) {
@@ -92,26 +142,31 @@ static void leave_loop(walker *w) {
         BC_PUSH(w->arena, f->events, (event){.kind = LEAVE_LOOP});
 }
 
+static symbol with_constant(bc_op op, symbol s, uint64_t constant) {
+    bool shifts = op == BC_ADD || op == BC_SUB;
+    if (s.kind == COUNTER && shifts) return s;
+    bool scales = op == BC_MUL && s.kind == THREAD && constant && constant <= MOST_SCALE / s.scale;
+    if (s.kind != THREAD || !(shifts || scales)) return (symbol){.kind = UNKNOWN};
+    s.bits = bc_eval(op, KVM_U32, KVM_U32, s.bits, (uint32_t)constant, 0);
+    if (scales) s.scale *= (uint32_t)constant;
+    return s;
+}
+
 static symbol result_of(const bc_code *code, const bc_inst *inst, const symbol *symbols) {
+    const symbol unknown = {.kind = UNKNOWN};
     kvm_scalar result = bc_scalar_of(code, inst->dst[0]);
-    if (!inst->src_count || !bc_is_int(result)) return (symbol){.kind = UNKNOWN};
+    if (!inst->src_count || !bc_is_int(result)) return unknown;
     kvm_scalar type = bc_scalar_of(code, inst->src[0]);
     symbol a = symbols[inst->src[0]], b = symbols[inst->src[inst->src_count - 1]];
-    if (inst->op == BC_LEN && a.kind == ARRAY) return (symbol){LENGTH, a.param, inst->aux, 0};
-    if (!bc_is_int(type)) return (symbol){.kind = UNKNOWN};
+    if (inst->op == BC_LEN && a.kind == ARRAY)
+        return (symbol){.kind = LENGTH, .param = a.param, .part = inst->aux};
+    if (!bc_is_int(type)) return unknown;
     if (inst->op == BC_COPY || inst->op == BC_TO || inst->op == BC_BITS) {
         if (a.kind == CONSTANT) a.bits = bc_eval(inst->op, type, result, a.bits, 0, 0);
-        return a;
+        return a.kind == COUNTER && bc_is_64(type) && !bc_is_64(result) ? unknown : a;
     }
-    if (inst->op == BC_ADD && a.kind == CONSTANT && b.kind == THREAD) {
-        b.bits = (uint32_t)(b.bits + a.bits);
-        return b;
-    }
-    if ((inst->op == BC_ADD || inst->op == BC_SUB) && a.kind == THREAD && b.kind == CONSTANT) {
-        a.bits = (uint32_t)(inst->op == BC_ADD ? a.bits + b.bits : a.bits - b.bits);
-        return a;
-    }
-    return (symbol){.kind = UNKNOWN};
+    if (a.kind == CONSTANT && bc_op_is(inst->op, BC_IS_COMMUTES)) return with_constant(inst->op, b, a.bits);
+    return b.kind == CONSTANT ? with_constant(inst->op, a, b.bits) : unknown;
 }
 
 static bool is_tracked(const walker *w, symbol s) {
@@ -125,7 +180,7 @@ static symbol *start_symbols(bc_arena *arena, const bc_code *code, const uint32_
         const bc_value *value = &code->values.at[v];
         if (value->kind == BC_CONSTANT) symbols[v] = (symbol){.kind = CONSTANT, .bits = value->bits};
         if (value->kind == BC_BUILTIN && value->bits == BC_GID && value->part)
-            symbols[v] = (symbol){.kind = THREAD, .part = value->part - 1u};
+            symbols[v] = (symbol){.kind = THREAD, .part = value->part - 1u, .scale = 1};
     }
     for (uint32_t k = 0; k < code->params.count; k++)
         if (assignments[code->params.at[k]] == BC_NEVER_ASSIGNED) symbols[code->params.at[k]] = arguments[k];
@@ -143,7 +198,7 @@ static void follow_call(walker *w, bc_arena *scratch, const bc_inst *call, const
         if (!is_tracked(w, arguments[k])) continue;
         matters = true;
         if (w->depth < MOST_CALL_DEPTH) continue;
-        note_access(w, arguments[k].param, (const symbol[KVM_MAX_RANK]){{.kind = UNKNOWN}}, 0, INFINITY);
+        note_access(w, arguments[k].param, &(access){.component = 0}, INFINITY);
     }
     if (matters && w->depth < MOST_CALL_DEPTH)
         walk(w, scratch, &w->module->functions.at[call->aux], arguments);
@@ -163,15 +218,14 @@ static void walk(walker *w, bc_arena *parent, const bc_function *function, const
         if (inst->op == BC_CALL) {
             follow_call(w, scratch, inst, symbols);
         } else if (inst->op == BC_LOOP) {
-            w->loops++;
-            BC_PUSH(w->arena, w->footprint->events, describe_loop(function, inst, symbols));
+            enter_loop(w, &function->code, &function->code.insts.at[inst->origin], symbols);
         } else if (inst->op == BC_END && code->insts.at[partners[i]].op == BC_LOOP) {
             leave_loop(w);
         } else if (bc_op_is(inst->op, BC_IS_ACCESS) && is_tracked(w, symbols[inst->src[0]])) {
-            symbol indices[KVM_MAX_RANK] = {{.kind = UNKNOWN}};
+            access made = {.component = bc_access_component(inst)};
             for (unsigned d = 0; d < bc_type_of(code, inst->src[0]).rank; d++)
-                indices[d] = symbols[inst->src[1 + d]];
-            note_access(w, symbols[inst->src[0]].param, indices, bc_access_component(inst), 1);
+                made.indices[d] = symbols[inst->src[1 + d]];
+            note_access(w, symbols[inst->src[0]].param, &made, 1);
         } else if (inst->dst_count && assignments[inst->dst[0]] == i && !is_param[inst->dst[0]]) {
             symbols[inst->dst[0]] = result_of(code, inst, symbols);
         }
@@ -189,7 +243,7 @@ const bc_footprint *bc_find_footprint(bc_arena *arena, const bc_module *module, 
     for (uint32_t p = 0; p < function->params.count; p++) {
         kvm_type type = function->params.at[p].type;
         for (unsigned k = 0; k < (type.rank ? 1u : type.components); k++)
-            *next++ = (symbol){type.rank ? ARRAY : SCALAR, p, k, 0};
+            *next++ = (symbol){.kind = type.rank ? ARRAY : SCALAR, .param = p, .part = k};
     }
     walk(&(walker){.arena = arena, .module = module, .footprint = footprint}, arena, function, arguments);
     return footprint;
@@ -201,8 +255,11 @@ uint64_t bc_owned_arrays(const bc_footprint *footprint, const uint32_t threads[3
     for (uint32_t p = 0; p < footprint->kernel->params.count; p++) {
         const array *a = &footprint->arrays[p];
         unsigned axes = 0;
-        for (unsigned d = 0; d < KVM_MAX_RANK; d++)
-            if (a->indices[d].kind == THREAD) axes |= 1u << a->indices[d].part;
+        for (const dimension *d = a->dimensions; d < a->dimensions + KVM_MAX_RANK; d++) {
+            if (d->id.kind != THREAD || d->most - d->least >= d->id.scale) continue;
+            bool may_wrap = (uint64_t)threads[d->id.part] * d->id.scale > UINT64_C(1) << 32;
+            if (!may_wrap) axes |= 1u << d->id.part;
+        }
         if (axes && !(spread & ~axes) && !(a->repeats && bc_is_sum(footprint->kernel, p)))
             owned |= UINT64_C(1) << p;
     }
@@ -212,11 +269,11 @@ uint64_t bc_owned_arrays(const bc_footprint *footprint, const uint32_t threads[3
 /* Read as unsigned, a value is at least what it is under any integer type. */
 static double count_trips(const event *loop, const uint32_t threads[3], const bc_argument *args) {
     symbol s = loop->bound;
-    double bound = s.kind == CONSTANT            ? (double)s.bits
-                   : s.kind == SCALAR            ? (double)args[s.param].bits[s.part]
-                   : s.kind == LENGTH            ? args[s.param].shape[s.part]
-                   : s.kind == THREAD && !s.bits ? threads[s.part]
-                                                 : (double)INFINITY;
+    double bound = s.kind == CONSTANT ? (double)s.bits
+                   : s.kind == SCALAR ? (double)args[s.param].bits[s.part]
+                   : s.kind == LENGTH ? args[s.param].shape[s.part]
+                   : is_plain_id(s)   ? threads[s.part]
+                                      : (double)INFINITY;
     return fmax(ceil((bound - loop->start) / loop->step), 1);
 }
 

@@ -40,3 +40,5 @@ foreach name, run : sum_runs
     test('fluid on ' + name, find_program(python_launcher), args: ['-B', '-m', 'sums.fluid', fluid_sample, run[0]], kwargs: sum_options)
   endif
 endforeach
+
+test('owned elements', find_program(python_launcher), args: ['-B', files('test_ownership.py')], depends: python_package, suite: 'sums')

@@ -7,6 +7,8 @@
 
 /* Of the machine's memory, the most that is kept for executors between launches. */
 enum { KEPT_SHARE = 8 };
+/* How many times larger than asked for a reused block may be. */
+enum { MOST_EXCESS = 4 };
 
 static kvm_buffer *buffer_at(vm_link *link) {
     return VM_ITEM(link, kvm_buffer, link);
@@ -29,19 +31,20 @@ bool vm_scratch_trim(kvm_vm *vm) {
 }
 
 /* The smallest that is large enough. If there is none, a new one will replace as many bytes of smaller ones.
- */
+ * An executor takes many at a time, so a small request of its own leaves the large ones for later. */
 static kvm_buffer *reuse(kvm_vm *vm, const kvm_device *device, uint64_t size) {
     kvm_buffer *best = NULL;
     for (vm_link *link = vm->idle_scratch.last; link; link = link->previous) {
         kvm_buffer *idle = buffer_at(link);
-        if (idle->scratch_of == device && idle->size >= size && (!best || idle->size < best->size))
-            best = idle;
+        bool fits =
+            idle->scratch_of == device && idle->size >= size && (device || idle->size / MOST_EXCESS <= size);
+        if (fits && (!best || idle->size < best->size)) best = idle;
     }
     if (best) vm_list_remove(&vm->idle_scratch, &best->link);
     uint64_t freed = 0;
     for (vm_link *link = vm->idle_scratch.first, *next; link && !best && freed < size; link = next) {
         next = link->next;
-        if (buffer_at(link)->scratch_of != device) continue;
+        if (buffer_at(link)->scratch_of != device || buffer_at(link)->size > size) continue;
         freed += buffer_at(link)->size;
         discard_idle(buffer_at(link));
     }
