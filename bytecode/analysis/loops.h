@@ -63,9 +63,11 @@ static inline const bc_loop_facts *bc_loop_at(const bc_loops *loops, uint32_t fi
 /* Whether nothing in the loop assigns the value. One that was added since the analysis counts as such. */
 bool bc_is_invariant(const bc_loops *loops, const bc_loop_facts *loop, bc_ref value);
 
-/* Whether an instruction only copies an integer, or changes its sign. */
+/* Whether an instruction only copies, or changes an integer's sign. A float is not ordered as its bits are.
+ */
 static inline bool bc_keeps_bits(const bc_code *code, const bc_inst *inst) {
-    return inst->op == BC_COPY || (inst->op == BC_BITS && bc_is_int(bc_scalar_of(code, inst->src[0])));
+    if (inst->op != BC_BITS) return inst->op == BC_COPY;
+    return bc_is_int(bc_scalar_of(code, inst->src[0])) && bc_is_int(bc_scalar_of(code, inst->dst[0]));
 }
 
 /* These look back through such instructions, where registers have one assignment. The code must be unchanged.

@@ -245,6 +245,7 @@ static const struct {
     {"i: u32 = 0\nwhile lt i, 9\ni = add i, 1\nv = load y[i]\ni = sub i, v\nend", false, BC_ENDLESS},
     {"i = 0\nloop\nv = load y[i]\nif eq v, 0\nbreak if ge i, 9\nend\ni = add i, 1\nend", false, BC_ENDLESS},
     {"i = 0\nloop\ni = add i, 1\nif ge i, 9\ncontinue if eq n, 1\nbreak\nend\nend", false, BC_ENDLESS},
+    {"i: u32 = 0xbf800000\nloop\nbreak if bits.f32(i) >= 1.0\nstore y[0], 1\ni += 1\nend", false, BC_ENDLESS},
 };
 
 START_TEST(one_analysis_counts_the_trips_of_a_loop)
