@@ -29,4 +29,8 @@ kvm_status bc_skip_passes(bc_settings *settings, const char *list, const bc_pass
 
 bool bc_is_skipped(const bc_settings *settings, const char *pass);
 
+/* Reads a whole number from an environment variable. One that is unset or empty gives 0. */
+kvm_status bc_read_setting(const char *name, uint32_t least, uint32_t most, uint32_t *value,
+                           kvm_error *error);
+
 #endif

@@ -103,7 +103,9 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
     if (index == CPU_COMPILED && e->no_toolchain)
         return bc_fail(error, KVM_ERROR_NO_DEVICE, "device '%s' is absent: %s", cpu_device_names[index],
                        e->no_toolchain);
-    const char *forced = getenv("KVM_NATIVE_AFTER");
+    uint32_t forced_switch;
+    kvm_status status = bc_read_setting("KVM_NATIVE_AFTER", 0, UINT32_MAX, &forced_switch, error);
+    if (status) return status;
     e->devices[index] =
         (device){e,
                  {.services = e->services,
@@ -111,7 +113,7 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
                   .toolchain = compiles(e, index) ? &e->toolchain : NULL,
                   .missing = index == CPU_TIERED && e->toolchain.is_expected ? e->no_toolchain : NULL,
                   .has_notified = &e->has_notified,
-                  .forced_switch = forced ? strtoull(forced, NULL, 10) : 0}};
+                  .forced_switch = forced_switch}};
     *opened = &e->devices[index];
     return KVM_OK;
 }

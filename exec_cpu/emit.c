@@ -3,11 +3,11 @@
 
 #include "bytecode/listing.h"
 #include "bytecode/support/error.h"
+#include "bytecode/support/words.h"
 #include "exec_cpu/isa.h"
 #include "exec_cpu/native/native.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <uv.h>
 
 typedef struct emission {
@@ -25,18 +25,18 @@ typedef struct emission {
     size_t size;
 } emission;
 
-static void choose(emission *e, const char *word) {
-    if (!strcmp(word, "llvm") || !strcmp(word, "asm")) {
+static void choose(emission *e, bc_word word) {
+    if (bc_word_is(word, "llvm") || bc_word_is(word, "asm")) {
         e->is_native = true;
-        e->product = *word == 'l' ? CPU_LLVM_IR : CPU_ASSEMBLY;
-    } else if (!strcmp(word, "unchecked")) {
+        e->product = *word.at == 'l' ? CPU_LLVM_IR : CPU_ASSEMBLY;
+    } else if (bc_word_is(word, "unchecked")) {
         e->variant.checks = BC_UNCHECKED;
-    } else if (!strcmp(word, "wide")) {
+    } else if (bc_word_is(word, "wide")) {
         e->variant.checks = BC_WIDE;
-    } else if (!strcmp(word, "rows")) {
+    } else if (bc_word_is(word, "rows")) {
         e->variant.rows = CPU_LONG_ROWS;
     } else {
-        bc_fail(e->error, KVM_ERROR_ARGUMENT, "target 'cpu' has no variant '%s'", word);
+        bc_fail(e->error, KVM_ERROR_ARGUMENT, "target 'cpu' has no variant '%.*s'", word.length, word.at);
         bc_hint(e->error, "choose from: llvm, asm, unchecked, wide, rows");
         bc_throw(e->arena, KVM_ERROR_ARGUMENT);
     }
@@ -68,8 +68,7 @@ static void compile_natively(emission *e, const cpu_program *program) {
 
 static void translate(void *context) {
     emission *e = context;
-    char *rest = bc_strndup(e->arena, e->words, strlen(e->words));
-    for (const char *word; (word = strtok_r(rest, ",", &rest));) choose(e, word);
+    for (bc_word word; (word = bc_next_word(&e->words)).length;) choose(e, word);
     const cpu_program *program = cpu_compile(e->arena, e->source, e->variant, e->isa, e->error);
     if (e->is_native) {
         compile_natively(e, program);

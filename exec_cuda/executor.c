@@ -4,7 +4,6 @@
 #include "exec_cuda/launch.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 /* So that a copy can overlap a kernel. */
 enum { QUEUES = 2 };
@@ -21,18 +20,6 @@ typedef struct opened {
     const executor *owner;
     cuda_queue queues[QUEUES];
 } opened;
-
-static kvm_status read_environment(executor *e, kvm_error *error) {
-    const char *fuel = getenv("KVM_FUEL");
-    if (!fuel || !*fuel) return KVM_OK;
-    char *end;
-    unsigned long passes = strtoul(fuel, &end, 10);
-    if (*end || passes < 1 || passes > INT32_MAX)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is '%s', not a count from 1 to %d", fuel,
-                       INT32_MAX);
-    e->forced_fuel = (uint32_t)passes;
-    return KVM_OK;
-}
 
 /* The driver's own shortage of memory only makes its devices absent. */
 static kvm_status absent(kvm_error *error) {
@@ -58,7 +45,7 @@ static kvm_status find_gpus(const cuda_api *api, const kvm_services *services, v
     if (!e) return bc_out_of_memory(error);
     e->api = *api;
     e->services = services;
-    kvm_status status = read_environment(e, error);
+    kvm_status status = bc_read_setting("KVM_FUEL", 1, INT32_MAX, &e->forced_fuel, error);
     if (!status) status = query_gpus(e, count, error);
     if (status) {
         cuda_host_free(services, e);

@@ -1,6 +1,9 @@
 /* Settings, and opening and probing a device no sooner than necessary. */
 #include "exec_vulkan/device.h"
 
+#include "bytecode/settings.h"
+#include "bytecode/support/words.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,14 +23,11 @@ static bool take_out(const char *list, vks_profile *p) {
         {"fma", {&p->f32.fuses, &p->f64.fuses}},
         {"subgroups", {&p->has_warps, &p->reconverges}},
     };
-    for (list += strspn(list, ","); *list; list += strspn(list, ",")) {
-        size_t length = strcspn(list, ","), i = 0;
-        while (i < BC_COUNT(features) &&
-               (strlen(features[i].name) != length || strncmp(list, features[i].name, length) != 0))
-            i++;
+    for (bc_word word; (word = bc_next_word(&list)).length;) {
+        size_t i = 0;
+        while (i < BC_COUNT(features) && !bc_word_is(word, features[i].name)) i++;
         if (i == BC_COUNT(features)) return false;
         *features[i].flags[0] = *features[i].flags[1] = false;
-        list += length;
     }
     return true;
 }
@@ -49,14 +49,7 @@ kvm_status vk_read_settings(vk_settings *settings, kvm_error *error) {
             error, KVM_ERROR_ARGUMENT,
             "KVM_VULKAN_WITHOUT is '%s'; it takes f64, atomic64, narrow, float-atomics, fma and subgroups",
             settings->unused_features);
-    const char *text = variable("KVM_FUEL");
-    char *end;
-    unsigned long fuel = strtoul(text, &end, 10);
-    if (*text && (*end || fuel < 1 || fuel > INT32_MAX))
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "KVM_FUEL is '%s'; it takes a number from 1 to %d", text,
-                       INT32_MAX);
-    settings->fuel = (uint32_t)fuel;
-    return KVM_OK;
+    return bc_read_setting("KVM_FUEL", 1, INT32_MAX, &settings->fuel, error);
 }
 
 kvm_status vk_device_open(vk_device *d, kvm_error *error) {

@@ -1,6 +1,7 @@
 /* Translating variants through the cache, and holding them to the device's limits. */
 #include "exec_vulkan/kernel.h"
 
+#include "bytecode/support/words.h"
 #include "exec_vulkan/spirv/spirv.h"
 
 #include <string.h>
@@ -218,23 +219,36 @@ static vks_profile typical_profile(void) {
                          .reconverges = true};
 }
 
+static kvm_status choose(const char *words, vks_profile *profile, bc_gpu_variant *which, kvm_error *error) {
+    for (bc_word word; (word = bc_next_word(&words)).length;) {
+        if (bc_word_is(word, "minimal")) {
+            *profile = (vks_profile){.misfolds = true,
+                                     .miscompiles_integers = true,
+                                     .is_software = true,
+                                     .loads_for_no_lane = true};
+        } else if (bc_word_is(word, "resumable")) {
+            which->pace = BC_GPU_RESUMABLE;
+        } else if (bc_word_is(word, "unchecked")) {
+            which->checks = BC_UNCHECKED;
+        } else if (bc_word_is(word, "wide")) {
+            which->checks = BC_WIDE;
+        } else {
+            bc_fail(error, KVM_ERROR_ARGUMENT, "target 'spirv' has no variant '%.*s'", word.length, word.at);
+            bc_hint(error, "choose from: minimal, resumable, unchecked, wide");
+            return KVM_ERROR_ARGUMENT;
+        }
+    }
+    return KVM_OK;
+}
+
 kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
                    kvm_writer writer, void *user, kvm_error *error) {
-    bool is_minimal = !strcmp(variant, "minimal"), is_resumable = !strcmp(variant, "resumable");
-    if (*variant && !is_minimal && !is_resumable)
-        return bc_fail(error, KVM_ERROR_ARGUMENT,
-                       "no target is called 'spirv:%s'; there are spirv, spirv:minimal and spirv:resumable",
-                       variant);
-    vks_profile profile = is_minimal ? (vks_profile){.misfolds = true,
-                                                     .miscompiles_integers = true,
-                                                     .is_software = true,
-                                                     .loads_for_no_lane = true}
-                                     : typical_profile();
-    translation t = {.source = source,
-                     .which = {BC_CHECKED, is_resumable ? BC_GPU_RESUMABLE : BC_GPU_SHORT},
-                     .profile = &profile,
-                     .error = error};
-    kvm_status status = run_translation(services, &t);
+    vks_profile profile = typical_profile();
+    translation t = {
+        .source = source, .which = {BC_CHECKED, BC_GPU_SHORT}, .profile = &profile, .error = error};
+    kvm_status status = choose(variant, &profile, &t.which, error);
+    if (status) return status;
+    status = run_translation(services, &t);
     if (!status && !writer(user, t.result.words.at, t.result.words.count * sizeof(uint32_t)))
         status = bc_fail(error, KVM_ERROR_FILE, "the module could not be written");
     bc_arena_free(t.arena);

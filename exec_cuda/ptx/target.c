@@ -1,5 +1,6 @@
 /* What each generation of GPU does itself, and the words that choose a translation. */
 #include "bytecode/support/error.h"
+#include "bytecode/support/words.h"
 #include "exec_cuda/ptx/writer.h"
 
 #include <string.h>
@@ -45,45 +46,39 @@ bc_gpu_target ptx_target(const ptx_options *options) {
                            .pass_instructions = 4};
 }
 
-static bool is_word(const char *word, size_t length, const char *wanted) {
-    return length == strlen(wanted) && memcmp(word, wanted, length) == 0;
-}
-
-static bool parse_capability(const char *word, size_t length, unsigned *capability) {
-    size_t prefix = strlen("sm_");
-    if (length > strlen("sm_100") || strncmp(word, "sm_", prefix) != 0) return false;
-    if (prefix + strspn(word + prefix, "0123456789") != length) return false;
+static bool parse_capability(bc_word word, unsigned *capability) {
+    size_t prefix = strlen("sm_"), length = (size_t)word.length;
+    if (length > strlen("sm_100") || strncmp(word.at, "sm_", prefix) != 0) return false;
+    if (prefix + strspn(word.at + prefix, "0123456789") != length) return false;
     *capability = 0;
-    for (size_t i = prefix; i < length; i++) *capability = *capability * 10 + (unsigned)(word[i] - '0');
+    for (size_t i = prefix; i < length; i++) *capability = *capability * 10 + (unsigned)(word.at[i] - '0');
     return *capability >= PTX_PASCAL;
 }
 
-static bool parse_word(const char *word, size_t length, ptx_options *options) {
-    if (is_word(word, length, "unchecked"))
+static bool parse_word(bc_word word, ptx_options *options) {
+    if (bc_word_is(word, "unchecked"))
         options->variant.checks = BC_UNCHECKED;
-    else if (is_word(word, length, "wide"))
+    else if (bc_word_is(word, "wide"))
         options->variant.checks = BC_WIDE;
-    else if (is_word(word, length, "short"))
+    else if (bc_word_is(word, "short"))
         options->variant.pace = BC_GPU_SHORT;
-    else if (is_word(word, length, "resumable"))
+    else if (bc_word_is(word, "resumable"))
         options->variant.pace = BC_GPU_RESUMABLE;
-    else if (is_word(word, length, "unaligned"))
+    else if (bc_word_is(word, "unaligned"))
         options->unaligned = true;
     else
-        return parse_capability(word, length, &options->capability);
+        return parse_capability(word, &options->capability);
     return true;
 }
 
 kvm_status ptx_parse_options(const char *words, ptx_options *options, kvm_error *error) {
     *options = (ptx_options){.capability = PTX_VOLTA, .variant = {BC_CHECKED, BC_GPU_POLLED}};
-    while (*words) {
-        size_t length = strcspn(words, ",");
-        if (!parse_word(words, length, options)) {
-            bc_fail(error, KVM_ERROR_ARGUMENT, "target 'ptx' has no variant '%.*s'", (int)length, words);
+    for (bc_word word; (word = bc_next_word(&words)).length;) {
+        if (!parse_word(word, options)) {
+            bc_fail(error, KVM_ERROR_ARGUMENT, "target 'ptx' has no variant '%.*s'", word.length, word.at);
             bc_hint(error, "choose from: sm_60 or later, unchecked, wide, short, resumable, unaligned");
             return KVM_ERROR_ARGUMENT;
         }
-        words += length + (words[length] == ',');
     }
     return KVM_OK;
 }

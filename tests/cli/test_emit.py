@@ -86,6 +86,12 @@ class Passes(Case):
             self.refused("emit", "k.kasm", "--target=ptx", says=says)
             self.refused("k.kasm", "--threads=1", "y=0", says=says)
 
+    def test_a_bad_number_in_the_environment_is_refused(self):
+        for name, value in ("KVM_CHECK_PASSES", "no"), ("KVM_NATIVE_AFTER", "-1"), ("KVM_NATIVE_AFTER", "1k"):
+            self.environment[name] = value
+            self.refused("k.kasm", "--threads=1", "y=0", "--device=cpu", says=f"{name} is '{value}'")
+            del self.environment[name]
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -283,7 +283,7 @@ class Emit(Vulkan):
         programs = [ROOT / "examples" / f"{name}.kasm" for name in ("walk", "matmul")]
         programs += [ROOT / "tools/bench/kvmrt" / f"{name}.kasm" for name in ("reduce", "nbody")]
         for program in programs:
-            for target in "spirv", "spirv:minimal", "spirv:resumable":
+            for target in "spirv", "spirv:minimal", "spirv:resumable", "spirv:minimal,resumable,wide":
                 with self.subTest(program=program.name, target=target):
                     self.kvm("emit", program, "--target", target, "-o", "k.spv")
                     self.call("spirv-val", "--target-env", "vulkan1.2", "k.spv")
@@ -298,7 +298,13 @@ class Emit(Vulkan):
             self.assertEqual("SubgroupUniformControlFlowKHR" in self.call("spirv-dis", "k.spv").out, asks)
 
     def test_an_unknown_target(self):
-        self.refused("emit", self.write("p.kasm", SAXPY), "--target", "spirv:tiny", says="spirv:minimal")
+        self.refused("emit", self.write("p.kasm", SAXPY), "--target", "spirv:tiny", says="no variant 'tiny'")
+
+    def test_the_variant_that_most_launches_take_has_no_trap(self):
+        program = self.write("p.kasm", "kernel k(x: out u32[])\nx[gid.x] = 1\nend\n")
+        for target, traps in ("spirv", True), ("spirv:unchecked", False):
+            self.kvm("emit", program, "--target", target, "-o", "k.spv")
+            self.assertEqual("OpAtomic" in self.call("spirv-dis", "k.spv").out, traps)
 
 
 if __name__ == "__main__":

@@ -99,8 +99,11 @@ static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const cha
 }
 
 kvm_status vm_read_settings(bc_settings *settings, kvm_error *error) {
-    const char *skipped = getenv("KVM_SKIP_PASSES"), *checks = getenv("KVM_CHECK_PASSES");
-    *settings = (bc_settings){.checks = checks && *checks && strcmp(checks, "0") != 0};
+    const char *skipped = getenv("KVM_SKIP_PASSES");
+    uint32_t checks;
+    kvm_status status = bc_read_setting("KVM_CHECK_PASSES", 0, 1, &checks, error);
+    if (status) return status;
+    *settings = (bc_settings){.checks = checks};
     return bc_skip_passes(settings, skipped ? skipped : "",
                           (const bc_pass *[]){cpu_passes, bc_gpu_passes, NULL}, error);
 }

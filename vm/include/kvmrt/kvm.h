@@ -227,9 +227,9 @@ KVM_API const char *kvm_module_file(const kvm_module *module, uint32_t index);
 KVM_API const kvm_function *kvm_module_find(const kvm_module *module, const char *name);
 KVM_API const kvm_function *kvm_module_function(const kvm_module *module, uint32_t index);
 
-/* Writes a kernel's translation for "ptx" or "spirv", which needs no device or driver. A variant may follow
- * a colon, as in "ptx:sm_90". KVM_ERROR_UNSUPPORTED: this build lacks the target, or that cannot hold the
- * kernel. */
+/* Writes a kernel's translation for "cpu", "ptx" or "spirv", which needs no device or driver. A variant may
+ * follow a colon, as in "ptx:sm_90". KVM_ERROR_UNSUPPORTED: this build lacks the target, or that cannot hold
+ * the kernel. */
 KVM_API kvm_status kvm_emit(const kvm_function *kernel, const char *target, kvm_writer writer, void *user,
                             kvm_error *error);
 
