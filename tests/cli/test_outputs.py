@@ -91,6 +91,7 @@ class Outputs(Case):
             self.kasm("s.kasm", "-Ilib", "-o", module, *options)
             self.refused("-d", module, "-o", "s.kasm", program=KASM, says="would overwrite a source")
             self.kasm("-d", module, "-o", "listing.kasm")
+        self.refused("-d", "s.kbc", "-o", "blur.comp", program=KASM, says="the place of a source")
         self.refused("s.kbc", "--threads=1", "y=1", "--trace", "listing.kasm", says="the place of a source")
         self.assertEqual({name: Path(name).read_text() for name in files}, files)
 

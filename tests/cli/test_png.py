@@ -110,6 +110,12 @@ class Png(Case):
         self.kvm(self.echo("f32[,]"), "x=" + self.write("in.png", encode([[257, 65535]], 16)), "-ox=png8:x.png")
         self.assertEqual(plain_png.decode(Path("x.png").read_bytes()).ravel().tolist(), [1, 255])
 
+    def test_integers_take_no_depth_from_a_picture_read_as_floats(self):
+        for type_name, depth, written in ("i32", 16, 8), ("u16", 8, 16):
+            self.write("p.kasm", f"host main(x: in f32[,], y: out {type_name}[,])\nstore y[0, 0], 255\nend\n")
+            self.kvm("p.kasm", "x=" + self.write("in.png", encode([[1, 2]], depth)), "y=zeros:1x2", "-oy=y.png")
+            self.assertEqual(plain_png.decode(Path("y.png").read_bytes()).itemsize * 8, written)
+
     def test_writing_rounds_and_clamps(self):
         floats = np.array([[0, 0.25, 0.5, 1, -1, 2, np.nan, np.inf]], "f4")
         result = self.written("f32[,]", floats, says="clamped 4 of 8")

@@ -58,6 +58,21 @@ class Blocks(unittest.TestCase):
         self.assertIn("structured array", str(caught.exception))
         self.assertNotIn("astype", str(caught.exception))
 
+    def test_dates_and_chosen_fields(self):
+        kernel = shader("struct P { vec2 at; float mass; }; layout(binding = 0) buffer B { P p[]; };\n"
+                        "void main() { p[1].mass += p[0].at.y; }")  # fmt: skip
+        held = np.array([(1, 10, [2, 3]), (4, 20, [5, 6])], [("mass", "f4"), ("born", "M8[s]"), ("at", "f4", 2)])
+        want = held.copy()
+        for view in held, held[["at", "mass"]], held[::-1]:
+            kernel(view, threads=1)
+        want["mass"] = [1 + 6, 4 + 3 + 3]
+        np.testing.assert_array_equal(held, want)
+
+    def test_a_list_draws_no_advice_to_make_words(self):
+        kernel = shader("layout(binding = 0) buffer B { float x[2]; }; void main() { x[0] += 1; }")
+        with self.assertRaisesRegex(TypeError, r"'B' is the block f32\[2\], which takes an array of its members, not list"):
+            kernel([1, 2], threads=1)
+
     def test_narrow_push_constant(self):
         kernel = shader("layout(push_constant) uniform P { uint8_t k; }; layout(binding = 1) buffer Y { int y[]; };\n"
                         "void main() { y[0] = k; }")  # fmt: skip

@@ -56,6 +56,9 @@ class Blocks(Case):
             self.launch(f"B={zeros}", "-o", "B=out.npy")
             self.assert_same(np.load("out.npy"), np.float32([0, 0.5, 0, 0]))
         self.turned_down("B=1,2,3", says="f32[4] takes 4 numbers")
+        for one in "0x3f800000", "1065353216":
+            self.turned_down(f"B=0,{one},0,0", says=["at [1]", "may be a number or the bits", "1065353216.0", "words:"])
+        self.assertEqual(self.launch("B=8388607,0,1e9,10000000.0"), "B = [8388607.0, 0.5, 1000000000.0, 10000000.0]\n")
         np.save("bits.npy", want.view(np.int32))
         self.turned_down("B=bits.npy", says="at [0]: the i32 1065353216 may be a number or the bits")
 
@@ -85,6 +88,24 @@ class Blocks(Case):
         self.turned_down("B=cut.npy", says="cut short")
         self.turned_down("B=[{mass: 1, at: [1,2,3]}]", says="expected the member 'at'")
         self.turned_down("B=1,2,3,4,5,6,7,x", says="at [1].mass: 'x'")
+
+    def test_saving_keeps_fields_that_the_shader_lacks(self):
+        self.shader("struct P { vec3 at; uint id; }; layout(binding = 0) buffer B { P p[]; };\n"
+                    "void main() { p[1].at.x += 0.5; p[1].id--; }")  # fmt: skip
+        for dtype in [("name", "U2"), ("at", ">f8", 3), ("id", "i4")], [("at", "f8", 4), ("id", "i4")]:
+            given = np.ones(2, dtype)
+            want = given.copy()
+            want["at"][1, 0], want["id"][1] = 1.5, 0
+            self.assert_same(self.saved(given), want)
+            self.refused("s.kbc", "--threads=1", "B=out.npy", "-oB=out.npy", status=1, says="[1].id: the u32 4294967295")
+            self.assert_same(np.load("out.npy"), want)
+
+    def test_zeros_for_arrays_without_padding(self):
+        self.shader("""layout(push_constant) uniform P { float k[2]; }; layout(binding = 0) buffer Y { vec2 y[]; };
+            void main() { y[1].x = k[1] + 1; }""")
+        self.assertEqual(self.launch("k=zeros", "y=elements:2"), "y = [[0.0, 0.0], [1.0, 0.0]]\n")
+        self.launch("k=zeros", "y=elements:2", "-oy=out.npy")
+        self.assert_same(np.load("out.npy"), np.float32([[0, 0], [1, 0]]))
 
     def test_header_and_members_of_every_size(self):
         """The total is 2 * 8 + 6 + 0.5 + 1.5 - 3, and the count 2 + 10."""
@@ -160,6 +181,10 @@ class Blocks(Case):
             for text in "w.npy", ",".join(map(str, given)), "w.bin":
                 self.assertEqual(self.launch(f"w={text}", "y=0"), "y = [3.0]\n", text)
         self.turned_down("w=1,2,3,4,5", "y=0", says="f32[4] takes 4 numbers")
+        given[:13].tofile("w.bin")
+        self.assertEqual(self.launch("w=w.bin", "y=0"), "y = [3.0]\n")
+        given[:9].tofile("w.bin")
+        self.turned_down("w=w.bin", "y=0", says="ambiguous")
 
     def test_structs_with_and_without_padding(self):
         self.shader(PAIRS)

@@ -53,6 +53,8 @@ bool shape_read(const char *text, kvm_type type, array *values, kvm_error *error
 
 /* ---- Shapes and conversion ---- */
 
+bool scalar_is_float(kvm_scalar scalar);
+
 /* `shape` has `type.rank` entries. */
 array array_of_type(kvm_type type, const uint32_t *shape, const void *data);
 

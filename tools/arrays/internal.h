@@ -29,7 +29,6 @@ uint64_t saturating_product(uint64_t a, uint64_t b);
 /* Holds any scalar exactly. */
 typedef long double number;
 
-bool scalar_is_float(kvm_scalar scalar);
 number scalar_load(kvm_scalar scalar, const void *from);
 /* A float rounds to nearest even. Returns false, and stores nothing, if an integer type lacks the value. */
 bool scalar_store(kvm_scalar scalar, number value, void *to);

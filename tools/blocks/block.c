@@ -60,8 +60,11 @@ bool block_open(block *b, const kvm_param_info *param, kvm_error *error) {
     b->root->at[BLOCK_PADDED].offset = 0;
     part_pack(b->root, BLOCK_PACKED, NULL);
     b->has_padding = !lie_alike(b->root, BLOCK_PADDED, BLOCK_PACKED);
-    if (b->passed == BLOCK_PACKED && !b->has_padding) block_close(b);
     return true;
+}
+
+bool block_is_plain(const block *b) {
+    return !b->root || (b->passed == BLOCK_PACKED && !b->has_padding);
 }
 
 void block_close(block *b) {

@@ -39,12 +39,16 @@ typedef struct block {
     kvm_scalar one_scalar; /* the type of every scalar, or KVM_NO_TYPE if they differ */
     size_t one_size;       /* likewise their size, or 0 */
     bool has_floats, has_padding;
+    bool holds_more; /* the structured array that was fitted has data for which the block has no member */
 } block;
 
-/* Leaves `root` NULL for a parameter that is no shader's array, or that is a plain array however it is held.
- */
+/* Leaves `root` NULL for a parameter that is no shader's array. */
 bool block_open(block *b, const kvm_param_info *param, kvm_error *error);
 void block_close(block *b);
+
+/* Whether the parameter is an ordinary array: no shader's, or one whose data can be arranged in only one way.
+ */
+bool block_is_plain(const block *b);
 
 /* Bytes, at the fitted length. */
 uint64_t block_size(const block *b, block_side side);

@@ -76,8 +76,7 @@ static bool convert(copying *c, const block_run *run, const void *from, void *to
     kvm_scalar held = run->from->scalar, wanted = run->to->scalar;
     number value = scalar_load(held, from);
     if (wanted == KVM_BOOL) value = value != 0;
-    /* As bits, anything smaller would be a subnormal number. */
-    bool may_be_bits = wanted == KVM_F32 && !scalar_is_float(held) && fabsl(value) >= 0x1p23L;
+    bool may_be_bits = wanted == KVM_F32 && !scalar_is_float(held) && may_be_float_bits(value);
     if (!may_be_bits && scalar_store(wanted, value, to)) {
         number stored = scalar_load(wanted, to);
         if (stored == value || isnan(value)) return true;
@@ -90,23 +89,26 @@ static bool convert(copying *c, const block_run *run, const void *from, void *to
                     may_be_bits ? "the %s %s may be a number or the bits of an %s"
                                 : "the %s %s would change as %s",
                     name_of_scalar(held).text, shown, name_of_scalar(wanted).text);
-    array_set_hint(error, "give each member its own type in a structured array, or all the bits as uint32");
+    array_set_hint(
+        error,
+        "give each member its own type in a structured array, or all the bits as uint32 with one axis");
     return false;
+}
+
+static void move_scalar(unsigned char *to, const unsigned char *from, const block_place *place) {
+    size_t size = kvm_scalar_size(place->scalar);
+    for (size_t i = 0; i < size; i++) to[i] = from[place->swapped ? size - 1 - i : i];
 }
 
 static bool copy_run(void *user, const block_run *run, uint64_t *failed, kvm_error *error) {
     copying *c = user;
-    size_t size = kvm_scalar_size(run->from->scalar);
+    bool converts = run->from->scalar != run->to->scalar;
     for (uint64_t k = 0; k < run->count; k++) {
-        const unsigned char *from = c->from + run->from_offset + k * run->from_stride;
-        unsigned char *to = c->to + run->to_offset + k * run->to_stride;
-        _Alignas(uint64_t) unsigned char held[sizeof(uint64_t)] = {0};
-        for (size_t i = 0; i < size; i++) held[i] = from[run->from->swapped ? size - 1 - i : i];
+        _Alignas(uint64_t) unsigned char given[sizeof(uint64_t)] = {0}, converted[sizeof(uint64_t)] = {0};
+        move_scalar(given, c->from + run->from_offset + k * run->from_stride, run->from);
         *failed = k;
-        if (run->from->scalar == run->to->scalar)
-            memcpy(to, held, size);
-        else if (!convert(c, run, held, to, error))
-            return false;
+        if (converts && !convert(c, run, given, converted, error)) return false;
+        move_scalar(c->to + run->to_offset + k * run->to_stride, converts ? converted : given, run->to);
     }
     return true;
 }

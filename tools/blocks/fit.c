@@ -17,9 +17,12 @@ static bool fits(block *b, uint64_t size) {
 bool block_fit_bytes(block *b, block_side side, uint64_t size) {
     part_hold_as(b->root, side);
     if (fits(b, size)) return true;
-    /* A host's struct may be padded at its end. */
-    uint64_t least = part_size(b->root, side);
-    return side == BLOCK_PADDED && !b->open && size > least && size - least < MOST_ALIGNMENT;
+    if (side != BLOCK_PADDED || b->open) return false;
+    /* The data may end with the last element of an array, or be padded at its end as a host's struct is. */
+    uint64_t whole = part_size(b->root, side), least = whole;
+    if (part_is(b->root, KVM_LAYOUT_ARRAY) && b->root->length > 1)
+        least -= b->root->at[side].stride - part_size(b->root->parts, side);
+    return size >= least && size < whole + MOST_ALIGNMENT;
 }
 
 bool block_passes_unchanged(const block *b, const array *values) {

@@ -9,6 +9,11 @@ static inline bool part_is(const block_part *part, kvm_layout_kind kind) {
     return part->layout->kind == kind;
 }
 
+/* Of an integer. As bits, anything smaller would be a subnormal number. */
+static inline bool may_be_float_bits(number value) {
+    return value >= 0x1p23L || value <= -0x1p23L;
+}
+
 /* How many `parts` it has. */
 static inline uint64_t part_count(const block_part *part) {
     return part_is(part, KVM_LAYOUT_STRUCT) ? part->length : part_is(part, KVM_LAYOUT_ARRAY);

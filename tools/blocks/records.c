@@ -109,6 +109,7 @@ static bool match_array(block *b, block_part *part, const field *f, uint32_t axi
         !(length == 4 && part->length == 3 && part->layout->stride <= sizeof(double) &&
           part_is(part->parts, KVM_LAYOUT_SCALAR)))
         return ARRAY_BAD(error, " has length %" PRIu64 ", not %" PRIu64, length, part->length);
+    b->holds_more |= length > part->length;
     part->at[BLOCK_HELD].stride = count_from(f, axis + 1) * f->place.stride;
     part->parts->at[BLOCK_HELD] = (block_place){0};
     return match(b, part->parts, f, axis + 1, error);
@@ -122,6 +123,9 @@ static bool match(block *b, block_part *part, const field *f, uint32_t axis, kvm
         part->at[BLOCK_HELD].swapped = f->place.swapped;
         return f->place.scalar || ARRAY_BAD(error, " does not hold plain numbers");
     }
+    uint64_t fields = 0;
+    for (const field *member = f->members; member; member = member->next) fields++;
+    b->holds_more |= fields > part->length;
     for (uint64_t k = 0; k < part->length; k++) {
         const field *member = find_field(f, part, k);
         if (!member) return ARRAY_BAD(error, " is missing") || block_blame_member(part, k, error);

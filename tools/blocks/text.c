@@ -13,6 +13,7 @@ typedef struct reader {
     char *next; /* in a copy of the text */
     char **literals;
     uint64_t count;
+    bool may_be_words; /* a list without structure, for a parameter that takes words */
     unsigned char *memory;
     kvm_error *error;
 } reader;
@@ -84,6 +85,7 @@ static bool fit_literals(reader *r, block *b, unsigned readings) {
     bool is_flat = *start != '{' && (*start != '[' || !strpbrk(start + 1, "[{"));
     if (!(is_flat ? list_flat(r) : list_part(r, b, b->root))) return false;
     if (!take(r, '\0')) return expected(r, "nothing more");
+    r->may_be_words = is_flat && b->type.scalar == KVM_U32;
     array values = {.scalar = KVM_U8, .axes = 1, .shape = {r->count}};
     /* Floats cannot be meant as the block's words, which are what has padding. */
     bool prefers_packed = !is_flat || (b->has_floats && readings & READ_PACKED);
@@ -91,6 +93,14 @@ static bool fit_literals(reader *r, block *b, unsigned readings) {
         block_fit_numbers(b, &values, READ_PACKED, r->error))
         return true;
     return block_fit_numbers(b, &values, readings, r->error);
+}
+
+static bool check_not_bits(const char *text, kvm_error *error) {
+    uint32_t word;
+    if (kvm_parse_scalar(text, KVM_U32, &word, NULL) != KVM_OK || !may_be_float_bits(word)) return true;
+    array_set_error(error, KVM_ERROR_ARGUMENT, "%s may be a number or the bits of an f32", text);
+    array_set_hint(error, "for the number write %" PRIu32 ".0, and for the bits write words:LIST", word);
+    return false;
 }
 
 static bool parse_run(void *user, const block_run *run, uint64_t *failed, kvm_error *error) {
@@ -101,6 +111,7 @@ static bool parse_run(void *user, const block_run *run, uint64_t *failed, kvm_er
         const char *text = literal;
         if (run->to->scalar == KVM_U32 && (!strcmp(text, "true") || !strcmp(text, "false")))
             text = *text == 't' ? "1" : "0";
+        if (r->may_be_words && run->to->scalar == KVM_F32 && !check_not_bits(text, error)) return false;
         _Alignas(uint64_t) unsigned char scalar[sizeof(uint64_t)];
         if (kvm_parse_scalar(text, run->to->scalar, scalar, error) != KVM_OK) return false;
         memcpy(r->memory + run->to_offset + *failed * run->to_stride, scalar,

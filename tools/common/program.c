@@ -84,7 +84,8 @@ exit_status program_protect(const program *code, const output *out, bool is_list
         say_error("the output '%s' would overwrite the program", out->path);
     else if (overwrites_source(code, out))
         say_error("the output '%s' would overwrite a source of the program", out->path);
-    else if (!is_listing && has_source_extension(out->target))
+    else if (has_source_extension(out->target) &&
+             !(is_listing && !strcmp(path_extension(out->target), ".kasm")))
         say_error("the output '%s' would be written in the place of a source", out->path);
     else
         return EXIT_DONE;

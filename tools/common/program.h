@@ -21,8 +21,8 @@ typedef struct program {
 /* Prints every diagnostic. */
 exit_status program_load(program *code, kvm_vm *vm);
 
-/* Refuses an output that would overwrite the program or one of its sources. Only a listing may go under a
- * source's extension. */
+/* Refuses an output that would overwrite the program or one of its sources. Nothing goes under a source's
+ * extension, but for a listing under .kasm. */
 exit_status program_protect(const program *code, const output *out, bool is_listing);
 
 /* Reports a failure of the program's run, quoting its source where that is at hand. */

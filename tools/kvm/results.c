@@ -141,12 +141,16 @@ static exit_status product_open(const product *item, array *values, matrix_scala
     return EXIT_DONE;
 }
 
-/* That of the picture which the array was read from, else of the deepest one that was read; else 0. */
+/* That of the picture which the array was read from, else of the deepest one that was read; else 0. Integers
+ * are unscaled samples, so a picture that was read as floats says nothing of their range. */
 static int input_depth(const arguments *args, const product *item) {
     if (item->origin && item->origin->picture_depth) return item->origin->picture_depth;
+    bool is_scaled = scalar_is_float((kvm_scalar)item->declared->type.scalar);
     int depth = 0;
-    for (uint32_t i = 0; i < args->callee->info.param_count; i++)
+    for (uint32_t i = 0; i < args->callee->info.param_count; i++) {
+        if (!is_scaled && scalar_is_float((kvm_scalar)args->callee->params[i].type.scalar)) continue;
         if (args->inputs[i].picture_depth > depth) depth = args->inputs[i].picture_depth;
+    }
     return depth;
 }
 

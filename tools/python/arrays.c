@@ -138,8 +138,10 @@ bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed) {
 bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed) {
     bool is_ours = PyObject_TypeCheck(object, &array_type);
     if (!is_ours && !borrowed->view.obj) {
+        /* Advice to make uint32 of a block's numbers would turn them into bits. */
         refuse(PyExc_TypeError, param, "which takes an array of %s, not %s",
-               dtype_name(param->info.type.scalar), Py_TYPE(object)->tp_name);
+               holds_words(param) ? "its members" : dtype_name(param->info.type.scalar),
+               Py_TYPE(object)->tp_name);
         return false;
     }
     layout array = is_ours ? ((array_object *)object)->form : layout_of_view(&borrowed->view);

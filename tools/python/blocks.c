@@ -118,7 +118,7 @@ bool borrow_block(const parameter *param, PyObject *object, const held_array *gi
         return PyErr_NoMemory();
     const block *b = &borrowed->staged->shader;
     array values = shape_of(given);
-    if (!b->root || (!given->is_structured && block_passes_unchanged(b, &values))) return true;
+    if (block_is_plain(b) || (!given->is_structured && block_passes_unchanged(b, &values))) return true;
     return stage(param, object, given, borrowed, value);
 }
 
@@ -150,6 +150,11 @@ void return_block(loan *borrowed) {
     block_close(&staged->shader);
     PyMem_Free(staged->memory);
     PyMem_Free(staged);
+}
+
+bool holds_words(const parameter *param) {
+    const kvm_binding *binding = param->info.binding;
+    return binding && param->info.type.rank && !binding->is_packed;
 }
 
 bool check_uniform(const parameter *param, const kvm_value *value) {

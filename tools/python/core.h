@@ -186,6 +186,8 @@ bool borrow_block(const parameter *param, PyObject *object, const held_array *gi
 /* The library cannot see that a block which was copied overlaps another argument. */
 bool check_copied_blocks(const char *function, loan *const *loans, size_t count);
 void return_block(loan *borrowed);
+/* Whether the parameter is a block in its declared layout, whose type says nothing of its members. */
+bool holds_words(const parameter *param);
 bool check_uniform(const parameter *param, const kvm_value *value);
 
 PyObject *describe_binding(const kvm_binding *binding);

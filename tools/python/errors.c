@@ -2,6 +2,8 @@
 #include "tools/common/matrices.h"
 #include "tools/python/core.h"
 
+#include "tools/blocks/block.h"
+
 PyObject *decode_text(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
@@ -73,6 +75,10 @@ void refuse(PyObject *exception, const parameter *param, const char *format, ...
     if (!reason) return;
     char type[32];
     param_format_type(type, sizeof type, &param->info);
-    PyErr_Format(exception, "%s(): '%s' is %s, %U", param->function, param->info.name, type, reason);
+    if (holds_words(param))
+        PyErr_Format(exception, "%s(): '%s' is the block %s, %U", param->function, param->info.name,
+                     block_describe_layout(&param->info.binding->layout).text, reason);
+    else
+        PyErr_Format(exception, "%s(): '%s' is %s, %U", param->function, param->info.name, type, reason);
     Py_DECREF(reason);
 }

@@ -127,6 +127,24 @@ def _repeats_elements(values: Any) -> bool:
     return False
 
 
+def _can_lend(values: Any) -> bool:
+    """The buffer protocol has no dates, and no fields out of order."""
+    try:
+        memoryview(values).release()
+    except ValueError:
+        return False
+    return True
+
+
+def _pack_fields(values: Any) -> Any:
+    """A copy of a structured array's fields in their order, without those that cannot be lent."""
+    names = [name for name in values.dtype.names if values.dtype[name].base.kind not in "Mm"]
+    packed = np.empty(values.shape, [(name, values.dtype[name]) for name in names])
+    for name in names:
+        packed[name] = values[name]
+    return packed
+
+
 class _Argument:
     """What the call gets for one array, and what must follow it."""
 
@@ -148,10 +166,13 @@ class _Argument:
             raise TypeError("holds bfloat16: give the parameter that type, or the array the parameter's")
         if self.is_written and not values.flags.writeable:
             return  # the call refuses it
-        self.is_copy = held.is_negated or not values.flags.c_contiguous
+        is_repacked = bool(values.dtype.names) and not _can_lend(values)
+        self.is_copy = is_repacked or held.is_negated or not values.flags.c_contiguous
         if self.is_copy and self.is_written and _repeats_elements(values):
             raise ValueError("repeats its elements, as a broadcast does, so it cannot be written")
-        if self.is_copy:
+        if is_repacked:
+            self.passed = _pack_fields(values)
+        elif self.is_copy:
             self.passed = np.ascontiguousarray(_negate(values, held.is_bfloat16) if held.is_negated else values)
         self.is_mask = values.dtype == np.bool_ and type_name.startswith("u8")
         if self.is_mask:
@@ -162,6 +183,9 @@ class _Argument:
             return
         if self.is_mask:
             np.not_equal(self.passed, 0, out=self.held.values)
+        elif self.is_copy and self.passed.dtype.names:
+            for name in self.passed.dtype.names:
+                self.held.values[name] = self.passed[name]
         elif self.is_copy:
             self.held.values[...] = _negate(self.passed, self.held.is_bfloat16) if self.held.is_negated else self.passed
         if _is_torch(self.given):
