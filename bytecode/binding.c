@@ -67,3 +67,21 @@ bool bc_binding_is_valid(const kvm_binding *binding, kvm_type type) {
     if (binding->is_packed) return is_packed_as(&binding->layout, type);
     return type.rank == 1 && type.components == 1 && (type.scalar == KVM_U32 || type.scalar == KVM_F32);
 }
+
+static void inherit(bc_function *function, bc_ref argument, const kvm_binding *binding) {
+    for (uint32_t p = 0; p < function->params.count; p++) {
+        bc_param *param = &function->params.at[p];
+        if (function->code.params.at[p] == argument && !param->binding) param->binding = binding;
+    }
+}
+
+void bc_inherit_bindings(const bc_module *module, bc_function *function) {
+    BC_EACH (const bc_inst, inst, function->code.insts) {
+        if (inst->op != BC_CALL && !bc_op_is(inst->op, BC_IS_LAUNCH)) continue;
+        const bc_function *callee = &module->functions.at[inst->aux];
+        for (uint32_t k = 0; k < callee->params.count; k++) {
+            const kvm_binding *binding = callee->params.at[k].binding;
+            if (binding && !binding->is_packed) inherit(function, inst->src[k], binding);
+        }
+    }
+}

@@ -20,7 +20,7 @@ typedef struct bc_param {
         rows; /* of an array's matrices; or of a matrix, whose other rows are the next parameters; else 0 */
     bool has_default; /* never for an array or a result */
     uint64_t default_bits[KVM_MAX_COMPONENTS];
-    const kvm_binding *binding; /* NULL unless it came from a shader */
+    const kvm_binding *binding; /* a shader's; in another function, set by the verifier. May be NULL */
 } bc_param;
 
 /* How many parameters stand for one of the source's, from this one on. */

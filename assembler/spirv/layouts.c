@@ -22,6 +22,22 @@ static void describe_matrix(describer *d, const spv_type *type, const spv_notes 
     layout->parts = vector;
 }
 
+/* The offset of its last scalar. */
+static uint64_t last_offset(const kvm_layout *layout) {
+    if (layout->kind == KVM_LAYOUT_SCALAR || !layout->length) return layout->offset;
+    if (layout->kind == KVM_LAYOUT_STRUCT)
+        return layout->offset + last_offset(&layout->parts[layout->length - 1]);
+    return layout->offset + (layout->length - 1ULL) * layout->stride + last_offset(layout->parts);
+}
+
+static _Noreturn void refuse_overlap(const describer *d, const char *name) {
+    spv_refuse(
+        d->im,
+        "%s overlaps what follows it in its block. A block is laid out for the defaults of specialization "
+        "constants: raise the default, or put the array last",
+        *name ? bc_sprintf(d->im->scratch, "'%s'", name) : "an array");
+}
+
 /* `member` is the innermost one on the way to `type`. Returns false if there are too many parts. */
 static bool describe(describer *d, const spv_type *type, const spv_notes *member, kvm_layout *layout) {
     *layout = (kvm_layout){.name = ""};
@@ -43,7 +59,10 @@ static bool describe(describer *d, const spv_type *type, const spv_notes *member
     layout->parts = parts;
     if (!type->members) {
         layout->stride = type->scalar ? type->scalar->width / 8 : type->notes->array_stride;
-        return describe(d, type->element, member, parts);
+        if (!describe(d, type->element, member, parts)) return false;
+        if (layout->stride && layout->length != 1 && last_offset(parts) >= layout->stride)
+            refuse_overlap(d, "");
+        return true;
     }
     for (uint32_t k = 0; k < count; k++) {
         const spv_notes *notes = type->members[k].notes;
@@ -51,6 +70,8 @@ static bool describe(describer *d, const spv_type *type, const spv_notes *member
         const char *name = spv_identifier(d->im, notes->name);
         if (name) parts[k].name = name;
         parts[k].offset = notes->offset;
+        if (k && parts[k].offset > parts[k - 1].offset && parts[k].offset <= last_offset(&parts[k - 1]))
+            refuse_overlap(d, parts[k - 1].name);
     }
     return true;
 }

@@ -158,7 +158,7 @@ static const char *choose_name(spv_importer *im, const parameters *list, const p
     }
 }
 
-/* NULL for a layout that Vulkan would refuse, such as one whose members overlap. */
+/* NULL for a layout that Vulkan would refuse, or that has too many parts. */
 static const kvm_binding *binding_of(spv_importer *im, const parameter *item) {
     const spv_storage *storage = item->storage;
     kvm_binding *binding = BC_NEW(im->module->arena, kvm_binding, 1);
@@ -167,6 +167,7 @@ static const kvm_binding *binding_of(spv_importer *im, const parameter *item) {
         binding->set = storage->variable->notes.set;
         binding->binding = storage->variable->notes.binding;
     }
+    spv_go_to_line_of(im, storage->variable);
     if (!spv_describe_layout(im, item->type, storage->layout, &binding->layout)) return NULL;
     binding->layout.offset = item->offset;
     return bc_binding_is_valid(binding, item->kernel_type) ? binding : NULL;

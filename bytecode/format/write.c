@@ -155,16 +155,21 @@ static void put_layout(writer *w, const kvm_layout *layout) {
     for (uint32_t k = 0; k < bc_layout_part_count(layout); k++) put_layout(w, &layout->parts[k]);
 }
 
+/* Other functions inherit theirs when they are verified. */
+static bool stores_binding(const bc_function *function, const bc_param *param) {
+    return function->kind == KVM_KERNEL && param->binding;
+}
+
 static void put_bindings(writer *w, const bc_module *module) {
     uint32_t count = 0;
     BC_EACH (const bc_function, function, module->functions)
-        BC_EACH (const bc_param, param, function->params) count += param->binding != NULL;
+        BC_EACH (const bc_param, param, function->params) count += stores_binding(function, param);
     if (!count) return;
     uint32_t start = begin_section(w, BC_TAG_BINDINGS);
     put_number(w, count);
     BC_EACH (const bc_function, function, module->functions) {
         BC_EACH (const bc_param, param, function->params) {
-            if (!param->binding) continue;
+            if (!stores_binding(function, param)) continue;
             put_number(w, (uint64_t)(function - module->functions.at));
             put_number(w, (uint64_t)(param - function->params.at));
             put_number(w, param->binding->resource);

@@ -1,5 +1,6 @@
 /* The order of the verifier's checks. */
 #include "bytecode/analysis/array_uses.h"
+#include "bytecode/binding.h"
 #include "bytecode/verify/checker.h"
 
 bool bc_verify(bc_module *module, bc_faults *faults) {
@@ -23,8 +24,10 @@ bool bc_verify(bc_module *module, bc_faults *faults) {
         if (!c.summaries[order[k]].bad_flow) bc_check_paths(&c);
     }
     bool is_sound = !c.error_count && !c.saw_faulty;
-    for (uint32_t k = 0; k < count && is_sound; k++)
+    for (uint32_t k = 0; k < count && is_sound; k++) {
         bc_find_array_uses(module, &module->functions.at[order[k]]);
+        bc_inherit_bindings(module, &module->functions.at[order[k]]);
+    }
     bc_arena_free(c.scratch);
     return is_sound;
 }

@@ -1,6 +1,8 @@
 """NumPy arrays given for a shader's blocks."""
 
+import tempfile
 import unittest
+from pathlib import Path
 
 import kvmrt
 import numpy as np
@@ -72,6 +74,16 @@ class Blocks(unittest.TestCase):
         kernel = shader("layout(binding = 0) buffer B { float x[2]; }; void main() { x[0] += 1; }")
         with self.assertRaisesRegex(TypeError, r"'B' is the block f32\[2\], which takes an array of its members, not list"):
             kernel([1, 2], threads=1)
+
+    def test_block_that_a_host_function_passes_on(self):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "s.comp").write_text(HEAD + "struct P { float mass; vec2 at; };\n"
+                                              "layout(binding = 0) buffer B { P p[]; }; void main() { p[1].at.y++; }")  # fmt: skip
+            host = 'include "s.comp"\nhost main(b: inout u32[]) -> inout u32[]\nlaunch s(b) threads 1\nreturn b\nend'
+            module = kvmrt.assemble(host, include_dirs=[folder], device="cpu")
+        held = np.ones(2, [("mass", "f4"), ("at", "f4", 2)])
+        self.assertIs(module.main(held), held)
+        self.assertEqual(held["at"].tolist(), [[1, 1], [1, 2]])
 
     def test_narrow_push_constant(self):
         kernel = shader("layout(push_constant) uniform P { uint8_t k; }; layout(binding = 1) buffer Y { int y[]; };\n"

@@ -89,6 +89,30 @@ class Blocks(Case):
         self.turned_down("B=[{mass: 1, at: [1,2,3]}]", says="expected the member 'at'")
         self.turned_down("B=1,2,3,4,5,6,7,x", says="at [1].mass: 'x'")
 
+    def test_block_that_a_host_function_passes_on(self):
+        self.shader(BODIES)
+        self.write("p.kasm", """include "s.comp"
+            host main(steps: u32, B: inout u32[], plain: inout u32[])
+                for i in 0, steps
+                    call step(B)
+                end
+            end
+            func step(bodies: inout u32[])
+                launch s(bodies) threads 1
+            end""")  # fmt: skip
+        self.kasm("p.kasm")
+        np.save("b.npy", np.float32([1, 2, 3, 4, 5, 6, 7, 8]))
+        for program in "p.kasm", "p.kbc":
+            printed = self.kvm(program, "steps=2", "B=b.npy", "plain=1,2").out
+            self.assertIn("{at: [5.0, 6.0, 7.0], mass: 72.0}]\nplain = [1, 2]\n", printed)
+
+    def test_array_that_outgrows_its_place(self):
+        for block in "float x[N]; float t; vec4 v;", "S s[];":
+            self.shader("layout(constant_id = 0) const int N = 2; struct S { float x[N]; };\n"
+                        f"layout(binding = 0) buffer B {{ {block} }}; void main() {{}}")  # fmt: skip
+            self.kvm("info", "s.comp", "-DN=1")
+            self.refused("info", "s.comp", "-DN=3", says="overlaps what follows it")
+
     def test_saving_keeps_fields_that_the_shader_lacks(self):
         self.shader("struct P { vec3 at; uint id; }; layout(binding = 0) buffer B { P p[]; };\n"
                     "void main() { p[1].at.x += 0.5; p[1].id--; }")  # fmt: skip
