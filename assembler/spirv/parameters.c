@@ -167,7 +167,6 @@ static const kvm_binding *binding_of(spv_importer *im, const parameter *item) {
         binding->set = storage->variable->notes.set;
         binding->binding = storage->variable->notes.binding;
     }
-    spv_go_to_line_of(im, storage->variable);
     if (!spv_describe_layout(im, item->type, storage->layout, &binding->layout)) return NULL;
     binding->layout.offset = item->offset;
     return bc_binding_is_valid(binding, item->kernel_type) ? binding : NULL;

@@ -105,6 +105,7 @@ class Blocks(Case):
         for program in "p.kasm", "p.kbc":
             printed = self.kvm(program, "steps=2", "B=b.npy", "plain=1,2").out
             self.assertIn("{at: [5.0, 6.0, 7.0], mass: 72.0}]\nplain = [1, 2]\n", printed)
+        self.assertIn("B holds {at: f32[3], mass: f32}[]", self.kvm("info", "p.kbc", "--entry=main").out)
 
     def test_array_that_outgrows_its_place(self):
         for block in "float x[N]; float t; vec4 v;", "S s[];":

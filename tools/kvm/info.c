@@ -57,7 +57,9 @@ static void print_entry(const entry *described) {
         if (info->block[1] > 1 || info->block[2] > 1) printf(", %u", info->block[1]);
         if (info->block[2] > 1) printf(", %u", info->block[2]);
         if (info->fast) fputs(" fast", stdout);
-        print_blocks(described);
+    }
+    print_blocks(described);
+    if (info->kind == KVM_KERNEL) {
         if (info->shared_bytes) printf("\n    shared memory: %u bytes a block", info->shared_bytes);
         if (info->local_bytes) printf("\n    local memory: %u bytes a thread", info->local_bytes);
         if (info->needs_whole_blocks) fputs("\n    needs whole blocks", stdout);
