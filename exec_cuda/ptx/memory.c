@@ -12,7 +12,7 @@ static bool is_half(kvm_scalar type) {
 /* How many components one instruction can move. Halves count too, since the passes may retype them as u16. */
 static unsigned vector_width(kvm_type type) {
     if (type.components % 2) return 1;
-    return bc_element_size(type) > WIDEST_ACCESS ? 2 : type.components;
+    return type.components % 4 || 4 * bc_scalar_size(type.scalar) > WIDEST_ACCESS ? 2 : 4;
 }
 
 unsigned ptx_array_alignment(kvm_type type) {
