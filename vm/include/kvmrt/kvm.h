@@ -290,7 +290,7 @@ typedef struct kvm_param_info {
     const char *name; /* empty for a result that has none */
     kvm_type type;
     const kvm_value *default_value; /* or NULL */
-    const kvm_binding *binding;     /* NULL unless it is a parameter of a shader */
+    const kvm_binding *binding;     /* NULL unless it is a shader's, or a block that is passed to one */
     /* 0 unless it is a matrix, or an array of them. An array's components are then rows * columns. A matrix
      * itself is a vector for each row: this one is the first, and the next `rows - 1` are the others. */
     uint32_t rows;
