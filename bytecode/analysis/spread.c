@@ -149,6 +149,8 @@ static bool apply_rule(const finder *f, uint32_t i, spread *result) {
         *result = of_warp_instruction(f, i, inst->op);
     } else if (takes_word && keeps_bits && bc_is_word(code, inst->dst[0])) {
         *result = of_operand(f, i, 0);
+    } else if (takes_word && inst->op == BC_NOT && bc_is_constant(code, inst->src[0])) {
+        *result = constant(~(uint32_t)code->values.at[inst->src[0]].bits);
     } else if (takes_word && inst->src_count == 2 && bc_is_word(code, inst->src[1])) {
         const bc_value *operands[] = {&code->values.at[inst->src[0]], &code->values.at[inst->src[1]]};
         *result = of_arithmetic(f, inst->op, operands, of_operand(f, i, 0), of_operand(f, i, 1));
