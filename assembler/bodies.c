@@ -131,6 +131,7 @@ static bool assemble_statements(asm_body *body) {
         asm_statement_kind kind = asm_classify(&as->lexer);
         if (kind == ASM_FUNCTION) break;
         assemble_statement(body, kind);
+        if (body->must_read_again) return true;
         if (kind != ASM_CLOSES_BLOCK) continue;
         if (!body->blocks.count) return true;
         close_block(body);
@@ -152,13 +153,13 @@ static void report_missing_end(asm_body *body) {
 /* ---- Functions ---- */
 
 /* Starts afresh on a copy of the function's header. */
-static void assemble_body(asm_body *body, uint32_t index) {
+static void assemble_once(asm_body *body, uint32_t index) {
     asm_context *as = body->as;
     bc_function *function = bc_duplicate(body->arena, &as->module->functions.at[index], 1, sizeof *function);
     body->function = function;
     body->code = &function->code;
     body->registers = (bc_map){0};
-    body->sites.count = body->blocks.count = body->local_arrays.count = 0;
+    body->sites.count = body->blocks.count = body->local_arrays.count = body->guessed.count = 0;
     body->unclosed = (asm_token){0};
     start_statement(body, body->symbol->start.token);
     for (uint32_t k = 0; k < function->params.count; k += bc_param_width(&function->params.at[k])) {
@@ -169,6 +170,18 @@ static void assemble_body(asm_body *body, uint32_t index) {
     asm_skip_statement(&as->lexer);
     if (!assemble_statements(body)) report_missing_end(body);
     function->end_loc = body->loc;
+}
+
+static void assemble_body(asm_body *body, uint32_t index) {
+    assemble_once(body, index);
+    while (body->must_read_again) {
+        body->must_read_again = body->is_faulty = false;
+        /* What was thrown away counts towards the limit, which so bounds the time. */
+        uint32_t *count = &body->shared->operation_count, wasted = body->code->insts.count;
+        *count = wasted < ASM_MAX_OPERATIONS && *count < ASM_MAX_OPERATIONS - wasted ? *count + wasted
+                                                                                     : ASM_MAX_OPERATIONS;
+        assemble_once(body, index);
+    }
 }
 
 static void add_guessed_results(void *context) {
@@ -182,6 +195,9 @@ static void infer_results(asm_body *body, uint32_t index) {
     body->is_inferring = true;
     assemble_body(body, index);
     body->is_inferring = false;
+    bool is_weak = true;
+    BC_EACH (const asm_guessed_result, result, body->guessed) is_weak &= result->is_weak;
+    body->as->layouts.at[index].is_weak = is_weak;
     body->is_faulty |= !asm_attempt(body->as, add_guessed_results, body);
     if (!body->is_faulty) body->as->module->functions.at[index].results = body->function->results;
 }
@@ -207,6 +223,7 @@ void asm_read_body(asm_bodies *shared, const asm_symbol *symbol, uint32_t index,
     body->arena = bc_arena_child(as->arena);
     body->is_python = as->sources.at[symbol->span.file].is_python;
     body->depth = depth;
+    body->real = as->layouts.at[index].prefers_f64 ? KVM_F64 : KVM_NO_TYPE;
     if (as->layouts.at[index].infers_results) infer_results(body, index);
     if (!body->is_faulty) assemble_body(body, index);
     if (symbol->pattern) count_instance(body);

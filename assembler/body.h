@@ -86,8 +86,11 @@ typedef struct asm_body {
     bc_code *code;
     bc_arena *arena; /* lives as long as this function is being read */
     bool is_python, is_faulty, is_inferring;
-    unsigned depth; /* of the expressions that are being evaluated, in the callers too */
+    unsigned depth;  /* of the expressions that are being evaluated, in the callers too */
+    kvm_scalar real; /* that its weak results take, if a caller has asked for one */
     bc_map registers;
+    bc_map weak_variables; /* kept when the body is read again; see weak_variables.c */
+    bool must_read_again;
     BC_LIST(bc_ref) local_arrays;
     BC_LIST(asm_site) sites;
     BC_LIST(asm_guessed_result) guessed;

@@ -67,6 +67,8 @@ typedef struct asm_layout {
     uint32_t first_site; /* then one for each instruction */
     asm_span call;       /* for which a func was written out; else of line 0 */
     bool infers_results;
+    bool is_weak;     /* its inferred results come from literals alone */
+    bool prefers_f64; /* for such results */
     bool is_faulty;
     bool is_imported; /* from a shader: it has lines, but no sites */
 } asm_layout;

@@ -20,6 +20,7 @@ assembler_lib = static_library(
   'expressions/parse.c',
   'expressions/places.c',
   'expressions/values.c',
+  'expressions/weak_variables.c',
   'folding.c',
   'glsl/expansion.c',
   'glsl/glsl.c',

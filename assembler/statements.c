@@ -126,6 +126,19 @@ static void widen_bounds(asm_body *body, asm_operand *bounds, unsigned count, kv
     }
 }
 
+/* Python's range counts down by any negative step. `~` reverses the order of integers and cannot overflow, so
+ * such a loop counts up between the inverted bounds, and inverts its counter again. */
+static void emit_range(asm_body *body, asm_operand counter, asm_operand bounds[3]) {
+    body->part.operation = "range";
+    asm_operand sign = asm_integer(body, bc_is_64(asm_type_of(body, &counter).scalar) ? 63 : 31);
+    asm_operand mask = asm_op2(body, BC_SHR, bounds[2], sign);
+    for (unsigned k = 0; k < 2; k++) bounds[k] = asm_op2(body, BC_XOR, bounds[k], mask);
+    bounds[2] = asm_op1(body, BC_ABS, bounds[2]);
+    asm_operand rising = asm_new_value(body, asm_type_of(body, &counter), NULL);
+    asm_emit(body, BC_FOR, &rising, 1, bounds, 3);
+    asm_emit(body, BC_XOR, &counter, 1, (asm_operand[]){rising, mask}, 2);
+}
+
 static void read_for(asm_body *body) {
     asm_operands *bounds = &body->instruction.operands;
     asm_target *counter = asm_read_target(body, false);
@@ -148,7 +161,10 @@ static void read_for(asm_body *body) {
     }
     asm_operand dst = asm_assign(body, counter, (asm_type){.scalar = (uint8_t)type, .columns = 1});
     asm_innermost(body)->counter = counter->name;
-    asm_emit(body, BC_FOR, &dst, 1, bounds->at, 3)->aux = down;
+    if (body->is_python && bc_is_signed(type) && !bc_is_constant(body->code, step->value))
+        emit_range(body, dst, bounds->at);
+    else
+        asm_emit(body, BC_FOR, &dst, 1, bounds->at, 3)->aux = down;
 }
 
 /* ---- Other keywords ---- */
@@ -164,7 +180,7 @@ static void read_jump(asm_body *body) {
 /* Takes in one `return`'s value: a float wins over an integer, a type over a literal, 64 bits over 32. */
 static void guess_result(asm_body *body, unsigned k, asm_operand value) {
     bool is_weak = value.is_weak || asm_is_exact(&value);
-    asm_settle(body, &value, asm_argument_scalar(&value.number, KVM_F32));
+    asm_settle(body, &value, asm_argument_scalar(&value.number, body->real ? body->real : KVM_F32));
     asm_guessed_result own = {asm_type_of(body, &value), is_weak};
     if (k == body->guessed.count) BC_PUSH(body->arena, body->guessed, own);
     asm_guessed_result *guess = &body->guessed.at[k];
@@ -187,7 +203,7 @@ static void guess_results(asm_body *body, asm_node *list) {
     bool is_first = !body->guessed.count;
     unsigned k = 0;
     for (asm_node *item = list->first; item; item = item->next) {
-        asm_values values = asm_evaluate_results(body, item, (asm_preference){0}, false);
+        asm_values values = asm_evaluate_results(body, item, asm_prefer_only(body->real), false);
         for (unsigned v = 0; v < values.count && (is_first || k < body->guessed.count); v++)
             guess_result(body, k++, values.at[v]);
     }
@@ -221,7 +237,7 @@ static void evaluate_returned(asm_body *body, asm_node *list, asm_operands *out)
     asm_node *item = list->first;
     if (item && !item->next && item->kind == ASM_CALL &&
         (count != 1 || asm_function_named(body, item->name))) {
-        passed = asm_evaluate_results(body, item, (asm_preference){0}, false);
+        passed = asm_evaluate_results(body, item, asm_prefer_only(body->real), false);
         given = passed.count;
         if (!given) item = NULL;
         by_row = false;

@@ -12,15 +12,10 @@ asm_operand asm_unary(asm_body *body, asm_operator op, asm_operand operand, asm_
     return operand;
 }
 
-static bool is_integer(const asm_body *body, const asm_operand *operand) {
-    return asm_is_exact(operand) ? !asm_number_is_float(&operand->number)
-                                 : !bc_is_float(asm_type_of(body, operand).scalar);
-}
-
 /* ---- Division ---- */
 
 static void prepare_true_division(asm_body *body, asm_operand pair[2]) {
-    if (!is_integer(body, &pair[0]) || !is_integer(body, &pair[1])) return;
+    if (asm_is_float(body, &pair[0]) || asm_is_float(body, &pair[1])) return;
     if (body->is_python) {
         for (unsigned k = 0; k < 2; k++) pair[k] = asm_cast(body, pair[k], KVM_F32);
         return;
@@ -118,7 +113,7 @@ static asm_operand divide_floats(asm_body *body, asm_operand a, asm_operand b, b
 }
 
 static asm_operand floor_divide(asm_body *body, asm_operand pair[2], bool gives_remainder) {
-    if (is_integer(body, pair))
+    if (!asm_is_float(body, pair))
         return gives_remainder ? asm_op2(body, BC_MOD, pair[0], pair[1])
                                : floor_divide_integers(body, pair[0], pair[1]);
     asm_type shape = asm_common_shape(body, pair, 2);
@@ -147,14 +142,40 @@ static asm_operand multiply_out(asm_body *body, asm_operand base, int64_t expone
     return exponent < 0 ? asm_op2(body, BC_DIV, asm_integer(body, 1), result) : result;
 }
 
+/* The same for an exponent that is known only as the program runs, from its lowest bit. */
+static asm_operand integer_power(asm_body *body, asm_operand base, asm_operand exponent) {
+    asm_operand zero = asm_integer(body, 0), one = asm_integer(body, 1);
+    if (asm_type_of(body, &exponent).columns > 1)
+        asm_fail(body->as, exponent.span, "take one component at a time",
+                 "an integer's exponent must be a scalar");
+    if (bc_is_signed(asm_type_of(body, &exponent).scalar)) {
+        asm_operand operands[] = {asm_op2(body, BC_GE, exponent, zero), exponent};
+        asm_emit(body, BC_ASSERT, NULL, 0, operands, 2)->text =
+            "an integer to the power {} is no integer: write float(a) ** b";
+    }
+    asm_operand result = multiply_out(body, base, 0), square = variable(body, base),
+                rest = variable(body, exponent);
+    open_loop(body, 64);
+    asm_operand is_done = asm_op2(body, BC_EQ, rest, zero);
+    asm_flow(body, BC_BREAK, &is_done);
+    asm_operand is_odd = asm_op2(body, BC_NE, asm_op2(body, BC_AND, rest, one), zero);
+    asm_copy(body, result, asm_select(body, is_odd, asm_op2(body, BC_MUL, result, square), result));
+    asm_copy(body, square, asm_op2(body, BC_MUL, square, square));
+    asm_copy(body, rest, asm_op2(body, BC_SHR, rest, one));
+    asm_flow(body, BC_END, NULL);
+    return result;
+}
+
 static asm_operand power(asm_body *body, asm_operand pair[2], asm_preference preference, bool *is_weak) {
     int64_t exponent = 0;
     bool is_whole = pair[1].value == BC_NONE && asm_is_whole(body->as, &pair[1].number, &exponent);
-    bool gives_integer = is_integer(body, &pair[0]) && is_integer(body, &pair[1]) && exponent >= 0;
+    bool gives_integer = !asm_is_float(body, &pair[0]) && !asm_is_float(body, &pair[1]) && exponent >= 0;
+    if (gives_integer && !is_whole && body->is_python) {
+        *is_weak = asm_unify(body, pair, 2, preference, BC_TYPES_INT);
+        return integer_power(body, pair[0], pair[1]);
+    }
     if (gives_integer && !is_whole)
-        asm_fail(body->as, body->part.span,
-                 bc_sprintf(body->as->arena, "write '%s(a) ** b', or '1 << b' for a power of 2",
-                            asm_spell(body, "f32")),
+        asm_fail(body->as, body->part.span, "write 'f32(a) ** b', or '1 << b' for a power of 2",
                  "a power of an integer needs a constant exponent, but '%s' is not one",
                  asm_text_of(body->as, pair[1].span));
     *is_weak = asm_unify(body, pair, gives_integer ? 1 : 2, preference,

@@ -16,9 +16,14 @@ static const char *first_literal_hint(asm_body *body, const asm_target *target, 
         if (*param == ref) return NULL;
     const bc_inst *inst = body->code->insts.at, *end = inst + body->code->insts.count;
     while (inst < end && !(inst->dst_count && inst->dst[0] == ref)) inst++;
-    if (inst == end || inst->op != BC_COPY || !bc_is_constant(body->code, inst->src[0]) ||
-        type.scalar == KVM_BOOL)
-        return NULL;
+    if (inst == end || type.scalar == KVM_BOOL) return NULL;
+    if (inst->op != BC_COPY || !bc_is_constant(body->code, inst->src[0])) {
+        if (!body->is_python || !bc_is_int(type.scalar) || !bc_is_float(given.scalar)) return NULL;
+        return bc_sprintf(
+            body->as->arena,
+            "start it as a float, with k.%s(...) on line %u; or drop the fraction, with k.%s(...)",
+            bc_scalar_name(given.scalar), inst->loc.line, bc_scalar_name(type.scalar));
+    }
     bc_value_text literal = bc_value_name(body->code, inst->src[0]);
     if (given.scalar == KVM_F32 && given.columns < 2 && bc_is_int(type.scalar))
         return bc_sprintf(body->as->arena, "start it as a float: write '%.*s = %s.0' on line %u",
@@ -42,7 +47,8 @@ static asm_operand convert_for(asm_body *body, const asm_target *target, asm_typ
 
 /* The scalar type of a target, which is known before its indices are evaluated. */
 static kvm_scalar target_scalar(asm_body *body, const asm_target *target) {
-    return asm_target_type(body, target).scalar;
+    kvm_scalar scalar = asm_target_type(body, target).scalar;
+    return scalar ? scalar : asm_weak_variable_scalar(body, target->name);
 }
 
 /* ---- Writing ---- */
@@ -75,6 +81,7 @@ static bool redirect(asm_body *body, asm_operand to, asm_operand value) {
 }
 
 static void write_place(asm_body *body, const asm_target *target, const asm_place *place, asm_operand value) {
+    asm_note_assignment(body, target, &value);
     value = convert_for(body, target, place->type, value);
     asm_operand part = {.span = place->part.span, .value = asm_place_register(body, place)};
     if (part.value == BC_NONE)
@@ -97,9 +104,12 @@ static void assign(asm_body *body, const asm_target *target, asm_operand value) 
         write_place(body, target, find_target(body, target), value);
         return;
     }
+    asm_note_assignment(body, target, &value);
     asm_type type = asm_target_type(body, target);
     if (type.scalar)
         value = convert_for(body, target, type, value);
+    else if (target_scalar(body, target) == KVM_F64)
+        value = asm_promote(body, value, KVM_F64);
     else
         asm_settle(body, &value, KVM_NO_TYPE);
     /* A scalar that is repeated may be part of the matrix. */
@@ -212,6 +222,18 @@ static void read_compound(asm_body *body, asm_operator op) {
     if (op == ASM_DIV && preference.integer)
         asm_fail(as, body->part.span, "write '//=' to round down, or start it as a float",
                  "'/=' gives a float, but '%s' is %s", asm_text_of(as, old.span), asm_describe(body, &old));
+    if (place && op == ASM_MUL && preference.integer && asm_is_float(body, &operand))
+        asm_fail(as, body->part.span,
+                 bc_sprintf(as->arena, "to drop the fraction, write 'a = %s(a %s b)'",
+                            asm_spell(body, bc_scalar_name(preference.integer)), asm_operators[op].text),
+                 "'%s=' with a float gives a float, but '%s' is %s", asm_operators[op].text,
+                 asm_text_of(as, place->part.span), asm_describe(body, &old));
+    asm_preference beside =
+        asm_prefer_only(operand.is_weak ? KVM_NO_TYPE : asm_type_of(body, &operand).scalar);
+    if (place)
+        old.is_weak = place->base.is_weak;
+    else
+        old = asm_read_variable(body, old, beside);
     asm_operand value = asm_binary(body, op, old, operand, preference);
     /* A conversion that fails is the fault of what stands on the right. */
     value.span = operand.span;

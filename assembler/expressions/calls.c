@@ -99,7 +99,7 @@ static const char *describe_types(asm_body *body, const asm_argument_types *type
 }
 
 static uint32_t write_out(asm_body *body, asm_symbol *symbol, const asm_argument_types *types,
-                          asm_span call) {
+                          bool prefers_f64, asm_span call) {
     asm_context *as = body->as;
     if (symbol->state == ASM_READING)
         asm_fail(as, call, "use a loop, with a local array as its stack",
@@ -110,8 +110,10 @@ static uint32_t write_out(asm_body *body, asm_symbol *symbol, const asm_argument
     asm_lexer resume = as->lexer;
     uint32_t errors = as->error_count, index = as->module->functions.count;
     symbol->state = ASM_READING;
-    if (asm_add_instance(as, symbol, instance_name(body, symbol, types), types))
+    if (asm_add_instance(as, symbol, instance_name(body, symbol, types), types)) {
+        as->layouts.at[index].prefers_f64 = prefers_f64;
         asm_read_body(body->shared, symbol, index, body->depth + FUNC_DEPTH);
+    }
     as->lexer = resume;
     as->layouts.at[index].call = call;
     symbol->state = as->layouts.at[index].is_faulty ? ASM_BROKEN : ASM_READY;
@@ -121,7 +123,8 @@ static uint32_t write_out(asm_body *body, asm_symbol *symbol, const asm_argument
     return index;
 }
 
-static uint32_t find_instance(asm_body *body, asm_symbol *symbol, asm_values arguments, asm_span call) {
+static uint32_t find_instance(asm_body *body, asm_symbol *symbol, asm_values arguments, bool prefers_f64,
+                              asm_span call) {
     asm_argument_types types = {BC_NEW(asm_scratch(body), asm_type, arguments.count), arguments.count,
                                 KVM_F32};
     for (unsigned k = 0; k < arguments.count; k++)
@@ -136,11 +139,12 @@ static uint32_t find_instance(asm_body *body, asm_symbol *symbol, asm_values arg
         types.at[k] = param->type.scalar ? type_of_param(param) : asm_type_of(body, argument);
     }
     bc_buffer key = {0};
-    bc_appendf(asm_scratch(body), &key, "%s %d ", symbol->name, depends_on_call ? types.real : 0);
+    bc_appendf(asm_scratch(body), &key, "%s %d %d ", symbol->name, depends_on_call ? types.real : 0,
+               prefers_f64);
     if (depends_on_call) bc_append(asm_scratch(body), &key, types.at, types.count * sizeof *types.at);
     const uint32_t *known = bc_map_find(&body->shared->instances, key.at, key.count);
     if (known) return *known;
-    uint32_t index = write_out(body, symbol, &types, call);
+    uint32_t index = write_out(body, symbol, &types, prefers_f64, call);
     *bc_map_slot(body->as->arena, &body->shared->instances, key.at, key.count) = index;
     return index;
 }
@@ -165,7 +169,8 @@ static bool lists_rows(const bc_function *callee, const asm_node *call, bool tak
     return takes_rows && call->child_count == callee->params.count;
 }
 
-static asm_values evaluate_arguments(asm_body *body, const bc_function *header, asm_node *call, bool by_row) {
+static asm_values evaluate_arguments(asm_body *body, const bc_function *header, asm_node *call, bool by_row,
+                                     kvm_scalar real) {
     asm_values arguments = {BC_NEW(asm_scratch(body), asm_operand, call->child_count), 0};
     uint32_t k = 0, count = asm_count_params(header->params.at, header->params.count);
     for (asm_node *item = call->first; item; item = item->next) {
@@ -173,7 +178,8 @@ static asm_values evaluate_arguments(asm_body *body, const bc_function *header, 
             asm_fail(body->as, item->span, NULL, "'%.80s' takes %u argument%s, but is given %u", header->name,
                      count, count == 1 ? "" : "s", call->child_count);
         const bc_param *param = &header->params.at[k];
-        arguments.at[arguments.count++] = asm_evaluate(body, item, asm_prefer_only(param->type.scalar));
+        arguments.at[arguments.count++] =
+            asm_evaluate(body, item, asm_prefer_only(param->type.scalar ? param->type.scalar : real));
         k += by_row ? 1 : bc_param_width(param);
     }
     for (; k < header->params.count; k++) {
@@ -184,6 +190,31 @@ static asm_values evaluate_arguments(asm_body *body, const bc_function *header, 
                      param->type.scalar ? asm_type_name(type_of_param(param)).text : "");
     }
     return arguments;
+}
+
+/* The widest float type among the arguments that are weak, or among those that are fixed. */
+static kvm_scalar widest_float(const asm_body *body, asm_values arguments, bool is_weak) {
+    kvm_scalar widest = KVM_NO_TYPE;
+    for (unsigned k = 0; k < arguments.count; k++) {
+        kvm_scalar own = bc_widened(asm_type_of(body, &arguments.at[k]).scalar);
+        if (bc_is_float(own) && arguments.at[k].is_weak == is_weak && widest != KVM_F64) widest = own;
+    }
+    return widest;
+}
+
+/* In Python a func's weak arguments meet its others, as an operator's do. With no others, its results are
+ * weak. */
+static asm_values evaluate_python_arguments(asm_body *body, const bc_function *header, asm_node *call,
+                                            kvm_scalar real, kvm_scalar *weak_result) {
+    uint32_t first_inst = body->code->insts.count;
+    asm_values arguments =
+        evaluate_arguments(body, header, call, false, call->learned.real ? call->learned.real : real);
+    kvm_scalar fixed = widest_float(body, arguments, false), weak = widest_float(body, arguments, true);
+    if (!fixed) *weak_result = weak;
+    if (!fixed || !weak || weak == fixed || call->learned.real) return arguments;
+    call->learned.real = (uint8_t)fixed;
+    asm_truncate(body, first_inst);
+    return evaluate_arguments(body, header, call, false, fixed);
 }
 
 static void match_arguments(asm_body *body, const bc_function *callee, asm_values arguments, bool by_row,
@@ -216,13 +247,16 @@ static uint32_t call_library_by_type(asm_body *body, asm_node *call, asm_operand
                  asm_text_of(body->as, matrix.span), asm_describe(body, &matrix));
     }
     asm_read_pattern(body->as, symbol);
-    uint32_t index =
-        symbol->pattern ? find_instance(body, symbol, (asm_values){&matrix, 1}, call->span) : symbol->index;
+    uint32_t index = symbol->pattern
+                         ? find_instance(body, symbol, (asm_values){&matrix, 1}, false, call->span)
+                         : symbol->index;
     asm_append_rows(body, out, matrix, matrix.rows);
     return index;
 }
 
-uint32_t asm_pass_arguments(asm_body *body, asm_node *call, bool converts, asm_operands *out) {
+/* `real` is the float type that the caller prefers. An inferred result of the type `*weak_result` is weak. */
+static uint32_t pass_arguments(asm_body *body, asm_node *call, bool converts, kvm_scalar real,
+                               asm_operands *out, kvm_scalar *weak_result) {
     asm_context *as = body->as;
     asm_symbol *symbol = asm_function_named(body, call->name);
     if (!symbol) return call_library_by_type(body, call, out);
@@ -232,16 +266,26 @@ uint32_t asm_pass_arguments(asm_body *body, asm_node *call, bool converts, asm_o
     /* Copies, since writing a func out moves the module's functions. */
     bc_function callee = symbol->pattern ? *symbol->pattern : as->module->functions.at[symbol->index];
     bool by_row = lists_rows(&callee, call, !symbol->pattern && (!converts || callee.kind == KVM_KERNEL));
-    asm_values arguments = evaluate_arguments(body, &callee, call, by_row);
-    uint32_t index = symbol->pattern ? find_instance(body, symbol, arguments, call->span) : symbol->index;
+    bool is_python = body->is_python && symbol->pattern;
+    asm_values arguments = is_python ? evaluate_python_arguments(body, &callee, call, real, weak_result)
+                                     : evaluate_arguments(body, &callee, call, by_row, KVM_NO_TYPE);
+    uint32_t index = symbol->pattern
+                         ? find_instance(body, symbol, arguments, is_python && real == KVM_F64, call->span)
+                         : symbol->index;
     callee = as->module->functions.at[index];
     match_arguments(body, &callee, arguments, by_row, converts, out);
     return index;
 }
 
-asm_values asm_call_function(asm_body *body, asm_node *call, bool is_dropped) {
+uint32_t asm_pass_arguments(asm_body *body, asm_node *call, bool converts, asm_operands *out) {
+    return pass_arguments(body, call, converts, KVM_NO_TYPE, out, &(kvm_scalar){KVM_NO_TYPE});
+}
+
+asm_values asm_call_function(asm_body *body, asm_node *call, asm_preference preference, bool is_dropped) {
     asm_operands *arguments = BC_NEW(asm_scratch(body), asm_operands, 1);
-    uint32_t index = asm_pass_arguments(body, call, true, arguments);
+    kvm_scalar weak_result = KVM_NO_TYPE;
+    uint32_t index = pass_arguments(body, call, true, preference.real, arguments, &weak_result);
+    const asm_layout *layout = &body->as->layouts.at[index];
     const bc_function *callee = &body->as->module->functions.at[index];
     uint32_t count = is_dropped ? 0 : callee->results.count;
     asm_values results = {BC_NEW(asm_scratch(body), asm_operand, count), 0};
@@ -249,6 +293,9 @@ asm_values asm_call_function(asm_body *body, asm_node *call, bool is_dropped) {
     for (uint32_t k = 0; k < count; results.count++) {
         const bc_param *result = &callee->results.at[k];
         results.at[results.count] = asm_new_value(body, type_of_param(result), NULL);
+        results.at[results.count].is_weak = body->is_python && layout->infers_results &&
+                                            bc_is_float(result->type.scalar) &&
+                                            (layout->is_weak || result->type.scalar == weak_result);
         for (unsigned r = 0; r < bc_param_width(result); r++)
             rows[k++] = asm_row(body, results.at[results.count], r);
     }

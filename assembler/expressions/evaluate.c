@@ -208,7 +208,7 @@ static asm_values call(asm_body *body, asm_node *node, asm_preference preference
     bool is_kernel =
         own && asm_is_in_module(own) && body->as->module->functions.at[own->index].kind == KVM_KERNEL;
     if ((!own || is_kernel) && asm_call_builtin(body, node, preference, is_dropped, &results)) return results;
-    return asm_call_function(body, node, is_dropped);
+    return asm_call_function(body, node, preference, is_dropped);
 }
 
 static asm_operand only_result(asm_body *body, const asm_node *node, asm_values results) {
@@ -216,6 +216,13 @@ static asm_operand only_result(asm_body *body, const asm_node *node, asm_values 
     if (!results.count) asm_fail(body->as, node->span, NULL, "'%.*s' gives no result", ASM_QUOTE(node->name));
     asm_fail(body->as, node->span, "assign them first, as in 'a, b = f(x)'",
              "'%.*s' gives %u results, but one value is needed here", ASM_QUOTE(node->name), results.count);
+}
+
+static asm_operand evaluate_place(asm_body *body, asm_node *node, asm_preference preference) {
+    const asm_place *place = asm_find_place(body, node, preference);
+    asm_operand part = asm_read_place(body, place);
+    if (body->is_python) part.is_weak = place->base.is_weak;
+    return part;
 }
 
 static asm_operand evaluate_once(asm_body *body, asm_node *node, asm_preference preference) {
@@ -230,13 +237,13 @@ static asm_operand evaluate_once(asm_body *body, asm_node *node, asm_preference 
     case ASM_CHOICE: return evaluate_choice(body, node, preference);
     case ASM_CALL: return only_result(body, node, call(body, node, preference, false));
     case ASM_INDEX:
-    case ASM_MEMBER: return asm_read_place(body, asm_find_place(body, node, preference));
+    case ASM_MEMBER: return evaluate_place(body, node, preference);
     }
     return node->value;
 }
 
 asm_operand asm_evaluate(asm_body *body, asm_node *node, asm_preference preference) {
-    if (node->kind == ASM_LEAF) return node->value;
+    if (node->kind == ASM_LEAF) return asm_read_variable(body, node->value, preference);
     asm_check_taint(body);
     uint32_t first_inst = body->code->insts.count;
     asm_part outer = enter(body, node);

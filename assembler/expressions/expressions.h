@@ -57,6 +57,11 @@ static inline bool asm_is_exact(const asm_operand *operand) {
     return operand->value == BC_NONE && !operand->number.type;
 }
 
+static inline bool asm_is_float(const asm_body *body, const asm_operand *operand) {
+    return asm_is_exact(operand) ? asm_number_is_float(&operand->number)
+                                 : bc_is_float(asm_type_of(body, operand).scalar);
+}
+
 static inline asm_preference asm_prefer(asm_preference others, kvm_scalar type) {
     type = bc_widened(type);
     if (bc_is_int(type)) others.integer = (uint8_t)type;
@@ -245,7 +250,18 @@ bool asm_has_plain_results(const asm_body *body, asm_token name, unsigned count)
  * register's type is left for the verifier to check. */
 uint32_t asm_pass_arguments(asm_body *body, asm_node *call, bool converts, asm_operands *out);
 
-asm_values asm_call_function(asm_body *body, asm_node *call, bool is_dropped);
+asm_values asm_call_function(asm_body *body, asm_node *call, asm_preference preference, bool is_dropped);
+
+/* ---- weak_variables.c: the last two may end the statement, to have the body read again ---- */
+
+/* The scalar type that an earlier reading has found for a variable, or KVM_NO_TYPE. */
+kvm_scalar asm_weak_variable_scalar(const asm_body *body, asm_token name);
+
+/* Any value but a weak variable comes back as it is. */
+asm_operand asm_read_variable(asm_body *body, asm_operand value, asm_preference preference);
+
+/* Comes before the value is converted for the target. */
+void asm_note_assignment(asm_body *body, const asm_target *target, const asm_operand *value);
 
 /* ---- assignments.c ---- */
 

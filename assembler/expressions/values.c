@@ -94,6 +94,7 @@ asm_operand asm_snapshot(asm_body *body, asm_operand operand) {
         return operand;
     asm_operand copy = asm_new_value(body, asm_type_of(body, &operand), NULL);
     copy.span = operand.span;
+    copy.is_weak = operand.is_weak;
     asm_copy(body, copy, operand);
     return copy;
 }

@@ -11,6 +11,7 @@ python_runs = {
     'test_modules.py', [], {'KVM_HAS_GLSL': glsl_modules.length().to_string()} + (has_cuda ? cuda_standin_environment : {}),
   ],
   'kernels': ['test_kernels.py', [], {}],
+  'as python': ['test_as_python.py', [], {}],
   'mistakes': ['test_mistakes.py', [], {}],
   'random functions': ['random_functions.py', ['--count', '100'], {}],
   'process': ['test_process.py', [], {}],

@@ -60,6 +60,10 @@ BODIES = [
     ("if i < n:\n    $k.barrier()", "barrier", ""),
     ("t = k.shared(k.f32, $n)", "must be a constant", "a global"),
     ("$other()", "cannot call a kernel", "@k.func"),
+    ("v = k.vec(0, 0)\nv += $k.vec(x[0], x[1])", "i32x2", "start it as a float, with k.f32(...) on line 21"),
+    ("t = k.local(int, 2)\n$t[0] *= 0.5", "gives a float", "'a = k.i32(a * b)'"),
+    ("s = 0.0\ns += d[i]\nx[i] = $s", "f64", "k.f32(s)"),
+    ("s: float = 0.0\ns += $d[i]", "f64", "k.f64"),
     # From NumPy and Python.
     ("x[i] = 2 * $x", "whole array", "x[i]"),
     ("$x += 1", "whole array", "x[i]"),
@@ -94,6 +98,11 @@ DEFINITIONS = [
         "@k.func\n$def g(a):\n    if a:\n        return a\n" + HEAD + "    x[i] = g(n)",
         "'g' can reach its end",
         "return",
+    ),
+    (
+        "@k.func\ndef g($v):\n    v.x = 0\n" + HEAD + "    v = k.vec(x[0], x[1])\n    g(v)",
+        "is a copy",
+        "v = g(...)",
     ),
     ("@k.kernel\ndef f($x, m, d, n):\n    pass", "needs a type", "x: k.Array[k.f32]"),
     ("@k.kernel\ndef f(x: $np.ndarray, m, d, n):\n    pass", "not a type", "k.Array[k.f32]"),
@@ -135,6 +144,9 @@ class Mistakes(unittest.TestCase):
     def test_as_it_runs(self):
         self.check(HEAD + "    x[i] = $x[i - 1]", "x[-1] is out of bounds", "len(a) - 1", k.Trap)
         self.check(HEAD + "    x[i] = 1 + (2 *\n        $m[i, n])", "is out of bounds", "", k.Trap)
+
+    def test_negative_power(self):
+        self.check(HEAD + "    x[i] = $2 ** -n", "to the power -4", "", k.Trap)
 
     def test_outside_a_kernel(self):
         self.assertRaisesRegex(AttributeError, "k.Array", getattr, k, "field")

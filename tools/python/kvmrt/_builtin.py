@@ -2,7 +2,9 @@
 
 import types
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
+
+from ._numpy import np
 
 
 class Builtin:
@@ -12,7 +14,14 @@ class Builtin:
         self.name = name
         self.__name__, self.__doc__, self.__wrapped__ = declaration.__name__, declaration.__doc__, declaration
 
-    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """Outside a kernel, a vector or a matrix is a NumPy array, which a kernel can capture."""
+        if self.name == "vec":
+            return np.hstack(arguments, **keywords)
+        if self.name == "mat":
+            return np.vstack(arguments, **keywords)
+        if self.name == "eye":
+            return np.eye(*arguments, **keywords)
         raise TypeError(f"k.{self.name}() can be called only in a function with @k.kernel or @k.func")
 
     def __repr__(self) -> str:

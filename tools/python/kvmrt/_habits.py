@@ -42,6 +42,7 @@ SYNTAX: dict[type[ast.AST], tuple[str, str]] = {
 # By the name of a function, a method or an attribute.
 _FIXES = {
     "tid grid thread_idx threadIdx": "write k.index(), and call the kernel with over=n",
+    "diag": "write k.mat(k.vec(a, 0), k.vec(0, b)); m * k.mat(s, s) scales the columns of m by s",
     "ndrange grouped ndindex": _THREADS,
     "launch": "call the kernel itself: kernel(x, y, over=n)",
     "init": "leave it out: nothing needs to be set up",
@@ -55,7 +56,9 @@ _FIXES = {
     "vec2 vec3 vec4": "the types are k.f32x2, k.f32x3 and k.f32x4; k.vec(x, y, z) makes a value",
     "mat2 mat3 mat4 mat22 mat33 mat44": "the types are k.f32x2x2, k.f32x3x3 and so on; k.mat(row, row) makes a value",
     "field template types ndarray array2d": "pass arrays as arguments, annotated as k.Array[k.f32] or k.Array2[k.f32]",
-    "zeros empty ones zeros_like list": "write k.f32x3(0) for a vector, or k.local(k.f32, 8) for an array",
+    "zeros empty ones zeros_like list": (
+        "in a kernel write k.f32x3(0) or k.local(k.f32, 8); outside one, k.zeros(n) or k.array(data)"
+    ),
     "append": "write s = k.local(k.f32, 8), and keep a count",
     "identity": "write k.eye(3)",
     "atomic_add atomic_sub": "write a[i] += v, or old = k.atomic.add(a[i], v)",

@@ -9,7 +9,7 @@ from . import _annotations, _expressions
 from ._constants import code_of, is_sequence, items_of
 from ._expressions import BINARY
 from ._scope import Scope
-from ._values import ArrayName, Code, Group, Known, Storage, Value, commas, is_known, plain_number
+from ._values import ArrayName, Code, Group, Known, Storage, Value, commas, is_known, is_numpy_scalar, plain_number
 
 
 def assignment(scope: Scope, node: ast.Assign) -> None:
@@ -168,6 +168,14 @@ def _part(scope: Scope, target: ast.expr, is_read: bool) -> Code:
     return _expressions.component(scope, owner, _expressions.value(scope, target.slice), place)
 
 
+def _size(size: Value, word: str) -> Known:
+    number = size.object if isinstance(size, Known) else None
+    number = number.item() if number is not None and is_numpy_scalar(number) else plain_number(number)
+    if number is None:
+        raise size.place.error(f"the size of a {word} array must be a constant", "use a number, or a global")
+    return Known(size.place, number)
+
+
 def _declare_array(scope: Scope, target: ast.Name, node: ast.expr) -> bool:
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name | ast.Attribute):
         return False
@@ -182,10 +190,7 @@ def _declare_array(scope: Scope, target: ast.Name, node: ast.expr) -> bool:
     element = _annotations.type_name(scope, kind.object)
     if not element:
         raise kind.place.error(f"'{kind.place.text}' is not a type", form)
-    sizes = [size for argument in arguments[1:] for size in items_of(scope, argument) or [argument]]
-    for size in sizes:
-        if not isinstance(size, Known) or plain_number(size.object) is None:
-            raise size.place.error(f"the size of a {word} array must be a constant", "use a number, or a global")
+    sizes = [_size(size, word) for argument in arguments[1:] for size in items_of(scope, argument) or [argument]]
     if scope.assignments[target.id] > 1 or target.id in scope.parameters:
         raise scope.at(target).error(f"'{target.id}' can name only one array", "give each its own name")
     storage = Storage(scope.register(target.id), element, len(sizes))

@@ -23,6 +23,7 @@ from ._values import ArrayName, Code, Group, Known, Value
 NAMES = {name: item for name, item in vars(_names).items() if isinstance(item, Builtin)}
 
 _RESULTS = {"rand.u32": 2, "rand.f32": 2, "svd": 3, "polar": 2, "eigen": 2}
+_NARROW = {"i8", "u8", "i16", "u16"}
 _LINEAR_ALGEBRA = {"svd", "polar", "eigen"}
 # Python computes these for known numbers, so that k.sqrt(2.0) is not narrowed to an f32.
 _INEXACT = "sqrt exp log log2 pow sin cos tan asin acos atan atan2 tanh erf"
@@ -187,7 +188,13 @@ def _convert(scope: Scope, kind: Any, arguments: list[Value], place: Place) -> V
     if len(arguments) == 1 and isinstance(kind, Type) and kind.shape:
         arguments = list(items_of(scope, arguments[0]) or arguments)
     operands = [code_of(scope, argument) for argument in arguments]
-    return v.call(place, type_name(scope, kind) or "", operands or ["0"])
+    scalar, x, shape = (type_name(scope, kind) or "").partition("x")
+    if scalar not in _NARROW:
+        return v.call(place, scalar + x + shape, operands or ["0"])
+    # A register has 32 bits, so the value wraps as a store would wrap it.
+    wide, spare_bits = f"{scalar[0]}32{x}{shape}", 32 - int(scalar[1:])
+    value = v.call(place, wide, operands or ["0"])
+    return Code(place, (value, f" << {spare_bits} >> {spare_bits}"), v.SHIFT)
 
 
 def _named(scope: Scope, name: str, arguments: list[Value], place: Place) -> Value:

@@ -273,7 +273,7 @@ def element(scope: Scope, array: ArrayName, node: ast.Subscript) -> Code:
     """Leaves it to the caller to say whether the array is read or written."""
     place, storage = scope.at(node), array.storage
     indices = [code_of(scope, index) for index in _indices(scope, value(scope, node.slice))]
-    if len(indices) > storage.rank:
+    if len(indices) > storage.rank and "x" not in storage.element:  # or they go on into a vector or a matrix
         hint = f"annotate it as k.Array{len(indices)}[...]" if len(indices) <= 4 else "an array has at most 4"
         axes = "1 axis" if storage.rank == 1 else f"{storage.rank} axes"
         raise place.error(f"'{array.place.text}' has {axes}, and is given {len(indices)} indices", hint)

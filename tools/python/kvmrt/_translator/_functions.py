@@ -115,6 +115,17 @@ def _results(scope: Scope) -> tuple[int, str]:
     return count, f" -> ({', '.join(names)})"
 
 
+def _refuse_lost_writes(scope: Scope, header: list[_Parameter]) -> None:
+    """For a func that returns nothing and writes no array. In Python its caller would see the change."""
+    if any(line.parts[0] in ("print ", "assert ") for line in scope.lines):
+        return
+    changed = {scope.register(name) for name in scope.partly_assigned & scope.parameters}
+    for place, name, _ in header:
+        if name in changed:
+            hint = f"return it, and write {name} = {scope.source.definition.name}(...) in the caller"
+            raise place.error(f"'{name}' is a copy, so the caller would not see it change", hint)
+
+
 def _instantiate(scope: Scope, parameters: list[tuple[ast.arg, str | Storage | None, Value]]) -> Instance:
     header: list[_Parameter] = []
     for node, kind, argument in parameters:
@@ -125,6 +136,8 @@ def _instantiate(scope: Scope, parameters: list[tuple[ast.arg, str | Storage | N
     _body(scope)
     count, results = _results(scope)
     arrays = [kind for _, _, kind in header if isinstance(kind, Storage)]
+    if not count and not any(array.is_written for array in arrays):
+        _refuse_lost_writes(scope, header)
     only = scope.returns[0] if len(scope.lines) == len(scope.returns) == 1 else None
     if only and v.is_known(only) and not header and results == " -> auto":
         return Instance("", count, arrays, only)
