@@ -228,12 +228,9 @@ static void read_compound(asm_body *body, asm_operator op) {
                             asm_spell(body, bc_scalar_name(preference.integer)), asm_operators[op].text),
                  "'%s=' with a float gives a float, but '%s' is %s", asm_operators[op].text,
                  asm_text_of(as, place->part.span), asm_describe(body, &old));
-    asm_preference beside =
-        asm_prefer_only(operand.is_weak ? KVM_NO_TYPE : asm_type_of(body, &operand).scalar);
-    if (place)
-        old.is_weak = place->base.is_weak;
-    else
-        old = asm_read_variable(body, old, beside);
+    /* A float that has a width gives it to a weak variable. */
+    asm_note_assignment(body, target, &operand);
+    old.is_weak = place ? place->base.is_weak : asm_read_variable(body, old, (asm_preference){0}).is_weak;
     asm_operand value = asm_binary(body, op, old, operand, preference);
     /* A conversion that fails is the fault of what stands on the right. */
     value.span = operand.span;

@@ -167,6 +167,18 @@ class AsPython(unittest.TestCase):
 
         self.check(kernel, np.array([456, -40000, 301], np.int32), np.zeros(4, np.int32), np.zeros((1, 2), np.uint8))
 
+    def test_records_and_picked_items_are_never_stale(self):
+        settings = np.rec.array([(1.0,)], dtype=[("gain", "f8")])[0]
+        table, picked = np.array([1.0, 2, 3]), np.array([2, 0])
+
+        @k.kernel
+        def kernel(out: k.Array[k.f64x2]):
+            out[0] = settings.gain * table[picked]
+
+        for changed in settings, table, picked, table:
+            self.check(kernel, np.zeros((1, 2)))
+            changed[0] -= 3
+
     def test_globals_that_are_made_as_in_a_kernel(self):
         gravity, turn, size = k.vec(0, -9.5), k.mat(k.vec(0, 1), k.vec(-1, 0)) + k.eye(2), np.int32(2)
 

@@ -47,8 +47,12 @@ class Captures:
     def attribute(self, owner: Any, name: str) -> Any:
         """`name` is an identifier. A view of a NumPy array is watched where its contents are read."""
         value = getattr(owner, name)
-        home = owner.__name__ if isinstance(owner, types.ModuleType) else type(owner).__module__
-        is_stable = is_numpy_array(value) if is_numpy_array(owner) else home.partition(".")[0] in _STABLE_PACKAGES
+        if isinstance(owner, types.ModuleType):
+            is_stable = owner.__name__.partition(".")[0] in _STABLE_PACKAGES
+        elif is_numpy_array(owner):
+            is_stable = is_numpy_array(value)
+        else:
+            is_stable = type(owner).__module__.partition(".")[0] == "kvmrt"
         if not is_stable:
             self._expect(f"{self._variable(owner)}.{name}", value)
         return value
@@ -56,6 +60,9 @@ class Captures:
     def item(self, owner: Any, key: Any) -> Any:
         value = owner[key]
         is_view = is_numpy_array(owner) and is_numpy_array(value)
+        if is_view and is_numpy_array(key):  # which gives a copy
+            self.contents(owner)
+            self.contents(key)
         if not is_view and not isinstance(owner, tuple):
             self._expect(f"{self._variable(owner)}[{self._variable(key)}]", value)
         return value
