@@ -1,6 +1,7 @@
 """Writes kernels as one module, whose `main` runs each and prints all that it left behind."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 
 from conformance.model.types import REGISTERS
@@ -31,6 +32,9 @@ from .tree import (
 HEADING = "kernel "
 HASH_FACTOR = 0x9E3779B1
 NAN_STAND_IN = 12345.0
+
+OPERATORS = {"add": "+", "sub": "-", "mul": "*", "mod": "%", "and": "&", "or": "|", "xor": "^", "shl": "<<"}
+OPERATORS |= {"shr": ">>", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 # A thread's hash takes in each value that it sees, as 32-bit words.
 SEE = {
@@ -79,8 +83,49 @@ def assigning(results: Sequence[Register], text: str) -> str:
     return f"{listed(results)} = {text}" if results else text
 
 
+def either(instruction: str, formula: str) -> str:
+    """Half of the statements are formulas. The text decides, so that shrinking leaves the choice alone."""
+    return formula if zlib.crc32(instruction.encode()) % 2 else instruction
+
+
+def formula(instruction: Instruction) -> str:
+    op, type_ = instruction.op, instruction.type
+    match op, [operand(value) for value in instruction.operands]:
+        case "neg", [a]:
+            return f"-{a}"
+        case "not", [a]:
+            return f"~{a}"
+        case "div", [a, b] if type_.is_float:
+            return f"{a} / {b}"
+        case "select", [condition, a, b] if is_scalar(instruction.operands[0]):
+            return f"{a} if {condition} else {b}"
+        case _, [a, b] if op in OPERATORS:
+            return f"{a} {OPERATORS[op]} {b}"
+    return f"{op.removeprefix('to.')}({listed(instruction.operands)})"
+
+
+def is_scalar(value: Operand) -> bool:
+    return isinstance(value, Constant) or value.size == 1
+
+
 def expression(instruction: Instruction) -> str:
-    return f"{'' if instruction.op == 'copy' else instruction.op} {listed(instruction.operands)}".strip()
+    if instruction.op == "copy":
+        return listed(instruction.operands)
+    return either(f"{instruction.op} {listed(instruction.operands)}".strip(), formula(instruction))
+
+
+def access_line(access: Access) -> str:
+    moved = f" {'+' if access.offset > 0 else '-'} {abs(access.offset)}" if access.offset else ""
+    element = f"{access.array.name}[{operand(access.index)}{moved}]{suffix(access.component)}"
+    operands = ", ".join([element, *map(operand, access.operands)])
+    written = f"{access.op}({operands})"
+    if access.op == "load":
+        written = element
+    elif access.op == "store":
+        written = f"{element} = {listed(access.operands)}"
+    elif access.op == "atomic.add" and not access.results:
+        written = f"{element} += {listed(access.operands)}"
+    return assigning(access.results, either(f"{access.op} {operands}", written))
 
 
 def instruction_lines(instruction: Instruction) -> list[str]:
@@ -109,10 +154,8 @@ def statement_lines(statement: Statement) -> list[str]:
     match statement:
         case Instruction():
             return instruction_lines(statement)
-        case Access(op, array, index, results, operands, offset, component):
-            moved = f" {'+' if offset > 0 else '-'} {abs(offset)}" if offset else ""
-            element = f"{array.name}[{operand(index)}{moved}]{suffix(component)}"
-            return [assigning(results, ", ".join([f"{op} {element}", *map(operand, operands)]))]
+        case Access():
+            return [access_line(statement)]
         case Length(array, result):
             return [f"{result.name} = len {array.name}"]
         case Group(statements):
