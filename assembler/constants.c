@@ -59,6 +59,12 @@ bool asm_at_literal(const asm_context *as) {
 static _Noreturn void fail_on_constant(asm_context *as) {
     asm_token word = as->lexer.token;
     if (word.kind != ASM_WORD) asm_unexpected(as, "a literal or a constant");
+    if (asm_peek(&as->lexer).kind == '(')
+        asm_fail(as, word.span,
+                 asm_token_is(word, "vec") || asm_token_is(word, "mat")
+                     ? "a table lists scalars, as in 'const G: f32x2[] = 0, -9.8', whose G[0] is a vector"
+                     : "write the number out, or compute it in a func",
+                 "a constant is exact arithmetic on numbers, and cannot call '%.*s'", ASM_QUOTE(word));
     asm_guess guess = asm_start_guess(as, word.text, word.span.length);
     asm_consider_symbols(&guess, ASM_SYMBOL_CONSTANT);
     bool follows_comma =
@@ -102,12 +108,6 @@ asm_number asm_read_literal(asm_context *as, asm_span *span) {
     asm_check_number(as, asm_number_give_type(&number, type), type, *span);
     *span = asm_span_since(&as->lexer, start);
     return number;
-}
-
-uint64_t asm_read_bits(asm_context *as, kvm_scalar type) {
-    asm_span span;
-    asm_number number = asm_read_literal(as, &span);
-    return asm_fit(as, &number, type, span);
 }
 
 /* ---- Expressions ---- */
@@ -175,6 +175,25 @@ static uint64_t read_expression_bits(asm_context *as, kvm_scalar type) {
     asm_span start = as->lexer.token.span;
     asm_number number = read_expression(as, ASM_UNION, 0);
     return asm_fit(as, &number, type, asm_span_since(&as->lexer, start));
+}
+
+asm_number asm_read_constant(asm_context *as, asm_span *span) {
+    asm_lexer start = as->lexer;
+    int first = start.token.kind;
+    if (first == '-' || first == '+' ? at_own_sign(start) : first != '(') {
+        asm_number literal = asm_read_literal(as, span);
+        if (asm_operators[asm_peek_operator(&as->lexer)].precedence < ASM_UNION) return literal;
+        as->lexer = start;
+    }
+    asm_number number = read_expression(as, ASM_UNION, 0);
+    *span = asm_span_since(&as->lexer, start.token.span);
+    return number;
+}
+
+uint64_t asm_read_bits(asm_context *as, kvm_scalar type) {
+    asm_span span;
+    asm_number number = asm_read_constant(as, &span);
+    return asm_fit(as, &number, type, span);
 }
 
 /* ---- Defines ---- */
@@ -249,12 +268,20 @@ static asm_lexer after_name(const asm_symbol *symbol) {
     return lexer;
 }
 
+static kvm_scalar read_constant_type(asm_context *as, const asm_symbol *symbol) {
+    asm_token word = as->lexer.token;
+    if (asm_read_type(as).columns > 1)
+        asm_fail(as, word.span,
+                 bc_sprintf(as->arena, "make it a table, 'const %.80s: %.*s[] = ...', and read %.80s[0]",
+                            symbol->name, ASM_QUOTE(word), symbol->name),
+                 "a constant is one scalar, and cannot be %.*s", ASM_QUOTE(word));
+    return asm_register_scalar(as, word);
+}
+
 static void read_constant(void *context) {
     asm_context *as = ((declaration *)context)->as;
     asm_symbol *symbol = ((declaration *)context)->symbol;
-    kvm_scalar type = asm_accept(&as->lexer, ':')
-                          ? asm_register_scalar(as, asm_expect(as, ASM_WORD, "a type"))
-                          : KVM_NO_TYPE;
+    kvm_scalar type = asm_accept(&as->lexer, ':') ? read_constant_type(as, symbol) : KVM_NO_TYPE;
     asm_expect(as, '=', "'=' and a value");
     asm_span span = as->lexer.token.span;
     asm_number value = read_expression(as, ASM_UNION, 0);

@@ -188,6 +188,9 @@ bool asm_at_literal(const asm_context *as);
 /* Reads one of those, with its sign and stated type. */
 asm_number asm_read_literal(asm_context *as, asm_span *span);
 
+/* Reads that, or arithmetic as on a `const` line, whose result has no type. */
+asm_number asm_read_constant(asm_context *as, asm_span *span);
+
 /* These fail unless the number fits `type`. */
 uint64_t asm_fit(asm_context *as, const asm_number *number, kvm_scalar type, asm_span span);
 uint64_t asm_read_bits(asm_context *as, kvm_scalar type);

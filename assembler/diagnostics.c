@@ -188,12 +188,23 @@ static const char *hint_for(const asm_context *as, const bc_fault *fault) {
                : "";
 }
 
+/* The verifier sees a matrix as its rows, and finds the same fault in each. */
+static bool repeats(const asm_context *as, const bc_fault *fault, const bc_fault *last) {
+    if (!last || !*fault->hint || strcmp(fault->hint, last->hint) != 0) return false;
+    asm_span a = span_of_fault(as, fault), b = span_of_fault(as, last);
+    return a.line && a.file == b.file && a.offset == b.offset && a.length == b.length;
+}
+
 void asm_verify(asm_context *as) {
     bc_faults faults = {0};
     if (bc_verify(as->module, &faults)) return;
     bool dropped = false;
+    const bc_fault *last_error = NULL;
     BC_EACH (const bc_fault, fault, faults) {
-        if (fault->severity == KVM_SEVERITY_ERROR) dropped = may_follow_from_error(as, fault);
+        if (fault->severity == KVM_SEVERITY_ERROR) {
+            dropped = may_follow_from_error(as, fault) || repeats(as, fault, last_error);
+            last_error = fault;
+        }
         if (dropped) continue;
         add_message(as, fault->severity, span_of_fault(as, fault), fault->message, hint_for(as, fault));
         if (fault->severity == KVM_SEVERITY_ERROR && fault->function != BC_NONE &&

@@ -340,7 +340,8 @@ static void put_statement(writer *w, const bc_inst *inst) {
     case BC_IF:
     case BC_THEN:
     case BC_ASSERT:
-        PUTF(w, "%s ", bc_ops[inst->op == BC_THEN ? BC_ELSE_IF : inst->op].mnemonic);
+        PUTF(w, "%s%s ", bc_ops[inst->op == BC_THEN ? BC_ELSE_IF : inst->op].mnemonic,
+             inst->aux ? ".index" : "");
         put_condition(w, inst);
         if (inst->op != BC_ASSERT || !*inst->text) break;
         put(w, ", ");

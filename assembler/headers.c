@@ -83,7 +83,7 @@ static asm_type implied_param_type(header *h, asm_token name) {
     if (h->param_count < h->given->count) return h->given->at[h->param_count];
     asm_lexer start = as->lexer;
     asm_advance(&as->lexer);
-    asm_number preset = asm_read_literal(as, &(asm_span){0});
+    asm_number preset = asm_read_constant(as, &(asm_span){0});
     as->lexer = start;
     return (asm_type){.scalar = (uint8_t)asm_argument_scalar(&preset, h->given->real), .columns = 1};
 }
@@ -99,7 +99,7 @@ static void read_param(header *h) {
         if (is_typed || (h->given && h->param_count >= h->given->count)) {
             read_default(as, &param);
         } else {
-            asm_read_literal(as, &(asm_span){0});
+            asm_read_constant(as, &(asm_span){0});
             param.has_default = !h->given;
         }
     }

@@ -39,8 +39,15 @@ static void skip_lone_operand(asm_lexer *lexer) {
     if (asm_accept(lexer, ':')) asm_accept(lexer, ASM_WORD);
 }
 
-/* After a word that is both a value and a mnemonic, `-1` is an operand only where the instruction is whole.
- */
+/* As in `round = round - 1` for an integer, which the instruction could not assign. */
+static bool gives_float_to_integer(const asm_body *body, bc_op op, unsigned result_count) {
+    if (result_count != 1 || body->target_count != 1 || body->targets->place) return false;
+    bc_ref target = asm_find_register(body, body->targets->name);
+    return bc_ops[op].types == BC_TYPES_FLOAT && target != BC_NONE &&
+           bc_is_int(bc_scalar_of(body->code, target));
+}
+
+/* After a word that is a value and a mnemonic, `-1` is an operand only where the instruction is whole. */
 static bool at_signed_operand(const asm_body *body, bc_op op, asm_lexer lexer) {
     asm_token after_sign = asm_peek(&lexer);
     const char *letters = asm_operand_letters(op);
@@ -82,7 +89,8 @@ bool asm_at_instruction(const asm_body *body, unsigned result_count) {
     if (!is_value)
         return has_operands || next.kind == ASM_WORD || next.kind == ASM_STRAY || next.kind == '-' ||
                next.kind == '+' || next.kind == '~';
-    return has_operands || ((next.kind == '-' || next.kind == '+') && at_signed_operand(body, op, lexer));
+    return has_operands || ((next.kind == '-' || next.kind == '+') && at_signed_operand(body, op, lexer) &&
+                            !gives_float_to_integer(body, op, result_count));
 }
 
 /* ---- Unknown mnemonics ---- */

@@ -92,6 +92,8 @@ void asm_read_assert(asm_body *body, asm_operand condition) {
     const char *format = !text  ? ""
                          : list ? evaluate_fields(body, text, list, true, operands)
                                 : halve_braces(text);
-    asm_emit(body, BC_ASSERT, NULL, 0, operands->at, operands->count)->text = format;
+    bc_inst *check = asm_emit(body, BC_ASSERT, NULL, 0, operands->at, operands->count);
+    check->text = format;
+    check->aux = list && asm_token_is(body->first, "assert.index");
     if (branches) asm_flow(body, BC_END, NULL);
 }

@@ -353,6 +353,7 @@ static void read_keyword_or_instruction(asm_body *body) {
         {"return", read_return},
         {"print", asm_read_print},
         {"assert", read_assert},
+        {"assert.index", read_assert},
         {"shared", read_fixed_array},
         {"local", read_fixed_array},
         {"swap", read_swap},

@@ -198,6 +198,18 @@ static asm_operator without_negative_offset(const asm_body *body, asm_operator o
     return op == ASM_ADD ? ASM_SUB : ASM_ADD;
 }
 
+/* In `n < 1e9` the literal becomes an integer, since an f32 would round `n`. */
+static void compare_as_integer(asm_body *body, const asm_operand *other, asm_operand *literal) {
+    kvm_scalar type = asm_type_of(body, other).scalar;
+    int64_t value;
+    uint64_t bits;
+    if (!asm_is_exact(literal) || literal->number.kind != ASM_FLOAT || !bc_is_int(type) ||
+        !asm_is_whole(body->as, &literal->number, &value))
+        return;
+    asm_number whole = asm_integer(body, value).number;
+    if (!asm_number_bits(&whole, type, &bits)) literal->number = whole;
+}
+
 asm_operand asm_binary(asm_body *body, asm_operator op, asm_operand left, asm_operand right,
                        asm_preference preference) {
     asm_operand pair[] = {left, right}, result;
@@ -205,6 +217,8 @@ asm_operand asm_binary(asm_body *body, asm_operator op, asm_operand left, asm_op
     op = without_negative_offset(body, op, pair);
     const asm_operator_info *info = &asm_operators[op];
     if (op == ASM_DIV) prepare_true_division(body, pair);
+    for (unsigned k = 0; k < 2 && info->precedence == ASM_RELATION; k++)
+        compare_as_integer(body, &pair[1 - k], &pair[k]);
     if (op == ASM_POW) {
         result = power(body, pair, preference, &is_weak);
     } else {

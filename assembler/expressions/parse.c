@@ -160,8 +160,15 @@ static asm_node *make_unary(asm_body *body, asm_operator op, asm_node *operand, 
     return finish(body, node);
 }
 
+/* A constant may be 0 where a condition guards it, as in `8 // N if N > 0 else 0`. That is left to trap. */
+static bool is_computed_zero(asm_body *body, const asm_node *divisor) {
+    const asm_number *number = &divisor->value.number;
+    return !number->digits && !number->ratio && strcmp(asm_text_of(body->as, divisor->span), "0") != 0;
+}
+
 static bool fold(asm_body *body, asm_node *left, asm_operator op, const asm_node *right, asm_span start) {
     if (!is_exact_number(left) || !is_exact_number(right)) return false;
+    if ((op == ASM_FLOOR_DIV || op == ASM_MOD) && is_computed_zero(body, right)) return false;
     asm_number *number = &left->value.number;
     asm_span span = asm_span_since(&body->as->lexer, start);
     if (op == ASM_DIV && number->kind == ASM_INTEGER && right->value.number.kind == ASM_INTEGER) {

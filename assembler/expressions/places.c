@@ -31,12 +31,29 @@ static void index_array(asm_body *body, asm_place *place, asm_operand index) {
     if (!place->type.rank) place->type = asm_element_of(place->type);
 }
 
-/* Traps unless the index is below `count`, and returns it without a sign. */
-static asm_operand checked_index(asm_body *body, asm_operand index, unsigned count, const char *what) {
+/* The text that is being indexed, with a field in place of one index: `m[i, {}]`. */
+static const char *with_field(asm_body *body, asm_span index) {
+    asm_span before = body->part.span, after = before;
+    before.length = index.offset - before.offset;
+    after.offset = index.offset + index.length;
+    after.length -= before.length + index.length;
+    const char *head = text_of(body, before), *tail = text_of(body, after);
+    /* A comment between two lines of it may hold braces. */
+    if (strpbrk(head, "{}") || strpbrk(tail, "{}")) return "index {}";
+    return bc_sprintf(asm_scratch(body), "%s{}%s", head, tail);
+}
+
+/* Traps unless the index is below `count`. Returns it without a sign, and safe from an assignment to
+ * `v[v.x]`. */
+static asm_operand checked_index(asm_body *body, asm_operand index, unsigned count, const char *limit) {
     asm_operand plain = asm_promote(body, index, bc_unsigned(asm_type_of(body, &index).scalar));
+    if (plain.value == index.value) plain = asm_snapshot(body, plain);
     asm_operand operands[] = {asm_op2(body, BC_LT, plain, asm_integer(body, count)), index};
-    asm_emit(body, BC_ASSERT, NULL, 0, operands, 2)->text =
-        bc_sprintf(body->code->arena, "index {} is out of bounds: there are %u %s", count, what);
+    const char *text =
+        bc_sprintf(body->code->arena, "%s is out of bounds: %s", with_field(body, index.span), limit);
+    bc_inst *check = asm_emit(body, BC_ASSERT, NULL, 0, operands, 2);
+    check->text = text;
+    check->aux = 1;
     return plain;
 }
 
@@ -47,18 +64,21 @@ static bool is_evenly_spaced(const asm_place *place, unsigned count, unsigned wi
 }
 
 /* Picks a row of a matrix, or a component of a vector. */
-static void index_value(asm_body *body, asm_place *place, asm_operand index, asm_span indexed) {
+static void index_value(asm_body *body, asm_place *place, asm_operand index, asm_span indexed,
+                        bool in_matrix) {
     asm_type type = place->type;
     unsigned count = type.rows ? type.rows : type.columns, width = type.rows ? type.columns : 1;
-    const char *what = type.rows ? "rows" : "components";
+    const char *limit = in_matrix ? bc_sprintf(asm_scratch(body), "the matrix has %u %s", count,
+                                               type.rows ? "rows" : "columns")
+                                  : bc_sprintf(asm_scratch(body), "the vector has length %u", count);
     if (count < 2)
         asm_fail(body->as, index.span, NULL,
                  "there are too many indices for '%s': this one would index a scalar",
                  text_of(body, indexed));
     if (index.value == BC_NONE) {
         if (index.number.negative || index.number.ratio || index.number.digits >= count)
-            asm_fail(body->as, index.span, "indices count from 0",
-                     "index %s is out of bounds: there are %u %s", text_of(body, index.span), count, what);
+            asm_fail(body->as, index.span, "indices count from 0", "index %s is out of bounds: %s",
+                     text_of(body, index.span), limit);
         memmove(place->scalars, place->scalars + index.number.digits * width, width);
     } else {
         if (!is_evenly_spaced(place, count, width, place->scalars[width] - place->scalars[0])) {
@@ -66,7 +86,7 @@ static void index_value(asm_body *body, asm_place *place, asm_operand index, asm
             place->is_copy = true;
         }
         place->selectors[place->selector_count++] = (asm_selector){
-            checked_index(body, index, count, what), count, place->scalars[width] - place->scalars[0]};
+            checked_index(body, index, count, limit), count, place->scalars[width] - place->scalars[0]};
     }
     place->type.rows = 0;
     place->type.columns = (uint8_t)width;
@@ -74,7 +94,7 @@ static void index_value(asm_body *body, asm_place *place, asm_operand index, asm
 
 static void add_indices(asm_body *body, asm_place *place, const asm_node *node) {
     asm_span indexed = node->first->span;
-    bool starts_in_array = place->type.rank;
+    bool starts_in_array = place->type.rank, in_matrix = place->type.rows;
     if (!starts_in_array && place->type.columns < 2 && !place->index_count)
         asm_fail(body->as, indexed, NULL, "an index needs an array, a vector or a matrix, but '%s' is %s",
                  text_of(body, indexed), place->type.scalar ? asm_type_name(place->type).text : "a literal");
@@ -89,7 +109,7 @@ static void add_indices(asm_body *body, asm_place *place, const asm_node *node) 
         }
         unsigned count = asm_type_of(body, &index).columns;
         for (unsigned k = 0; k < (count ? count : 1); k++)
-            index_value(body, place, asm_scalar_at(body, index, k), indexed);
+            index_value(body, place, asm_scalar_at(body, index, k), indexed, in_matrix);
     }
 }
 

@@ -35,8 +35,8 @@ static void describe_fields(const bc_code *code, const bc_inst *check, const uin
     fields.src++;
     fields.src_count--;
     size_t length = bc_format_line(line, sizeof line, code, &fields, values + 1) - 1;
-    bc_fail(error, KVM_ERROR_TRAP, "assertion failed: %.*s",
-            (int)(length < sizeof line ? length : sizeof line), line);
+    bc_fail(error, KVM_ERROR_TRAP, "%s%.*s",
+            check->aux ? "" : "assertion failed: ", (int)(length < sizeof line ? length : sizeof line), line);
 }
 
 kvm_status bc_describe_trap(const bc_module *module, const bc_code *code, const bc_inst *check,

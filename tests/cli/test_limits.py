@@ -55,6 +55,11 @@ class Limits(Case):
         source = kernel("call f0(x)\n", "".join(levels) + "func f40(x: inout u32[])\natomic.add x[0], 1\nend\n")
         self.refused(self.write("p.kasm", source), program=KASM, says="1,000,000")
 
+    def test_instructions_from_expressions(self):
+        # Each `%` of two such matrices is several hundred instructions. The limit is on the sum over all functions.
+        funcs = "".join(f"func f{i}(m: f32x4x4)\nm = m{' % m' * 1000}\nend\n" for i in range(4))
+        self.refused(self.write("p.kasm", funcs + HELLO), program=KASM, says=["p.kasm:8:", "2,000,000"])
+
     def test_math_functions(self):
         def make(count):
             uses = "call f(v)\n" * (count // 1000) + "v = exp v\n" * (count % 1000)
