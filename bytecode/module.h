@@ -65,8 +65,8 @@ typedef struct bc_file {
 
 typedef struct bc_module {
     bc_arena *arena;
-    uint32_t version;    /* of the file that it was read from, else 0 */
-    bool is_transformed; /* see transform/transform.h */
+    uint32_t version;      /* of the file that it was read from, else 0 */
+    const char *made_from; /* the name of the kernel that transform/transform.h made it from; else NULL */
     BC_LIST(bc_file) files;
     BC_LIST(bc_table) tables;
     BC_LIST(bc_function) functions;

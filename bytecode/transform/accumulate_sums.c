@@ -75,7 +75,7 @@ static const bc_module *assemble_for(bc_arena *arena, bc_assembler *assemble, kv
 bc_accumulation bc_accumulate_sums(bc_arena *arena, const bc_module *source, uint32_t kernel,
                                    bc_assembler *assemble, kvm_error *error) {
     bc_accumulation made = {.source = &source->functions.at[kernel]};
-    bc_transform t = bc_begin_transform(arena, source);
+    bc_transform t = bc_begin_transform(arena, source, kernel);
     uint32_t add_funcs[2] = {0};
     for (unsigned is_f64 = 0; is_f64 < 2; is_f64++) {
         kvm_scalar type = is_f64 ? KVM_F64 : KVM_F32;

@@ -40,7 +40,7 @@ static bool rewrite(bc_builder *b, const bc_inst *access, bc_ref companion, void
 
 bc_module *bc_make_updates_plain(bc_arena *arena, const bc_module *source, uint32_t kernel, uint64_t arrays,
                                  kvm_error *error) {
-    bc_transform t = bc_begin_transform(arena, source);
+    bc_transform t = bc_begin_transform(arena, source, kernel);
     bc_copy_function(&t, kernel, arrays, &(bc_rewriter){.access = KVM_INOUT, .rewrite = rewrite});
     return bc_end_transform(&t, "to make its atomics plain", error);
 }

@@ -38,9 +38,9 @@ static const char *unique_name(bc_transform *t, const char *wanted) {
     return name;
 }
 
-bc_transform bc_begin_transform(bc_arena *arena, const bc_module *source) {
+bc_transform bc_begin_transform(bc_arena *arena, const bc_module *source, uint32_t kernel) {
     bc_transform t = {.source = source, .module = bc_module_new(arena), .scratch = bc_arena_child(arena)};
-    t.module->is_transformed = true;
+    t.module->made_from = source->functions.at[kernel].name;
     BC_EACH (const bc_file, file, source->files) BC_PUSH(arena, t.module->files, *file);
     BC_EACH (const bc_table, table, source->tables) {
         BC_PUSH(arena, t.module->tables, *table);

@@ -34,8 +34,9 @@ typedef struct bc_rewriter {
     void *context;
 } bc_rewriter;
 
-/* Starts a module in `arena` that has the source's files and tables, and no functions. */
-bc_transform bc_begin_transform(bc_arena *arena, const bc_module *source);
+/* Starts a module in `arena` that has the source's files and tables, and no functions. Times are reported
+ * under the name of `kernel`. */
+bc_transform bc_begin_transform(bc_arena *arena, const bc_module *source, uint32_t kernel);
 
 /* Copies a function of the source and all that it calls or launches, and returns its new number. `marked` has
  * a bit for each marked parameter. Their companions follow the other parameters, in the same order. */

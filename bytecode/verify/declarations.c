@@ -55,7 +55,7 @@ static void check_signature(bc_checker *c, const bc_function *function) {
     bc_summary *summary = &c->summaries[c->at.function];
     const char *kind = bc_function_kind_name(function->kind);
     uint32_t errors = c->error_count;
-    uint32_t most_in_kernel = c->module->is_transformed ? BC_MAX_TRANSFORMED_PARAMS : BC_MAX_KERNEL_PARAMS;
+    uint32_t most_in_kernel = c->module->made_from ? BC_MAX_TRANSFORMED_PARAMS : BC_MAX_KERNEL_PARAMS;
     uint32_t most = function->kind == KVM_KERNEL ? most_in_kernel : BC_MAX_OPERANDS;
     if (function->params.count > most)
         bc_reject(c, BC_NONE, "%u parameters are past a %s's limit of %u", function->params.count, kind,

@@ -92,6 +92,11 @@ class Driver(Case):
         (kernel,) = json.loads(result.err)["kernels"]
         return kernel["device"], kernel["cache_hits"]
 
+    def test_a_sum_s_hidden_kernels_are_timed_under_its_name(self):
+        source = self.write("sum.kasm", "kernel total(y: out f32[])\n    y[0] += 1\nend\n")
+        result = self.kvm(source, "--threads", "3", "y=0", "--time", "--json", says="")
+        self.assertEqual([(k["name"], k["launches"]) for k in json.loads(result.err)["kernels"]], [("total", 1)])
+
     def test_each_gpu_is_listed(self):
         self.environment["CUDA_STANDIN_DEVICES"] = "61,120"
         listing = self.kvm("devices").out

@@ -45,9 +45,10 @@ void vm_timeline_translated(const kvm_services *services, const char *device, co
     if (!vm->options.on_span) return;
     uint64_t now = vm_timeline_now(vm);
     if (duration_ns > now) duration_ns = now;
+    const bc_module *module = source->internal;
     vm_lock(vm);
     add(vm, (kvm_span){.kind = KVM_SPAN_TRANSLATE,
-                       .name = source->name,
+                       .name = module && module->made_from ? module->made_from : source->name,
                        .device = device ? device : "",
                        .start_ns = now - duration_ns,
                        .duration_ns = duration_ns,
