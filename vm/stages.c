@@ -1,6 +1,7 @@
 #include "vm/stages.h"
 
 #include "bytecode/analysis/array_uses.h"
+#include "vm/buffer/scratch.h"
 #include "vm/module/derived.h"
 
 #include <string.h>
@@ -23,14 +24,9 @@ static uint64_t least(uint64_t a, uint64_t b) {
 }
 
 static bc_scratch_budget find_budget(const kvm_device *device) {
-    kvm_vm *vm = device->vm;
     uint64_t memory = device->info.memory_bytes, most = memory ? memory / MOST_SHARE : UINT64_MAX;
     if (device->info.max_array_bytes) most = least(most, device->info.max_array_bytes);
-    if (vm->options.max_memory) {
-        vm_lock(vm);
-        most = least(most, vm->options.max_memory - (vm->buffer_bytes - vm->scratch_bytes));
-        vm_unlock(vm);
-    }
+    most = least(most, vm_scratch_room(&device->driver->services));
     return (bc_scratch_budget){
         least(most, memory / AMPLE_SHARE > AMPLE_BYTES ? memory / AMPLE_SHARE : AMPLE_BYTES), most};
 }
@@ -134,6 +130,7 @@ static kvm_status stage_atomics(vm_task *task, kvm_error *error) {
     /* A plain addition would lose a sum's subnormals there. */
     if (task->device->info.flushes_f32_subnormals || task->device->info.flushes_f64_subnormals)
         recipe.plain_updates &= ~kernel->code->array_uses->sums;
+    task->needs_room = task->vm->options.max_memory && kernel->code->array_uses->sums & ~recipe.plain_updates;
     if (recipe.plain_updates || recipe.accumulates) {
         const vm_derived *derived;
         status = vm_derive(kernel, recipe, &derived, error);

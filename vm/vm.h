@@ -78,13 +78,14 @@ struct kvm_vm {
     vm_list callbacks; /* the threads that are inside one */
 
     uint64_t last_id, last_step, last_batch;
-    vm_list unfinished;  /* in order of submission, until their callbacks have returned */
-    uint32_t queued;     /* those that have not ended */
-    uint32_t wake_below; /* a submitter waits for `queued` to fall below this */
-    vm_list due;         /* tasks whose turn has come */
-    vm_list speakers;    /* tasks that may print, in order */
-    vm_task *speaking;   /* the one whose output is being delivered */
-    vm_list notices;     /* ended tasks whose callbacks have yet to run */
+    vm_list unfinished;    /* in order of submission, until their callbacks have returned */
+    uint32_t queued;       /* those that have not ended */
+    uint32_t needing_room; /* of those, the launches that have `needs_room` */
+    uint32_t wake_below;   /* a submitter waits for `queued` to fall below this */
+    vm_list due;           /* tasks whose turn has come */
+    vm_list speakers;      /* tasks that may print, in order */
+    vm_task *speaking;     /* the one whose output is being delivered */
+    vm_list notices;       /* ended tasks whose callbacks have yet to run */
     vm_list dead_buffers, dead_modules;
     vm_list uncollected;   /* failures, in order of submission */
     vm_failure *no_memory; /* stands in for one that cannot be allocated */

@@ -93,12 +93,14 @@ static void list_shared_arrays(const bc_module *module, const bc_code *code, con
     BC_EACH (const bc_inst, inst, code->insts) {
         if (inst->op == BC_CALL) {
             const bc_array_uses *callee = module->functions.at[inst->aux].array_uses;
+            uses->takes_shared_values |= callee->takes_shared_values;
             BC_EACH (const bc_float_atomics, shared, callee->float_atomics)
                 list_shared(module->arena, uses, *shared);
         }
         if (inst->op != BC_SHARED) continue;
         const bc_value *array = &code->values.at[inst->dst[0]];
         bc_array_use use = by_value[inst->dst[0]];
+        uses->takes_shared_values |= use.depends_on_order;
         if (order_may_show(array->type, use))
             list_shared(module->arena, uses,
                         (bc_float_atomics){array->name ? array->name : "array", BC_NONE,
@@ -138,5 +140,5 @@ bool bc_can_repeat(const bc_function *kernel) {
         bool may_change = kernel->params.at[p].type.access & KVM_OUT;
         if (may_change && !bc_is_sum(kernel, p) && (use.is_read || use.has_atomics)) return false;
     }
-    return !kernel->facts.prints;
+    return !kernel->facts.prints && !kernel->array_uses->takes_shared_values;
 }

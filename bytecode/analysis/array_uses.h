@@ -28,8 +28,9 @@ typedef struct bc_float_atomics {
 
 typedef struct bc_array_uses {
     const bc_array_use *params;
-    uint64_t sums;    /* of a kernel: a bit for each parameter */
-    bool has_atomics; /* on a parameter */
+    uint64_t sums;            /* of a kernel: a bit for each parameter */
+    bool has_atomics;         /* on a parameter */
+    bool takes_shared_values; /* the old values of shared atomics, which may differ between runs */
     /* A kernel's parameters in order, and then the first BC_MAX_LISTED_SHARED shared arrays. */
     BC_LIST(bc_float_atomics) float_atomics;
 } bc_array_uses;

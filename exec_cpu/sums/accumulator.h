@@ -33,8 +33,8 @@ typedef struct cpu_slabs {
 /* Aligned to 8 bytes, and from 1 KiB on to a cache line. It holds anything. NULL, with the error filled in,
  * if memory has run out. */
 void *cpu_carve(cpu_slabs *slabs, size_t size);
-/* For what only saves time: it leaves the error alone. */
-void *cpu_carve_if_possible(cpu_slabs *slabs, size_t size);
+/* For what only saves time. It takes `size` from `*budget`, which is atomic, and leaves the error alone. */
+void *cpu_carve_if_possible(cpu_slabs *slabs, size_t size, uint64_t *budget);
 /* `slabs` may lie in its own memory. */
 void cpu_return_slabs(const cpu_slabs *slabs);
 
@@ -64,6 +64,12 @@ typedef struct cpu_own_plane {
     double *cells;
 } cpu_own_plane;
 
+/* The bytes that a launch's workers may still take for themselves. They can do without, so these must never
+ * be the memory that a bucket then lacks. */
+typedef struct cpu_budgets {
+    uint64_t planes, logs;
+} cpu_budgets;
+
 typedef struct cpu_sum {
     const cpu_isa *isa;
     char *array;
@@ -74,7 +80,7 @@ typedef struct cpu_sum {
     cpu_bucket *buckets;
     /* Atomic: */
     cpu_own_plane *own_planes; /* of the workers that have one */
-    int64_t *plane_budget;     /* the bytes left for those, in the whole launch */
+    cpu_budgets *budgets;
 } cpu_sum;
 
 static inline size_t cpu_bucket_cells(const cpu_sum *sum, const cpu_bucket *bucket) {

@@ -16,9 +16,9 @@ enum {
 static bool sort_log(cpu_collector *c) {
     const cpu_sum *sum = c->sum;
     size_t ends_size = ((size_t)sum->bucket_count + 1) * sizeof *c->bucket_ends;
-    if (!c->bucket_ends) c->bucket_ends = cpu_carve_if_possible(c->slabs, ends_size);
+    if (!c->bucket_ends) c->bucket_ends = cpu_carve_if_possible(c->slabs, ends_size, &sum->budgets->logs);
     if (c->bucket_ends && !c->sorted)
-        c->sorted = cpu_carve_if_possible(c->slabs, c->log_capacity * sizeof *c->sorted);
+        c->sorted = cpu_carve_if_possible(c->slabs, c->log_capacity * sizeof *c->sorted, &sum->budgets->logs);
     if (!c->bucket_ends || !c->sorted) return false;
     uint32_t *ends = memset(c->bucket_ends, 0, ends_size);
     const cpu_record *log = c->log, *log_end = log + c->log_count;
@@ -42,7 +42,9 @@ static bool make_room(cpu_collector *c, uint32_t count) {
     if (c->log_count + count <= c->log_capacity) return true;
     if (c->log_capacity == LONGEST_LOG) return cpu_flush_log(c);
     uint32_t capacity = c->log ? c->log_capacity * LOG_GROWTH : FIRST_LOG;
-    cpu_record *log = (c->log ? cpu_carve_if_possible : cpu_carve)(c->slabs, capacity * sizeof *log);
+    size_t size = capacity * sizeof *c->log;
+    cpu_record *log =
+        c->log ? cpu_carve_if_possible(c->slabs, size, &c->sum->budgets->logs) : cpu_carve(c->slabs, size);
     if (!log) return c->log && cpu_flush_log(c);
     if (c->log) memcpy(log, c->log, c->log_count * sizeof *log);
     c->log = log;
@@ -65,11 +67,10 @@ bool cpu_add_wide_term(cpu_terms *terms, uint64_t cell, double value) {
 static double *new_planes(cpu_collector *c, size_t count) {
     cpu_sum *sum = c->sum;
     size_t cells = (size_t)sum->cells, size = cpu_plane_size(sum, cells * count);
-    if (size > LARGEST_OWN_PLANES ||
-        __atomic_sub_fetch(sum->plane_budget, (int64_t)size, __ATOMIC_RELAXED) < 0)
-        return NULL;
-    cpu_own_plane *listed = cpu_carve_if_possible(c->slabs, count * sizeof *listed);
-    double *planes = listed ? cpu_clear_plane(cpu_carve_if_possible(c->slabs, size), size) : NULL;
+    if (size > LARGEST_OWN_PLANES) return NULL;
+    cpu_own_plane *listed = cpu_carve_if_possible(c->slabs, count * sizeof *listed, &sum->budgets->logs);
+    double *planes =
+        listed ? cpu_clear_plane(cpu_carve_if_possible(c->slabs, size, &sum->budgets->planes), size) : NULL;
     for (size_t k = 0; planes && k < count; k++) {
         listed[k].cells = planes + (k * cells << sum->is_f64);
         listed[k].next = __atomic_exchange_n(&sum->own_planes, &listed[k], __ATOMIC_RELAXED);

@@ -15,6 +15,7 @@ enum {
     MOST_SHIFT = 17,
     USUAL_BUCKETS = 256,
     OWN_PLANE_BUDGET = 256 << 20,
+    BUDGET_SHARE = 8,            /* of the room under a memory limit, for each budget */
     MOST_RECORDS_LEFT = 2048,    /* in a log, for the one thread that ends the kernel's plan to flush */
     MOST_TERMS_ALONE = 16 << 10, /* fewer are finished quicker than other threads are woken */
 };
@@ -33,7 +34,7 @@ typedef struct launch {
     const bc_function *kernel;
     cpu_slabs slabs;
     bool is_finishing;
-    int64_t plane_budget;
+    cpu_budgets budgets;
     uv_mutex_t lock; /* guards the list, `owner` and `is_busy` */
     worker *workers;
     uint32_t sum_count;
@@ -158,7 +159,7 @@ static bool begin_sum(launch *l, cpu_sum *sum, kvm_type type, const kvm_kernel_a
                      .cells = type.components,
                      .is_f64 = type.scalar == KVM_F64,
                      .shift = LEAST_SHIFT,
-                     .plane_budget = &l->plane_budget};
+                     .budgets = &l->budgets};
     for (unsigned d = 0; d < type.rank; d++) sum->cells *= arg->shape[d];
     if (!sum->cells) return true;
     sum->array = (char *)arg->array.memory + arg->array.offset;
@@ -175,7 +176,9 @@ kvm_status cpu_plan_sums(const kvm_services *services, const kvm_job *job, kvm_p
     cpu_slabs slabs = {.services = services, .error = error};
     launch *l = cpu_carve(&slabs, sizeof *l + count * sizeof *l->sums);
     if (!l) return KVM_ERROR_MEMORY;
-    *l = (launch){.tiers = plan->state, .kernel = kernel, .slabs = slabs, .plane_budget = OWN_PLANE_BUDGET};
+    uint64_t share = services->scratch_room(services) / BUDGET_SHARE;
+    cpu_budgets budgets = {.planes = share < OWN_PLANE_BUDGET ? share : OWN_PLANE_BUDGET, .logs = share};
+    *l = (launch){.tiers = plan->state, .kernel = kernel, .slabs = slabs, .budgets = budgets};
     kvm_status status = KVM_OK;
     for (uint32_t p = 0; p < kernel->params.count && !status; p++)
         if (bc_is_sum(kernel, p) &&

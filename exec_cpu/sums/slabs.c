@@ -35,7 +35,12 @@ void *cpu_carve(cpu_slabs *slabs, size_t size) {
     return slabs->free - size;
 }
 
-void *cpu_carve_if_possible(cpu_slabs *slabs, size_t size) {
+void *cpu_carve_if_possible(cpu_slabs *slabs, size_t size, uint64_t *budget) {
+    uint64_t left = __atomic_load_n(budget, __ATOMIC_RELAXED);
+    do
+        if (size > left) return NULL;
+    while (
+        !__atomic_compare_exchange_n(budget, &left, left - size, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
     kvm_error ignored, *error = slabs->error;
     slabs->error = &ignored;
     void *memory = cpu_carve(slabs, size);

@@ -39,11 +39,28 @@ kernel endless(y: out f32[]) block 1
     end
 end
 
-host then_alloc(x: in f32[], at: in u32[], y: out f32[], floats: u32)
+kernel delay(y: inout f32[]) block 1
+    for k in 0, 20000
+        y[k % 2] *= y[2]
+    end
+end
+
+host then_alloc(x: in f32[], at: in u32[], y: inout f32[], floats: u32)
     n = len x
+    launch delay(y) threads 1
     launch scatter(x, at, y) threads n
-    sync
     big = alloc f32[floats]
+    sync
+end
+
+; Which cell a thread adds to depends on the order of atomics, so two runs need not agree.
+func take_ticket() -> u32
+    shared next: u32[1]
+    return atomic.add(next[0], 1)
+end
+
+kernel by_ticket(y: out f32[]) block 64
+    y[take_ticket() * 50 + bid.x] += f32(lid.x)
 end
 """
 
@@ -76,9 +93,22 @@ class Scratch(unittest.TestCase):
         for turn in range(40):
             self.check_scatter(module, 100 + 37 * (turn % 7), 10 + 40 * (turn % 5))
 
-    def test_idle_scratch_gives_way_to_arrays(self):
-        x, at, _ = scatter_of(1000, 1000)
-        self.load(max_memory=4 << 20, cpu_threads=2).then_alloc(x, at, np.zeros(1000, np.float32), 1 << 20)
+    def test_a_later_alloc_waits_for_the_scratch_and_then_takes_its_room(self):
+        x, at, expected = scatter_of(1000, 1000)
+        y = np.zeros(1000, np.float32)
+        self.load(max_memory=4 << 20, cpu_threads=2).then_alloc(x, at, y, 1 << 20)
+        np.testing.assert_array_equal(y, expected)
+
+    def test_so_does_a_later_array(self):
+        module = self.load(max_memory=4 << 20, cpu_threads=2)
+        x, at, expected = scatter_of(1000, 1000)
+        arrays = [self.vm.array(x), self.vm.array(at), self.vm.zeros(1000)]
+        for _ in range(4):
+            module.scatter(*arrays, threads=len(x))
+        rest = self.vm.zeros((1 << 20) - sum(a.size for a in arrays))
+        self.vm.sync()
+        del rest
+        np.testing.assert_array_equal(arrays[2].numpy(), 4 * expected)
 
     def test_running_out_is_an_error_and_the_next_launch_is_right(self):
         module = self.load(max_memory=256 << 10, cpu_threads=1)
@@ -124,6 +154,21 @@ class Scratch(unittest.TestCase):
         np.testing.assert_array_equal(y, expected)
         np.testing.assert_array_equal(copy, x)
         self.assertEqual(few[0], expected.sum(dtype=np.float64))
+
+    @unittest.skipIf(ON_CPU, "the CPU has an accumulator of its own")
+    def test_a_kernel_whose_terms_may_move_is_never_repeated(self):
+        y = np.zeros(64 * 50, np.float32)
+        with self.assertRaisesRegex(MemoryError, "scratch memory is full"):
+            self.load(max_memory=64 << 10).by_ticket(y, blocks=50)
+
+    @unittest.skipUnless(ON_CPU, "it is about the CPU's workers")
+    def test_workers_leave_the_memory_that_the_sum_needs(self):
+        at = np.tile(np.arange(1 << 18, dtype=np.uint32), 8)
+        for threads, megabytes in (2, 4), (2, 5), (16, 6), (16, 8):
+            y = np.zeros(1 << 18, np.float32)
+            module = self.load(max_memory=megabytes << 20, cpu_threads=threads)
+            module.scatter(np.ones(len(at), np.float32), at, y, threads=len(at))
+            self.assertTrue((y == 8).all())
 
     @unittest.skipUnless(ON_CPU, "it is about the CPU's workers")
     def test_many_workers_share_what_is_too_large_for_each(self):

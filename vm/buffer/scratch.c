@@ -138,3 +138,12 @@ void vm_scratch_return(const kvm_scratch *scratch) {
     vm_scratch_put_back(buffer, vm->scratch_bytes <= vm->machine_bytes / KEPT_SHARE);
     vm_unlock(vm);
 }
+
+uint64_t vm_scratch_room(const kvm_services *services) {
+    kvm_vm *vm = vm_driver_of(services)->vm;
+    if (!vm->options.max_memory) return UINT64_MAX;
+    vm_lock(vm);
+    uint64_t room = vm->options.max_memory - (vm->buffer_bytes - vm->scratch_bytes);
+    vm_unlock(vm);
+    return room;
+}

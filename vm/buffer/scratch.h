@@ -5,9 +5,10 @@
 
 #include "vm/buffer/buffer.h"
 
-/* kvm_services.take_scratch and return_scratch. */
+/* kvm_services.take_scratch, return_scratch and scratch_room. */
 kvm_status vm_scratch_lend(const kvm_services *services, size_t size, kvm_scratch *scratch, kvm_error *error);
 void vm_scratch_return(const kvm_scratch *scratch);
+uint64_t vm_scratch_room(const kvm_services *services);
 
 /* Rewords the error of a stage if it says that the scratch is full. */
 void vm_scratch_explain_trap(kvm_error *error);

@@ -90,6 +90,7 @@ static vm_driver *add_driver(kvm_vm *vm, const kvm_executor *executor, const cha
                                       .notice = pass_on_notice,
                                       .cache_find = vm_cache_find,
                                       .cache_store = vm_cache_store,
+                                      .scratch_room = vm_scratch_room,
                                       .take_scratch = vm_scratch_lend,
                                       .return_scratch = vm_scratch_return};
     driver->executor = executor;

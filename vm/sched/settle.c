@@ -82,6 +82,7 @@ void vm_task_publish(vm_task *task) {
     kvm_vm *vm = task->vm;
     task->state = VM_ENDED;
     if (task->has_pipe) vm_task_signal_pipe(task);
+    if (task->needs_room && !--vm->needing_room) vm_announce(vm);
     if (--vm->queued < vm->wake_below) {
         vm->wake_below = 0;
         vm_announce(vm);

@@ -20,6 +20,7 @@ void vm_step_join(vm_task *step) {
     step->step_number = ++step->vm->last_step;
     vm_list_append(&call->steps, &step->in_sequence);
     call->step_count++;
+    call->needing_room += step->needs_room;
     if (vm_task_is_stopped(call->task)) vm_task_cancel(step);
 }
 
@@ -33,6 +34,7 @@ static void retire(vm_call *call, vm_task *step) {
     vm_task *task = call->task;
     vm_list_remove(&call->steps, &step->in_sequence);
     call->step_count--;
+    call->needing_room -= step->needs_room;
     call->held_bytes -= step->output.size + step->epilogue.size;
     call->dropped_bytes -= step->dropped_bytes;
     if (!task->failure) {
@@ -108,6 +110,7 @@ static void await_fewer_steps(vm_call *call, uint32_t below, const char *name) {
 }
 
 void vm_call_await_memory(vm_call *call) {
+    if (call->needing_room) await_fewer_steps(call, 1, "memory");
     if (call->dropped_bytes <= MOST_DROPPED_BYTES) return;
     uint32_t remaining = call->step_count;
     uint64_t bytes = call->dropped_bytes;

@@ -13,6 +13,7 @@ struct vm_call {
     vm_order *orders; /* one for each of the task's uses: the steps' own order on that argument */
     vm_list steps;    /* those that have not retired */
     uint32_t step_count;
+    uint32_t needing_room;  /* the steps that have `needs_room` */
     uint32_t wake_below;    /* the host function waits for `step_count` to fall below this */
     size_t held_bytes;      /* output that steps hold */
     uint64_t dropped_bytes; /* of arrays that only its steps keep alive */

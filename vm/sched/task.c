@@ -87,6 +87,7 @@ void vm_task_submit(vm_task *task) {
         task->blockers += task->kind == VM_SYNC && vm->unfinished.first;
         vm_list_append(&vm->unfinished, &task->in_sequence);
         vm->queued++;
+        vm->needing_room += task->needs_room;
         if (task->may_print) vm_list_append(&vm->speakers, &task->in_speakers);
     }
     if (task->function) task->function->module->references++;

@@ -94,6 +94,7 @@ struct kvm_event {
     bool clears_marks; /* a touch that does so, as other writers always do */
     bool fetching;     /* a buffer is on its way from another device */
     bool retired;      /* it has left the unfinished ones */
+    bool needs_room;   /* for scratch, under a memory limit: a later array must not take it first */
 
     vm_link in_sequence; /* the VM's unfinished tasks, or a host function's steps */
     vm_link in_stage;    /* the one list that it waits in: due, ready, fetching or notices */

@@ -190,7 +190,8 @@ kvm_status vm_await_room(kvm_vm *vm, kvm_error *error) {
 }
 
 static bool holds_at_most(const kvm_vm *vm, const void *bytes) {
-    return vm->released_bytes <= *(const uint64_t *)bytes || !vm->queued;
+    uint64_t held = vm->needing_room ? UINT64_MAX : vm->released_bytes;
+    return held <= *(const uint64_t *)bytes || !vm->queued;
 }
 
 static kvm_status wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeout_ns, kvm_error *error) {

@@ -128,6 +128,8 @@ struct kvm_services {
     kvm_status (*take_scratch)(const kvm_services *services, size_t size, kvm_scratch *scratch,
                                kvm_error *error);
     void (*return_scratch)(const kvm_scratch *scratch);
+    /* The bytes that arrays leave for scratch under that limit; UINT64_MAX without one. */
+    uint64_t (*scratch_room)(const kvm_services *services);
 
     /* From version 3, and from `run` or `execute`: a line for the VM's `on_notice`. */
     void (*notice)(const kvm_services *services, const char *text);

@@ -122,8 +122,9 @@ KVM_API kvm_status kvm_vm_release(kvm_vm *vm);
 KVM_API kvm_status kvm_vm_sync(kvm_vm *vm, kvm_event **event, kvm_error *error);
 
 /* For a caller that must not wait long in a submission. Waits until the queue has room, and until the
- * released buffers that queued work keeps alive take at most `held_bytes`. KVM_PENDING once `timeout_ns` has
- * passed. */
+ * released buffers that queued work keeps alive take at most `held_bytes`. Under `max_memory`, a queued
+ * launch with exact sums counts as holding UINT64_MAX, since a new buffer could take the room for its
+ * scratch. KVM_PENDING once `timeout_ns` has passed. */
 KVM_API kvm_status kvm_vm_wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeout_ns,
                                         kvm_error *error);
 
