@@ -202,14 +202,28 @@ static kvm_scalar widest_float(const asm_body *body, asm_values arguments, bool 
     return widest;
 }
 
-/* In Python a func's weak arguments meet its others, as an operator's do. With no others, its results are
- * weak. */
-static asm_values evaluate_python_arguments(asm_body *body, const bc_function *header, asm_node *call,
-                                            kvm_scalar real, kvm_scalar *weak_result) {
+/* Gives the float literals among the arguments of a func without types the type `real`, weakly. */
+static void settle_float_literals(asm_body *body, const bc_function *header, asm_values arguments,
+                                  kvm_scalar real) {
+    const bc_param *param = header->params.at;
+    for (unsigned k = 0; k < arguments.count; k++, param += bc_param_width(param)) {
+        asm_operand *argument = &arguments.at[k];
+        if (param->type.scalar || !asm_is_exact(argument) || !asm_number_is_float(&argument->number))
+            continue;
+        asm_settle(body, argument, real ? real : KVM_F32);
+        argument->is_weak = true;
+    }
+}
+
+/* A func's weak arguments meet its others, as an operator's do. With no others, its results are weak. */
+static asm_values evaluate_untyped_arguments(asm_body *body, const bc_function *header, asm_node *call,
+                                             kvm_scalar real, kvm_scalar *weak_result) {
     uint32_t first_inst = body->code->insts.count;
     asm_values arguments =
         evaluate_arguments(body, header, call, false, call->learned.real ? call->learned.real : real);
-    kvm_scalar fixed = widest_float(body, arguments, false), weak = widest_float(body, arguments, true);
+    kvm_scalar fixed = widest_float(body, arguments, false);
+    if (!fixed) settle_float_literals(body, header, arguments, real);
+    kvm_scalar weak = widest_float(body, arguments, true);
     if (!fixed) *weak_result = weak;
     if (!fixed || !weak || weak == fixed || call->learned.real) return arguments;
     call->learned.real = (uint8_t)fixed;
@@ -266,12 +280,11 @@ static uint32_t pass_arguments(asm_body *body, asm_node *call, bool converts, kv
     /* Copies, since writing a func out moves the module's functions. */
     bc_function callee = symbol->pattern ? *symbol->pattern : as->module->functions.at[symbol->index];
     bool by_row = lists_rows(&callee, call, !symbol->pattern && (!converts || callee.kind == KVM_KERNEL));
-    bool is_python = body->is_python && symbol->pattern;
-    asm_values arguments = is_python ? evaluate_python_arguments(body, &callee, call, real, weak_result)
-                                     : evaluate_arguments(body, &callee, call, by_row, KVM_NO_TYPE);
-    uint32_t index = symbol->pattern
-                         ? find_instance(body, symbol, arguments, is_python && real == KVM_F64, call->span)
-                         : symbol->index;
+    asm_values arguments = symbol->pattern
+                               ? evaluate_untyped_arguments(body, &callee, call, real, weak_result)
+                               : evaluate_arguments(body, &callee, call, by_row, KVM_NO_TYPE);
+    uint32_t index =
+        symbol->pattern ? find_instance(body, symbol, arguments, real == KVM_F64, call->span) : symbol->index;
     callee = as->module->functions.at[index];
     match_arguments(body, &callee, arguments, by_row, converts, out);
     return index;
@@ -293,8 +306,7 @@ asm_values asm_call_function(asm_body *body, asm_node *call, asm_preference pref
     for (uint32_t k = 0; k < count; results.count++) {
         const bc_param *result = &callee->results.at[k];
         results.at[results.count] = asm_new_value(body, type_of_param(result), NULL);
-        results.at[results.count].is_weak = body->is_python && layout->infers_results &&
-                                            bc_is_float(result->type.scalar) &&
+        results.at[results.count].is_weak = layout->infers_results && bc_is_float(result->type.scalar) &&
                                             (layout->is_weak || result->type.scalar == weak_result);
         for (unsigned r = 0; r < bc_param_width(result); r++)
             rows[k++] = asm_row(body, results.at[results.count], r);
