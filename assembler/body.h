@@ -179,11 +179,11 @@ asm_operand asm_temporary(asm_body *body, kvm_type type, asm_span span);
 asm_type asm_type_of(const asm_body *body, const asm_operand *operand);
 
 /* Gives a literal its value: of the type stated for it, else of `type`. KVM_NO_TYPE means its default. */
-void asm_settle(asm_body *body, asm_operand *operand, kvm_scalar type);
+void asm_type_literal(asm_body *body, asm_operand *operand, kvm_scalar type);
 
-/* Settles the operands marked T in `letters` to one type, and returns it. `wanted` is the destination's. */
-kvm_scalar asm_settle_together(asm_body *body, bc_op op, asm_operand *operands, const char *letters,
-                               kvm_scalar wanted);
+/* Gives the operands marked T in `letters` one type, and returns it. `wanted` is the destination's. */
+kvm_scalar asm_type_literals_alike(asm_body *body, bc_op op, asm_operand *operands, const char *letters,
+                                   kvm_scalar wanted);
 
 /* Readies a value for a place of type `type`. An instruction converts no register: unless `converts`, one is
  * left for the verifier to check. `need` is as for asm_convert. */

@@ -96,7 +96,7 @@ static asm_number_kind literal_kind(kvm_scalar type) {
     return type == KVM_BOOL ? ASM_BOOL : bc_is_float(type) ? ASM_FLOAT : ASM_INTEGER;
 }
 
-static void put_part(writer *w, uint32_t part) {
+static void put_component(writer *w, uint32_t part) {
     if (part) PUTF(w, ".%c", "xyzw"[part - 1]);
 }
 
@@ -111,7 +111,7 @@ static void put_value(writer *w, bc_ref ref, kvm_scalar implied) {
     put(w, value->kind == BC_TABLE     ? w->module->tables.at[value->bits].name
            : value->kind == BC_BUILTIN ? bc_builtin_names[value->bits]
                                        : w->names[bc_whole(w->code, ref)]);
-    put_part(w, value->part);
+    put_component(w, value->component);
 }
 
 /* For operands whose place gives them their type. */
@@ -227,7 +227,7 @@ static void put_access(writer *w, const bc_inst *inst) {
     if (array.rows)
         PUTF(w, "[%u, %u]", (inst->aux - 1) / array.columns, (inst->aux - 1) % array.columns);
     else
-        put_part(w, inst->aux);
+        put_component(w, inst->aux);
     if (inst->src_count > rank + 1) put(w, ", ");
     put_values(w, inst->src + rank + 1, inst->src_count - rank - 1);
 }

@@ -193,12 +193,13 @@ static void apply_signature(asm_body *body, kvm_scalar wanted, kvm_scalar named)
     asm_instruction *inst = &body->instruction;
     const char *results = bc_ops[inst->op].signature, *letters = asm_operand_letters(inst->op);
     if (!asm_letter_follows_type(*results)) wanted = KVM_NO_TYPE;
-    kvm_type type = bc_scalar_type(asm_settle_together(body, inst->op, inst->operands.at, letters, wanted));
+    kvm_type type =
+        bc_scalar_type(asm_type_literals_alike(body, inst->op, inst->operands.at, letters, wanted));
     for (unsigned k = 0; letters[k]; k++) {
         asm_operand *operand = &inst->operands.at[k];
-        asm_settle(body, operand,
-                   letters[k] == 'C' ? asm_count_scalar(&operand->number)
-                                     : asm_letter_type(letters[k], type, named).scalar);
+        asm_type_literal(body, operand,
+                         letters[k] == 'C' ? asm_count_scalar(&operand->number)
+                                           : asm_letter_type(letters[k], type, named).scalar);
         unsigned components = asm_type_of(body, operand).columns;
         if (asm_letter_is_vector(letters[k]) && components > type.components)
             type.components = (uint8_t)components;
@@ -232,7 +233,7 @@ static void read_conversion(asm_body *body) {
     read_counted_operands(body, 1, 1, inst->op == BC_TO ? named : KVM_NO_TYPE);
     asm_operand *operand = inst->operands.at;
     if (inst->op == BC_BITS) {
-        asm_settle(body, operand, asm_bits_scalar(&operand->number, named));
+        asm_type_literal(body, operand, asm_bits_scalar(&operand->number, named));
     } else if (operand->value == BC_NONE && !operand->number.type) {
         inst->op = BC_COPY;
         operand->value = bc_constant(body->code, named, asm_number_convert(&operand->number, named));
@@ -245,7 +246,7 @@ static void read_vec(asm_body *body, kvm_scalar wanted) {
     asm_instruction *inst = &body->instruction;
     read_counted_operands(body, 2, KVM_MAX_COMPONENTS, wanted);
     const char *letters = &"TTTT"[KVM_MAX_COMPONENTS - inst->operands.count];
-    add_result(inst, bc_vector_type(asm_settle_together(body, BC_VEC, inst->operands.at, letters, wanted),
+    add_result(inst, bc_vector_type(asm_type_literals_alike(body, BC_VEC, inst->operands.at, letters, wanted),
                                     inst->operands.count));
 }
 
@@ -267,7 +268,7 @@ static void read_index(asm_body *body) {
         asm_operators[node->last->joiner].precedence == ASM_SUM)
         node->loc = body->loc;
     asm_operand index = asm_evaluate(body, node, (asm_preference){0});
-    asm_settle(body, &index, asm_count_scalar(&index.number));
+    asm_type_literal(body, &index, asm_count_scalar(&index.number));
     asm_type type = asm_type_of(body, &index);
     bool is_vector = !type.rank && !type.rows && bc_is_int(type.scalar);
     for (unsigned k = 0; k < (is_vector ? type.columns : 1); k++)
@@ -399,7 +400,8 @@ static void read_fill(asm_body *body) {
 static void read_copy(asm_body *body) {
     asm_instruction *inst = &body->instruction;
     read_counted_operands(body, 2, 2, KVM_NO_TYPE);
-    asm_settle(body, &inst->operands.at[1], asm_array_type(body, inst->operands.at, inst->mnemonic).scalar);
+    asm_type_literal(body, &inst->operands.at[1],
+                     asm_array_type(body, inst->operands.at, inst->mnemonic).scalar);
 }
 
 /* ---- Calls and launches ---- */

@@ -52,7 +52,7 @@ static bc_ref declare(asm_body *body, asm_token name, asm_type type) {
 
 static void consider_values(const asm_body *body, asm_guess *guess) {
     BC_EACH (const bc_value, value, body->code->values)
-        if (value->kind == BC_REGISTER && !value->part) asm_consider(guess, value->name);
+        if (value->kind == BC_REGISTER && !value->component) asm_consider(guess, value->name);
     asm_consider_symbols(guess, ASM_SYMBOL_CONSTANT);
     asm_consider_symbols(guess, ASM_SYMBOL_TABLE);
     for (bc_builtin builtin = 0; builtin < BC_BUILTIN_LIMIT && guess->length > 2; builtin++)
@@ -170,7 +170,7 @@ asm_type asm_type_of(const asm_body *body, const asm_operand *operand) {
     return (asm_type){.scalar = operand->number.type, .columns = operand->number.type != KVM_NO_TYPE};
 }
 
-void asm_settle(asm_body *body, asm_operand *operand, kvm_scalar type) {
+void asm_type_literal(asm_body *body, asm_operand *operand, kvm_scalar type) {
     if (operand->value != BC_NONE) return;
     if (operand->number.type) type = operand->number.type;
     if (!type) type = asm_default_scalar(BC_COPY, operand->number.kind);
@@ -178,8 +178,8 @@ void asm_settle(asm_body *body, asm_operand *operand, kvm_scalar type) {
     operand->value = bc_constant(body->code, type, asm_fit(body->as, &operand->number, type, operand->span));
 }
 
-kvm_scalar asm_settle_together(asm_body *body, bc_op op, asm_operand *operands, const char *letters,
-                               kvm_scalar wanted) {
+kvm_scalar asm_type_literals_alike(asm_body *body, bc_op op, asm_operand *operands, const char *letters,
+                                   kvm_scalar wanted) {
     kvm_scalar type = KVM_NO_TYPE;
     asm_number_kind kind = ASM_BOOL;
     for (unsigned k = 0; letters[k]; k++) {
@@ -189,7 +189,7 @@ kvm_scalar asm_settle_together(asm_body *body, bc_op op, asm_operand *operands, 
     }
     if (!type) type = wanted ? bc_widened(wanted) : asm_default_scalar(op, kind);
     for (unsigned k = 0; letters[k]; k++)
-        if (letters[k] == 'T') asm_settle(body, &operands[k], type);
+        if (letters[k] == 'T') asm_type_literal(body, &operands[k], type);
     return type;
 }
 
@@ -198,7 +198,7 @@ asm_operand asm_pass(asm_body *body, asm_operand value, asm_type type, bool conv
     bool has_matrix = (own.rows && !own.rank) || (type.rows && !type.rank);
     if (has_matrix || (!type.rank && (converts || body->is_python || asm_is_temporary(body, &value))))
         return asm_convert(body, value, type, need);
-    asm_settle(body, &value, type.rank ? KVM_NO_TYPE : type.scalar);
+    asm_type_literal(body, &value, type.rank ? KVM_NO_TYPE : type.scalar);
     return value;
 }
 

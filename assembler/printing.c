@@ -25,7 +25,8 @@ static const char *evaluate_fields(asm_body *body, const char *text, asm_node *l
     bc_arena *arena = body->code->arena;
     for (asm_node *item = list->first; item; item = item->next) {
         asm_operand value = asm_evaluate(body, item, (asm_preference){0});
-        asm_settle(body, &value, body->is_python ? asm_argument_scalar(&value.number, KVM_F32) : KVM_NO_TYPE);
+        asm_type_literal(body, &value,
+                         body->is_python ? asm_argument_scalar(&value.number, KVM_F32) : KVM_NO_TYPE);
         const char *start = text, *next = text;
         bc_piece field;
         while ((field = bc_next_piece(&next)).kind == BC_PIECE_TEXT) text = next;

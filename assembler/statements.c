@@ -152,7 +152,7 @@ static void read_for(asm_body *body) {
                         : down                 ? step->number.type
                                                : KVM_NO_TYPE;
     widen_bounds(body, bounds->at, down ? 2 : 3, counter->stated.scalar);
-    kvm_scalar type = asm_settle_together(body, BC_FOR, bounds->at, down ? "TT" : "TTT", stated);
+    kvm_scalar type = asm_type_literals_alike(body, BC_FOR, bounds->at, down ? "TT" : "TTT", stated);
     if (down) {
         asm_number magnitude = {
             .kind = ASM_INTEGER, .digits = step->number.digits, .ratio = step->number.ratio};
@@ -180,7 +180,7 @@ static void read_jump(asm_body *body) {
 /* Takes in one `return`'s value: a float wins over an integer, a type over a literal, 64 bits over 32. */
 static void guess_result(asm_body *body, unsigned k, asm_operand value) {
     bool is_weak = value.is_weak || asm_is_exact(&value);
-    asm_settle(body, &value, asm_argument_scalar(&value.number, body->real ? body->real : KVM_F32));
+    asm_type_literal(body, &value, asm_argument_scalar(&value.number, body->real ? body->real : KVM_F32));
     asm_guessed_result own = {asm_type_of(body, &value), is_weak};
     if (k == body->guessed.count) BC_PUSH(body->arena, body->guessed, own);
     asm_guessed_result *guess = &body->guessed.at[k];

@@ -75,6 +75,6 @@ kvm_scalar asm_argument_scalar(const asm_number *number, kvm_scalar real) {
     return number->type ? number->type : asm_number_is_float(number) ? real : asm_count_scalar(number);
 }
 
-kvm_type asm_access_type(kvm_type array, uint32_t part) {
-    return bc_vector_type(bc_widened(array.scalar), part ? 1 : array.components);
+kvm_type asm_access_type(kvm_type array, uint32_t component) {
+    return bc_vector_type(bc_widened(array.scalar), component ? 1 : array.components);
 }

@@ -66,7 +66,7 @@ kvm_scalar asm_bits_scalar(const asm_number *number, kvm_scalar named);
 /* The type of a literal that is given for a parameter without one. `real` is for a float. */
 kvm_scalar asm_argument_scalar(const asm_number *number, kvm_scalar real);
 
-/* What a load gives, and a store takes, of the whole element or of component `part`. */
-kvm_type asm_access_type(kvm_type array, uint32_t part);
+/* What a load gives, and a store takes, of the whole element or of component `component`. */
+kvm_type asm_access_type(kvm_type array, uint32_t component);
 
 #endif

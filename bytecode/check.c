@@ -20,7 +20,7 @@ static const char *judge_operands(const bc_code *code, const bc_inst *inst) {
     for (unsigned k = 0; k < (unsigned)inst->dst_count + inst->src_count; k++) {
         bc_ref ref = k < inst->dst_count ? inst->dst[k] : inst->src[k - inst->dst_count];
         if (ref >= code->values.count) return "an operand that is no value";
-        if (bc_part_count(bc_type_of(code, ref))) return "a vector";
+        if (bc_component_count(bc_type_of(code, ref))) return "a vector";
         if (k < inst->dst_count && !bc_is_register(code, ref) && inst->op != BC_SHARED &&
             inst->op != BC_LOCAL)
             return "a result that is no register";

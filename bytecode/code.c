@@ -9,10 +9,11 @@ const char *const bc_builtin_names[BC_BUILTIN_LIMIT] = {"gid", "lid", "bid", "bd
 
 bc_ref bc_add_value(bc_code *code, bc_value value) {
     bc_ref ref = code->values.count;
-    unsigned parts = bc_part_count(value.type);
+    unsigned components = bc_component_count(value.type);
     BC_PUSH(code->arena, code->values, value);
     value.type.components = 1;
-    for (value.part = 1; value.part <= parts; value.part++) BC_PUSH(code->arena, code->values, value);
+    for (value.component = 1; value.component <= components; value.component++)
+        BC_PUSH(code->arena, code->values, value);
     return ref;
 }
 
@@ -135,15 +136,16 @@ uint32_t *bc_count_uses(bc_arena *arena, const bc_code *code) {
 }
 
 bc_value_text bc_value_name(const bc_code *code, bc_ref ref) {
-    static const char *const parts[] = {"", ".x", ".y", ".z", ".w"};
+    static const char *const components[] = {"", ".x", ".y", ".z", ".w"};
     const bc_value *value = &code->values.at[ref];
     bc_value_text name;
     if (value->kind == BC_CONSTANT)
         (void)snprintf(name.text, sizeof name.text, "%s",
                        bc_format_number(value->type.scalar, value->bits).text);
     else if (value->name)
-        (void)snprintf(name.text, sizeof name.text, "%.90s%s", value->name, parts[value->part]);
+        (void)snprintf(name.text, sizeof name.text, "%.90s%s", value->name, components[value->component]);
     else
-        (void)snprintf(name.text, sizeof name.text, "%%%u%s", ref - value->part, parts[value->part]);
+        (void)snprintf(name.text, sizeof name.text, "%%%u%s", ref - value->component,
+                       components[value->component]);
     return name;
 }

@@ -45,12 +45,12 @@ extern const char *const bc_builtin_names[BC_BUILTIN_LIMIT];
 
 /* A vector is followed by one value for each component, of its own kind and name: `v.y` is value v + 2. */
 typedef struct bc_value {
-    kvm_type type;    /* KVM_NO_TYPE only after an error has been reported */
-    uint8_t kind;     /* a bc_value_kind */
-    uint8_t part;     /* 1 to 4 for a vector's x to w, else 0 */
-    uint8_t rows;     /* of an array's matrices, or of the matrix that starts at this register; else 0 */
-    uint64_t bits;    /* see the kinds */
-    const char *name; /* a register's or table's name; NULL for a temporary */
+    kvm_type type;     /* KVM_NO_TYPE only after an error has been reported */
+    uint8_t kind;      /* a bc_value_kind */
+    uint8_t component; /* 1 to 4 for a vector's x to w, else 0 */
+    uint8_t rows;      /* of an array's matrices, or of the matrix that starts at this register; else 0 */
+    uint64_t bits;     /* see the kinds */
+    const char *name;  /* a register's or table's name; NULL for a temporary */
 } bc_value;
 
 typedef struct bc_loc {
@@ -96,18 +96,18 @@ static inline bool bc_is_register(const bc_code *code, bc_ref ref) {
 }
 
 /* How many component values follow a value of this type. */
-static inline unsigned bc_part_count(kvm_type type) {
+static inline unsigned bc_component_count(kvm_type type) {
     return type.rank == 0 && type.components > 1 ? type.components : 0;
 }
 
 /* Component `k` (from 0) of a vector. Anything else stands for each of its components. */
-static inline bc_ref bc_part(const bc_code *code, bc_ref ref, unsigned k) {
-    return bc_part_count(bc_type_of(code, ref)) ? ref + 1 + k : ref;
+static inline bc_ref bc_component(const bc_code *code, bc_ref ref, unsigned k) {
+    return bc_component_count(bc_type_of(code, ref)) ? ref + 1 + k : ref;
 }
 
 /* The vector that a component belongs to, or the value itself. */
 static inline bc_ref bc_whole(const bc_code *code, bc_ref ref) {
-    return ref - code->values.at[ref].part;
+    return ref - code->values.at[ref].component;
 }
 
 /* Which component of its element a scalar access names, from 0. */

@@ -22,12 +22,12 @@ bc_code *bc_lower_host(bc_arena *arena, const bc_module *module, uint32_t functi
     return &p.kernel->code;
 }
 
-bc_param_part bc_find_param(const bc_kernel *kernel, bc_ref value) {
-    bc_param_part part = {0, 0};
+bc_param_component bc_find_param(const bc_kernel *kernel, bc_ref value) {
+    bc_param_component found = {0, 0};
     for (const bc_ref *ref = kernel->code.params.at; *ref != value; ref++)
-        if (++part.component >= bc_part_count(kernel->function->params.at[part.param].type))
-            part = (bc_param_part){part.param + 1, 0};
-    return part;
+        if (++found.component >= bc_component_count(kernel->function->params.at[found.param].type))
+            found = (bc_param_component){found.param + 1, 0};
+    return found;
 }
 
 bool bc_fits_narrow(kvm_type type, const uint32_t *shape) {

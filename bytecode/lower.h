@@ -88,12 +88,12 @@ static inline bool bc_is_order_free(const bc_code *code, const bc_inst *inst) {
            !(op == BC_ADD && bc_is_float(bc_scalar_of(code, inst->src[0])));
 }
 
-typedef struct bc_param_part {
+typedef struct bc_param_component {
     uint32_t param, component;
-} bc_param_part;
+} bc_param_component;
 
 /* Which of the function's parameters one of code.params is. */
-bc_param_part bc_find_param(const bc_kernel *kernel, bc_ref value);
+bc_param_component bc_find_param(const bc_kernel *kernel, bc_ref value);
 
 /* Whether an array argument lets a kernel run without `wide`: under 2^31 scalars, and each dimension too. */
 bool bc_fits_narrow(kvm_type type, const uint32_t *shape);

@@ -1,9 +1,9 @@
 /* Groups of opcodes as labels, as in `case BC_CASES_MATH:`, for switches that have no `default`.
  *
  * Whatever must know every instruction switches over a bc_op with these, so a new opcode fails to compile
- * there. The groups are written out for that reason. A switch names the opcodes that it implements one by one,
- * and uses a group only for those that it hands on or refuses: joining a group then still breaks the build
- * wherever that group is implemented. */
+ * there. The groups are written out for that reason. A switch names the opcodes that it implements one by
+ * one, and uses a group only for those that it hands on or refuses: joining a group then still breaks the
+ * build wherever that group is implemented. */
 #ifndef BYTECODE_OP_CASES_H
 #define BYTECODE_OP_CASES_H
 

@@ -139,7 +139,7 @@ static kvm_status handle_halt(batch *b, const cuda_flight *flight, bc_gpu_outcom
 }
 
 /* Waits for the round. What happened in it comes before `unsent`, the failure that may have ended it. */
-static kvm_status settle(batch *b, uint32_t fuel, kvm_status unsent) {
+static kvm_status finish_round(batch *b, uint32_t fuel, kvm_status unsent) {
     cuda_queue *queue = b->queue;
     kvm_status status = cuda_queue_wait(queue, b->error);
     if (status && queue->flight_count) b->index = queue->flights[0].index;
@@ -173,7 +173,7 @@ static kvm_status run_round(batch *b) {
     if (first->kind == KVM_COMMAND_LAUNCH)
         queue->device->services->progress(first->job, share_before(first->job, &b->slice));
     uint32_t fuel = b->fuel;
-    status = settle(b, fuel, send_round(b));
+    status = finish_round(b, fuel, send_round(b));
     queue->flight_count = 0;
     queue->may_halt = false;
     return status;

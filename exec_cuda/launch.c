@@ -14,7 +14,7 @@ enum {
 /* A slice is counted in waves: as many blocks as the GPU can run at once. More of them waste less at the
  * slice's end, and fewer end sooner. */
 typedef struct pacing {
-    uint64_t short_passes;
+    uint64_t short_iterations;
     bc_gpu_pace long_pace;
     uint64_t straight_waves, looping_waves, resumable_waves;
 } pacing;
@@ -46,7 +46,7 @@ void cuda_launch_begin(cuda_launch *launch, kvm_job *job) {
     const pacing *pace = pacing_of(kernel->device);
     bc_gpu_launch gpu_launch = as_gpu_launch(launch);
     launch->choice.variant =
-        bc_gpu_choose_variant(kernel->first, &gpu_launch, pace->short_passes, pace->long_pace);
+        bc_gpu_choose_variant(kernel->first, &gpu_launch, pace->short_iterations, pace->long_pace);
     launch->program = cuda_find_program(kernel, launch->choice);
 }
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Fewer than this would leave no fuel beside a kernel's upkeep. */
-enum { LEAST_LOOP_PASSES = 1024 };
+enum { LEAST_LOOP_LIMIT = 1024 };
 
 /* False if the list has a name that is not known. */
 static bool take_out(const char *list, vks_profile *p) {
@@ -74,12 +74,12 @@ void vk_device_close(vk_device *d) {
     d->is_open = d->is_status_zero = false;
 }
 
-void vk_device_forsake(vk_device *d) {
+void vk_device_release_lost(vk_device *d) {
     vk_chunk_destroy(&d->connection, &d->stream.staging);
-    vk_forsake_memory(&d->connection);
+    vk_release_lost_memory(&d->connection);
 }
 
-static bool recall_findings(vk_device *d, const kvm_cache_key *key) {
+static bool find_cached_findings(vk_device *d, const kvm_cache_key *key) {
     void *value;
     size_t size;
     if (!d->services->cache_find(d->services, key, &value, &size)) return false;
@@ -92,9 +92,9 @@ static kvm_status run_probes(vk_device *d, const kvm_cache_key *key, kvm_error *
     d->findings.profile = d->adapter.profile;
     kvm_status status = vk_device_open(d, error);
     if (!status) status = vk_probe(&d->connection, &d->stream, &d->findings, error);
-    if (!status && d->findings.loop_passes < LEAST_LOOP_PASSES)
-        status = bc_fail(error, KVM_ERROR_DEVICE, "the driver ends a loop after %u passes",
-                         d->findings.loop_passes);
+    if (!status && d->findings.loop_limit < LEAST_LOOP_LIMIT)
+        status = bc_fail(error, KVM_ERROR_DEVICE, "the driver ends a loop after %u iterations",
+                         d->findings.loop_limit);
     if (status)
         vk_device_close(d);
     else
@@ -108,7 +108,7 @@ kvm_status vk_device_probe(vk_device *d, kvm_error *error) {
     memcpy(bytes, &d->adapter.identity, sizeof(vk_identity));
     memcpy(bytes + sizeof(vk_identity), &d->adapter.profile, sizeof(vks_profile));
     kvm_cache_key key = {.bytes = bytes, .size = sizeof bytes};
-    kvm_status status = recall_findings(d, &key) ? KVM_OK : run_probes(d, &key, error);
+    kvm_status status = find_cached_findings(d, &key) ? KVM_OK : run_probes(d, &key, error);
     vk_restrict_profile(d->settings, &d->findings.profile);
     d->is_probed = !status;
     return status;

@@ -45,6 +45,6 @@ kvm_status vk_device_open(vk_device *d, kvm_error *error);
 void vk_device_close(vk_device *d);
 
 /* Gives all memory of a lost device back to the driver, so that its successor has room. */
-void vk_device_forsake(vk_device *d);
+void vk_device_release_lost(vk_device *d);
 
 #endif

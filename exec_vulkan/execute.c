@@ -1,5 +1,5 @@
-/* Commands are recorded until something needs their outcome, and are then settled: submitted, waited for, and
- * their status read. A dispatch that traps or pauses makes the later ones skip themselves, so settling may
+/* Commands are recorded until something needs their outcome, and are then flushed: submitted, waited for, and
+ * their status read. A dispatch that traps or pauses makes the later ones skip themselves, so a flush may
  * move the cursor back. A transfer cannot skip itself, so none is recorded behind a dispatch that may halt.
  */
 #include "exec_vulkan/execute.h"
@@ -25,11 +25,11 @@ typedef struct execution {
     kvm_command *const *commands;
     kvm_error *error;
     cursor next;
-    size_t settled;   /* the commands before this one have succeeded */
+    size_t completed; /* the commands before this one have succeeded */
     vk_launch launch; /* of command `planned` */
     size_t planned;
 
-    /* Since the last settling. A dispatch's ticket is its place here, from 1. */
+    /* Since the last flush. A dispatch's ticket is its place here, from 1. */
     recorded dispatches[MAX_DISPATCHES];
     uint32_t dispatch_count;
     double share; /* of a submission's time */
@@ -51,7 +51,7 @@ static bool is_stopped(const kvm_job *job) {
     return __atomic_load_n(job->stop, __ATOMIC_RELAXED) != 0;
 }
 
-/* The device's time since the last call. A timed command is settled alone, so that is all its own. */
+/* The device's time since the last call. A timed command is flushed alone, so that is all its own. */
 static uint64_t take_time(execution *e, size_t command) {
     uint64_t ns = e->d->stream.busy_ns - e->counted_ns;
     e->counted_ns = e->d->stream.busy_ns;
@@ -71,7 +71,7 @@ static kvm_status resume(execution *e, uint64_t ns, uint32_t words[BC_GPU_STATUS
                          bc_gpu_outcome *outcome) {
     vk_device *d = e->d;
     vk_launch *l = plan(e, e->next.command);
-    uint32_t fuel = l->passes, ticket;
+    uint32_t fuel = l->iterations, ticket;
     while (*outcome == BC_GPU_PAUSED) {
         if (is_stopped(l->job)) return bc_fail(e->error, KVM_ERROR_CANCELLED, "cancelled");
         fuel = vk_next_fuel(fuel, ns, vk_launch_most_fuel(d, l));
@@ -107,25 +107,25 @@ static kvm_status conclude(execution *e, uint32_t words[BC_GPU_STATUS_WORDS]) {
     uint64_t ns = take_time(e, last->at.command);
     learn(e, ticket, ns);
     last->gauge->pauses = outcome == BC_GPU_PAUSED;
-    e->settled = last->at.command;
+    e->completed = last->at.command;
     if (outcome != BC_GPU_FINISHED) e->next = last->at;
 
     kvm_status status = KVM_OK;
     if (e->prints && ticket == e->dispatch_count)
-        status = vk_launch_drain_lines(e->d, plan(e, e->settled), e->error);
+        status = vk_launch_drain_lines(e->d, plan(e, e->completed), e->error);
     if (!status && outcome == BC_GPU_PAUSED) status = resume(e, ns, words, &outcome);
     if (status || outcome == BC_GPU_FINISHED) return status;
-    const vk_launch *l = plan(e, e->settled);
+    const vk_launch *l = plan(e, e->completed);
     return bc_gpu_describe_trap(l->variant->interface, l->kernel->module, words, e->error);
 }
 
-static kvm_status settle(execution *e) {
+static kvm_status flush(execution *e) {
     uint32_t words[BC_GPU_STATUS_WORDS];
     kvm_status status = read_status(e, e->may_halt, words);
     if (!status && e->dispatch_count) status = conclude(e, words);
     if (status) return status;
-    if (e->next.command > e->settled) take_time(e, e->settled);
-    e->settled = e->next.command;
+    if (e->next.command > e->completed) take_time(e, e->completed);
+    e->completed = e->next.command;
     e->dispatch_count = 0;
     e->share = 0;
     e->may_halt = e->prints = false;
@@ -139,7 +139,8 @@ static bool is_idle(const execution *e) {
 static kvm_status record_slice(execution *e, vk_launch *l, const bc_gpu_slice *slice) {
     const bc_gpu_interface *interface = l->variant->interface;
     e->d->services->progress(l->job, e->next.blocks_done / count_blocks(l->job->blocks));
-    kvm_status status = vk_launch_record(e->d, l, slice, e->dispatch_count + 1, l->passes, false, e->error);
+    kvm_status status =
+        vk_launch_record(e->d, l, slice, e->dispatch_count + 1, l->iterations, false, e->error);
     if (status) return status;
     e->next.slice = *slice;
     e->next.blocks_done += count_blocks(slice->count);
@@ -147,15 +148,15 @@ static kvm_status record_slice(execution *e, vk_launch *l, const bc_gpu_slice *s
     e->share += count_blocks(slice->count) / (double)l->gauge->blocks;
     e->may_halt |= interface->may_halt;
     e->prints = interface->prints;
-    bool must_settle = e->prints || l->gauge->pauses || e->share >= 1 || e->dispatch_count == MAX_DISPATCHES;
-    return must_settle ? settle(e) : KVM_OK;
+    bool must_flush = e->prints || l->gauge->pauses || e->share >= 1 || e->dispatch_count == MAX_DISPATCHES;
+    return must_flush ? flush(e) : KVM_OK;
 }
 
-/* Goes on to the next command, unless a timed one has yet to be settled. */
+/* Goes on to the next command, unless a timed one has yet to be flushed. */
 static kvm_status advance(execution *e) {
-    if (e->commands[e->next.command]->timed && !is_idle(e)) return settle(e);
+    if (e->commands[e->next.command]->timed && !is_idle(e)) return flush(e);
     e->next = (cursor){.command = e->next.command + 1};
-    if (is_idle(e)) e->settled = e->next.command;
+    if (is_idle(e)) e->completed = e->next.command;
     return KVM_OK;
 }
 
@@ -166,7 +167,7 @@ static kvm_status step_launch(execution *e) {
     if (!bc_gpu_next_slice(&slice, l->job->blocks, d->adapter.max_grid, 1)) return advance(e);
     bool must_stop = is_stopped(l->job);
     if (must_stop || !vk_launch_is_ready(d, l)) {
-        if (!is_idle(e)) return settle(e);
+        if (!is_idle(e)) return flush(e);
         kvm_status status = must_stop ? bc_fail(e->error, KVM_ERROR_CANCELLED, "cancelled")
                                       : vk_launch_prepare(d, l, e->error);
         if (status) return status;
@@ -175,7 +176,7 @@ static kvm_status step_launch(execution *e) {
     slice = e->next.slice;
     bc_gpu_next_slice(&slice, l->job->blocks, d->adapter.max_grid, vk_launch_slice_blocks(d, l));
     bool overfills = e->dispatch_count && e->share + count_blocks(slice.count) / (double)l->gauge->blocks > 1;
-    return overfills ? settle(e) : record_slice(e, l, &slice);
+    return overfills ? flush(e) : record_slice(e, l, &slice);
 }
 
 static kvm_status transfer(vk_stream *s, const kvm_command *c, kvm_error *error) {
@@ -194,13 +195,13 @@ static kvm_status step_transfer(execution *e) {
     /* A long transfer would also spoil the measurement of the dispatches beside it. */
     if (e->may_halt ||
         (e->dispatch_count && (c->size > VK_MAX_STAGED_BYTES || c->kind == KVM_COMMAND_DOWNLOAD)))
-        return settle(e);
+        return flush(e);
     uint64_t submissions = s->submissions;
     kvm_status status = transfer(s, c, e->error);
-    if (s->submissions != submissions) e->settled = e->next.command;
+    if (s->submissions != submissions) e->completed = e->next.command;
     if (status) return status;
     e->next = (cursor){.command = e->next.command + 1};
-    return c->timed || c->size > VK_MAX_STAGED_BYTES || is_idle(e) ? settle(e) : KVM_OK;
+    return c->timed || c->size > VK_MAX_STAGED_BYTES || is_idle(e) ? flush(e) : KVM_OK;
 }
 
 kvm_status vk_execute(vk_device *d, kvm_command *const *commands, size_t count, size_t *done,
@@ -208,15 +209,15 @@ kvm_status vk_execute(vk_device *d, kvm_command *const *commands, size_t count, 
     execution e = {
         .d = d, .commands = commands, .error = error, .planned = count, .counted_ns = d->stream.busy_ns};
     kvm_status status = KVM_OK;
-    while (!status && e.settled < count)
-        status = e.next.command == count                                ? settle(&e)
+    while (!status && e.completed < count)
+        status = e.next.command == count                                ? flush(&e)
                  : commands[e.next.command]->kind == KVM_COMMAND_LAUNCH ? step_launch(&e)
                                                                         : step_transfer(&e);
     if (status) {
         vk_abandon(&d->stream);
         d->is_status_zero = false;
-        if (d->stream.is_lost) vk_device_forsake(d);
+        if (d->stream.is_lost) vk_device_release_lost(d);
     }
-    *done = e.settled;
+    *done = e.completed;
     return status;
 }

@@ -85,11 +85,11 @@ static kvm_status check_limits(const vk_device *d, const vk_kernel *k, const bc_
             "kernel '%s' needs %u bytes of shared memory with its warp and block instructions, and "
             "device '%s' has %u",
             name, interface->shared_bytes, d->name, d->adapter.max_shared_bytes);
-    if (interface->upkeep + VK_SPARE_PASSES >= d->findings.loop_passes)
-        return bc_fail(
-            error, KVM_ERROR_UNSUPPORTED,
-            "kernel '%s' needs %u loop passes between two pauses, and the driver of device '%s' allows %u",
-            name, interface->upkeep + VK_SPARE_PASSES, d->name, d->findings.loop_passes);
+    if (interface->upkeep + VK_SPARE_ITERATIONS >= d->findings.loop_limit)
+        return bc_fail(error, KVM_ERROR_UNSUPPORTED,
+                       "kernel '%s' needs %u loop iterations between two pauses, and the driver of device "
+                       "'%s' allows %u",
+                       name, interface->upkeep + VK_SPARE_ITERATIONS, d->name, d->findings.loop_limit);
     return KVM_OK;
 }
 

@@ -7,11 +7,11 @@
 #include "exec_vulkan/device.h"
 #include "exec_vulkan/pacing.h"
 
-/* Gauge g of a short variant is for threads that make at most 4^(g + 1) loop passes. */
+/* Gauge g of a short variant is for threads that make at most 4^(g + 1) loop iterations. */
 enum { VK_GAUGES = 7 };
 
 /* Kept back from a driver's loop limit, for loops that the translator or the driver adds. */
-enum { VK_SPARE_PASSES = 256 };
+enum { VK_SPARE_ITERATIONS = 256 };
 
 typedef struct vk_variant {
     bc_gpu_interface *interface; /* the module's words follow it */

@@ -45,7 +45,7 @@ static bc_gpu_launch describe(const vk_launch *l) {
 }
 
 static uint32_t fuel_limit(const vk_device *d, const bc_gpu_interface *interface) {
-    uint32_t allowed = d->findings.loop_passes - VK_SPARE_PASSES - interface->upkeep;
+    uint32_t allowed = d->findings.loop_limit - VK_SPARE_ITERATIONS - interface->upkeep;
     return d->settings->fuel ? (uint32_t)least(d->settings->fuel, allowed) : allowed;
 }
 
@@ -62,11 +62,11 @@ void vk_launch_plan(const vk_device *d, kvm_job *job, vk_launch *l) {
     bc_gpu_launch launch = describe(l);
     unsigned gauge = 0;
     for (; gauge < VK_GAUGES; gauge++) {
-        l->passes = (uint32_t)least(4u << 2 * gauge, fuel_limit(d, first));
-        l->which = bc_gpu_choose_variant(first, &launch, l->passes, BC_GPU_RESUMABLE);
+        l->iterations = (uint32_t)least(4u << 2 * gauge, fuel_limit(d, first));
+        l->which = bc_gpu_choose_variant(first, &launch, l->iterations, BC_GPU_RESUMABLE);
         if (l->which.pace == BC_GPU_SHORT) break;
     }
-    if (gauge == VK_GAUGES) gauge = 0, l->passes = OPENING_FUEL;
+    if (gauge == VK_GAUGES) gauge = 0, l->iterations = OPENING_FUEL;
     l->gauge_number = gauge;
     find_variant(l);
 }
@@ -123,7 +123,7 @@ kvm_status vk_launch_prepare(vk_device *d, vk_launch *l, kvm_error *error) {
     const bc_gpu_interface *interface = l->variant->interface;
     if (!l->gauge->blocks)
         vk_gauge_start(l->gauge,
-                       (double)interface->workgroup[0] * l->passes * (double)l->variant->word_count);
+                       (double)interface->workgroup[0] * l->iterations * (double)l->variant->word_count);
     status = prepare_reports(d, interface->prints, error);
     uint64_t saved = saved_bytes_wanted(d, l);
     if (status || saved <= (d->saved ? d->saved->size : 0)) return status;

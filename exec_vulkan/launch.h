@@ -10,7 +10,7 @@ typedef struct vk_launch {
     bc_gpu_variant which;
     unsigned gauge_number;
     vk_variant *variant; /* NULL until it is translated, as is `gauge` */
-    uint32_t passes;     /* that a thread may make in a slice's first dispatch */
+    uint32_t iterations; /* that a thread may make in a slice's first dispatch */
     vk_gauge *gauge;
     bc_argument args[BC_MAX_TRANSFORMED_PARAMS];
     vk_use uses[BC_MAX_TRANSFORMED_PARAMS + 1];

@@ -1,7 +1,7 @@
 /* Sizing slices so that a submission takes about 50 ms: far below any watchdog, and far above a round trip.
  *
- * A gauge belongs to one variant of a kernel and one bound on a thread's loop passes. It learns how many such
- * blocks fit a submission. */
+ * A gauge belongs to one variant of a kernel and one bound on a thread's loop iterations. It learns how many
+ * such blocks fit a submission. */
 #ifndef EXEC_VULKAN_PACING_H
 #define EXEC_VULKAN_PACING_H
 
@@ -13,13 +13,13 @@ enum { VK_TARGET_NS = 50000000 };
 /* All zeros has not been started. */
 typedef struct vk_gauge {
     uint64_t blocks;      /* that fill a submission */
-    uint64_t most_blocks; /* that would still end soon if every thread made every pass */
+    uint64_t most_blocks; /* that would still end soon if every thread made every iteration */
     uint64_t recorded;    /* blocks in the submission that is being put together */
     bool is_warm;         /* it has run before, so the driver has finished compiling */
     bool pauses;          /* its latest dispatch did */
 } vk_gauge;
 
-/* `work` bounds one block's: its threads, times their passes, times the words of the module. */
+/* `work` bounds one block's: its threads, times their iterations, times the words of the module. */
 void vk_gauge_start(vk_gauge *gauge, double work);
 
 /* After a submission that took `ns` in all, and was thought to be `share` full. Clears `recorded`. */

@@ -127,24 +127,25 @@ static void probe_floats(prober *p, kvm_scalar type, vks_float_profile *floats) 
 
 /* ---- Loops ---- */
 
-/* Some drivers end loops after so many passes. No dispatch is ever given more fuel than this has tried. */
-enum { TRIED_PASSES = 1 << 20 };
+/* Some drivers end loops after so many iterations. No dispatch is ever given more fuel than this has tried.
+ */
+enum { TRIED_ITERATIONS = 1 << 20 };
 
 static void probe_loops(prober *p) {
     bc_builder *b = &p->b;
     begin_kernel(p, KVM_U32);
-    bc_ref wanted = get(p, 0), passes = bc_variable(b, u32(p, 0)), noise = bc_variable(b, wanted);
+    bc_ref wanted = get(p, 0), iterations = bc_variable(b, u32(p, 0)), noise = bc_variable(b, wanted);
     bc_loop(b);
-    bc_break(b, bc_op2(b, BC_EQ, passes, wanted));
-    bc_assign(b, passes, bc_op_int(b, BC_ADD, passes, 1));
+    bc_break(b, bc_op2(b, BC_EQ, iterations, wanted));
+    bc_assign(b, iterations, bc_op_int(b, BC_ADD, iterations, 1));
     /* A loop that only counts could be replaced by its answer. */
-    bc_assign(b, noise, bc_op2(b, BC_XOR, bc_op_int(b, BC_MUL, noise, 3), passes));
+    bc_assign(b, noise, bc_op2(b, BC_XOR, bc_op_int(b, BC_MUL, noise, 3), iterations));
     bc_end(b);
-    put(p, u32(p, 0), passes);
+    put(p, u32(p, 0), iterations);
     put(p, u32(p, 1), noise);
-    uint32_t data[2] = {TRIED_PASSES};
+    uint32_t data[2] = {TRIED_ITERATIONS};
     run_kernel(p, 1, data, sizeof data);
-    p->findings->loop_passes = data[0];
+    p->findings->loop_limit = data[0];
 }
 
 /* ---- Warps ---- */
@@ -165,7 +166,7 @@ static bc_ref present(prober *p) {
 static void write_warp_kernel(prober *p) {
     bc_builder *b = &p->b;
     begin_kernel(p, KVM_U32);
-    bc_ref thread = bc_part(&p->code, bc_builtin_value(&p->code, BC_LID), 0);
+    bc_ref thread = bc_component(&p->code, bc_builtin_value(&p->code, BC_LID), 0);
     bc_ref in_branch = bc_variable(b, u32(p, 0)), in_loop = bc_variable(b, u32(p, 0));
     bc_ref trips = bc_variable(b, bc_op_int(b, BC_AND, thread, 3));
     bc_if(b, bc_op_int(b, BC_NE, bc_op_int(b, BC_AND, thread, 1), 0));
@@ -185,7 +186,7 @@ static void write_warp_kernel(prober *p) {
     for (unsigned k = 0; k < WARP_RESULTS; k++) put(p, bc_op_int(b, BC_ADD, first, k), results[k]);
 }
 
-/* Lanes must part and meet again as the text says, which core Vulkan does not promise. */
+/* Lanes must diverge and meet again as the text says, which core Vulkan does not promise. */
 static bool warps_work(prober *p) {
     uint32_t data[WARP_THREADS][WARP_RESULTS] = {{0}};
     write_warp_kernel(p);

@@ -5,7 +5,7 @@
 #include "exec_vulkan/driver/stream.h"
 
 typedef struct vk_findings {
-    uint32_t loop_passes; /* that one dispatch has been seen to make in full */
+    uint32_t loop_limit; /* that one dispatch has been seen to make in full */
     vks_profile profile;
 } vk_findings;
 

@@ -123,8 +123,8 @@ static vm_task *new_launch(const kvm_function *kernel, kvm_device *device, const
     uint32_t count = kernel->code->params.count;
     void *extra;
     uint64_t chunks = most_chunks(kernel, job);
-    uint32_t stretches = may_start_anywhere(kernel, job) ? vm_count_stretches(vm, chunks) : 0;
-    size_t size = count * (sizeof(kvm_kernel_arg) + sizeof(void *)) + stretches * sizeof(vm_stretch);
+    uint32_t partitions = may_start_anywhere(kernel, job) ? vm_count_partitions(vm, chunks) : 0;
+    size_t size = count * (sizeof(kvm_kernel_arg) + sizeof(void *)) + partitions * sizeof(vm_partition);
     vm_task *task = vm_task_new(vm, VM_LAUNCH, count, size, &extra);
     if (!task) return NULL;
     task->function = kernel;
@@ -135,8 +135,8 @@ static vm_task *new_launch(const kvm_function *kernel, kvm_device *device, const
     launch->arg_count = count;
     launch->args = extra;
     launch->buffers = (kvm_buffer **)(launch->args + count);
-    task->stretches = (vm_stretch *)(launch->buffers + count);
-    task->stretch_count = stretches;
+    task->partitions = (vm_partition *)(launch->buffers + count);
+    task->partition_count = partitions;
     launch->job = *job;
     launch->job.args = launch->args;
     launch->job.stop = &task->stop;

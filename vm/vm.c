@@ -5,9 +5,9 @@
 #include "vm/cache/cache.h"
 #include "vm/device/device.h"
 #include "vm/output/timeline.h"
-#include "vm/sched/crew.h"
 #include "vm/sched/pool.h"
 #include "vm/sched/wait.h"
+#include "vm/sched/workers.h"
 #include "vm/support/quota.h"
 
 #include <stdlib.h>
@@ -25,7 +25,7 @@ void vm_lock(kvm_vm *vm) {
 }
 
 void vm_unlock(kvm_vm *vm) {
-    vm_pool_rouse(vm);
+    vm_pool_wake_if_needed(vm);
     uv_mutex_unlock(&vm->lock);
 }
 
@@ -42,12 +42,12 @@ kvm_status vm_check_handle(const kvm_vm *vm, const char *what, kvm_error *error)
 
 void vm_enter(kvm_vm *vm) {
     vm_lock(vm);
-    vm->visitors++;
+    vm->api_calls++;
 }
 
 void vm_leave(kvm_vm *vm) {
-    vm_settle(vm);
-    vm->visitors--;
+    vm_run_scheduler(vm);
+    vm->api_calls--;
     if (!vm_close_if_abandoned(vm)) vm_unlock(vm);
 }
 
@@ -84,16 +84,16 @@ static void destroy_sync_objects(kvm_vm *vm, int count) {
     if (count > 0) uv_mutex_destroy(&vm->lock);
     if (count > 1) uv_mutex_destroy(&vm->drivers_lock);
     if (count > 2) uv_cond_destroy(&vm->changed);
-    if (count > 3) uv_cond_destroy(&vm->pool.crew.bell);
-    if (count > 4) uv_cond_destroy(&vm->callers.crew.bell);
+    if (count > 3) uv_cond_destroy(&vm->pool.workers.wake_up);
+    if (count > 4) uv_cond_destroy(&vm->callers.workers.wake_up);
 }
 
 static int create_sync_objects(kvm_vm *vm) {
     if (uv_mutex_init(&vm->lock)) return 0;
     if (uv_mutex_init(&vm->drivers_lock)) return 1;
     if (uv_cond_init(&vm->changed)) return 2;
-    if (uv_cond_init(&vm->pool.crew.bell)) return 3;
-    if (uv_cond_init(&vm->callers.crew.bell)) return 4;
+    if (uv_cond_init(&vm->pool.workers.wake_up)) return 3;
+    if (uv_cond_init(&vm->callers.workers.wake_up)) return 4;
     return SYNC_OBJECTS;
 }
 
@@ -110,12 +110,12 @@ static void free_vm(kvm_vm *vm, int sync_objects) {
 }
 
 bool vm_close_if_abandoned(kvm_vm *vm) {
-    if (vm->handles || vm->visitors || vm->closing) return false;
+    if (vm->handles || vm->api_calls || vm->closing) return false;
     if (vm->unfinished.first || vm->notices.first || vm->callbacks.first) return false;
     vm->closing = true;
-    vm_crews_dismiss(vm);
+    vm_join_workers(vm);
     vm_scratch_trim(vm);
-    vm_settle(vm);
+    vm_run_scheduler(vm);
     vm_unlock(vm);
     free_vm(vm, SYNC_OBJECTS);
     return true;

@@ -20,15 +20,15 @@ typedef struct vm_cache vm_cache;
 typedef struct vm_failure vm_failure;
 
 /* Threads that share one kind of work, and sleep while there is none. */
-typedef struct vm_crew {
-    uv_cond_t bell;
+typedef struct vm_workers {
+    uv_cond_t wake_up;
     uint32_t size, sleeping;
-    uint32_t summons; /* wake-ups that no sleeper has answered yet */
-} vm_crew;
+    uint32_t wake_ups; /* wake-ups that no sleeper has answered yet */
+} vm_workers;
 
 /* See sched/pool.c. */
 typedef struct vm_pool {
-    vm_crew crew;
+    vm_workers workers;
     vm_list ready;       /* tasks with pieces to claim */
     vm_list spare, busy; /* workbenches */
     uint32_t running;    /* threads inside a task */
@@ -38,10 +38,10 @@ typedef struct vm_pool {
 
 /* The threads of host functions that nobody waits for. See host/call.c. */
 typedef struct vm_callers {
-    vm_crew crew;
+    vm_workers workers;
     vm_list ready;
     uint32_t ready_count;
-    uint32_t coming; /* threads that have been summoned, and have yet to look at `ready` */
+    uint32_t coming; /* threads that have been woken, and have yet to look at `ready` */
 } vm_callers;
 
 /* See output/timeline.c. */
@@ -69,11 +69,11 @@ struct kvm_vm {
     vm_list devices;
 
     uv_mutex_t lock;
-    uint64_t handles;  /* that the host program holds: the VM, modules, buffers and events */
-    uint32_t visitors; /* calls of the API in progress */
-    bool released;     /* by the host program */
-    bool silenced;     /* on_output and on_span are never called again */
-    bool closing;      /* its threads are to end */
+    uint64_t handles;   /* that the host program holds: the VM, modules, buffers and events */
+    uint32_t api_calls; /* calls of the API in progress */
+    bool released;      /* by the host program */
+    bool silenced;      /* on_output and on_span are never called again */
+    bool closing;       /* its threads are to end */
     vm_list threads;
     vm_list callbacks; /* the threads that are inside one */
 
@@ -83,8 +83,8 @@ struct kvm_vm {
     uint32_t needing_room; /* of those, the launches that have `needs_room` */
     uint32_t wake_below;   /* a submitter waits for `queued` to fall below this */
     vm_list due;           /* tasks whose turn has come */
-    vm_list speakers;      /* tasks that may print, in order */
-    vm_task *speaking;     /* the one whose output is being delivered */
+    vm_list printers;      /* tasks that may print, in order */
+    vm_task *printing;     /* the one whose output is being delivered */
     vm_list notices;       /* ended tasks whose callbacks have yet to run */
     vm_list dead_buffers, dead_modules;
     vm_list uncollected;   /* failures, in order of submission */
@@ -117,8 +117,8 @@ void vm_unlock(kvm_vm *vm);
 kvm_status vm_check_handle(const kvm_vm *vm, const char *what, kvm_error *error);
 #define VM_OF(handle) ((handle) ? (handle)->vm : NULL)
 
-/* A call of the API takes the lock with the first. The second settles, unlocks, and frees the VM if nothing
- * is left of it. */
+/* A call of the API takes the lock with the first. The second runs the scheduler, unlocks, and frees the VM
+ * if nothing is left of it. */
 void vm_enter(kvm_vm *vm);
 void vm_leave(kvm_vm *vm);
 

@@ -58,7 +58,7 @@ static asm_operand reduce(asm_body *body, asm_operand rest, asm_operand step) {
 static void open_loop(asm_body *body, int trips) {
     asm_operand counter = asm_new_value(body, (asm_type){.scalar = KVM_I32, .columns = 1}, NULL);
     asm_operand bounds[] = {asm_integer(body, 0), asm_integer(body, trips), asm_integer(body, 1)};
-    asm_settle_together(body, BC_FOR, bounds, "TTT", KVM_I32);
+    asm_type_literals_alike(body, BC_FOR, bounds, "TTT", KVM_I32);
     asm_emit(body, BC_FOR, &counter, 1, bounds, 3);
 }
 

@@ -111,7 +111,7 @@ static void assign(asm_body *body, const asm_target *target, asm_operand value) 
     else if (target_scalar(body, target) == KVM_F64)
         value = asm_promote(body, value, KVM_F64);
     else
-        asm_settle(body, &value, KVM_NO_TYPE);
+        asm_type_literal(body, &value, KVM_NO_TYPE);
     /* A scalar that is repeated may be part of the matrix. */
     if (type.rows && !type.rank && !value.rows) value = asm_snapshot(body, value);
     asm_operand to = asm_assign(body, target, asm_type_of(body, &value));

@@ -152,7 +152,7 @@ static asm_operand call_conversion(asm_body *body, asm_node *call, bc_op op) {
     check_count(body, call, 1, 1);
     asm_operand operand = asm_evaluate(body, call->first, asm_prefer_only(op == BC_TO ? named : KVM_NO_TYPE));
     if (op == BC_TO) return asm_cast(body, operand, named);
-    asm_settle(body, &operand, asm_bits_scalar(&operand.number, named));
+    asm_type_literal(body, &operand, asm_bits_scalar(&operand.number, named));
     return asm_apply(body, op, &operand, named);
 }
 
@@ -250,7 +250,7 @@ static void call_fill_or_copy(asm_body *body, asm_node *call, bc_op op) {
     asm_type element = asm_element_of(asm_array_type(body, array, call->name));
     asm_operand value = asm_evaluate(body, call->last, asm_prefer_only(element.scalar));
     if (op == BC_FILL) value = asm_convert(body, value, element, "the value must be");
-    asm_settle(body, &value, element.scalar);
+    asm_type_literal(body, &value, element.scalar);
     asm_append_rows(body, operands, value, op == BC_FILL ? element.rows : 0);
     asm_emit(body, op, NULL, 0, operands->at, operands->count);
 }

@@ -135,7 +135,7 @@ static uint32_t find_instance(asm_body *body, asm_symbol *symbol, asm_values arg
     for (unsigned k = 0; k < arguments.count; k++, param += bc_param_width(param)) {
         asm_operand *argument = &arguments.at[k];
         if (!param->type.scalar)
-            asm_settle(body, argument, asm_argument_scalar(&argument->number, types.real));
+            asm_type_literal(body, argument, asm_argument_scalar(&argument->number, types.real));
         types.at[k] = param->type.scalar ? type_of_param(param) : asm_type_of(body, argument);
     }
     bc_buffer key = {0};
@@ -203,14 +203,14 @@ static kvm_scalar widest_float(const asm_body *body, asm_values arguments, bool 
 }
 
 /* Gives the float literals among the arguments of a func without types the type `real`, weakly. */
-static void settle_float_literals(asm_body *body, const bc_function *header, asm_values arguments,
-                                  kvm_scalar real) {
+static void type_float_literals(asm_body *body, const bc_function *header, asm_values arguments,
+                                kvm_scalar real) {
     const bc_param *param = header->params.at;
     for (unsigned k = 0; k < arguments.count; k++, param += bc_param_width(param)) {
         asm_operand *argument = &arguments.at[k];
         if (param->type.scalar || !asm_is_exact(argument) || !asm_number_is_float(&argument->number))
             continue;
-        asm_settle(body, argument, real ? real : KVM_F32);
+        asm_type_literal(body, argument, real ? real : KVM_F32);
         argument->is_weak = true;
     }
 }
@@ -222,7 +222,7 @@ static asm_values evaluate_untyped_arguments(asm_body *body, const bc_function *
     asm_values arguments =
         evaluate_arguments(body, header, call, false, call->learned.real ? call->learned.real : real);
     kvm_scalar fixed = widest_float(body, arguments, false);
-    if (!fixed) settle_float_literals(body, header, arguments, real);
+    if (!fixed) type_float_literals(body, header, arguments, real);
     kvm_scalar weak = widest_float(body, arguments, true);
     if (!fixed) *weak_result = weak;
     if (!fixed || !weak || weak == fixed || call->learned.real) return arguments;

@@ -56,7 +56,7 @@ asm_values asm_evaluate_together(asm_body *body, asm_node *list, asm_preference 
 /* ---- Conditions ---- */
 
 static asm_operand strict_condition(asm_body *body, asm_operand operand) {
-    asm_settle(body, &operand, KVM_NO_TYPE);
+    asm_type_literal(body, &operand, KVM_NO_TYPE);
     asm_type type = asm_type_of(body, &operand);
     if (type.scalar == KVM_BOOL && type.columns == 1) return operand;
     const char *hint = type.rank ? NULL

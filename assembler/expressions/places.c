@@ -23,7 +23,7 @@ static _Noreturn void fail_on_index_count(asm_body *body, const asm_place *place
 }
 
 static void index_array(asm_body *body, asm_place *place, asm_operand index) {
-    asm_settle(body, &index, asm_count_scalar(&index.number));
+    asm_type_literal(body, &index, asm_count_scalar(&index.number));
     unsigned count = asm_type_of(body, &index).columns;
     if (count > place->type.rank) fail_on_index_count(body, place, index.span, place->index_count + count);
     for (unsigned k = 0; k < count; k++) place->indices[place->index_count++] = asm_scalar_at(body, index, k);

@@ -59,7 +59,7 @@ asm_operand asm_scalar_at(const asm_body *body, asm_operand whole, unsigned k) {
     unsigned columns = asm_type_of(body, &whole).columns;
     if (columns < 2) return whole;
     asm_operand scalar = asm_row(body, whole, k / columns);
-    scalar.value = bc_part(body->code, scalar.value, k % columns);
+    scalar.value = bc_component(body->code, scalar.value, k % columns);
     return scalar;
 }
 
@@ -81,7 +81,7 @@ void asm_flow(asm_body *body, bc_op op, const asm_operand *condition) {
 
 void asm_copy(asm_body *body, asm_operand to, asm_operand from) {
     asm_type type = asm_type_of(body, &to);
-    asm_settle(body, &from, type.scalar);
+    asm_type_literal(body, &from, type.scalar);
     for (unsigned r = 0; r < (type.rank ? 1 : asm_row_count(type)); r++) {
         asm_operand to_row = asm_row(body, to, r), from_row = asm_row(body, from, r);
         asm_emit(body, BC_COPY, &to_row, 1, &from_row, 1);
@@ -164,12 +164,12 @@ asm_operand asm_apply(asm_body *body, bc_op op, asm_operand *operands, kvm_scala
     char result_letter = *bc_ops[op].signature;
     unsigned count = (unsigned)strlen(letters);
     asm_type type = asm_common_shape(body, operands, count);
-    kvm_scalar scalar = asm_settle_together(body, op, operands, letters, KVM_NO_TYPE);
+    kvm_scalar scalar = asm_type_literals_alike(body, op, operands, letters, KVM_NO_TYPE);
     for (unsigned k = 0; k < count; k++) {
         unsigned types = letters[k] == 'T'   ? bc_ops[op].types
                          : letters[k] == 'C' ? BC_TYPES_INT
                                              : BC_TYPES_ANY;
-        asm_settle(body, &operands[k], asm_count_scalar(&operands[k].number));
+        asm_type_literal(body, &operands[k], asm_count_scalar(&operands[k].number));
         if (!(types >> bc_scalar_of(body->code, operands[k].value) & 1))
             fail_on_type(body, &operands[k], types);
     }
@@ -302,7 +302,7 @@ asm_operand asm_promote(asm_body *body, asm_operand operand, kvm_scalar type) {
                      asm_spell(body, bc_is_float(type) ? "f64" : "i64")),
                  "'%s' %s", text_of(body, &operand),
                  asm_number_complaint(body->as->arena, ASM_OUT_OF_RANGE, type));
-    asm_settle(body, &operand, type);
+    asm_type_literal(body, &operand, type);
     if (bc_scalar_of(body->code, operand.value) == type) return operand;
     asm_span span = operand.span;
     operand = asm_apply(body, BC_TO, &operand, type);

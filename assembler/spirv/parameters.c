@@ -184,7 +184,7 @@ static void declare(spv_importer *im, const parameters *list) {
         bc_ref *refs = item->storage->refs = BC_NEW(im->scratch, bc_ref, param.type.components);
         *refs = ref;
         for (uint32_t k = 0; !param.type.rank && k < param.type.components; k++)
-            refs[k] = spv_fit(im, item->type->scalar, bc_part(im->b.code, ref, k));
+            refs[k] = spv_fit(im, item->type->scalar, bc_component(im->b.code, ref, k));
     }
 }
 

@@ -13,7 +13,7 @@ static bool *find_unassigned(bc_arena *arena, const bc_code *code) {
         const bc_inst *inst = &code->insts.at[i];
         for (unsigned k = 0; k < inst->src_count; k++) {
             bc_ref ref = inst->src[k];
-            if (!bc_is_register(code, ref) || code->values.at[ref].part) continue;
+            if (!bc_is_register(code, ref) || code->values.at[ref].component) continue;
             needs_zero[ref] |= !is_assigned[ref] || unassigned[bc_operand_node(flow, i, k)];
         }
         for (unsigned k = 0; k < inst->dst_count; k++) is_assigned[inst->dst[k]] = true;

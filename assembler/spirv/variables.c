@@ -35,7 +35,7 @@ static bc_ref subgroup_mask(spv_importer *im, SpvBuiltIn builtin) {
 }
 
 static bc_ref axis_of(spv_importer *im, bc_builtin builtin, uint32_t axis) {
-    return bc_part(im->b.code, bc_builtin_value(im->b.code, builtin), axis);
+    return bc_component(im->b.code, bc_builtin_value(im->b.code, builtin), axis);
 }
 
 static bc_ref local_index(spv_importer *im) {

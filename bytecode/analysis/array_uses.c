@@ -7,7 +7,7 @@
 static bool takes_result(const bc_code *code, const uint32_t *reads, const bc_inst *inst) {
     if (!inst->dst_count) return false;
     const bc_value *result = &code->values.at[inst->dst[0]];
-    return result->name || result->part || result->type.components > 1 || reads[inst->dst[0]];
+    return result->name || result->component || result->type.components > 1 || reads[inst->dst[0]];
 }
 
 /* For each value, how often it is read, other than to be copied into a temporary that is not. */

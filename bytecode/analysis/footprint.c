@@ -179,8 +179,8 @@ static symbol *start_symbols(bc_arena *arena, const bc_code *code, const uint32_
     for (bc_ref v = 0; v < code->values.count; v++) {
         const bc_value *value = &code->values.at[v];
         if (value->kind == BC_CONSTANT) symbols[v] = (symbol){.kind = CONSTANT, .bits = value->bits};
-        if (value->kind == BC_BUILTIN && value->bits == BC_GID && value->part)
-            symbols[v] = (symbol){.kind = THREAD, .part = value->part - 1u, .scale = 1};
+        if (value->kind == BC_BUILTIN && value->bits == BC_GID && value->component)
+            symbols[v] = (symbol){.kind = THREAD, .part = value->component - 1u, .scale = 1};
     }
     for (uint32_t k = 0; k < code->params.count; k++)
         if (assignments[code->params.at[k]] == BC_NEVER_ASSIGNED) symbols[code->params.at[k]] = arguments[k];

@@ -1,6 +1,6 @@
 #include "bytecode/analysis/lanes.h"
 
-enum { PARTS_AT_END = 1, PARTS_AT_NEXT = 2 };
+enum { DIVERGES_AT_END = 1, DIVERGES_AT_NEXT = 2 };
 
 /* Lanes that load one address at one instant agree, whatever memory it is, unless each has its own. */
 static bool gives_own_result(const bc_code *code, const bc_inst *inst) {
@@ -33,33 +33,34 @@ bool *bc_spread_variation(bc_arena *arena, bc_flow *flow, const bool *live, bool
 }
 
 /* For each IF and LOOP, which of its merges lanes may reach at different times. */
-static uint8_t *find_partings(bc_arena *arena, const bc_flow *flow, const bool *varies) {
+static uint8_t *find_divergences(bc_arena *arena, const bc_flow *flow, const bool *varies) {
     const bc_code *code = flow->code;
-    uint8_t *partings = BC_NEW(arena, uint8_t, code->insts.count);
+    uint8_t *divergences = BC_NEW(arena, uint8_t, code->insts.count);
     bool apart[BC_MAX_LOWERED_NESTING + 1] = {false}; /* since the trip began */
     for (uint32_t i = 0, depth = 0; i < code->insts.count; i++) {
         const bc_inst *inst = &code->insts.at[i];
         bool condition_varies = inst->src_count && varies[inst->src[0]];
-        if (inst->op == BC_IF && condition_varies) partings[i] = PARTS_AT_END | PARTS_AT_NEXT;
+        if (inst->op == BC_IF && condition_varies) divergences[i] = DIVERGES_AT_END | DIVERGES_AT_NEXT;
         if (inst->op == BC_IF || inst->op == BC_LOOP) {
             apart[depth + 1] = inst->op == BC_IF && (apart[depth] || condition_varies);
             depth++;
         }
         if (inst->op == BC_END && depth) depth--;
         if ((inst->op == BC_BREAK || inst->op == BC_CONTINUE) && (apart[depth] || condition_varies))
-            partings[flow->partners[i]] |= inst->op == BC_BREAK ? PARTS_AT_END : PARTS_AT_END | PARTS_AT_NEXT;
+            divergences[flow->partners[i]] |=
+                inst->op == BC_BREAK ? DIVERGES_AT_END : DIVERGES_AT_END | DIVERGES_AT_NEXT;
     }
-    return partings;
+    return divergences;
 }
 
 /* For each member, whether lanes that wait in its construct, or one around it, still need the register. */
-static bool *find_awaited(const bc_flow *flow, const bool *live, const uint8_t *partings) {
+static bool *find_awaited(const bc_flow *flow, const bool *live, const uint8_t *divergences) {
     bool *awaited = BC_NEW(flow->arena, bool, flow->members.count);
     for (uint32_t m = 1; m < flow->members.count; m++) {
         const bc_member *member = &flow->members.at[m];
-        uint8_t parts = partings[flow->nodes.at[member->merges[0]].inst];
-        awaited[m] = awaited[member->outer] || ((parts & PARTS_AT_END) && live[member->merges[0]]) ||
-                     ((parts & PARTS_AT_NEXT) && live[member->merges[1]]);
+        uint8_t diverges = divergences[flow->nodes.at[member->merges[0]].inst];
+        awaited[m] = awaited[member->outer] || ((diverges & DIVERGES_AT_END) && live[member->merges[0]]) ||
+                     ((diverges & DIVERGES_AT_NEXT) && live[member->merges[1]]);
     }
     return awaited;
 }
@@ -83,11 +84,11 @@ bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
     }
     const bool *varies = bc_spread_variation(arena, flow, live, marked);
 
-    const uint8_t *partings = find_partings(scratch, flow, varies);
-    const bool *awaited = find_awaited(flow, live, partings);
+    const uint8_t *divergences = find_divergences(scratch, flow, varies);
+    const bool *awaited = find_awaited(flow, live, divergences);
     for (uint32_t i = 0; i < code->insts.count; i++) {
         const bc_inst *inst = &code->insts.at[i];
-        diverges[i] = partings[i] != 0;
+        diverges[i] = divergences[i] != 0;
         for (unsigned k = 0; k < inst->dst_count; k++)
             if (varies[inst->dst[k]] && awaited[flow->scopes[flow->offsets[i] + k]]) masked[i] |= 1u << k;
     }

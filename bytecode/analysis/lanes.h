@@ -8,7 +8,7 @@ typedef struct bc_lanes {
     /* For each value: whether lanes may hold different bits. If not, one copy serves them all, and whatever
      * assigns it reads only such values. */
     const bool *varies;
-    /* For each IF and LOOP: whether lanes may part there. */
+    /* For each IF and LOOP: whether lanes may diverge there. */
     const bool *diverges;
     /* For each instruction: bit k is set if result k must be kept in the lanes that are not active. */
     const uint8_t *masked_results;

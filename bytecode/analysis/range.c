@@ -24,7 +24,7 @@ bool bc_step_cannot_wrap(bc_op op, kvm_scalar type, bc_range step, bc_range boun
 }
 
 uint64_t bc_bound_of_input(const bc_function *kernel, const bc_value *value) {
-    if (value->kind == BC_BUILTIN && value->bits == BC_LID) return kernel->block[value->part - 1] - 1;
+    if (value->kind == BC_BUILTIN && value->bits == BC_LID) return kernel->block[value->component - 1] - 1;
     if (value->kind == BC_BUILTIN && value->bits == BC_LANE)
         return smaller(bc_block_threads(kernel), BC_WARP_SIZE) - 1;
     if (value->kind == BC_BUILTIN && value->bits == BC_WARP)

@@ -53,8 +53,8 @@ static spread of_entry(const finder *f, bc_ref ref) {
     if (value->kind != BC_BUILTIN || value->bits == BC_BID || value->bits == BC_GDIM) return unknown;
     if (value->bits == BC_LANE) return spread_of(WIDTH, BC_WARP_SIZE - 1);
     if (value->bits == BC_WARP) return uniform_if(block_threads(f) <= BC_WARP_SIZE);
-    if (!value->part) return varying;
-    uint32_t size = f->rules->block[value->part - 1];
+    if (!value->component) return varying;
+    uint32_t size = f->rules->block[value->component - 1];
     if (value->bits == BC_BDIM) return constant(size);
     return spread_of(value->bits == BC_GID ? constant(size).zeros : WIDTH, size - 1ULL);
 }

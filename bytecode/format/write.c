@@ -89,7 +89,7 @@ static uint32_t number_of(numbering *n, bc_ref ref) {
     bc_ref whole = bc_whole(n->code, ref);
     if (!n->numbers[whole]) {
         n->numbers[whole] = n->next + 1;
-        n->next += 1 + bc_part_count(bc_type_of(n->code, whole));
+        n->next += 1 + bc_component_count(bc_type_of(n->code, whole));
         n->order[n->count++] = whole;
     }
     return n->numbers[whole] - 1 + (ref - whole);

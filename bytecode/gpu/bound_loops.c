@@ -10,11 +10,11 @@
 
 enum {
     /* Retries have no bound, but every one means that another thread has succeeded. */
-    RETRY_PASSES = 1024,
+    RETRY_ITERATIONS = 1024,
     MOST_TERM_DEPTH = 5,
-    MOST_BRIEF_PASSES = 1024,
+    MOST_BRIEF_ITERATIONS = 1024,
     /* Brief loops are part of a resumable kernel's upkeep. */
-    MOST_BRIEF_PASSES_IN_ALL = 1536
+    MOST_BRIEF_ITERATIONS_IN_ALL = 1536
 };
 
 typedef struct finder {
@@ -61,7 +61,7 @@ static uint32_t term_of(finder *f, bc_ref ref, unsigned depth) {
         term.op = BC_GPU_TERM_CONSTANT;
         term.bits = value.bits;
     } else if (value.kind == BC_BUILTIN && value.bits == BC_LID) {
-        term.bits = f->g->interface.workgroup[value.part - 1] - 1;
+        term.bits = f->g->interface.workgroup[value.component - 1] - 1;
     } else if (f->input_numbers[ref]) {
         term.op = BC_GPU_TERM_INPUT;
         term.input = f->g->inputs.at[f->input_numbers[ref] - 1];
@@ -113,9 +113,9 @@ static bc_gpu_loop describe(finder *f, const bc_loop_facts *facts) {
     bc_gpu_loop loop = {.depth = facts->depth,
                         .weight = (uint32_t)bc_gpu_weigh(f->g, own_instructions(f, facts))};
     if (f->insts[facts->first].aux & BC_GPU_RETRIES)
-        loop.fixed_passes = RETRY_PASSES;
+        loop.fixed_iterations = RETRY_ITERATIONS;
     else if (!facts->repeats)
-        loop.fixed_passes = BC_GPU_LAST_PASSES;
+        loop.fixed_iterations = BC_GPU_LAST_ITERATIONS;
     else if (facts->counter)
         describe_counter(f, facts, &loop);
     else
@@ -124,19 +124,20 @@ static bc_gpu_loop describe(finder *f, const bc_loop_facts *facts) {
 }
 
 static void mark_brief_loops(bc_gpu_lowering *g, const bc_loops *loops) {
-    uint64_t allowed = g->pace == BC_GPU_RESUMABLE ? MOST_BRIEF_PASSES_IN_ALL : UINT64_MAX;
+    uint64_t allowed = g->pace == BC_GPU_RESUMABLE ? MOST_BRIEF_ITERATIONS_IN_ALL : UINT64_MAX;
     for (uint32_t first = 0, end; first < g->loops.count; first = end) {
         end = first;
-        uint64_t passes = bc_gpu_count_nest(g->loops.at, g->loops.count, &end, g->terms.at, NULL, false);
-        if (passes > MOST_BRIEF_PASSES || passes > allowed ||
-            g->loops.at[first].fixed_passes == RETRY_PASSES) {
+        uint64_t iterations = bc_gpu_count_nest(g->loops.at, g->loops.count, &end, g->terms.at, NULL, false);
+        if (iterations > MOST_BRIEF_ITERATIONS || iterations > allowed ||
+            g->loops.at[first].fixed_iterations == RETRY_ITERATIONS) {
             end = first + 1;
             continue;
         }
-        allowed -= passes;
+        allowed -= iterations;
         for (uint32_t n = first; n < end; n++)
             g->code->insts.at[loops->all.at[n].first].aux |=
-                (uint32_t)bc_gpu_count_passes(&g->loops.at[n], g->terms.at, NULL) << BC_GPU_PASSES_SHIFT;
+                (uint32_t)bc_gpu_count_iterations(&g->loops.at[n], g->terms.at, NULL)
+                << BC_GPU_ITERATIONS_SHIFT;
     }
 }
 

@@ -37,7 +37,7 @@ static bool is_optional(const bc_gpu_lowering *g, bc_op op, kvm_scalar type) {
 static const char *judge_value(const bc_gpu_target *target, const bc_value *value) {
     if (value->kind == BC_TABLE && !target->keeps_tables) return "a table that is no input";
     bool is_hardware =
-        value->bits == BC_BID || (value->bits == BC_LID && (value->part == 1 || target->has_3d_ids));
+        value->bits == BC_BID || (value->bits == BC_LID && (value->component == 1 || target->has_3d_ids));
     return value->kind == BC_BUILTIN && !is_hardware ? "a built-in that is not the hardware's" : NULL;
 }
 

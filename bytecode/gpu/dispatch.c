@@ -5,19 +5,19 @@
 
 static bool is_short(const bc_gpu_interface *interface, const bc_gpu_launch *launch, uint64_t most) {
     if (interface->has_unbounded_loop) return false;
-    uint64_t passes = 0;
-    for (uint32_t next = 0; next < interface->loops.count && passes <= most;)
-        passes = bc_gpu_add_passes(
-            passes, bc_gpu_count_nest(BC_GPU_ITEMS(bc_gpu_loop, interface, loops), interface->loops.count,
-                                      &next, BC_GPU_ITEMS(bc_gpu_term, interface, terms), launch, true));
-    return passes <= most && passes != BC_ENDLESS;
+    uint64_t iterations = 0;
+    for (uint32_t next = 0; next < interface->loops.count && iterations <= most;)
+        iterations = bc_gpu_add_iterations(
+            iterations, bc_gpu_count_nest(BC_GPU_ITEMS(bc_gpu_loop, interface, loops), interface->loops.count,
+                                          &next, BC_GPU_ITEMS(bc_gpu_term, interface, terms), launch, true));
+    return iterations <= most && iterations != BC_ENDLESS;
 }
 
 bc_gpu_variant bc_gpu_choose_variant(const bc_gpu_interface *first, const bc_gpu_launch *launch,
-                                     uint64_t short_passes, bc_gpu_pace long_pace) {
+                                     uint64_t short_iterations, bc_gpu_pace long_pace) {
     return (bc_gpu_variant){bc_choose_checks(launch->function, BC_GPU_ITEMS(bc_guard, first, guards),
                                              first->guards.count, launch->threads, launch->args),
-                            is_short(first, launch, short_passes) ? BC_GPU_SHORT : long_pace};
+                            is_short(first, launch, short_iterations) ? BC_GPU_SHORT : long_pace};
 }
 
 bool bc_gpu_next_slice(bc_gpu_slice *slice, const uint32_t blocks[3], const uint32_t max_grid[3],
@@ -44,10 +44,10 @@ bool bc_gpu_launch_value(const bc_gpu_input *input, const bc_gpu_launch *launch,
     case BC_GPU_ARRAY:
         *bits = launch->args[input->index].address & (input->as_words ? ~UINT64_C(3) : UINT64_MAX);
         break;
-    case BC_GPU_SCALAR: *bits = launch->args[input->index].bits[input->part]; break;
-    case BC_GPU_LENGTH: *bits = launch->args[input->index].shape[input->part]; break;
+    case BC_GPU_SCALAR: *bits = launch->args[input->index].bits[input->component]; break;
+    case BC_GPU_LENGTH: *bits = launch->args[input->index].shape[input->component]; break;
     case BC_GPU_SKEW: *bits = launch->args[input->index].address & 3; break;
-    case BC_GPU_THREADS: *bits = launch->threads[input->part]; break;
+    case BC_GPU_THREADS: *bits = launch->threads[input->component]; break;
     default: return false;
     }
     return true;
@@ -61,8 +61,8 @@ static uint64_t dispatch_value(const bc_gpu_interface *interface, const bc_gpu_i
     case BC_GPU_LINES: return d->lines;
     case BC_GPU_STOP: return d->stop;
     case BC_GPU_SAVED: return d->saved;
-    case BC_GPU_FIRST_BLOCK: return d->slice.first[input->part];
-    case BC_GPU_SLICE_BLOCKS: return d->slice.count[input->part];
+    case BC_GPU_FIRST_BLOCK: return d->slice.first[input->component];
+    case BC_GPU_SLICE_BLOCKS: return d->slice.count[input->component];
     case BC_GPU_TICKET: return d->ticket;
     case BC_GPU_LINE_ROOM: return d->lines_words - BC_GPU_LINES_HEADER_WORDS;
     case BC_GPU_FUEL: return d->fuel > interface->fuel_shares ? d->fuel / interface->fuel_shares : 1;

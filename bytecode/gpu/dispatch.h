@@ -37,11 +37,11 @@ typedef enum bc_gpu_input_kind {
     BC_GPU_STOP,
     BC_GPU_SAVED,
     /* Numbers, which only bc_gpu_write_arguments need tell apart. */
-    BC_GPU_SCALAR,      /* component `part` of parameter `index` */
-    BC_GPU_LENGTH,      /* dimension `part` of parameter `index` */
+    BC_GPU_SCALAR,      /* a component of parameter `index` */
+    BC_GPU_LENGTH,      /* of parameter `index`; `component` is the dimension */
     BC_GPU_SKEW,        /* the bytes by which parameter `index` lies past a whole word */
-    BC_GPU_THREADS,     /* `gdim` along axis `part` */
-    BC_GPU_FIRST_BLOCK, /* the slice's, along axis `part` */
+    BC_GPU_THREADS,     /* `gdim` along the axis in `component` */
+    BC_GPU_FIRST_BLOCK, /* the slice's, along the axis in `component` */
     BC_GPU_SLICE_BLOCKS,
     BC_GPU_TICKET,
     BC_GPU_LINE_ROOM,
@@ -52,7 +52,7 @@ typedef enum bc_gpu_input_kind {
 typedef struct bc_gpu_input {
     uint8_t kind; /* a bc_gpu_input_kind */
     uint8_t size; /* 4 or 8 bytes */
-    uint8_t part;
+    uint8_t component;
     bool as_words; /* an array whose address is rounded down to a whole word */
     uint32_t index;
     uint32_t offset; /* in the argument block; a multiple of `size`, and there are no gaps */
@@ -73,7 +73,7 @@ typedef struct bc_gpu_interface {
     uint32_t shared_bytes; /* the kernel's and the passes' own; each array is padded to 8 bytes */
     uint32_t nesting;      /* of the deepest instruction */
     uint64_t saved_bytes;  /* for each block of a slice; 0 if it never pauses */
-    uint32_t upkeep;       /* loop passes that a dispatch may make beyond its fuel or `short_passes` */
+    uint32_t upkeep; /* loop iterations that a dispatch may make beyond its fuel or `short_iterations` */
     bool may_halt, prints;
     bool uses_native_warps;
     bc_gpu_span inputs; /* bc_gpu_input: only those that the code reads */
@@ -95,10 +95,10 @@ typedef struct bc_gpu_launch {
 } bc_gpu_launch;
 
 /* The pace is BC_GPU_SHORT if the arguments prove that the threads that run in step make at most
- * `short_passes` loop passes between them, a loop that is skipped counting as one, and a long pass as
+ * `short_iterations` loop iterations between them, a loop that is skipped counting as one, and a long trip as
  * several. Else it is `long_pace`. */
 bc_gpu_variant bc_gpu_choose_variant(const bc_gpu_interface *first, const bc_gpu_launch *launch,
-                                     uint64_t short_passes, bc_gpu_pace long_pace);
+                                     uint64_t short_iterations, bc_gpu_pace long_pace);
 
 /* A box of a launch's blocks: the workgroups of one dispatch. */
 typedef struct bc_gpu_slice {
@@ -132,7 +132,7 @@ typedef struct bc_gpu_dispatch {
     /* If it has `saved_bytes`: that many for each block, aligned to 8, under 8 GiB in all. They may start as
      * anything, and dispatches that follow each other may share them. */
     uint64_t saved;
-    uint32_t fuel; /* loop passes before a pause: at least 1, and below 2^31. Under a driver's loop limit,
+    uint32_t fuel; /* loop iterations before a pause: at least 1, and below 2^31. Under a driver's loop limit,
                       at most the limit less the interface's `upkeep` */
     bool resumes;
 } bc_gpu_dispatch;

@@ -17,14 +17,15 @@ void bc_gpu_add_input(bc_gpu_lowering *g, bc_ref value, bc_gpu_input input) {
     BC_PUSH(g->arena, g->code->params, value);
 }
 
-bc_ref bc_gpu_hidden(bc_gpu_lowering *g, bc_gpu_input_kind kind, uint32_t index, unsigned part) {
-    const uint32_t key[] = {kind, index, part};
+bc_ref bc_gpu_hidden(bc_gpu_lowering *g, bc_gpu_input_kind kind, uint32_t index, unsigned component) {
+    const uint32_t key[] = {kind, index, component};
     uint32_t *slot = bc_map_slot(g->arena, &g->input_numbers, key, sizeof key);
     if (!*slot) {
         kvm_type type = kind < BC_GPU_SCALAR ? (kvm_type){KVM_U32, 1, 1, KVM_INOUT} : bc_scalar_type(KVM_U32);
         *slot = bc_add_register(g->code, type, NULL) + 1;
-        bc_gpu_add_input(g, *slot - 1,
-                         (bc_gpu_input){.kind = (uint8_t)kind, .part = (uint8_t)part, .index = index});
+        bc_gpu_add_input(
+            g, *slot - 1,
+            (bc_gpu_input){.kind = (uint8_t)kind, .component = (uint8_t)component, .index = index});
     }
     return *slot - 1;
 }

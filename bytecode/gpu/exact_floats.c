@@ -2,7 +2,7 @@
  *
  * Significands are integers as wide as the float. A quotient or root is built a few digits at a time from an
  * f32 estimate, which need be right to only 20 bits; its exact remainder, which is small enough to survive
- * wrapping, then settles the last digit. No step meets a subnormal, so flushing changes nothing. */
+ * wrapping, then decides the last digit. No step meets a subnormal, so flushing changes nothing. */
 #include "bytecode/eval.h"
 #include "bytecode/gpu/passes.h"
 

@@ -80,9 +80,9 @@ typedef struct bc_gpu_target {
     bool never_skips_arms;      /* it masks lanes where a GPU would branch, so a select is always cheaper */
     bool pays_for_untaken_arms; /* so rare accesses leave their loops, and traps are recorded in one place */
     bool reshapes_loops;        /* its compiler gains from passes/reshape_loops.c */
-    /* A trip of a loop counts as one pass for each so many instructions. 0 means 64, which suits a driver
-     * whose limit on loops keeps fuel scarce. */
-    uint32_t pass_instructions;
+    /* A trip of a loop counts as one iteration for each so many instructions. 0 means 64, which suits a
+     * driver whose limit on loops keeps fuel scarce. */
+    uint32_t iteration_instructions;
 } bc_gpu_target;
 
 typedef struct bc_gpu_kernel {

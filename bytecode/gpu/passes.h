@@ -13,8 +13,9 @@ typedef enum bc_team { BC_TEAM_THREAD, BC_TEAM_WARP, BC_TEAM_BLOCK, BC_TEAMS } b
 /* Between the passes, the `aux` of an IF or a LOOP holds its team and these. */
 enum {
     BC_GPU_TEAM_BITS = 3,
-    BC_GPU_RETRIES = 4,     /* a compare-and-swap loop */
-    BC_GPU_PASSES_SHIFT = 3 /* above this: the passes of a loop too brief to poll or pause in, else 0 */
+    BC_GPU_RETRIES = 4, /* a compare-and-swap loop */
+    BC_GPU_ITERATIONS_SHIFT =
+        3 /* above this: the iterations of a loop too brief to poll or pause in, else 0 */
 };
 
 /* Likewise the `aux` of a TO whose operand is known to fit, or whose result is only an estimate. */
@@ -30,7 +31,7 @@ typedef struct bc_gpu_lowering {
     bc_function dispatched; /* the function with the workgroup as its block, from which `lid` has its range */
     bool native_warps;
     uint32_t threads; /* of a workgroup, padding included */
-    bool has_guards;  /* some threads sleep */
+    bool has_guards;  /* some threads may be inactive */
     bc_team team;     /* the largest that the kernel has */
 
     bc_gpu_interface interface;   /* but for its spans */
@@ -76,8 +77,9 @@ void bc_gpu_keep_in_step(bc_gpu_lowering *g);
 
 /* What running so many instructions counts as, in fuel and towards a short launch. */
 static inline uint64_t bc_gpu_weigh(const bc_gpu_lowering *g, uint64_t instructions) {
-    enum { USUAL_PASS_INSTRUCTIONS = 64 };
-    uint32_t each = g->target->pass_instructions ? g->target->pass_instructions : USUAL_PASS_INSTRUCTIONS;
+    enum { USUAL_ITERATION_INSTRUCTIONS = 64 };
+    uint32_t each =
+        g->target->iteration_instructions ? g->target->iteration_instructions : USUAL_ITERATION_INSTRUCTIONS;
     return instructions > each ? instructions / each : 1;
 }
 
@@ -111,7 +113,7 @@ bc_ref bc_gpu_thread_number(const bc_gpu_lowering *g, bc_builder *b);
 bc_ref bc_gpu_gid(bc_gpu_lowering *g, bc_builder *b, unsigned axis);
 
 /* Visits each scalar of a shared or local array; the workgroup divides a shared one between its threads.
- * Returns the loop passes that this takes. */
+ * Returns the loop iterations that this takes. */
 typedef void bc_gpu_visitor(bc_builder *b, bc_ref array, bc_ref element, unsigned component, void *context);
 uint32_t bc_gpu_visit_scalars(const bc_gpu_lowering *g, bc_builder *b, bc_ref array, bc_gpu_visitor *visit,
                               void *context);
@@ -139,7 +141,7 @@ bool bc_gpu_has_op(const bc_gpu_lowering *g, bc_op op, kvm_scalar type);
 /* Makes a value an input. */
 void bc_gpu_add_input(bc_gpu_lowering *g, bc_ref value, bc_gpu_input input);
 /* A u32 input, or an array of them. Gives the same value each time. */
-bc_ref bc_gpu_hidden(bc_gpu_lowering *g, bc_gpu_input_kind kind, uint32_t index, unsigned part);
+bc_ref bc_gpu_hidden(bc_gpu_lowering *g, bc_gpu_input_kind kind, uint32_t index, unsigned component);
 
 /* Empties the code, and returns what it held. */
 typedef struct bc_gpu_old_code {

@@ -56,25 +56,27 @@ typedef struct bc_gpu_term {
 /* A loop that leaves when its counter passes a test, and else updates it. In the order of the code. */
 typedef struct bc_gpu_loop {
     uint32_t depth;              /* among loops, from 0 */
-    uint32_t fixed_passes;       /* if not 0, it needs no counter */
-    uint32_t weight;             /* of a pass, without the loops in it; at least 1 */
+    uint32_t fixed_iterations;   /* if not 0, it needs no counter */
+    uint32_t weight;             /* of an iteration, without the loops in it; at least 1 */
     bc_counting counting;        /* all zeros if it has no counter */
     uint32_t start, bound, step; /* terms */
 } bc_gpu_loop;
 
-/* Beyond its trips, a loop makes the pass that finds the test true, and the one in which a team learns that
- * all of its threads have left. */
-enum { BC_GPU_LAST_PASSES = 2 };
+/* Beyond its trips, a loop makes the iteration that finds the test true, and the one in which a team learns
+ * that all of its threads have left. */
+enum { BC_GPU_LAST_ITERATIONS = 2 };
 
 /* The most times that a loop's body can begin, each time it is entered. `launch` may be NULL. */
-uint64_t bc_gpu_count_passes(const bc_gpu_loop *loop, const bc_gpu_term *terms, const bc_gpu_launch *launch);
+uint64_t bc_gpu_count_iterations(const bc_gpu_loop *loop, const bc_gpu_term *terms,
+                                 const bc_gpu_launch *launch);
 
-/* The most passes of loops[*next] and the loops in it, in all; if `weighs`, each counts as its weight. Steps
+/* The most iterations of loops[*next] and the loops in it, in all; if `weighs`, each counts as its weight.
+ * Steps
  * `*next` past them. */
 uint64_t bc_gpu_count_nest(const bc_gpu_loop *loops, uint32_t count, uint32_t *next, const bc_gpu_term *terms,
                            const bc_gpu_launch *launch, bool weighs);
 
-static inline uint64_t bc_gpu_add_passes(uint64_t a, uint64_t b) {
+static inline uint64_t bc_gpu_add_iterations(uint64_t a, uint64_t b) {
     return a + b < a ? BC_ENDLESS : a + b;
 }
 

@@ -38,9 +38,9 @@ typedef struct resumer {
     const uint32_t *partners;
     bc_gpu_mentions *lives; /* for each register */
     uint32_t *sites_before; /* for each instruction and the end */
-    uint32_t *charges;      /* for each LOOP: the passes of one trip, if its inner loops make their fewest */
-    uint32_t *costs;  /* for each LOOP: the fuel of such a trip, by its instructions; at least its charge */
-    bc_ref_list live; /* the registers assigned before `scanned` that may still be read */
+    uint32_t *charges; /* for each LOOP: the iterations of one trip, if its inner loops make their fewest */
+    uint32_t *costs;   /* for each LOOP: the fuel of such a trip, by its instructions; at least its charge */
+    bc_ref_list live;  /* the registers assigned before `scanned` that may still be read */
     uint32_t scanned;
 
     bc_ref place, saved, fuel[BC_TEAMS];
@@ -53,12 +53,12 @@ static bc_team team_of(const bc_inst *construct) {
     return construct->aux & BC_GPU_TEAM_BITS;
 }
 
-static uint32_t brief_passes(const bc_inst *loop) {
-    return loop->aux >> BC_GPU_PASSES_SHIFT;
+static uint32_t brief_iterations(const bc_inst *loop) {
+    return loop->aux >> BC_GPU_ITERATIONS_SHIFT;
 }
 
 static bool spends_fuel(const bc_inst *inst) {
-    return inst->op == BC_LOOP && !brief_passes(inst);
+    return inst->op == BC_LOOP && !brief_iterations(inst);
 }
 
 static uint32_t end_of(const resumer *r, uint32_t i) {
@@ -69,11 +69,11 @@ static bool has_sites(const resumer *r, uint32_t first, uint32_t last) {
     return r->sites_before[first] != r->sites_before[last];
 }
 
-static uint32_t capped(uint64_t passes) {
-    return passes < INT32_MAX ? (uint32_t)passes : INT32_MAX;
+static uint32_t capped(uint64_t iterations) {
+    return iterations < INT32_MAX ? (uint32_t)iterations : INT32_MAX;
 }
 
-/* A driver's limit counts the passes of a whole SIMD group, whose lanes may spend their fuel in different
+/* A driver's limit counts the iterations of a whole SIMD group, whose lanes may spend their fuel in different
  * loops. So fuel is divided by the number of ways in which that can happen. */
 static void share_fuel(resumer *r, uint32_t count) {
     bool spends[BC_TEAMS] = {false}, nested = false;
@@ -98,7 +98,7 @@ static void share_fuel(resumer *r, uint32_t count) {
 static void survey(resumer *r, uint32_t count) {
     struct {
         bc_team team;
-        uint64_t passes, instructions;
+        uint64_t iterations, instructions;
     } open[BC_MAX_LOWERED_NESTING + 1] = {{r->g->team, 0, 0}}, *top = open;
     for (uint32_t i = 0, sites = 0; i < count; r->sites_before[++i] = sites) {
         const bc_inst *inst = &r->insts[i];
@@ -107,15 +107,15 @@ static void survey(resumer *r, uint32_t count) {
         if (inst->op == BC_IF || inst->op == BC_LOOP) {
             top++;
             top->team = team_of(inst);
-            top->passes = inst->op == BC_LOOP;
+            top->iterations = inst->op == BC_LOOP;
             top->instructions = 0;
         }
         if (inst->op != BC_END || top == open) continue;
-        uint32_t start = r->partners[i], repeats = brief_passes(&r->insts[start]);
-        r->charges[start] = capped(top->passes);
-        top[-1].passes += (uint64_t)r->charges[start] * (repeats ? repeats : 1);
+        uint32_t start = r->partners[i], repeats = brief_iterations(&r->insts[start]);
+        r->charges[start] = capped(top->iterations);
+        top[-1].iterations += (uint64_t)r->charges[start] * (repeats ? repeats : 1);
         uint64_t weight = bc_gpu_weigh(r->g, top->instructions);
-        r->costs[start] = capped(weight > top->passes ? weight : top->passes);
+        r->costs[start] = capped(weight > top->iterations ? weight : top->iterations);
         /* A loop that spends fuel pays for its own instructions. */
         if (!spends_fuel(&r->insts[start]))
             top[-1].instructions += (uint64_t)capped(top->instructions) * (repeats ? repeats : 1);
@@ -123,7 +123,7 @@ static void survey(resumer *r, uint32_t count) {
         top--;
     }
     /* Once for the code outside loops, once to seek, and twice to fall out after a pause. */
-    r->g->interface.upkeep = capped(4 * open[0].passes);
+    r->g->interface.upkeep = capped(4 * open[0].iterations);
 }
 
 /* A register that a loop reads but does not start lives to the loop's end. */
@@ -355,9 +355,9 @@ static uint32_t move_arrays(resumer *r, bc_ref_list arrays, bool saving) {
             bc_op_int(&r->b, BC_ADD, is_shared ? r->block_start : r->thread_start, (int64_t)*words * stride),
             stride};
         if (is_resident(r, &value)) r->resident_at[*array] = *words;
-        uint32_t passes =
+        uint32_t iterations =
             r->resident_at[*array] ? 0 : bc_gpu_visit_scalars(r->g, &r->b, *array, move_scalar, &m);
-        r->g->interface.upkeep = capped((uint64_t)r->g->interface.upkeep + passes);
+        r->g->interface.upkeep = capped((uint64_t)r->g->interface.upkeep + iterations);
         *words += (uint32_t)value.bits * element_words(&value);
     }
     return shared_words;

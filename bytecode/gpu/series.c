@@ -8,7 +8,7 @@
  */
 #include "bytecode/gpu/passes.h"
 
-/* A driver may limit loop passes, so a trip takes more than one term. */
+/* A driver may limit loop iterations, so a trip takes more than one term. */
 enum { LEAST_TERMS = 6, MOST_TERMS = 32, TERMS_A_TRIP = 2 };
 
 static bool is_term(const bc_gpu_lowering *g, const bc_inst *inst) {
@@ -38,7 +38,7 @@ static uint32_t count_terms(const bc_gpu_lowering *g, const uint32_t *uses, cons
 /* The loop is marked as brief, since a place to pause would be longer than what it saves. */
 static void emit_series(bc_builder *b, const bc_inst *terms, uint32_t trips, bc_ref x) {
     bc_ref sum = bc_variable(b, other_factor(terms, x)), trip = bc_variable(b, bc_u32(b, 0));
-    bc_emit(b, BC_LOOP, BC_NONE, BC_NONE, BC_NONE, BC_NONE)->aux = (trips + 2) << BC_GPU_PASSES_SHIFT;
+    bc_emit(b, BC_LOOP, BC_NONE, BC_NONE, BC_NONE, BC_NONE)->aux = (trips + 2) << BC_GPU_ITERATIONS_SHIFT;
     bc_break(b, bc_op2(b, BC_LE, bc_u32(b, trips), trip));
     for (const bc_inst *term = terms; term < terms + TERMS_A_TRIP; term++) {
         bc_ref addend = term->src[2];

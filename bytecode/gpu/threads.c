@@ -49,7 +49,7 @@ bc_ref bc_gpu_gid(bc_gpu_lowering *g, bc_builder *b, unsigned axis) {
 }
 
 static bc_ref derive(bc_gpu_lowering *g, bc_builder *b, bc_value builtin) {
-    unsigned axis = builtin.part - 1u;
+    unsigned axis = builtin.component - 1u;
     switch (builtin.bits) {
     case BC_GID: return bc_gpu_gid(g, b, axis);
     case BC_LID: return local_id(g, b, axis);
@@ -68,13 +68,13 @@ static void adopt_params(bc_gpu_lowering *g, bc_builder *b, uint32_t *numbers) {
     code->params.count = code->params.capacity = 0;
     for (uint32_t p = 0; p < g->kernel->function->params.count; p++) {
         kvm_type type = g->kernel->function->params.at[p].type;
-        for (unsigned part = 0; part == 0 || part < bc_part_count(type); part++) {
+        for (unsigned component = 0; component == 0 || component < bc_component_count(type); component++) {
             bc_ref param = *next++, input = type.scalar == KVM_BOOL ? bc_temporary(b, KVM_U32) : param;
             if (input != param) bc_emit(b, BC_NE, param, input, bc_u32(b, 0), BC_NONE);
             numbers[param] = p;
             bc_gpu_add_input(g, input,
                              (bc_gpu_input){.kind = type.rank ? BC_GPU_ARRAY : BC_GPU_SCALAR,
-                                            .part = (uint8_t)part,
+                                            .component = (uint8_t)component,
                                             .index = p});
         }
     }

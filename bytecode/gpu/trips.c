@@ -19,13 +19,14 @@ static bc_range evaluate(const bc_gpu_term *terms, uint32_t index, const bc_gpu_
         bc_eval(term->op, type, term->result, operands[0].most, operands[1].most, operands[2].most), true};
 }
 
-uint64_t bc_gpu_count_passes(const bc_gpu_loop *loop, const bc_gpu_term *terms, const bc_gpu_launch *launch) {
-    if (loop->fixed_passes) return loop->fixed_passes;
+uint64_t bc_gpu_count_iterations(const bc_gpu_loop *loop, const bc_gpu_term *terms,
+                                 const bc_gpu_launch *launch) {
+    if (loop->fixed_iterations) return loop->fixed_iterations;
     if (!loop->counting.test) return BC_ENDLESS;
     uint64_t trips =
         bc_count_trips(loop->counting, evaluate(terms, loop->start, launch),
                        evaluate(terms, loop->bound, launch), evaluate(terms, loop->step, launch));
-    return bc_gpu_add_passes(trips, BC_GPU_LAST_PASSES);
+    return bc_gpu_add_iterations(trips, BC_GPU_LAST_ITERATIONS);
 }
 
 uint64_t bc_gpu_count_nest(const bc_gpu_loop *loops, uint32_t count, uint32_t *next, const bc_gpu_term *terms,
@@ -33,6 +34,7 @@ uint64_t bc_gpu_count_nest(const bc_gpu_loop *loops, uint32_t count, uint32_t *n
     const bc_gpu_loop *loop = &loops[(*next)++];
     uint64_t each = weighs ? loop->weight : 1, all;
     while (*next < count && loops[*next].depth > loop->depth)
-        each = bc_gpu_add_passes(each, bc_gpu_count_nest(loops, count, next, terms, launch, weighs));
-    return __builtin_mul_overflow(each, bc_gpu_count_passes(loop, terms, launch), &all) ? BC_ENDLESS : all;
+        each = bc_gpu_add_iterations(each, bc_gpu_count_nest(loops, count, next, terms, launch, weighs));
+    return __builtin_mul_overflow(each, bc_gpu_count_iterations(loop, terms, launch), &all) ? BC_ENDLESS
+                                                                                            : all;
 }

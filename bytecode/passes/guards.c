@@ -47,7 +47,7 @@ static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc
         bc_find_definition(code, assignments, &index);
     }
     const bc_value *base = &code->values.at[index];
-    guard->axis = base->part - 1u;
+    guard->axis = base->component - 1u;
     /* An offset that means a subtraction would fail every launch, and the other guards with it. */
     return base->kind == BC_BUILTIN && base->bits == BC_GID && guard->offset <= INT32_MAX;
 }

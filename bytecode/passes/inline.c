@@ -47,8 +47,8 @@ static bc_ref translate(inliner *n, const bc_value *value) {
     case BC_CONSTANT: return bc_constant(code, value->type.scalar, value->bits);
     case BC_TABLE: return bc_table_value(code, (uint32_t)value->bits, value->type, value->name);
     case BC_BUILTIN:
-        if (value->bits == BC_BDIM) return bc_constant(code, KVM_U32, n->root->block[value->part - 1]);
-        return bc_builtin_value(code, (bc_builtin)value->bits) + value->part;
+        if (value->bits == BC_BDIM) return bc_constant(code, KVM_U32, n->root->block[value->component - 1]);
+        return bc_builtin_value(code, (bc_builtin)value->bits) + value->component;
     default: return bc_add_register(code, value->type, value->name);
     }
 }

@@ -22,7 +22,7 @@ typedef struct scalarizer {
 } scalarizer;
 
 static unsigned components(const bc_code *code, bc_ref ref) {
-    unsigned parts = bc_part_count(bc_type_of(code, ref));
+    unsigned parts = bc_component_count(bc_type_of(code, ref));
     return parts ? parts : 1;
 }
 
@@ -47,18 +47,19 @@ static void emit_each_component(bc_builder *b, const bc_inst *inst, unsigned cou
     bc_ref results[KVM_MAX_COMPONENTS] = {0};
     for (unsigned c = 0; c < count; c++) {
         if (inst->dst_count)
-            results[c] =
-                staged ? bc_temporary(b, bc_scalar_of(code, inst->dst[0])) : bc_part(code, inst->dst[0], c);
+            results[c] = staged ? bc_temporary(b, bc_scalar_of(code, inst->dst[0]))
+                                : bc_component(code, inst->dst[0], c);
         if (inst->op == BC_VEC) {
             bc_assign(b, results[c], inst->src[c]);
             continue;
         }
         bc_inst *part = bc_emit_copy(b, inst);
         if (inst->dst_count) part->dst[0] = results[c];
-        for (unsigned k = 0; k < inst->src_count; k++) part->src[k] = bc_part(code, inst->src[k], c);
+        for (unsigned k = 0; k < inst->src_count; k++) part->src[k] = bc_component(code, inst->src[k], c);
         if (bc_op_is(inst->op, BC_IS_ACCESS)) part->aux = c + 1;
     }
-    for (unsigned c = 0; staged && c < count; c++) bc_assign(b, bc_part(code, inst->dst[0], c), results[c]);
+    for (unsigned c = 0; staged && c < count; c++)
+        bc_assign(b, bc_component(code, inst->dst[0], c), results[c]);
 }
 
 /* Applies `each` to the operands' components, and combines the answers from left to right. */
@@ -66,9 +67,9 @@ static void emit_fold(bc_builder *b, const bc_inst *inst, bc_op each, bc_op comb
     bc_ref x = inst->src[0], y = inst->src[inst->src_count - 1], total = BC_NONE;
     unsigned count = components(b->code, components(b->code, x) > 1 ? x : y);
     for (unsigned c = 0; c < count; c++) {
-        bc_ref term = bc_part(b->code, x, c);
+        bc_ref term = bc_component(b->code, x, c);
         if (each != BC_NOP)
-            term = bc_op2(b, each, term, inst->src_count > 1 ? bc_part(b->code, y, c) : BC_NONE);
+            term = bc_op2(b, each, term, inst->src_count > 1 ? bc_component(b->code, y, c) : BC_NONE);
         total = c ? bc_op2(b, combine, total, term) : term;
     }
     if (count > 1 || each != BC_NOP)
@@ -78,7 +79,7 @@ static void emit_fold(bc_builder *b, const bc_inst *inst, bc_op each, bc_op comb
 }
 
 static void collect(scalarizer *s, bc_ref ref, unsigned count) {
-    for (unsigned c = 0; c < count; c++) BC_PUSH(s->scratch, s->refs, bc_part(s->b.code, ref, c));
+    for (unsigned c = 0; c < count; c++) BC_PUSH(s->scratch, s->refs, bc_component(s->b.code, ref, c));
 }
 
 static void collect_results(scalarizer *s, const bc_inst *inst) {
@@ -248,7 +249,7 @@ void bc_scalarize(const bc_module *module, bc_function *function) {
     BC_EACH (const bc_value, value, written->values) BC_PUSH(code->arena, code->values, *value);
     BC_EACH (const bc_ref, param, written->params)
         for (unsigned c = 0; c < components(code, *param); c++)
-            BC_PUSH(code->arena, code->params, bc_part(code, *param, c));
+            BC_PUSH(code->arena, code->params, bc_component(code, *param, c));
 
     scalarizer s = {.module = module, .function = function, .scratch = scratch};
     s.top = s.open;

@@ -30,10 +30,10 @@ static void add_term(bc_builder *b, uint32_t func, bc_ref scratch, bc_ref cell, 
 /* A loop over the components keeps one copy of the accumulator's code, which drivers are slow to compile. */
 static void add_components(bc_builder *b, uint32_t func, bc_ref scratch, bc_ref cell, bc_ref value,
                            unsigned count) {
-    bc_ref k = bc_temporary(b, KVM_U32), term = bc_part(b->code, value, 0);
+    bc_ref k = bc_temporary(b, KVM_U32), term = bc_component(b->code, value, 0);
     bc_emit(b, BC_FOR, k, bc_int(b, KVM_U32, 0), bc_int(b, KVM_U32, count), bc_int(b, KVM_U32, 1));
     for (unsigned c = 1; c < count; c++)
-        term = bc_op3(b, BC_SELECT, bc_op_int(b, BC_EQ, k, c), bc_part(b->code, value, c), term);
+        term = bc_op3(b, BC_SELECT, bc_op_int(b, BC_EQ, k, c), bc_component(b->code, value, c), term);
     add_term(b, func, scratch, bc_op2(b, BC_ADD, cell, k), term);
     bc_end(b);
 }

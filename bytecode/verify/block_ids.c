@@ -25,9 +25,9 @@ static void find_origins(finder *f, const bc_code *code) {
 static bc_value origin_of(const finder *f, const bc_code *code, uint32_t i, unsigned k) {
     bc_ref origin = f->origins[bc_operand_node(f->flow, i, k)];
     bc_value value = origin ? code->values.at[origin - 1] : (bc_value){0};
-    if (value.kind == BC_BUILTIN && !value.part) return (bc_value){0};
+    if (value.kind == BC_BUILTIN && !value.component) return (bc_value){0};
     if (value.kind != BC_BUILTIN || value.bits != BC_BDIM) return value;
-    return (bc_value){.type = value.type, .kind = BC_CONSTANT, .bits = f->block[value.part - 1]};
+    return (bc_value){.type = value.type, .kind = BC_CONSTANT, .bits = f->block[value.component - 1]};
 }
 
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
@@ -37,14 +37,14 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     bc_value left = origin_of(f, b->code, i, 0), right = origin_of(f, b->code, i, 1);
     if (left.kind != BC_BUILTIN || left.bits != BC_GID) return false;
     kvm_scalar type = bc_scalar_of(b->code, inst->src[0]);
-    uint32_t axis = left.part - 1U, size = f->block[axis];
+    uint32_t axis = left.component - 1U, size = f->block[axis];
     uint64_t divisor = inst->op == BC_SHR ? 1ULL << (right.bits & 31) : type == KVM_U32 ? right.bits : 1;
     bool is_same =
         inst->op == BC_SUB
-            ? right.kind == BC_BUILTIN && right.bits == BC_LID && right.part == left.part
+            ? right.kind == BC_BUILTIN && right.bits == BC_LID && right.component == left.component
             : right.kind == BC_CONSTANT && bc_is_int(right.type.scalar) && size && divisor % size == 0;
     if (!is_same) return false;
-    bc_ref block = bc_part(b->code, bc_builtin_value(b->code, BC_BID), axis);
+    bc_ref block = bc_component(b->code, bc_builtin_value(b->code, BC_BID), axis);
     bc_ref first = bc_to(b, type, bc_op_int(b, BC_MUL, block, size));
     if (inst->op == BC_SUB)
         bc_assign(b, inst->dst[0], first);

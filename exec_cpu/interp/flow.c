@@ -1,4 +1,4 @@
-/* Control flow. Where lanes agree it is jumps. Where they may part, those that do not go on wait in a mask
+/* Control flow. Where lanes agree it is jumps. Where they may diverge, those that do not go on wait in a mask
  * of their construct, which is empty again once it ends. */
 #include "exec_cpu/interp/handlers.h"
 

@@ -46,17 +46,17 @@ cpu_input cpu_launch_input(const bc_kernel *kernel, bc_ref ref, uint32_t offset)
     cpu_input input = {.type = value->type.scalar, .offset = offset};
     if (value->kind == BC_BUILTIN) {
         input.kind = CPU_INPUT_GDIM;
-        input.detail = value->part - 1u;
+        input.detail = value->component - 1u;
     } else if (value->kind == BC_TABLE) {
         const bc_table *table = &kernel->module->tables.at[value->bits];
         input.kind = CPU_INPUT_TABLE;
         input.data = table->data;
         input.bits = table->size / bc_element_size(table->type);
     } else {
-        bc_param_part part = bc_find_param(kernel, ref);
+        bc_param_component found = bc_find_param(kernel, ref);
         input.kind = value->type.rank ? CPU_INPUT_ARRAY : CPU_INPUT_SCALAR;
-        input.param = part.param;
-        input.detail = value->type.rank ? value->type.rank : part.component;
+        input.param = found.param;
+        input.detail = value->type.rank ? value->type.rank : found.component;
     }
     return input;
 }

@@ -42,12 +42,12 @@ void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;
     cpu_layout layout = {.size = {size[0], size[1], size[2]}, .lanes = together ? padded * c->joined : lanes};
     layout.blocks = stride < layout.lanes ? layout.lanes / stride : 1;
-    layout.parts = (stride + layout.lanes - 1) / layout.lanes;
+    layout.batches_per_block = (stride + layout.lanes - 1) / layout.lanes;
 
-    size_t count = (size_t)layout.parts * layout.lanes;
+    size_t count = (size_t)layout.batches_per_block * layout.lanes;
     uint32_t *block = BC_NEW(c->arena, uint32_t, 6 * count), *thread = block + count, *gid_x = thread + count;
     uint32_t *lid[3] = {gid_x + count, gid_x + 2 * count, gid_x + 3 * count};
-    cpu_mask *masks = BC_NEW(c->arena, cpu_mask, layout.parts);
+    cpu_mask *masks = BC_NEW(c->arena, cpu_mask, layout.batches_per_block);
     for (uint32_t at = 0; at < count; at++) {
         block[at] = at / stride;
         thread[at] = at % stride;
@@ -81,7 +81,7 @@ uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job, uint3
     uint64_t row = (uint64_t)((cpu_count_blocks(layout, job, 0) - 1) /
                                   cpu_blocks_in_batch(program, job, cores) +
                               1) *
-                   layout->parts,
+                   layout->batches_per_block,
              count;
     /* No launch could outlast 2^63 batches. */
     if (__builtin_mul_overflow(row, rows, &count) || count > INT64_MAX) return INT64_MAX;
@@ -89,7 +89,7 @@ uint64_t cpu_count_batches(const cpu_program *program, const kvm_job *job, uint3
 }
 
 uint32_t cpu_lane_offset(const cpu_layout *layout, const bc_value *builtin, uint32_t at) {
-    unsigned axis = builtin->part - 1u;
+    unsigned axis = builtin->component - 1u;
     switch (builtin->bits) {
     case BC_GID: return axis ? layout->lid[axis][at] : layout->gid_x[at];
     case BC_LID: return layout->lid[axis][at];
@@ -101,9 +101,10 @@ uint32_t cpu_lane_offset(const cpu_layout *layout, const bc_value *builtin, uint
 }
 
 bc_stride cpu_builtin_stride(const cpu_layout *layout, const bc_value *builtin, const uint32_t *runs) {
-    /* The last part of a block may reach past its threads. */
+    /* The last batch of a block may reach past its threads. */
     enum { MOST_LANES = 2 * BC_MAX_BLOCK_THREADS };
-    uint32_t count = layout->parts * layout->lanes, offsets[MOST_LANES], present[MOST_LANES / WARP];
+    uint32_t count = layout->batches_per_block * layout->lanes, offsets[MOST_LANES],
+             present[MOST_LANES / WARP];
     for (uint32_t at = 0; at < count; at++) offsets[at] = cpu_lane_offset(layout, builtin, at);
     for (uint32_t at = 0; at < count; at += WARP)
         present[at / WARP] = layout->masks[at / layout->lanes].warps[at % layout->lanes / WARP];
@@ -118,9 +119,10 @@ bool cpu_builtin_varies(const bc_value *builtin, const void *program) {
 
 void cpu_add_coordinate(cpu_compiler *c, const bc_value *builtin, cpu_operand to) {
     const cpu_layout *layout = &c->program->layout;
-    uint32_t count = layout->parts * layout->lanes, *table = BC_NEW(c->arena, uint32_t, count);
+    uint32_t count = layout->batches_per_block * layout->lanes, *table = BC_NEW(c->arena, uint32_t, count);
     for (uint32_t at = 0; at < count; at++) table[at] = cpu_lane_offset(layout, builtin, at);
-    cpu_coordinate coordinate = {.to = to, .table = table, .axis = builtin->part ? builtin->part - 1u : 0};
+    cpu_coordinate coordinate = {
+        .to = to, .table = table, .axis = builtin->component ? builtin->component - 1u : 0};
     coordinate.base = builtin->bits == BC_GID   ? CPU_FROM_GID
                       : builtin->bits == BC_BID ? CPU_FROM_BID
                                                 : CPU_FROM_ZERO;

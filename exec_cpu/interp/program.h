@@ -71,17 +71,17 @@ struct cpu_step {
     };
 };
 
-/* How the threads of a launch are dealt into batches: several small blocks along x, or a block in parts. */
+/* How the threads of a launch are dealt into batches: several small blocks along x, or a block in several. */
 typedef struct cpu_layout {
     uint32_t size[3]; /* of a block: the kernel's, or rows where it cannot tell; see cpu_choose_rows */
     uint32_t lanes;   /* a multiple of WARP */
     uint32_t blocks;  /* the most in a batch */
-    uint32_t parts;   /* of a block */
-    /* For each part and lane: */
+    uint32_t batches_per_block; /* more than 1 if a block is cut */
+    /* For each lane of each of a block's batches: */
     const uint32_t *block, *thread; /* which of the batch's blocks, and which thread of it */
     const uint32_t *lid[3];
     const uint32_t *gid_x; /* counted from the batch's first block */
-    const cpu_mask *masks; /* for each part, the lanes that hold a thread */
+    const cpu_mask *masks; /* for each of a block's batches, the lanes that hold a thread */
 } cpu_layout;
 
 typedef enum cpu_input_kind {

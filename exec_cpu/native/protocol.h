@@ -27,8 +27,8 @@ typedef struct cpu_request {
     uint32_t value_count, inst_count, word_count;
     uint32_t param_count, params; /* in the words */
     uint32_t block[3];
-    uint32_t lanes, parts; /* as in a cpu_layout */
-    uint32_t threads;      /* in the words: a bit for each lane of each part that holds a thread */
+    uint32_t lanes, batches_per_block; /* as in a cpu_layout */
+    uint32_t threads; /* in the words: a bit for each lane of a block's batches that holds a thread */
     uint32_t has_whole_blocks, has_avx512;
     /* In the frame: */
     uint32_t exchange;   /* slots for the operands of a cpu_helper, and then for its result */
@@ -42,7 +42,7 @@ typedef struct cpu_request_value {
      * barrier. */
     uint32_t place;
     uint32_t words; /* or BC_NONE: a built-in's offset in each lane, or a small table's scalars */
-    uint8_t kind, part, scalar, components, rank, is_tally, is_sum, unused;
+    uint8_t kind, component, scalar, components, rank, is_tally, is_sum, unused;
 } cpu_request_value;
 
 typedef struct cpu_request_inst {

@@ -24,13 +24,13 @@ static cpu_request_value describe_value(writer *w, const bc_value *value, uint32
                              .place = place,
                              .words = BC_NONE,
                              .kind = value->kind,
-                             .part = value->part,
+                             .component = value->component,
                              .scalar = value->type.scalar,
                              .components = value->type.components,
                              .rank = value->type.rank};
     if (value->kind == BC_BUILTIN && is_used) {
         out.words = w->words.count;
-        for (uint32_t at = 0; at < layout->parts * layout->lanes; at++)
+        for (uint32_t at = 0; at < layout->batches_per_block * layout->lanes; at++)
             BC_PUSH(w->arena, w->words, cpu_lane_offset(layout, value, at));
     }
     if (value->kind == BC_TABLE) {
@@ -56,15 +56,15 @@ void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_pr
                         .params = add_words(&w, code->params.at, code->params.count),
                         .block = {program->layout.size[0], program->layout.size[1], program->layout.size[2]},
                         .lanes = program->layout.lanes,
-                        .parts = program->layout.parts,
+                        .batches_per_block = program->layout.batches_per_block,
                         .has_whole_blocks = function->facts.needs_whole_blocks,
                         .has_avx512 = !strcmp(program->isa->name, "avx512"),
                         .exchange = native->exchange,
                         .collective = native->collective,
                         .product = product};
     head.threads = w.words.count;
-    for (uint32_t part = 0; part < head.parts; part++)
-        add_words(&w, program->layout.masks[part].warps, head.lanes / WARP);
+    for (uint32_t batch = 0; batch < head.batches_per_block; batch++)
+        add_words(&w, program->layout.masks[batch].warps, head.lanes / WARP);
 
     uint32_t start = out->count;
     bc_append(arena, out, &head, sizeof head);

@@ -130,7 +130,7 @@ static void write_own_values(ptx_writer *w, bool has_dynamic_shared) {
             PTX_PRINT(w, "\tsetp.ne.u32 %s, %d, 0;\n", name, value->bits != 0);
         } else if (value->kind == BC_BUILTIN) {
             PTX_PRINT(w, "\tmov.u32 %s, %%%s.%c;\n", name, value->bits == BC_LID ? "tid" : "ctaid",
-                      'w' + value->part);
+                      'w' + value->component);
         } else if (value->kind == BC_TABLE) {
             PTX_PRINT(w, "\tmov.u64 %s, table%u;\n", name, ref);
         } else if (value->kind == BC_LOCAL_ARRAY) {

@@ -43,7 +43,7 @@ bc_gpu_target ptx_target(const ptx_options *options) {
                            .has_3d_ids = true,
                            .keeps_tables = true,
                            .reshapes_loops = true,
-                           .pass_instructions = 4};
+                           .iteration_instructions = 4};
 }
 
 static bool parse_capability(bc_word word, unsigned *capability) {

@@ -43,7 +43,7 @@ kvm_status vk_allocate(vk_connection *c, uint64_t size, vk_span **span, kvm_erro
 void vk_free(vk_connection *c, vk_span *span);
 void vk_free_spare(vk_connection *c);
 /* Takes the memory from under every span. They are then good only for freeing. */
-void vk_forsake_memory(vk_connection *c);
+void vk_release_lost_memory(vk_connection *c);
 
 /* Where some bytes start. */
 typedef struct vk_place {

@@ -86,7 +86,7 @@ void vk_chunk_destroy(const vk_connection *c, vk_chunk *chunk) {
     *chunk = (vk_chunk){0};
 }
 
-void vk_forsake_memory(vk_connection *c) {
+void vk_release_lost_memory(vk_connection *c) {
     uv_mutex_lock(&c->lock);
     for (vk_chunk *chunk = c->pooled; chunk; chunk = chunk->next) drop_handles(c, chunk);
     uv_mutex_unlock(&c->lock);

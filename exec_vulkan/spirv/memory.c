@@ -51,16 +51,16 @@ static element find_element(vks_translator *t, const bc_inst *inst) {
     vks_id base = vks_read(t, inst->src[0]);
     vks_id index = index_of(t, inst);
     bool is_wide = bc_is_64(bc_scalar_of(t->code, inst->src[1]));
-    uint32_t size = bc_scalar_size(e.type), part = bc_access_component(inst);
+    uint32_t size = bc_scalar_size(e.type), component = bc_access_component(inst);
     if (e.storage != SpvStorageClassPhysicalStorageBuffer) {
         if (is_wide) index = VKS_OP(t, SpvOpUConvert, KVM_U32, index);
-        index = scale(t, KVM_U32, index, array->type.components, part);
+        index = scale(t, KVM_U32, index, array->type.components, component);
         e.pointer = vks_result(&t->w, t->section, SpvOpAccessChain, pointer_type, VKS_OPERANDS(base, index));
         return e;
     }
     /* An access chain's byte offset may be computed in 32 bits. */
     if (!is_wide) index = VKS_OP(t, SpvOpUConvert, KVM_U64, index);
-    vks_id offset = scale(t, KVM_U64, index, size * array->type.components, size * part);
+    vks_id offset = scale(t, KVM_U64, index, size * array->type.components, size * component);
     vks_id address = VKS_OP(t, SpvOpIAdd, KVM_U64, base, offset);
     e.pointer = vks_result(&t->w, t->section, SpvOpConvertUToPtr, pointer_type, &address, 1);
     if (size == 1) vks_need(&t->w, SpvCapabilityStorageBuffer8BitAccess);

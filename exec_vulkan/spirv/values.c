@@ -149,10 +149,10 @@ vks_id vks_is_past_workgroup(vks_translator *t) {
 }
 
 static vks_id builtin(vks_translator *t, const bc_value *value) {
-    assert(value->part && (value->bits == BC_LID || value->bits == BC_BID));
-    if (value->bits == BC_LID) return value->part == 1 ? thread_number(t) : vks_u32(t, 0);
+    assert(value->component && (value->bits == BC_LID || value->bits == BC_BID));
+    if (value->bits == BC_LID) return value->component == 1 ? thread_number(t) : vks_u32(t, 0);
     if (!t->workgroup_id) t->workgroup_id = load_builtin(t, SpvBuiltInWorkgroupId, vks_vector_type(t, 3));
-    return VKS_OP(t, SpvOpCompositeExtract, KVM_U32, t->workgroup_id, value->part - 1u);
+    return VKS_OP(t, SpvOpCompositeExtract, KVM_U32, t->workgroup_id, value->component - 1u);
 }
 
 static vks_id literal(vks_translator *t, const bc_value *value) {

@@ -13,7 +13,7 @@ typedef struct profile {
     const char *name;
     bc_gpu_target target;
     bc_gpu_pace long_pace;
-    uint64_t short_passes;
+    uint64_t short_iterations;
 } profile;
 
 static bool has_all(const void *device, bc_gpu_need need) {
@@ -172,7 +172,7 @@ static void choose_code(launch *l) {
     }
     l->launch = (bc_gpu_launch){first->function, l->job->threads, args};
     bc_gpu_variant variant =
-        bc_gpu_choose_variant(first->interface, &l->launch, p->short_passes, p->long_pace);
+        bc_gpu_choose_variant(first->interface, &l->launch, p->short_iterations, p->long_pace);
     l->code = find_variant(l, variant);
     l->pace = variant.pace;
 }
@@ -215,21 +215,21 @@ static void drain_lines(launch *l) {
     memset(l->lines, 0, BC_GPU_LINES_HEADER_WORDS * sizeof *l->lines);
 }
 
-static void dispatch(launch *l, uint64_t most_passes) {
+static void dispatch(launch *l, uint64_t most_iterations) {
     bc_arena *scratch = bc_arena_child(l->scratch);
     void *arguments = bc_alloc(scratch, l->code->interface->argument_bytes, 1);
     l->dispatch.ticket++;
     bc_gpu_write_arguments(l->code->interface, &l->launch, &l->dispatch, arguments);
     model_run(scratch,
               &(model_dispatch){l->code, &l->device->profile.target, arguments, l->array_bytes,
-                                l->dispatch.slice.count, most_passes},
+                                l->dispatch.slice.count, most_iterations},
               l->error);
     bc_arena_free(scratch);
 }
 
 static bc_gpu_outcome advance(launch *l) {
     const bc_gpu_interface *interface = l->code->interface;
-    dispatch(l, l->pace == BC_GPU_SHORT       ? l->device->profile.short_passes + interface->upkeep
+    dispatch(l, l->pace == BC_GPU_SHORT       ? l->device->profile.short_iterations + interface->upkeep
                 : l->pace == BC_GPU_RESUMABLE ? (uint64_t)l->dispatch.fuel + interface->upkeep
                                               : UINT64_MAX);
     uint32_t ticket;

@@ -16,7 +16,7 @@ typedef enum thread_state { READY, WAITING, RETURNED } thread_state;
 typedef struct thread {
     thread_state state;
     uint32_t next;
-    uint64_t passes;
+    uint64_t iterations;
     uint64_t *values;
 } thread;
 
@@ -81,7 +81,7 @@ static void follow_flow(const machine *m, thread *t, uint32_t i) {
         (inst->op == BC_END && m->code->insts.at[partner].op == BC_LOOP))
         t->next = partner;
     if (inst->op == BC_LOOP)
-        require(m, ++t->passes <= m->d->most_passes, inst, "more loop passes than it may");
+        require(m, ++t->iterations <= m->d->most_iterations, inst, "more loop iterations than it may");
 }
 
 static void take_turn(machine *m, thread *t) {
@@ -198,7 +198,7 @@ static void start_workgroup(machine *m, const uint32_t group[3]) {
         BC_EACH (const bc_ref, ref, m->builtins) {
             const bc_value *builtin = &m->code->values.at[*ref];
             for (unsigned axis = 0; axis < 3; axis++)
-                if (builtin->part == axis + 1)
+                if (builtin->component == axis + 1)
                     t->values[m->slots[*ref]] = builtin->bits == BC_LID ? id[axis] : group[axis];
         }
     }

@@ -11,7 +11,7 @@ typedef struct model_dispatch {
     const void *arguments;
     const uint64_t *array_bytes; /* for each input */
     const uint32_t *grid;
-    uint64_t most_passes; /* of one thread's loops */
+    uint64_t most_iterations; /* of one thread's loops */
 } model_dispatch;
 
 /* Runs under bc_try. Throws KVM_ERROR_DEVICE, with the broken rule in `error`. */

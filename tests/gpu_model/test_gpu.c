@@ -150,10 +150,10 @@ END_TEST
 #define WORK "atomic.add a[0], 1\n"
 enum { NEVER = 0 };
 
-/* With n = 1000, m = -5, 64 threads and 300 elements. A loop takes two passes beyond its trips. */
+/* With n = 1000, m = -5, 64 threads and 300 elements. A loop takes two iterations beyond its trips. */
 static const struct {
     const char *body;
-    uint64_t passes;
+    uint64_t iterations;
 } loop_cases[] = {
     {"for i in 0, n\n" WORK "end", 1002},
     {"for i in m, 20\n" WORK "end", 27},
@@ -190,13 +190,13 @@ START_TEST(arguments_prove_a_launch_short)
                                 {.bits = (const uint64_t[]){1000}},
                                 {.bits = (const uint64_t[]){(uint32_t)-5}}};
     bc_gpu_launch launch = {t.kernel->function, (const uint32_t[]){64, 1, 1}, args};
-    uint64_t passes = loop_cases[_i].passes;
+    uint64_t iterations = loop_cases[_i].iterations;
     const bc_gpu_interface *first = t.kernel->interface;
-    ck_assert_msg(bc_gpu_choose_variant(first, &launch, passes - 1, BC_GPU_POLLED).pace == BC_GPU_POLLED,
+    ck_assert_msg(bc_gpu_choose_variant(first, &launch, iterations - 1, BC_GPU_POLLED).pace == BC_GPU_POLLED,
                   "%s", loop_cases[_i].body);
-    if (passes != NEVER)
-        ck_assert_msg(bc_gpu_choose_variant(first, &launch, passes, BC_GPU_POLLED).pace == BC_GPU_SHORT, "%s",
-                      loop_cases[_i].body);
+    if (iterations != NEVER)
+        ck_assert_msg(bc_gpu_choose_variant(first, &launch, iterations, BC_GPU_POLLED).pace == BC_GPU_SHORT,
+                      "%s", loop_cases[_i].body);
 }
 END_TEST
 

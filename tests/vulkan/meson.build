@@ -18,11 +18,11 @@ parts = executable('test_parts', 'test_parts.c', dependencies: [check, exec_vulk
 test('spans and pacing', parts, suite: 'vulkan', env: {'CK_DEFAULT_TIMEOUT': '0'})
 
 on_device = executable('test_device', 'test_device.c', link_with: api_fixture, kwargs: api_options)
-unreproached = ['-c', 'said=$("$0") && [ "${said#*Validation}" = "$said" ] || { echo "$said"; exit 1; }']
+without_validation_errors = ['-c', 'said=$("$0") && [ "${said#*Validation}" = "$said" ] || { echo "$said"; exit 1; }']
 test(
   'transfers and traps',
   find_program('sh'),
-  args: [unreproached, on_device],
+  args: [without_validation_errors, on_device],
   env: vulkan_environment,
   suite: 'vulkan',
   timeout: 300,
@@ -33,7 +33,7 @@ real_loader = run_command(cc.cmd_array(), '-print-file-name=libvulkan.so.1', che
 test(
   'a lost device',
   find_program('sh'),
-  args: [unreproached, executable('test_loss', 'test_loss.c', link_with: api_fixture, kwargs: api_options)],
+  args: [without_validation_errors, executable('test_loss', 'test_loss.c', link_with: api_fixture, kwargs: api_options)],
   env: vulkan_environment + {'LD_LIBRARY_PATH': meson.current_build_dir(), 'MEDDLER_LOADER': real_loader},
   depends: meddler,
   suite: 'vulkan',

@@ -119,7 +119,7 @@ void vm_buffer_release(kvm_buffer *buffer) {
     vm_list_append(&vm->dead_buffers, &buffer->link);
 }
 
-bool vm_buffer_bury(kvm_vm *vm) {
+bool vm_free_dead_buffer(kvm_vm *vm) {
     kvm_buffer *buffer = VM_ITEM(vm_list_pop(&vm->dead_buffers), kvm_buffer, link);
     if (!buffer) return false;
     vm_unlock(vm);
@@ -129,7 +129,7 @@ bool vm_buffer_bury(kvm_vm *vm) {
         if (replica->memory) replica->device->executor->free(replica->device->handle, replica->memory);
         vm_free(allocator, replica);
     }
-    vm_task_discard(buffer->farewell);
+    vm_task_discard(buffer->release_task);
     vm_block_free(allocator, &buffer->block);
     vm_free(allocator, buffer);
     vm_lock(vm);
@@ -168,8 +168,8 @@ kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_buffer *
     status = vm_buffer_borrow(vm, memory, size, &made, error);
     if (status) return status;
     made->is_wrapped = true;
-    made->farewell = vm_touch_new(made, true);
-    if (!made->farewell) {
+    made->release_task = vm_touch_new(made, true);
+    if (!made->release_task) {
         vm_free(&vm->options.allocator, made);
         return bc_out_of_memory(error);
     }
@@ -183,8 +183,8 @@ static void hand_back(kvm_buffer *buffer) {
     /* A host function that returns its argument gives a second handle, and so a second release. */
     vm_task *task = vm_touch_new(buffer, true);
     if (!task) {
-        task = buffer->farewell;
-        buffer->farewell = NULL;
+        task = buffer->release_task;
+        buffer->release_task = NULL;
     }
     if (!task) return;
     task->ignores_marks = true;

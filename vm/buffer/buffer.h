@@ -27,7 +27,7 @@ struct kvm_buffer {
     vm_order order;
     uint32_t read_maps;
     bool is_mapped_to_write;
-    vm_task *farewell; /* for wrapped memory: set aside, so that the release cannot fail */
+    vm_task *release_task; /* for wrapped memory: set aside, so that the release cannot fail */
 
     bool on_host;   /* `bytes` is current; if not, some replica is */
     bool all_zeros; /* nothing has written it */
@@ -51,7 +51,7 @@ void vm_add_memory(kvm_vm *vm, uint64_t bytes);
 void vm_buffer_release(kvm_buffer *buffer);
 
 /* Frees one buffer that nothing refers to, if there is one. Lets go of the lock. */
-bool vm_buffer_bury(kvm_vm *vm);
+bool vm_free_dead_buffer(kvm_vm *vm);
 
 kvm_status vm_buffer_check_unmapped(const kvm_buffer *buffer, bool writes, kvm_error *error);
 

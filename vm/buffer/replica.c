@@ -29,7 +29,7 @@ kvm_status vm_allocate_replica(kvm_buffer *buffer, kvm_device *device, kvm_error
         vm_lock(buffer->vm);
         if (!status) replica->memory = memory;
         if (status != KVM_ERROR_MEMORY || !vm_scratch_trim(buffer->vm)) return status;
-        while (vm_buffer_bury(buffer->vm)) continue;
+        while (vm_free_dead_buffer(buffer->vm)) continue;
     }
 }
 

@@ -70,7 +70,7 @@ static kvm_status explain(kvm_status status, kvm_error *error) {
 
 static kvm_status create(kvm_vm *vm, kvm_device *device, uint64_t size, kvm_buffer **scratch,
                          kvm_error *error) {
-    while (vm_buffer_bury(vm)) continue;
+    while (vm_free_dead_buffer(vm)) continue;
     vm_unlock(vm);
     kvm_status status = vm_has_own_memory(device) ? vm_buffer_create_on_device(vm, size, scratch, error)
                                                   : vm_buffer_create(vm, size, scratch, error);

@@ -4,7 +4,7 @@
 
 #include "vm/vm.h"
 
-/* Settles the folder's name, and touches no file. NULL if there is no memory. */
+/* Chooses the folder's name, and touches no file. NULL if there is no memory. */
 vm_cache *vm_cache_new(const kvm_vm_options *options);
 /* Accepts NULL. */
 void vm_cache_free(vm_cache *cache);

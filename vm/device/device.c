@@ -69,7 +69,7 @@ kvm_status kvm_device_describe(const kvm_device *device, kvm_device_info *info, 
 
 static void free_device(kvm_device *device) {
     const kvm_allocator *allocator = &device->vm->options.allocator;
-    uv_cond_destroy(&device->crew.bell);
+    uv_cond_destroy(&device->workers.wake_up);
     uv_mutex_destroy(&device->load_lock);
     vm_free(allocator, device->batches);
     vm_free(allocator, device);
@@ -89,7 +89,7 @@ static kvm_device *new_device(kvm_vm *vm, const vm_driver *driver, uint32_t inde
         (kvm_device){.vm = vm, .driver = driver, .executor = driver->executor, .index = index, .queues = 1};
     describe(driver, index, &device->info);
     if (!uv_mutex_init(&device->load_lock)) {
-        if (!uv_cond_init(&device->crew.bell)) return device;
+        if (!uv_cond_init(&device->workers.wake_up)) return device;
         uv_mutex_destroy(&device->load_lock);
     }
     vm_free(&vm->options.allocator, device);

@@ -40,7 +40,7 @@ struct kvm_device {
 
     /* For one that executes commands; under the VM's lock. */
     uint32_t queues;
-    vm_crew crew;
+    vm_workers workers;
     vm_list backlog; /* its tasks that have not run, in order of submission */
     vm_list fetches; /* buffers that are wanted on the host */
     void *batches;   /* one for each queue */

@@ -11,7 +11,7 @@ static void release_buffer(vm_machine *m, kvm_buffer *buffer) {
     vm_lock(vm);
     vm_call_drop_buffer(m->call, buffer);
     vm_buffer_release(buffer);
-    vm_settle(vm);
+    vm_run_scheduler(vm);
     vm_unlock(vm);
 }
 

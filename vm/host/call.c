@@ -5,8 +5,8 @@
 #include "vm/device/device.h"
 #include "vm/host/machine.h"
 #include "vm/output/timeline.h"
-#include "vm/sched/crew.h"
 #include "vm/sched/wait.h"
+#include "vm/sched/workers.h"
 #include "vm/support/floats.h"
 #include "vm/values.h"
 
@@ -116,10 +116,10 @@ static void run(vm_task *task) {
     }
     if (task->call->succeeded) task->cancelled = false;
     vm_task_finish(task);
-    vm_settle(vm);
+    vm_run_scheduler(vm);
 }
 
-static void shift(kvm_vm *vm, void *context, uint32_t number) {
+static void serve(kvm_vm *vm, void *context, uint32_t number) {
     (void)context;
     (void)number;
     vm->callers.coming--;
@@ -138,8 +138,8 @@ bool vm_call_offer(vm_task *task) {
     /* A host function may run for ever, so none waits for another's thread if it can have its own. */
     vm_callers *callers = &vm->callers;
     if (callers->coming <= callers->ready_count)
-        callers->coming += vm_crew_summon(vm, &callers->crew, vm->options.queue_length, shift, NULL);
-    if (!callers->crew.size) return false;
+        callers->coming += vm_wake_worker(vm, &callers->workers, vm->options.queue_length, serve, NULL);
+    if (!callers->workers.size) return false;
     vm_list_append(&callers->ready, &task->in_stage);
     callers->ready_count++;
     return true;

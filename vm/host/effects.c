@@ -22,8 +22,8 @@ kvm_status vm_host_submit(vm_machine *m, vm_task *step, bc_loc loc) {
     vm_lock(m->vm);
     vm_call_await_room(m->call);
     vm_task_submit(step);
-    vm_task_hasten(step);
-    vm_settle(m->vm);
+    vm_task_run_inline(step);
+    vm_run_scheduler(m->vm);
     vm_unlock(m->vm);
     return KVM_OK;
 }
@@ -150,7 +150,7 @@ kvm_status vm_host_print(vm_machine *m, const bc_code *code, const bc_inst *inst
     vm_lock(m->vm);
     vm_call_await_room(m->call);
     vm_call_print(m->call, &line);
-    vm_settle(m->vm);
+    vm_run_scheduler(m->vm);
     vm_unlock(m->vm);
     vm_text_free(&m->vm->options.allocator, &line);
     return KVM_OK;

@@ -225,7 +225,7 @@ void vm_module_release(kvm_module *module) {
     if (!--module->references) vm_list_append(&module->vm->dead_modules, &module->link);
 }
 
-bool vm_module_bury(kvm_vm *vm) {
+bool vm_free_dead_module(kvm_vm *vm) {
     kvm_module *module = VM_ITEM(vm_list_pop(&vm->dead_modules), kvm_module, link);
     if (!module) return false;
     vm_unlock(vm);

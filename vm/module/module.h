@@ -61,6 +61,6 @@ kvm_status vm_module_bytes(kvm_module *module, const void **bytes, size_t *size,
 void vm_module_release(kvm_module *module);
 
 /* Frees one module that nothing refers to, if there is one. Lets go of the lock. */
-bool vm_module_bury(kvm_vm *vm);
+bool vm_free_dead_module(kvm_vm *vm);
 
 #endif

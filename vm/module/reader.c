@@ -94,7 +94,7 @@ bool kvm_reader_value(const kvm_reader *reader, uint32_t function, uint32_t valu
     *out = (kvm_code_value){.name = v->name ? v->name : "",
                             .kind = v->kind,
                             .type = v->type,
-                            .component = v->part,
+                            .component = v->component,
                             .bits = v->bits};
     return true;
 }

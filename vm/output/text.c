@@ -33,22 +33,22 @@ static void speak(kvm_vm *vm, vm_task *task) {
     vm_text_move(&text, &task->output);
     if (text.size >= BC_MAX_PRINT_BYTES) vm_announce(vm);
     bool silenced = vm->silenced;
-    vm->speaking = task;
+    vm->printing = task;
     vm_callback callback;
     vm_callback_begin(vm, &callback);
     for (const vm_passage *passage = text.first; passage && !silenced; passage = passage->next)
         vm->options.on_output(vm->options.user, passage->bytes, passage->length);
     vm_text_free(&vm->options.allocator, &text);
     vm_callback_end(vm, &callback);
-    vm->speaking = NULL;
+    vm->printing = NULL;
 }
 
 bool vm_text_deliver(kvm_vm *vm) {
-    vm_task *task = VM_ITEM(vm->speakers.first, vm_task, in_speakers);
-    if (!task || vm->speaking || !task->output.first) return false;
+    vm_task *task = VM_ITEM(vm->printers.first, vm_task, in_printers);
+    if (!task || vm->printing || !task->output.first) return false;
     speak(vm, task);
     if (task->state == VM_FINISHED && !task->output.first) {
-        vm_list_remove(&vm->speakers, &task->in_speakers);
+        vm_list_remove(&vm->printers, &task->in_printers);
         vm_task_publish(task);
     }
     return true;

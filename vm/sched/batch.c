@@ -103,7 +103,7 @@ static void gather(batch *b) {
             if (is_watched(task)) return;
         } else if (task->state == VM_READY) {
             vm_task_fail(task, KVM_ERROR_MEMORY, &task->vm->no_memory->error);
-            vm_task_recall(task);
+            vm_task_unqueue(task);
         }
     }
 }
@@ -197,7 +197,7 @@ static void spread_loss(const batch *b, size_t first) {
     for (vm_link *link = b->device->backlog.first; link; link = link->next) {
         vm_task *task = VM_ITEM(link, vm_task, in_device);
         if (task->state <= VM_READY) vm_task_share_failure(task, loss);
-        if (task->state == VM_READY) vm_task_recall(task);
+        if (task->state == VM_READY) vm_task_unqueue(task);
     }
 }
 

@@ -8,8 +8,8 @@
 #include "vm/device/device.h"
 #include "vm/output/timeline.h"
 #include "vm/sched/claims.h"
-#include "vm/sched/crew.h"
 #include "vm/sched/wait.h"
+#include "vm/sched/workers.h"
 #include "vm/support/floats.h"
 
 #include <string.h>
@@ -25,17 +25,17 @@ typedef struct workbench {
     vm_link link;
     const vm_task *task; /* while it is in use */
     uv_thread_t owner;   /* the last thread that used it */
-    uint32_t stretch;    /* where that thread started */
+    uint32_t partition;  /* where that thread started */
     vm_block scratch;
     kvm_error error; /* zeros between failures */
 } workbench;
 
-static void shift(kvm_vm *vm, void *context, uint32_t number);
+static void serve(kvm_vm *vm, void *context, uint32_t number);
 
-static bool summon_one(kvm_vm *vm) {
+static bool wake_one(kvm_vm *vm) {
     uint32_t limit =
         vm->pool.running < vm->options.cpu_threads ? vm->options.cpu_threads : vm->pool.running + 1;
-    bool found = vm_crew_summon(vm, &vm->pool.crew, limit, shift, NULL);
+    bool found = vm_wake_worker(vm, &vm->pool.workers, limit, serve, NULL);
     vm->pool.watching += found;
     return found;
 }
@@ -50,17 +50,17 @@ static bool has_thread_for(const vm_task *task) {
     return true;
 }
 
-void vm_pool_summon(kvm_vm *vm) {
+void vm_pool_wake(kvm_vm *vm) {
     vm_pool *pool = &vm->pool;
     const vm_task *first = VM_ITEM(pool->ready.first, vm_task, in_stage);
     bool has_work = first && has_thread_for(first);
     if (has_work != pool->offer % 2) atomic_store_explicit(&vm->offer, ++pool->offer, memory_order_relaxed);
     if (!has_work) return;
-    bool is_urgent = first->state == VM_RUNNING && first->stretch_count;
+    bool is_urgent = first->state == VM_RUNNING && first->partition_count;
     if (is_urgent != atomic_load_explicit(&vm->is_urgent, memory_order_relaxed))
         atomic_store_explicit(&vm->is_urgent, is_urgent, memory_order_relaxed);
     uint32_t wanted = first->state == VM_RUNNING || first->in_stage.next ? WAKE_AT_ONCE : 1;
-    while (pool->watching < wanted && (!pool->watching || vm_pool_has_idle_core(vm)) && summon_one(vm))
+    while (pool->watching < wanted && (!pool->watching || vm_pool_has_idle_core(vm)) && wake_one(vm))
         continue;
 }
 
@@ -80,7 +80,7 @@ static void put_on_offer(vm_task *task) {
 
 bool vm_pool_offer(vm_task *task) {
     kvm_vm *vm = task->vm;
-    if (!vm->pool.crew.size && !summon_one(vm)) return false;
+    if (!vm->pool.workers.size && !wake_one(vm)) return false;
     put_on_offer(task);
     /* A waiter runs its own transfer even while kernels hold every thread. */
     if (task->awaited && task->kind == VM_TRANSFER) vm_announce(vm);
@@ -146,7 +146,7 @@ static kvm_status run_chunks(vm_task *task, bool shared, workbench *bench) {
     }
     uint64_t first = 0, count = task->plan.pieces;
     uint64_t step = vm_task_is_short(task) ? 0 : count / PROGRESS_STEPS + 1;
-    vm_claimant claimant = {.stretch = bench->stretch};
+    vm_claimant claimant = {.partition = bench->partition};
     kvm_status status = KVM_OK;
     do {
         if (shared) count = vm_claim(task, &claimant, &first);
@@ -197,7 +197,7 @@ static void work_at_bench(vm_task *task, bool is_first) {
         return;
     }
     bench->task = task;
-    bench->stretch = vm_choose_stretch(task, bench->stretch);
+    bench->partition = vm_choose_partition(task, bench->partition);
     vm_list_append(&vm->pool.busy, &bench->link);
     vm->pool.running++;
     vm_unlock(vm);
@@ -264,7 +264,7 @@ void vm_pool_run(vm_task *task) {
     vm_task_finish(task);
 }
 
-static void shift(kvm_vm *vm, void *context, uint32_t number) {
+static void serve(kvm_vm *vm, void *context, uint32_t number) {
     (void)context;
     (void)number;
     vm->pool.watching--;
@@ -272,7 +272,7 @@ static void shift(kvm_vm *vm, void *context, uint32_t number) {
         vm_task *task = VM_ITEM(vm->pool.ready.first, vm_task, in_stage);
         if (task && has_thread_for(task)) {
             vm_pool_run(task);
-            vm_settle(vm);
+            vm_run_scheduler(vm);
             hopeful = true;
         } else if (hopeful && vm_pool_has_idle_core(vm)) {
             hopeful = vm_watch(vm, false);

@@ -19,12 +19,12 @@ static inline bool vm_pool_has_idle_core(const kvm_vm *vm) {
     return vm->pool.running + vm->pool.watching < vm->options.cpu_threads;
 }
 
-void vm_pool_summon(kvm_vm *vm);
+void vm_pool_wake(kvm_vm *vm);
 
 /* Sees to it that ready work has threads. This is put off until a thread lets go of the lock, because by
  * then it has often taken the work itself. */
-static inline void vm_pool_rouse(kvm_vm *vm) {
-    if (vm->pool.ready.first || vm->pool.offer % 2) vm_pool_summon(vm);
+static inline void vm_pool_wake_if_needed(kvm_vm *vm) {
+    if (vm->pool.ready.first || vm->pool.offer % 2) vm_pool_wake(vm);
 }
 
 void vm_pool_free(kvm_vm *vm);

@@ -4,7 +4,7 @@
 #include "vm/buffer/buffer.h"
 #include "vm/output/timeline.h"
 #include "vm/sched/batch.h"
-#include "vm/sched/crew.h"
+#include "vm/sched/workers.h"
 
 void vm_queue_add(vm_task *task) {
     vm_list_append(&task->device->backlog, &task->in_device);
@@ -39,7 +39,7 @@ static void fetch(kvm_device *device, uint32_t queue, kvm_buffer *buffer) {
     end_fetch(buffer, status, &error);
 }
 
-static void shift(kvm_vm *vm, void *context, uint32_t queue) {
+static void serve(kvm_vm *vm, void *context, uint32_t queue) {
     kvm_device *device = context;
     while (!vm->closing) {
         kvm_buffer *wanted = VM_ITEM(vm_list_pop(&device->fetches), kvm_buffer, link);
@@ -47,12 +47,13 @@ static void shift(kvm_vm *vm, void *context, uint32_t queue) {
             fetch(device, queue, wanted);
         else if (!vm_batch_run(device, queue))
             return;
-        vm_settle(vm);
+        vm_run_scheduler(vm);
     }
 }
 
-bool vm_queue_rouse(kvm_device *device) {
-    return vm_crew_summon(device->vm, &device->crew, device->queues, shift, device) || device->crew.size;
+bool vm_queue_wake(kvm_device *device) {
+    return vm_wake_worker(device->vm, &device->workers, device->queues, serve, device) ||
+           device->workers.size;
 }
 
 bool vm_queue_fetch_for(vm_task *task) {
@@ -64,7 +65,7 @@ bool vm_queue_fetch_for(vm_task *task) {
             /* The device wrote the buffer, so it has a thread. */
             kvm_device *holder = vm_holder(buffer);
             vm_list_append(&holder->fetches, &buffer->link);
-            vm_queue_rouse(holder);
+            vm_queue_wake(holder);
         }
         vm_list_append(&buffer->fetchers, &task->in_stage);
         task->blockers++;

@@ -15,7 +15,7 @@ void vm_queue_add(vm_task *task);
 void vm_queue_remove(vm_task *task);
 
 /* Has a thread look at the backlog. False if the device has no thread and cannot start one. */
-bool vm_queue_rouse(kvm_device *device);
+bool vm_queue_wake(kvm_device *device);
 
 /* If a due task needs bytes that only another device has, blocks it until they have come to the host, and
  * returns true. */

@@ -88,7 +88,7 @@ void vm_task_submit(vm_task *task) {
         vm_list_append(&vm->unfinished, &task->in_sequence);
         vm->queued++;
         vm->needing_room += task->needs_room;
-        if (task->may_print) vm_list_append(&vm->speakers, &task->in_speakers);
+        if (task->may_print) vm_list_append(&vm->printers, &task->in_printers);
     }
     if (task->function) task->function->module->references++;
     vm_choose_place(task);
@@ -113,7 +113,7 @@ kvm_status vm_task_run(vm_task *task, bool waits, kvm_event **event, kvm_error *
         task->references++;
         task->has_handle = event || waits;
         vm_task_submit(task);
-        vm_task_hasten(task);
+        vm_task_run_inline(task);
         if (waits) status = vm_task_wait(task, KVM_FOREVER, error);
     }
     if (!status && event) {
@@ -160,10 +160,10 @@ void vm_task_cancel(vm_task *task) {
     task->cancelled = true;
     stop(task);
     if (task->kind == VM_CALL) vm_call_cancel_steps(task->call, task->call->steps.first);
-    if (task->state == VM_READY) vm_task_recall(task);
+    if (task->state == VM_READY) vm_task_unqueue(task);
 }
 
-void vm_task_recall(vm_task *task) {
+void vm_task_unqueue(vm_task *task) {
     if (task->kind == VM_CALL) {
         if (task->call->on_caller) return;
         vm_call_withdraw(task);

@@ -72,10 +72,10 @@ typedef struct vm_transfer {
 } vm_transfer;
 
 /* See claims.h. Each has a cache line to itself. */
-typedef struct vm_stretch {
+typedef struct vm_partition {
     char gap[VM_CACHE_LINE - sizeof(atomic_uint_least64_t)];
     atomic_uint_least64_t claimed;
-} vm_stretch;
+} vm_partition;
 
 struct kvm_event {
     kvm_vm *vm;
@@ -99,7 +99,7 @@ struct kvm_event {
     vm_link in_sequence; /* the VM's unfinished tasks, or a host function's steps */
     vm_link in_stage;    /* the one list that it waits in: due, ready, fetching or notices */
     vm_link in_device;   /* a device's backlog */
-    vm_link in_speakers;
+    vm_link in_printers;
 
     const kvm_function *function; /* its module is retained */
     kvm_device *device;           /* where it runs; NULL for the host */
@@ -129,10 +129,10 @@ struct kvm_event {
     uint64_t
         most_chunks; /* that are worth a claim each; 1 if it is quicker run than handed to another thread */
     kvm_plan plan;
-    atomic_uint_least64_t claimed; /* pieces, if it has no stretches */
-    vm_stretch *stretches;
-    uint32_t stretch_count;
-    uint64_t stretches_chosen;  /* a bit for each that a thread has started in */
+    atomic_uint_least64_t claimed; /* pieces, if it has no partitions */
+    vm_partition *partitions;
+    uint32_t partition_count;
+    uint64_t partitions_chosen; /* a bit for each that a thread has started in */
     atomic_uint_least64_t done; /* pieces; progress.c says what it holds in a queue */
     uint32_t runners;
     bool is_finishing; /* the first plan's pieces have all run */
@@ -188,7 +188,7 @@ void vm_task_submit(vm_task *task);
 
 /* Runs a task that has just been submitted here and now, if it is due and sure to be brief. May let go of the
  * lock. */
-void vm_task_hasten(vm_task *task);
+void vm_task_run_inline(vm_task *task);
 
 /* Removes one blocker. */
 void vm_task_unblock(vm_task *task);
@@ -205,7 +205,7 @@ bool vm_task_inherit_mark(vm_task *task);
 void vm_task_cancel(vm_task *task);
 
 /* Takes back a ready task that has been stopped, so that it need not wait for a thread only to end. */
-void vm_task_recall(vm_task *task);
+void vm_task_unqueue(vm_task *task);
 
 /* The task has run, or never will: frees its buffers for the next. For a launch that has printed, lets go of
  * the lock. */
@@ -224,6 +224,6 @@ void vm_task_release(vm_task *task);
 
 /* Follows up all that has happened: moves due tasks on, and, unless this thread is inside one, runs
  * callbacks. Whoever changes a task calls this before long. May let go of the lock. */
-void vm_settle(kvm_vm *vm);
+void vm_run_scheduler(kvm_vm *vm);
 
 #endif

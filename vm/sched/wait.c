@@ -78,7 +78,7 @@ static vm_task *find_work(kvm_vm *vm, const vm_wait *wait) {
 
 static void sleep_until(kvm_vm *vm, uint64_t deadline_ns) {
     enum { LONGEST_SLEEP_S = 3600 }; /* libuv adds the time of day to it, unchecked */
-    vm_pool_rouse(vm);
+    vm_pool_wake_if_needed(vm);
     vm->sleepers++;
     if (deadline_ns == KVM_FOREVER) {
         uv_cond_wait(&vm->changed, &vm->lock);
@@ -92,7 +92,7 @@ static void sleep_until(kvm_vm *vm, uint64_t deadline_ns) {
 
 bool vm_await(kvm_vm *vm, const vm_wait *wait) {
     for (bool hopeful = wait->help != VM_HELP_NONE;;) {
-        vm_settle(vm);
+        vm_run_scheduler(vm);
         if (wait->is_over(vm, wait->context)) return true;
         if (wait->deadline_ns != KVM_FOREVER && uv_hrtime() >= wait->deadline_ns) return false;
         vm_task *task = find_work(vm, wait);

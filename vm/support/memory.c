@@ -25,7 +25,7 @@ void *vm_grow(const kvm_allocator *allocator, void *items, size_t *capacity, siz
     return items;
 }
 
-/* Only an aligned stretch can be a huge page, so more is mapped and then cut off. */
+/* Only an aligned partition can be a huge page, so more is mapped and then cut off. */
 static bool map_pages(size_t size, vm_block *block) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), length = (size + page - 1) / page * page;
     size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;

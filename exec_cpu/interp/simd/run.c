@@ -49,30 +49,30 @@ static void drop_threads_past(cpu_batch *batch, const uint32_t *offsets, uint32_
 
 /* The last mask that was cut along x. Each row of a launch ends in the same one. */
 typedef struct row_end {
-    uint32_t part, left; /* `left` is 0 before the first */
+    uint32_t in_block, left; /* `left` is 0 before the first */
     cpu_mask active;
 } row_end;
 
-static void drop_row_end(cpu_batch *batch, uint32_t part, uint32_t left, row_end *known) {
-    if (known->left == left && known->part == part) {
+static void drop_row_end(cpu_batch *batch, uint32_t in_block, uint32_t left, row_end *known) {
+    if (known->left == left && known->in_block == in_block) {
         batch->active = known->active;
         return;
     }
     drop_threads_past(batch, batch->program->layout.gid_x + batch->first_lane, left);
-    *known = (row_end){part, left, batch->active};
+    *known = (row_end){in_block, left, batch->active};
 }
 
-static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t part, row_end *known) {
+static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t in_block, row_end *known) {
     const cpu_layout *layout = &batch->program->layout;
     const uint32_t *block = layout->size;
-    batch->active = layout->masks[part];
-    batch->first_lane = part * layout->lanes;
+    batch->active = layout->masks[in_block];
+    batch->first_lane = in_block * layout->lanes;
     for (unsigned axis = 0; axis < 3; axis++) {
         batch->first_gid[axis] = bid[axis] * block[axis];
         uint32_t left = batch->job->threads[axis] - batch->first_gid[axis];
         if (!axis && left > batch->blocks * block[0]) left = batch->blocks * block[0];
         if (axis && left < block[axis]) drop_threads_past(batch, layout->lid[axis] + batch->first_lane, left);
-        if (!axis && left < block[0] * layout->blocks) drop_row_end(batch, part, left, known);
+        if (!axis && left < block[0] * layout->blocks) drop_row_end(batch, in_block, left, known);
     }
 }
 
@@ -91,9 +91,9 @@ static void fill_coordinate(cpu_batch *batch, const cpu_coordinate *coordinate, 
     }
 }
 
-static void run_batch(cpu_batch *batch, const uint32_t bid[3], uint32_t part, row_end *known) {
+static void run_batch(cpu_batch *batch, const uint32_t bid[3], uint32_t in_block, row_end *known) {
     const cpu_program *program = batch->program;
-    start_threads(batch, bid, part, known);
+    start_threads(batch, bid, in_block, known);
     if (!batch->active.live) return;
     size_t warps = (size_t)(32 - __builtin_clz(batch->active.live));
     BC_EACH (const cpu_coordinate, coordinate, program->coordinates) fill_coordinate(batch, coordinate, bid);
@@ -114,15 +114,15 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
 
     uint32_t height = cpu_count_blocks(layout, job, 1);
     uint32_t columns = (cpu_count_blocks(layout, job, 0) - 1) / batch->blocks + 1,
-             part = (uint32_t)(first % layout->parts);
-    uint64_t group = first / layout->parts, row = group / columns;
+             in_block = (uint32_t)(first % layout->batches_per_block);
+    uint64_t group = first / layout->batches_per_block, row = group / columns;
     uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % height), z = (uint32_t)(row / height);
     row_end known = {0};
     for (; count && batch->status == KVM_OK; count--) {
         if (__atomic_load_n(job->stop, __ATOMIC_RELAXED)) return KVM_ERROR_CANCELLED;
-        run_batch(batch, (const uint32_t[]){column * batch->blocks, y, z}, part, &known);
-        if (++part < layout->parts) continue;
-        part = 0;
+        run_batch(batch, (const uint32_t[]){column * batch->blocks, y, z}, in_block, &known);
+        if (++in_block < layout->batches_per_block) continue;
+        in_block = 0;
         if (++column < columns) continue;
         column = 0;
         if (++y < height) continue;

@@ -13,9 +13,9 @@ HANDLER(shuffle_32) {
             vu32 index = load_vector(chosen + (size_t)v * LANES32), result = {0};
             for (unsigned lane = 0; !HAS_LOOK_UP && lane < LANES32; lane++)
                 result[lane] = values[index[lane]];
-            for (unsigned part = 0; HAS_LOOK_UP && part < WARP / LANES32; part++)
-                result |= look_up(load_vector(values + (size_t)part * LANES32), index) &
-                          (vu32)(index / LANES32 == part);
+            for (unsigned vector = 0; HAS_LOOK_UP && vector < WARP / LANES32; vector++)
+                result |= look_up(load_vector(values + (size_t)vector * LANES32), index) &
+                          (vu32)(index / LANES32 == vector);
             store_vector(out + (size_t)v * LANES32, result);
         }
     }

@@ -99,10 +99,10 @@ static void prefetch_lane(generator *g, ir lane, void *context) {
 /* The active lanes whose left neighbour is inactive, or names another element. */
 static ir find_run_starts(generator *g, const update *u, ir active) {
     gen_value indices = gen_widen(g, u->access.index, GEN_LANES), repeats = gen_active(g);
-    unsigned one_back[PART_LANES];
-    for (unsigned k = 0; k < PART_LANES; k++) one_back[k] = PART_LANES - 1 + k;
-    EACH_PART(p, g) {
-        ir left = gen_shuffle(g, indices.at[p ? p - 1 : 0], indices.at[p], one_back, PART_LANES);
+    unsigned one_back[VECTOR_LANES];
+    for (unsigned k = 0; k < VECTOR_LANES; k++) one_back[k] = VECTOR_LANES - 1 + k;
+    EACH_GROUP_VECTOR(p, g) {
+        ir left = gen_shuffle(g, indices.at[p ? p - 1 : 0], indices.at[p], one_back, VECTOR_LANES);
         repeats.at[p] = gen_held(g, gen_compare(g, LLVMIntEQ, indices.at[p], left));
     }
     ir continues = gen_op(g, LLVMAnd, gen_mask_bits(g, repeats), gen_op_int(g, LLVMShl, active, 1));
@@ -195,7 +195,7 @@ static void add_to_one_place(generator *g, const bc_inst *inst, bool is_private)
     if (!inst->dst_count) return;
     value = gen_widen(g, value, GEN_LANES);
     gen_value olds = gen_scan(g, BC_ADD, value);
-    EACH_PART(p, g)
+    EACH_GROUP_VECTOR(p, g)
     olds.at[p] = gen_op(g, LLVMAdd, gen_splat(g, before), gen_op(g, LLVMSub, olds.at[p], value.at[p]));
     gen_assign(g, inst, 0, olds);
 }

@@ -9,7 +9,7 @@ static ir identity(bc_op op, kvm_scalar type) {
 
 static gen_value only_in(generator *g, gen_value mask, bc_op op, gen_value value) {
     value = gen_widen(g, value, GEN_LANES);
-    EACH_PART(p, g)
+    EACH_GROUP_VECTOR(p, g)
     value.at[p] =
         gen_choose(g, gen_truth(g, mask.at[p]), value.at[p], gen_splat(g, identity(op, value.type)));
     return value;
@@ -18,15 +18,15 @@ static gen_value only_in(generator *g, gen_value mask, bc_op op, gen_value value
 /* For each lane of an upper half, the last of the lower half; for the others, the identity. */
 static gen_value lower_totals(generator *g, bc_op op, gen_value value, unsigned half) {
     gen_value lower = value;
-    EACH_PART(p, g) {
-        unsigned lanes[PART_LANES], from = p;
-        for (unsigned k = 0; k < PART_LANES; k++) {
-            unsigned lane = p * PART_LANES + k, source = lane / half * half - 1;
-            lanes[k] = lane & half ? source % PART_LANES : PART_LANES + k;
-            if (lane & half) from = source / PART_LANES;
+    EACH_GROUP_VECTOR(p, g) {
+        unsigned lanes[VECTOR_LANES], from = p;
+        for (unsigned k = 0; k < VECTOR_LANES; k++) {
+            unsigned lane = p * VECTOR_LANES + k, source = lane / half * half - 1;
+            lanes[k] = lane & half ? source % VECTOR_LANES : VECTOR_LANES + k;
+            if (lane & half) from = source / VECTOR_LANES;
         }
         lower.at[p] =
-            gen_shuffle(g, value.at[from], gen_splat(g, identity(op, value.type)), lanes, PART_LANES);
+            gen_shuffle(g, value.at[from], gen_splat(g, identity(op, value.type)), lanes, VECTOR_LANES);
     }
     return lower;
 }
@@ -36,14 +36,14 @@ static gen_value climb(generator *g, bc_op op, gen_value value, const ir *steps)
     for (unsigned half = 1; half < g->width; half *= 2) {
         gen_value lower = lower_totals(g, op, value, half);
         if (steps) gen_spill_to(g, *steps++, lower);
-        EACH_PART(p, g)
+        EACH_GROUP_VECTOR(p, g)
         value.at[p] = gen_operate(g, op, value.type, value.type, lower.at[p], value.at[p], NULL);
     }
     return value;
 }
 
 static ir last_lane(generator *g, gen_value value) {
-    return gen_lane(g, value.at[g->parts - 1], PART_LANES - 1);
+    return gen_lane(g, value.at[g->vector_count - 1], VECTOR_LANES - 1);
 }
 
 gen_value gen_scan(generator *g, bc_op op, gen_value value) {
@@ -54,12 +54,12 @@ gen_value gen_scan(generator *g, bc_op op, gen_value value) {
 static ir reduce(generator *g, bc_op op, gen_value value) {
     if (op == BC_ADD && bc_is_float(value.type)) return last_lane(g, climb(g, op, value, NULL));
     ir x = value.at[0];
-    for (unsigned p = 1; p < g->parts; p++)
+    for (unsigned p = 1; p < g->vector_count; p++)
         x = gen_operate(g, op, value.type, value.type, x, value.at[p], NULL);
-    for (unsigned half = PART_LANES / 2; half; half /= 2) {
-        unsigned lanes[PART_LANES];
-        for (unsigned k = 0; k < PART_LANES; k++) lanes[k] = k ^ half;
-        x = gen_operate(g, op, value.type, value.type, x, gen_shuffle(g, x, x, lanes, PART_LANES), NULL);
+    for (unsigned half = VECTOR_LANES / 2; half; half /= 2) {
+        unsigned lanes[VECTOR_LANES];
+        for (unsigned k = 0; k < VECTOR_LANES; k++) lanes[k] = k ^ half;
+        x = gen_operate(g, op, value.type, value.type, x, gen_shuffle(g, x, x, lanes, VECTOR_LANES), NULL);
     }
     return gen_lane(g, x, 0);
 }
@@ -81,11 +81,11 @@ static bc_op operation_of(bc_op op) {
 static ir pick_lanes(generator *g, gen_value value, ir spilled, ir sources) {
     LLVMTypeRef vector = LLVMTypeOf(value.at[0]), scalar = LLVMGetElementType(vector);
     if (!spilled) {
-        EACH_PART(p, g) value.at[p] = gen_cast(g, LLVMBitCast, value.at[p], LLVMInt32Type());
-        return gen_cast(g, LLVMBitCast, gen_permute(g, value.at, g->parts, sources), scalar);
+        EACH_GROUP_VECTOR(p, g) value.at[p] = gen_cast(g, LLVMBitCast, value.at[p], LLVMInt32Type());
+        return gen_cast(g, LLVMBitCast, gen_permute(g, value.at, g->vector_count, sources), scalar);
     }
     ir picked = LLVMGetPoison(vector);
-    for (unsigned k = 0; k < PART_LANES; k++) {
+    for (unsigned k = 0; k < VECTOR_LANES; k++) {
         ir lane = gen_load(g, scalar, gen_offset(g, scalar, spilled, gen_lane(g, sources, k)));
         picked = LLVMBuildInsertElement(g->b, picked, lane, gen_u32(k), "");
     }
@@ -96,7 +96,7 @@ static gen_value shuffle(generator *g, gen_value value, gen_value sources) {
     gen_value result = value;
     ir active = gen_splat(g, gen_mask_bits(g, gen_active(g)));
     ir spilled = bc_is_64(value.type) ? gen_spill(g, 0, value) : NULL;
-    EACH_PART(p, g) {
+    EACH_GROUP_VECTOR(p, g) {
         ir source = gen_op_int(g, LLVMAnd, sources.at[p], BC_WARP_SIZE - 1);
         ir bit = gen_op_int(g, LLVMAnd, gen_op(g, LLVMLShr, active, source), 1);
         ir is_there = gen_op(g, LLVMAnd, gen_compare(g, LLVMIntEQ, source, sources.at[p]),
@@ -193,7 +193,7 @@ void gen_block_leave(generator *g, const bc_inst *inst) {
     gen_value scan = gen_reload(g, own_scan(g), type);
     for (unsigned k = 0; BC_WARP_SIZE << k < (int)g->request->lanes; k++) {
         ir lower = gen_splat(g, gen_load(g, scalar, own_entry(g, scalar, CPU_SLOT_STEPS + k)));
-        EACH_PART(p, g) scan.at[p] = gen_operate(g, BC_ADD, type, type, lower, scan.at[p], NULL);
+        EACH_GROUP_VECTOR(p, g) scan.at[p] = gen_operate(g, BC_ADD, type, type, lower, scan.at[p], NULL);
     }
     gen_assign(g, inst, 0, scan);
 }

@@ -1,5 +1,5 @@
-/* Control flow. Where lanes agree it is jumps. Where they may part, those that do not go on wait in a mask of
- * their construct, and a jump skips what no lane is left to run. */
+/* Control flow. Where lanes agree it is jumps. Where they may diverge, those that do not go on wait in a mask
+ * of their construct, and a jump skips what no lane is left to run. */
 #include "bytecode/op_cases.h"
 #include "exec_cpu/native/compiler/generator.h"
 
@@ -213,17 +213,17 @@ static void leave_loop(walker *w, const bc_inst *inst) {
     generator *g = w->g;
     const construct *loop = w->top->loop;
     if (!loop) return;
-    bool parts = loop->diverges && inst->src_count && !gen_is_uniform(g->registers[inst->src[0]].shape);
+    bool diverges = loop->diverges && inst->src_count && !gen_is_uniform(g->registers[inst->src[0]].shape);
     ir_block stay = gen_block(g);
-    if (inst->src_count && !parts) gen_unless(g, decision(g, inst->src[0]), stay, GEN_EVEN);
+    if (inst->src_count && !diverges) gen_unless(g, decision(g, inst->src[0]), stay, GEN_EVEN);
     if (loop->diverges) {
         gen_variable target = inst->op == BC_BREAK ? loop->waiting : loop->continuing;
         gen_value active = gen_active(g);
-        gen_value leaving = parts ? gen_mask_op(g, LLVMAnd, active, gen_read(g, inst->src[0])) : active;
+        gen_value leaving = diverges ? gen_mask_op(g, LLVMAnd, active, gen_read(g, inst->src[0])) : active;
         gen_set_mask(g, target, join(g, leaving, target));
         set_active(g, gen_mask_op(g, LLVMXor, active, leaving));
-        if (parts) go_on_if_any(g, w->top->rejoin);
-        gen_jump(g, parts ? stay : w->top->rejoin, stay);
+        if (diverges) go_on_if_any(g, w->top->rejoin);
+        gen_jump(g, diverges ? stay : w->top->rejoin, stay);
     } else {
         gen_jump(g, inst->op == BC_BREAK ? loop->after : loop->next, stay);
     }

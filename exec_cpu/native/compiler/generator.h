@@ -1,7 +1,7 @@
-/* What the parts of the code generator share.
+/* What the files of the code generator share.
  *
  * The code takes a batch one **group** of 8 to 32 lanes at a time, in lock step under a mask. A group is up
- * to four **parts**, each a machine vector, whose instructions alternate and so hide each other's latency. As
+ * to four machine **vectors**, whose instructions alternate and so hide each other's latency. As
  * in the interpreter, code runs only while some lane is active, and inactive lanes may hold anything. */
 #ifndef EXEC_CPU_NATIVE_COMPILER_GENERATOR_H
 #define EXEC_CPU_NATIVE_COMPILER_GENERATOR_H
@@ -12,7 +12,7 @@
 
 #include <llvm-c/Core.h>
 
-enum { PART_LANES = 8, MAX_PARTS = BC_WARP_SIZE / PART_LANES };
+enum { VECTOR_LANES = 8, MAX_VECTORS = BC_WARP_SIZE / VECTOR_LANES };
 enum { TRIPS_A_TURN = 8 }; /* see turns.c; also how far a loop prefetches */
 
 #define GEN_NO_TURN UINT32_MAX
@@ -25,9 +25,9 @@ typedef LLVMBasicBlockRef ir_block;
 
 /* How a value is held. Each form can stand for those before it. */
 typedef enum gen_form {
-    GEN_GROUP, /* one scalar: the first lane's */
-    GEN_PART,  /* a scalar for each part: its first lane's */
-    GEN_LANES  /* a vector for each part; a bool is 32 bits of ones or zeros in each lane */
+    GEN_GROUP,  /* one scalar: the first lane's */
+    GEN_VECTOR, /* a scalar for each vector: its first lane's */
+    GEN_LANES   /* each lane has its own; a bool is 32 bits of ones or zeros in each lane */
 } gen_form;
 
 typedef struct gen_shape {
@@ -38,13 +38,13 @@ typedef struct gen_shape {
 typedef struct gen_value {
     gen_shape shape;
     kvm_scalar type;
-    ir at[MAX_PARTS];
+    ir at[MAX_VECTORS];
     bool is_split; /* see gen_register */
 } gen_value;
 
-/* A variable for each part. */
+/* A variable for each vector. */
 typedef struct gen_variable {
-    ir at[MAX_PARTS];
+    ir at[MAX_VECTORS];
 } gen_variable;
 
 typedef struct gen_register {
@@ -66,7 +66,7 @@ typedef struct generator {
     const uint32_t *partners, *assignments;
     bc_loops loops;
 
-    unsigned width, parts; /* of a group */
+    unsigned width, vector_count; /* of a group */
     bc_lanes lanes;
     bc_stride *strides;      /* for each value */
     gen_register *registers; /* likewise */
@@ -97,7 +97,8 @@ typedef struct generator {
     ir resume_at, next_barrier, resume_switch, combine_switch; /* see kernel.c */
 } generator;
 
-#define EACH_PART(p, g) for (unsigned p = 0; p < (g)->parts; p++) /* NOLINT(bugprone-macro-parentheses) */
+#define EACH_GROUP_VECTOR(p, g) \
+    for (unsigned p = 0; p < (g)->vector_count; p++) /* NOLINT(bugprone-macro-parentheses) */
 
 static inline bool gen_is_uniform(gen_shape shape) {
     return shape.form == GEN_GROUP && !shape.slope;
@@ -175,11 +176,11 @@ gen_value gen_active(generator *g);
 gen_value gen_mask_op(generator *g, LLVMOpcode op, gen_value a, gen_value b);
 gen_value gen_mask_not(generator *g, gen_value mask);
 ir gen_any(generator *g, gen_value mask);
-ir gen_any_in_part(generator *g, unsigned p); /* of the active lanes */
+ir gen_any_in_vector(generator *g, unsigned p); /* of the active lanes */
 ir gen_all(generator *g, gen_value mask);
 /* Between a mask and a u32 with a bit for each lane. */
 ir gen_mask_bits(generator *g, gen_value mask);
-ir gen_part_bits(generator *g, ir part);
+ir gen_vector_bits(generator *g, ir mask);
 gen_value gen_bits_mask(generator *g, ir bits);
 
 /* ---- operations.c ---- */
@@ -230,8 +231,8 @@ bool gen_is_consecutive(const gen_access *a);
 bool gen_may_be_consecutive(const gen_access *a);
 /* Goes to `otherwise` unless the active lanes are consecutive, and gives the access as such if they are. */
 gen_access gen_test_consecutive(generator *g, const gen_access *a, ir_block otherwise);
-/* Of a part's first lane, where the index rises evenly. */
-ir gen_part_address(generator *g, const gen_access *a, unsigned p);
+/* Of a vector's first lane, where the index rises evenly. */
+ir gen_vector_address(generator *g, const gen_access *a, unsigned p);
 /* The same in a shared or local array. A whole vector there is in the frame, whichever lanes are active. */
 ir gen_own_address(generator *g, const gen_access *a, unsigned p);
 ir gen_call_masked(generator *g, const char *name, LLVMTypeRef vector, ir *arguments);

@@ -11,7 +11,7 @@ static LLVMTypeRef scalar_type(kvm_scalar type) {
 
 LLVMTypeRef gen_type(kvm_scalar type, gen_form form) {
     if (form != GEN_LANES) return scalar_type(type);
-    return LLVMVectorType(scalar_type(type == KVM_BOOL ? KVM_U32 : type), PART_LANES);
+    return LLVMVectorType(scalar_type(type == KVM_BOOL ? KVM_U32 : type), VECTOR_LANES);
 }
 
 bool gen_is_vector(ir value) {
@@ -28,9 +28,9 @@ static LLVMTypeRef element_of(ir like) {
 
 static ir repeated(ir like, ir constant) {
     if (!gen_is_vector(like)) return constant;
-    ir lanes[PART_LANES];
-    for (unsigned lane = 0; lane < PART_LANES; lane++) lanes[lane] = constant;
-    return LLVMConstVector(lanes, PART_LANES);
+    ir lanes[VECTOR_LANES];
+    for (unsigned lane = 0; lane < VECTOR_LANES; lane++) lanes[lane] = constant;
+    return LLVMConstVector(lanes, VECTOR_LANES);
 }
 
 ir gen_u32(uint32_t value) {
@@ -51,9 +51,9 @@ ir gen_constant(kvm_scalar type, uint64_t bits) {
 }
 
 ir gen_ramp(uint32_t first, uint32_t step) {
-    ir lanes[PART_LANES];
-    for (unsigned lane = 0; lane < PART_LANES; lane++) lanes[lane] = gen_u32(first + lane * step);
-    return LLVMConstVector(lanes, PART_LANES);
+    ir lanes[VECTOR_LANES];
+    for (unsigned lane = 0; lane < VECTOR_LANES; lane++) lanes[lane] = gen_u32(first + lane * step);
+    return LLVMConstVector(lanes, VECTOR_LANES);
 }
 
 ir gen_op(generator *g, LLVMOpcode op, ir a, ir b) {
@@ -77,7 +77,7 @@ ir gen_cast(generator *g, LLVMOpcode op, ir value, LLVMTypeRef scalar) {
 }
 
 ir gen_splat(generator *g, ir scalar) {
-    ir empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), PART_LANES));
+    ir empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), VECTOR_LANES));
     return LLVMBuildShuffleVector(g->b, LLVMBuildInsertElement(g->b, empty, scalar, gen_u32(0), ""), empty,
                                   gen_ramp(0, 0), "");
 }
@@ -87,15 +87,15 @@ ir gen_lane(generator *g, ir vector, unsigned lane) {
 }
 
 ir gen_shuffle(generator *g, ir a, ir b, const unsigned *lanes, unsigned count) {
-    ir picks[KVM_MAX_COMPONENTS * PART_LANES];
+    ir picks[KVM_MAX_COMPONENTS * VECTOR_LANES];
     for (unsigned k = 0; k < count; k++) picks[k] = gen_u32(lanes[k]);
     return LLVMBuildShuffleVector(g->b, a, b, LLVMConstVector(picks, count), "");
 }
 
 ir gen_concatenate(generator *g, ir a, ir b) {
-    unsigned lanes[2 * PART_LANES];
-    for (unsigned k = 0; k < 2 * PART_LANES; k++) lanes[k] = k;
-    return gen_shuffle(g, a, b, lanes, 2 * PART_LANES);
+    unsigned lanes[2 * VECTOR_LANES];
+    for (unsigned k = 0; k < 2 * VECTOR_LANES; k++) lanes[k] = k;
+    return gen_shuffle(g, a, b, lanes, 2 * VECTOR_LANES);
 }
 
 ir gen_intrinsic(generator *g, const char *name, ir *arguments, unsigned count) {

@@ -47,7 +47,7 @@ static ir read_parameters(generator *g) {
     for (unsigned axis = 0; axis < 3; axis++)
         g->first_gid[axis] = gen_load(g, LLVMInt32Type(),
                                       gen_offset(g, LLVMInt32Type(), parameters[FIRST_GID], gen_u32(axis)));
-    g->first_lane = g->request->parts > 1 ? parameters[FIRST_LANE] : gen_u32(0);
+    g->first_lane = g->request->batches_per_block > 1 ? parameters[FIRST_LANE] : gen_u32(0);
     g->stop = parameters[STOP];
     g->batch = parameters[BATCH];
     g->helper = parameters[HELPER];

@@ -7,7 +7,8 @@ static ir slot_address(generator *g, unsigned slot) {
 
 void gen_spill_to(generator *g, ir address, gen_value value) {
     value = gen_widen(g, value, GEN_LANES);
-    EACH_PART(p, g) gen_store(g, value.at[p], gen_offset(g, LLVMTypeOf(value.at[p]), address, gen_u32(p)));
+    EACH_GROUP_VECTOR(p, g)
+    gen_store(g, value.at[p], gen_offset(g, LLVMTypeOf(value.at[p]), address, gen_u32(p)));
 }
 
 ir gen_spill(generator *g, unsigned slot, gen_value value) {
@@ -19,7 +20,7 @@ ir gen_spill(generator *g, unsigned slot, gen_value value) {
 gen_value gen_reload(generator *g, ir address, kvm_scalar type) {
     gen_value value = {.shape = {GEN_LANES, 0}, .type = type};
     LLVMTypeRef vector = gen_type(type, GEN_LANES);
-    EACH_PART(p, g) value.at[p] = gen_load(g, vector, gen_offset(g, vector, address, gen_u32(p)));
+    EACH_GROUP_VECTOR(p, g) value.at[p] = gen_load(g, vector, gen_offset(g, vector, address, gen_u32(p)));
     return value;
 }
 
@@ -75,9 +76,9 @@ static ir fails(generator *g, bc_op op, kvm_scalar type, ir a, ir b) {
 /* Whether evenly rising indices are all below a length, by the last of each run. */
 static ir ends_fit(generator *g, gen_value index, ir length) {
     bool is_one_run = index.shape.form == GEN_GROUP;
-    uint64_t span = (uint64_t)index.shape.slope * ((is_one_run ? g->width : PART_LANES) - 1);
+    uint64_t span = (uint64_t)index.shape.slope * ((is_one_run ? g->width : VECTOR_LANES) - 1);
     ir highest = index.at[0];
-    for (unsigned p = 1; !is_one_run && p < g->parts; p++)
+    for (unsigned p = 1; !is_one_run && p < g->vector_count; p++)
         highest = gen_operate(g, BC_MAX, KVM_U32, KVM_U32, highest, index.at[p], NULL);
     ir room = gen_op_int(g, LLVMSub, gen_cast(g, LLVMZExt, length, LLVMInt64Type()), span);
     return gen_compare(g, LLVMIntSLT, gen_cast(g, LLVMZExt, highest, LLVMInt64Type()), room);
@@ -94,7 +95,7 @@ void gen_check(generator *g, const bc_inst *inst) {
             gen_unless(g, LLVMBuildNot(g->b, ends_fit(g, a, b.at[0]), ""), passed, GEN_MOSTLY);
         a = gen_widen(g, a, GEN_LANES);
         b = gen_widen(g, b, GEN_LANES);
-        EACH_PART(p, g)
+        EACH_GROUP_VECTOR(p, g)
         failing.at[p] = gen_op(g, LLVMAnd, failing.at[p], fails(g, inst->op, a.type, a.at[p], b.at[p]));
         gen_unless(g, gen_any(g, failing), passed, GEN_MOSTLY);
     }

@@ -5,7 +5,7 @@
 typedef struct element {
     gen_access first;
     unsigned count;
-    ir parts[KVM_MAX_COMPONENTS][MAX_PARTS];
+    ir results[KVM_MAX_COMPONENTS][MAX_VECTORS];
 } element;
 
 static gen_access access_to(generator *g, const element *e, unsigned k) {
@@ -24,88 +24,88 @@ ir gen_permute(generator *g, const ir *vectors, unsigned count, ir indices) {
     ir picked = NULL;
     for (unsigned k = 0; k < count; k++) {
         ir lanes = gen_intrinsic(g, "llvm.x86.avx2.permd", (ir[]){vectors[k], indices}, 2);
-        ir is_here = gen_compare(g, LLVMIntSGT, indices, gen_int(indices, k * PART_LANES - 1));
+        ir is_here = gen_compare(g, LLVMIntSGT, indices, gen_int(indices, k * VECTOR_LANES - 1));
         picked = k ? gen_choose(g, is_here, lanes, picked) : lanes;
     }
     return picked;
 }
 
-static void look_up(generator *g, const gen_access *a, ir *parts) {
+static void look_up(generator *g, const gen_access *a, ir *results) {
     const cpu_request_value *table = &g->values[a->inst->src[0]];
     const uint32_t *scalars = g->words + table->words + bc_access_component(a->inst);
-    ir vectors[CPU_SMALL_TABLE / PART_LANES];
+    ir vectors[CPU_SMALL_TABLE / VECTOR_LANES];
     unsigned count = 0;
-    for (uint64_t first = 0; first < table->bits; first += PART_LANES) {
-        ir lanes[PART_LANES];
-        for (unsigned k = 0; k < PART_LANES; k++)
+    for (uint64_t first = 0; first < table->bits; first += VECTOR_LANES) {
+        ir lanes[VECTOR_LANES];
+        for (unsigned k = 0; k < VECTOR_LANES; k++)
             lanes[k] = gen_u32(first + k < table->bits ? scalars[(first + k) * a->stride] : 0);
-        vectors[count++] = LLVMConstVector(lanes, PART_LANES);
+        vectors[count++] = LLVMConstVector(lanes, VECTOR_LANES);
     }
     gen_value index = gen_widen(g, a->index, GEN_LANES);
-    EACH_PART(p, g)
-    parts[p] = gen_cast(g, LLVMBitCast, gen_permute(g, vectors, count, index.at[p]), a->scalar);
+    EACH_GROUP_VECTOR(p, g)
+    results[p] = gen_cast(g, LLVMBitCast, gen_permute(g, vectors, count, index.at[p]), a->scalar);
 }
 
 /* Some lane has passed its check, so the array has a first element for the inactive ones to read. */
-static void gather(generator *g, const gen_access *a, ir *parts) {
+static void gather(generator *g, const gen_access *a, ir *results) {
     gen_value index = gen_widen(g, a->index, GEN_LANES), active = gen_active(g);
     LLVMTypeRef vector = gen_type(a->stored, GEN_LANES);
-    EACH_PART(p, g) {
+    EACH_GROUP_VECTOR(p, g) {
         if (bc_scalar_size(a->stored) == 4 && !bc_is_64(index.type)) {
             ir arguments[] = {gen_ramp(0, 0), a->data, gen_op_int(g, LLVMMul, index.at[p], a->stride),
                               active.at[p], gen_constant(KVM_U8, 4)};
-            parts[p] = gen_intrinsic(g, "llvm.x86.avx2.gather.d.d.256", arguments, HANDLE_COUNT(arguments));
-            parts[p] = gen_cast(g, LLVMBitCast, parts[p], a->scalar);
+            results[p] = gen_intrinsic(g, "llvm.x86.avx2.gather.d.d.256", arguments, HANDLE_COUNT(arguments));
+            results[p] = gen_cast(g, LLVMBitCast, results[p], a->scalar);
             continue;
         }
         ir safe = gen_choose(g, gen_truth(g, active.at[p]), index.at[p], gen_int(index.at[p], 0));
-        parts[p] = LLVMGetPoison(vector);
-        for (unsigned lane = 0; lane < PART_LANES; lane++) {
+        results[p] = LLVMGetPoison(vector);
+        for (unsigned lane = 0; lane < VECTOR_LANES; lane++) {
             ir scalar = gen_load(g, a->scalar, gen_address(g, a, gen_lane(g, safe, lane)));
-            parts[p] = LLVMBuildInsertElement(g->b, parts[p], scalar, gen_u32(lane), "");
+            results[p] = LLVMBuildInsertElement(g->b, results[p], scalar, gen_u32(lane), "");
         }
     }
 }
 
-static void load_repeated(generator *g, const gen_access *a, ir *parts) {
-    EACH_PART(p, g) {
-        ir index = gen_choose(g, gen_any_in_part(g, p), a->index.at[p], gen_u32(0));
-        parts[p] = gen_splat(g, freeze(g, a, gen_load(g, a->scalar, gen_address(g, a, index))));
+static void load_repeated(generator *g, const gen_access *a, ir *results) {
+    EACH_GROUP_VECTOR(p, g) {
+        ir index = gen_choose(g, gen_any_in_vector(g, p), a->index.at[p], gen_u32(0));
+        results[p] = gen_splat(g, freeze(g, a, gen_load(g, a->scalar, gen_address(g, a, index))));
     }
 }
 
-static void load_consecutive(generator *g, const gen_access *a, bool is_full, ir *parts) {
+static void load_consecutive(generator *g, const gen_access *a, bool is_full, ir *results) {
     LLVMTypeRef vector = gen_type(a->stored, GEN_LANES);
     gen_value active = gen_active(g);
-    EACH_PART(p, g) {
+    EACH_GROUP_VECTOR(p, g) {
         if (a->kind == BC_SHARED_ARRAY || a->kind == BC_LOCAL_ARRAY)
-            parts[p] = gen_load(g, vector, gen_own_address(g, a, p));
+            results[p] = gen_load(g, vector, gen_own_address(g, a, p));
         else if (is_full)
-            parts[p] = gen_load(g, vector, gen_part_address(g, a, p));
+            results[p] = gen_load(g, vector, gen_vector_address(g, a, p));
         else
-            parts[p] = gen_call_masked(g, "llvm.masked.load", vector,
-                                       (ir[]){gen_part_address(g, a, p), gen_u32(1),
-                                              gen_truth(g, active.at[p]), LLVMConstNull(vector)});
+            results[p] = gen_call_masked(g, "llvm.masked.load", vector,
+                                         (ir[]){gen_vector_address(g, a, p), gen_u32(1),
+                                                gen_truth(g, active.at[p]), LLVMConstNull(vector)});
     }
 }
 
 /* The second vector starts one scalar early, so that it ends with the last lane's. */
-static void load_alternate(generator *g, const gen_access *a, ir *parts) {
-    static const unsigned lanes[PART_LANES] = {0, 2, 4, 6, 9, 11, 13, 15};
+static void load_alternate(generator *g, const gen_access *a, ir *results) {
+    static const unsigned lanes[VECTOR_LANES] = {0, 2, 4, 6, 9, 11, 13, 15};
     LLVMTypeRef vector = gen_type(a->stored, GEN_LANES);
-    EACH_PART(p, g) {
-        ir low = gen_part_address(g, a, p), high = gen_offset(g, a->scalar, low, gen_u32(PART_LANES - 1));
-        parts[p] = gen_shuffle(g, gen_load(g, vector, low), gen_load(g, vector, high), lanes, PART_LANES);
+    EACH_GROUP_VECTOR(p, g) {
+        ir low = gen_vector_address(g, a, p), high = gen_offset(g, a->scalar, low, gen_u32(VECTOR_LANES - 1));
+        results[p] = gen_shuffle(g, gen_load(g, vector, low), gen_load(g, vector, high), lanes, VECTOR_LANES);
     }
 }
 
 static void load_interleaved(generator *g, const gen_access *a, element *e) {
-    EACH_PART(p, g) {
+    EACH_GROUP_VECTOR(p, g) {
         ir start =
-            gen_offset(g, a->scalar, gen_part_address(g, a, p), gen_u32(-bc_access_component(a->inst)));
-        ir whole = gen_load(g, LLVMVectorType(a->scalar, PART_LANES * a->stride), start);
+            gen_offset(g, a->scalar, gen_vector_address(g, a, p), gen_u32(-bc_access_component(a->inst)));
+        ir whole = gen_load(g, LLVMVectorType(a->scalar, VECTOR_LANES * a->stride), start);
         for (unsigned k = 0; k < e->count; k++)
-            e->parts[k][p] =
+            e->results[k][p] =
                 LLVMBuildShuffleVector(g->b, whole, LLVMGetPoison(LLVMTypeOf(whole)),
                                        gen_ramp(bc_access_component(a->inst + k), a->stride), "");
     }
@@ -126,15 +126,16 @@ static void load_vectors(generator *g, const gen_access *a, element *e) {
     if (a->stride > 1)
         load_interleaved(g, a, e);
     else if (is_alternate(a))
-        load_alternate(g, a, e->parts[0]);
+        load_alternate(g, a, e->results[0]);
     else
-        load_consecutive(g, a, g->is_full || needs_every_lane(a), e->parts[0]);
+        load_consecutive(g, a, g->is_full || needs_every_lane(a), e->results[0]);
 }
 
-static void load_each(generator *g, element *e, void (*load)(generator *g, const gen_access *a, ir *parts)) {
+static void load_each(generator *g, element *e,
+                      void (*load)(generator *g, const gen_access *a, ir *results)) {
     for (unsigned k = 0; k < e->count; k++) {
         gen_access a = access_to(g, e, k);
-        load(g, &a, e->parts[k]);
+        load(g, &a, e->results[k]);
     }
 }
 
@@ -151,15 +152,15 @@ static void load_or_gather(generator *g, element *e) {
     load_each(g, &gathered, gather);
     from[1] = LLVMGetInsertBlock(g->b);
     gen_enter(g, done);
-    for (unsigned k = 0; k < e->count; k++) EACH_PART(p, g) {
-            ir ways[] = {e->parts[k][p], gathered.parts[k][p]};
-            e->parts[k][p] = LLVMBuildPhi(g->b, LLVMTypeOf(ways[0]), "");
-            LLVMAddIncoming(e->parts[k][p], ways, from, 2);
+    for (unsigned k = 0; k < e->count; k++) EACH_GROUP_VECTOR(p, g) {
+            ir ways[] = {e->results[k][p], gathered.results[k][p]};
+            e->results[k][p] = LLVMBuildPhi(g->b, LLVMTypeOf(ways[0]), "");
+            LLVMAddIncoming(e->results[k][p], ways, from, 2);
         }
 }
 
-static void load_once(generator *g, const gen_access *a, ir *parts) {
-    parts[0] = gen_load(g, a->scalar, gen_address(g, a, a->index.at[0]));
+static void load_once(generator *g, const gen_access *a, ir *results) {
+    results[0] = gen_load(g, a->scalar, gen_address(g, a, a->index.at[0]));
 }
 
 static void load_lanes(generator *g, element *e) {
@@ -168,7 +169,7 @@ static void load_lanes(generator *g, element *e) {
     bool is_even = gen_is_consecutive(a) || is_alternate(a);
     if (array->words != BC_NONE && array->bits && !bc_is_64(a->index.type))
         load_each(g, e, look_up);
-    else if (a->index.shape.form == GEN_PART && !a->index.shape.slope)
+    else if (a->index.shape.form == GEN_VECTOR && !a->index.shape.slope)
         load_each(g, e, load_repeated);
     else if (is_even && (g->is_full || !needs_every_lane(a)))
         load_vectors(g, a, e);
@@ -187,8 +188,8 @@ unsigned gen_load_element(generator *g, const bc_inst *inst) {
     else
         load_lanes(g, &e);
     for (unsigned k = 0; k < e.count; k++) {
-        for (unsigned p = 0; p < (is_uniform ? 1 : g->parts); p++)
-            result.at[p] = gen_from_stored(g, e.first.stored, freeze(g, &e.first, e.parts[k][p]));
+        for (unsigned p = 0; p < (is_uniform ? 1 : g->vector_count); p++)
+            result.at[p] = gen_from_stored(g, e.first.stored, freeze(g, &e.first, e.results[k][p]));
         gen_assign(g, inst + k, 0, result);
     }
     return e.count;

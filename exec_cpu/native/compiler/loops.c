@@ -17,7 +17,7 @@ static uint32_t few_trips(const generator *g, uint32_t first) {
 static bool is_worth_unrolling(const generator *g, uint32_t loop) {
     uint32_t trips = few_trips(g, loop), end = g->partners[loop];
     if (!trips || g->lanes.diverges[loop] || g->parked[loop] ||
-        trips * (end - loop) * g->parts > MOST_UNROLLED_INSTS)
+        trips * (end - loop) * g->vector_count > MOST_UNROLLED_INSTS)
         return false;
     for (const bc_inst *inst = &g->code.insts.at[loop + 1]; inst < &g->code.insts.at[end]; inst++) {
         bool is_plain = (inst->op == BC_LOAD || inst->op == BC_STORE) &&

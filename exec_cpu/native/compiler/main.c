@@ -43,7 +43,7 @@ static void read_code(generator *g, const cpu_request_inst *insts) {
         BC_PUSH(g->arena, g->code.values,
                 (bc_value){.type = {.scalar = v->scalar, .components = v->components, .rank = v->rank},
                            .kind = v->kind,
-                           .part = v->part,
+                           .component = v->component,
                            .bits = v->bits});
     for (const cpu_request_inst *from = insts; from < insts + request->inst_count; from++) {
         bc_ref *operands = (bc_ref *)g->words + from->operands;

@@ -20,10 +20,10 @@ static void index_own_lanes(generator *g, gen_access *a, uint64_t count) {
     a->stride = 1;
     bool is_uniform = gen_is_uniform(a->index.shape);
     if (!is_uniform) a->index = gen_widen(g, a->index, GEN_LANES);
-    for (unsigned p = 0; p < (is_uniform ? 1 : g->parts); p++) {
+    for (unsigned p = 0; p < (is_uniform ? 1 : g->vector_count); p++) {
         ir index = gen_operate(g, BC_TO, a->index.type, KVM_U32, a->index.at[p], NULL, NULL);
         index = gen_op_int(g, LLVMMul, index, step);
-        a->index.at[p] = is_uniform ? index : gen_op(g, LLVMAdd, index, gen_ramp(p * PART_LANES, 1));
+        a->index.at[p] = is_uniform ? index : gen_op(g, LLVMAdd, index, gen_ramp(p * VECTOR_LANES, 1));
     }
     a->index.type = KVM_U32;
     a->index.shape.slope = is_uniform;
@@ -66,16 +66,16 @@ bool gen_may_be_consecutive(const gen_access *a) {
     return a->index.shape.form == GEN_LANES && a->kind != BC_LOCAL_ARRAY;
 }
 
-ir gen_part_address(generator *g, const gen_access *a, unsigned p) {
+ir gen_vector_address(generator *g, const gen_access *a, unsigned p) {
     if (a->index.shape.form != GEN_GROUP) return gen_address(g, a, a->index.at[p]);
     return gen_offset(g, a->scalar, gen_address(g, a, a->index.at[0]),
-                      gen_u32(p * PART_LANES * a->index.shape.slope * a->stride));
+                      gen_u32(p * VECTOR_LANES * a->index.shape.slope * a->stride));
 }
 
 /* An active lane's index is sound, and puts those of its run within CPU_ARRAY_MARGIN of the array. */
 ir gen_own_address(generator *g, const gen_access *a, unsigned p) {
-    if (a->index.shape.form == GEN_GROUP || g->is_full) return gen_part_address(g, a, p);
-    return gen_address(g, a, gen_choose(g, gen_any_in_part(g, p), a->index.at[p], gen_u32(0)));
+    if (a->index.shape.form == GEN_GROUP || g->is_full) return gen_vector_address(g, a, p);
+    return gen_address(g, a, gen_choose(g, gen_any_in_vector(g, p), a->index.at[p], gen_u32(0)));
 }
 
 gen_access gen_test_consecutive(generator *g, const gen_access *a, ir_block otherwise) {
@@ -83,8 +83,8 @@ gen_access gen_test_consecutive(generator *g, const gen_access *a, ir_block othe
     gen_access run = *a;
     gen_value index = gen_widen(g, a->index, GEN_LANES), strays = gen_active(g);
     run.index = (gen_value){.shape = {GEN_GROUP, 1}, .type = index.type, .at = {gen_lane(g, index.at[0], 0)}};
-    EACH_PART(p, g) {
-        ir ramp = gen_operate(g, BC_TO, KVM_U32, index.type, gen_ramp(p * PART_LANES, 1), NULL, NULL);
+    EACH_GROUP_VECTOR(p, g) {
+        ir ramp = gen_operate(g, BC_TO, KVM_U32, index.type, gen_ramp(p * VECTOR_LANES, 1), NULL, NULL);
         ir differs =
             gen_compare(g, LLVMIntNE, index.at[p], gen_op(g, LLVMAdd, gen_splat(g, run.index.at[0]), ramp));
         strays.at[p] = gen_op(g, LLVMAnd, strays.at[p], gen_held(g, differs));

@@ -251,7 +251,7 @@ ir gen_operate(generator *g, bc_op op, kvm_scalar type, kvm_scalar result, ir a,
 static ir word_of(generator *g, ir state, unsigned which) {
     if (!gen_is_vector(state))
         return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, state, which ? 32 : 0), LLVMInt32Type());
-    return LLVMBuildShuffleVector(g->b, state, state, gen_ramp(which * PART_LANES, 1), "");
+    return LLVMBuildShuffleVector(g->b, state, state, gen_ramp(which * VECTOR_LANES, 1), "");
 }
 
 static ir join_words(generator *g, ir low, ir high) {
@@ -279,7 +279,7 @@ static void emit_draw(generator *g, const bc_inst *inst) {
         number.at[0] = draw(g, &state.at[0]);
     } else {
         state = gen_split(g, state, true);
-        EACH_PART(p, g) number.at[p] = draw(g, &state.at[p]);
+        EACH_GROUP_VECTOR(p, g) number.at[p] = draw(g, &state.at[p]);
     }
     gen_assign(g, inst, 0, number);
     gen_assign(g, inst, 1, state);
@@ -292,7 +292,7 @@ gen_value gen_evaluate(generator *g, const bc_inst *inst) {
               x[3] = {0};
     for (unsigned k = 0; k < inst->src_count; k++)
         x[k] = gen_widen(g, gen_read(g, inst->src[k]), result.shape.form);
-    for (unsigned p = 0; p < (result.shape.form == GEN_GROUP ? 1 : g->parts); p++)
+    for (unsigned p = 0; p < (result.shape.form == GEN_GROUP ? 1 : g->vector_count); p++)
         result.at[p] = gen_operate(g, inst->op, x[0].type, result.type, x[0].at[p], x[1].at[p], x[2].at[p]);
     return result;
 }

@@ -3,8 +3,8 @@
 #include "exec_cpu/native/compiler/generator.h"
 
 static gen_shape shape_of(const generator *g, bc_stride stride) {
-    if (stride.run < PART_LANES) return (gen_shape){GEN_LANES, 0};
-    return (gen_shape){stride.run < g->width ? GEN_PART : GEN_GROUP, stride.slope};
+    if (stride.run < VECTOR_LANES) return (gen_shape){GEN_LANES, 0};
+    return (gen_shape){stride.run < g->width ? GEN_VECTOR : GEN_GROUP, stride.slope};
 }
 
 /* The code sees one group at a time, so what is level in a group is uniform. */
@@ -15,8 +15,8 @@ static bc_stride within_group(const generator *g, bc_stride stride) {
 static bc_stride builtin_stride(const generator *g, bc_ref v) {
     if (g->values[v].words == BC_NONE) return BC_UNIFORM;
     return within_group(g, bc_measure_stride(g->words + g->values[v].words, g->words + g->request->threads,
-                                             g->request->parts * g->request->lanes,
-                                             (uint32_t[]){g->width, PART_LANES, 0}));
+                                             g->request->batches_per_block * g->request->lanes,
+                                             (uint32_t[]){g->width, VECTOR_LANES, 0}));
 }
 
 static bool builtin_varies(const bc_value *builtin, const void *context) {
@@ -29,9 +29,9 @@ static bool is_aligned_ramp(const generator *g, bc_ref v) {
     const cpu_request_value *builtin = &g->values[v];
     if (builtin->kind != BC_BUILTIN || g->strides[v].run < g->width || g->strides[v].slope != 1) return false;
     if (builtin->bits == BC_BID ||
-        (builtin->bits == BC_GID && g->request->block[builtin->part - 1] % g->width))
+        (builtin->bits == BC_GID && g->request->block[builtin->component - 1] % g->width))
         return false;
-    for (uint32_t at = 0; at < g->request->parts * g->request->lanes; at += g->width)
+    for (uint32_t at = 0; at < g->request->batches_per_block * g->request->lanes; at += g->width)
         if (g->words[builtin->words + at] % g->width) return false;
     return true;
 }
@@ -72,7 +72,7 @@ gen_shape gen_result_shape(const generator *g, const bc_inst *inst) {
 
 static void find_shapes(generator *g, unsigned width) {
     g->width = width;
-    g->parts = width / PART_LANES;
+    g->vector_count = width / VECTOR_LANES;
     g->strides = BC_NEW(g->arena, bc_stride, g->code.values.count);
     for (bc_ref v = 0; v < g->code.values.count; v++)
         if (g->assignments[v] == BC_NEVER_ASSIGNED)
@@ -82,7 +82,8 @@ static void find_shapes(generator *g, unsigned width) {
     for (bc_ref v = 0; v < g->code.values.count; v++) g->registers[v].shape = shape_of(g, g->strides[v]);
 }
 
-/* The most vectors a part that an innermost loop reads and then assigns, and so carries from trip to trip. */
+/* The most vectors, for each 8 lanes, that an innermost loop reads and then assigns, and so carries from trip
+ * to trip. */
 static unsigned count_carried(const generator *g) {
     uint32_t *read_in = BC_NEW(g->arena, uint32_t, g->code.values.count);
     uint32_t *assigned_in = BC_NEW(g->arena, uint32_t, g->code.values.count);
@@ -115,14 +116,14 @@ static bool needs_whole_warps(const generator *g) {
 }
 
 static unsigned choose_width(const generator *g) {
-    /* A long kernel has work enough to overlap, and compiles sooner in fewer parts. */
+    /* A long kernel has work enough to overlap, and compiles sooner in fewer vectors. */
     enum { LONG_KERNEL = 400, VERY_LONG_KERNEL = 1500 };
     if (needs_whole_warps(g)) return BC_WARP_SIZE;
     unsigned registers = g->request->has_avx512 ? 32 : 16, carried = count_carried(g);
     uint32_t length = g->code.insts.count;
-    unsigned parts = length > VERY_LONG_KERNEL ? 1 : length > LONG_KERNEL ? 2 : MAX_PARTS;
-    while (parts > 1 && carried * parts > registers) parts /= 2;
-    return parts * PART_LANES;
+    unsigned vectors = length > VERY_LONG_KERNEL ? 1 : length > LONG_KERNEL ? 2 : MAX_VECTORS;
+    while (vectors > 1 && carried * vectors > registers) vectors /= 2;
+    return vectors * VECTOR_LANES;
 }
 
 static void find_split(generator *g) {

@@ -1,6 +1,6 @@
 /* Shortcuts for the code of full groups. Most groups go the same way at an `if` on their thread's ids, and
- * the two ends of a run of lanes show it. Those need no mask there. The few that part cross over to the same
- * place in the masked code. */
+ * the two ends of a run of lanes show it. Those need no mask there. The few that diverge cross over to the
+ * same place in the masked code. */
 #include "exec_cpu/native/compiler/generator.h"
 
 enum { DEEPEST = 6, LONGEST_APPROACH = 64 };
@@ -95,10 +95,11 @@ static verdict compare(generator *g, const bc_inst *inst) {
     gen_value a = gen_read(g, inst->src[0]), b = gen_read(g, inst->src[1]);
     if (a.shape.form == GEN_GROUP && b.shape.form == GEN_GROUP)
         return compare_run(g, inst->op, a, b, 0, g->width);
-    a = gen_widen(g, a, GEN_PART);
-    b = gen_widen(g, b, GEN_PART);
-    verdict v = compare_run(g, inst->op, a, b, 0, PART_LANES);
-    for (unsigned p = 1; p < g->parts; p++) v = both(g, v, compare_run(g, inst->op, a, b, p, PART_LANES));
+    a = gen_widen(g, a, GEN_VECTOR);
+    b = gen_widen(g, b, GEN_VECTOR);
+    verdict v = compare_run(g, inst->op, a, b, 0, VECTOR_LANES);
+    for (unsigned p = 1; p < g->vector_count; p++)
+        v = both(g, v, compare_run(g, inst->op, a, b, p, VECTOR_LANES));
     return v;
 }
 

@@ -31,26 +31,27 @@ static ir interleave(generator *g, const element *e, unsigned p) {
     for (unsigned k = 0; k < KVM_MAX_COMPONENTS; k += 2)
         halves[k / 2] =
             gen_concatenate(g, e->values[k % e->count].at[p], e->values[(k + 1) % e->count].at[p]);
-    unsigned lanes[KVM_MAX_COMPONENTS * PART_LANES];
-    for (unsigned k = 0; k < e->count * PART_LANES; k++) lanes[k] = k % e->count * PART_LANES + k / e->count;
-    return gen_shuffle(g, halves[0], halves[1], lanes, e->count * PART_LANES);
+    unsigned lanes[KVM_MAX_COMPONENTS * VECTOR_LANES];
+    for (unsigned k = 0; k < e->count * VECTOR_LANES; k++)
+        lanes[k] = k % e->count * VECTOR_LANES + k / e->count;
+    return gen_shuffle(g, halves[0], halves[1], lanes, e->count * VECTOR_LANES);
 }
 
 /* No other thread of the machine sees the array, so inactive lanes can write back what they find. */
 static void store_blended(generator *g, const gen_access *a, gen_value value) {
     gen_value active = gen_active(g);
-    EACH_PART(p, g) {
+    EACH_GROUP_VECTOR(p, g) {
         ir address = gen_own_address(g, a, p), old = gen_load(g, LLVMTypeOf(value.at[p]), address);
         gen_store(g, gen_choose(g, gen_truth(g, active.at[p]), value.at[p], old), address);
     }
 }
 
-/* At the end of a row, all parts but one are full or empty. */
-static void store_part(generator *g, ir value, ir address, ir active) {
+/* At the end of a row, all vectors but one are full or empty. */
+static void store_vector(generator *g, ir value, ir address, ir active) {
     ir_block mixed = gen_block(g), done = gen_block(g);
-    ir bits = gen_part_bits(g, active);
+    ir bits = gen_vector_bits(g, active);
     gen_unless(g, gen_compare(g, LLVMIntNE, bits, gen_u32(0)), done, GEN_EVEN);
-    gen_unless(g, gen_compare(g, LLVMIntEQ, bits, gen_u32((1u << PART_LANES) - 1)), mixed, GEN_EVEN);
+    gen_unless(g, gen_compare(g, LLVMIntEQ, bits, gen_u32((1u << VECTOR_LANES) - 1)), mixed, GEN_EVEN);
     gen_store(g, value, address);
     gen_jump(g, done, mixed);
     gen_call_masked(g, "llvm.masked.store", LLVMTypeOf(value),
@@ -71,10 +72,10 @@ static void store_consecutive(generator *g, const gen_access *a, const element *
     bool can_mask = !g->is_full && !bc_is_storage_only(a->stored) && a->stride == 1;
     ir_block partial = can_mask ? gen_block(g) : scattered;
     if (!g->is_full) gen_unless(g, gen_all(g, active), partial, GEN_EVEN);
-    EACH_PART(p, g) gen_store(g, interleave(g, e, p), gen_part_address(g, a, p));
+    EACH_GROUP_VECTOR(p, g) gen_store(g, interleave(g, e, p), gen_vector_address(g, a, p));
     gen_jump(g, done, partial);
     if (!can_mask) return;
-    EACH_PART(p, g) store_part(g, e->values[0].at[p], gen_part_address(g, a, p), active.at[p]);
+    EACH_GROUP_VECTOR(p, g) store_vector(g, e->values[0].at[p], gen_vector_address(g, a, p), active.at[p]);
     gen_jump(g, done, scattered);
 }
 
@@ -88,7 +89,7 @@ unsigned gen_store_element(generator *g, const bc_inst *inst) {
     }
     for (unsigned k = 0; k < e.count; k++) {
         e.values[k] = gen_read_lanes(g, inst[k].src[2]);
-        EACH_PART(p, g) e.values[k].at[p] = gen_to_stored(g, a->stored, e.values[k].at[p]);
+        EACH_GROUP_VECTOR(p, g) e.values[k].at[p] = gen_to_stored(g, a->stored, e.values[k].at[p]);
     }
     ir_block done = gen_block(g);
     if (e.count == a->stride && (gen_is_consecutive(a) || gen_may_be_consecutive(a))) {

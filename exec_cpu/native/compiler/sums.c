@@ -34,7 +34,7 @@ static void append_lane(generator *g, ir lane, void *context) {
 
 static void append_group(generator *g, const bc_inst *inst, ir terms) {
     gen_value cells = gen_read_lanes(g, inst->src[1]), values = gen_read_lanes(g, inst->src[2]);
-    EACH_PART(p, g) {
+    EACH_GROUP_VECTOR(p, g) {
         cells.at[p] = gen_op_int(g, LLVMMul, cells.at[p], g->values[inst->src[0]].components);
         cells.at[p] = gen_op_int(g, LLVMAdd, cells.at[p], bc_access_component(inst));
         if (values.type == KVM_F32) values.at[p] = gen_cast(g, LLVMFPExt, values.at[p], LLVMDoubleType());

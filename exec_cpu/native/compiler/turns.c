@@ -49,7 +49,7 @@ static bool strides_far(const generator *g, const bc_loop_facts *loop) {
         if ((inst->op != BC_LOAD && inst->op != BC_STORE) || !bc_is_register(&g->code, inst->src[0]))
             continue;
         gen_shape shape = g->registers[inst->src[1]].shape;
-        if (strides[inst->src[1]] == FAR && shape.form != GEN_PART && !gen_is_uniform(shape)) return true;
+        if (strides[inst->src[1]] == FAR && shape.form != GEN_VECTOR && !gen_is_uniform(shape)) return true;
     }
     return false;
 }
@@ -70,7 +70,7 @@ static bool *find_live(const generator *g, uint32_t loop) {
 static uint32_t parked_bytes(const generator *g, const bool *live) {
     uint32_t bytes = 0;
     for (bc_ref v = 0; v < g->code.values.count; v++) {
-        unsigned lanes = g->registers[v].shape.form == GEN_LANES ? 1 : PART_LANES;
+        unsigned lanes = g->registers[v].shape.form == GEN_LANES ? 1 : VECTOR_LANES;
         if (live[v]) bytes += g->request->lanes / lanes * (bc_is_64(g->values[v].scalar) ? 8 : 4);
     }
     return bytes;
@@ -110,7 +110,7 @@ static void move_registers(generator *g, uint32_t loop, bool parks) {
     for (bc_ref v = 0; v < g->code.values.count; v++) {
         gen_register *r = &g->registers[v];
         if (!g->parked[loop][v] || (g->values[v].place && !r->is_copied)) continue;
-        for (unsigned p = 0; p < MAX_PARTS && r->variable.at[p]; p++) {
+        for (unsigned p = 0; p < MAX_VECTORS && r->variable.at[p]; p++) {
             LLVMTypeRef type = LLVMGetAllocatedType(r->variable.at[p]);
             if (!r->parking.at[p]) r->parking.at[p] = gen_new_for_each_group(g, type);
             ir place = gen_of_group(g, r->parking.at[p]);

@@ -3,11 +3,11 @@
 #include "exec_cpu/native/compiler/generator.h"
 
 static unsigned count_held(const generator *g, gen_form form) {
-    return form == GEN_GROUP ? 1 : g->parts;
+    return form == GEN_GROUP ? 1 : g->vector_count;
 }
 
 static LLVMTypeRef held_type(const generator *g, bc_ref v) {
-    if (g->registers[v].is_split) return LLVMVectorType(LLVMInt32Type(), 2 * PART_LANES);
+    if (g->registers[v].is_split) return LLVMVectorType(LLVMInt32Type(), 2 * VECTOR_LANES);
     return gen_type(g->values[v].scalar, g->registers[v].shape.form);
 }
 
@@ -19,11 +19,11 @@ gen_value gen_widen(generator *g, gen_value value, gen_form form) {
     uint32_t slope = value.shape.slope;
     if (form == value.shape.form) return value;
     gen_value wide = {.shape = {form, form == GEN_LANES ? 0 : slope}, .type = value.type};
-    EACH_PART(p, g) {
+    EACH_GROUP_VECTOR(p, g) {
         bool is_shared = value.shape.form == GEN_GROUP;
         ir first = value.at[is_shared ? 0 : p];
-        uint32_t offset = is_shared ? slope * p * PART_LANES : 0;
-        if (form == GEN_PART) {
+        uint32_t offset = is_shared ? slope * p * VECTOR_LANES : 0;
+        if (form == GEN_VECTOR) {
             wide.at[p] = offset ? gen_op_int(g, LLVMAdd, first, offset) : first;
             continue;
         }
@@ -37,7 +37,7 @@ gen_value gen_widen(generator *g, gen_value value, gen_form form) {
 /* ---- Built-ins ---- */
 
 static ir declare_offsets(generator *g, bc_ref v) {
-    uint32_t count = g->request->parts * g->request->lanes;
+    uint32_t count = g->request->batches_per_block * g->request->lanes;
     ir bytes = LLVMConstString((const char *)(g->words + g->values[v].words), count * 4, true);
     ir table = LLVMAddGlobal(g->module, LLVMTypeOf(bytes), "");
     LLVMSetInitializer(table, bytes);
@@ -54,7 +54,7 @@ static bool holds_thread(const generator *g, uint32_t lane) {
 /* Whether a lane's offset, less the group's first if `from_first`, is the same in every group. */
 static bool is_constant_offset(const generator *g, const uint32_t *offsets, unsigned lane, bool from_first) {
     uint32_t expected = offsets[lane] - (from_first ? offsets[0] : 0);
-    for (uint32_t at = 0; at < g->request->parts * g->request->lanes; at += g->width)
+    for (uint32_t at = 0; at < g->request->batches_per_block * g->request->lanes; at += g->width)
         if (holds_thread(g, at + lane) && offsets[at + lane] - (from_first ? offsets[at] : 0) != expected)
             return false;
     return true;
@@ -71,7 +71,7 @@ static ir load_offset(generator *g, bc_ref v, unsigned lane, LLVMTypeRef type) {
 
 static ir first_of_batch(generator *g, const cpu_request_value *builtin) {
     if (builtin->bits != BC_GID && builtin->bits != BC_BID) return gen_u32(0);
-    unsigned axis = builtin->part - 1u;
+    unsigned axis = builtin->component - 1u;
     ir gid = g->first_gid[axis];
     return builtin->bits == BC_GID ? gid : gen_op_int(g, LLVMUDiv, gid, g->request->block[axis]);
 }
@@ -82,7 +82,7 @@ static gen_value read_builtin(generator *g, bc_ref v) {
     LLVMTypeRef type = gen_type(KVM_U32, value.shape.form);
     ir base = first_of_batch(g, &g->values[v]);
     for (unsigned p = 0; p < count_held(g, value.shape.form); p++) {
-        unsigned lane = p * PART_LANES;
+        unsigned lane = p * VECTOR_LANES;
         if (value.shape.form == GEN_LANES)
             value.at[p] = gen_op(g, LLVMAdd, gen_splat(g, base), load_offset(g, v, lane, type));
         else if (is_constant_offset(g, offsets, lane, false))
@@ -121,7 +121,7 @@ void gen_declare_values(generator *g) {
 /* So that an inactive lane is never undefined, and nothing seems to live on from the group before. */
 void gen_clear_registers(generator *g) {
     for (bc_ref v = 0; v < g->code.values.count; v++)
-        for (unsigned p = 0; p < MAX_PARTS && g->registers[v].variable.at[p]; p++)
+        for (unsigned p = 0; p < MAX_VECTORS && g->registers[v].variable.at[p]; p++)
             gen_store(g, LLVMConstNull(held_type(g, v)), g->registers[v].variable.at[p]);
 }
 
@@ -139,17 +139,17 @@ static ir address_of(generator *g, bc_ref v, unsigned p) {
 }
 
 static ir regroup_words(generator *g, ir value, bool split) {
-    unsigned lanes[2 * PART_LANES];
-    for (unsigned k = 0; k < 2 * PART_LANES; k++)
-        lanes[k] = split ? k % PART_LANES * 2 + k / PART_LANES : k % 2 * PART_LANES + k / 2;
-    ir words = LLVMBuildBitCast(g->b, value, LLVMVectorType(LLVMInt32Type(), 2 * PART_LANES), "");
-    words = gen_shuffle(g, words, words, lanes, 2 * PART_LANES);
+    unsigned lanes[2 * VECTOR_LANES];
+    for (unsigned k = 0; k < 2 * VECTOR_LANES; k++)
+        lanes[k] = split ? k % VECTOR_LANES * 2 + k / VECTOR_LANES : k % 2 * VECTOR_LANES + k / 2;
+    ir words = LLVMBuildBitCast(g->b, value, LLVMVectorType(LLVMInt32Type(), 2 * VECTOR_LANES), "");
+    words = gen_shuffle(g, words, words, lanes, 2 * VECTOR_LANES);
     return split ? words : LLVMBuildBitCast(g->b, words, gen_type(KVM_U64, GEN_LANES), "");
 }
 
 gen_value gen_split(generator *g, gen_value value, bool split) {
     if (value.is_split == split) return value;
-    EACH_PART(p, g) value.at[p] = regroup_words(g, value.at[p], split);
+    EACH_GROUP_VECTOR(p, g) value.at[p] = regroup_words(g, value.at[p], split);
     value.is_split = split;
     return value;
 }

@@ -75,7 +75,7 @@ typedef enum kvm_span_kind {
     KVM_SPAN_HOST = 5 /* a host function */
 } kvm_span_kind;
 
-/* A finished stretch of the timeline. It lives for the callback. */
+/* A finished partition of the timeline. It lives for the callback. */
 typedef struct kvm_span {
     kvm_span_kind kind;
     uint32_t track;                 /* spans on one track nest, or do not overlap */

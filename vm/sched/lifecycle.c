@@ -1,5 +1,5 @@
-/* A task's way from its turn to its end. Each stage only puts tasks on lists, which vm_settle works off, so
- * that a long chain of failures needs no deep stack and callbacks never nest. */
+/* A task's way from its turn to its end. Each stage only puts tasks on lists, which vm_run_scheduler works
+ * off, so that a long chain of failures needs no deep stack and callbacks never nest. */
 #include "vm/buffer/buffer.h"
 #include "vm/host/call.h"
 #include "vm/module/module.h"
@@ -53,8 +53,8 @@ void vm_task_finish(vm_task *task) {
     }
     if (task->failure && task->kind != VM_SYNC) vm_failure_report(vm, task->failure);
     if (task->may_print) {
-        if (task->output.first || vm->speaking == task) return;
-        vm_list_remove(&vm->speakers, &task->in_speakers);
+        if (task->output.first || vm->printing == task) return;
+        vm_list_remove(&vm->printers, &task->in_printers);
     }
     vm_task_publish(task);
 }
@@ -128,7 +128,7 @@ static void dispatch(vm_task *task) {
     switch (task->kind) {
     case VM_LAUNCH:
     case VM_TRANSFER:
-        has_thread = vm_runs_in_queue(task) ? vm_queue_rouse(task->device) : vm_pool_offer(task);
+        has_thread = vm_runs_in_queue(task) ? vm_queue_wake(task->device) : vm_pool_offer(task);
         break;
     case VM_CALL: has_thread = vm_call_offer(task); break;
     case VM_TOUCH:
@@ -146,7 +146,7 @@ static void dispatch(vm_task *task) {
     give_up(task);
 }
 
-void vm_task_hasten(vm_task *task) {
+void vm_task_run_inline(vm_task *task) {
     kvm_vm *vm = task->vm;
     if (task->most_chunks != 1 || task->blockers || vm_runs_in_queue(task)) return;
     if (!vm_pool_has_room_for(task) || vm_in_callback(vm)) return;
@@ -155,20 +155,20 @@ void vm_task_hasten(vm_task *task) {
 }
 
 /* Does one thing that lets go of the lock, if there is one. */
-static bool run_errand(kvm_vm *vm) {
+static bool run_deferred_work(kvm_vm *vm) {
     if (vm_timeline_deliver(vm) || vm_text_deliver(vm)) return true;
     vm_task *ended = VM_ITEM(vm_list_pop(&vm->notices), vm_task, in_stage);
     if (ended) notify(ended);
-    return ended || vm_buffer_bury(vm) || vm_module_bury(vm);
+    return ended || vm_free_dead_buffer(vm) || vm_free_dead_module(vm);
 }
 
-static bool may_have_errand(const kvm_vm *vm) {
-    return vm->timeline.waiting.first || vm->speakers.first || vm->notices.first || vm->dead_buffers.first ||
+static bool may_have_deferred_work(const kvm_vm *vm) {
+    return vm->timeline.waiting.first || vm->printers.first || vm->notices.first || vm->dead_buffers.first ||
            vm->dead_modules.first;
 }
 
-void vm_settle(kvm_vm *vm) {
+void vm_run_scheduler(kvm_vm *vm) {
     do {
         for (vm_link *due; (due = vm_list_pop(&vm->due));) dispatch(VM_ITEM(due, vm_task, in_stage));
-    } while (may_have_errand(vm) && !vm_in_callback(vm) && run_errand(vm));
+    } while (may_have_deferred_work(vm) && !vm_in_callback(vm) && run_deferred_work(vm));
 }

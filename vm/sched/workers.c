@@ -1,5 +1,5 @@
 /* Starting, waking and ending the VM's threads. */
-#include "vm/sched/crew.h"
+#include "vm/sched/workers.h"
 
 #include "vm/sched/pool.h"
 
@@ -10,8 +10,8 @@ typedef struct member {
     vm_link link;
     uv_thread_t thread;
     kvm_vm *vm;
-    vm_crew *crew;
-    vm_shift shift;
+    vm_workers *workers;
+    vm_work work;
     void *context;
     uint32_t number;
 } member;
@@ -19,15 +19,15 @@ typedef struct member {
 static void serve(void *argument) {
     member *self = argument;
     kvm_vm *vm = self->vm;
-    vm_crew *crew = self->crew;
+    vm_workers *workers = self->workers;
     vm_lock(vm);
     while (!vm->closing) {
-        self->shift(vm, self->context, self->number);
+        self->work(vm, self->context, self->number);
         if (vm_close_if_abandoned(vm)) return;
-        crew->sleeping++;
-        vm_pool_rouse(vm);
-        while (!crew->summons && !vm->closing) uv_cond_wait(&crew->bell, &vm->lock);
-        if (crew->summons) crew->summons--;
+        workers->sleeping++;
+        vm_pool_wake_if_needed(vm);
+        while (!workers->wake_ups && !vm->closing) uv_cond_wait(&workers->wake_up, &vm->lock);
+        if (workers->wake_ups) workers->wake_ups--;
     }
     vm_unlock(vm);
 }
@@ -44,30 +44,31 @@ static bool start(member *new_member) {
     return started;
 }
 
-bool vm_crew_summon(kvm_vm *vm, vm_crew *crew, uint32_t limit, vm_shift shift, void *context) {
-    if (crew->sleeping) {
-        crew->sleeping--;
-        crew->summons++;
-        uv_cond_signal(&crew->bell);
+bool vm_wake_worker(kvm_vm *vm, vm_workers *workers, uint32_t limit, vm_work work, void *context) {
+    if (workers->sleeping) {
+        workers->sleeping--;
+        workers->wake_ups++;
+        uv_cond_signal(&workers->wake_up);
         return true;
     }
-    if (crew->size >= limit) return false;
+    if (workers->size >= limit) return false;
     member *new_member = vm_alloc(&vm->options.allocator, sizeof *new_member);
     if (!new_member) return false;
-    *new_member = (member){.vm = vm, .crew = crew, .shift = shift, .context = context, .number = crew->size};
+    *new_member =
+        (member){.vm = vm, .workers = workers, .work = work, .context = context, .number = workers->size};
     if (!start(new_member)) {
         vm_free(&vm->options.allocator, new_member);
         return false;
     }
-    crew->size++;
+    workers->size++;
     vm_list_append(&vm->threads, &new_member->link);
     return true;
 }
 
-void vm_crews_dismiss(kvm_vm *vm) {
+void vm_join_workers(kvm_vm *vm) {
     uv_thread_t self = uv_thread_self();
     for (member *leaver; (leaver = VM_ITEM(vm_list_pop(&vm->threads), member, link));) {
-        uv_cond_broadcast(&leaver->crew->bell);
+        uv_cond_broadcast(&leaver->workers->wake_up);
         vm_unlock(vm);
         if (uv_thread_equal(&self, &leaver->thread))
             (void)pthread_detach(leaver->thread);
