@@ -59,6 +59,20 @@ static bool at_signed_operand(const asm_body *body, bc_op op, asm_lexer lexer) {
     return letters && *letters && ends_operands(lexer.token);
 }
 
+/* `round - 1` is spaced as a subtraction, so reading it as the instruction on -1 would be a silent surprise.
+ */
+static void refuse_spaced_as_operator(const asm_body *body, bc_op op, asm_token word, asm_lexer lexer) {
+    asm_token sign = asm_advance(&lexer), operand = lexer.token;
+    bool is_prefix = sign.text > word.text + word.span.length && operand.text == sign.text + 1;
+    if (is_prefix || op == BC_VEC || strlen(asm_operand_letters(op)) > 1) return;
+    asm_fail(body->as, word.span,
+             bc_sprintf(body->as->arena,
+                        "write (%.*s) %c %.*s for the value, or %.*s(%c%.*s) for the function",
+                        ASM_QUOTE(word), sign.kind, ASM_QUOTE(operand), ASM_QUOTE(word), sign.kind,
+                        ASM_QUOTE(operand)),
+             "'%.*s' names both a value and an instruction here", ASM_QUOTE(word));
+}
+
 /* Whether what is next can only go on from a value, as in `min if c else 0`. A register may be named `if`. */
 static bool at_word_operator(const asm_body *body, asm_lexer lexer) {
     asm_token word = lexer.token;
@@ -89,8 +103,10 @@ bool asm_at_instruction(const asm_body *body, unsigned result_count) {
     if (!is_value)
         return has_operands || next.kind == ASM_WORD || next.kind == ASM_STRAY || next.kind == '-' ||
                next.kind == '+' || next.kind == '~';
-    return has_operands || ((next.kind == '-' || next.kind == '+') && at_signed_operand(body, op, lexer) &&
-                            !gives_float_to_integer(body, op, result_count));
+    if (next.kind != '-' && next.kind != '+') return has_operands;
+    if (!at_signed_operand(body, op, lexer) || gives_float_to_integer(body, op, result_count)) return false;
+    refuse_spaced_as_operator(body, op, word, lexer);
+    return true;
 }
 
 /* ---- Unknown mnemonics ---- */

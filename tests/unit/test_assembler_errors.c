@@ -133,6 +133,8 @@ static const mistake statements[] = {
     {"c = (1`,` 2)", "no tuples", "vec(a, b)"},
     {"c = `1, 2`", "2 values for 1 destination", "vec("},
     {"c = (a\n  + `1 / 2`)", "both integers", ""},
+    {"round = a\nc = `round` - 1", "both a value and an instruction", "(round) - 1"},
+    {"floor = a\nc = `floor`+1", "both a value and an instruction", "floor(+1)"},
     {"c = 2 `a`", "found 'a'", "operator"},
     {"c, d, e = `v`", "3 destinations", ""},
     {"c = twice(a, b`=`2)", "has no name", "in order"},

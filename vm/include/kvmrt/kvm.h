@@ -229,8 +229,8 @@ KVM_API const kvm_function *kvm_module_find(const kvm_module *module, const char
 KVM_API const kvm_function *kvm_module_function(const kvm_module *module, uint32_t index);
 
 /* Writes a kernel's translation for "cpu", "ptx" or "spirv", which needs no device or driver. A variant may
- * follow a colon, as in "ptx:sm_90". KVM_ERROR_UNSUPPORTED: this build lacks the target, or that cannot hold
- * the kernel. */
+ * follow a colon, as in "ptx:sm_90", "cpu:llvm" or "spirv:after=PASS". KVM_ERROR_UNSUPPORTED: this build
+ * lacks the target, or that cannot hold the kernel. */
 KVM_API kvm_status kvm_emit(const kvm_function *kernel, const char *target, kvm_writer writer, void *user,
                             kvm_error *error);
 
