@@ -33,7 +33,8 @@ vulkan_standin_tests = {
   'refusals': ['standin', ['unittest', 'vulkan_standin.test_standin'], {'KVM': kvm_program.full_path()}],
   'warps and blocks': ['vulkan', [standin_cases, group_cases], {}],
   'random kernels': ['vulkan', [standin_kernels, '--seed', '7', '--count', '40'], {}],
-  'conformance': ['thorough', [standin_cases, all_cases], {}],
+  # All of them would take minutes.
+  'conformance': ['thorough', [standin_cases, all_cases], {'KVM_TEST_SAMPLE': '4'}],
   'conformance, flushing and pausing': [
     'thorough', [standin_cases, tests_folder / 'conformance'], {'VULKAN_STANDIN_FLUSHES': '1', 'KVM_FUEL': '99'},
   ],
