@@ -18,7 +18,13 @@ static const char *conversion(kvm_scalar from, kvm_scalar to) {
                : from == KVM_F64 ? "setp.neu.f64 $d, $0, 0d0000000000000000"
                                  : "setp.ne.$t $d, $0, 0";
     if (bc_is_float(to)) return from == KVM_F32 ? "cvt.f64.f32 $d, $0" : "cvt.rn.$T.$t $d, $0";
-    if (bc_is_int(from)) return bc_is_64(from) == bc_is_64(to) ? "mov.$t $d, $0" : "cvt.$T.$t $d, $0";
+    if (bc_is_int(from)) {
+        if (bc_is_64(from) == bc_is_64(to)) return "mov.$t $d, $0";
+        /* Both sides have one signedness: before a shift, ptxas extends cvt.s64.u32 by its sign. */
+        return bc_is_64(from)    ? "cvt.u32.u64 $d, $0"
+               : from == KVM_I32 ? "cvt.s64.s32 $d, $0"
+                                 : "cvt.u64.u32 $d, $0";
+    }
     /* Only between 32-bit types does PTX turn a NaN into 0. */
     if (!bc_is_64(from) && !bc_is_64(to)) return "cvt.rzi.$T.$t $d, $0";
     return "setp.nan.$t %q, $0, $0; cvt.rzi.$T.$t $d, $0; selp.$T $d, 0, $d, %q";

@@ -30,6 +30,7 @@ KNOWN = {
     "negated_max": [np.int32([1, 0]), np.int32([0])],
     "select_zero": [np.float32([0]), np.float32([-0.0])],
     "truth_as_float": [np.float32([3, 2]), np.uint64([0, 0x3F800000])],
+    "widened_shift": [np.uint32([2**31, 2**31 + 1, 2**31]), np.int64([2**32, 2**34 + 8, -(2**32)])],
 }
 
 
