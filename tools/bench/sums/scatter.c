@@ -1,8 +1,11 @@
 /* Particles to a grid, with a copy of the grid for each thread. The copies are then added, so nothing is
  * locked, and the result depends on the number of threads. */
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* From omp.h, which comes with each compiler and so not with the linter. */
+int omp_get_thread_num(void);
+int omp_get_num_threads(void);
 
 enum { MOST_THREADS = 4096 };
 
@@ -19,10 +22,11 @@ void scatter(const float (*particles)[4], float *grid, int count, int n) {
         for (int i = 0; i < count; i++) {
             const float *p = particles[i];
             int x = (int)p[0], y = (int)p[1], z = (int)p[2];
-            float fx = p[0] - x, fy = p[1] - y, fz = p[2] - z, near = p[3] * (1 - fx), far = p[3] * fx;
+            float fx = p[0] - (float)x, fy = p[1] - (float)y, fz = p[2] - (float)z;
+            float near = p[3] * (1 - fx), far = p[3] * fx;
             for (int dz = 0; dz < 2; dz++)
                 for (int dy = 0; dy < 2; dy++) {
-                    float *node = own + ((z + dz) * n + y + dy) * n + x;
+                    float *node = &own[((z + dz) * n + y + dy) * n + x];
                     float share = (dy ? fy : 1 - fy) * (dz ? fz : 1 - fz);
                     node[0] += near * share;
                     node[1] += far * share;
