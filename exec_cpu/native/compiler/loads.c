@@ -67,6 +67,39 @@ static void gather(generator *g, const gen_access *a, ir *results) {
     }
 }
 
+/* Two neighbouring 32-bit components take one load for each lane. This order of lanes suits one vshufps. */
+static void gather_pair(generator *g, const gen_access *a, ir *firsts, ir *seconds) {
+    static const unsigned lanes[2][VECTOR_LANES / 2] = {{0, 1, 4, 5}, {2, 3, 6, 7}};
+    static const unsigned picks[2][VECTOR_LANES] = {{0, 2, 8, 10, 4, 6, 12, 14}, {1, 3, 9, 11, 5, 7, 13, 15}};
+    gen_value index = gen_widen(g, a->index, GEN_LANES), active = gen_active(g);
+    EACH_GROUP_VECTOR(p, g) {
+        ir safe = gen_choose(g, gen_truth(g, active.at[p]), index.at[p], gen_int(index.at[p], 0)), halves[2];
+        for (unsigned h = 0; h < 2; h++) {
+            ir pairs = LLVMGetPoison(LLVMVectorType(LLVMInt64Type(), VECTOR_LANES / 2));
+            for (unsigned k = 0; k < VECTOR_LANES / 2; k++) {
+                ir pair = gen_load(g, LLVMInt64Type(), gen_address(g, a, gen_lane(g, safe, lanes[h][k])));
+                pairs = LLVMBuildInsertElement(g->b, pairs, pair, gen_u32(k), "");
+            }
+            halves[h] = LLVMBuildBitCast(g->b, pairs, gen_type(a->stored, GEN_LANES), "");
+        }
+        firsts[p] = gen_shuffle(g, halves[0], halves[1], picks[0], VECTOR_LANES);
+        seconds[p] = gen_shuffle(g, halves[0], halves[1], picks[1], VECTOR_LANES);
+    }
+}
+
+static void gather_element(generator *g, element *e) {
+    for (unsigned k = 0; k < e->count;) {
+        gen_access a = access_to(g, e, k);
+        bool is_pair = k + 1 < e->count && bc_scalar_size(a.stored) == 4 &&
+                       bc_access_component(a.inst + 1) == bc_access_component(a.inst) + 1;
+        if (is_pair)
+            gather_pair(g, &a, e->results[k], e->results[k + 1]);
+        else
+            gather(g, &a, e->results[k]);
+        k += 1 + is_pair;
+    }
+}
+
 static void load_repeated(generator *g, const gen_access *a, ir *results) {
     EACH_GROUP_VECTOR(p, g) {
         ir index = gen_choose(g, gen_any_in_vector(g, p), a->index.at[p], gen_u32(0));
@@ -149,7 +182,7 @@ static void load_or_gather(generator *g, element *e) {
     load_vectors(g, &run, e);
     from[0] = LLVMGetInsertBlock(g->b);
     gen_jump(g, done, scattered);
-    load_each(g, &gathered, gather);
+    gather_element(g, &gathered);
     from[1] = LLVMGetInsertBlock(g->b);
     gen_enter(g, done);
     for (unsigned k = 0; k < e->count; k++) EACH_GROUP_VECTOR(p, g) {
@@ -176,7 +209,7 @@ static void load_lanes(generator *g, element *e) {
     else if (is_even || gen_may_be_consecutive(a))
         load_or_gather(g, e);
     else
-        load_each(g, e, gather);
+        gather_element(g, e);
 }
 
 unsigned gen_load_element(generator *g, const bc_inst *inst) {
