@@ -14,7 +14,7 @@ from conformance.machine import SKIPPED, Machine
 
 from .compare import isolate
 from .kernels import FULL_SIZE, SHORT_SIZE, Recipe, generate
-from .source import module
+from .source import leave_out_formulas, module
 from .tree import Kernel
 
 BATCH = 20
@@ -43,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=5000, help="how many kernels (default: %(default)s)")
     parser.add_argument("--size", type=int, default=FULL_SIZE, help="a kernel's most statements (default: %(default)s)")
     parser.add_argument("--no-subnormals", action="store_true", help="implied by a device that flushes them")
+    parser.add_argument("--no-formulas", action="store_true", help="only instructions, which a kvm of 0.1.0 reads too")
     parser.add_argument("--output", type=Path, default=Path("."), help="the folder for shrunk kernels")
     parser.add_argument("--show", action="store_true", help="print the kernels' module and run nothing")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each run of kvm")
@@ -107,6 +108,7 @@ def check_batch(options: argparse.Namespace, machines: Mapping[str, Machine], nu
 def main() -> int:
     options = parse_arguments()
     numbers = range(options.first, options.first + options.count)
+    leave_out_formulas(options.no_formulas)
     if options.show:
         print(module(kernels_of(options, numbers)))
         return 0
@@ -115,7 +117,7 @@ def main() -> int:
     print(f"seed {options.seed}{', no subnormals,' * options.no_subnormals} on {', '.join(machines)}", flush=True)
     batches = [numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH)]
     failed = 0
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with ProcessPoolExecutor(options.jobs, initializer=leave_out_formulas, initargs=(options.no_formulas,)) as pool:
         for number, report in enumerate(pool.map(functools.partial(check_batch, options, machines), batches), 1):
             if report:
                 failed += 1

@@ -29,6 +29,7 @@ from .tree import (
     reachable,
 )
 
+STYLE = {"formulas": True}
 HEADING = "kernel "
 HASH_FACTOR = 0x9E3779B1
 NAN_STAND_IN = 12345.0
@@ -83,9 +84,14 @@ def assigning(results: Sequence[Register], text: str) -> str:
     return f"{listed(results)} = {text}" if results else text
 
 
+def leave_out_formulas(is_wanted: bool) -> None:
+    """For this process. Release 0.1.0 reads only instructions."""
+    STYLE["formulas"] = not is_wanted
+
+
 def either(instruction: str, formula: str) -> str:
     """Half of the statements are formulas. The text decides, so that shrinking leaves the choice alone."""
-    return formula if zlib.crc32(instruction.encode()) % 2 else instruction
+    return formula if STYLE["formulas"] and zlib.crc32(instruction.encode()) % 2 else instruction
 
 
 def formula(instruction: Instruction) -> str:
