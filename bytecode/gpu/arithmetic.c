@@ -218,7 +218,7 @@ static bc_ref integer_op(const adapter *a, bc_op op, bc_ref x, bc_ref y) {
     return bc_op2(b, BC_OR, raised, apply(a, BC_SHR, x, bc_op1(b, BC_NEG, y)));
 }
 
-static bool is_optional(bc_op op, kvm_scalar type) {
+bool bc_gpu_is_optional_arithmetic(bc_op op, kvm_scalar type) {
     switch (op) {
     case BC_MIN:
     case BC_MAX:
@@ -248,7 +248,7 @@ static bool is_shift(bc_op op) {
 }
 
 static bool is_lacking(const adapter *a, bc_op op, kvm_scalar type) {
-    return is_optional(op, type) && !bc_gpu_has_op(a->g, op, type);
+    return bc_gpu_is_optional_arithmetic(op, type) && !bc_gpu_has_op(a->g, op, type);
 }
 
 static bc_ref apply(const adapter *a, bc_op op, bc_ref x, bc_ref y) {

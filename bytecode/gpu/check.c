@@ -10,27 +10,10 @@ static bool is_optional(const bc_gpu_lowering *g, bc_op op, kvm_scalar type) {
         return op != BC_WARP_BALLOT && op != BC_WARP_SHFL && op != BC_WARP_SYNC;
     switch (op) {
     case BC_FMA: return !g->kernel->function->fast;
-    case BC_MIN:
-    case BC_MAX:
-    case BC_NEG:
-    case BC_ABS: return bc_is_float(type);
-    case BC_REM:
-    case BC_MOD: return bc_is_signed(type);
+    case BC_DIV: return false;
     case BC_LOAD:
     case BC_STORE: return bc_is_storage_only(type);
-    case BC_ROUND:
-    case BC_COPYSIGN:
-    case BC_ISNAN:
-    case BC_ISINF:
-    case BC_ROTL:
-    case BC_MULHI:
-    case BC_CLZ:
-    case BC_CTZ:
-    case BC_POPCNT:
-    case BC_BREV:
-    case BC_PACK_F16:
-    case BC_UNPACK_F16: return true;
-    default: return false;
+    default: return bc_gpu_is_optional_arithmetic(op, type);
     }
 }
 

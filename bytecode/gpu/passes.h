@@ -202,4 +202,7 @@ static inline void bc_emit_bare(bc_builder *b, bc_op op) {
     bc_emit(b, op, BC_NONE, BC_NONE, BC_NONE, BC_NONE);
 }
 
+/* The arithmetic that a target may lack, and that arithmetic.c then writes out. */
+bool bc_gpu_is_optional_arithmetic(bc_op op, kvm_scalar type);
+
 #endif

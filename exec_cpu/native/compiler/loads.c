@@ -47,6 +47,10 @@ static void look_up(generator *g, const gen_access *a, ir *results) {
 }
 
 /* Some lane has passed its check, so the array has a first element for the inactive ones to read. */
+static ir safe_indices(generator *g, ir indices, ir active) {
+    return gen_choose(g, gen_truth(g, active), indices, gen_int(indices, 0));
+}
+
 static void gather(generator *g, const gen_access *a, ir *results) {
     gen_value index = gen_widen(g, a->index, GEN_LANES), active = gen_active(g);
     LLVMTypeRef vector = gen_type(a->stored, GEN_LANES);
@@ -58,7 +62,7 @@ static void gather(generator *g, const gen_access *a, ir *results) {
             results[p] = gen_cast(g, LLVMBitCast, results[p], a->scalar);
             continue;
         }
-        ir safe = gen_choose(g, gen_truth(g, active.at[p]), index.at[p], gen_int(index.at[p], 0));
+        ir safe = safe_indices(g, index.at[p], active.at[p]);
         results[p] = LLVMGetPoison(vector);
         for (unsigned lane = 0; lane < VECTOR_LANES; lane++) {
             ir scalar = gen_load(g, a->scalar, gen_address(g, a, gen_lane(g, safe, lane)));
@@ -73,7 +77,7 @@ static void gather_pair(generator *g, const gen_access *a, ir *firsts, ir *secon
     static const unsigned picks[2][VECTOR_LANES] = {{0, 2, 8, 10, 4, 6, 12, 14}, {1, 3, 9, 11, 5, 7, 13, 15}};
     gen_value index = gen_widen(g, a->index, GEN_LANES), active = gen_active(g);
     EACH_GROUP_VECTOR(p, g) {
-        ir safe = gen_choose(g, gen_truth(g, active.at[p]), index.at[p], gen_int(index.at[p], 0)), halves[2];
+        ir safe = safe_indices(g, index.at[p], active.at[p]), halves[2];
         for (unsigned h = 0; h < 2; h++) {
             ir pairs = LLVMGetPoison(LLVMVectorType(LLVMInt64Type(), VECTOR_LANES / 2));
             for (unsigned k = 0; k < VECTOR_LANES / 2; k++) {
