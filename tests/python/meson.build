@@ -39,3 +39,19 @@ foreach name, run : python_runs + thorough_runs
     timeout: 300,
   )
 endforeach
+
+# These run in the Python with PyTorch and JAX that `./dev test --suite thorough` installs.
+framework_runs = {
+  'frameworks': ['test_frameworks.py', [], {}],
+}
+foreach name, run : framework_runs
+  test(
+    'python ' + name,
+    find_program('env'),
+    args: [meson.project_source_root() / 'build/frameworks/bin/python', files(run[0]), run[1]],
+    env: {'KVM_DEVICE': 'cpu', 'PYTHONPATH': meson.project_build_root() / 'tools/python'} + run[2],
+    depends: [python_package, cuda_standin],
+    suite: 'thorough',
+    timeout: 300,
+  )
+endforeach

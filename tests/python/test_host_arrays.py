@@ -1,9 +1,8 @@
-"""Host arrays as people hold them. PyTorch and ml_dtypes are used where they are installed, else stand-ins."""
+"""Host arrays as people hold them. Stand-ins play PyTorch and JAX, and test_frameworks.py has the real ones."""
 
 import contextlib
 import ctypes
 import ctypes.util
-import importlib.util
 import platform
 import sys
 import types
@@ -145,9 +144,6 @@ class Views(unittest.TestCase):
         self.assertEqual(own.brain(crafted(bits, 2, dtype=(4, 16, 1, 0))), 1.5)
         length = kvmrt.assemble("host f(x: in u16[])\nend\n").f
         self.assertRaisesRegex(TypeError, "holds bfloat16", length, crafted(bits, 2, dtype=(4, 16, 1, 0)))
-        if importlib.util.find_spec("ml_dtypes"):
-            values = np.array([0, 9, 1.5], importlib.import_module("ml_dtypes").bfloat16)
-            self.assertEqual((own.brain(values[::2]), own.brain(kvmrt.array(values)[1:])), (1.5, 1.5))
 
     def test_subnormals_survive_a_program_that_flushes_them(self):
         tiny, y = np.float32(1e-40), np.zeros(1, np.float32)
@@ -182,25 +178,6 @@ class Torch(unittest.TestCase):
         with torch_stand_in(grad_enabled=False):
             own.put(5, y, threads=1)
         self.assertEqual(y.inner.tolist(), [5])
-
-
-if importlib.util.find_spec("torch"):
-
-    class RealTorch(unittest.TestCase):
-        def test_views_versions_and_copies(self):
-            import torch
-
-            self.assertEqual(module.doubled(torch.tensor([1 + 2j]).conj().imag)[0].tolist(), [-4])
-            self.assertEqual(module.doubled(torch.ones(1, requires_grad=True).expand(2))[0].tolist(), [2, 2])
-            self.assertEqual(own.brain(torch.tensor([0, 9, 1.5], dtype=torch.bfloat16)[::2]), 1.5)
-            weights, saved = torch.ones(2, requires_grad=True), torch.tensor([[3.0, 0], [4, 0]])
-            loss = (weights * saved[:, 0]).sum()
-            own.put(9, saved[:, 0], threads=2)
-            self.assertEqual(saved.tolist(), [[9, 0], [9, 0]])
-            self.assertRaisesRegex(RuntimeError, "modified by an inplace operation", loss.backward)
-            with torch.inference_mode():
-                own.put(9, torch.zeros(2), threads=2)
-            self.assertEqual(torch.from_dlpack(kvmrt.array(saved.T)).tolist(), [[9, 9], [0, 0]])
 
 
 if __name__ == "__main__":
