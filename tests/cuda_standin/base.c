@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static void *required(void *memory) {
     if (memory) return memory;
@@ -13,6 +14,11 @@ static void *required(void *memory) {
 
 void *allocate_zeros(size_t count, size_t size) {
     return required(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *map_zeros(size_t size) {
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return required(bytes == MAP_FAILED ? NULL : bytes);
 }
 
 char *copy_text(const char *text, size_t length) {

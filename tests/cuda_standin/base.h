@@ -50,6 +50,8 @@ enum {
 
 /* These abort when the host is out of memory: a test cannot go on without its driver. */
 void *allocate_zeros(size_t count, size_t size);
+/* For munmap to free. Unlike calloc under MALLOC_PERTURB_, it touches no page. */
+void *map_zeros(size_t size);
 char *copy_text(const char *text, size_t length);
 /* Makes room for item number `count` of an array that only this function has sized. */
 void *make_room(void *items, size_t count, size_t size);

@@ -2,7 +2,7 @@
 # kernel and keep Python from loading it.
 cuda_standin = shared_library(
   'cuda',
-  'base.c',
+  'base.c', 'garbage.c',
   'driver/calls.c', 'driver/devices.c', 'driver/memory.c', 'driver/modules.c', 'driver/streams.c',
   'machine/access.c', 'machine/convert.c', 'machine/floating.c', 'machine/integer.c', 'machine/launch.c',
   'machine/regions.c', 'machine/thread.c', 'machine/together.c',

@@ -10,6 +10,8 @@ vulkan_environment = {
   'VK_LAYER_ENABLES': 'VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT',
   'XDG_CACHE_HOME': meson.current_build_dir() / 'cache',
   'CK_DEFAULT_TIMEOUT': '0',
+  # Meson would have malloc fill all of the driver's device memory. The runs on the stand-in keep that check.
+  'MALLOC_PERTURB_': '0',
   # The driver leaks as it is unloaded. The layer finds our leaked objects, and test_device.c our leaked memory.
   'LSAN_OPTIONS': 'detect_leaks=0',
 }

@@ -5,7 +5,7 @@ endif
 # A libvulkan.so.1 that interprets SPIR-V, for tests alone. Sanitizers would slow every kernel.
 vulkan_standin = shared_library(
   'vulkan',
-  'base.c',
+  'base.c', '../cuda_standin/garbage.c',
   'driver/commands.c', 'driver/device.c', 'driver/memory.c', 'driver/pipelines.c',
   'machine/access.c', 'machine/floating.c', 'machine/integer.c', 'machine/module.c', 'machine/thread.c',
   'machine/workgroup.c',

@@ -3,6 +3,8 @@
 #include "tests/cuda_standin/machine/machine.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 
 typedef struct place {
     uint8_t *bytes; /* NULL after a refusal */
@@ -13,13 +15,22 @@ static const place nowhere = {NULL, SPACE_GENERIC};
 
 enum { USE_WRITE = 1, USE_NONCOHERENT_READ = 2, USE_BOTH = 3, USES_IN_A_BYTE = 4 };
 
+static size_t uses_size(const region *r) {
+    return r->size / USES_IN_A_BYTE + 1;
+}
+
+void free_used_regions(launch *l) {
+    for (const used_region *u = l->used_regions; u < l->used_regions + l->used_count; u++)
+        if (u->uses) munmap(u->uses, uses_size(&u->region));
+    free(l->used_regions);
+}
+
 static used_region use_region(launch *l, const region *r) {
     for (size_t i = 0; i < l->used_count; i++)
         if (l->used_regions[i].region.address == r->address && l->used_regions[i].region.size == r->size)
             return l->used_regions[i];
     used_region added = {*r, NULL};
-    if (l->request.kernel->has_noncoherent_loads)
-        added.uses = allocate_zeros(r->size / USES_IN_A_BYTE + 1, 1);
+    if (l->request.kernel->has_noncoherent_loads) added.uses = map_zeros(uses_size(r));
     APPEND(l->used_regions, l->used_count, added);
     return added;
 }

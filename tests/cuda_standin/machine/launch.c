@@ -20,8 +20,7 @@ launch *launch_create(const launch_request *request) {
 void launch_free(launch *l) {
     for (uint32_t i = 0; l->threads && i < l->thread_count; i++) free(l->threads[i].values);
     for (uint32_t i = 0; i < l->spare_count; i++) free(l->spare_frames[i]);
-    for (size_t i = 0; i < l->used_count; i++) free(l->used_regions[i].uses);
-    free(l->used_regions);
+    free_used_regions(l);
     free(l->threads);
     free(l->shared);
     free(l->fresh_frame);

@@ -73,6 +73,8 @@ bool load(launch *l, thread *t);
 bool store(launch *l, thread *t);
 bool read_modify_write(launch *l, thread *t);
 
+void free_used_regions(launch *l);
+
 /* together.c */
 void arrive(launch *l, thread *t);
 void leave(launch *l, thread *t);

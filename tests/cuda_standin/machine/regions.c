@@ -1,16 +1,16 @@
 /* The unified address space, as a sorted list of mappings. */
 #include "tests/cuda_standin/machine/regions.h"
 
+#include "tests/cuda_standin/garbage.h"
+
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define FIRST_DEVICE_ADDRESS UINT64_C(0x300000000000)
 
 enum {
     PROMISED_ALIGNMENT = 256,
     SPACING = 1 << 20,
-    GARBAGE_TILE = 1 << 20,
 };
 
 static size_t count_at_or_below(const address_space *space, uint64_t address) {
@@ -26,33 +26,8 @@ static size_t count_at_or_below(const address_space *space, uint64_t address) {
     return low;
 }
 
-static bool map_tiles(uint8_t *bytes, uint64_t size, int tile) {
-    memset(bytes, GARBAGE_BYTE, GARBAGE_TILE);
-    if (write(tile, bytes, GARBAGE_TILE) != GARBAGE_TILE) return false;
-    for (uint64_t at = GARBAGE_TILE; at < size; at += GARBAGE_TILE) {
-        size_t length = size - at < GARBAGE_TILE ? size - at : GARBAGE_TILE;
-        if (mmap(bytes + at, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, tile,
-                 0) == MAP_FAILED)
-            return false;
-    }
-    return true;
-}
-
-/* A large region maps one tile of garbage over and over, and so costs only the pages that are written. */
-static uint8_t *map_garbage(uint64_t size) {
-    uint8_t *bytes =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (bytes == MAP_FAILED) return NULL;
-    if (size <= GARBAGE_TILE) return memset(bytes, GARBAGE_BYTE, size);
-    int tile = memfd_create("garbage", MFD_CLOEXEC);
-    bool is_mapped = tile >= 0 && map_tiles(bytes, size, tile);
-    if (tile >= 0) close(tile);
-    if (!is_mapped) munmap(bytes, size);
-    return is_mapped ? bytes : NULL;
-}
-
 const region *region_add(address_space *space, region_kind kind, int device, uint64_t size) {
-    uint8_t *bytes = map_garbage(size);
+    uint8_t *bytes = map_garbage(size, GARBAGE_BYTE);
     if (!bytes) return NULL;
     region added = {
         .address = (uintptr_t)bytes, .size = size, .bytes = bytes, .kind = kind, .device = device};

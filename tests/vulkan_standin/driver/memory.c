@@ -1,11 +1,14 @@
 /* Memory and buffers. A device address is the host's own. */
+#include "tests/cuda_standin/garbage.h"
 #include "tests/vulkan_standin/driver/driver.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { ALIGNMENT = 256, MOST_GARBAGE = 1 << 20 };
+/* ASan guards what is on the heap. Larger memory is mapped, since little of it is ever touched. */
+enum { ALIGNMENT = 256, MOST_ON_THE_HEAP = 4 << 20 };
 
 static VkDeviceMemory allocations;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -29,12 +32,17 @@ void vkGetPhysicalDeviceMemoryProperties(VkPhysicalDevice device, VkPhysicalDevi
         .memoryHeaps = {{heap, VK_MEMORY_HEAP_DEVICE_LOCAL_BIT}, {heap, 0}}};
 }
 
+static void *new_garbage(VkDeviceSize size) {
+    if (size > MOST_ON_THE_HEAP) return map_garbage(size, GARBAGE);
+    void *bytes;
+    return posix_memalign(&bytes, ALIGNMENT, size) ? NULL : memset(bytes, GARBAGE, size);
+}
+
 VkResult vkAllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info,
                           const VkAllocationCallbacks *allocator, VkDeviceMemory *memory) {
     VkDeviceSize size = info->allocationSize;
-    void *bytes;
-    if (posix_memalign(&bytes, ALIGNMENT, size)) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-    memset(bytes, GARBAGE, size < MOST_GARBAGE ? size : MOST_GARBAGE);
+    void *bytes = new_garbage(size);
+    if (!bytes) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     *memory = new_items(1, sizeof **memory);
     pthread_mutex_lock(&lock);
     **memory = (struct VkDeviceMemory_T){{bytes, size}, allocations};
@@ -50,7 +58,10 @@ void vkFreeMemory(VkDevice device, VkDeviceMemory memory, const VkAllocationCall
     while (*link != memory) link = &(*link)->next;
     *link = memory->next;
     pthread_mutex_unlock(&lock);
-    free(memory->region.bytes);
+    if (memory->region.size > MOST_ON_THE_HEAP)
+        munmap(memory->region.bytes, memory->region.size);
+    else
+        free(memory->region.bytes);
     free(memory);
 }
 
