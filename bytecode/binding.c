@@ -47,11 +47,7 @@ static bool measure(const kvm_layout *layout, bool is_root, extent *found) {
     return found->end && layout->scalar != KVM_BOOL && layout->scalar != KVM_BF16;
 }
 
-static bool is_packed_as(const kvm_layout *layout, kvm_type type) {
-    if (type.rank) {
-        if (type.rank > 1 || layout->kind != KVM_LAYOUT_ARRAY) return false;
-        layout = layout->parts;
-    }
+static bool is_element(const kvm_layout *layout, kvm_type type) {
     if (type.components > 1) {
         if (layout->kind != KVM_LAYOUT_ARRAY || layout->length != type.components) return false;
         layout = layout->parts;
@@ -61,9 +57,16 @@ static bool is_packed_as(const kvm_layout *layout, kvm_type type) {
            (type.scalar == KVM_BOOL && layout->scalar == KVM_U32);
 }
 
+static bool is_packed_as(const kvm_layout *layout, kvm_type type) {
+    if (!type.rank) return is_element(layout, type);
+    return type.rank == 1 && layout->kind == KVM_LAYOUT_ARRAY && is_element(layout->parts, type);
+}
+
 bool bc_binding_is_valid(const kvm_binding *binding, kvm_type type) {
     extent whole;
     if (!measure(&binding->layout, true, &whole)) return false;
+    if (bc_binding_is_image(binding))
+        return binding->is_packed && type.rank && is_element(&binding->layout, type);
     if (binding->is_packed) return is_packed_as(&binding->layout, type);
     return type.rank == 1 && type.components == 1 && (type.scalar == KVM_U32 || type.scalar == KVM_F32);
 }

@@ -193,7 +193,7 @@ static void take_bindings(reader *r) {
         bc_function *kernel = &module->functions.at[owner];
         bc_param *param = &kernel->params.at[take_index(r, kernel->params.count, "a binding's parameter")];
         kvm_binding *binding = BC_NEW(module->arena, kvm_binding, 1);
-        binding->resource = (kvm_resource)take_number(r, KVM_STORAGE_BUFFER, "a binding's resource");
+        binding->resource = (kvm_resource)take_number(r, KVM_SAMPLED_IMAGE, "a binding's resource");
         binding->set = take_u32(r, "a binding's set");
         binding->binding = take_u32(r, "a binding's number");
         binding->is_packed = take_number(r, 1, "a binding's flags");
@@ -239,11 +239,9 @@ static void take_sections(reader *r) {
     static const struct {
         const char *tag;
         void (*take)(reader *r);
-    } known[] = {{BC_TAG_TABLES, take_tables},
-                 {BC_TAG_FUNCTIONS, take_functions},
-                 {BC_TAG_BINDINGS, take_bindings},
-                 {BC_TAG_LINES, take_lines},
-                 {BC_TAG_END, take_nothing}};
+    } known[] = {{BC_TAG_TABLES, take_tables},     {BC_TAG_FUNCTIONS, take_functions},
+                 {BC_TAG_BINDINGS, take_bindings}, {BC_TAG_IMAGES, take_bindings},
+                 {BC_TAG_LINES, take_lines},       {BC_TAG_END, take_nothing}};
     for (size_t next = 0; next < BC_COUNT(known);) {
         const uint8_t *tag = take_bytes(r, BC_TAG_SIZE, "the file");
         uint32_t size;

@@ -49,7 +49,7 @@ static kvm_scalar first_scalar(const kvm_layout *layout) {
 
 bool block_open(block *b, const kvm_param_info *param, kvm_error *error) {
     *b = (block){.binding = param->binding, .type = param->type};
-    if (!param->binding || !param->type.rank) return true;
+    if (!param->binding || !param->type.rank || param->binding->resource >= KVM_STORAGE_IMAGE) return true;
     const kvm_layout *layout = unwrapped(&param->binding->layout);
     b->one_scalar = first_scalar(layout);
     b->one_size = kvm_scalar_size(b->one_scalar);
@@ -181,9 +181,8 @@ bool block_check_value(const kvm_param_info *param, const kvm_value *value, kvm_
 }
 
 const char *block_resource_name(kvm_resource resource) {
-    return resource == KVM_PUSH_CONSTANT    ? "push_constant"
-           : resource == KVM_UNIFORM_BUFFER ? "uniform"
-                                            : "buffer";
+    static const char *const names[] = {"push_constant", "uniform", "buffer", "image", "texture"};
+    return names[resource];
 }
 
 block_text block_describe_layout(const kvm_layout *layout) {

@@ -125,10 +125,13 @@ typedef struct kvm_layout {
 typedef enum kvm_resource {
     KVM_PUSH_CONSTANT = 0,
     KVM_UNIFORM_BUFFER = 1,
-    KVM_STORAGE_BUFFER = 2
+    KVM_STORAGE_BUFFER = 2,
+    KVM_STORAGE_IMAGE = 3,
+    KVM_SAMPLED_IMAGE = 4
 } kvm_resource;
 
-/* What a parameter was in the shader that its kernel came from: a block, or one member of a block. */
+/* What a parameter was in the shader that its kernel came from: a block, one member of a block, or an
+ * image. An image's layout is that of one texel, and has the name of its format, such as "rgba8". */
 typedef struct kvm_binding {
     kvm_resource resource;
     uint32_t set, binding; /* zeros for a push constant */
