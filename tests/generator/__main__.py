@@ -14,7 +14,7 @@ from conformance.machine import SKIPPED, Machine
 
 from .compare import isolate
 from .kernels import FULL_SIZE, SHORT_SIZE, Recipe, generate
-from .source import leave_out_formulas, module
+from .source import module
 from .tree import Kernel
 
 BATCH = 20
@@ -43,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=5000, help="how many kernels (default: %(default)s)")
     parser.add_argument("--size", type=int, default=FULL_SIZE, help="a kernel's most statements (default: %(default)s)")
     parser.add_argument("--no-subnormals", action="store_true", help="implied by a device that flushes them")
-    parser.add_argument("--no-formulas", action="store_true", help="only instructions, which a kvm of 0.1.0 reads too")
+    parser.add_argument("--no-formulas", dest="formulas", action="store_false", help="only instructions, which a kvm of 0.1.0 reads too")
     parser.add_argument("--output", type=Path, default=Path("."), help="the folder for shrunk kernels")
     parser.add_argument("--show", action="store_true", help="print the kernels' module and run nothing")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each run of kvm")
@@ -95,29 +95,29 @@ def check_batch(options: argparse.Namespace, machines: Mapping[str, Machine], nu
     """A report of the batch's first fault, if it has one."""
     batch = kernels_of(options, numbers)
     modules = [[kernel for kernel in batch if not kernel.may_trap], *([kernel] for kernel in batch if kernel.may_trap)]
-    if not (found := next(filter(None, (isolate(kernels, machines) for kernels in modules if kernels)), None)):
+    faults = (isolate(kernels, machines, options.formulas) for kernels in modules if kernels)
+    if not (found := next(filter(None, faults), None)):
         return None
     fault, kernels = found
     summary = f"{fault.configuration} {fault.kind}\n{fault.detail}"
     path = options.output / f"seed_{options.seed}_{kernels[0].entry.name}.kasm"
     options.output.mkdir(parents=True, exist_ok=True)
-    path.write_text(textwrap.indent(summary, ";; ") + "\n\n" + module(kernels), encoding="utf-8")
+    path.write_text(textwrap.indent(summary, ";; ") + "\n\n" + module(kernels, options.formulas), encoding="utf-8")
     return f"FAIL {path}\n{textwrap.indent(summary, '  ')}"
 
 
 def main() -> int:
     options = parse_arguments()
     numbers = range(options.first, options.first + options.count)
-    leave_out_formulas(options.no_formulas)
     if options.show:
-        print(module(kernels_of(options, numbers)))
+        print(module(kernels_of(options, numbers), options.formulas))
         return 0
     machines = configurations(options)
     options.no_subnormals |= any(machine.flushed_types() for machine in machines.values())
     print(f"seed {options.seed}{', no subnormals,' * options.no_subnormals} on {', '.join(machines)}", flush=True)
     batches = [numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH)]
     failed = 0
-    with ProcessPoolExecutor(options.jobs, initializer=leave_out_formulas, initargs=(options.no_formulas,)) as pool:
+    with ProcessPoolExecutor(options.jobs) as pool:
         for number, report in enumerate(pool.map(functools.partial(check_batch, options, machines), batches), 1):
             if report:
                 failed += 1

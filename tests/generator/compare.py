@@ -32,9 +32,9 @@ def failure(name: str, outcome: Outcome) -> Fault | None:
     return Fault(name, f"exits with status {outcome.status}: {message}", outcome.stderr.strip())
 
 
-def find_fault(kernels: Sequence[Kernel], machines: Mapping[str, Machine]) -> Fault | None:
+def find_fault(kernels: Sequence[Kernel], machines: Mapping[str, Machine], formulas: bool) -> Fault | None:
     """The first configuration that fails, or that differs from the reference or from the first one."""
-    text = module(kernels)
+    text = module(kernels, formulas)
     standards: dict[int, tuple[str, str]] = {}
     for name, machine in machines.items():
         outcome = machine.run_text(text)
@@ -54,21 +54,22 @@ def find_fault(kernels: Sequence[Kernel], machines: Mapping[str, Machine]) -> Fa
     return None
 
 
-def isolate(kernels: Sequence[Kernel], machines: Mapping[str, Machine]) -> tuple[Fault, Sequence[Kernel]] | None:
+def isolate(kernels: Sequence[Kernel], machines: Mapping[str, Machine], formulas: bool = True) -> tuple[Fault, Sequence[Kernel]] | None:
     """A batch's fault, narrowed to as few kernels as show one, and shrunk if that is a single kernel."""
-    if not (fault := find_fault(kernels, machines)):
+    if not (fault := find_fault(kernels, machines, formulas)):
         return None
     if len(kernels) > 1:
         half = len(kernels) // 2
-        return isolate(kernels[:half], machines) or isolate(kernels[half:], machines) or (fault, kernels)
+        halves = (isolate(part, machines, formulas) for part in (kernels[:half], kernels[half:]))
+        return next(filter(None, halves), (fault, kernels))
     first = next(iter(machines))
     involved = {name: machines[name] for name in (first, fault.configuration)}
 
     def still_fails() -> bool:
         try:
-            return find_fault(kernels, involved) == fault
+            return find_fault(kernels, involved, formulas) == fault
         except Subnormal:
             return False
 
     shrink(kernels[0], still_fails)
-    return find_fault(kernels, involved) or fault, kernels
+    return find_fault(kernels, involved, formulas) or fault, kernels

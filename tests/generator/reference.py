@@ -216,7 +216,7 @@ class Frame:
         return sorted(done)
 
     def call(self, function: Function, arguments: Sequence[Operand], threads: Threads) -> dict[int, list[Components]]:
-        callee = Frame(self.block)
+        callee = type(self)(self.block)
         for t, (parameter, argument) in itertools.product(threads, zip(function.parameters, arguments, strict=True)):
             callee.write(parameter, t, self.read(argument, t))
         callee.run(function.body, threads)
@@ -276,7 +276,7 @@ def built_ins(kernel: Kernel, bid: Sequence[int]) -> dict[str, dict[int, Compone
     return found
 
 
-def expected_output(kernel: Kernel) -> str:
+def expected_output(kernel: Kernel, frame: type[Frame] = Frame) -> str:
     entry = kernel.entry
     arrays = {array.name: new_cells(array) for array in used_arrays(entry, "in", "inout")}
     hashes = [0] * math.prod(kernel.threads)
@@ -285,7 +285,7 @@ def expected_output(kernel: Kernel) -> str:
         block = Block(built_ins(kernel, bid), arrays, hashes, kernel.avoids_subnormals)
         threads = list(block.built_ins["me"])
         try:
-            Frame(block).call(entry, kernel.arguments, threads)
+            frame(block).call(entry, kernel.arguments, threads)
         except OutOfBounds:
             return TRAPPED
         lines += [line for t in threads for line in block.printed.get(t, [])]

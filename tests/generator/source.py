@@ -29,7 +29,6 @@ from .tree import (
     reachable,
 )
 
-STYLE = {"formulas": True}
 HEADING = "kernel "
 HASH_FACTOR = 0x9E3779B1
 NAN_STAND_IN = 12345.0
@@ -84,14 +83,9 @@ def assigning(results: Sequence[Register], text: str) -> str:
     return f"{listed(results)} = {text}" if results else text
 
 
-def leave_out_formulas(is_wanted: bool) -> None:
-    """For this process. Release 0.1.0 reads only instructions."""
-    STYLE["formulas"] = not is_wanted
-
-
-def either(instruction: str, formula: str) -> str:
+def either(instruction: str, formula: str, formulas: bool) -> str:
     """Half of the statements are formulas. The text decides, so that shrinking leaves the choice alone."""
-    return formula if STYLE["formulas"] and zlib.crc32(instruction.encode()) % 2 else instruction
+    return formula if formulas and zlib.crc32(instruction.encode()) % 2 else instruction
 
 
 def formula(instruction: Instruction) -> str:
@@ -114,13 +108,13 @@ def is_scalar(value: Operand) -> bool:
     return isinstance(value, Constant) or value.size == 1
 
 
-def expression(instruction: Instruction) -> str:
+def expression(instruction: Instruction, formulas: bool) -> str:
     if instruction.op == "copy":
         return listed(instruction.operands)
-    return either(f"{instruction.op} {listed(instruction.operands)}".strip(), formula(instruction))
+    return either(f"{instruction.op} {listed(instruction.operands)}".strip(), formula(instruction), formulas)
 
 
-def access_line(access: Access) -> str:
+def access_line(access: Access, formulas: bool) -> str:
     moved = f" {'+' if access.offset > 0 else '-'} {abs(access.offset)}" if access.offset else ""
     element = f"{access.array.name}[{operand(access.index)}{moved}]{suffix(access.component)}"
     operands = ", ".join([element, *map(operand, access.operands)])
@@ -131,10 +125,10 @@ def access_line(access: Access) -> str:
         written = f"{element} = {listed(access.operands)}"
     elif access.op == "atomic.add" and not access.results:
         written = f"{element} += {listed(access.operands)}"
-    return assigning(access.results, either(f"{access.op} {operands}", written))
+    return assigning(access.results, either(f"{access.op} {operands}", written, formulas))
 
 
-def instruction_lines(instruction: Instruction) -> list[str]:
+def instruction_lines(instruction: Instruction, formulas: bool) -> list[str]:
     operands = instruction.operands
     if instruction.op == "see":
         assert isinstance(operands[0], Register)
@@ -144,46 +138,46 @@ def instruction_lines(instruction: Instruction) -> list[str]:
         return [f'print "{fields(len(operands))}", {listed(operands)}']
     if instruction.op == "declare":
         return [f"{listed(instruction.results)}: {instruction.type} = {listed(operands)}"]
-    return [assigning(instruction.results, expression(instruction))]
+    return [assigning(instruction.results, expression(instruction, formulas))]
 
 
 def indented(lines: Sequence[str] | Iterator[str]) -> list[str]:
     return ["    " + line for line in lines]
 
 
-def body_lines(body: Sequence[Statement]) -> Iterator[str]:
+def body_lines(body: Sequence[Statement], formulas: bool) -> Iterator[str]:
     for statement in body:
-        yield from statement_lines(statement)
+        yield from statement_lines(statement, formulas)
 
 
-def statement_lines(statement: Statement) -> list[str]:
+def statement_lines(statement: Statement, formulas: bool) -> list[str]:
     match statement:
         case Instruction():
-            return instruction_lines(statement)
+            return instruction_lines(statement, formulas)
         case Access():
-            return [access_line(statement)]
+            return [access_line(statement, formulas)]
         case Length(array, result):
             return [f"{result.name} = len {array.name}"]
         case Group(statements):
-            return list(body_lines(statements))
+            return list(body_lines(statements, formulas))
         case If(arms):
             lines: list[str] = []
             for condition, body in arms:
-                opening = f"{'else ' * bool(lines)}if {expression(condition)}" if condition else "else"
-                lines += [opening, *indented(body_lines(body))]
+                opening = f"{'else ' * bool(lines)}if {expression(condition, formulas)}" if condition else "else"
+                lines += [opening, *indented(body_lines(body, formulas))]
             return [*lines, "end"]
         case Loop(condition, head, body, tail):
             return [
-                f"while {expression(condition)}" if condition else "loop",
-                *indented(body_lines(head + body + tail)),
+                f"while {expression(condition, formulas)}" if condition else "loop",
+                *indented(body_lines(head + body + tail, formulas)),
                 "end",
             ]
         case For(counter, start, stop, step, body):
             by = "" if step == 1 else f", {step if isinstance(step, int) else operand(step)}"
             opening = f"for {counter.name}: {counter.type} in {listed([start, stop])}{by}"
-            return [opening, *indented(body_lines(body)), "end"]
+            return [opening, *indented(body_lines(body, formulas)), "end"]
         case Exit(kind, condition, values):
-            return [f"{kind} {listed(values)}".strip() + (f" if {expression(condition)}" if condition else "")]
+            return [f"{kind} {listed(values)}".strip() + (f" if {expression(condition, formulas)}" if condition else "")]
         case Call(function, results, arguments):
             return [assigning(results, f"call {function.name}({', '.join(['seen', *map(operand, arguments)])})")]
 
@@ -217,7 +211,7 @@ def numbering(name: str, ids: str, dimensions: str, shape: Shape) -> list[str]:
     ]
 
 
-def function_lines(function: Function, kernel: Kernel) -> list[str]:
+def function_lines(function: Function, kernel: Kernel, formulas: bool) -> list[str]:
     is_entry = function is kernel.entry
     parameters = ["seen: inout u32[]", *(f"{parameter.name}: {parameter.type}" for parameter in function.parameters)]
     parameters += [
@@ -231,7 +225,7 @@ def function_lines(function: Function, kernel: Kernel) -> list[str]:
     own = [f"{a.space} {a.name}: {element_type(a)}[{a.length}]" for a in used_arrays(function, "shared", "local")]
     tables = [table_line(array.name, array) for array in used_arrays(function, "table")]
     numbers = [*numbering("me", "gid", "gdim", kernel.threads), *numbering("place", "lid", "bdim", kernel.block)]
-    return [*tables, opening, *indented([*own, *numbers, *body_lines(function.body)]), "end", ""]
+    return [*tables, opening, *indented([*own, *numbers, *body_lines(function.body, formulas)]), "end", ""]
 
 
 def for_each(length: int, *lines: str) -> list[str]:
@@ -259,11 +253,12 @@ def launcher_lines(kernel: Kernel) -> list[str]:
     return [*tables, f"host run_{name}()", *indented(lines), "end", ""]
 
 
-def module(kernels: Sequence[Kernel]) -> str:
+def module(kernels: Sequence[Kernel], formulas: bool = True) -> str:
+    """Without `formulas` it has only instructions, which release 0.1.0 reads too."""
     lines = []
     for kernel in kernels:
         for function in reachable(kernel.entry):
-            lines += function_lines(function, kernel)
+            lines += function_lines(function, kernel, formulas)
         lines += launcher_lines(kernel)
     lines += ["host main()", *(f"    call run_{kernel.entry.name}()" for kernel in kernels), "end", ""]
     for type_ in REGISTERS:
