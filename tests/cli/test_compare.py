@@ -36,6 +36,10 @@ class Compare(Case):
         done = self.kvm(*RUN, says=["flawed", "with cpu"])
         self.assertEqual(done.out, "y = [12.0, 24.0, 36.0]\n")
 
+    def test_the_tiers_of_the_cpu_are_always_compared(self):
+        for device in [], ["--device=cpu"], ["--device=cpu:interp"]:
+            self.kvm(*RUN, *device, says=["cpu:interp agrees with cpu", "cpu:native"])
+
     def test_standard_input_is_read_once(self):
         self.add_flawed_device()
         feed = np.array([10, 20, 30], "<f4").tobytes()
@@ -117,7 +121,7 @@ class OnEachDevice(Case):
 
     def test_it_agrees_with_the_cpu_on_results_and_traps(self):
         self.write("p.kasm", SAXPY)
-        says = "nothing was compared" if self.device == "cpu" else "agrees with cpu"
+        says = "agrees with cpu"
         self.kvm(*RUN, "--device", self.device, says=says)
         self.kvm(*RUN, "--device", self.device, "--threads=4", status=1, says=["x[3] is out of bounds", says])
 

@@ -1,5 +1,4 @@
-/* kvm --compare: holds each other device's run to the CPU's. */
-#include "tools/common/choices.h"
+/* kvm --compare: holds the runs of each tier of the CPU, and of each other device, to the CPU's own. */
 #include "tools/kvm/run.h"
 
 #include <string.h>
@@ -7,12 +6,18 @@
 typedef struct comparison {
     run *job;
     trial untouched; /* the arguments as they were loaded */
-    choices agreeing;
 } comparison;
+
+/* `cpu` may never leave its interpreter in a short run, or leave it at once with a warm cache. */
+static const char *const tiers[] = {"cpu:interp", "cpu:native"};
+
+static bool is_tier(const char *name) {
+    return !strcmp(name, tiers[0]) || !strcmp(name, tiers[1]);
+}
 
 static exit_status try_device(comparison *all, const char *name, trial *other) {
     run *job = all->job;
-    bool may_decline = !job->asked->device;
+    bool may_decline = !job->asked->device || strcmp(name, job->asked->device) != 0;
     other->status = kvm_device_find(job->vm, name, job->asked->code.module, &other->device, &other->error);
     if (other->status == KVM_OK) {
         if (other->device == job->shown.device) return EXIT_DONE;
@@ -20,12 +25,14 @@ static exit_status try_device(comparison *all, const char *name, trial *other) {
         TRY(run_trial(job, other, may_decline));
     }
     if (!trial_has_verdict(other)) {
-        if (!may_decline || other->status != KVM_ERROR_UNSUPPORTED) return fail_with(&other->error);
+        bool is_absent = is_tier(name) && other->status == KVM_ERROR_NO_DEVICE;
+        if (!may_decline || (other->status != KVM_ERROR_UNSUPPORTED && !is_absent))
+            return fail_with(&other->error);
         say_note("%s is left out: %s", name, other->error.message);
         return EXIT_DONE;
     }
     TRY(trials_compare(&job->callee, &job->shown, other));
-    choices_add(&all->agreeing, name, NULL);
+    say_note("%s agrees with cpu", name);
     return EXIT_DONE;
 }
 
@@ -48,11 +55,10 @@ static exit_status compare(comparison *all) {
     run *job = all->job;
     TRY(trial_fork(&all->untouched, job->vm, &job->callee, job->shown.args));
     TRY(run_trial(job, &job->shown, false));
-    TRY(job->asked->device ? compare_with(all, job->asked->device) : compare_with_all(all));
-    if (all->agreeing.count == 0)
-        say_note("nothing was compared: only cpu has run this");
-    else
-        say_note("%s %s with cpu", all->agreeing.list, all->agreeing.count == 1 ? "agrees" : "agree");
+    for (size_t i = 0; i < COUNT_OF(tiers); i++) TRY(compare_with(all, tiers[i]));
+    const char *named = job->asked->device;
+    if (!named) TRY(compare_with_all(all));
+    if (named && !is_tier(named)) TRY(compare_with(all, named));
     return EXIT_DONE;
 }
 
