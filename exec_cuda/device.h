@@ -32,6 +32,7 @@ typedef struct cuda_resource {
     CUdeviceptr address;
     uint64_t size;
     CUmodule module;
+    bool is_imported; /* the memory is someone else's */
 } cuda_resource;
 
 typedef struct cuda_device {

@@ -2,6 +2,7 @@
 #include "exec_cuda/executor.h"
 
 #include "exec_cuda/launch.h"
+#include "exec_cuda/sharing.h"
 
 #include <stdio.h>
 
@@ -19,6 +20,8 @@ typedef struct opened {
     cuda_device device;
     const executor *owner;
     cuda_queue queues[QUEUES];
+    cuda_gate gate;
+    uint64_t passed[QUEUES]; /* for each queue, the gate's `arrivals` that its stream has waited for */
 } opened;
 
 /* The driver's own shortage of memory only makes its devices absent. */
@@ -101,8 +104,10 @@ static kvm_status open_device(void *self, uint32_t index, void **device, uint32_
     o->device.gpu = &e->gpus[index];
     o->device.forced_fuel = e->forced_fuel;
     (void)snprintf(o->device.name, sizeof o->device.name, "cuda:%u", index);
-    kvm_status status = cuda_device_open(&o->device, error);
+    kvm_status status = cuda_gate_open(&o->gate, &o->device, error);
+    if (!status) status = cuda_device_open(&o->device, error);
     if (status) {
+        cuda_gate_close(&o->gate, false);
         cuda_host_free(e->services, o);
         return status;
     }
@@ -117,6 +122,7 @@ static void close_device(void *device) {
     opened *o = device;
     bool has_context = cuda_enter(&o->device, NULL) == KVM_OK;
     for (int i = 0; i < QUEUES; i++) cuda_queue_close(&o->queues[i], has_context);
+    cuda_gate_close(&o->gate, has_context);
     cuda_drop_retired(&o->device, has_context);
     if (has_context) cuda_leave(&o->device);
     cuda_device_close(&o->device);
@@ -138,7 +144,10 @@ static void unload(void *device, void *kernel) {
 
 static kvm_status execute(void *device, uint32_t queue, kvm_command *const *commands, size_t count,
                           size_t *done, kvm_error *error) {
-    return cuda_execute(&((opened *)device)->queues[queue], commands, count, done, error);
+    opened *o = device;
+    *done = 0;
+    kvm_status status = cuda_gate_pass(&o->gate, &o->queues[queue], &o->passed[queue], error);
+    return status ? status : cuda_execute(&o->queues[queue], commands, count, done, error);
 }
 
 static kvm_status allocate(void *device, uint64_t size, void **memory, kvm_error *error) {
@@ -155,9 +164,42 @@ static kvm_status allocate(void *device, uint64_t size, void **memory, kvm_error
 
 static void free_memory(void *device, void *memory) {
     cuda_device *d = &((opened *)device)->device;
+    if (((cuda_resource *)memory)->is_imported) {
+        cuda_host_free(d->services, memory);
+        return;
+    }
     cuda_retire(d, memory);
     cuda_tidy(d);
 }
+
+static kvm_status locate(void *self, uint64_t address, uint32_t *index, kvm_error *error) {
+    return cuda_locate(&((executor *)self)->api, address, index, error);
+}
+
+static kvm_status import_memory(void *device, uint64_t address, uint64_t size, void **memory,
+                                kvm_error *error) {
+    opened *o = device;
+    cuda_resource *block = NULL;
+    kvm_status status =
+        cuda_import(&o->device, (uint32_t)(o->device.gpu - o->owner->gpus), address, size, &block, error);
+    *memory = block;
+    return status;
+}
+
+static uint64_t address_of(void *device, void *memory) {
+    (void)device;
+    return ((cuda_resource *)memory)->address;
+}
+
+static kvm_status follow_stream(void *device, uint64_t stream, kvm_error *error) {
+    return cuda_gate_follow(&((opened *)device)->gate, stream, error);
+}
+
+static kvm_status lead_stream(void *device, uint64_t stream, kvm_error *error) {
+    return cuda_gate_lead(&((opened *)device)->gate, stream, error);
+}
+
+static const kvm_sharing sharing = {locate, import_memory, address_of, follow_stream, lead_stream};
 
 static kvm_status emit(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
                        kvm_writer writer, void *user, kvm_error *error) {
@@ -188,4 +230,5 @@ const kvm_executor cuda_executor = {
     .free = free_memory,
     .target = "ptx",
     .emit = emit,
+    .sharing = &sharing,
 };

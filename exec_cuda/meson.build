@@ -24,6 +24,7 @@ exec_cuda_lib = static_library(
   'ptx/target.c',
   'ptx/writer.c',
   'queue.c',
+  'sharing.c',
   'transfer.c',
   dependencies: [bytecode, libuv, dl],
   kwargs: part_options,

@@ -2,6 +2,7 @@ vm_sources = files(
   'buffer/buffer.c',
   'buffer/replica.c',
   'buffer/scratch.c',
+  'buffer/sharing.c',
   'buffer/transfer.c',
   'cache/cache.c',
   'cache/entry.c',

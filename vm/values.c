@@ -80,7 +80,7 @@ static kvm_status check_view(const kvm_vm *vm, const bc_param *param, const kvm_
                        "'%s' takes %" PRIu64 " bytes from offset %" PRIu64 ", and its buffer has %" PRIu64,
                        param->name, bytes, view->offset, buffer->size);
     unsigned alignment = bc_scalar_size(param->type.scalar);
-    if ((view->offset | (uintptr_t)buffer->bytes) & (alignment - 1))
+    if ((view->offset | buffer->borrowed_address) & (alignment - 1))
         return bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' is not aligned to %u bytes", param->name, alignment);
     if (is_contiguous(param->type, view)) return KVM_OK;
     bc_fail(error, KVM_ERROR_ARGUMENT, "'%s' is not contiguous", param->name);

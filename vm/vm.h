@@ -48,6 +48,7 @@ typedef struct vm_callers {
 enum { VM_SPAN_KINDS = KVM_SPAN_HOST + 1, VM_TRACKS_PER_KIND = 32 };
 typedef struct vm_timeline {
     uint64_t origin_ns;
+    atomic_bool is_paused;
     vm_list waiting;
     uint64_t recorded, delivered;
     bool delivering;

@@ -3,7 +3,8 @@
  *
  * How the executor uses the driver:
  *   - Every call but those about devices runs between a push and a pop of the primary context.
- *   - Streams are non-blocking, and the default stream is never used. Copies name only pinned host memory.
+ *   - Streams are non-blocking, and the default stream is used only if a caller names it.
+ *   - Copies name only pinned host memory.
  *   - A kernel has one parameter, an array of bytes, which `params[0]` points to.
  *   - It waits for kernels by polling cuStreamQuery. To stop one, it writes a word of mapped host memory
  *     while the kernel runs.
@@ -15,6 +16,7 @@
 
 /* Enumerations, in the driver's own header. */
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUjitInputType;
+typedef unsigned CUpointer_attribute;
 
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;

@@ -94,10 +94,9 @@ static bool run_fails(scene *s) {
            kvm_launch(add, grid, args, 3, &on_mock, NULL, &error) || kvm_vm_sync(s->vm, NULL, &error);
 }
 
-static void play(void) {
+static bool play(void) {
     static scene s;
     memset(&s, 0, sizeof s);
-    requests = 0;
     bool failed = load_fails(&s) || run_fails(&s);
     kvm_event_release(s.event);
     kvm_buffer_release(s.result.as.array.buffer);
@@ -106,27 +105,15 @@ static void play(void) {
     kvm_module_release(s.text);
     kvm_module_release(s.binary);
     kvm_vm_release(s.vm);
-    ck_assert_msg(!live_blocks, "failing allocation %u leaks %u blocks", failing, live_blocks);
-    if (failed) {
-        ck_assert_msg(error.status == KVM_ERROR_MEMORY && requests >= failing, "allocation %u: %s", failing,
-                      error.message);
-        return;
-    }
+    if (failed) return true;
     ck_assert_str_eq(s.printed, "20\n20\nhost 20\n");
     ck_assert_uint_eq(s.last, 7 + 7 + 6);
     ck_assert_uint_eq(s.memory[LENGTH - 1], 7 + 7 + 6 + 7);
+    return false;
 }
 
 START_TEST(every_allocation_may_fail)
-{
-    keeps_failing = _i;
-    failing = 0;
-    do {
-        failing++;
-        play();
-    } while (requests >= failing);
-    ck_assert_uint_gt(failing, 50);
-}
+{ ck_assert_uint_gt(refuse_each_allocation(play, _i), 50); }
 END_TEST
 
 int main(void) {

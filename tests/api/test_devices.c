@@ -1,7 +1,7 @@
 /* Finding devices, and moving buffers and batches to one that executes commands. */
 #include "tests/api/mock.h"
 
-#include <sys/mman.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -94,7 +94,9 @@ static const char peeking[] =
     "host rounds(reads: u32)\nx = alloc u32[1048576]\n"
     "for round in 0, 3\nlaunch bump(x) threads 2\nsum: u32 = 0\n"
     "for i in 0, reads\nv = load x[i]\nsum = add sum, v\nend\n"
-    "store x[1], sum\nprint \"{}\", sum\nend\nend\n";
+    "store x[1], sum\nprint \"{}\", sum\nend\nend\n"
+    "host add_one()\nx = alloc u32[1048576]\nlaunch bump(x) threads 2\n"
+    "old = atomic.add x[1], 4\nlaunch bump(x) threads 2\nprint \"{} {}\", old, x[1]\nend\n";
 
 START_TEST(a_host_function_moves_the_few_elements_that_it_touches)
 {
@@ -106,27 +108,74 @@ START_TEST(a_host_function_moves_the_few_elements_that_it_touches)
     OK(call("rounds", (kvm_value[]){kvm_u32(BYTES / 4)}, 1));
     ck_assert_uint_eq(mock.commands[KVM_COMMAND_DOWNLOAD], 3 * 2 + 3 * (FEW + 1));
     ck_assert_str_eq(output, "2\n5\n9\n2\n5\n9\n");
+    mock.moved_bytes = 0;
+    OK(call("add_one", NULL, 0));
+    ck_assert_uint_eq(mock.moved_bytes, sizeof(uint32_t) * 2);
+    ck_assert_ptr_nonnull(strstr(output, "1 6\n"));
 }
 END_TEST
 
-START_TEST(an_array_that_a_device_has_written_takes_no_host_memory)
+enum { LARGE = 4 << 20 };
+static _Atomic(void *) large_block;
+static atomic_bool refuses_large;
+
+/* Watches the one block that is as large as a buffer. */
+static void *resize_watching(void *user, void *block, size_t size) {
+    (void)user;
+    if (block && block == large_block) large_block = NULL;
+    if (!size) {
+        free(block);
+        return NULL;
+    }
+    if (size < LARGE) return realloc(block, size);
+    return refuses_large ? NULL : (large_block = realloc(block, size));
+}
+
+START_TEST(a_buffer_on_a_device_takes_host_memory_only_while_it_is_needed_there)
 {
-    enum { LENGTH = 1 << 20 };
-    kvm_device *device = start_mock();
-    kvm_buffer *y = counting(LENGTH, 1);
+    start_with(&(kvm_vm_options){.allocator.resize = resize_watching}, kernels);
+    OK(kvm_executor_register(vm, mock_executor(), &error));
+    kvm_run_options on_mock = {.size = sizeof on_mock, .device = device_named("mock")};
+    kvm_buffer *y;
+    OK(kvm_buffer_create_on(on_mock.device, LARGE, &y, &error));
+    ck_assert(!large_block && !mock.allocations);
+    OK(kvm_buffer_upload(y, 4, &(uint32_t){5}, 4, NULL, &error));
+    OK(kvm_buffer_download(y, 8, NULL, 0, NULL, &error));
+    ck_assert(element(y, 0) == 0 && element(y, 1) == 5 && mock.moved_bytes == 12);
+    large_block = NULL; /* the mock's own memory */
+
     void *memory;
-    OK(kvm_buffer_map(y, KVM_IN, &memory, &error));
-    OK(kvm_buffer_unmap(y, &error));
-    unsigned char is_resident;
-    ck_assert(!mincore(memory, 1, &is_resident) && is_resident & 1);
-    kvm_value args[] = {kvm_u32(0), whole(zeros(1)), whole(y)};
+    refuses_large = true;
+    FAILS(kvm_buffer_map(y, KVM_INOUT, &memory, &error), KVM_ERROR_MEMORY, "cannot allocate 4194304 bytes");
+    refuses_large = false;
+    for (uint32_t expected = 5; expected <= 15; expected *= 3) {
+        OK(kvm_buffer_map(y, KVM_IN, &memory, &error));
+        ck_assert(large_block && ((uint32_t *)memory)[1] == expected);
+        OK(kvm_buffer_unmap(y, &error));
+        kvm_value args[] = {kvm_u32(0), whole(zeros(2)), whole(y)};
+        OK(kvm_launch(kvm_module_find(module, "mix"), kvm_threads(2, 1, 1), args, 3, &on_mock, NULL, &error));
+        OK(kvm_vm_sync(vm, NULL, &error));
+        ck_assert(!large_block);
+    }
+    kvm_buffer_release(y);
+}
+END_TEST
+
+START_TEST(an_export_to_the_host_keeps_its_address)
+{
+    kvm_device *device = start_mock(), *cpu = device_named("cpu");
+    kvm_buffer *y = zeros(LARGE / 4);
+    uint64_t first, second;
+    FAILS(kvm_buffer_export(y, device, 0, &first, &error), KVM_ERROR_UNSUPPORTED, "cannot share");
+    OK(kvm_buffer_export(y, cpu, 0, &first, &error));
+    uint32_t *memory = (uint32_t *)(uintptr_t)first; /* NOLINT(performance-no-int-to-ptr) */
+    *memory = 2;
+    OK(kvm_buffer_acquire(y, cpu, 0, NULL, &error));
+    kvm_value args[] = {kvm_u32(1), whole(zeros(1)), whole(y)};
     OK(kvm_launch(kvm_module_find(module, "mix"), kvm_threads(1, 1, 1), args, 3,
                   &(kvm_run_options){.size = sizeof(kvm_run_options), .device = device}, NULL, &error));
-    OK(kvm_vm_sync(vm, NULL, &error));
-    ck_assert(!mincore(memory, 1, &is_resident) && !(is_resident & 1));
-    OK(kvm_buffer_map(y, KVM_IN, &memory, &error));
-    ck_assert(((uint32_t *)memory)[0] == 3 && ((uint32_t *)memory)[LENGTH - 1] == LENGTH);
-    OK(kvm_buffer_unmap(y, &error));
+    OK(kvm_buffer_export(y, cpu, 0, &second, &error));
+    ck_assert(first == second && *memory == 7);
 }
 END_TEST
 
@@ -287,7 +336,8 @@ int main(void) {
     tcase_add_test(tests, a_faulty_table_is_refused);
     tcase_add_test(tests, buffers_move_only_when_they_must);
     tcase_add_test(tests, a_host_function_moves_the_few_elements_that_it_touches);
-    tcase_add_test(tests, an_array_that_a_device_has_written_takes_no_host_memory);
+    tcase_add_test(tests, a_buffer_on_a_device_takes_host_memory_only_while_it_is_needed_there);
+    tcase_add_test(tests, an_export_to_the_host_keeps_its_address);
     tcase_add_test(tests, a_chain_of_launches_is_one_batch);
     tcase_add_test(tests, after_a_trap_the_rest_of_a_batch_is_replayed_or_failed);
     tcase_add_test(tests, a_failed_move_fails_what_needed_it_and_loses_nothing);

@@ -61,11 +61,10 @@ static const char scatter[] = "const TERMS: f32[5] = 1e30, 1, -1e30, 1e-30, -1e-
 
 enum { THREADS = 700, TERMS = 5 };
 
-static void play(void) {
+static bool play(void) {
     static float y[3 * THREADS];
     static uint32_t own[TERMS * THREADS];
     memset(y, 0, sizeof y);
-    requests = 0;
     kvm_vm_options options = {
         .size = sizeof options, .device = "cpu:interp", .cpu_threads = 2, .allocator.resize = resize};
     kvm_vm *own_vm = NULL;
@@ -86,25 +85,14 @@ static void play(void) {
     kvm_buffer_release(counts);
     kvm_module_release(code);
     kvm_vm_release(own_vm);
-    ck_assert_msg(!live_blocks, "failing allocation %u leaks %u blocks", failing, live_blocks);
-    if (failed)
-        ck_assert_msg(error.status == KVM_ERROR_MEMORY && requests >= failing, "allocation %u: %s", failing,
-                      error.message);
     unsigned wrong = 0;
     for (size_t k = 0; k < COUNT(y) && !failed; k++) wrong += y[k] != (k % 3 ? 0.0f : 1.0f);
     ck_assert_msg(!wrong, "failing allocation %u spoils %u sums", failing, wrong);
+    return failed;
 }
 
 START_TEST(every_allocation_may_fail)
-{
-    keeps_failing = _i;
-    failing = 0;
-    do {
-        failing++;
-        play();
-    } while (requests >= failing);
-    ck_assert_uint_gt(failing, 30);
-}
+{ ck_assert_uint_gt(refuse_each_allocation(play, _i), 30); }
 END_TEST
 
 int main(void) {

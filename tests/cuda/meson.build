@@ -11,6 +11,16 @@ test(
   timeout: 600,
 )
 
+# It plays another library, and so calls the driver itself.
+test(
+  'cuda sharing',
+  executable('test_sharing', 'test_sharing.c', link_with: api_fixture, kwargs: api_options),
+  env: cuda_standin_environment + {'CK_DEFAULT_TIMEOUT': '120', 'CUDA_STANDIN_DEVICES': '90,90'},
+  depends: cuda_standin,
+  suite: ['cuda', 'threads'],
+  timeout: 600,
+)
+
 kvm_path = kvm_program.full_path()
 own_cases = tests_folder / 'conformance'
 on_cuda = ['--kvm', kvm_path, '--device', 'cuda', '--require-device']

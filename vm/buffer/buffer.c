@@ -61,34 +61,36 @@ kvm_status vm_buffer_borrow(kvm_vm *vm, void *bytes, uint64_t size, kvm_buffer *
         bc_out_of_memory(error);
         return KVM_ERROR_MEMORY;
     }
-    **buffer = (kvm_buffer){.vm = vm, .size = size, .bytes = bytes, .references = 1, .on_host = true};
+    **buffer = (kvm_buffer){.vm = vm,
+                            .size = size,
+                            .borrowed_address = (uintptr_t)bytes,
+                            .references = 1,
+                            .bytes = bytes,
+                            .on_host = true};
     return KVM_OK;
 }
 
-static kvm_status allocate(kvm_vm *vm, size_t size, kvm_buffer **buffer, kvm_error *error) {
-    vm_block block;
-    if (!vm_block_create(&vm->options.allocator, size, &block)) {
-        bc_fail(error, KVM_ERROR_MEMORY, "cannot allocate %zu bytes: out of memory", size);
-        bc_hint(error, "use a smaller array, or work in parts");
-        return KVM_ERROR_MEMORY;
-    }
-    kvm_status status = vm_buffer_borrow(vm, block.bytes, size, buffer, error);
-    if (status) {
-        vm_block_free(&vm->options.allocator, &block);
-        return status;
-    }
-    (*buffer)->block = block;
+static kvm_status allocate(kvm_vm *vm, kvm_device *device, uint64_t size, kvm_buffer **buffer,
+                           kvm_error *error) {
+    kvm_status status = vm_buffer_borrow(vm, NULL, size, buffer, error);
+    if (status) return status;
+    (*buffer)->owned_bytes = size;
     (*buffer)->all_zeros = true;
-    return KVM_OK;
+    (*buffer)->last_user = vm_has_own_memory(device) ? device : NULL;
+    status = (*buffer)->last_user ? KVM_OK : vm_allocate_on_host(*buffer, error);
+    if (!status) return KVM_OK;
+    vm_free(&vm->options.allocator, *buffer);
+    *buffer = NULL;
+    return status;
 }
 
-static kvm_status create(kvm_vm *vm, uint64_t size, bool is_on_host, kvm_buffer **buffer, kvm_error *error) {
+kvm_status vm_buffer_create_on(kvm_vm *vm, kvm_device *device, uint64_t size, kvm_buffer **buffer,
+                               kvm_error *error) {
     vm_lock(vm);
     kvm_status status = reserve(vm, size, error);
     vm_unlock(vm);
     if (status) return status;
-    status = is_on_host ? allocate(vm, (size_t)size, buffer, error)
-                        : vm_buffer_borrow(vm, NULL, size, buffer, error);
+    status = allocate(vm, device, size, buffer, error);
     if (status) {
         vm_lock(vm);
         vm->buffer_bytes -= size;
@@ -98,21 +100,15 @@ static kvm_status create(kvm_vm *vm, uint64_t size, bool is_on_host, kvm_buffer 
 }
 
 kvm_status vm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
-    return create(vm, size, true, buffer, error);
-}
-
-kvm_status vm_buffer_create_on_device(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
-    kvm_status status = create(vm, size, false, buffer, error);
-    if (!status) (*buffer)->block.size = (size_t)size; /* what its release gives back */
-    return status;
+    return vm_buffer_create_on(vm, NULL, size, buffer, error);
 }
 
 void vm_buffer_release(kvm_buffer *buffer) {
     if (--buffer->references) return;
     kvm_vm *vm = buffer->vm;
-    vm->buffer_bytes -= buffer->block.size;
+    vm->buffer_bytes -= buffer->owned_bytes;
     if (buffer->is_released) {
-        vm->released_bytes -= buffer->block.size;
+        vm->released_bytes -= buffer->owned_bytes;
         vm_announce(vm);
     }
     vm_failure_release(vm, buffer->order.mark);
@@ -136,10 +132,10 @@ bool vm_free_dead_buffer(kvm_vm *vm) {
     return true;
 }
 
-static kvm_status check_creation(const kvm_vm *vm, kvm_buffer **buffer, kvm_error *error) {
+kvm_status vm_check_creation(const kvm_vm *vm, const char *what, kvm_buffer **buffer, kvm_error *error) {
     if (buffer) {
         *buffer = NULL;
-        return vm_check_handle(vm, "VM", error);
+        return vm_check_handle(vm, what, error);
     }
     bc_fail(error, KVM_ERROR_ARGUMENT, "the place for the buffer is NULL");
     return KVM_ERROR_ARGUMENT;
@@ -152,42 +148,59 @@ static void count_handle(kvm_vm *vm) {
 }
 
 kvm_status kvm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
-    kvm_status status = check_creation(vm, buffer, error);
+    kvm_status status = vm_check_creation(vm, "VM", buffer, error);
     if (!status) status = vm_buffer_create(vm, size, buffer, error);
     if (!status) count_handle(vm);
     return status;
 }
 
-kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
-    kvm_status status = check_creation(vm, buffer, error);
-    if (status) return status;
-    if (!memory && size) return bc_fail(error, KVM_ERROR_ARGUMENT, "the memory to wrap is NULL");
-    if (size > PTRDIFF_MAX)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "no memory is %" PRIu64 " bytes long", size);
+kvm_status kvm_buffer_create_on(kvm_device *device, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    kvm_status status = vm_check_creation(VM_OF(device), "device", buffer, error);
+    if (!status) status = vm_buffer_create_on(device->vm, device, size, buffer, error);
+    if (!status) count_handle(device->vm);
+    return status;
+}
+
+kvm_status vm_buffer_wrap(kvm_vm *vm, kvm_device *device, void *memory, uint64_t address, uint64_t size,
+                          kvm_buffer **buffer, kvm_error *error) {
     kvm_buffer *made;
-    status = vm_buffer_borrow(vm, memory, size, &made, error);
+    kvm_status status = vm_buffer_borrow(vm, device ? NULL : memory, size, &made, error);
     if (status) return status;
+    made->borrowed_address = address;
     made->is_wrapped = true;
-    made->release_task = vm_touch_new(made, true);
-    if (!made->release_task) {
+    made->imported_on = made->last_user = made->last_writer = device;
+    made->release_task = vm_move_new(made, device);
+    if (!made->release_task || !vm_add_replica(made, device)) {
+        vm_task_discard(made->release_task);
         vm_free(&vm->options.allocator, made);
         return bc_out_of_memory(error);
     }
+    if (device) made->replicas->memory = memory;
+    vm_note_write(made, device);
     count_handle(vm);
     *buffer = made;
     return KVM_OK;
 }
 
+kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_buffer **buffer, kvm_error *error) {
+    kvm_status status = vm_check_creation(vm, "VM", buffer, error);
+    if (status) return status;
+    if (!memory && size) return bc_fail(error, KVM_ERROR_ARGUMENT, "the memory to wrap is NULL");
+    if (size > PTRDIFF_MAX)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "no memory is %" PRIu64 " bytes long", size);
+    return vm_buffer_wrap(vm, NULL, memory, (uintptr_t)memory, size, buffer, error);
+}
+
 /* Brings the results of all its work into the caller's memory. */
 static void hand_back(kvm_buffer *buffer) {
     /* A host function that returns its argument gives a second handle, and so a second release. */
-    vm_task *task = vm_touch_new(buffer, true);
+    vm_task *task = vm_move_new(buffer, buffer->imported_on);
     if (!task) {
         task = buffer->release_task;
         buffer->release_task = NULL;
     }
     if (!task) return;
-    task->ignores_marks = true;
+    task->ignores_marks = !vm_is_device_move(task); /* a batch takes no task on a marked buffer */
     task->references++;
     vm_task_submit(task);
     if (!vm_in_callback(buffer->vm)) vm_await_task(task, VM_ENDED, KVM_FOREVER);
@@ -200,14 +213,15 @@ static void note_released(kvm_buffer *buffer) {
     for (const vm_link *link = buffer->order.uses.first; link; link = link->next) uses++;
     if (!uses || buffer->references != uses + 1 || buffer->is_released) return;
     buffer->is_released = true;
-    buffer->vm->released_bytes += buffer->block.size;
+    buffer->vm->released_bytes += buffer->owned_bytes;
 }
 
 void kvm_buffer_release(kvm_buffer *buffer) {
     if (vm_check_handle(VM_OF(buffer), "buffer", NULL)) return;
     kvm_vm *vm = buffer->vm;
     vm_enter(vm);
-    if (buffer->is_wrapped && (buffer->order.uses.first || !buffer->on_host)) hand_back(buffer);
+    if (buffer->is_wrapped && (buffer->order.uses.first || !vm_is_current(buffer, buffer->imported_on)))
+        hand_back(buffer);
     note_released(buffer);
     vm->handles--;
     vm_buffer_release(buffer);

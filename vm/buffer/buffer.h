@@ -1,4 +1,5 @@
-/* Buffers: their bytes on the host, their replicas on devices, and transfers between them. */
+/* Buffers, their replicas on the host and on devices, and transfers between those. A replica gets its memory
+ * when work first needs the bytes there. */
 #ifndef VM_BUFFER_BUFFER_H
 #define VM_BUFFER_BUFFER_H
 
@@ -17,9 +18,10 @@ struct kvm_buffer {
     /* These never change. */
     kvm_vm *vm;
     uint64_t size;
-    char *bytes;
-    vm_block block; /* empty if the bytes are borrowed */
-    bool is_wrapped;
+    uint64_t owned_bytes;         /* what it counts toward `max_memory`: its size, or 0 if it is borrowed */
+    uint64_t borrowed_address;    /* or 0 */
+    bool is_wrapped;              /* it is the host program's memory, which must get the results */
+    kvm_device *imported_on;      /* where that memory is; NULL for the host */
     const kvm_device *scratch_of; /* see scratch.h; NULL unless it is scratch for stages */
 
     uint64_t references;
@@ -29,7 +31,12 @@ struct kvm_buffer {
     bool is_mapped_to_write;
     vm_task *release_task; /* for wrapped memory: set aside, so that the release cannot fail */
 
-    bool on_host;   /* `bytes` is current; if not, some replica is */
+    /* The host's replica. Whoever holds a granted use on the host may read `bytes` without the lock. */
+    char *bytes;    /* NULL until it is needed */
+    vm_block block; /* empty if the bytes are borrowed */
+    bool on_host;   /* it is current; if not, a device's is */
+    bool is_pinned; /* it has been exported, so its address must stay */
+
     bool all_zeros; /* nothing has written it */
     vm_replica *replicas;
     kvm_device *last_user, *last_writer; /* by submission; NULL for the host */
@@ -37,11 +44,21 @@ struct kvm_buffer {
     vm_link link;                        /* in a device's fetches, the idle scratch, or among the dead */
 };
 
-/* These three give a buffer with one reference that is not yet a handle, and want the lock free. */
+/* These three give a buffer with one reference that is not yet a handle, and want the lock free. The first
+ * has its bytes on the host at once, as has the second unless the device has memory of its own. */
 kvm_status vm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error);
-/* This one has no bytes on the host, and must never be brought there. */
-kvm_status vm_buffer_create_on_device(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error);
+kvm_status vm_buffer_create_on(kvm_vm *vm, kvm_device *device, uint64_t size, kvm_buffer **buffer,
+                               kvm_error *error);
 kvm_status vm_buffer_borrow(kvm_vm *vm, void *bytes, uint64_t size, kvm_buffer **buffer, kvm_error *error);
+
+/* A handle on the host program's memory: on a device, where `memory` is the executor's, or on the host. */
+kvm_status vm_buffer_wrap(kvm_vm *vm, kvm_device *device, void *memory, uint64_t address, uint64_t size,
+                          kvm_buffer **buffer, kvm_error *error);
+/* What each call of the API that makes a buffer starts with. */
+kvm_status vm_check_creation(const kvm_vm *vm, const char *what, kvm_buffer **buffer, kvm_error *error);
+
+/* For a buffer that has no bytes on the host yet. Locked, once another thread can know of the buffer. */
+kvm_status vm_allocate_on_host(kvm_buffer *buffer, kvm_error *error);
 
 /* ---- Locked ---- */
 
@@ -58,10 +75,14 @@ kvm_status vm_buffer_check_unmapped(const kvm_buffer *buffer, bool writes, kvm_e
 /* ---- Replicas; locked. A NULL device, or one without memory of its own, means the host. ---- */
 
 vm_replica *vm_find_replica(const kvm_buffer *buffer, const kvm_device *device);
+/* For the host, this also gives it its memory. */
 bool vm_add_replica(kvm_buffer *buffer, kvm_device *device);
+/* Adds the host's replicas that a due task needs, or fails the task. */
+void vm_add_host_replicas(vm_task *task);
 /* Gives the replica, if there is one, its memory. Lets go of the lock to do so. */
 kvm_status vm_allocate_replica(kvm_buffer *buffer, kvm_device *device, kvm_error *error);
 
+bool vm_is_current(const kvm_buffer *buffer, const kvm_device *device);
 /* Whether the bytes are on the device, or on the host for it to upload. */
 bool vm_is_within_reach(const kvm_buffer *buffer, const kvm_device *device);
 /* A device that has the bytes which the host lacks. */
@@ -83,6 +104,17 @@ void vm_bind_arrays(vm_launch *launch, const kvm_buffer *scratch);
 /* These give a task, or NULL, and need no lock. */
 vm_task *vm_transfer_new(kvm_vm *vm, const vm_transfer *transfer);
 vm_task *vm_touch_new(kvm_buffer *buffer, bool writes);
+/* Makes the device's replica the only current one. It cannot be cancelled. */
+vm_task *vm_move_new(kvm_buffer *buffer, kvm_device *device);
+
+static inline bool vm_is_device_move(const vm_task *task) {
+    return task->kind == VM_TRANSFER && !task->transfer.size && task->device;
+}
+
+/* It takes its turn and meets marks, but leaves the bytes where they are. */
+static inline bool vm_is_empty_transfer(const vm_task *task) {
+    return task->kind == VM_TRANSFER && !task->transfer.size && !task->device;
+}
 
 /* On the host: */
 uint64_t vm_transfer_pieces(const vm_transfer *transfer);

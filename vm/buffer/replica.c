@@ -4,6 +4,37 @@
 #include "vm/buffer/scratch.h"
 #include "vm/device/device.h"
 
+#include <inttypes.h>
+
+/* A smaller replica on the host is kept when a device writes the buffer, since it may well be needed again.
+ */
+enum { FREED_FROM_BYTES = 4 << 20 };
+
+kvm_status vm_allocate_on_host(kvm_buffer *buffer, kvm_error *error) {
+    if (vm_block_create(&buffer->vm->options.allocator, (size_t)buffer->size, &buffer->block)) {
+        buffer->bytes = buffer->block.bytes;
+        return KVM_OK;
+    }
+    bc_fail(error, KVM_ERROR_MEMORY, "cannot allocate %" PRIu64 " bytes: out of memory", buffer->size);
+    bc_hint(error, "use a smaller array, or work in parts");
+    return KVM_ERROR_MEMORY;
+}
+
+static bool lacks_host_memory(const kvm_buffer *buffer) {
+    return !buffer->bytes && buffer->size;
+}
+
+void vm_add_host_replicas(vm_task *task) {
+    if (vm_is_empty_transfer(task)) return;
+    VM_EACH_USE (use, task) {
+        if (!lacks_host_memory(use->buffer)) continue;
+        bool bypasses_host = use->replaces || vm_is_within_reach(use->buffer, task->device);
+        if (vm_has_own_memory(task->device) && bypasses_host) continue;
+        kvm_error error;
+        if (vm_allocate_on_host(use->buffer, &error)) vm_task_fail(task, KVM_ERROR_MEMORY, &error);
+    }
+}
+
 vm_replica *vm_find_replica(const kvm_buffer *buffer, const kvm_device *device) {
     vm_replica *replica = buffer->replicas;
     while (replica && replica->device != device) replica = replica->next;
@@ -11,6 +42,7 @@ vm_replica *vm_find_replica(const kvm_buffer *buffer, const kvm_device *device) 
 }
 
 bool vm_add_replica(kvm_buffer *buffer, kvm_device *device) {
+    if (!vm_has_own_memory(device)) return !lacks_host_memory(buffer) || !vm_allocate_on_host(buffer, NULL);
     if (vm_find_replica(buffer, device)) return true;
     vm_replica *replica = vm_alloc(&buffer->vm->options.allocator, sizeof *replica);
     if (!replica) return false;
@@ -33,10 +65,14 @@ kvm_status vm_allocate_replica(kvm_buffer *buffer, kvm_device *device, kvm_error
     }
 }
 
-bool vm_is_within_reach(const kvm_buffer *buffer, const kvm_device *device) {
-    if (buffer->on_host) return true;
+bool vm_is_current(const kvm_buffer *buffer, const kvm_device *device) {
+    if (!vm_has_own_memory(device)) return buffer->on_host && !lacks_host_memory(buffer);
     const vm_replica *replica = vm_find_replica(buffer, device);
     return replica && replica->current;
+}
+
+bool vm_is_within_reach(const kvm_buffer *buffer, const kvm_device *device) {
+    return buffer->on_host || vm_is_current(buffer, device);
 }
 
 kvm_device *vm_holder(const kvm_buffer *buffer) {
@@ -46,14 +82,13 @@ kvm_device *vm_holder(const kvm_buffer *buffer) {
 }
 
 static kvm_device *place_of(const vm_transfer *transfer) {
-    if (!transfer->size) return NULL;
     if (transfer->from && transfer->from->last_writer) return transfer->from->last_writer;
     return transfer->to ? transfer->to->last_user : NULL;
 }
 
 void vm_choose_place(vm_task *task) {
-    if (task->kind == VM_CALL) return;
-    if (task->kind == VM_TRANSFER) {
+    if (task->kind == VM_CALL || vm_is_empty_transfer(task)) return;
+    if (task->kind == VM_TRANSFER && !vm_is_device_move(task)) {
         kvm_device *nearest = place_of(&task->transfer);
         task->device = vm_is_lost(nearest) ? NULL : nearest;
     }
@@ -66,7 +101,10 @@ void vm_choose_place(vm_task *task) {
 
 void vm_note_write(kvm_buffer *buffer, const kvm_device *device) {
     if (!buffer->size) return;
-    if (buffer->on_host && !buffer->all_zeros && vm_has_own_memory(device)) vm_block_discard(&buffer->block);
+    if (vm_has_own_memory(device) && buffer->block.size >= FREED_FROM_BYTES && !buffer->is_pinned) {
+        vm_block_free(&buffer->vm->options.allocator, &buffer->block);
+        buffer->bytes = NULL;
+    }
     buffer->all_zeros = false;
     buffer->on_host = !vm_has_own_memory(device);
     for (vm_replica *replica = buffer->replicas; replica; replica = replica->next)
@@ -74,6 +112,7 @@ void vm_note_write(kvm_buffer *buffer, const kvm_device *device) {
 }
 
 void vm_note_writes(const vm_task *task) {
+    if (vm_is_empty_transfer(task)) return;
     VM_EACH_USE (use, task)
         if (use->writes) vm_note_write(use->buffer, task->device);
 }

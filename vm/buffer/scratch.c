@@ -72,8 +72,7 @@ static kvm_status create(kvm_vm *vm, kvm_device *device, uint64_t size, kvm_buff
                          kvm_error *error) {
     while (vm_free_dead_buffer(vm)) continue;
     vm_unlock(vm);
-    kvm_status status = vm_has_own_memory(device) ? vm_buffer_create_on_device(vm, size, scratch, error)
-                                                  : vm_buffer_create(vm, size, scratch, error);
+    kvm_status status = vm_buffer_create_on(vm, device, size, scratch, error);
     vm_lock(vm);
     if (status) return status;
     (*scratch)->scratch_of = device;

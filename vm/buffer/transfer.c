@@ -1,6 +1,8 @@
 /* Uploads, downloads, copies and fills. */
 #include "vm/buffer/buffer.h"
 
+#include "vm/device/device.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -19,6 +21,15 @@ vm_task *vm_transfer_new(kvm_vm *vm, const vm_transfer *transfer) {
 vm_task *vm_touch_new(kvm_buffer *buffer, bool writes) {
     vm_task *task = vm_task_new(buffer->vm, VM_TOUCH, 1, 0, NULL);
     if (task) vm_task_use(task, buffer, writes, false);
+    return task;
+}
+
+/* On a device it is a fill of no bytes, in front of which the batch puts the upload. */
+vm_task *vm_move_new(kvm_buffer *buffer, kvm_device *device) {
+    if (!vm_has_own_memory(device) || !buffer->size) return vm_touch_new(buffer, true);
+    vm_task *task = vm_transfer_new(
+        buffer->vm, &(vm_transfer){.kind = KVM_COMMAND_FILL, .pattern_size = 1, .to = buffer});
+    if (task) task->device = device;
     return task;
 }
 

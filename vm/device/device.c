@@ -187,20 +187,25 @@ static bool find_own_name(const vm_driver *driver, const char *name, uint32_t *i
     return false;
 }
 
-static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *module, kvm_device **device,
-                             kvm_error *error) {
+/* The open driver of a device's name, if it has any device; else NULL, and an error. */
+static vm_driver *find_driver(kvm_vm *vm, const char *name, kvm_error *error) {
     size_t length = strcspn(name, ":");
     kvm_status status = vm_driver_named(vm, name, length) ? KVM_OK : vm_drivers_search_path(vm, error);
-    if (status) return status;
-    vm_driver *driver = vm_driver_named(vm, name, length);
-    if (!driver) return unknown(vm, name, error);
-    status = vm_driver_open(driver, error);
-    if (status) return status;
-    if (!driver->device_count) return absent(name, driver->absent, error);
+    vm_driver *driver = status ? NULL : vm_driver_named(vm, name, length);
+    if (!status) status = driver ? vm_driver_open(driver, error) : unknown(vm, name, error);
+    if (!status && driver && !driver->device_count) status = absent(name, driver->absent, error);
+    error->status = status;
+    return status ? NULL : driver;
+}
+
+static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *module, kvm_device **device,
+                             kvm_error *error) {
+    const vm_driver *driver = find_driver(vm, name, error);
+    if (!driver) return error->status;
     uint32_t index;
     for (index = 0; index < CPU_DEVICES; index++)
         if (!strcmp(name, cpu_device_names[index])) return open_for(vm, driver, index, module, device, error);
-    if (!find_own_name(driver, name, &index) && !parse_index(name + length, &index))
+    if (!find_own_name(driver, name, &index) && !parse_index(name + strlen(driver->name), &index))
         return unknown(vm, name, error);
     if (index >= driver->device_count)
         return bc_fail(error, KVM_ERROR_NO_DEVICE, "device '%s' is absent: the last one is %s:%u", name,
@@ -249,6 +254,37 @@ kvm_status kvm_device_find(kvm_vm *vm, const char *name, const kvm_module *modul
     why.status = status;
     if (status && error) *error = why;
     return status;
+}
+
+static kvm_status find_memory(kvm_vm *vm, const char *name, uint64_t address, kvm_device **device,
+                              kvm_error *error) {
+    const vm_driver *driver = find_driver(vm, name, error);
+    if (!driver) return error->status;
+    const kvm_sharing *sharing = vm_sharing_of(driver->executor);
+    if (!sharing)
+        return bc_fail(error, KVM_ERROR_UNSUPPORTED, "executor '%s' shares no memory", driver->name);
+    uint32_t index = 0;
+    (void)vm_driver_enter(driver->executor);
+    kvm_status status = sharing->locate(driver->self, address, &index, error);
+    vm_driver_leave(driver->executor);
+    if (!status && index >= driver->device_count)
+        status = absent(name, "the memory is on none of them", error);
+    return status ? status : open_device(vm, driver, index, device, error);
+}
+
+kvm_status kvm_device_find_memory(kvm_vm *vm, const char *executor, uint64_t address, kvm_device **device,
+                                  kvm_error *error) {
+    if (device) *device = NULL;
+    kvm_status status = vm_check_handle(vm, "VM", error);
+    if (status) return status;
+    if (!executor || !device)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "the executor's name or the place for the device is NULL");
+    kvm_error why = {0};
+    uv_mutex_lock(&vm->drivers_lock);
+    why.status = find_memory(vm, executor, address, device, &why);
+    uv_mutex_unlock(&vm->drivers_lock);
+    if (why.status && error) *error = why;
+    return why.status;
 }
 
 kvm_status vm_device_choose(kvm_module *module, const kvm_run_options *options, kvm_device **device,

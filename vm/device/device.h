@@ -50,6 +50,11 @@ static inline bool vm_has_own_memory(const kvm_device *device) {
     return device && device->executor->execute && device->executor->allocate;
 }
 
+/* NULL if it cannot share its memory. */
+static inline const kvm_sharing *vm_sharing_of(const kvm_executor *executor) {
+    return executor->version >= 3 && executor->execute && executor->allocate ? executor->sharing : NULL;
+}
+
 static inline bool vm_is_lost(const kvm_device *device) {
     return device && atomic_load(&device->is_lost);
 }

@@ -46,6 +46,9 @@ static const char *missing_entry(const kvm_executor *e) {
     if (!e->load) return "load";
     if (!e->unload) return "unload";
     if (!e->emit != !e->target) return e->emit ? "target" : "emit";
+    const kvm_sharing *s = vm_sharing_of(e);
+    if (s && !(s->locate && s->import_memory && s->address_of && s->follow_stream && s->lead_stream))
+        return "sharing";
     if (e->execute) return e->allocate && !e->free ? "free" : NULL;
     if (!e->plan) return e->run ? "plan" : "execute";
     return e->run ? NULL : "run";

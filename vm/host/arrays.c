@@ -1,6 +1,5 @@
 /* A host function's arrays, which live as long as a register or a step refers to them. */
 #include "vm/buffer/buffer.h"
-#include "vm/device/device.h"
 #include "vm/host/machine.h"
 #include "vm/output/timeline.h"
 #include "vm/sched/wait.h"
@@ -35,7 +34,6 @@ static kvm_status new_array(vm_machine *m, vm_storage *storage, uint64_t offset,
         return out_of_memory(m);
     }
     *made = (vm_array){.references = 1, .storage = storage, .offset = offset, .type = type};
-    if (storage->buffer->bytes) made->bytes = storage->buffer->bytes + offset;
     for (unsigned d = 0; d < type.rank; d++) made->shape[d] = shape[d];
     *array = made;
     return KVM_OK;
@@ -65,11 +63,11 @@ kvm_status vm_array_alloc(vm_machine *m, kvm_type type, const uint32_t *shape, v
     vm_call_await_memory(m->call);
     vm_unlock(m->vm);
     kvm_buffer *buffer;
-    kvm_status status = vm_buffer_create(m->vm, size, &buffer, &m->error);
+    kvm_device *device = m->call->device;
+    kvm_status status = vm_buffer_create_on(m->vm, device, size, &buffer, &m->error);
     /* Queued work may be holding arrays that the program has finished with. */
-    if (status && !vm_host_sync(m)) status = vm_buffer_create(m->vm, size, &buffer, &m->error);
+    if (status && !vm_host_sync(m)) status = vm_buffer_create_on(m->vm, device, size, &buffer, &m->error);
     if (status) return status;
-    if (vm_has_own_memory(m->call->device)) buffer->last_user = m->call->device;
     return new_array_in(m, buffer, 0, type, shape, array);
 }
 
@@ -138,13 +136,14 @@ kvm_status vm_array_await(vm_machine *m, vm_array *array, bool to_store, bc_loc 
     kvm_buffer *buffer = storage->buffer;
     kvm_status status = KVM_OK;
     vm_lock(m->vm);
-    if (!buffer->on_host || vm_call_order(m->call, buffer)->uses.first) {
+    if (!vm_is_current(buffer, NULL) || vm_call_order(m->call, buffer)->uses.first) {
         vm_call_await_room(m->call);
         status = await_touch(m, buffer, to_store, loc);
     } else if (to_store) {
         vm_note_write(buffer, NULL);
         buffer->last_user = buffer->last_writer = NULL;
     }
+    storage->bytes = buffer->bytes;
     vm_unlock(m->vm);
     if (!status) status = vm_host_check_stop(m);
     storage->can_load = !status;

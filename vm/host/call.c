@@ -45,10 +45,13 @@ static kvm_status copy_out_tables(vm_machine *m, const bc_function *function) {
             vm_array *table = slot->array, *copy;
             kvm_status status = vm_array_alloc(m, table->type, table->shape, &copy);
             if (status) return status;
-            memcpy(copy->bytes, table->bytes, vm_array_bytes(table->type, table->shape));
-            vm_note_write(copy->storage->buffer, NULL);
+            status = vm_array_await(m, copy, true, function->loc);
+            if (!status)
+                memcpy(vm_array_memory(copy), table->storage->buffer->bytes + table->offset,
+                       vm_array_bytes(table->type, table->shape));
             vm_array_release(m, table);
             slot->array = copy;
+            if (status) return status;
         }
         slot += vm_slots_of(result->type);
     }

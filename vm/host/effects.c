@@ -77,7 +77,8 @@ static vm_transfer transfer_to(kvm_command_kind kind, const vm_array *to) {
 static kvm_status fill_on_host(vm_machine *m, vm_array *array, const void *element, bc_loc loc) {
     kvm_status status = vm_array_await(m, array, true, loc);
     uint64_t size = bc_element_size(array->type), total = vm_array_bytes(array->type, array->shape);
-    for (uint64_t at = 0; !status && at < total; at += size) memcpy(array->bytes + at, element, size);
+    for (uint64_t at = 0; !status && at < total; at += size)
+        memcpy(vm_array_memory(array) + at, element, size);
     return status;
 }
 

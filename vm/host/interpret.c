@@ -138,19 +138,25 @@ static kvm_status view_row(vm_machine *m, const bc_code *code, const bc_inst *in
 static kvm_status atomic(vm_machine *m, const bc_inst *inst, vm_slot *slots) {
     vm_array *array = slots[inst->src[0]].array;
     bool stores = inst->op != BC_ATOMIC_LOAD;
-    if (!(stores ? array->storage->can_store : array->storage->can_load)) {
-        kvm_status status = vm_array_await(m, array, stores, inst->loc);
-        if (status) return status;
-    }
+    bool is_at_hand = stores ? array->storage->can_store : array->storage->can_load;
+    bool is_remote = !is_at_hand && vm_array_stays_remote(m, array);
     kvm_scalar type = array->type.scalar;
-    uint64_t index = slots[inst->src[1]].bits * array->type.components + bc_access_component(inst);
-    uint64_t old = bc_load_scalar(type, array->bytes, index);
+    uint64_t index = slots[inst->src[1]].bits * array->type.components + bc_access_component(inst), old = 0;
+    kvm_status status = is_remote    ? vm_remote_load(m, array, index, &old, inst->loc)
+                        : is_at_hand ? KVM_OK
+                                     : vm_array_await(m, array, stores, inst->loc);
+    if (status) return status;
+    if (!is_remote) old = bc_load_scalar(type, vm_array_memory(array), index);
     if (stores) {
         uint64_t expected = slots[inst->src[2]].bits, value = slots[inst->src[inst->src_count - 1]].bits;
-        bc_store_scalar(type, array->bytes, index, bc_eval_atomic(inst->op, type, old, expected, value));
+        uint64_t updated = bc_eval_atomic(inst->op, type, old, expected, value);
+        if (is_remote)
+            status = vm_remote_store(m, array, index, updated, inst->loc);
+        else
+            bc_store_scalar(type, vm_array_memory(array), index, updated);
     }
     if (inst->dst_count) slots[inst->dst[0]].bits = old;
-    return KVM_OK;
+    return status;
 }
 
 /* A copy of an array's reference, or a swap. */
@@ -200,9 +206,9 @@ static kvm_status run_other(vm_machine *m, const bc_code *code, const bc_inst *i
 
 static uint64_t load(const vm_op *op, const vm_array *array, uint64_t element) {
     uint64_t index = element * array->type.components + op->aux;
-    if (op->size != sizeof(uint32_t)) return bc_load_scalar(op->type, array->bytes, index);
+    if (op->size != sizeof(uint32_t)) return bc_load_scalar(op->type, vm_array_memory(array), index);
     uint32_t word;
-    memcpy(&word, array->bytes + index * sizeof word, sizeof word);
+    memcpy(&word, vm_array_memory(array) + index * sizeof word, sizeof word);
     return word;
 }
 
@@ -210,9 +216,9 @@ static void store(const vm_op *op, const vm_array *array, uint64_t element, uint
     uint64_t index = element * array->type.components + op->aux;
     uint32_t word = (uint32_t)bits;
     if (op->size == sizeof word)
-        memcpy(array->bytes + index * sizeof word, &word, sizeof word);
+        memcpy(vm_array_memory(array) + index * sizeof word, &word, sizeof word);
     else
-        bc_store_scalar(op->type, array->bytes, index, bits);
+        bc_store_scalar(op->type, vm_array_memory(array), index, bits);
 }
 
 /* Runs the common operations, and returns the first that needs more: one that is rare, a check that fails,

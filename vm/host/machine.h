@@ -11,6 +11,7 @@ typedef struct vm_storage {
     uint64_t references;
     kvm_buffer *buffer;
     bool can_load, can_store;
+    char *bytes; /* the buffer's, while one of those is set */
     bool is_table;
     uint64_t remote_accesses; /* single scalars moved since queued work last wrote it */
 } vm_storage;
@@ -18,7 +19,6 @@ typedef struct vm_storage {
 typedef struct vm_array {
     uint64_t references;
     vm_storage *storage;
-    char *bytes;
     uint64_t offset;
     kvm_type type;
     uint32_t shape[KVM_MAX_RANK];
@@ -75,6 +75,11 @@ kvm_status vm_array_table(vm_machine *m, uint32_t table, vm_array **array);
 static inline vm_array *vm_array_retain(vm_array *array) {
     if (array) array->references++;
     return array;
+}
+
+/* Only while its storage can be loaded. */
+static inline char *vm_array_memory(const vm_array *array) {
+    return array->storage->bytes + array->offset;
 }
 
 /* Accepts NULL. */

@@ -1,6 +1,7 @@
 /* Recording spans, and delivering them one at a time. */
 #include "vm/output/timeline.h"
 
+#include "vm/buffer/buffer.h"
 #include "vm/device/device.h"
 #include "vm/module/module.h"
 #include "vm/sched/wait.h"
@@ -27,7 +28,7 @@ static uint32_t choose_track(vm_timeline *timeline, const kvm_span *span) {
 
 /* A span for which there is no memory is left out: the work itself is none the worse. */
 static void add(kvm_vm *vm, kvm_span span) {
-    if (!vm->options.on_span || vm->silenced) return;
+    if (!vm_timeline_runs(vm) || !span.start_ns || vm->silenced) return;
     size_t name_size = strlen(span.name) + 1, device_size = strlen(span.device) + 1;
     record *r = vm_alloc(&vm->options.allocator, sizeof *r + name_size + device_size);
     if (!r) return;
@@ -42,9 +43,9 @@ static void add(kvm_vm *vm, kvm_span span) {
 void vm_timeline_translated(const kvm_services *services, const char *device, const kvm_kernel_source *source,
                             uint64_t duration_ns, bool cache_hit) {
     kvm_vm *vm = vm_driver_of(services)->vm;
-    if (!vm->options.on_span) return;
     uint64_t now = vm_timeline_now(vm);
-    if (duration_ns > now) duration_ns = now;
+    if (!now) return;
+    if (duration_ns >= now) duration_ns = now - 1;
     const bc_module *module = source->internal;
     vm_lock(vm);
     add(vm, (kvm_span){.kind = KVM_SPAN_TRANSLATE,
@@ -72,7 +73,7 @@ static void describe_transfer(kvm_span *span, kvm_command_kind kind, uint64_t si
 }
 
 void vm_timeline_add_task(const vm_task *task, uint64_t end_ns) {
-    if (!task->vm->options.on_span) return;
+    if (!vm_timeline_runs(task->vm) || vm_is_device_move(task)) return;
     kvm_span span = {.device = task->device ? task->device->info.name : "",
                      .start_ns = task->start_ns,
                      .duration_ns = end_ns - task->start_ns,
@@ -129,6 +130,14 @@ void vm_timeline_flush(kvm_vm *vm) {
     vm->timeline.flushers++;
     vm_await(vm, &(vm_wait){.is_over = has_delivered, .context = &count, .deadline_ns = KVM_FOREVER});
     vm->timeline.flushers--;
+}
+
+void kvm_vm_pause_timeline(kvm_vm *vm, bool is_paused) {
+    if (vm_check_handle(vm, "VM", NULL)) return;
+    vm_enter(vm);
+    atomic_store_explicit(&vm->timeline.is_paused, is_paused, memory_order_relaxed);
+    if (is_paused && !vm_in_callback(vm)) vm_timeline_flush(vm);
+    vm_leave(vm);
 }
 
 void vm_timeline_free(kvm_vm *vm) {

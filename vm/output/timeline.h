@@ -1,12 +1,17 @@
-/* The spans that `on_span` receives. Without that callback these do nothing. All but the first two are
- * locked. Times are from vm_timeline_now. */
+/* The spans that `on_span` receives. Without that callback, or while it is paused, these do nothing. All
+ * but the first three are locked. Times are from vm_timeline_now. */
 #ifndef VM_OUTPUT_TIMELINE_H
 #define VM_OUTPUT_TIMELINE_H
 
 #include "vm/vm.h"
 
+static inline bool vm_timeline_runs(const kvm_vm *vm) {
+    return vm->options.on_span && !atomic_load_explicit(&vm->timeline.is_paused, memory_order_relaxed);
+}
+
+/* 0 unless the timeline runs. */
 static inline uint64_t vm_timeline_now(const kvm_vm *vm) {
-    return vm->options.on_span ? uv_hrtime() - vm->timeline.origin_ns : 0;
+    return vm_timeline_runs(vm) ? uv_hrtime() - vm->timeline.origin_ns : 0;
 }
 
 /* The executors' service. */

@@ -59,7 +59,7 @@ static bool can_take(const batch *b, const vm_task *task) {
 
 static bool add_replicas(const batch *b, vm_task *task) {
     VM_EACH_USE (use, task)
-        if (vm_has_own_memory(b->device) && !vm_add_replica(use->buffer, b->device)) return false;
+        if (!vm_add_replica(use->buffer, b->device)) return false;
     return true;
 }
 
@@ -131,7 +131,7 @@ static void write_command(batch *b, entry *e) {
     } else {
         e->command = vm_transfer_command(&task->transfer, b->device);
     }
-    e->command.timed = task->vm->options.on_span != NULL;
+    e->command.timed = vm_timeline_runs(task->vm);
 }
 
 /* Writes the commands, as far as the device has memory for them. */
@@ -227,7 +227,7 @@ static void execute(batch *b, uint32_t queue, size_t count) {
     vm_unlock(vm);
     kvm_status status = vm_device_execute(b->device, queue, b->commands, count, &done, &b->error);
     vm_lock(vm);
-    if (vm->options.on_span) record_spans(b, status ? done + 1 : done, start_ns);
+    if (start_ns && vm_timeline_runs(vm)) record_spans(b, status ? done + 1 : done, start_ns);
     conclude(b, done, status, true);
 }
 

@@ -28,9 +28,9 @@ static void leave_order(vm_use *use) {
 }
 
 static void release_buffers(vm_task *task) {
+    bool changes_bytes = task->kind == VM_TOUCH ? task->clears_marks : !vm_is_device_move(task);
     VM_EACH_USE (use, task) {
-        if (use->writes && (task->kind != VM_TOUCH || task->clears_marks))
-            vm_failure_replace(task->vm, &use->order->mark, task->failure);
+        if (use->writes && changes_bytes) vm_failure_replace(task->vm, &use->order->mark, task->failure);
         leave_order(use);
         vm_buffer_release(use->buffer);
     }
@@ -114,7 +114,9 @@ static void give_up(vm_task *task) {
 
 /* Whether a due task may go on to run. If not, it has finished, or waits for a buffer. */
 static bool prepare(vm_task *task) {
-    if (vm_task_inherit_mark(task) || task->failure || task->cancelled) {
+    if (!vm_task_inherit_mark(task) && !vm_task_is_stopped(task) && task->kind != VM_CALL)
+        vm_add_host_replicas(task);
+    if (task->failure || task->cancelled) {
         give_up(task);
         return false;
     }

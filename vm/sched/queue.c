@@ -57,12 +57,13 @@ bool vm_queue_wake(kvm_device *device) {
 }
 
 bool vm_queue_fetch_for(vm_task *task) {
+    if (vm_is_empty_transfer(task)) return false;
     VM_EACH_USE (use, task) {
         kvm_buffer *buffer = use->buffer;
         if (use->replaces || vm_is_within_reach(buffer, task->device)) continue;
         if (task->clears_marks && vm_is_lost(vm_holder(buffer))) continue;
         if (!buffer->fetchers.first) {
-            /* The device wrote the buffer, so it has a thread. */
+            /* The device wrote or imported the buffer, so it has a thread. */
             kvm_device *holder = vm_holder(buffer);
             vm_list_append(&holder->fetches, &buffer->link);
             vm_queue_wake(holder);

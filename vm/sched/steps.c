@@ -76,8 +76,8 @@ void vm_call_print(vm_call *call, vm_text *line) {
 void vm_call_drop_buffer(vm_call *call, kvm_buffer *buffer) {
     vm_task *last = VM_ITEM(call->steps.last, vm_task, in_sequence);
     if (!last || !buffer->order.uses.first || vm_call_order(call, buffer) != &buffer->order) return;
-    last->dropped_bytes += buffer->block.size;
-    call->dropped_bytes += buffer->block.size;
+    last->dropped_bytes += buffer->owned_bytes;
+    call->dropped_bytes += buffer->owned_bytes;
 }
 
 static bool has_few_steps(const kvm_vm *vm, const void *context) {

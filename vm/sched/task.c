@@ -156,7 +156,7 @@ bool vm_task_inherit_mark(vm_task *task) {
 
 void vm_task_cancel(vm_task *task) {
     if (task->state >= VM_FINISHED || task->cancelled || task->kind == VM_SYNC) return;
-    if (task->kind == VM_TOUCH && !task->parent) return;
+    if ((task->kind == VM_TOUCH || vm_is_device_move(task)) && !task->parent) return;
     task->cancelled = true;
     stop(task);
     if (task->kind == VM_CALL) vm_call_cancel_steps(task->call, task->call->steps.first);

@@ -52,12 +52,6 @@ bool vm_block_create(const kvm_allocator *allocator, size_t size, vm_block *bloc
     return true;
 }
 
-void vm_block_discard(const vm_block *block) {
-    enum { DISCARDED_FROM = 4 << 20 };
-    if (block->bytes && !block->allocation && block->size >= DISCARDED_FROM)
-        (void)madvise(block->bytes, block->size, MADV_DONTNEED);
-}
-
 void vm_block_free(const kvm_allocator *allocator, vm_block *block) {
     if (block->allocation)
         vm_free(allocator, block->allocation);

@@ -29,8 +29,6 @@ typedef struct vm_block {
 } vm_block;
 
 bool vm_block_create(const kvm_allocator *allocator, size_t size, vm_block *block);
-/* Gives the pages of a large block back to the system, until they are next written. Its contents are lost. */
-void vm_block_discard(const vm_block *block);
 void vm_block_free(const kvm_allocator *allocator, vm_block *block);
 
 /* bc_try in the default float environment. Running out of memory fills in `error`. */

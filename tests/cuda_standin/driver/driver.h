@@ -38,6 +38,7 @@ struct CUctx_st {
     unsigned retained;
     result sticky_error;
     uint64_t allocated;
+    CUstream default_stream; /* made when it is first named */
 };
 
 typedef struct driver_state {
@@ -123,6 +124,9 @@ typedef struct work {
     struct work *next;
 } work;
 
+/* The stream that a handle stands for. Work may name the default stream as CU_STREAM_LEGACY, as a test that
+ * plays another library does, but not as NULL, which is the mark of a forgotten stream. */
+CUstream resolve_stream(const call *c, CUstream handle);
 void enqueue(CUstream stream, work w);
 result finish_stream(CUstream stream);
 /* Waits for every stream of a context, or of all contexts for NULL. */

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { HOST_ALLOCATION_FLAGS = 7 };
+enum { HOST_ALLOCATION_FLAGS = 7, POINTER_CONTEXT = 1, POINTER_DEVICE_ORDINAL = 9 };
 
 static const region *region_at(uint64_t address, region_kind kind) {
     const region *r = region_find(&driver.memory, address);
@@ -64,6 +64,30 @@ EXPORT cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *memory, unsigned
     return SUCCESS;
 }
 
+/* These two are how a caller learns that an address is bad, so that is no refusal. */
+EXPORT cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address) {
+    ENTER(NEEDS_CONTEXT);
+    const region *r = region_find(&driver.memory, address);
+    if (!r) return ERROR_NOT_FOUND;
+    if (start) *start = r->address;
+    if (size) *size = r->size;
+    return SUCCESS;
+}
+
+EXPORT cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+    ENTER(NEEDS_INIT);
+    REQUIRE_POINTER(value);
+    REQUIRE(attribute == POINTER_CONTEXT || attribute == POINTER_DEVICE_ORDINAL, ERROR_INVALID_VALUE,
+            "the stand-in lacks attribute %u", attribute);
+    const region *r = region_find(&driver.memory, address);
+    if (!r) return ERROR_INVALID_VALUE;
+    if (attribute == POINTER_CONTEXT)
+        *(CUcontext *)value = &driver.contexts[r->device];
+    else
+        *(int *)value = r->device;
+    return SUCCESS;
+}
+
 /* NULL after a refusal. */
 static uint8_t *device_bytes(const call *c, CUdeviceptr address, size_t size) {
     const region *r = region_find(&driver.memory, address);
@@ -83,6 +107,7 @@ static bool check_host_bytes(const call *c, const void *host, size_t size, bool 
 
 EXPORT cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
     ENTER(NEEDS_CONTEXT);
+    stream = resolve_stream(&c, stream);
     REQUIRE_HANDLE(stream, OBJECT_STREAM);
     if (size == 0) return SUCCESS;
     bool is_pinned;
@@ -95,6 +120,7 @@ EXPORT cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstr
 
 EXPORT cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream) {
     ENTER(NEEDS_CONTEXT);
+    stream = resolve_stream(&c, stream);
     REQUIRE_HANDLE(stream, OBJECT_STREAM);
     if (size == 0) return SUCCESS;
     bool is_pinned;
@@ -106,6 +132,7 @@ EXPORT cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream st
 
 EXPORT cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
     ENTER(NEEDS_CONTEXT);
+    stream = resolve_stream(&c, stream);
     REQUIRE_HANDLE(stream, OBJECT_STREAM);
     if (size == 0) return SUCCESS;
     work w = {.kind = WORK_COPY,
@@ -121,6 +148,7 @@ EXPORT cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstr
 
 static result fill(call c, CUdeviceptr to, uint32_t pattern, unsigned pattern_size, size_t count,
                    CUstream stream) {
+    stream = resolve_stream(&c, stream);
     REQUIRE_HANDLE(stream, OBJECT_STREAM);
     REQUIRE(to % pattern_size == 0, ERROR_INVALID_VALUE, "0x%llx is not aligned to %u bytes", to,
             pattern_size);

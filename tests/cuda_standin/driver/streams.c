@@ -9,6 +9,7 @@
 enum {
     INSTRUCTIONS_IN_A_SLICE = 2000000,
     STREAM_NON_BLOCKING = 1,
+    STREAM_LEGACY = 1,
     EVENT_BLOCKING_SYNC = 1,
     EVENT_DISABLE_TIMING = 2,
 };
@@ -113,13 +114,33 @@ static result query(CUcontext context, stream_point point) {
     return is_done ? context->sticky_error : ERROR_NOT_READY;
 }
 
+static CUstream create_stream(const call *c) {
+    CUstream stream = object_create(c, OBJECT_STREAM, sizeof *stream);
+    driver.streams = make_room(driver.streams, driver.stream_count, sizeof(CUstream));
+    return driver.streams[driver.stream_count++] = stream;
+}
+
+static CUstream default_stream(const call *c) {
+    if (c->context->default_stream) return c->context->default_stream;
+    driver.live_objects[OBJECT_STREAM]--; /* nobody is to release it */
+    return c->context->default_stream = create_stream(c);
+}
+
+CUstream resolve_stream(const call *c, CUstream handle) {
+    return (uintptr_t)handle == STREAM_LEGACY ? default_stream(c) : handle;
+}
+
+EXPORT cuCtxSynchronize(void) {
+    ENTER(NEEDS_CONTEXT);
+    finish_context(c.context);
+    return c.context->sticky_error;
+}
+
 EXPORT cuStreamCreate(CUstream *stream, unsigned flags) {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(stream);
     REQUIRE(flags <= STREAM_NON_BLOCKING, ERROR_INVALID_VALUE, "0x%x are no stream flags", flags);
-    *stream = object_create(&c, OBJECT_STREAM, sizeof **stream);
-    driver.streams = make_room(driver.streams, driver.stream_count, sizeof(CUstream));
-    driver.streams[driver.stream_count++] = *stream;
+    *stream = create_stream(&c);
     return SUCCESS;
 }
 
@@ -148,6 +169,7 @@ EXPORT cuStreamSynchronize(CUstream stream) {
 
 EXPORT cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     ENTER(NEEDS_CONTEXT);
+    stream = stream ? resolve_stream(&c, stream) : default_stream(&c);
     REQUIRE_HANDLE(stream, OBJECT_STREAM);
     if (object_check(&c, event, OBJECT_EVENT, NULL) != SUCCESS) return ERROR_INVALID_HANDLE;
     REQUIRE(flags == 0, ERROR_INVALID_VALUE, "the flags must be 0");
@@ -174,6 +196,7 @@ EXPORT cuEventDestroy_v2(CUevent event) {
 
 EXPORT cuEventRecord(CUevent event, CUstream stream) {
     ENTER(NEEDS_CONTEXT);
+    stream = stream ? resolve_stream(&c, stream) : default_stream(&c);
     REQUIRE_HANDLE(event, OBJECT_EVENT);
     REQUIRE_HANDLE(stream, OBJECT_STREAM);
     enqueue(stream, (work){.kind = WORK_RECORD, .event = event});

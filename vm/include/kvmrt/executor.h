@@ -135,6 +135,21 @@ struct kvm_services {
     void (*notice)(const kvm_services *services, const char *text);
 };
 
+/* How an executor shares its memory with other code in the process. kvm.h says what addresses and streams
+ * are. Such an executor also gets fills of no bytes. */
+typedef struct kvm_sharing {
+    /* The index of the device whose memory is at `address`. */
+    kvm_status (*locate)(void *self, uint64_t address, uint32_t *index, kvm_error *error);
+    /* As `allocate`, for memory that exists, and has any alignment. `free` then frees only the handle. */
+    kvm_status (*import_memory)(void *device, uint64_t address, uint64_t size, void **memory,
+                                kvm_error *error);
+    uint64_t (*address_of)(void *device, void *memory);
+    /* Commands from now on come after all that is in `stream`. */
+    kvm_status (*follow_stream)(void *device, uint64_t stream, kvm_error *error);
+    /* What is put into `stream` from now on comes after all that `follow_stream` has been told of. */
+    kvm_status (*lead_stream)(void *device, uint64_t stream, kvm_error *error);
+} kvm_sharing;
+
 typedef struct kvm_executor {
     uint32_t version; /* KVM_EXECUTOR_VERSION */
     const char *name; /* its devices are "name", or "name:0", "name:1" and so on */
@@ -185,6 +200,8 @@ typedef struct kvm_executor {
      * of its memory are gone. It then gets no more commands, and `open_device` may be called for its index
      * again, while its kernels and memory have yet to be unloaded and freed. */
     bool (*is_lost)(void *device);
+
+    const kvm_sharing *sharing; /* optional, with `allocate`, from version 3 */
 } kvm_executor;
 
 /* Adds an executor, whose table must outlive the VM.

@@ -128,6 +128,10 @@ KVM_API kvm_status kvm_vm_sync(kvm_vm *vm, kvm_event **event, kvm_error *error);
 KVM_API kvm_status kvm_vm_wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeout_ns,
                                         kvm_error *error);
 
+/* Pauses or resumes `on_span`; a paused timeline costs nothing. A span is given only if it begins and ends
+ * while the timeline runs. Outside a callback, a pause waits until all such spans have been given. */
+KVM_API void kvm_vm_pause_timeline(kvm_vm *vm, bool is_paused);
+
 /* Cancels everything submitted so far, without waiting. */
 KVM_API void kvm_vm_cancel(kvm_vm *vm);
 
@@ -323,14 +327,19 @@ KVM_API kvm_status kvm_function_sum(const kvm_function *function, uint32_t index
 /* Bytes that start as zeros. A buffer belongs to no device, and moves to whichever needs it. */
 KVM_API kvm_status kvm_buffer_create(kvm_vm *vm, uint64_t size, kvm_buffer **buffer, kvm_error *error);
 
+/* The same, for bytes that start on a device: uploads, fills and copies go straight there. If the device has
+ * memory of its own, the buffer takes none of the host's until it is mapped or used elsewhere. */
+KVM_API kvm_status kvm_buffer_create_on(kvm_device *device, uint64_t size, kvm_buffer **buffer,
+                                        kvm_error *error);
+
 /* The caller's own memory, which the CPU uses without a copy. Touch it only between map and unmap, or after
  * the release. It must not overlap another buffer's. */
 KVM_API kvm_status kvm_buffer_wrap(kvm_vm *vm, void *memory, uint64_t size, kvm_buffer **buffer,
                                    kvm_error *error);
 
-/* For wrapped memory, outside a callback, waits for the work on it and leaves the results there. If that
- * work or the download of its results fails, the next kvm_vm_sync gives the error; a map first gives it at
- * once. */
+/* For wrapped or imported memory, outside a callback, waits for the work on it and leaves the results there.
+ * If that work or the download of its results fails, the next kvm_vm_sync gives the error; a map first gives
+ * it at once. */
 KVM_API void kvm_buffer_release(kvm_buffer *buffer);
 
 KVM_API uint64_t kvm_buffer_size(const kvm_buffer *buffer);
@@ -354,6 +363,37 @@ KVM_API kvm_status kvm_buffer_copy(kvm_buffer *to, uint64_t to_offset, kvm_buffe
 /* Repeats a pattern of 1 to 32 bytes, which is copied. `size` is a multiple of `pattern_size`. */
 KVM_API kvm_status kvm_buffer_fill(kvm_buffer *buffer, uint64_t offset, uint64_t size, const void *pattern,
                                    size_t pattern_size, kvm_event **event, kvm_error *error);
+
+/* ---- Sharing a GPU's memory ----
+ *
+ * On CUDA an address is a CUdeviceptr of the device's primary context, and a stream is a CUstream or a
+ * cudaStream_t; 0 is the legacy default stream. A device whose executor cannot share its memory gives
+ * KVM_ERROR_UNSUPPORTED. Import and acquire pass the memory to the VM. Export, and the release of an imported
+ * buffer, pass it to the caller. Neither side may touch it while the other has it. */
+
+/* For work whose stream is unknown. The call then waits for all that has been queued on the device. */
+#define KVM_EVERY_STREAM UINT64_MAX
+
+/* Opens the device whose memory is at `address`, among those of an executor such as "cuda". */
+KVM_API kvm_status kvm_device_find_memory(kvm_vm *vm, const char *executor, uint64_t address,
+                                          kvm_device **device, kvm_error *error);
+
+/* The caller's own memory on a device, which that uses without a copy. Work on the buffer comes after all
+ * that is in `stream` now, which the call does not wait for. It must not overlap another buffer's. */
+KVM_API kvm_status kvm_buffer_import(kvm_device *device, uint64_t address, uint64_t size, uint64_t stream,
+                                     kvm_buffer **buffer, kvm_error *error);
+
+/* Waits for the buffer's work, brings it to `device` and gives its address there, or its mark's error. What
+ * is put into `stream` from now on may read and write it. The address stays the same until the release.
+ * For the CPU it is a host address, and the stream is ignored. */
+KVM_API kvm_status kvm_buffer_export(kvm_buffer *buffer, kvm_device *device, uint64_t stream,
+                                     uint64_t *address, kvm_error *error);
+
+/* Takes a buffer back after an export. Later work comes after all that is in `stream` now, and sees what that
+ * writes. Call it before the release too, unless that work has ended. The event ends once the buffer's
+ * earlier work has, and its bytes are on the device. */
+KVM_API kvm_status kvm_buffer_acquire(kvm_buffer *buffer, kvm_device *device, uint64_t stream,
+                                      kvm_event **event, kvm_error *error);
 
 /* ---- Running ---- */
 
