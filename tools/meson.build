@@ -66,6 +66,7 @@ kvm_program = executable(
   'kvm/selftest.c',
   'kvm/show.c',
   'kvm/show_block.c',
+  'kvm/texels.c',
   'kvm/totals.c',
   'kvm/trace.c',
   'kvm/transcript.c',

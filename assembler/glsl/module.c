@@ -44,6 +44,17 @@ static void set_options(shaderc_compile_options_t options, const glsl_job *job) 
     }
 }
 
+static shaderc_compilation_result_t translate(shaderc_compiler_t compiler, shaderc_compile_options_t options,
+                                              const glsl_job *job) {
+    return shaderc_compile_into_spv(compiler, job->source.text, job->source.size,
+                                    shaderc_glsl_default_compute_shader, job->source.name, "main", options);
+}
+
+/* Vulkan has neither uniforms outside a block nor atomic counters. */
+static bool is_for_opengl(shaderc_compilation_result_t result) {
+    return strstr(shaderc_result_get_error_message(result), "not allowed when using GLSL for Vulkan");
+}
+
 static void *compile(void *context) {
     const glsl_job *job = context;
     shaderc_compiler_t compiler = shaderc_compiler_initialize();
@@ -51,9 +62,14 @@ static void *compile(void *context) {
     shaderc_compilation_result_t result = NULL;
     if (compiler && options) {
         set_options(options, job);
-        result =
-            shaderc_compile_into_spv(compiler, job->source.text, job->source.size,
-                                     shaderc_glsl_default_compute_shader, job->source.name, "main", options);
+        result = translate(compiler, options, job);
+    }
+    if (result && is_for_opengl(result)) {
+        shaderc_result_release(result);
+        shaderc_compile_options_set_target_env(options, shaderc_target_env_opengl,
+                                               shaderc_env_version_opengl_4_5);
+        shaderc_compile_options_set_target_spirv(options, shaderc_spirv_version_1_5);
+        result = translate(compiler, options, job);
     }
     if (result && shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success) {
         job->finish(job->user, true, shaderc_result_get_bytes(result), shaderc_result_get_length(result));

@@ -98,9 +98,9 @@ static uint64_t parse_define(spv_importer *im, const char *define, const spv_typ
     asm_number_fault fault = asm_number_parse(im->scratch, text, length, &number);
     if (!fault) fault = asm_number_bits(&number, scalar, &bits);
     if (!fault) return bits;
-    im->fault->message = bc_sprintf(im->request->module->arena, "-D %s: '%s' %s", define, text,
-                                    asm_number_complaint(im->scratch, fault, scalar));
-    bc_throw(im->arena, KVM_ERROR_ARGUMENT);
+    spv_refuse_define(
+        im, define,
+        bc_sprintf(im->scratch, "'%s' %s", text, asm_number_complaint(im->scratch, fault, scalar)));
 }
 
 static void declare_scalar(spv_importer *im, uint64_t bits) {
@@ -142,7 +142,7 @@ bool spv_declare_constant(spv_importer *im) {
     case SpvOpSpecConstantComposite:
     case SpvOpConstantNull:
     case SpvOpUndef:
-        if (spv_type_at(im, 1)->unsupported) return true;
+        if (spv_type_at(im, 1)->unsupported || spv_type_at(im, 1)->is_opaque) return true;
         spv_composite(im);
         break;
     default: return false;

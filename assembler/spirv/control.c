@@ -389,7 +389,7 @@ static void translate(const walker *w) {
     case SpvOpFunctionCall: call_function(w); break;
     default:
         if (!spv_memory(im) && !spv_composite(im) && !spv_arithmetic(im) && !spv_extended(im) &&
-            !spv_synchronization(im) && !spv_subgroup(im))
+            !spv_synchronization(im) && !spv_subgroup(im) && !spv_image(im))
             spv_refuse_instruction(im);
     }
 }

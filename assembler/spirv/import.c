@@ -1,7 +1,6 @@
 /* The order of an import's steps; importer.h describes them. */
 #include "assembler/spirv/importer.h"
 #include "assembler/syntax.h"
-#include "bytecode/verify/broadcasts.h"
 
 #include <string.h>
 
@@ -42,18 +41,6 @@ static void read_block_size(spv_importer *im, const spv_id *function) {
         block[k] = (uint32_t)im->b.code->values.at[spv_part(im, size->is.value, k)].bits;
 }
 
-/* What the code uses has been refused at its line by now. */
-static void refuse_unused(spv_importer *im) {
-    BC_EACH (const uint32_t, at, im->globals) {
-        spv_fetch(im, *at);
-        const spv_id *variable = im->inst.op == SpvOpVariable ? spv_id_at(im, 2) : NULL;
-        if (!variable || !variable->is.storage || variable->is.storage->kind != SPV_REFUSED) continue;
-        im->b.loc = im->kernel->loc;
-        spv_go_to_line_of(im, variable);
-        spv_pointer_at(im, 2);
-    }
-}
-
 static void translate(spv_importer *im, const char *name, spv_id *function, bool is_survey) {
     im->pass++;
     im->is_survey = is_survey;
@@ -66,6 +53,7 @@ static void translate(spv_importer *im, const char *name, spv_id *function, bool
     memset(&im->set_variables, 0, sizeof im->set_variables);
     im->block_fence = 0;
     im->has_barrier = false;
+    im->is_robust = spv_wants_robust_access(im);
     spv_go_to_line_of(im, function);
     im->kernel->loc = im->kernel->end_loc = im->b.loc;
 
@@ -73,11 +61,12 @@ static void translate(spv_importer *im, const char *name, spv_id *function, bool
     read_block_size(im, function);
     spv_declare_parameters(im);
     spv_translate_entry(im, spv_find(im, function->number));
-    if (is_survey && im->entry_points.count == 1) refuse_unused(im);
     if (!is_survey) {
         spv_resolve_jumps(im);
-        spv_zero_unassigned(im);
-        if (im->has_barrier) bc_add_shader_broadcasts(im->b.code, im->kernel->block);
+        if (im->has_barrier)
+            spv_make_barriers_uniform(im);
+        else
+            spv_zero_unassigned(im);
         spv_drop_copies(im);
     }
     im->b.code = NULL;

@@ -33,7 +33,9 @@ typedef enum spv_kind {
     SPV_ARRAY,
     SPV_RUNTIME_ARRAY,
     SPV_STRUCT,
-    SPV_POINTER
+    SPV_POINTER,
+    SPV_IMAGE, /* also one that is combined with a sampler */
+    SPV_SAMPLER
 } spv_kind;
 
 typedef struct spv_member {
@@ -55,7 +57,22 @@ typedef struct spv_type {
     uint32_t depth;
     uint32_t width; /* in bits */
     bool is_signed;
+    bool is_opaque; /* it is or holds an image or a sampler, and so has no values */
+    struct {
+        const struct spv_type *channel;
+        SpvDim dim;
+        SpvImageFormat format;
+        bool is_arrayed, is_depth, is_storage, has_sampler;
+    } image;
 } spv_type;
+
+typedef enum spv_address { SPV_CLAMP, SPV_REPEAT, SPV_MIRROR, SPV_BORDER } spv_address;
+
+typedef struct spv_sampler {
+    bool is_nearest;
+    spv_address address;
+    bc_op compare; /* of a reference with a depth */
+} spv_sampler;
 
 /* An 8- or 16-bit integer is kept extended by its type's sign, and a half as the f32 of the same value. */
 typedef struct spv_value {
@@ -66,10 +83,12 @@ typedef struct spv_value {
 typedef enum spv_storage_kind {
     SPV_REGISTERS, /* `refs` has one for each scalar */
     SPV_BUILTIN,
-    SPV_LEAVES,  /* `refs` has an array for each leaf, with a dimension for each index on the way there */
-    SPV_TYPED,   /* `refs` is one array of scalars or vectors */
-    SPV_WORDS,   /* `refs` is one array of 32-bit words, in the declared layout */
-    SPV_MEMBERS, /* each member of a struct has storage of its own */
+    SPV_LEAVES,   /* `refs` has an array for each leaf, with a dimension for each index on the way there */
+    SPV_TYPED,    /* `refs` is one array of scalars or vectors, or an image; a sampler has none */
+    SPV_WORDS,    /* `refs` is one array of words, in the declared layout. They have 32 bits, unless this is a
+                     view of another buffer's array */
+    SPV_MEMBERS,  /* each member of a struct has storage of its own */
+    SPV_ELEMENTS, /* so has each element of an array of blocks, images or samplers */
     SPV_REFUSED
 } spv_storage_kind;
 
@@ -82,18 +101,33 @@ typedef struct spv_storage {
     const char *unsupported;
     uint64_t bit; /* tells the parameters of a uniform block apart */
     bool is_table, is_volatile;
+    const struct spv_storage *next; /* the same part of the next of those elements */
+    const char *count_setting;      /* the name of the define that gives their number, if one does */
+    const struct spv_format *format;
+    const spv_sampler *sampler;
 } spv_storage;
+
+/* An index that no array's own check covers. */
+typedef struct spv_check {
+    bc_ref holds, index;
+    const spv_type *type; /* what it goes into */
+    const char *count_setting;
+    const struct spv_check *outer;
+} spv_check;
 
 /* Each bc_ref may be BC_NONE. */
 typedef struct spv_pointer {
     const spv_storage *storage;
     const spv_type *type;
-    uint64_t offset;         /* in scalars, leaves, components or bytes, as suits the storage */
-    bc_ref words, bytes;     /* added to an offset in bytes */
-    bc_ref component;        /* added to an offset in scalars or components */
-    uint32_t components;     /* what that may choose from */
-    bc_ref in_bounds;        /* for the indices that no array's own check covers */
-    const spv_notes *layout; /* of the innermost member */
+    uint64_t offset;            /* in scalars, leaves, components or bytes, as suits the storage */
+    bc_ref words, bytes;        /* added to an offset in bytes */
+    bc_ref component;           /* added to an offset in scalars or components */
+    uint32_t components;        /* what that may choose from */
+    bc_ref choice;              /* how many steps along the storage's `next` */
+    const spv_check *checks;    /* the innermost, or NULL */
+    const spv_sampler *sampler; /* that an image has been combined with */
+    bool is_robust;             /* an access out of bounds gives 0, and writes nothing */
+    const spv_notes *layout;    /* of the innermost member */
     bool is_inner;
     uint32_t rank;
     bc_ref indices[KVM_MAX_RANK];
@@ -102,7 +136,8 @@ typedef struct spv_pointer {
 /* How a kernel uses a variable. */
 typedef struct spv_usage {
     uint32_t kernel; /* which one, plus one */
-    bool is_used, is_read, is_written, is_indexed, is_changed;
+    bool is_used, is_read, is_written, is_indexed, is_changed, has_wide_atomic;
+    bc_loc first_use;
     bool is_set;           /* the constant is stored on every way to the current instruction */
     uint64_t members_read; /* of a uniform block, by their `bit` */
     uint32_t constant;     /* the one constant that is stored in it whole, unless it `is_changed` */
@@ -163,6 +198,9 @@ typedef struct spv_importer {
     spv_id *workgroup_size;
     bc_map block_defaults; /* by the id of a constant that is a block's size */
 
+    BC_LIST(const char *) unread_sources;
+    bc_map source_words; /* see source_order.c */
+
     spv_inst inst;
     uint32_t pass, kernel_number;
     bool is_survey;
@@ -174,7 +212,7 @@ typedef struct spv_importer {
     BC_LIST(spv_scope) scopes;
     BC_LIST(spv_usage *) set_variables; /* those that are `is_set`, oldest first */
     uint32_t calls;
-    bool has_barrier;
+    bool has_barrier, is_robust;
     uint32_t block_fence; /* the last fence that only the block needs, plus one */
 } spv_importer;
 
@@ -221,6 +259,20 @@ void spv_match_defines(spv_importer *im);
 bool spv_declare_constant(spv_importer *im);
 uint32_t spv_constant_at(spv_importer *im, uint32_t k);
 
+/* ---- settings.c ---- */
+
+_Noreturn void spv_refuse_define(spv_importer *im, const char *define, const char *why);
+
+/* The define OWNER.KEY, or NULL. */
+const char *spv_find_setting(spv_importer *im, const char *owner, const char *key);
+
+/* These refuse a define with another value. */
+uint32_t spv_read_choice(spv_importer *im, const char *define, const char *const *choices, uint32_t count);
+uint32_t spv_read_count(spv_importer *im, const char *define);
+
+bool spv_wants_robust_access(spv_importer *im);
+spv_sampler spv_read_sampler(spv_importer *im, const char *name);
+
 /* ---- values.c ---- */
 
 spv_value spv_new_value(spv_importer *im, const spv_type *type);
@@ -259,6 +311,9 @@ bc_ref spv_fit(spv_importer *im, const spv_type *scalar, bc_ref x);
 bc_ref spv_encode(spv_importer *im, const spv_type *scalar, bc_ref x);
 bc_ref spv_decode(spv_importer *im, const spv_type *scalar, bc_ref bits);
 
+/* `x` may be BC_NONE, which stands for true. */
+bc_ref spv_both(spv_importer *im, bc_ref x, bc_ref y);
+bc_ref spv_length(spv_importer *im, bc_ref array, uint32_t dimension);
 void spv_assert(spv_importer *im, bc_ref condition, const char *text);
 bc_ref spv_choose(spv_importer *im, const bc_ref *parts, uint32_t count, bc_ref index);
 
@@ -276,7 +331,8 @@ bc_ref spv_float_remainder(spv_importer *im, const spv_type *type, bc_ref x, bc_
 
 spv_usage *spv_usage_of(spv_importer *im, spv_id *variable);
 void spv_declare_variable(spv_importer *im);
-void spv_point_at(spv_importer *im, spv_id *variable, const spv_type *type, const spv_storage *storage);
+spv_pointer *spv_point_at(spv_importer *im, spv_id *variable, const spv_type *type,
+                          const spv_storage *storage);
 spv_value spv_read_builtin(spv_importer *im, const spv_id *variable);
 void spv_declare_parameters(spv_importer *im);
 
@@ -284,10 +340,24 @@ void spv_declare_parameters(spv_importer *im);
  * parts. */
 bool spv_describe_layout(spv_importer *im, const spv_type *type, const spv_notes *member, kvm_layout *layout);
 
+/* The same type, laid out without padding. `member` gets what a block's member of that type would have. */
+const spv_type *spv_pack_type(spv_importer *im, const spv_type *type, spv_notes *member);
+
 spv_pointer spv_pointer_at(spv_importer *im, uint32_t k);
+void spv_pointer_result(spv_importer *im, spv_pointer pointer);
 spv_pointer spv_step(spv_importer *im, spv_pointer pointer, bc_ref index);
 void spv_access_chain(spv_importer *im);
 void spv_array_length(spv_importer *im);
+void spv_check_bounds(spv_importer *im, const spv_pointer *pointer);
+
+/* In bytes, for SPV_WORDS. */
+uint32_t spv_word_size(const spv_importer *im, const spv_storage *storage);
+
+/* Runs an action on what a pointer names. If that depends on its `choice`, the action is written out for
+ * each. `results` start as constants, which the action may replace. */
+typedef void spv_action(spv_importer *im, const spv_pointer *chosen, void *context, bc_ref *results);
+void spv_for_chosen(spv_importer *im, const spv_pointer *pointer, spv_action *action, void *context,
+                    bc_ref *results, uint32_t count);
 
 void spv_load(spv_importer *im, spv_pointer pointer, bc_ref *parts);
 void spv_store(spv_importer *im, spv_pointer pointer, spv_value value);
@@ -304,19 +374,24 @@ bool spv_memory(spv_importer *im);
 bool spv_synchronization(spv_importer *im);
 bool spv_subgroup(spv_importer *im);
 bool spv_extended(spv_importer *im);
+bool spv_image(spv_importer *im);
 
 void spv_glsl_function(spv_importer *im);
 bool spv_glsl_geometry(spv_importer *im, uint32_t function);
 bc_ref spv_dot(spv_importer *im, spv_value a, spv_value b);
 void spv_bitcast(spv_importer *im, uint32_t operand);
 
-/* ---- control.c, jumps.c, unassigned.c, copies.c ---- */
+/* ---- control.c, jumps.c, barriers.c, unassigned.c, copies.c ---- */
 
 void spv_translate_entry(spv_importer *im, spv_id *function);
 
 /* Rewrites scopes as `break`, `continue` and `return`. */
 void spv_resolve_jumps(spv_importer *im);
 
+void spv_check_nesting(spv_importer *im);
+
+/* Proves the barriers uniform, or else has them checked as the kernel runs. Includes the next step. */
+void spv_make_barriers_uniform(spv_importer *im);
 void spv_zero_unassigned(spv_importer *im);
 void spv_drop_copies(spv_importer *im);
 

@@ -150,7 +150,7 @@ static void close_scope(resolver *r, uint32_t number) {
 }
 
 /* Also drops each empty `else`. */
-static void check_nesting(spv_importer *im) {
+void spv_check_nesting(spv_importer *im) {
     bc_code *code = im->b.code;
     uint32_t depth = 0;
     BC_EACH (bc_inst, inst, code->insts) {
@@ -159,6 +159,7 @@ static void check_nesting(spv_importer *im) {
         if (depth > BC_MAX_NESTING) refuse_nesting(im);
         if (inst->op == BC_END && inst[-1].op == BC_ELSE) inst[-1].op = BC_NOP;
     }
+    bc_compact(code);
 }
 
 void spv_resolve_jumps(spv_importer *im) {
@@ -187,6 +188,5 @@ void spv_resolve_jumps(spv_importer *im) {
             BC_PUSH(code->arena, code->insts, *inst);
     }
     bc_compact(code);
-    check_nesting(im);
-    bc_compact(code);
+    spv_check_nesting(im);
 }

@@ -80,3 +80,49 @@ bool spv_describe_layout(spv_importer *im, const spv_type *type, const spv_notes
                          kvm_layout *layout) {
     return describe(&(describer){im, KVM_MAX_LAYOUT_PARTS}, type, member, layout);
 }
+
+/* ---- A layout for what has none ---- */
+
+typedef struct packed {
+    const spv_type *type;
+    uint32_t size, alignment;
+} packed;
+
+static uint32_t round_up(uint32_t size, uint32_t alignment) {
+    return (size + alignment - 1) / alignment * alignment;
+}
+
+static packed pack(spv_importer *im, const spv_type *type, spv_notes *member) {
+    spv_charge(im, 4);
+    if (type->kind == SPV_MATRIX) member->matrix_stride = type->element->length * type->scalar->width / 8;
+    if (type->scalar) return (packed){type, type->scalars * type->scalar->width / 8, type->scalar->width / 8};
+    spv_type *copy = bc_duplicate(im->scratch, type, 1, sizeof *type);
+    if (type->element) {
+        packed element = pack(im, type->element, member);
+        copy->element = element.type;
+        copy->notes =
+            bc_duplicate(im->scratch, &(spv_notes){.array_stride = element.size}, 1, sizeof(spv_notes));
+        return (packed){copy, element.size * type->length, element.alignment};
+    }
+    packed whole = {copy, 0, 1};
+    spv_member *members = bc_duplicate(im->scratch, type->members, type->length, sizeof *members);
+    for (uint32_t k = 0; k < type->length; k++) {
+        spv_notes *notes = BC_NEW(im->scratch, spv_notes, 1);
+        packed part = pack(im, members[k].type, notes);
+        notes->name = members[k].notes->name;
+        notes->offset = round_up(whole.size, part.alignment);
+        members[k].type = part.type;
+        members[k].notes = notes;
+        whole.size = notes->offset + part.size;
+        if (whole.alignment < part.alignment) whole.alignment = part.alignment;
+    }
+    if (type->members) copy->members = members;
+    whole.size = round_up(whole.size, whole.alignment);
+    return whole;
+}
+
+const spv_type *spv_pack_type(spv_importer *im, const spv_type *type, spv_notes *member) {
+    if (type->scalars > SPV_MAX_SCALARS)
+        spv_refuse(im, "a uniform is past the limit of %d scalars", SPV_MAX_SCALARS);
+    return pack(im, type, member).type;
+}

@@ -6,14 +6,15 @@ typedef struct element {
     bc_ref array;
     uint32_t rank, part;
     const bc_ref *indices;
+    bool is_robust;
 } element;
 
 static bool gives_value(bc_op op) {
     return op != BC_STORE && op != BC_ATOMIC_STORE;
 }
 
-static bc_ref emit_access(spv_importer *im, bc_op op, element e, bc_ref expected, bc_ref value,
-                          bool wants_old) {
+static bc_ref emit_instruction(spv_importer *im, bc_op op, element e, bc_ref expected, bc_ref value,
+                               bool wants_old) {
     kvm_type array = bc_type_of(im->b.code, e.array);
     if (op == BC_ATOMIC_LOAD && array.access == KVM_IN) op = BC_LOAD;
     bc_ref result = wants_old ? bc_temporary(&im->b, bc_widened(array.scalar)) : BC_NONE;
@@ -27,13 +28,50 @@ static bc_ref emit_access(spv_importer *im, bc_op op, element e, bc_ref expected
     return result;
 }
 
-/* For an atomic whose meaning depends on another type than the array's. It works on the bits. */
-static bc_ref retry(spv_importer *im, bc_op op, element e, bc_ref value) {
+static bc_ref is_in_bounds(spv_importer *im, element e) {
+    bc_ref inside = BC_NONE;
+    for (uint32_t d = 0; d < e.rank; d++) {
+        kvm_scalar type = bc_unsigned(bc_scalar_of(im->b.code, e.indices[d]));
+        bc_ref length = spv_to(im, type, spv_length(im, e.array, d));
+        inside = spv_both(im, inside, spv_op2(im, BC_LT, spv_to(im, type, e.indices[d]), length));
+    }
+    return inside;
+}
+
+static bc_ref emit_access(spv_importer *im, bc_op op, element e, bc_ref expected, bc_ref value,
+                          bool wants_old) {
+    if (!e.is_robust) return emit_instruction(im, op, e, expected, value, wants_old);
+    bc_ref zero = bc_constant(im->b.code, bc_widened(bc_scalar_of(im->b.code, e.array)), 0);
+    bc_ref result = wants_old ? bc_variable(&im->b, zero) : BC_NONE;
+    bc_if(&im->b, is_in_bounds(im, e));
+    bc_ref old = emit_instruction(im, op, e, expected, value, wants_old);
+    if (wants_old) bc_assign(&im->b, result, old);
+    bc_end(&im->b);
+    return result;
+}
+
+/* What an atomic leaves in place of `old`. */
+static bc_ref updated(spv_importer *im, bc_op op, bc_ref old, bc_ref expected, bc_ref value) {
+    static const bc_op combining[] = {
+        [BC_ATOMIC_ADD] = BC_ADD, [BC_ATOMIC_MIN] = BC_MIN, [BC_ATOMIC_MAX] = BC_MAX,
+        [BC_ATOMIC_AND] = BC_AND, [BC_ATOMIC_OR] = BC_OR,   [BC_ATOMIC_XOR] = BC_XOR};
+    if (op == BC_ATOMIC_CAS) return spv_op3(im, BC_SELECT, spv_op2(im, BC_EQ, old, expected), value, old);
+    return op == BC_ATOMIC_XCHG || op == BC_ATOMIC_STORE ? value : spv_op2(im, combining[op], old, value);
+}
+
+/* For an atomic whose meaning depends on another type than the array's. It works on the bits: on all of an
+ * element's, or else on the 32 that start at `shift`. Gives the old element. */
+static bc_ref retry(spv_importer *im, bc_op op, element e, bc_ref shift, bc_ref expected, bc_ref value) {
     kvm_scalar stored = bc_scalar_of(im->b.code, e.array), type = bc_scalar_of(im->b.code, value);
     bc_ref old = bc_variable(&im->b, emit_access(im, BC_ATOMIC_LOAD, e, BC_NONE, BC_NONE, true));
     bc_loop(&im->b);
-    bc_op combine = op == BC_ATOMIC_ADD ? BC_ADD : op == BC_ATOMIC_MIN ? BC_MIN : BC_MAX;
-    bc_ref wanted = spv_bits(im, stored, spv_op2(im, combine, spv_bits(im, type, old), value));
+    bc_ref bits = shift == BC_NONE ? old : spv_to(im, KVM_U32, spv_op2(im, BC_SHR, old, shift));
+    bc_ref wanted = spv_bits(im, bc_scalar_of(im->b.code, bits),
+                             updated(im, op, spv_bits(im, type, bits), expected, value));
+    if (shift != BC_NONE) {
+        bc_ref change = spv_to(im, stored, spv_op2(im, BC_XOR, bits, wanted));
+        wanted = spv_op2(im, BC_XOR, old, spv_op2(im, BC_SHL, change, shift));
+    }
     bc_ref seen = emit_access(im, BC_ATOMIC_CAS, e, old, wanted, true);
     bc_break(&im->b, spv_op2(im, BC_EQ, seen, old));
     bc_assign(&im->b, old, seen);
@@ -56,7 +94,7 @@ static bc_ref access_element(spv_importer *im, const spv_pointer *p, bc_op op, e
         op = op == BC_LOAD ? BC_ATOMIC_LOAD : BC_ATOMIC_STORE;
     bc_ref old;
     if (computes && type != stored) {
-        old = retry(im, op, e, value);
+        old = retry(im, op, e, BC_NONE, BC_NONE, value);
     } else {
         expected = reinterpret(im, stored, expected);
         old = emit_access(im, op, e, expected, reinterpret(im, stored, value), gives_value(op));
@@ -65,7 +103,7 @@ static bc_ref access_element(spv_importer *im, const spv_pointer *p, bc_op op, e
 }
 
 static bc_ref access_typed(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
-    element e = {*p->storage->refs, 1, 0, p->indices};
+    element e = {*p->storage->refs, p->rank, 0, p->indices, p->is_robust};
     if (bc_type_of(im->b.code, e.array).components > 1) e.part = (uint32_t)p->offset + 1;
     if (p->component == BC_NONE) return access_element(im, p, op, e, expected, value);
     bc_ref result = bc_variable(&im->b, bc_constant(im->b.code, spv_register_type(p->type), 0));
@@ -79,20 +117,26 @@ static bc_ref access_typed(spv_importer *im, const spv_pointer *p, bc_op op, bc_
 }
 
 /* Other threads may be writing the rest of the word. */
-static bc_ref access_narrow(spv_importer *im, const spv_pointer *p, element e, bc_ref byte, bc_ref value) {
-    bc_ref shift = spv_op_int(im, BC_SHL, spv_op_int(im, BC_AND, byte, 3), 3);
+static bc_ref access_narrow(spv_importer *im, const spv_pointer *p, bc_op op, element e, bc_ref byte,
+                            bc_ref expected, bc_ref value) {
+    kvm_scalar stored = bc_scalar_of(im->b.code, e.array);
+    bc_ref shift = spv_op_int(im, BC_SHL, spv_op_int(im, BC_AND, byte, bc_scalar_size(stored) - 1), 3), word;
+    if (op == BC_STORE) {
+        bc_ref mask = spv_op2(im, BC_SHL, bc_int(&im->b, stored, (1LL << p->type->width) - 1), shift);
+        emit_access(im, BC_ATOMIC_AND, e, BC_NONE, spv_op1(im, BC_NOT, mask), false);
+        bc_ref bits = spv_to(im, stored, spv_encode(im, p->type, value));
+        return emit_access(im, BC_ATOMIC_OR, e, BC_NONE, spv_op2(im, BC_SHL, bits, shift), false);
+    }
     if (value == BC_NONE)
-        return spv_decode(im, p->type,
-                          spv_op2(im, BC_SHR, emit_access(im, BC_LOAD, e, BC_NONE, BC_NONE, true), shift));
-    bc_ref mask = spv_op2(im, BC_SHL, spv_u32(im, (1U << p->type->width) - 1), shift);
-    emit_access(im, BC_ATOMIC_AND, e, BC_NONE, spv_op1(im, BC_NOT, mask), false);
-    return emit_access(im, BC_ATOMIC_OR, e, BC_NONE,
-                       spv_op2(im, BC_SHL, spv_encode(im, p->type, value), shift), false);
+        word = emit_access(im, op, e, BC_NONE, BC_NONE, true);
+    else
+        word = retry(im, op, e, shift, expected, value);
+    return spv_decode(im, p->type, spv_op2(im, BC_SHR, word, shift));
 }
 
 static bc_ref access_wide(spv_importer *im, const spv_pointer *p, element low, bc_ref value) {
     bc_ref next = spv_op_int(im, BC_ADD, *low.indices, 1);
-    element high = {low.array, 1, 0, &next};
+    element high = {low.array, 1, 0, &next, low.is_robust};
     if (value == BC_NONE) {
         bc_ref bits = spv_to(im, KVM_U64, emit_access(im, BC_LOAD, low, BC_NONE, BC_NONE, true));
         bc_ref upper = spv_to(im, KVM_U64, emit_access(im, BC_LOAD, high, BC_NONE, BC_NONE, true));
@@ -105,19 +149,21 @@ static bc_ref access_wide(spv_importer *im, const spv_pointer *p, element low, b
 }
 
 static bc_ref access_words(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
-    bc_ref byte = spv_u32(im, p->offset % 4),
-           word = spv_u32(im, p->offset / 4 > UINT32_MAX ? UINT32_MAX : p->offset / 4);
-    if (p->words != BC_NONE) word = p->offset < 4 ? p->words : spv_op2(im, BC_ADD, p->words, word);
+    uint32_t size = spv_word_size(im, p->storage);
+    bc_ref byte = spv_u32(im, p->offset % size),
+           word = spv_u32(im, p->offset / size > UINT32_MAX ? UINT32_MAX : p->offset / size);
+    if (p->words != BC_NONE) word = p->offset < size ? p->words : spv_op2(im, BC_ADD, p->words, word);
     if (p->bytes != BC_NONE) {
         byte = spv_op2(im, BC_ADD, p->bytes, byte);
-        word = spv_op2(im, BC_ADD, word, spv_op_int(im, BC_SHR, byte, 2));
+        word = spv_op2(im, BC_ADD, word, spv_op_int(im, BC_SHR, byte, __builtin_ctz(size)));
     }
-    element e = {*p->storage->refs, 1, 0, &word};
-    if (p->type->width == 32) return access_element(im, p, op, e, expected, value);
+    element e = {*p->storage->refs, 1, 0, &word, p->is_robust};
+    if (p->type->width == 8 * size) return access_element(im, p, op, e, expected, value);
+    if (p->type->width < 8 * size) return access_narrow(im, p, op, e, byte, expected, value);
     if (bc_op_is(op, BC_IS_ATOMIC))
         spv_refuse(im, "64-bit atomics are supported only in shared memory, and in a buffer that holds one "
                        "run-time array of scalars or vectors");
-    return p->type->width == 64 ? access_wide(im, p, e, value) : access_narrow(im, p, e, byte, value);
+    return access_wide(im, p, e, value);
 }
 
 static bc_ref access_registers(spv_importer *im, const spv_pointer *p, bc_ref value) {
@@ -137,14 +183,16 @@ static bc_ref access_registers(spv_importer *im, const spv_pointer *p, bc_ref va
 
 static bc_ref access_leaf(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
     bc_ref zero = spv_u32(im, 0);
-    element e = {p->storage->refs[p->offset], p->rank ? p->rank : 1, 0, p->rank ? p->indices : &zero};
+    element e = {p->storage->refs[p->offset], p->rank ? p->rank : 1, 0, p->rank ? p->indices : &zero, false};
     return access_element(im, p, op, e, expected, value);
 }
 
-bc_ref spv_access(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
+static bc_ref access_storage(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected,
+                             bc_ref value) {
     spv_usage *usage = spv_usage_of(im, p->storage->variable);
     usage->is_read |= gives_value(op);
     usage->is_written |= op != BC_LOAD && op != BC_ATOMIC_LOAD;
+    usage->has_wide_atomic |= bc_op_is(op, BC_IS_ATOMIC) && p->type->width == 64;
     usage->members_read |= p->storage->bit;
     /* A table would show its constant even where that has not been stored. */
     usage->is_changed |= op == BC_LOAD ? im->is_survey && !usage->is_set : op != BC_STORE;
@@ -155,6 +203,23 @@ bc_ref spv_access(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expec
     default: SPV_NEED(im, !bc_op_is(op, BC_IS_ATOMIC), "an atomic is used on a private variable");
     }
     return access_registers(im, p, value);
+}
+
+typedef struct access {
+    bc_op op;
+    bc_ref expected, value;
+} access;
+
+static void access_chosen(spv_importer *im, const spv_pointer *p, void *context, bc_ref *result) {
+    const access *a = context;
+    bc_ref old = access_storage(im, p, a->op, a->expected, a->value);
+    if (gives_value(a->op)) *result = old;
+}
+
+bc_ref spv_access(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
+    bc_ref result = gives_value(op) ? bc_constant(im->b.code, spv_register_type(p->type), 0) : BC_NONE;
+    spv_for_chosen(im, p, access_chosen, &(access){op, expected, value}, &result, gives_value(op));
+    return result;
 }
 
 static void transfer(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref *parts) {
@@ -168,19 +233,15 @@ static void transfer(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref *p
     }
 }
 
-static void check_bounds(spv_importer *im, const spv_pointer *p) {
-    spv_assert(im, p->in_bounds, "an index is outside its array, matrix or vector");
-}
-
 void spv_load(spv_importer *im, spv_pointer p, bc_ref *parts) {
-    check_bounds(im, &p);
+    spv_check_bounds(im, &p);
     transfer(im, &p, BC_LOAD, parts);
 }
 
 void spv_store(spv_importer *im, spv_pointer p, spv_value value) {
     SPV_NEED(im, p.type->scalars == value.type->scalars, "a stored value has the wrong type");
     spv_usage_of(im, p.storage->variable)->is_changed = true;
-    check_bounds(im, &p);
+    spv_check_bounds(im, &p);
     transfer(im, &p, BC_STORE, value.parts);
 }
 
@@ -208,6 +269,10 @@ bool spv_memory(spv_importer *im) {
     case SpvOpStore: spv_store_id(im, spv_pointer_at(im, 1), 2); return true;
     case SpvOpLoad: {
         spv_pointer from = spv_pointer_at(im, 3);
+        if (from.type->is_opaque) {
+            spv_pointer_result(im, from);
+            return true;
+        }
         spv_value result = spv_result(im);
         SPV_NEED(im, from.type->scalars == result.type->scalars, "a loaded value has the wrong type");
         spv_load(im, from, result.parts);

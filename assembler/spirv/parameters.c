@@ -1,16 +1,10 @@
-/* A shader's push constants, uniform blocks and buffers, as the parameters of its kernel. */
-#include "assembler/spirv/importer.h"
+/* A shader's push constants, uniforms, buffers and images, as the parameters of its kernel. */
+#include "assembler/spirv/images.h"
+#include "assembler/spirv/resources.h"
 #include "assembler/syntax.h"
 #include "bytecode/binding.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-typedef struct resource {
-    spv_id *variable;
-    const spv_type *type;
-    bool is_push, is_buffer;
-} resource;
 
 typedef struct parameter {
     spv_storage *storage;
@@ -20,16 +14,26 @@ typedef struct parameter {
     const char *qualified; /* for when another parameter has that name too; may be NULL */
     const char *numbered;
     kvm_resource resource;
-    uint32_t offset; /* in its block */
+    uint32_t offset;        /* in its block */
+    const bc_ref *defaults; /* constants, or NULL */
+    bool is_element;        /* of an array of blocks, or a part of one */
 } parameter;
 
 typedef BC_LIST(parameter) parameters;
 
 static void add(spv_importer *im, parameters *list, parameter item) {
     if (list->count == BC_MAX_KERNEL_PARAMS)
-        spv_refuse(im, "the shader's buffers and uniforms are past a kernel's limit of %d parameters",
+        spv_refuse(im, "the shader's buffers, images and uniforms are past a kernel's limit of %d parameters",
                    BC_MAX_KERNEL_PARAMS);
+    item.storage->refs = BC_NEW(im->scratch, bc_ref, item.kernel_type.components);
     BC_PUSH(im->scratch, *list, item);
+}
+
+static const char *numbered_name(spv_importer *im, const spv_resource *r) {
+    const spv_notes *notes = &r->variable->notes;
+    if (r->kind == KVM_PUSH_CONSTANT) return r->is_loose ? "uniform" : "push";
+    return notes->set ? bc_sprintf(im->scratch, "set%u_binding%u", notes->set, notes->binding)
+                      : bc_sprintf(im->scratch, "binding%u", notes->binding);
 }
 
 static bool is_scalar_or_vector(const spv_type *type) {
@@ -62,31 +66,24 @@ static void add_uniform(spv_importer *im, parameters *list, parameter item) {
             const spv_member *member = &type->members[k];
             const char *name = spv_identifier(im, member->notes->name);
             storage->members[k] = (spv_storage){.variable = storage->variable, .layout = member->notes};
+            const char *qualified =
+                name && item.name ? bc_sprintf(im->scratch, "%s_%s", item.name, name) : NULL;
             add_uniform(im, list,
                         (parameter){.storage = &storage->members[k],
                                     .type = member->type,
-                                    .name = name || type->length > 1 ? name : item.name,
-                                    .qualified = name && item.name
-                                                     ? bc_sprintf(im->scratch, "%s_%s", item.name, name)
-                                                     : NULL,
+                                    .name = item.is_element            ? qualified
+                                            : name || type->length > 1 ? name
+                                                                       : item.name,
+                                    .qualified = qualified,
                                     .numbered = bc_sprintf(im->scratch, "%s_%u", item.numbered, k),
                                     .resource = item.resource,
-                                    .offset = item.offset + member->notes->offset});
+                                    .offset = item.offset + member->notes->offset,
+                                    .defaults = item.defaults ? item.defaults + member->first_scalar : NULL,
+                                    .is_element = item.is_element});
         }
         return;
     }
     add(im, list, item);
-}
-
-static kvm_access access_of(spv_importer *im, const resource *r) {
-    bool is_readonly = true, is_writeonly = true;
-    for (uint32_t k = 0; k < r->type->length; k++) {
-        is_readonly &= r->type->members[k].notes->is_readonly;
-        is_writeonly &= r->type->members[k].notes->is_writeonly;
-    }
-    if (is_readonly || r->variable->notes.is_readonly) return KVM_IN;
-    is_writeonly |= r->variable->notes.is_writeonly;
-    return is_writeonly && !spv_usage_of(im, r->variable)->is_read ? KVM_OUT : KVM_INOUT;
 }
 
 /* Other languages wrap a buffer in a block of their own, whose member has no name, or a reserved one. */
@@ -95,53 +92,158 @@ static const char *member_name(spv_importer *im, const spv_member *member) {
     return name && strncmp(name, "__", 2) != 0 ? name : NULL;
 }
 
-static void add_buffer(spv_importer *im, parameters *list, const resource *r, parameter item) {
+static bool is_volatile(spv_importer *im, const spv_resource *r) {
+    bool found = r->variable->notes.is_volatile;
+    for (uint32_t k = 0; r->type->members && k < r->type->length; k++) {
+        spv_charge(im, 1);
+        found |= r->type->members[k].notes->is_volatile;
+    }
+    return found;
+}
+
+/* An element of an array of blocks is named after the array, and any other block after what it holds. */
+static void add_buffer(spv_importer *im, parameters *list, const spv_resource *r, parameter item) {
     spv_storage *storage = item.storage;
     const spv_member *members = r->type->members;
-    const char *instance = spv_identifier(im, r->variable->notes.name),
-               *block = spv_identifier(im, r->type->notes->name);
-    spv_charge(im, r->type->length);
-    storage->is_volatile = r->variable->notes.is_volatile;
-    for (uint32_t k = 0; k < r->type->length; k++) storage->is_volatile |= members[k].notes->is_volatile;
-    item.qualified = instance ? instance : block;
-    if (r->type->length == 1 && members->type->kind == SPV_RUNTIME_ARRAY &&
-        is_scalar_or_vector(members->type->element)) {
+    const spv_type *element = spv_plain_element(r->type);
+    const char *block = spv_identifier(im, r->type->notes->name);
+    item.qualified = item.name ? item.name : block;
+    if (!r->is_array && !r->is_loose) {
+        const char *member = r->type->length == 1 ? member_name(im, members) : NULL;
+        item.name = element ? member : r->type->length == 1 && !member ? NULL : block;
+    }
+    if (element && !r->needs_words) {
         item.storage = BC_NEW(im->scratch, spv_storage, 1);
         *item.storage = *storage;
         item.storage->kind = SPV_TYPED;
         storage->kind = SPV_MEMBERS;
         storage->members = item.storage;
-        item.kernel_type = array_of(members->type->element, access_of(im, r));
-        item.name = member_name(im, members);
+        item.kernel_type = array_of(element, r->access);
         item.type = members->type;
         item.offset = members->notes->offset;
     } else {
         storage->kind = SPV_WORDS;
-        item.kernel_type = (kvm_type){KVM_U32, 1, 1, access_of(im, r)};
-        item.name = r->type->length == 1 && !member_name(im, members) ? NULL : block;
+        item.kernel_type = (kvm_type){KVM_U32, 1, 1, r->access};
     }
     if (!item.name) item.name = item.qualified;
     add(im, list, item);
 }
 
-static void add_resource(spv_importer *im, parameters *list, const resource *r) {
-    const spv_notes *notes = &r->variable->notes;
-    spv_storage *storage = BC_NEW(im->scratch, spv_storage, 1);
-    *storage =
-        (spv_storage){.kind = SPV_REFUSED, .variable = r->variable, .unsupported = r->type->unsupported};
-    spv_point_at(im, r->variable, r->type, storage);
-    if (!r->type->members && !storage->unsupported)
-        storage->unsupported = "arrays of buffers or uniform blocks";
-    if (storage->unsupported) return;
-    parameter item = {.storage = storage, .type = r->type, .name = spv_identifier(im, notes->name)};
-    item.numbered = r->is_push   ? "push"
-                    : notes->set ? bc_sprintf(im->scratch, "set%u_binding%u", notes->set, notes->binding)
-                                 : bc_sprintf(im->scratch, "binding%u", notes->binding);
-    item.resource = r->is_push ? KVM_PUSH_CONSTANT : r->is_buffer ? KVM_STORAGE_BUFFER : KVM_UNIFORM_BUFFER;
-    if (r->is_buffer)
+/* What a define calls it. */
+static const char *setting_name(spv_importer *im, const spv_resource *r) {
+    const char *name = spv_identifier(im, r->variable->notes.name);
+    return name ? name : numbered_name(im, r);
+}
+
+static void add_image(spv_importer *im, parameters *list, const spv_resource *r, parameter item) {
+    spv_storage *storage = item.storage;
+    const char *name = setting_name(im, r);
+    storage->kind = SPV_TYPED;
+    if (r->type->kind == SPV_SAMPLER || r->type->image.has_sampler) {
+        spv_sampler sampler = spv_read_sampler(im, name);
+        storage->sampler = bc_duplicate(im->scratch, &sampler, 1, sizeof sampler);
+    }
+    if (r->type->kind == SPV_SAMPLER) return;
+    const spv_format *format = storage->format = spv_format_of(im, r->type, name);
+    if (!format) spv_refuse(im, "the format of the image '%s' does not suit the type of its texels", name);
+    item.kernel_type =
+        (kvm_type){format->scalar, format->channels, (uint8_t)spv_image_rank(r->type), r->access};
+    add(im, list, item);
+}
+
+/* NULL if it is supported. */
+static const char *what_is_unsupported(const spv_resource *r) {
+    if (r->type->unsupported || r->is_loose) return r->type->unsupported;
+    if (r->type->kind == SPV_ARRAY || r->type->kind == SPV_RUNTIME_ARRAY)
+        return "arrays of arrays of resources";
+    if (r->kind == KVM_STORAGE_IMAGE || r->kind == KVM_SAMPLED_IMAGE)
+        return r->type->kind == SPV_IMAGE || r->type->kind == SPV_SAMPLER ? NULL
+                                                                          : "images and samplers in structs";
+    return r->type->members && !r->type->is_opaque ? NULL : "resources of this type";
+}
+
+/* The one parameter, or those of a uniform block. A view has none: it reads those of its owner as words. */
+static void add_element(spv_importer *im, parameters *list, const spv_resource *r, uint32_t k,
+                        parameter item) {
+    spv_storage *storage = item.storage;
+    storage->variable = r->variable;
+    storage->is_volatile = r->kind >= KVM_STORAGE_BUFFER && is_volatile(im, r);
+    if (r->owner) {
+        const spv_storage *owned = r->owner->variable->is.storage;
+        if (owned->kind == SPV_ELEMENTS) owned = &owned->members[k];
+        storage->kind = SPV_WORDS;
+        storage->refs = owned->kind == SPV_MEMBERS ? owned->members->refs : owned->refs;
+        return;
+    }
+    if (r->is_array) {
+        if (item.name) item.name = bc_sprintf(im->scratch, "%s_%u", item.name, k);
+        item.numbered = bc_sprintf(im->scratch, "%s_%u", item.numbered, k);
+    }
+    if (r->kind == KVM_STORAGE_BUFFER)
         add_buffer(im, list, r, item);
+    else if (r->kind == KVM_STORAGE_IMAGE || r->kind == KVM_SAMPLED_IMAGE)
+        add_image(im, list, r, item);
     else
         add_uniform(im, list, item);
+}
+
+static void link_parts(spv_storage *storage, const spv_storage *next, const spv_type *type) {
+    storage->next = next;
+    for (uint32_t k = 0; storage->kind == SPV_MEMBERS && k < type->length; k++)
+        link_parts(&storage->members[k], &next->members[k], type->members[k].type);
+}
+
+/* Returns the array's type, with its length even if the shader leaves that open. */
+static const spv_type *add_array(spv_importer *im, parameters *list, const spv_resource *r, parameter item) {
+    spv_storage *whole = item.storage;
+    uint32_t count = r->count;
+    if (!count) {
+        const char *name = setting_name(im, r->owner ? r->owner : r),
+                   *define = spv_find_setting(im, name, "count");
+        whole->count_setting = bc_sprintf(im->scratch, "%s.count", name);
+        count = define ? spv_read_count(im, define) : 1;
+    }
+    if (count > BC_MAX_KERNEL_PARAMS) {
+        whole->unsupported = bc_sprintf(im->scratch, "arrays of over %d resources", BC_MAX_KERNEL_PARAMS);
+        return r->type;
+    }
+    whole->kind = SPV_ELEMENTS;
+    whole->members = BC_NEW(im->scratch, spv_storage, count);
+    for (uint32_t k = 0; k < count; k++) {
+        item.storage = &whole->members[k];
+        add_element(im, list, r, k, item);
+        if (k) link_parts(&whole->members[k - 1], item.storage, r->type);
+    }
+    spv_type array = {.kind = SPV_ARRAY,
+                      .notes = r->type->notes,
+                      .element = r->type,
+                      .length = count,
+                      .scalars = SPV_MAX_SCALARS + 1,
+                      .is_opaque = r->type->is_opaque};
+    return bc_duplicate(im->scratch, &array, 1, sizeof array);
+}
+
+static void add_resource(spv_importer *im, parameters *list, const spv_resource *r) {
+    spv_storage *storage = BC_NEW(im->scratch, spv_storage, 1);
+    *storage =
+        (spv_storage){.kind = SPV_REFUSED, .variable = r->variable, .unsupported = what_is_unsupported(r)};
+    parameter item = {.storage = storage,
+                      .type = r->type,
+                      .name = spv_identifier(im, r->variable->notes.name),
+                      .numbered = numbered_name(im, r),
+                      .resource = r->kind,
+                      .defaults = r->defaults,
+                      .is_element = r->is_array};
+    if (r->is_loose && !storage->unsupported) {
+        spv_notes *layout = BC_NEW(im->scratch, spv_notes, 1);
+        item.type = spv_pack_type(im, r->type, layout);
+        storage->layout = layout;
+    }
+    if (r->is_array && !storage->unsupported)
+        item.type = add_array(im, list, r, item);
+    else if (!storage->unsupported)
+        add_element(im, list, r, 0, item);
+    spv_point_at(im, r->variable, item.type, storage)->is_robust = im->is_robust && !r->type->is_opaque;
 }
 
 static const char *choose_name(spv_importer *im, const parameters *list, const parameter *item) {
@@ -167,7 +269,10 @@ static const kvm_binding *binding_of(spv_importer *im, const parameter *item) {
         binding->set = storage->variable->notes.set;
         binding->binding = storage->variable->notes.binding;
     }
-    if (!spv_describe_layout(im, item->type, storage->layout, &binding->layout)) return NULL;
+    if (storage->format)
+        binding->layout = *spv_texel_layout(im, storage->format);
+    else if (!spv_describe_layout(im, item->type, storage->layout, &binding->layout))
+        return NULL;
     binding->layout.offset = item->offset;
     return bc_binding_is_valid(binding, item->kernel_type) ? binding : NULL;
 }
@@ -178,64 +283,27 @@ static void declare(spv_importer *im, const parameters *list) {
         bc_param param = {.name = choose_name(im, list, item), .type = item->kernel_type};
         spv_id *variable = item->storage->variable;
         item->storage->bit = bit = item != list->at && item[-1].storage->variable == variable ? bit << 1 : 1;
-        param.has_default = !param.type.rank && !(spv_usage_of(im, variable)->members_read & bit);
+        param.has_default =
+            !param.type.rank && (item->defaults || !(spv_usage_of(im, variable)->members_read & bit));
+        for (uint32_t k = 0; param.has_default && item->defaults && k < param.type.components; k++)
+            param.default_bits[k] = im->b.code->values.at[item->defaults[k]].bits;
         if (!im->is_survey) param.binding = binding_of(im, item);
         bc_ref ref = bc_add_param(im->module, im->kernel, param);
-        bc_ref *refs = item->storage->refs = BC_NEW(im->scratch, bc_ref, param.type.components);
+        bc_ref *refs = item->storage->refs;
         *refs = ref;
         for (uint32_t k = 0; !param.type.rank && k < param.type.components; k++)
             refs[k] = spv_fit(im, item->type->scalar, bc_component(im->b.code, ref, k));
     }
 }
 
-static int compare_resources(const void *left, const void *right) {
-    const resource *a = left, *b = right;
-    const spv_id *x = a->variable, *y = b->variable;
-    if (a->is_push != b->is_push) return a->is_push ? -1 : 1;
-    if (x->notes.set != y->notes.set) return x->notes.set < y->notes.set ? -1 : 1;
-    if (x->notes.binding != y->notes.binding) return x->notes.binding < y->notes.binding ? -1 : 1;
-    return x->at < y->at ? -1 : x->at > y->at;
-}
-
-/* Each block is a parameter of its own, so one would not see what is written through the other. */
-static void refuse_aliases(spv_importer *im, const resource *resources, uint32_t count) {
-    spv_id *last = NULL;
-    for (const resource *r = resources; r < resources + count; r++) {
-        spv_id *next = r->variable;
-        if (!r->is_buffer || !spv_usage_of(im, next)->is_used) continue;
-        if (last && last->notes.set == next->notes.set && last->notes.binding == next->notes.binding &&
-            (last->usage.is_written || next->usage.is_written)) {
-            spv_go_to_line_of(im, next);
-            spv_refuse(im,
-                       "two buffer blocks share binding %u of set %u, and one is written: aliased blocks are "
-                       "not supported",
-                       next->notes.binding, next->notes.set);
-        }
-        last = next;
-    }
-}
-
-/* Also declares the other global variables. Where entry points share a module, each gets what it uses. */
+/* Where entry points share a module, each gets what it uses. */
 void spv_declare_parameters(spv_importer *im) {
-    BC_LIST(resource) resources = {0};
-    BC_EACH (const uint32_t, at, im->globals) {
-        spv_fetch(im, *at);
-        if (im->inst.op != SpvOpVariable) continue;
-        SpvStorageClass class = spv_word(im, 3);
-        const spv_type *pointer = spv_type_at(im, 1);
-        SPV_NEED(im, pointer->kind == SPV_POINTER, "a variable's type is no pointer");
-        resource r = {spv_id_at(im, 2), pointer->element, class == SpvStorageClassPushConstant,
-                      class == SpvStorageClassStorageBuffer || pointer->element->notes->is_buffer_block};
-        if (!r.is_push && class != SpvStorageClassStorageBuffer && class != SpvStorageClassUniform)
-            spv_declare_variable(im);
-        else if (im->is_survey || im->entry_points.count == 1 || spv_usage_of(im, r.variable)->is_used)
-            BC_PUSH(im->scratch, resources, r);
-    }
-    if (resources.count) {
-        qsort(resources.at, resources.count, sizeof *resources.at, compare_resources);
-        refuse_aliases(im, resources.at, resources.count);
-    }
+    uint32_t count;
+    const spv_resource *resources = spv_find_resources(im, &count);
     parameters list = {0};
-    BC_EACH (const resource, r, resources) add_resource(im, &list, r);
+    for (uint32_t k = 0; k < count; k++)
+        if (!resources[k].is_unused && !resources[k].owner) add_resource(im, &list, &resources[k]);
+    for (uint32_t k = 0; k < count; k++)
+        if (resources[k].owner) add_resource(im, &list, &resources[k]);
     declare(im, &list);
 }

@@ -23,9 +23,9 @@ void spv_refuse_instruction(spv_importer *im) {
         SpvOp first, last;
         const char *what;
     } families[] = {
-        {SpvOpImageTexelPointer, SpvOpImageTexelPointer, "images"},
-        {SpvOpSampledImage, SpvOpImageQuerySamples, "images"},
-        {SpvOpImageSparseSampleImplicitLod, SpvOpImageSparseTexelsResident, "images"},
+        {SpvOpImageQueryFormat, SpvOpImageQuerySamples, "queries of an image's level, samples or format"},
+        {SpvOpImageSparseSampleImplicitLod, SpvOpImageSparseTexelsResident, "sparse images"},
+        {SpvOpImageSparseRead, SpvOpImageSparseRead, "sparse images"},
         {SpvOpPtrAccessChain, SpvOpPtrAccessChain, "variable pointers"},
         {SpvOpPtrEqual, SpvOpPtrDiff, "variable pointers"},
         {SpvOpConvertPtrToU, SpvOpConvertPtrToU, "pointers (buffer references)"},
@@ -192,12 +192,17 @@ static void index_global(spv_importer *im, uint32_t line_at) {
     case SpvOpMemoryModel:
         if (spv_word(im, 2) == SpvMemoryModelOpenCL) spv_refuse(im, "OpenCL kernels are not supported");
         break;
+    case SpvOpSource:
+    case SpvOpSourceContinued: {
+        uint32_t k = im->inst.op == SpvOpSource ? 4 : 1;
+        const char *text = k < im->inst.count ? spv_string(im, k) : "";
+        BC_PUSH(im->arena, im->unread_sources, text);
+        break;
+    }
     /* What a capability or an extension allows is judged where it is used. */
     case SpvOpCapability:
     case SpvOpExtension:
     case SpvOpNop:
-    case SpvOpSource:
-    case SpvOpSourceContinued:
     case SpvOpSourceExtension:
     case SpvOpModuleProcessed:
     case SpvOpDecorateId:

@@ -4,7 +4,9 @@
 enum {
     BOTH_WAYS = SpvMemorySemanticsAcquireReleaseMask | SpvMemorySemanticsSequentiallyConsistentMask,
     ACQUIRES = SpvMemorySemanticsAcquireMask | BOTH_WAYS,
-    RELEASES = SpvMemorySemanticsReleaseMask | BOTH_WAYS
+    RELEASES = SpvMemorySemanticsReleaseMask | BOTH_WAYS,
+    GLOBAL_MEMORY = SpvMemorySemanticsUniformMemoryMask | SpvMemorySemanticsImageMemoryMask |
+                    SpvMemorySemanticsAtomicCounterMemoryMask
 };
 
 static void emit(spv_importer *im, bc_op op) {
@@ -13,7 +15,7 @@ static void emit(spv_importer *im, bc_op op) {
 
 static bool reaches_other_blocks(uint32_t scope, uint32_t semantics) {
     bool is_wide = scope != SpvScopeWorkgroup && scope != SpvScopeSubgroup && scope != SpvScopeInvocation;
-    return is_wide && (semantics & SpvMemorySemanticsUniformMemoryMask);
+    return is_wide && (semantics & GLOBAL_MEMORY);
 }
 
 static void memory_barrier(spv_importer *im) {
@@ -57,7 +59,7 @@ static void atomic(spv_importer *im, bc_op op) {
     if (p.type->scalar != p.type || p.type->width < 32)
         spv_refuse(im, "atomics on vectors and on 8- or 16-bit types are not supported");
     bc_ref value = operand_of_atomic(im, p.type);
-    spv_assert(im, p.in_bounds, "an index is outside its array, matrix or vector");
+    spv_check_bounds(im, &p);
     if (semantics & RELEASES) emit(im, BC_FENCE);
     bc_ref old = spv_access(im, &p, op, op == BC_ATOMIC_CAS ? spv_scalar_at(im, 8) : BC_NONE, value);
     if (semantics & ACQUIRES) emit(im, BC_FENCE);

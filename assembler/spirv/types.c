@@ -38,6 +38,7 @@ static void contain(spv_importer *im, spv_type *type, const spv_type *child) {
     if (child->depth == SPV_MAX_TYPE_DEPTH)
         spv_refuse(im, "a type is nested deeper than the limit of %d levels", SPV_MAX_TYPE_DEPTH);
     if (type->depth <= child->depth) type->depth = child->depth + 1;
+    type->is_opaque |= child->is_opaque;
     if (!type->unsupported)
         type->unsupported = child->kind == SPV_POINTER ? "variable pointers" : child->unsupported;
 }
@@ -57,7 +58,7 @@ static void make_sequence(spv_importer *im, spv_type *type, spv_kind kind, uint3
     type->scalars = capped(kind == SPV_RUNTIME_ARRAY ? UINT64_MAX : (uint64_t)length * element->scalars);
     contain(im, type, element);
     if (kind == SPV_ARRAY && (!length || length > INT32_MAX))
-        spv_refuse(im, "an array's length must be at least 1, but it is %d", (int32_t)length);
+        type->unsupported = bc_sprintf(im->scratch, "arrays of length %d", (int32_t)length);
     if (kind != SPV_VECTOR && kind != SPV_MATRIX) return;
     SPV_NEED(im, length >= 2 && length <= 4, "a vector or matrix does not have 2 to 4 parts");
     SPV_NEED(im, kind == SPV_VECTOR ? element->scalar == element : element->kind == SPV_VECTOR,
@@ -77,6 +78,25 @@ static void make_struct(spv_importer *im, spv_type *type) {
         type->leaves = capped((uint64_t)type->leaves + member->leaves);
         contain(im, type, member);
     }
+}
+
+static void make_image(spv_importer *im, spv_type *type) {
+    *type = (spv_type){.kind = SPV_IMAGE,
+                       .is_opaque = true,
+                       .image = {.channel = spv_type_at(im, 2),
+                                 .dim = spv_word(im, 3),
+                                 .is_depth = spv_word(im, 4) == 1,
+                                 .is_arrayed = spv_word(im, 5),
+                                 .is_storage = spv_word(im, 7) == 2,
+                                 .format = spv_word(im, 8)}};
+    spv_kind channel = type->image.channel->kind;
+    if (spv_word(im, 6))
+        type->unsupported = "multisampled images";
+    else if (spv_word(im, 3) > SpvDimBuffer)
+        type->unsupported = "input attachments";
+    else if (channel != SPV_INT && channel != SPV_FLOAT)
+        type->unsupported = "images without a type of texel";
+    SPV_NEED(im, type->image.dim != SpvDim3D || !type->image.is_arrayed, "a 3D image has layers");
 }
 
 bool spv_declare_type(spv_importer *im) {
@@ -99,9 +119,13 @@ bool spv_declare_type(spv_importer *im) {
         }
         /* fallthrough */
     case SpvOpTypeForwardPointer: type->unsupported = "pointers (buffer references)"; break;
-    case SpvOpTypeImage: type->unsupported = "images"; break;
-    case SpvOpTypeSampler: type->unsupported = "samplers"; break;
-    case SpvOpTypeSampledImage: type->unsupported = "samplers (sampled images)"; break;
+    case SpvOpTypeImage: make_image(im, type); break;
+    case SpvOpTypeSampler: *type = (spv_type){.kind = SPV_SAMPLER, .is_opaque = true}; break;
+    case SpvOpTypeSampledImage:
+        *type = *spv_type_at(im, 2);
+        SPV_NEED(im, type->kind == SPV_IMAGE, "a sampled image's type is no image");
+        type->image.has_sampler = true;
+        break;
     case SpvOpTypeRayQueryKHR: type->unsupported = "ray queries"; break;
     case SpvOpTypeAccelerationStructureKHR: type->unsupported = "acceleration structures"; break;
     case SpvOpTypeCooperativeMatrixNV: type->unsupported = "cooperative matrices"; break;

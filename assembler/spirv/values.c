@@ -5,6 +5,7 @@
 spv_value spv_new_value(spv_importer *im, const spv_type *type) {
     if (type->unsupported) spv_refuse(im, "%s are not supported", type->unsupported);
     if (type->kind == SPV_POINTER) spv_refuse(im, "variable pointers are not supported");
+    if (type->is_opaque) spv_refuse(im, "images and samplers in variables or results are not supported");
     if (type->scalars > SPV_MAX_SCALARS)
         spv_refuse(im, "a value is past the limit of %d scalars", SPV_MAX_SCALARS);
     spv_charge(im, type->scalars);
@@ -166,6 +167,16 @@ bc_ref spv_decode(spv_importer *im, const spv_type *scalar, bc_ref bits) {
     if (scalar->kind != SPV_FLOAT) return spv_fit(im, scalar, bits);
     if (scalar->width == 16) return spv_op1(im, BC_UNPACK_F16, spv_extend(im, bits, 16, false));
     return spv_bits(im, spv_register_type(scalar), spv_extend(im, bits, scalar->width, false));
+}
+
+bc_ref spv_both(spv_importer *im, bc_ref x, bc_ref y) {
+    return x == BC_NONE ? y : spv_op2(im, BC_AND, x, y);
+}
+
+bc_ref spv_length(spv_importer *im, bc_ref array, uint32_t dimension) {
+    bc_ref length = bc_temporary(&im->b, KVM_U32);
+    bc_emit(&im->b, BC_LEN, length, array, BC_NONE, BC_NONE)->aux = dimension;
+    return length;
 }
 
 void spv_assert(spv_importer *im, bc_ref condition, const char *text) {

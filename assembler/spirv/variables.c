@@ -10,16 +10,19 @@ spv_usage *spv_usage_of(spv_importer *im, spv_id *variable) {
     return &variable->usage;
 }
 
-void spv_point_at(spv_importer *im, spv_id *variable, const spv_type *type, const spv_storage *storage) {
+spv_pointer *spv_point_at(spv_importer *im, spv_id *variable, const spv_type *type,
+                          const spv_storage *storage) {
     spv_pointer *pointer = BC_NEW(im->scratch, spv_pointer, 1);
     *pointer = (spv_pointer){.storage = storage,
                              .type = type,
                              .words = BC_NONE,
                              .bytes = BC_NONE,
                              .component = BC_NONE,
-                             .in_bounds = BC_NONE};
+                             .choice = BC_NONE,
+                             .layout = storage->layout};
     variable->is.pointer = pointer;
     variable->is.storage = storage;
+    return pointer;
 }
 
 /* ---- Built-ins ---- */
@@ -182,6 +185,8 @@ static void place(spv_importer *im, spv_storage *storage, const spv_type *type, 
     bool is_own = class == SpvStorageClassFunction || class == SpvStorageClassPrivate;
     if (type->unsupported) {
         storage->unsupported = type->unsupported;
+    } else if (type->is_opaque) {
+        storage->unsupported = "images and samplers in variables";
     } else if (class == SpvStorageClassInput && storage->variable->notes.is_builtin) {
         storage->kind = SPV_BUILTIN;
     } else if (class == SpvStorageClassWorkgroup) {
@@ -190,10 +195,7 @@ static void place(spv_importer *im, spv_storage *storage, const spv_type *type, 
         else
             place_in_arrays(im, storage, type, BC_SHARED);
     } else if (!is_own) {
-        storage->unsupported = class == SpvStorageClassAtomicCounter ? "atomic counters"
-                               : class == SpvStorageClassUniformConstant
-                                   ? "uniforms outside a block"
-                                   : "the inputs and outputs of other stages";
+        storage->unsupported = "the inputs and outputs of other stages";
     } else if (spv_usage_of(im, storage->variable)->is_indexed || type->scalars > MAX_REGISTER_SCALARS) {
         place_in_arrays(im, storage, type, BC_LOCAL);
     } else {

@@ -28,6 +28,9 @@ shader_runs = {
   'shader blocks': ['test_blocks.py', [], {}, 'shaders'],
   'shaders on cpu': ['test_cases.py', ['cpu', 'plain', 'optimised'], {}, 'shaders'],
   'shaders as listings': ['test_cases.py', ['cpu', 'listing'], {'CASES': '[cw]*'}, 'shaders'],
+  'shader resources on cpu': ['test_resources.py', ['cpu'], {}, 'shaders'],
+  'shader resources on cuda': ['test_resources.py', ['cuda'], cuda_standin_environment, 'thorough'],
+  'shader resources on vulkan': ['test_resources.py', ['vulkan'], {'LSAN_OPTIONS': 'detect_leaks=0'}, 'thorough'],
   'shaders on cuda': ['test_cases.py', ['cuda', 'plain'], cuda_standin_environment, 'thorough'],
   'shaders on vulkan': ['test_cases.py', ['vulkan', 'optimised'], {'LSAN_OPTIONS': 'detect_leaks=0'}, 'thorough'],
 }

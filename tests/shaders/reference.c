@@ -3,7 +3,10 @@
  *   reference SHADER.spv X,Y,Z REPEATS PUSH.bin [FILE...]
  *
  * Each file is the next binding of set 0, and is written back; one named *.uniform is a uniform block.
- * Prints the seconds of the quickest dispatch. Exits with 77 if there is no such device. */
+ * Any other resource is TYPE,FORMAT,VIEW,WIDTH,HEIGHT,DEPTH,FILTER,ADDRESS,COMPARE=FILE, in Vulkan's numbers,
+ * where DEPTH also counts layers. A + in front makes a resource the next element of the binding before it.
+ * $ROBUST asks for robust buffer access. Prints the seconds of the quickest dispatch. Exits with 77 if there
+ * is no such device. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +14,7 @@
 #include <time.h>
 #include <vulkan/vulkan.h>
 
-enum { FIRST_FILE = 5, MAX_BINDINGS = 16, MAX_DEVICES = 16, SKIP = 77 };
+enum { FIRST_FILE = 5, MAX_BINDINGS = 48, MAX_DEVICES = 16, SKIP = 77 };
 
 #define REQUIRE(claim) ((claim) ? (void)0 : fail(#claim))
 #define VK(call) REQUIRE((call) == VK_SUCCESS)
@@ -20,6 +23,15 @@ typedef struct contents {
     void *bytes;
     size_t size;
 } contents;
+
+typedef struct resource {
+    const char *path;
+    uint32_t binding, element;
+    uint32_t type, format, view, width, height, depth, filter, address, compare;
+    contents data;
+    VkDescriptorBufferInfo buffer; /* an image is copied from it, and back */
+    VkImage image;
+} resource;
 
 static _Noreturn void fail(const char *claim) {
     (void)fprintf(stderr, "reference: failed: %s\n", claim);
@@ -61,7 +73,7 @@ static VkDevice open_device(VkPhysicalDevice physical) {
     VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                           .pNext = &older};
     vkGetPhysicalDeviceFeatures2(physical, &features);
-    features.features.robustBufferAccess = VK_FALSE;
+    features.features.robustBufferAccess = getenv("ROBUST") != NULL;
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueCount = 1,
                                      .pQueuePriorities = &(float){1}};
@@ -74,21 +86,29 @@ static VkDevice open_device(VkPhysicalDevice physical) {
     return device;
 }
 
-/* A software device's first memory type is visible and coherent. The contents move there. */
+/* A software device's first memory type is visible and coherent. */
+static VkDeviceMemory allocate(VkDevice device, VkMemoryRequirements needs) {
+    VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                 .allocationSize = needs.size};
+    VkDeviceMemory memory;
+    VK(vkAllocateMemory(device, &info, NULL, &memory));
+    return memory;
+}
+
+/* The contents move to the buffer. */
 static VkDescriptorBufferInfo upload(VkDevice device, contents *data) {
-    VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                               .size = data->size,
-                               .usage =
-                                   VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT};
+    VkBufferCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .size = data->size,
+        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+                 VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                 VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT};
     VkBuffer buffer;
     VK(vkCreateBuffer(device, &info, NULL, &buffer));
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device, buffer, &needs);
-    VkMemoryAllocateInfo allocation = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                       .allocationSize = needs.size};
-    VkDeviceMemory memory;
+    VkDeviceMemory memory = allocate(device, needs);
     void *mapped;
-    VK(vkAllocateMemory(device, &allocation, NULL, &memory));
     VK(vkBindBufferMemory(device, buffer, memory, 0));
     VK(vkMapMemory(device, memory, 0, VK_WHOLE_SIZE, 0, &mapped));
     memcpy(mapped, data->bytes, data->size);
@@ -97,23 +117,144 @@ static VkDescriptorBufferInfo upload(VkDevice device, contents *data) {
     return (VkDescriptorBufferInfo){buffer, 0, data->size};
 }
 
-static VkDescriptorSet bind_files(VkDevice device, char **paths, uint32_t count, contents *data,
-                                  VkDescriptorSetLayout *layout) {
-    VkDescriptorSetLayoutBinding bindings[MAX_BINDINGS];
-    for (uint32_t i = 0; i < count; i++) {
-        VkDescriptorType type = strstr(paths[i], ".uniform") ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
-                                                             : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
-        bindings[i] = (VkDescriptorSetLayoutBinding){i, type, 1, VK_SHADER_STAGE_COMPUTE_BIT, NULL};
+static resource parse(char *word, const resource *before) {
+    resource r = {.binding = before ? before->binding + 1 : 0};
+    if (before && *word == '+') {
+        r = (resource){.binding = before->binding, .element = before->element + 1};
+        word++;
     }
+    r.type = strstr(word, ".uniform") ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+    uint32_t *fields[] = {&r.type,  &r.format, &r.view,    &r.width,  &r.height,
+                          &r.depth, &r.filter, &r.address, &r.compare};
+    for (size_t k = 0; k < sizeof fields / sizeof *fields && strchr(word, '='); k++, word++)
+        *fields[k] = (uint32_t)strtoul(word, &word, 10);
+    r.path = word;
+    return r;
+}
+
+static VkImageSubresourceRange range_of(const resource *r) {
+    VkImageAspectFlags aspect =
+        r->format == VK_FORMAT_D32_SFLOAT ? VK_IMAGE_ASPECT_DEPTH_BIT : VK_IMAGE_ASPECT_COLOR_BIT;
+    return (VkImageSubresourceRange){aspect, 0, 1, 0, r->view == VK_IMAGE_VIEW_TYPE_3D ? 1 : r->depth};
+}
+
+static VkExtent3D extent_of(const resource *r) {
+    return (VkExtent3D){r->width, r->height, r->view == VK_IMAGE_VIEW_TYPE_3D ? r->depth : 1};
+}
+
+static VkImageView make_image(VkDevice device, resource *r) {
+    bool is_line = r->view == VK_IMAGE_VIEW_TYPE_1D || r->view == VK_IMAGE_VIEW_TYPE_1D_ARRAY;
+    bool is_cube = r->view == VK_IMAGE_VIEW_TYPE_CUBE || r->view == VK_IMAGE_VIEW_TYPE_CUBE_ARRAY;
+    VkImageCreateInfo info = {.sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
+                              .flags = is_cube ? VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT : 0,
+                              .imageType = is_line                            ? VK_IMAGE_TYPE_1D
+                                           : r->view == VK_IMAGE_VIEW_TYPE_3D ? VK_IMAGE_TYPE_3D
+                                                                              : VK_IMAGE_TYPE_2D,
+                              .format = r->format,
+                              .extent = extent_of(r),
+                              .mipLevels = 1,
+                              .arrayLayers = range_of(r).layerCount,
+                              .samples = VK_SAMPLE_COUNT_1_BIT,
+                              .usage =
+                                  VK_IMAGE_USAGE_TRANSFER_SRC_BIT | VK_IMAGE_USAGE_TRANSFER_DST_BIT |
+                                  (r->type == VK_DESCRIPTOR_TYPE_STORAGE_IMAGE ? VK_IMAGE_USAGE_STORAGE_BIT
+                                                                               : VK_IMAGE_USAGE_SAMPLED_BIT)};
+    VkMemoryRequirements needs;
+    VK(vkCreateImage(device, &info, NULL, &r->image));
+    vkGetImageMemoryRequirements(device, r->image, &needs);
+    VK(vkBindImageMemory(device, r->image, allocate(device, needs), 0));
+    VkImageViewCreateInfo view_info = {.sType = VK_STRUCTURE_TYPE_IMAGE_VIEW_CREATE_INFO,
+                                       .image = r->image,
+                                       .viewType = r->view,
+                                       .format = r->format,
+                                       .subresourceRange = range_of(r)};
+    VkImageView view;
+    VK(vkCreateImageView(device, &view_info, NULL, &view));
+    return view;
+}
+
+static VkSampler make_sampler(VkDevice device, const resource *r) {
+    VkSamplerCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SAMPLER_CREATE_INFO,
+                                .magFilter = r->filter,
+                                .minFilter = r->filter,
+                                .addressModeU = r->address,
+                                .addressModeV = r->address,
+                                .addressModeW = r->address,
+                                .compareEnable = r->compare != 0,
+                                .compareOp = r->compare,
+                                .maxLod = VK_LOD_CLAMP_NONE};
+    VkSampler sampler;
+    VK(vkCreateSampler(device, &info, NULL, &sampler));
+    return sampler;
+}
+
+static void copy_image(VkCommandBuffer commands, const resource *r, bool is_inward) {
+    if (!r->image) return;
+    VkImageSubresourceRange range = range_of(r);
+    VkBufferImageCopy all = {.imageSubresource = {range.aspectMask, 0, 0, range.layerCount},
+                             .imageExtent = extent_of(r)};
+    VkImageMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_IMAGE_MEMORY_BARRIER,
+                                    .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
+                                    .dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT,
+                                    .oldLayout =
+                                        is_inward ? VK_IMAGE_LAYOUT_UNDEFINED : VK_IMAGE_LAYOUT_GENERAL,
+                                    .newLayout = VK_IMAGE_LAYOUT_GENERAL,
+                                    .image = r->image,
+                                    .subresourceRange = range};
+    VkPipelineStageFlags stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    vkCmdPipelineBarrier(commands, stages, stages, 0, 0, NULL, 0, NULL, 1, &barrier);
+    if (is_inward)
+        vkCmdCopyBufferToImage(commands, r->buffer.buffer, r->image, VK_IMAGE_LAYOUT_GENERAL, 1, &all);
+    else
+        vkCmdCopyImageToBuffer(commands, r->image, VK_IMAGE_LAYOUT_GENERAL, r->buffer.buffer, 1, &all);
+    barrier.oldLayout = VK_IMAGE_LAYOUT_GENERAL;
+    vkCmdPipelineBarrier(commands, stages, stages, 0, 0, NULL, 0, NULL, 1, &barrier);
+}
+
+static void write_descriptor(VkDevice device, VkDescriptorSet set, resource *r) {
+    r->data = read_file(r->path);
+    r->buffer = upload(device, &r->data);
+    VkDescriptorImageInfo image = {.imageLayout = VK_IMAGE_LAYOUT_GENERAL};
+    VkBufferView texels = VK_NULL_HANDLE;
+    if (r->type <= VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER) image.sampler = make_sampler(device, r);
+    if (r->type == VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER ||
+        r->type == VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER) {
+        VkBufferViewCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
+                                       .buffer = r->buffer.buffer,
+                                       .format = r->format,
+                                       .range = r->data.size};
+        VK(vkCreateBufferView(device, &info, NULL, &texels));
+    } else if (r->format) {
+        image.imageView = make_image(device, r);
+    }
+    VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                  .dstSet = set,
+                                  .dstBinding = r->binding,
+                                  .dstArrayElement = r->element,
+                                  .descriptorCount = 1,
+                                  .descriptorType = r->type,
+                                  .pImageInfo = &image,
+                                  .pBufferInfo = &r->buffer,
+                                  .pTexelBufferView = &texels};
+    vkUpdateDescriptorSets(device, 1, &write, 0, NULL);
+}
+
+static VkDescriptorSet bind(VkDevice device, resource *resources, uint32_t count,
+                            VkDescriptorSetLayout *layout) {
+    VkDescriptorSetLayoutBinding bindings[MAX_BINDINGS];
+    for (const resource *r = resources; r < resources + count; r++)
+        bindings[r->binding] = (VkDescriptorSetLayoutBinding){r->binding, r->type, r->element + 1,
+                                                              VK_SHADER_STAGE_COMPUTE_BIT, NULL};
     VkDescriptorSetLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-                                            .bindingCount = count,
+                                            .bindingCount = count ? resources[count - 1].binding + 1 : 0,
                                             .pBindings = bindings};
     VK(vkCreateDescriptorSetLayout(device, &info, NULL, layout));
-    VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, MAX_BINDINGS},
-                                    {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, MAX_BINDINGS}};
+    VkDescriptorPoolSize sizes[VK_DESCRIPTOR_TYPE_STORAGE_BUFFER + 1];
+    for (uint32_t type = 0; type <= VK_DESCRIPTOR_TYPE_STORAGE_BUFFER; type++)
+        sizes[type] = (VkDescriptorPoolSize){type, MAX_BINDINGS};
     VkDescriptorPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
                                        .maxSets = 1,
-                                       .poolSizeCount = 2,
+                                       .poolSizeCount = sizeof sizes / sizeof *sizes,
                                        .pPoolSizes = sizes};
     VkDescriptorSetAllocateInfo allocation = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                               .descriptorSetCount = 1,
@@ -121,17 +262,7 @@ static VkDescriptorSet bind_files(VkDevice device, char **paths, uint32_t count,
     VkDescriptorSet set;
     VK(vkCreateDescriptorPool(device, &pool, NULL, &allocation.descriptorPool));
     VK(vkAllocateDescriptorSets(device, &allocation, &set));
-    for (uint32_t i = 0; i < count; i++) {
-        data[i] = read_file(paths[i]);
-        VkDescriptorBufferInfo buffer = upload(device, &data[i]);
-        VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                      .dstSet = set,
-                                      .dstBinding = i,
-                                      .descriptorCount = 1,
-                                      .descriptorType = bindings[i].descriptorType,
-                                      .pBufferInfo = &buffer};
-        vkUpdateDescriptorSets(device, 1, &write, 0, NULL);
-    }
+    for (uint32_t i = 0; i < count; i++) write_descriptor(device, set, &resources[i]);
     return set;
 }
 
@@ -161,7 +292,7 @@ static VkPipeline make_pipeline(VkDevice device, const char *path, VkDescriptorS
 }
 
 static VkCommandBuffer record(VkDevice device, char **argv, VkDescriptorSet set,
-                              VkDescriptorSetLayout set_layout) {
+                              VkDescriptorSetLayout set_layout, const resource *resources, uint32_t count) {
     VkPipelineLayout layout;
     VkPipeline pipeline = make_pipeline(device, argv[1], set_layout, &layout);
     VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO};
@@ -181,7 +312,9 @@ static VkCommandBuffer record(VkDevice device, char **argv, VkDescriptorSet set,
     uint32_t groups[3];
     char *at = argv[2];
     for (int axis = 0; axis < 3; axis++) groups[axis] = *at ? (uint32_t)strtoul(at + (axis > 0), &at, 10) : 1;
+    for (uint32_t i = 0; i < count; i++) copy_image(commands, &resources[i], true);
     vkCmdDispatch(commands, groups[0], groups[1], groups[2]);
+    for (uint32_t i = 0; i < count; i++) copy_image(commands, &resources[i], false);
     VK(vkEndCommandBuffer(commands));
     return commands;
 }
@@ -196,10 +329,12 @@ int main(int argc, char **argv) {
     REQUIRE(argc >= FIRST_FILE && argc <= FIRST_FILE + MAX_BINDINGS);
     uint32_t count = (uint32_t)(argc - FIRST_FILE);
     VkDevice device = open_device(find_software_device());
-    contents data[MAX_BINDINGS];
+    resource resources[MAX_BINDINGS];
+    for (uint32_t i = 0; i < count; i++)
+        resources[i] = parse(argv[FIRST_FILE + i], i ? &resources[i - 1] : NULL);
     VkDescriptorSetLayout layout;
-    VkDescriptorSet set = bind_files(device, argv + FIRST_FILE, count, data, &layout);
-    VkCommandBuffer commands = record(device, argv, set, layout);
+    VkDescriptorSet set = bind(device, resources, count, &layout);
+    VkCommandBuffer commands = record(device, argv, set, layout, resources, count);
     VkQueue queue;
     vkGetDeviceQueue(device, 0, 0, &queue);
     double best = 1e9;
@@ -213,8 +348,9 @@ int main(int argc, char **argv) {
         if (taken < best) best = taken;
     }
     for (uint32_t i = 0; i < count; i++) {
-        FILE *file = fopen(argv[FIRST_FILE + i], "wb");
-        REQUIRE(file && fwrite(data[i].bytes, 1, data[i].size, file) == data[i].size && fclose(file) == 0);
+        FILE *file = fopen(resources[i].path, "wb");
+        contents data = resources[i].data;
+        REQUIRE(file && fwrite(data.bytes, 1, data.size, file) == data.size && fclose(file) == 0);
     }
     REQUIRE(printf("%g\n", best) > 0 && fflush(stdout) == 0);
     _Exit(0); /* the system frees the driver's objects */

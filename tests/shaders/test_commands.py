@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+import plain_png
 from harness import KVM, ROOT, Case
 
 HEAD = "#version 450\nlayout(local_size_x = 4) in;\nlayout(binding = 0) buffer B { int x[]; };\n"
@@ -81,10 +82,91 @@ class Shaders(Case):
 
     def test_blocks_on_one_binding(self):
         others = "layout(binding = 0) buffer C { int y[]; };\nlayout(binding = 1) buffer D { int z[]; };\n"
-        for body in "x[0] = y[0];", "y[0] = x[0];", "atomicAdd(y[0], x[0]);":
-            self.refused(self.shader(others + f"void main() {{ {body} }}"), says="share binding 0 of set 0")
+        for body in "x[1] = y[0] + 1;", "y[1] = x[0] + 1;", "atomicMax(y[1], x[0] + 1);":
+            self.shader(others + f"void main() {{ {body} }}")
+            self.assertEqual(self.result("s.comp", "z=0"), "x = [0, 1, 0, 0]\nz = [0]\n")
         self.shader(others + "void main() { z[0] = x[0] + y[0]; }")
         self.assertIn("z = [2]", self.result("s.comp", "y=2", "z=0"))
+        self.shader(others + "void main() { z[0] = y[0]; }")
+        self.assertEqual(self.signature("s.comp")[0], ["y: inout i32[]", "z: inout i32[]"])
+
+    def test_views_keep_the_first_one_s_values(self):
+        self.write("s.comp", """#version 450
+            #extension GL_EXT_shader_explicit_arithmetic_types : require
+            // Second is used first.
+            layout(binding = 0) buffer First { FIRST one[]; };
+            layout(binding = 0) buffer Second { SECOND other[]; };
+            void main() { other[1] = other[0]; one[0] = FIRST(9); }""")
+        for first, second, kind, expected in [
+            ("float", "uint", "u32", "9.0, 1.0, 3.0, 4.0"),
+            ("float16_t", "f16vec2", "f16", "9.0, 2.0, 1.0, 2.0"),
+            ("uint8_t", "uint16_t", "u32", "9, 2, 1, 2"),
+            ("double", "dvec2", "f64", "9.0, 2.0, 1.0, 2.0"),
+        ]:
+            defines = f"-DFIRST={first}", f"-DSECOND={second}"
+            self.assertEqual(self.signature("s.comp", *defines)[0], [f"one: inout {kind}[]"])
+            self.assertEqual(self.kvm("s.comp", *defines, "--blocks", "1", "one=1,2,3,4").out, f"one = [{expected}]\n")
+
+    def test_opengl_uniforms_and_counters(self):
+        self.shader("""struct Lamp { vec3 at; bool on; mat2 turn; };
+            uniform int gain = 3;
+            uniform bool flip;
+            uniform mat3 m;
+            uniform Lamp lamps[2];
+            uniform struct { ivec2 size; int steps[2]; } grid;
+            layout(binding = 0) uniform atomic_uint hits;
+            void main() {
+                x[atomicCounterIncrement(hits)] = int[](grid.size.y + grid.steps[1], int(m[2].y), flip ? -gain : gain,
+                    lamps[1].on ? int(lamps[1].turn[1].x + lamps[1].at.z) : 0)[gl_LocalInvocationID.x];
+            }""")
+        signature = self.signature("s.comp")[0]
+        self.assertEqual(signature[:6], ["gain: i32", "flip: bool", "m: in f32[]", "lamps: in u32[]", "size: i32x2", "steps: in i32[]"])
+        words = "flip=true", "m=1,2,3,4,5,6,7,8,9", "lamps=0,0,0,0,0,0,0,0,1,2,3,1,10,20,30,40", "size=1,2", "steps=5,6", "hits=0"
+        printed = dict(line.split(" = ") for line in self.result("s.comp", *words).splitlines())
+        self.assertEqual((sorted(json.loads(printed["x"])), printed["hits"]), ([-3, 8, 8, 33], "4"))
+
+    def test_arrays_of_blocks_without_a_length(self):
+        self.write("s.comp", """#version 450
+            #extension GL_EXT_nonuniform_qualifier : require
+            layout(local_size_x = 2) in;
+            layout(binding = 0) buffer A { int v[]; } rows[];
+            layout(binding = 0) buffer B { ivec2 v[]; } pairs[];
+            void main() { uint i = gl_LocalInvocationID.x; pairs[i].v[0].y = rows[1 - i].v[0]; }""")
+        printed = self.kvm("s.comp", "-Drows.count=2", "--blocks", "1", "rows_0=1,0", "rows_1=2,0").out
+        self.assertEqual(printed, "rows_0 = [1, 2]\nrows_1 = [2, 1]\n")
+        self.refused("s.comp", "--blocks", "1", "rows_0=1,0", status=1, says=["s.comp:6", "-D rows.count=N"])
+        self.refused("s.comp", "-Drows.count=0", says="must be from 1 to 64")
+
+    def test_robust_access(self):
+        self.shader("layout(binding = 1) buffer W { int a[2], b; };\n"
+                    "void main() { int i = int(gl_LocalInvocationID.x); x[i] = a[i] + 1; a[i] = 7; }")  # fmt: skip
+        words = "s.comp", "--blocks", "1", "x=0,0,0", "W=4,5,6"
+        self.assertEqual(self.kvm(*words, "-Drobust_access").out, "x = [5, 6, 1]\nW = {a: [7, 7], b: 6}\n")
+        self.refused(*words, "-Drobust_access=0", status=1, says="s.comp:5")
+
+    def test_pictures_are_images(self):
+        self.write("s.comp", """#version 450
+            layout(binding = 0, FORMAT) uniform readonly image2D stored;
+            layout(binding = 1) uniform sampler2D sampled;
+            layout(binding = 2, FORMAT) uniform writeonly image2D mean;
+            void main() {
+                ivec2 at = ivec2(gl_GlobalInvocationID);
+                imageStore(mean, at, (imageLoad(stored, at) + texture(sampled, (at + 0.5) / imageSize(mean))) / 2);
+            }""")
+        pixels = np.array([[[0, 10, 200], [255, 1, 2], [3, 4, 5]], [[6, 7, 8], [9, 90, 11], [12, 13, 128]]], "u1")
+        self.write("in.png", plain_png.encode(pixels))
+        for form in "rgba8", "rgba16", "rgba16f", "rgba32f":
+            self.kvm("s.comp", f"-DFORMAT={form}", "--blocks", "3,2", "stored=in.png", "sampled=in.png", "mean=zeros:2x3", "-o", "mean=png8:out.png")
+            saved = plain_png.decode(Path("out.png").read_bytes())
+            np.testing.assert_array_equal(saved, np.dstack([pixels, np.full((2, 3), 255)]), form)
+        stored, sampled, _ = self.signature("s.comp", "-DFORMAT=r16f")[1]["params"]
+        self.assertEqual([(p["type"], p["resource"], p["binding"], p["format"]) for p in (stored, sampled)],
+                         [("f16[,]", "image", 0, "r16f"), ("f32x4[,]", "texture", 1, "rgba32f")])  # fmt: skip
+        for define, says in {"sampled.filter=cubic": "linear or nearest", "sampled.format=r32i": "must be rgba32f,",
+                             "stored.filter=linear": "-D stored.filter", "stored.format=r8": "must be rgba8"}.items():  # fmt: skip
+            self.refused("s.comp", "-DFORMAT=rgba8", "-D", define, says=says)
+        words = "stored=in.png", "sampled=zeros:0x3", "mean=zeros:2x3"
+        self.refused("s.comp", "-DFORMAT=rgba8", "--blocks", "1", *words, status=1, says=["s.comp:7", "texels along each axis"])
 
     def test_defines_and_includes(self):
         self.write("lib/n.glsl", "layout(constant_id = 2) const int N = 1;\n")
@@ -214,7 +296,7 @@ class Shaders(Case):
             ("", "x[i]", "4"),
             ("shared int t[2][3];", "t[0][i]", "t[0, 4] is out of bounds"),
             ("const int t[2] = int[](1, 2);", "t[i]", "4"),
-            ("ivec3 v;", "v[i]", "outside"),
+            ("ivec3 v;", "v[i]", "the index 4 is outside its vector, which has length 3"),
             ("", "1 / (i - 4)", "zero"),
             ("layout(binding = 1) buffer W { int a[2], b[8]; };", "a[i]", "outside"),
             ("layout(binding = 1) buffer W { int a; ivec4 b[]; };", "b[i << 28].x", "the array has length 16"),
@@ -265,22 +347,40 @@ class Shaders(Case):
         self.assertEqual(self.kvm("s.comp", "--threads", "1", "x=0").out, "005|000000ff|7\nx = [0]\n")
         self.refused(self.shader(source % "%5.3d"), says="a width or a precision")
 
-    def test_divergent_barrier(self):
-        self.shader("void main() {\nuint me = gl_LocalInvocationID.x;\nif (x[me] > 0)\nbarrier();\n}")
-        self.refused("s.comp", says=["s.comp:7:1: error: the whole block may not reach", "s.comp:6:1: note"])
-        self.shader("void main() {\nuint me = gl_LocalInvocationID.x * 2;\nif (me > 2) return;\nbarrier();\n}")
-        self.refused("s.comp", says=["s.comp:7:1: error", "s.comp:6:1: note", "s.comp:5:1: note", "'lid.x' differs"])
+    def test_block_that_parts(self):
+        for body in (
+            "if (me < 2)\nbarrier();\nbarrier();",
+            "if (me < 2)\nbarrier();\nx[3] = 1;",
+            "if (me < 2)\nbarrier();\nelse barrier();",
+            "if (me == 0) { while (flag == 0)\nbarrier();\n} else { barrier(); flag = 1; }",
+            "for (uint k = 0; k <= me; k++)\nbarrier();\nx[3] = 1;",
+        ):
+            self.shader("shared int flag;\nvoid main() { uint me = gl_LocalInvocationID.x + x[0];\n" + body + "\n}")
+            for program in "s.comp", self.spirv("s.comp", "-O", "-g"):
+                self.refused(program, "--blocks", "1", "x=0,0,0,0", status=1, says=["s.comp:7:", "the block parts"])
+
+    def test_threads_that_are_done_do_not_count(self):
+        for body in (
+            "if (me == 3) { x[3] = 9; return; } EXCHANGE",
+            "if (me < 3) { EXCHANGE } else x[3] = 9;",
+            "if (me < 3) { EXCHANGE return; } x[3] = 9;",
+            "x[3] = 9; if (me < 3) { tile[me] = int(me); barrier(); } if (me < 3) x[me] = tile[2 - me];",
+        ):
+            self.shader("shared int tile[4];\n#define EXCHANGE tile[me] = int(me); barrier(); x[me] = tile[2 - me];\n"
+                        f"void main() {{ uint me = gl_LocalInvocationID.x; {body} }}")  # fmt: skip
+            self.assertEqual(self.result("s.comp"), "x = [2, 1, 0, 9]\n", body)
+
+    def is_checked(self, body):
+        self.kasm(self.shader(f"void main() {{ {body} }}"))
+        return "the block parts" in self.kasm("-d", "s.kbc").out
 
     def test_barriers_on_what_the_block_nearly_agrees_on(self):
+        self.assertFalse(self.is_checked("for (uint k = gl_LocalInvocationID.x; k < 16; k += 4) barrier();"))
         for condition in ("k < 6", "k <= 8", "k > 8", "k + 1 < 8", "(k & ~1u) == 0", "k / 6 == 0", "(k >> 1) == 0",
                           "2 * k < 4", "8 - k < 8", "k < x[0]", "float(k) < 2"):  # fmt: skip
-            with self.subTest(condition):
-                self.shader(f"void main() {{ uint k = gl_GlobalInvocationID.x; if ({condition}) barrier(); }}")
-                self.refused("s.comp", says="the whole block may not reach")
+            self.assertTrue(self.is_checked(f"uint k = gl_GlobalInvocationID.x; if ({condition}) barrier();"), condition)
         for step in "k += 2", "k += k", "k += gl_LocalInvocationID.x * 4":
-            with self.subTest(step):
-                self.shader(f"void main() {{ for (uint k = gl_LocalInvocationID.x; k < 16; {step}) barrier(); }}")
-                self.refused("s.comp", says="the whole block may not reach")
+            self.assertTrue(self.is_checked(f"for (uint k = gl_LocalInvocationID.x; k < 16; {step}) barrier();"), step)
         self.shader("void main() {\nif ((int(gl_GlobalInvocationID.x) - 4) / 4 == 0)\nbarrier();\n}")
         self.kvm("s.comp", "--blocks", "1", "x=0", status=1, says=["s.comp:5:", "not negative"])
 
@@ -292,13 +392,14 @@ class Shaders(Case):
     def test_unsupported(self):
         reference = "#extension GL_EXT_buffer_reference : require\nlayout(buffer_reference) buffer R { int v; };"
         for declaration, use, says in [
-            ("\nlayout(binding = 1, r32i) uniform iimage2D picture;", "imageLoad(picture, ivec2(0)).x", "images"),
-            ("\nlayout(binding = 1) uniform isampler2D t;", "texelFetch(t, ivec2(0), 0).x", "samplers"),
+            ("\nlayout(binding = 1) uniform isampler2DMS t;", "texelFetch(t, ivec2(0), 0).x", "multisampled images"),
+            ("layout(constant_id = 0) const int N = 2;\nint quads[N / 4];", "quads[x[1]]", "'quads' cannot be imported: arrays of length 0"),
+            ("layout(binding = 1, r32i) uniform iimage2D a;\nlayout(binding = 1, r32i) uniform iimage3D b;",
+             "imageAtomicAdd(a, ivec2(0), imageLoad(b, ivec3(0)).x)", "two images share binding 1"),
             (reference + "layout(push_constant) uniform P { R r; };", "r.v", "pointers"),
-            ("\nlayout(binding = 1) buffer M { int m; } many[2];", "many[1].m", "arrays of buffers"),
+            ("\nlayout(binding = 1) buffer M { int m; } many[65];", "many[1].m", "arrays of over 64 resources"),
         ]:
             self.refused(self.shader(f"{declaration}\nvoid main() {{\nx[0] = {use};\n}}"), says=["s.comp:7:", says])
-        self.refused(self.shader("uniform sampler2D unused;\nvoid main() {}"), says="'unused' cannot be imported")
         self.write("s.frag", "#version 450\nvoid main() {}")
         for program in "s.frag", self.spirv("s.frag"):
             self.refused(program, says="fragment shaders are not supported")

@@ -6,6 +6,7 @@
 #include "tools/common/matrices.h"
 #include "tools/kvm/array_path.h"
 #include "tools/kvm/show.h"
+#include "tools/kvm/texels.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -125,6 +126,8 @@ static exit_status read_array_file(loader *load, array_format format, const char
     } else {
         return refuse_format(load, size);
     }
+    done =
+        done && texels_from_fractions(load->param, load->origin->picture_depth, &load->values, &load->error);
     return done ? EXIT_DONE : refuse(load);
 }
 

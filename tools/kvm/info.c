@@ -22,11 +22,13 @@ static void print_params(const kvm_param_info *params, uint32_t count, bool are_
     putchar(')');
 }
 
-/* The signature shows only words for these. */
+/* The signature shows only words for a block, and no format for an image. */
 static void print_blocks(const entry *described) {
     for (const kvm_param_info *param = described->params; param < described->results; param++)
         if (param->binding && !param->binding->is_packed)
             printf("\n    %s holds %s", param->name, block_describe_layout(&param->binding->layout).text);
+        else if (param->binding && param->binding->resource >= KVM_STORAGE_IMAGE)
+            printf("\n    %s is an image of the format %s", param->name, param->binding->layout.name);
 }
 
 static bool describe_sum(const entry *described, uint32_t index, kvm_sum_info *sum) {

@@ -6,6 +6,7 @@
 #include "tools/common/process.h"
 #include "tools/kvm/show.h"
 #include "tools/kvm/show_block.h"
+#include "tools/kvm/texels.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -178,7 +179,11 @@ static bool encode(const arguments *args, destination *to, const array *values, 
     if (!is_picture(to->format)) return npy_write(values, output_write, &to->file, error);
     uint64_t clamped;
     int depth = picture_depth(args, to, values);
-    if (!image_write(values, depth, output_write, &to->file, &clamped, error)) return false;
+    array picture;
+    bool done = texels_to_fractions(to->source->declared, depth, values, &picture, error) &&
+                image_write(&picture, depth, output_write, &to->file, &clamped, error);
+    array_release(&picture);
+    if (!done) return false;
     if (clamped > 0)
         say_note("-o %s=%s: clamped %" PRIu64 " of %" PRIu64 " values to the range of a sample",
                  to->source->declared->name, to->file.path, clamped, array_count(values));

@@ -64,6 +64,7 @@ void show_binding_json(FILE *out, const kvm_binding *binding) {
     fprintf(out, ", \"resource\": \"%s\"", block_resource_name(binding->resource));
     if (binding->resource != KVM_PUSH_CONSTANT)
         fprintf(out, ", \"set\": %" PRIu32 ", \"binding\": %" PRIu32, binding->set, binding->binding);
+    if (binding->resource >= KVM_STORAGE_IMAGE) fprintf(out, ", \"format\": \"%s\"", binding->layout.name);
     fprintf(out, ", \"offset\": %" PRIu32 ", \"packed\": %s, \"layout\": {", binding->layout.offset,
             show_bool(binding->is_packed));
     show_layout_keys(out, &binding->layout);

@@ -25,7 +25,7 @@ class Device:
 class Binding:
     """What a parameter was in its shader. `offset` is in bytes from the start of its block."""
 
-    resource: Literal["push_constant", "uniform", "buffer"]
+    resource: Literal["push_constant", "uniform", "buffer", "image", "texture"]
     set: int
     binding: int
     offset: int
