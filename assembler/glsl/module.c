@@ -35,6 +35,8 @@ static void set_options(shaderc_compile_options_t options, const glsl_job *job) 
     shaderc_compile_options_set_auto_bind_uniforms(options, true);
     shaderc_compile_options_set_auto_map_locations(options, true);
     shaderc_compile_options_set_limit(options, shaderc_limit_max_compute_work_group_size_z, 1024);
+    shaderc_compile_options_set_limit(options, shaderc_limit_max_atomic_counter_bindings, 1024);
+    shaderc_compile_options_set_limit(options, shaderc_limit_max_combined_texture_image_units, 1024);
     shaderc_compile_options_set_include_callbacks(options, resolve, release, (void *)job);
     for (size_t i = 0; i < job->macro_count; i++) {
         const char *macro = job->macros[i];
@@ -50,9 +52,23 @@ static shaderc_compilation_result_t translate(shaderc_compiler_t compiler, shade
                                     shaderc_glsl_default_compute_shader, job->source.name, "main", options);
 }
 
-/* Vulkan has neither uniforms outside a block nor atomic counters. */
-static bool is_for_opengl(shaderc_compilation_result_t result) {
-    return strstr(shaderc_result_get_error_message(result), "not allowed when using GLSL for Vulkan");
+static bool says(shaderc_compilation_result_t result, const char *text) {
+    return result && strstr(shaderc_result_get_error_message(result), text);
+}
+
+/* Vulkan has neither uniforms outside a block nor atomic counters. A shader that OpenGL does not take either
+ * keeps Vulkan's errors. */
+static shaderc_compilation_result_t
+translate_for_either(shaderc_compiler_t compiler, shaderc_compile_options_t options, const glsl_job *job) {
+    shaderc_compilation_result_t for_vulkan = translate(compiler, options, job);
+    if (!says(for_vulkan, "not allowed when using GLSL for Vulkan")) return for_vulkan;
+    shaderc_compile_options_set_target_env(options, shaderc_target_env_opengl,
+                                           shaderc_env_version_opengl_4_5);
+    shaderc_compile_options_set_target_spirv(options, shaderc_spirv_version_1_5);
+    shaderc_compilation_result_t for_opengl = translate(compiler, options, job);
+    bool needs_vulkan = says(for_opengl, "only allowed when using GLSL for Vulkan");
+    shaderc_result_release(needs_vulkan ? for_opengl : for_vulkan);
+    return needs_vulkan ? for_vulkan : for_opengl;
 }
 
 static void *compile(void *context) {
@@ -62,14 +78,7 @@ static void *compile(void *context) {
     shaderc_compilation_result_t result = NULL;
     if (compiler && options) {
         set_options(options, job);
-        result = translate(compiler, options, job);
-    }
-    if (result && is_for_opengl(result)) {
-        shaderc_result_release(result);
-        shaderc_compile_options_set_target_env(options, shaderc_target_env_opengl,
-                                               shaderc_env_version_opengl_4_5);
-        shaderc_compile_options_set_target_spirv(options, shaderc_spirv_version_1_5);
-        result = translate(compiler, options, job);
+        result = translate_for_either(compiler, options, job);
     }
     if (result && shaderc_result_get_compilation_status(result) == shaderc_compilation_status_success) {
         job->finish(job->user, true, shaderc_result_get_bytes(result), shaderc_result_get_length(result));

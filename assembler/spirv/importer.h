@@ -99,7 +99,7 @@ typedef struct spv_storage {
     bc_ref *refs;
     struct spv_storage *members;
     const char *unsupported;
-    uint64_t bit; /* tells the parameters of a uniform block apart */
+    bool *is_read; /* a uniform's flag among the `members_read`; else NULL */
     bool is_table, is_volatile;
     const struct spv_storage *next; /* the same part of the next of those elements */
     const char *count_setting;      /* the name of the define that gives their number, if one does */
@@ -138,9 +138,9 @@ typedef struct spv_usage {
     uint32_t kernel; /* which one, plus one */
     bool is_used, is_read, is_written, is_indexed, is_changed, has_wide_atomic;
     bc_loc first_use;
-    bool is_set;           /* the constant is stored on every way to the current instruction */
-    uint64_t members_read; /* of a uniform block, by their `bit` */
-    uint32_t constant;     /* the one constant that is stored in it whole, unless it `is_changed` */
+    bool is_set;        /* the constant is stored on every way to the current instruction */
+    bool *members_read; /* for each parameter of a uniform */
+    uint32_t constant;  /* the one constant that is stored in it whole, unless it `is_changed` */
 } spv_usage;
 
 typedef struct spv_id {

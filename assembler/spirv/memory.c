@@ -193,7 +193,7 @@ static bc_ref access_storage(spv_importer *im, const spv_pointer *p, bc_op op, b
     usage->is_read |= gives_value(op);
     usage->is_written |= op != BC_LOAD && op != BC_ATOMIC_LOAD;
     usage->has_wide_atomic |= bc_op_is(op, BC_IS_ATOMIC) && p->type->width == 64;
-    usage->members_read |= p->storage->bit;
+    if (p->storage->is_read) *p->storage->is_read = true;
     /* A table would show its constant even where that has not been stored. */
     usage->is_changed |= op == BC_LOAD ? im->is_survey && !usage->is_set : op != BC_STORE;
     switch (p->storage->kind) {

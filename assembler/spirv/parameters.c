@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* Before those that the shader does not use are left out. */
+enum { MAX_DECLARED = 16 * BC_MAX_KERNEL_PARAMS };
+
 typedef struct parameter {
     spv_storage *storage;
     const spv_type *type;
@@ -21,10 +24,13 @@ typedef struct parameter {
 
 typedef BC_LIST(parameter) parameters;
 
+static _Noreturn void refuse_count(spv_importer *im) {
+    spv_refuse(im, "the shader's buffers, images and uniforms are past a kernel's limit of %d parameters",
+               BC_MAX_KERNEL_PARAMS);
+}
+
 static void add(spv_importer *im, parameters *list, parameter item) {
-    if (list->count == BC_MAX_KERNEL_PARAMS)
-        spv_refuse(im, "the shader's buffers, images and uniforms are past a kernel's limit of %d parameters",
-                   BC_MAX_KERNEL_PARAMS);
+    if (list->count == MAX_DECLARED) refuse_count(im);
     item.storage->refs = BC_NEW(im->scratch, bc_ref, item.kernel_type.components);
     BC_PUSH(im->scratch, *list, item);
 }
@@ -193,20 +199,15 @@ static void link_parts(spv_storage *storage, const spv_storage *next, const spv_
         link_parts(&storage->members[k], &next->members[k], type->members[k].type);
 }
 
-/* Returns the array's type, with its length even if the shader leaves that open. */
+/* Returns the array's type, with the length that it has here. */
 static const spv_type *add_array(spv_importer *im, parameters *list, const spv_resource *r, parameter item) {
     spv_storage *whole = item.storage;
-    uint32_t count = r->count;
-    if (!count) {
-        const char *name = setting_name(im, r->owner ? r->owner : r),
-                   *define = spv_find_setting(im, name, "count");
-        whole->count_setting = bc_sprintf(im->scratch, "%s.count", name);
-        count = define ? spv_read_count(im, define) : 1;
-    }
-    if (count > BC_MAX_KERNEL_PARAMS) {
-        whole->unsupported = bc_sprintf(im->scratch, "arrays of over %d resources", BC_MAX_KERNEL_PARAMS);
-        return r->type;
-    }
+    const char *name = setting_name(im, r->owner ? r->owner : r),
+               *define = spv_find_setting(im, name, "count");
+    uint32_t count = define                                         ? spv_read_count(im, define)
+                     : r->count && r->count <= BC_MAX_KERNEL_PARAMS ? r->count
+                                                                    : 1;
+    if (count != r->count) whole->count_setting = bc_sprintf(im->scratch, "%s.count", name);
     whole->kind = SPV_ELEMENTS;
     whole->members = BC_NEW(im->scratch, spv_storage, count);
     for (uint32_t k = 0; k < count; k++) {
@@ -277,14 +278,35 @@ static const kvm_binding *binding_of(spv_importer *im, const parameter *item) {
     return bc_binding_is_valid(binding, item->kernel_type) ? binding : NULL;
 }
 
+/* Both passes list the members of a uniform alike, so the second finds what the survey noted of each. */
+static void attach_read_flags(spv_importer *im, const parameters *list) {
+    for (uint32_t first = 0, end = 0; first < list->count; first = end) {
+        spv_id *variable = list->at[first].storage->variable;
+        while (end < list->count && list->at[end].storage->variable == variable) end++;
+        if (list->at[first].resource >= KVM_STORAGE_BUFFER) continue;
+        spv_usage *usage = spv_usage_of(im, variable);
+        if (im->is_survey) usage->members_read = BC_NEW(im->arena, bool, end - first);
+        for (uint32_t k = first; k < end; k++) list->at[k].storage->is_read = &usage->members_read[k - first];
+    }
+}
+
+/* A shared header may declare far more than one shader needs. */
+static void leave_out_unused(spv_importer *im, parameters *list) {
+    uint32_t kept = 0;
+    BC_EACH (const parameter, item, *list) {
+        const spv_storage *storage = item->storage;
+        if (storage->is_read ? *storage->is_read : spv_usage_of(im, storage->variable)->is_used)
+            list->at[kept++] = *item;
+    }
+    list->count = kept;
+    if (kept > BC_MAX_KERNEL_PARAMS) refuse_count(im);
+}
+
 static void declare(spv_importer *im, const parameters *list) {
-    uint64_t bit = 0;
+    spv_charge(im, list->count * list->count / 16);
     BC_EACH (const parameter, item, *list) {
         bc_param param = {.name = choose_name(im, list, item), .type = item->kernel_type};
-        spv_id *variable = item->storage->variable;
-        item->storage->bit = bit = item != list->at && item[-1].storage->variable == variable ? bit << 1 : 1;
-        param.has_default =
-            !param.type.rank && (item->defaults || !(spv_usage_of(im, variable)->members_read & bit));
+        param.has_default = !param.type.rank && (item->defaults || !*item->storage->is_read);
         for (uint32_t k = 0; param.has_default && item->defaults && k < param.type.components; k++)
             param.default_bits[k] = im->b.code->values.at[item->defaults[k]].bits;
         if (!im->is_survey) param.binding = binding_of(im, item);
@@ -305,5 +327,7 @@ void spv_declare_parameters(spv_importer *im) {
         if (!resources[k].is_unused && !resources[k].owner) add_resource(im, &list, &resources[k]);
     for (uint32_t k = 0; k < count; k++)
         if (resources[k].owner) add_resource(im, &list, &resources[k]);
+    attach_read_flags(im, &list);
+    if (list.count > BC_MAX_KERNEL_PARAMS && !im->is_survey) leave_out_unused(im, &list);
     declare(im, &list);
 }

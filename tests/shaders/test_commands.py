@@ -137,6 +137,18 @@ class Shaders(Case):
         self.refused("s.comp", "--blocks", "1", "rows_0=1,0", status=1, says=["s.comp:6", "-D rows.count=N"])
         self.refused("s.comp", "-Drows.count=0", says="must be from 1 to 64")
 
+    def test_more_is_declared_than_a_kernel_takes(self):
+        members = ", ".join(f"m{k}" for k in range(100))
+        head = f"layout(binding = 1) uniform U {{ int {members}; }};\nlayout(binding = 2) uniform sampler2D all[1000], none;\n"
+        self.shader(head + "void main() { x[0] = m1 - m99 + textureSize(all[0], 0).x; }")
+        self.assertEqual(self.result("s.comp", "m1=7", "m99=2", "all_0=zeros:1x3"), "x = [8, 0, 0, 0]\n")
+        self.shader(head + f"void main() {{ x[0] = {members.replace(',', '+')}; }}")
+        self.refused("s.comp", says="limit of 64 parameters")
+
+    def test_shader_that_is_for_neither_vulkan_nor_opengl(self):
+        self.shader("uniform int a;\nlayout(push_constant) uniform P { int b; };\nvoid main() { x[0] = a + b; }")
+        self.refused("s.comp", says=["s.comp:4:", "uniforms outside a block"])
+
     def test_robust_access(self):
         self.shader("layout(binding = 1) buffer W { int a[2], b; };\n"
                     "void main() { int i = int(gl_LocalInvocationID.x); x[i] = a[i] + 1; a[i] = 7; }")  # fmt: skip
@@ -397,7 +409,6 @@ class Shaders(Case):
             ("layout(binding = 1, r32i) uniform iimage2D a;\nlayout(binding = 1, r32i) uniform iimage3D b;",
              "imageAtomicAdd(a, ivec2(0), imageLoad(b, ivec3(0)).x)", "two images share binding 1"),
             (reference + "layout(push_constant) uniform P { R r; };", "r.v", "pointers"),
-            ("\nlayout(binding = 1) buffer M { int m; } many[65];", "many[1].m", "arrays of over 64 resources"),
         ]:
             self.refused(self.shader(f"{declaration}\nvoid main() {{\nx[0] = {use};\n}}"), says=["s.comp:7:", says])
         self.write("s.frag", "#version 450\nvoid main() {}")
