@@ -15,6 +15,7 @@ tool_common = static_library(
   'common/options.c',
   'common/process.c',
   'common/program.c',
+  'common/progress.c',
   dependencies: kvmrt_static.partial_dependency(includes: true),
   kwargs: tool_options,
 )
@@ -60,7 +61,6 @@ kvm_program = executable(
   'kvm/entry.c',
   'kvm/info.c',
   'kvm/main.c',
-  'kvm/progress.c',
   'kvm/results.c',
   'kvm/run.c',
   'kvm/selftest.c',

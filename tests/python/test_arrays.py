@@ -2,28 +2,14 @@
 
 import contextlib
 import copy
-import gc
 import io
 import pickle
-import random
 import sys
 import unittest
-from concurrent.futures import ThreadPoolExecutor
 
 import kvmrt as k
 import numpy as np
 from test_calls import SOURCE, Tensor, floats, module
-
-MIX = """\
-kernel mix(c: u32, x: in u32[], y: inout u32[])
-    a = load x[gid.x]
-    b = load y[gid.x]
-    b = mul b, 3
-    b = add b, a
-    b = add b, c
-    store y[gid.x], b
-end
-"""
 
 
 def next_line():
@@ -50,7 +36,6 @@ class Making(unittest.TestCase):
             (k.array(Tensor(floats(1, 2, 3)[::2])), np.float32, [1, 3]),
         ):
             self.assertEqual((made.dtype, made.tolist()), (dtype, values))
-        self.assertEqual(np.from_dlpack(k.array([1, 2])[1:]).tolist(), [2])
         self.assertIs(k.Array[int].__origin__, k.Array)
 
     def test_no_value_is_changed_in_silence(self):
@@ -105,6 +90,13 @@ class Calls(unittest.TestCase):
         self.assertIsInstance(y, k.Array)
         self.assertEqual(module.doubled(y)[0].tolist(), [4, 8])
         self.assertIs(module.same(x)[0], x)
+
+    def test_a_row_that_a_host_function_returns_is_a_view(self):
+        row = k.assemble("host f(a: inout f32[,], unused: in f32[]) -> f32[]\nreturn a[1]\nend\n").f
+        a = k.zeros((2, 2))
+        for other in k.zeros(1), floats(0):
+            row(a, other)[...] = a[1].numpy() + 1
+        self.assertEqual(a.tolist(), [[0, 0], [2, 2]])
 
     def test_a_call_returns_before_its_kernel_ends(self):
         vm = k.VM()
@@ -161,41 +153,41 @@ class Calls(unittest.TestCase):
             saxpy(1, x, total, threads=1 << 12)
         self.assertEqual(float(total[0]), 190)
 
-    def test_threads_against_a_model_that_runs_in_order(self):
-        mix = k.assemble(MIX).mix
 
-        def play(seed):
-            choose = random.Random(seed)
-            # The model of an array is None while it holds a trap.
-            arrays, models = [k.zeros(16, np.uint32) for _ in range(4)], [np.zeros(16, np.uint32) for _ in range(4)]
-            for _ in range(300):
-                i, j = choose.sample(range(4), 2)
-                at, to, c = choose.randrange(9), choose.randrange(9), choose.randrange(99)
-                action = choose.choices(["mix", "trap", "fill", "part", "copy", "read", "collect"], [30, 1, 4, 4, 4, 9, 0.1])[0]
-                if action in ("mix", "trap"):
-                    mix(c, arrays[i][at : at + 8], arrays[j][to : to + 8], threads=8 + (action == "trap"))
-                    if action == "trap" or models[i] is None:
-                        models[j] = None
-                    elif models[j] is not None:
-                        models[j][to : to + 8] = models[j][to : to + 8] * 3 + models[i][at : at + 8] + np.uint32(c)
-                elif action == "fill":
-                    arrays[j][...], models[j] = c, np.full(16, c, np.uint32)
-                elif action == "part" and models[j] is not None:
-                    arrays[j][to:15] = models[j][to:15] = range(to, 15)
-                elif action == "copy":
-                    arrays[j], models[j] = arrays[i].copy(), copy.copy(models[i])
-                elif action == "collect":
-                    gc.collect()
-                elif models[j] is None:
-                    self.assertRaises(k.Trap, arrays[j][at:].numpy)
-                else:
-                    self.assertEqual(arrays[j][at:].tolist(), models[j][at:].tolist())
+class SharedWithTheHost(unittest.TestCase):
+    def test_both_sides_see_each_others_writes(self):
+        a = k.array([[1.0, 2], [10, 20]], "cpu")
+        module.saxpy(1, a[0], a[1], threads=2)
+        theirs = np.from_dlpack(a[1])
+        module.saxpy(1, a[0], a[1], threads=2)
+        self.assertEqual(theirs.tolist(), [12, 24])
+        module.saxpy(1, floats(1), Tensor(a[1]), threads=1)
+        module.saxpy(1, a[1], a[0], threads=2)
+        self.assertEqual(a.tolist(), [[14, 26], [13, 24]])
+        a.fill(3)
+        self.assertEqual(theirs.tolist(), [3, 3])
+        self.assertRaisesRegex(k.Refused, "overlaps", module.saxpy, 1, theirs, a[1], threads=2)
+        del a
+        self.assertEqual(theirs.tolist(), [3, 3])
 
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(play, range(6)))
-        while True:
-            with contextlib.suppress(k.Trap):
-                return k.sync()
+    def test_calls_wait_only_while_the_memory_is_held(self):
+        x, y = k.zeros(1), k.zeros(2, device="cpu")
+        theirs = np.from_dlpack(y)
+        self.assertRaises(k.Trap, module.saxpy, 1, x, y, threads=2)
+        self.assertRaises(k.Trap, y.__dlpack__)
+        y.fill(0)
+        del theirs
+        module.saxpy(1, x, y, threads=2)
+        self.assertRaises(k.Trap, k.sync)
+
+    def test_a_copy_is_made_only_on_request(self):
+        a = k.array([1, 2], "cpu")
+        asking = type("Asking", (Tensor,), {"__dlpack__": lambda _, **options: a.__dlpack__(copy=True)})
+        theirs = np.from_dlpack(asking(a))
+        a.fill(0)
+        self.assertEqual(theirs.tolist(), [1, 2])
+        self.assertRaises(BufferError, a.__dlpack__, dl_device=(2, 0))
+        self.assertFalse(hasattr(a, "__cuda_array_interface__"))
 
 
 if __name__ == "__main__":

@@ -252,7 +252,7 @@ class Arguments(unittest.TestCase):
             (np.zeros(9, np.uint8)[1:].view(np.float32), ValueError, "not aligned to 4 bytes"),
             (frozen, ValueError, "read-only"),
             (crafted(frozen, 2, flags=1), ValueError, "read-only"),
-            (crafted(frozen, 2, device=(2, 0)), ValueError, "not in the host's memory"),
+            (crafted(frozen, 2, device=(7, 0)), ValueError, "not in the host's memory"),
             (crafted(frozen, 2, version=(2, 0)), TypeError, "no tensor of DLPack 0 or 1"),
             (crafted(frozen, 1 << 32), ValueError, "the limit is 4294967295"),
         ):

@@ -51,7 +51,13 @@ class Torch(unittest.TestCase):
 
     def test_arrays_in_both_directions(self):
         given = torch.arange(4.0).reshape(2, 2)
-        self.assertEqual(torch.from_dlpack(k.array(given.T)).tolist(), [[0, 2], [1, 3]])
+        a = k.array(given.T)
+        shared, copied = torch.from_dlpack(a), torch.from_dlpack(a, copy=True)
+        shared += 1
+        module.saxpy(10, a[0], a[1], threads=2)
+        self.assertEqual((shared.tolist(), copied.tolist()), ([[1, 3], [12, 34]], [[0, 2], [1, 3]]))
+        for dtype in torch.bfloat16, torch.bool, torch.float16, torch.int64:
+            self.assertTrue(torch.from_dlpack(k.array(given.to(dtype))).equal(given.to(dtype)))
 
     def test_workers_of_a_data_loader(self):
         for method in "fork", "spawn":
@@ -81,7 +87,7 @@ class WithJax(unittest.TestCase):
 
     def test_arrays_in_both_directions(self):
         a = k.array(self.jnp.array([[1, 2], [3, 4]]))
-        taken = self.jnp.from_dlpack(a[1])
+        taken = self.jnp.from_dlpack(a[1].copy())
         a.fill(0)
         self.assertEqual((a.tolist(), taken.tolist()), ([[0, 0], [0, 0]], [3, 4]))
 

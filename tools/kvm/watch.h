@@ -5,7 +5,7 @@
 #define TOOLS_KVM_WATCH_H
 
 #include "tools/common/program.h"
-#include "tools/kvm/progress.h"
+#include "tools/common/progress.h"
 
 typedef struct watch {
     kvm_vm *vm;

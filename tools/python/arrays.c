@@ -123,7 +123,7 @@ static held_array held_array_of(const layout *found, const Py_buffer *view) {
 
 /* A subclass may have a mask, which the buffer protocol does not show. */
 bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed) {
-    if (PyObject_TypeCheck(object, &array_type)) return true;
+    if (PyObject_TypeCheck(object, &array_type)) return !((array_object *)object)->buffer->share;
     if (PyObject_GetBuffer(object, &borrowed->view, PyBUF_RECORDS_RO)) {
         PyErr_Clear();
         return false;

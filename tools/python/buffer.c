@@ -4,7 +4,7 @@
 /* A loop that makes an array at each step must not hold one for every call in the queue. */
 enum { MOST_HELD_BYTES = 32 << 20 };
 
-PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_buffer *handle) {
+PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_device *home, kvm_buffer *handle) {
     buffer_object *buffer = (buffer_object *)buffer_type.tp_alloc(&buffer_type, 0);
     if (!buffer) {
         kvm_buffer_release(handle);
@@ -12,16 +12,26 @@ PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_buffer *handle) {
     }
     buffer->vm = (vm_object *)Py_NewRef(vm);
     buffer->device = device;
+    buffer->home = home;
     buffer->handle = handle;
     return &buffer->base;
 }
 
-static kvm_status allocate(vm_object *vm, uint64_t size, waiter *w, kvm_buffer **handle, kvm_error *error) {
+/* Finding "auto" takes too long to repeat for each array. */
+static kvm_status find_home(vm_object *vm, const char *name, kvm_device **home, kvm_error *error) {
+    *home = name ? NULL : atomic_load(&vm->default_device);
+    kvm_status status = *home ? KVM_OK : find_device(vm, name, NULL, home, error);
+    if (!status && !name) atomic_store(&vm->default_device, *home);
+    return status;
+}
+
+static kvm_status allocate(vm_object *vm, kvm_device *home, uint64_t size, waiter *w, kvm_buffer **handle,
+                           kvm_error *error) {
     kvm_status status = await_room(vm, MOST_HELD_BYTES, w, error);
-    if (!status) status = kvm_buffer_create(vm->handle, size, handle, error);
+    if (!status) status = kvm_buffer_create_on(home, size, handle, error);
     if (status != KVM_ERROR_MEMORY) return status;
     status = await_room(vm, 0, w, error);
-    return status ? status : kvm_buffer_create(vm->handle, size, handle, error);
+    return status ? status : kvm_buffer_create_on(home, size, handle, error);
 }
 
 static PyObject *create_buffer(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -31,21 +41,26 @@ static PyObject *create_buffer(PyTypeObject *type, PyObject *args, PyObject *key
     const char *name;
     if (!PyArg_ParseTuple(args, "O!Kz", &vm_type, &vm, &size, &name) || !begin_call()) return NULL;
     kvm_error error;
-    kvm_device *device = NULL;
+    kvm_device *home = NULL;
     kvm_buffer *handle = NULL;
     waiter w = {.state = PyEval_SaveThread(), .cancels_all = true};
-    kvm_status status = name ? find_device(vm, name, NULL, &device, &error) : KVM_OK;
-    if (!status) status = allocate(vm, size, &w, &handle, &error);
+    kvm_status status = find_home(vm, name, &home, &error);
+    if (!status) status = allocate(vm, home, size, &w, &handle, &error);
     bool goes_on = end_wait(vm, &w);
     end_call();
-    if (goes_on) return status ? raise_error(&error, NULL) : adopt_buffer(vm, device, handle);
+    if (goes_on)
+        return status ? raise_error(&error, NULL) : adopt_buffer(vm, name ? home : NULL, home, handle);
     kvm_buffer_release(handle);
     return NULL;
 }
 
 static void destroy_buffer(PyObject *self) {
     buffer_object *buffer = (buffer_object *)self;
+    /* Releasing imported memory waits for its work, which may be behind work that prints. */
+    PyThreadState *state = buffer->share ? PyEval_SaveThread() : NULL;
     kvm_buffer_release(buffer->handle);
+    if (state) PyEval_RestoreThread(state);
+    Py_XDECREF(buffer->share);
     Py_DECREF(buffer->vm);
     Py_TYPE(self)->tp_free(self);
 }
@@ -69,10 +84,11 @@ static kvm_status submit(const transfer *t, kvm_event **event, kvm_error *error)
     return kvm_buffer_copy(buffer, t->offset, t->source->handle, t->source_offset, t->size, event, error);
 }
 
-/* One that borrows the host's memory waits. The others are queued. */
+/* One that borrows the host's memory, or uses shared memory, waits. The others are queued. */
 static bool perform(const transfer *t) {
     vm_object *vm = t->buffer->vm;
-    bool waits = t->kind == UPLOAD || t->kind == DOWNLOAD || is_exiting();
+    bool waits = t->kind == UPLOAD || t->kind == DOWNLOAD || t->buffer->share ||
+                 (t->source && t->source->share) || is_exiting();
     if ((!waits && !note_queued(vm)) || !begin_call()) return false;
     kvm_error error;
     kvm_event *event;
@@ -87,7 +103,9 @@ static bool perform(const transfer *t) {
 }
 
 static PyObject *conclude(transfer *t) {
-    bool is_done = perform(t);
+    bool writes = t->kind != DOWNLOAD;
+    bool is_done = take_back(t->buffer, writes) && (!t->source || take_back(t->source, false)) &&
+                   perform(t) && (!writes || give_back(t->buffer));
     if (t->host.obj) PyBuffer_Release(&t->host);
     return is_done ? Py_NewRef(Py_None) : NULL;
 }
@@ -114,20 +132,48 @@ static PyObject *copy(PyObject *self, PyObject *args) {
     return is_read ? conclude(&t) : NULL;
 }
 
-static PyObject *chosen_device(PyObject *self, PyObject *unused) {
-    (void)unused;
-    const kvm_device *device = ((buffer_object *)self)->device;
+static PyObject *describe(const kvm_device *device) {
     if (!device) Py_RETURN_NONE;
     kvm_device_info info = {.size = sizeof info};
     kvm_error error;
     return kvm_device_describe(device, &info, &error) ? raise_error(&error, NULL) : describe_device(&info);
 }
 
+static PyObject *chosen_device(PyObject *self, PyObject *unused) {
+    (void)unused;
+    return describe(((buffer_object *)self)->device);
+}
+
+static PyObject *home_device(PyObject *self, PyObject *unused) {
+    (void)unused;
+    return describe(((buffer_object *)self)->home);
+}
+
 static PyMethodDef methods[] = {
-    {"upload", upload, METH_VARARGS, NULL},       {"download", download, METH_VARARGS, NULL},
-    {"fill", fill, METH_VARARGS, NULL},           {"copy", copy, METH_VARARGS, NULL},
-    {"device", chosen_device, METH_NOARGS, NULL}, {0},
+    {"upload", upload, METH_VARARGS, NULL},
+    {"download", download, METH_VARARGS, NULL},
+    {"fill", fill, METH_VARARGS, NULL},
+    {"copy", copy, METH_VARARGS, NULL},
+    {"export", export_buffer, METH_VARARGS, NULL},
+    {"acquire", acquire_buffer, METH_VARARGS, NULL},
+    {"device", chosen_device, METH_NOARGS, NULL},
+    {"home", home_device, METH_NOARGS, NULL},
+    {0},
 };
+
+static PyObject *get_share(PyObject *self, void *unused) {
+    (void)unused;
+    PyObject *share = ((buffer_object *)self)->share;
+    return Py_NewRef(share ? share : Py_None);
+}
+
+static int set_share(PyObject *self, PyObject *share, void *unused) {
+    (void)unused;
+    Py_XSETREF(((buffer_object *)self)->share, share == Py_None ? NULL : Py_XNewRef(share));
+    return 0;
+}
+
+static PyGetSetDef attributes[] = {{"share", get_share, set_share, NULL, NULL}, {0}};
 
 PyTypeObject buffer_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
@@ -137,6 +183,7 @@ PyTypeObject buffer_type = {
     .tp_new = create_buffer,
     .tp_dealloc = destroy_buffer,
     .tp_methods = methods,
+    .tp_getset = attributes,
 };
 
 static PyObject *create_array(PyTypeObject *type, PyObject *args, PyObject *keywords) {

@@ -1,7 +1,7 @@
 /* Calling a kernel or a host function: binding its arguments, waiting for it, and taking its results.
  *
- * Work on borrowed memory never outlives its call, whatever ends that. A kernel on kvmrt.Arrays alone is
- * queued. */
+ * Work on borrowed or shared memory never outlives its call, whatever ends that. A kernel on other
+ * kvmrt.Arrays alone is queued. */
 #include "tools/common/matrices.h"
 #include "tools/python/core.h"
 #include "vm/support/floats.h"
@@ -207,8 +207,8 @@ static bool finish_adapted(const call *c) {
 
 static bool run(call *c) {
     vm_object *vm = c->function->module->vm;
-    bool is_queued =
-        c->first_array && !c->loan_count && c->function->info.kind == KVM_KERNEL && !is_exiting();
+    bool is_queued = c->first_array && !c->loan_count && !c->adapted &&
+                     c->function->info.kind == KVM_KERNEL && !is_exiting();
     kvm_run_options options = {.size = sizeof options,
                                .device = c->device ? c->device : c->function->module->device};
     if (c->first_array) name_call_site(&options);
@@ -233,6 +233,17 @@ static bool is_same_array(const kvm_value *a, const kvm_value *b) {
            !memcmp(x->shape, y->shape, a->type.rank * sizeof *x->shape);
 }
 
+/* The kvmrt.Array, among the arguments and earlier results, that has this buffer. Borrowed, or NULL. */
+static PyObject *find_whole(const call *c, uint32_t count, const kvm_buffer *buffer) {
+    for (uint32_t i = 0; i < count; i++) {
+        PyObject *object = i < c->function->info.param_count ? passed_object(c, i) : c->slots[i].object;
+        if (object && PyObject_TypeCheck(object, &array_type) &&
+            ((array_object *)object)->buffer->handle == buffer)
+            return object;
+    }
+    return NULL;
+}
+
 /* An array that is an argument, or an earlier result, is that object again. */
 static PyObject *make_result(call *c, uint32_t index) {
     const parameter *all = c->function->params, *result = &all[index];
@@ -241,9 +252,16 @@ static PyObject *make_result(call *c, uint32_t index) {
     if (!value->type.rank) return rows ? make_matrix(result, value) : make_value(value);
     for (uint32_t i = 0; i < index; i++)
         if (is_same_array(value, &c->values[all[i].value])) return Py_NewRef(c->slots[i].object);
+    PyObject *whole = find_whole(c, index, value->as.array.buffer);
+    if (whole) return view_buffer(value, rows, whole, &((array_object *)whole)->buffer->base);
     if (!c->first_array || c->loan_count) return adopt_array(value, rows, &c->slots[index].is_adopted);
     c->slots[index].is_adopted = true;
-    return adopt_device_array(value, rows, c->first_array, c->device);
+    const module_object *module = c->function->module;
+    PyObject *buffer =
+        adopt_buffer(module->vm, c->device, c->device ? c->device : module->device, value->as.array.buffer);
+    PyObject *made = buffer ? view_buffer(value, rows, c->first_array, buffer) : NULL;
+    Py_XDECREF(buffer);
+    return made;
 }
 
 static PyObject *take_results(call *c) {

@@ -15,7 +15,9 @@ static PyObject *call_exactly(PyObject *module, PyObject *const *args, Py_ssize_
 static PyMethodDef functions[] = {
     {"exactly", (PyCFunction)(void (*)(void))call_exactly, METH_FASTCALL,
      "Calls a function in the default float environment."},
-    {"describe_tensor", describe_tensor, METH_O, "The memory of an object that has __dlpack__."},
+    {"describe_tensor", describe_tensor, METH_VARARGS, "The memory of an object that has __dlpack__."},
+    {"make_tensor", make_tensor, METH_VARARGS, "A DLPack capsule of contiguous memory."},
+    {"import_buffer", import_buffer, METH_VARARGS, "A Buffer over memory on a CUDA device."},
     {"busy_vms", list_busy_vms, METH_O,
      "The VMs with work that no sync has followed; or only those that are idle and unused."},
     {"take_notices", take_notices, METH_NOARGS,

@@ -8,6 +8,21 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <kvmrt/kvm.h>
+#include <stdatomic.h>
+
+/* ---- timeline.c ---- */
+
+/* What the VM has given since its timeline was last paused. Only then may it be read. */
+typedef struct span_log {
+    struct logged_span *first, *last;
+    bool is_incomplete; /* memory has run out */
+} span_log;
+
+/* on_span, for a vm_object. Without the GIL. */
+void log_span(void *user, const kvm_span *span);
+void clear_spans(span_log *log);
+PyObject *pause_timeline(PyObject *self, PyObject *unused);
+PyObject *resume_timeline(PyObject *self, PyObject *unused);
 
 /* ---- vm.c ---- */
 
@@ -17,9 +32,11 @@ typedef struct vm_object {
     /* What writing to sys.stdout raised, until a call raises it: one in `failed_thread`, if that is not 0. */
     PyObject *failure[3];
     unsigned long failed_thread;
-    unsigned forks;  /* those behind the process that made it */
-    uint64_t queued; /* rises with all work that outlives its call */
-    bool is_busy;    /* no sync has followed some of that */
+    unsigned forks;                       /* those behind the process that made it */
+    uint64_t queued;                      /* rises with all work that outlives its call */
+    bool is_busy;                         /* no sync has followed some of that */
+    _Atomic(kvm_device *) default_device; /* where arrays start; NULL until one has */
+    span_log spans;
 } vm_object;
 
 extern PyTypeObject vm_type;
@@ -47,6 +64,7 @@ typedef struct waiter {
     PyThreadState *state;
     bool cancels_all; /* it may be waiting behind queued work, which must then stop too */
     bool has_raised;
+    uint64_t began_ns; /* 0 until it first takes the GIL */
 } waiter;
 
 /* Without the GIL. The second releases the event, once its work has ended. */
@@ -54,6 +72,9 @@ kvm_status await_room(vm_object *vm, uint64_t most_held_bytes, waiter *w, kvm_er
 kvm_status await_event(vm_object *vm, kvm_event *event, waiter *w, kvm_error *error);
 /* Takes the GIL back. */
 bool end_wait(vm_object *vm, waiter *w);
+
+/* Comes before any other text for the terminal. */
+void erase_progress(void);
 
 /* Comes before and after queueing work, since another thread's sync may come between. */
 bool note_queued(vm_object *vm);
@@ -81,6 +102,8 @@ typedef struct buffer_object {
     vm_object *vm;
     kvm_buffer *handle;
     kvm_device *device; /* NULL unless one was named */
+    kvm_device *home;   /* where it started */
+    PyObject *share;    /* from kvmrt/_sharing.py, while another library holds its memory; else NULL */
 } buffer_object;
 
 typedef struct array_object {
@@ -93,11 +116,21 @@ typedef struct array_object {
 extern PyTypeObject buffer_type, array_type;
 
 /* Takes the handle, even if it fails. */
-PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_buffer *handle);
+PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_device *home, kvm_buffer *handle);
+
+/* ---- sharing.c ---- */
+
+PyObject *import_buffer(PyObject *module, PyObject *args);
+PyObject *export_buffer(PyObject *self, PyObject *args);
+PyObject *acquire_buffer(PyObject *self, PyObject *args);
+/* These two bracket work on a buffer, which must have ended by the second if the buffer is shared. */
+bool take_back(buffer_object *buffer, bool is_written);
+bool give_back(buffer_object *buffer);
 
 /* ---- dlpack.c ---- */
 
-PyObject *describe_tensor(PyObject *module, PyObject *object);
+PyObject *describe_tensor(PyObject *module, PyObject *args);
+PyObject *make_tensor(PyObject *module, PyObject *args);
 
 /* ---- module.c ---- */
 
@@ -198,7 +231,7 @@ extern PyTypeObject memory_type;
 
 /* A NumPy array over an array result's own memory. It may take the buffer even if it fails. */
 PyObject *adopt_array(const kvm_value *value, uint32_t rows, bool *took_buffer);
-/* A kvmrt.Array in the VM of `like`, which is one. It takes the buffer. */
-PyObject *adopt_device_array(const kvm_value *value, uint32_t rows, PyObject *like, kvm_device *device);
+/* A kvmrt.Array over `buffer`, in the VM of `like`, which is one. */
+PyObject *view_buffer(const kvm_value *value, uint32_t rows, PyObject *like, PyObject *buffer);
 
 #endif

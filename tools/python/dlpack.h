@@ -1,11 +1,10 @@
-/* The layout of DLPack's tensors, major version 1, as far as a borrower reads them. */
+/* The layout of DLPack's tensors, major version 1. */
 #ifndef TOOLS_PYTHON_DLPACK_H
 #define TOOLS_PYTHON_DLPACK_H
 
 #include <stdint.h>
 
 enum { DLPACK_MAJOR = 1 };
-enum { DLPACK_CPU = 1, DLPACK_CUDA_HOST = 3, DLPACK_ROCM_HOST = 11 };
 enum {
     DLPACK_INT = 0,
     DLPACK_UINT = 1,
@@ -16,7 +15,6 @@ enum {
 };
 enum { DLPACK_READ_ONLY = 1, DLPACK_IS_COPY = 2 };
 
-/* A capsule named "dltensor" points to one of these. */
 typedef struct dlpack_tensor {
     char *data;
     int32_t device_type, device_id;
@@ -27,6 +25,13 @@ typedef struct dlpack_tensor {
     const int64_t *strides; /* in elements; NULL if it is row-major */
     uint64_t byte_offset;
 } dlpack_tensor;
+
+/* A capsule named "dltensor" points to one of these. */
+typedef struct dlpack_managed {
+    dlpack_tensor tensor;
+    void *manager;
+    void (*deleter)(struct dlpack_managed *self);
+} dlpack_managed;
 
 /* And one named "dltensor_versioned" to this. */
 typedef struct dlpack_versioned {

@@ -1,17 +1,25 @@
 /* Work that outlives its call: waiting for it, and keeping its VM alive until its errors have been seen. */
 #include "tools/python/core.h"
 
+#include "tools/common/progress.h"
+
 #include <sched.h>
 #include <time.h>
 
 enum {
-    POLL_NS = 100000,   /* brief work is over before a sleeper could be woken */
-    SLICE_NS = 20000000 /* how late a signal's handler may run */
+    POLL_NS = 100000,    /* brief work is over before a sleeper could be woken */
+    SLICE_NS = 20000000, /* how late a signal's handler may run */
+    PROGRESS_FROM_NS = 1000000000,
+    PROGRESS_EVERY_NS = 100000000
 };
 
 /* The GIL guards these. */
 static PyObject *busy_vms;   /* a set of those with work that no sync has followed */
 static PyObject *call_files; /* each file name that a queued call has named, so that its text stays valid */
+
+static progress_line progress;
+static const waiter *progress_owner; /* the one wait that shows it */
+static uint64_t progress_drawn_ns;
 
 static uint64_t now_ns(void) {
     struct timespec now;
@@ -19,9 +27,31 @@ static uint64_t now_ns(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+void erase_progress(void) {
+    if (!progress_owner) return;
+    progress_line_hold(&progress);
+    progress_line_release(&progress);
+}
+
+static void show_progress(const vm_object *vm, waiter *w) {
+    uint64_t now = now_ns();
+    if (!w->began_ns) w->began_ns = now - SLICE_NS;
+    if (now - w->began_ns < PROGRESS_FROM_NS || now - progress_drawn_ns < PROGRESS_EVERY_NS) return;
+    if (!progress_owner) {
+        progress_owner = w;
+        progress = progress_line_new();
+        /* A notebook replaces sys.stderr, and its process may still have the terminal of its server. */
+        progress.is_wanted &= PySys_GetObject("stderr") == PySys_GetObject("__stderr__");
+    }
+    if (progress_owner != w || !progress.is_wanted) return;
+    progress_drawn_ns = now;
+    progress_line_draw(&progress, vm->handle, (double)(now - w->began_ns) / 1e9);
+}
+
 static bool keeps_waiting(vm_object *vm, waiter *w) {
     PyEval_RestoreThread(w->state);
     w->has_raised = !may_go_on(vm);
+    if (!w->has_raised) show_progress(vm, w);
     w->state = PyEval_SaveThread();
     if (w->has_raised && w->cancels_all) kvm_vm_cancel(vm->handle);
     return !w->has_raised;
@@ -51,6 +81,10 @@ kvm_status await_event(vm_object *vm, kvm_event *event, waiter *w, kvm_error *er
 
 bool end_wait(vm_object *vm, waiter *w) {
     PyEval_RestoreThread(w->state);
+    if (progress_owner == w) {
+        erase_progress();
+        progress_owner = NULL;
+    }
     if (w->has_raised) forget_failure(vm);
     return !w->has_raised && may_go_on(vm);
 }
@@ -114,11 +148,11 @@ PyObject *sync_vm(PyObject *self, PyObject *unused) {
 
 static bool is_idle(const vm_object *vm) {
     kvm_event *event;
-    kvm_progress progress = {.size = sizeof progress};
+    kvm_progress found = {.size = sizeof found};
     if (kvm_vm_wait_for_room(vm->handle, UINT64_MAX, 0, NULL) || kvm_vm_sync(vm->handle, &event, NULL))
         return false;
     /* Unlike a wait, this collects no error. */
-    bool has_ended = !kvm_vm_progress(vm->handle, event, &progress, NULL) && progress.share == 1;
+    bool has_ended = !kvm_vm_progress(vm->handle, event, &found, NULL) && found.share == 1;
     kvm_event_release(event);
     return has_ended;
 }
@@ -136,4 +170,5 @@ PyObject *list_busy_vms(PyObject *module, PyObject *only_abandoned) {
 
 void forget_busy_vms(void) {
     Py_CLEAR(busy_vms);
+    progress_owner = NULL;
 }

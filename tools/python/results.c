@@ -70,15 +70,12 @@ PyObject *adopt_array(const kvm_value *value, uint32_t rows, bool *took_buffer) 
     return array;
 }
 
-PyObject *adopt_device_array(const kvm_value *value, uint32_t rows, PyObject *like, kvm_device *device) {
-    PyObject *buffer = adopt_buffer(((array_object *)like)->buffer->vm, device, value->as.array.buffer);
-    PyObject *arrays = buffer ? PyImport_ImportModule("kvmrt._array") : NULL;
-    PyObject *made = NULL;
-    if (arrays)
-        made = PyObject_CallMethod(arrays, "adopt", "OOKsN", like, buffer,
-                                   (unsigned long long)value->as.array.offset, dtype_name(value->type.scalar),
-                                   shape_of(value, rows));
-    Py_XDECREF(arrays);
-    Py_XDECREF(buffer);
+PyObject *view_buffer(const kvm_value *value, uint32_t rows, PyObject *like, PyObject *buffer) {
+    PyObject *arrays = PyImport_ImportModule("kvmrt._array");
+    if (!arrays) return NULL;
+    PyObject *made = PyObject_CallMethod(arrays, "adopt", "OOKsN", like, buffer,
+                                         (unsigned long long)value->as.array.offset,
+                                         dtype_name(value->type.scalar), shape_of(value, rows));
+    Py_DECREF(arrays);
     return made;
 }

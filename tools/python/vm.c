@@ -111,6 +111,7 @@ static void tell(vm_object *vm, bool (*say)(const char *, size_t), const char *t
     PyErr_Fetch(&earlier[0], &earlier[1], &earlier[2]);
     bool was_printing = is_printing;
     is_printing = true;
+    erase_progress();
     if (!vm->failure[0] && !say(text, length)) {
         PyErr_Fetch(&vm->failure[0], &vm->failure[1], &vm->failure[2]);
         vm->failed_thread = calls_in_thread ? PyThread_get_thread_ident() : 0;
@@ -151,7 +152,8 @@ PyObject *take_notices(PyObject *module, PyObject *unused) {
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     (void)keywords;
-    kvm_vm_options options = {.size = sizeof options, .on_output = print, .on_notice = note};
+    kvm_vm_options options = {
+        .size = sizeof options, .on_output = print, .on_span = log_span, .on_notice = note};
     unsigned long long max_memory;
     Py_ssize_t length;
     if (!PyArg_ParseTuple(args, "zIKz#", &options.device, &options.cpu_threads, &max_memory,
@@ -163,7 +165,10 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     options.user = vm;
     vm->forks = forks;
     kvm_error error;
-    if (!kvm_vm_create(&options, &vm->handle, &error)) return &vm->base;
+    if (!kvm_vm_create(&options, &vm->handle, &error)) {
+        kvm_vm_pause_timeline(vm->handle, true);
+        return &vm->base;
+    }
     Py_DECREF(vm);
     return raise_error(&error, NULL);
 }
@@ -172,6 +177,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 static void destroy(PyObject *self) {
     vm_object *vm = (vm_object *)self;
     kvm_vm_release(vm->handle);
+    clear_spans(&vm->spans);
     for (int i = 0; i < 3; i++) Py_XDECREF(vm->failure[i]);
     Py_TYPE(self)->tp_free(self);
 }
@@ -199,6 +205,8 @@ static PyMethodDef methods[] = {
     {"device", list_device, METH_VARARGS, NULL},
     {"sync", sync_vm, METH_NOARGS, NULL},
     {"cancel", cancel, METH_NOARGS, NULL},
+    {"pause_timeline", pause_timeline, METH_NOARGS, NULL},
+    {"resume_timeline", resume_timeline, METH_NOARGS, NULL},
     {0},
 };
 

@@ -12,6 +12,7 @@ from ._errors import Cancelled, DeviceError, Diagnostic, Error, Location, Module
 from ._kernel import Kernel, func, kernel, module
 from ._module import Binding, Device, Function, Module, Parameter, Sum, disassemble
 from ._names import *
+from ._timeline import Span, Timeline
 from ._type_names import *
 from ._types import Array2, Array3, Array4
 from ._vm import VM, assemble, default_vm, devices, load, sync
@@ -36,7 +37,9 @@ __all__ = [
     "ModuleError",
     "Parameter",
     "Refused",
+    "Span",
     "Sum",
+    "Timeline",
     "Trap",
     "array",
     "assemble",

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, SupportsIndex, TypeVar
 
-from . import _core, _host
+from . import _core, _host, _sharing
 from ._errors import Error
 from ._module import Device
 from ._numpy import np
@@ -52,6 +52,15 @@ def _values(data: Any) -> Any:
     return np.asarray(data) if values is None else values
 
 
+def _from_gpu(vm: VM, data: Any) -> Any:
+    """Another library's array on a GPU as one of ours, which may share its memory. Anything else stays as it is."""
+    if isinstance(data, Array) or not _host.is_on_gpu(data):
+        return data
+    from ._cuda import read
+
+    return read(vm, data)
+
+
 def _bytes_of(values: Any) -> Any:
     return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
 
@@ -59,10 +68,11 @@ def _bytes_of(values: Any) -> Any:
 class Array(_core.Array, Generic[T]):
     """An array that stays on its device, from `array` or `zeros`. `Array[k.f32]` annotates a kernel's parameter."""
 
-    __slots__ = ("__weakref__", "_buffer", "_dtype", "_offset", "_shape", "_vm")
+    __slots__ = ("__weakref__", "_buffer", "_dtype", "_holder", "_offset", "_shape", "_vm")
     __module__ = "kvmrt"
     _buffer: _core.Buffer
     _dtype: Any
+    _holder: _sharing.Holder
     _offset: int
     _shape: tuple[int, ...]
     _vm: VM
@@ -147,7 +157,7 @@ class Array(_core.Array, Generic[T]):
         return _view(self._vm, self._buffer, offset, self._dtype, shape)
 
     def __setitem__(self, index: Any, data: Any) -> None:
-        target = self[index]
+        target, data = self[index], _from_gpu(self._vm, data)
         is_alike = isinstance(data, Array) and (data._vm, data.dtype, data.shape) == (self._vm, self.dtype, target.shape)
         if is_alike:
             target._copy_from(data.copy() if data._buffer is self._buffer else data)
@@ -169,14 +179,34 @@ class Array(_core.Array, Generic[T]):
             raise ValueError("NumPy can only have a copy of a kvmrt.Array")
         return np.asarray(self.numpy(), dtype)
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        """A copy in the host's memory, since the array itself may move."""
-        if copy is False:
-            raise BufferError("DLPack can only have a copy of a kvmrt.Array")
-        return self.numpy().__dlpack__(**{name: value for name, value in options.items() if value is not None})
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Shares its memory, once its work has ended. For as long as the consumer holds that, calls on it wait."""
+        source, own = self, self.__dlpack_device__()
+        wanted = own if dl_device is None else tuple(dl_device)
+        if wanted != own and (wanted != _sharing.HOST or copy is False):
+            raise BufferError(f"the array is on DLPack's device {own}, and cannot be shared on {wanted}")
+        if copy or wanted != own:
+            source = array_in(self._vm, self, self.device if wanted == own else "cpu", None)
+        return _sharing.make_capsule(source, stream, max_version, source is not self)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0
+        return _sharing.place_of(self._buffer)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Shares its memory for as long as this object lives. Only an array on CUDA has this."""
+        if self.__dlpack_device__() == _sharing.HOST:
+            raise AttributeError("the array is not on a CUDA device")
+        self._holder = _sharing.Holder(self._buffer, _sharing.EVERY_STREAM)
+        data = self._holder.address + self._offset if self.size else 0, False
+        return {"version": 3, "shape": self._shape, "typestr": self._dtype.str, "data": data, "strides": None}
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -268,6 +298,7 @@ def zeros_in(vm: VM, shape: Any, dtype: Any, device: str | Device | None) -> Arr
 
 
 def array_in(vm: VM, data: Any, device: str | Device | None, dtype: Any) -> Array[Any]:
+    data = _from_gpu(vm, data)
     if isinstance(data, Array) and data._vm is vm and dtype is None:
         made = zeros_in(vm, data.shape, data.dtype, device or data.device)
         made._copy_from(data)
@@ -284,7 +315,7 @@ def array_in(vm: VM, data: Any, device: str | Device | None, dtype: Any) -> Arra
 
 
 def array(data: Any, device: str | Device | None = None, *, dtype: Any = None) -> Array[Any]:
-    """A copy of any host array or nested list. Python's floats become f32 and its integers i32, unless `dtype` says."""
+    """A copy of any array or nested list. Python's floats become f32 and its integers i32, unless `dtype` says."""
     return array_in(default_vm(), data, device, dtype)
 
 

@@ -1,9 +1,10 @@
-"""Host arrays as people hold them. A call takes plain contiguous memory, and comes here for anything else."""
+"""Arrays as people hold them. A call takes plain contiguous memory, and comes here for anything else."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from . import _core
 from ._errors import Refused
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 BFLOAT = 4
 _KINDS = {code: kind for kind, code in CODES.items()} | {BFLOAT: "u"}
+_HOST_DEVICES = 1, 3, 11  # DLPack's: the CPU, and memory that CUDA or ROCm has pinned
+_CUDA_DEVICES = 2, 13  # and CUDA's own memory, plain or managed
 _OVERLAP_WORK = 100_000  # for NumPy, which may take exponential time to be exact
 
 
@@ -30,23 +33,40 @@ def is_bfloat16(dtype: Any) -> bool:
     return bool(dtype.kind == "V" and dtype.name == "bfloat16")
 
 
-class _Tensor:
-    """Shows NumPy the memory of a DLPack tensor, with bfloat16 as its bits."""
+class Memory:
+    """Shows NumPy some memory. An array over a GPU's must never be read."""
 
-    def __init__(self, tensor: object) -> None:
-        self.capsule, address, shape, strides, self.code, bits, is_read_only = _core.describe_tensor(tensor)
-        if self.code not in _KINDS or bits % 8:
-            raise TypeError("holds something other than plain numbers")
+    def __init__(
+        self, owner: object, address: int, typestr: str, shape: Sequence[int], strides: Any, is_read_only: bool
+    ) -> None:
+        self.owner = owner
         self.__array_interface__ = {
             "version": 3,
-            "typestr": f"<{_KINDS[self.code]}{bits // 8}",
-            "shape": shape,
-            "strides": strides and tuple(stride * bits // 8 for stride in strides),
+            "typestr": typestr,
+            "shape": tuple(shape),
+            "strides": strides and tuple(strides),
             "data": (address or 1, is_read_only),
         }
 
 
-def _is_immutable(given: Any) -> bool:
+class Tensor(Memory):
+    """The memory of a DLPack tensor, with bfloat16 as its bits."""
+
+    def __init__(self, tensor: object, stream: int | None = None) -> None:
+        capsule, self.device, address, shape, strides, self.code, bits, is_read_only = _core.describe_tensor(tensor, stream)
+        if self.code not in _KINDS or bits % 8:
+            raise TypeError("holds something other than plain numbers")
+        steps = strides and [stride * bits // 8 for stride in strides]
+        super().__init__(capsule, address, f"<{_KINDS[self.code]}{bits // 8}", shape, steps, is_read_only)
+
+
+def is_on_gpu(given: Any) -> bool:
+    if hasattr(given, "__dlpack_device__"):
+        return given.__dlpack_device__()[0] in _CUDA_DEVICES
+    return hasattr(given, "__cuda_array_interface__")
+
+
+def is_immutable(given: Any) -> bool:
     """Old DLPack cannot say so. An array that can be indexed shows it by refusing to assign nothing."""
     if not hasattr(given, "__getitem__"):
         return False
@@ -57,7 +77,7 @@ def _is_immutable(given: Any) -> bool:
     return False
 
 
-def _is_torch(given: object) -> bool:
+def is_torch(given: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(given, torch.Tensor)
 
@@ -71,15 +91,27 @@ class _Held:
     is_negated: bool = False  # PyTorch may note a minus sign without applying it
 
 
-def _hold_tensor(given: Any, is_written: bool) -> _Held:
-    is_torch = _is_torch(given)
-    if is_torch and is_written and given.requires_grad and sys.modules["torch"].is_grad_enabled():
+def detached(given: Any, is_written: bool) -> Any:
+    if not is_torch(given):
+        return given
+    if is_written and given.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("requires a gradient, which would miss the writes: call under torch.no_grad()")
-    tensor = _Tensor(given.detach() if is_torch else given)
+    return given.detach()
+
+
+def note_written(given: Any) -> None:
+    if is_torch(given):
+        sys.modules["torch"].autograd.graph.increment_version(given)
+
+
+def _hold_tensor(given: Any, is_written: bool) -> _Held:
+    tensor = Tensor(detached(given, is_written))
+    if tensor.device not in _HOST_DEVICES:
+        raise ValueError("is not in the host's memory, nor in CUDA's: move it to the CPU")
     values = np.asarray(tensor)
-    if is_written and not is_torch and _is_immutable(given):
+    if is_written and not is_torch(given) and is_immutable(given):
         values.flags.writeable = False
-    return _Held(values, tensor.code == BFLOAT, is_torch and given.is_neg())
+    return _Held(values, tensor.code == BFLOAT, is_torch(given) and given.is_neg())
 
 
 def _hold(given: Any, is_written: bool) -> _Held | None:
@@ -113,18 +145,17 @@ def read(given: Any) -> Any:
 
 def _may_overlap(a: Any, b: Any) -> bool:
     try:
-        return bool(np.shares_memory(a, b, _OVERLAP_WORK))
+        return a is not None and b is not None and bool(np.shares_memory(a, b, _OVERLAP_WORK))
     except RuntimeError:
         return True
 
 
-def _repeats_elements(values: Any) -> bool:
+def check_distinct(values: Any) -> None:
     reach = values.itemsize
     for stride, length in sorted(zip(map(abs, values.strides), values.shape, strict=True)):
-        if length > 1 and stride < reach:
-            return bool(values.size)
+        if length > 1 and stride < reach and values.size:
+            raise ValueError("repeats its elements, as a broadcast does, so it cannot be written")
         reach += stride * (length - 1)
-    return False
 
 
 def _can_lend(values: Any) -> bool:
@@ -145,34 +176,75 @@ def _pack_fields(values: Any) -> Any:
     return packed
 
 
-class _Argument:
+class Argument:
     """What the call gets for one array, and what must follow it."""
 
     def __init__(self, function: "Function", index: int, given: Any) -> None:
         parameter = function.parameters[index]
         self.name, self.given, self.passed = parameter.name, given, given
         self.is_written = parameter.access != "in"
-        self.is_copy = self.is_mask = False
+        self.is_apart = False  # the library cannot see where its memory is
         try:
-            self.held = _hold(given, self.is_written)
-            if self.held is not None:
-                self._pass(self.held, parameter.type)
+            self.prepare(parameter.type)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{function.name}(): '{self.name}' is {parameter.type}, and the array {error}") from None
+            fault = str(error).removeprefix("the array ")
+            raise type(error)(f"{function.name}(): '{self.name}' is {parameter.type}, and the array {fault}") from None
+
+    def prepare(self, type_name: str) -> None:
+        """The message of a TypeError or ValueError goes on from "the array"."""
+        raise NotImplementedError
+
+    def memory(self) -> Any:
+        """What NumPy can take as an array over its elements; or None."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        raise NotImplementedError
+
+
+def check_bfloat16(type_name: str) -> None:
+    if not type_name.startswith("bf16"):
+        raise TypeError("holds bfloat16: give the parameter that type, or the array the parameter's")
+
+
+class _SharedArgument(Argument):
+    """A kvmrt.Array whose memory another library holds."""
+
+    def prepare(self, type_name: str) -> None:
+        self.share, self.is_apart = self.given._buffer.share, True
+        self.share.take_back(self.given._buffer, self.is_written)
+
+    def memory(self) -> Any:
+        return Memory(None, self.share.address + self.given._offset, "u1", [self.given.nbytes], None, True)
+
+    def finish(self) -> None:
+        if self.is_written:
+            self.share.give_back(self.given._buffer)
+
+
+class _HostArgument(Argument):
+    def prepare(self, type_name: str) -> None:
+        self.is_mask = False
+        self.held = _hold(self.given, self.is_written)
+        if self.held is not None:
+            self._pass(self.held, type_name)
+
+    def memory(self) -> Any:
+        return self.held and self.held.values
 
     def _pass(self, held: _Held, type_name: str) -> None:
         values = self.passed = held.values
-        if held.is_bfloat16 and not type_name.startswith("bf16"):
-            raise TypeError("holds bfloat16: give the parameter that type, or the array the parameter's")
+        if held.is_bfloat16:
+            check_bfloat16(type_name)
         if self.is_written and not values.flags.writeable:
             return  # the call refuses it
         is_repacked = bool(values.dtype.names) and not _can_lend(values)
-        self.is_copy = is_repacked or held.is_negated or not values.flags.c_contiguous
-        if self.is_copy and self.is_written and _repeats_elements(values):
-            raise ValueError("repeats its elements, as a broadcast does, so it cannot be written")
+        self.is_apart = is_repacked or held.is_negated or not values.flags.c_contiguous
+        if self.is_apart and self.is_written:
+            check_distinct(values)
         if is_repacked:
             self.passed = _pack_fields(values)
-        elif self.is_copy:
+        elif self.is_apart:
             self.passed = np.ascontiguousarray(_negate(values, held.is_bfloat16) if held.is_negated else values)
         self.is_mask = values.dtype == np.bool_ and type_name.startswith("u8")
         if self.is_mask:
@@ -183,38 +255,52 @@ class _Argument:
             return
         if self.is_mask:
             np.not_equal(self.passed, 0, out=self.held.values)
-        elif self.is_copy and self.passed.dtype.names:
+        elif self.is_apart and self.passed.dtype.names:
             for name in self.passed.dtype.names:
                 self.held.values[name] = self.passed[name]
-        elif self.is_copy:
+        elif self.is_apart:
             self.held.values[...] = _negate(self.passed, self.held.is_bfloat16) if self.held.is_negated else self.passed
-        if _is_torch(self.given):
-            sys.modules["torch"].autograd.graph.increment_version(self.given)
+        note_written(self.given)
 
 
-def _check_copies(function: "Function", arrays: list[_Argument]) -> None:
-    """The library cannot see that a copy stands for memory which another argument shares."""
+def _check_overlaps(function: "Function", arrays: list[Argument]) -> None:
+    """The library sees an overlap only within one buffer."""
     for written in arrays:
         for other in arrays:
-            if other is written or not written.is_written or not (written.is_copy or other.is_copy):
+            if other is written or not written.is_written or not (written.is_apart or other.is_apart):
                 continue
-            if written.held and other.held and _may_overlap(written.held.values, other.held.values):
+            buffer = written.given._buffer if isinstance(written, _SharedArgument) else None
+            is_seen = isinstance(other, _SharedArgument) and other.given._buffer is buffer
+            if not is_seen and _may_overlap(written.memory(), other.memory()):
                 error = Refused(f"'{function.name}' may write '{written.name}', which overlaps its argument '{other.name}'")
                 error.message, error.function = error.args[0], function.name
                 raise error
 
 
 def adapt(function: "Function", given: Sequence[Any]) -> tuple[tuple[Any, ...], Callable[[], None]]:
-    """Plain stand-ins for a call's host arrays, and what to do once it has run. call.c calls this."""
-    arrays = {
-        index: _Argument(function, index, value)
-        for index, value in enumerate(given)
-        if function.parameters[index].rank and value is not None and not isinstance(value, _core.Array)
-    }
-    _check_copies(function, list(arrays.values()))
+    """Plain stand-ins for a call's arrays, and what to do once it has run. call.c calls this."""
+    arrays: dict[int, Argument] = {}
+    on_gpu = []
+    for index, value in enumerate(given):
+        if not function.parameters[index].rank or value is None:
+            continue
+        if isinstance(value, _core.Array):
+            if cast(Any, value)._buffer.share:
+                arrays[index] = _SharedArgument(function, index, value)
+        elif is_on_gpu(value):
+            from . import _cuda
+
+            on_gpu.append(_cuda.Argument(function, index, value))
+            arrays[index] = on_gpu[-1]
+        else:
+            arrays[index] = _HostArgument(function, index, value)
+    _check_overlaps(function, list(arrays.values()))
+    if on_gpu:
+        _cuda.bind(function._origin.vm, on_gpu)
 
     def finish() -> None:
-        for argument in arrays.values():
-            argument.finish()
+        with contextlib.ExitStack() as stack:  # one that fails must not keep the others from their results
+            for argument in arrays.values():
+                stack.callback(argument.finish)
 
     return tuple(arrays[index].passed if index in arrays else value for index, value in enumerate(given)), finish

@@ -95,6 +95,7 @@ class VM:
         folder = None if cache_dir is None else _encode(cache_dir)
         self._options = _device_name(device), threads, memory, folder
         self._handles = {os.getpid(): _core.VM(*self._options)}
+        self._own_modules: dict[str, Module] = {}  # the package's kernels, by their source
         for abandoned in _core.busy_vms(True):
             _report_uncollected(abandoned)
 

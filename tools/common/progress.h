@@ -1,6 +1,6 @@
 /* The line that shows, on a terminal, what a long run is doing. */
-#ifndef TOOLS_KVM_PROGRESS_H
-#define TOOLS_KVM_PROGRESS_H
+#ifndef TOOLS_COMMON_PROGRESS_H
+#define TOOLS_COMMON_PROGRESS_H
 
 #include <kvmrt/kvm.h>
 

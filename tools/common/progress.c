@@ -1,5 +1,5 @@
 /* Drawing and erasing the progress line. */
-#include "tools/kvm/progress.h"
+#include "tools/common/progress.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,0 +1,75 @@
+"""Arrays whose memory another library holds too.
+
+That library may use the memory between any two of our calls. So each call takes the buffer back first, which orders it
+after the library's work, and gives it back when its own work has ended.
+"""
+
+import contextlib
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from . import _core, _host
+from ._errors import Error
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+HOST, _CUDA = (1, 0), 2  # DLPack's devices
+DEFAULT_STREAM, EVERY_STREAM = 1, 2**64 - 1
+
+
+def place_of(buffer: _core.Buffer) -> tuple[int, int]:
+    """Where it is shared. A device other than CUDA's shares the copy on the host."""
+    executor, _, index = buffer.home()[0].partition(":")
+    return (_CUDA, int(index)) if executor == "cuda" else HOST
+
+
+class Share:
+    """A buffer's terms with the other library."""
+
+    def __init__(self, on_gpu: bool, stream: int, address: int = 0, owner: object = None, is_read_only: bool = False) -> None:
+        self.on_gpu, self.stream, self.address = on_gpu, stream, address
+        self.owner, self.is_read_only = owner, is_read_only  # of memory that is the library's own
+        self.holders = 0
+
+    def take_back(self, buffer: _core.Buffer, is_written: bool) -> None:
+        if is_written and self.is_read_only:
+            raise ValueError("the array is a view of read-only memory")
+        buffer.acquire(self.on_gpu, self.stream, False)
+
+    def give_back(self, buffer: _core.Buffer) -> None:
+        buffer.export(self.on_gpu, self.stream)
+
+
+class Holder:
+    """Keeps a buffer shared for as long as it lives."""
+
+    def __init__(self, buffer: _core.Buffer, stream: int) -> None:
+        share = buffer.share = buffer.share or Share(place_of(buffer) != HOST, DEFAULT_STREAM)
+        share.holders += 1
+        weakref.finalize(self, _let_go, buffer, share).atexit = False
+        buffer.acquire(share.on_gpu, share.stream, True)  # unlike the export, this wait can be interrupted
+        self.address = share.address = buffer.export(share.on_gpu, stream)
+        if stream != share.stream:
+            share.stream = EVERY_STREAM  # the consumer may destroy its stream, so we cannot name it again
+
+
+def _let_go(buffer: _core.Buffer, share: Share) -> None:
+    share.holders -= 1
+    # If this fails, as in a forked child, the buffer stays shared, and its next use meets the error.
+    with contextlib.suppress(Error, ValueError, RuntimeError, SystemExit):
+        if not share.holders and share.owner is None:
+            share.take_back(buffer, False)
+            if not share.holders:
+                buffer.share = None
+
+
+def make_capsule(array: "Array[Any]", stream: int | None, max_version: tuple[int, int] | None, is_copy: bool) -> object:
+    if array._buffer.share and array._buffer.share.is_read_only:
+        raise BufferError("the array is a view of read-only memory: export its copy()")
+    # With -1 the consumer does not say which stream it will use.
+    holder = Holder(array._buffer, EVERY_STREAM if stream == -1 else stream or DEFAULT_STREAM)
+    address = holder.address + array._offset if array.size else 0
+    code = _host.CODES.get(array.dtype.kind, _host.BFLOAT)
+    is_versioned = max_version is not None and max_version[0] >= 1
+    return _core.make_tensor(holder, array, address, place_of(array._buffer), code, is_versioned, is_copy)
