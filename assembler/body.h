@@ -139,6 +139,11 @@ void asm_read_statement(void *context);
 /* Fails unless body->instruction can give this many results. */
 void asm_check_result_count(asm_body *body, unsigned count);
 
+/* ---- expressions/calls.c ---- */
+
+/* Reads the name that follows `adjoint`. */
+void asm_read_adjoint(asm_body *body);
+
 /* ---- printing.c: each reads what follows its keyword ---- */
 
 void asm_read_print(asm_body *body);

@@ -456,6 +456,7 @@ static void put_function(const writer *outer, const bc_function *function) {
     w.names = BC_NEW(w.scratch, const char *, w.code->values.count);
     asm_fold(w.scratch, function, &w.folding);
     put_header(&w, w.function);
+    if (function->adjoint) PUTF(&w, "    adjoint %s\n", w.module->functions.at[function->adjoint - 1].name);
     put_code(&w);
     put(&w, "end\n");
     bc_arena_free(w.scratch);

@@ -358,6 +358,11 @@ static void read_keyword_or_instruction(asm_body *body) {
         {"local", read_fixed_array},
         {"swap", read_swap},
     };
+    /* `adjoint(x)` calls a func of that name. */
+    if (asm_peek(&body->as->lexer).kind == ASM_WORD && asm_accept_word(&body->as->lexer, "adjoint")) {
+        asm_read_adjoint(body);
+        return;
+    }
     for (size_t i = 0; i < BC_COUNT(keywords); i++)
         if (asm_accept_word(&body->as->lexer, keywords[i].word)) {
             keywords[i].read(body);

@@ -76,6 +76,7 @@ static bool may_appear(const checker *c, const bc_inst *inst) {
     case BC_THEN: return c->form < BC_FORM_UNCHAINED;
     case BC_GT:
     case BC_GE:
+    case BC_STOP_GRADIENT:
     case BC_RAND_SEED:
     case BC_RAND_F32:
     case BC_WARP_UNIQUE:

@@ -1,10 +1,12 @@
 subdir('gpu')
+subdir('gradient')
 subdir('math')
 subdir('transform')
 
 bytecode_lib = static_library(
   'bytecode',
   gpu_sources,
+  gradient_sources,
   math_sources,
   transform_sources,
   'analysis/array_uses.c',
@@ -58,6 +60,7 @@ bytecode_lib = static_library(
   'support/utf8.c',
   'types.c',
   'variants.c',
+  'verify/adjoints.c',
   'verify/block_ids.c',
   'verify/broadcasts.c',
   'verify/calls.c',

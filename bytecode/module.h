@@ -47,6 +47,7 @@ typedef struct bc_function {
     kvm_function_kind kind;
     bool fast;
     uint32_t block[3]; /* a kernel's; else zeros */
+    uint32_t adjoint;  /* of a func: the func that gives its derivative, plus one; or 0 */
     bc_loc loc;        /* its first line */
     bc_loc end_loc;    /* its `end`, which is no instruction */
     BC_LIST(bc_param) params;

@@ -66,7 +66,8 @@
 #define BC_CASES_TRANSIENT \
     BC_VEC: case BC_DOT: case BC_ALL: case BC_ANY: case BC_RAND_SEED: case BC_RAND_F32: case BC_SHARED: \
     case BC_LOCAL: case BC_ELSE_IF: case BC_THEN: case BC_FOR: case BC_WARP_UNIQUE: case BC_WARP_SHFL_UP: \
-    case BC_WARP_SHFL_DOWN: case BC_WARP_SHFL_XOR: case BC_NOTE_TRAP: case BC_NOP: case BC_FAULTY
+    case BC_WARP_SHFL_DOWN: case BC_WARP_SHFL_XOR: case BC_STOP_GRADIENT: case BC_NOTE_TRAP: \
+    case BC_NOP: case BC_FAULTY
 
 #define BC_CASES_UNLOWERED BC_CASES_GREATER: case BC_CASES_TRANSIENT
 

@@ -314,3 +314,45 @@ asm_values asm_call_function(asm_body *body, asm_node *call, asm_preference pref
     asm_emit(body, BC_CALL, rows, count, arguments->at, arguments->count)->aux = index;
     return results;
 }
+
+/* ---- A func's own derivative ---- */
+
+/* Appends a value of each one's type, or of each float's. */
+static void append_like(asm_body *body, asm_values *values, const bc_param *params, uint32_t count,
+                        bool only_floats) {
+    for (uint32_t k = 0; k < count; k += bc_param_width(&params[k]))
+        if (!only_floats || bc_is_float(params[k].type.scalar))
+            values->at[values->count++] = asm_new_value(body, type_of_param(&params[k]), NULL);
+}
+
+/* An adjoint that leaves types out is written out for those that it will be given. */
+static uint32_t find_adjoint_instance(asm_body *body, asm_symbol *symbol, asm_span span) {
+    const bc_function *own = body->function;
+    asm_values given = {BC_NEW(asm_scratch(body), asm_operand, own->params.count + 2 * own->results.count),
+                        0};
+    append_like(body, &given, own->params.at, own->params.count, false);
+    append_like(body, &given, own->results.at, own->results.count, false);
+    append_like(body, &given, own->results.at, own->results.count, true);
+    unsigned count = asm_count_params(symbol->pattern->params.at, symbol->pattern->params.count);
+    if (count != given.count)
+        asm_fail(body->as, span,
+                 "an adjoint takes the func's arguments, its results, and the adjoints of its float results",
+                 "'%.80s' has %u parameters, but as the adjoint of '%.80s' it needs %u", symbol->name, count,
+                 body->symbol->name, given.count);
+    return find_instance(body, symbol, given, widest_float(body, given, false) == KVM_F64, span);
+}
+
+void asm_read_adjoint(asm_body *body) {
+    asm_context *as = body->as;
+    asm_token name = asm_advance(&as->lexer);
+    asm_symbol *symbol = asm_function_named(body, name);
+    if (!symbol) fail_on_function(body, name);
+    if (body->blocks.count || body->function->adjoint)
+        asm_fail(as, body->first.span, NULL, "a func names one adjoint, outside any if or loop");
+    asm_read_pattern(as, symbol);
+    body->is_tainted |= symbol->state == ASM_BROKEN;
+    asm_check_taint(body);
+    if (body->is_inferring) return;
+    body->function->adjoint =
+        1 + (symbol->pattern ? find_adjoint_instance(body, symbol, name.span) : symbol->index);
+}

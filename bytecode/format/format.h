@@ -19,6 +19,7 @@ enum {
 #define BC_TAG_FUNCTIONS "FUNC"
 #define BC_TAG_BINDINGS "bind"
 #define BC_TAG_IMAGES "imag"
+#define BC_TAG_ADJOINTS "grad"
 #define BC_TAG_LINES "line"
 #define BC_TAG_END "DONE"
 

@@ -205,6 +205,11 @@ static void take_bindings(reader *r) {
     }
 }
 
+static void take_adjoints(reader *r) {
+    BC_EACH (bc_function, function, r->module->functions)
+        function->adjoint = (uint32_t)take_number(r, r->module->functions.count, "a func's adjoint");
+}
+
 static bc_loc take_loc(reader *r, uint32_t *line) {
     bc_loc loc = {.file = (uint16_t)take_index(r, r->module->files.count, "a file's number")};
     uint32_t step = take_u32(r, "a line");
@@ -241,7 +246,8 @@ static void take_sections(reader *r) {
         void (*take)(reader *r);
     } known[] = {{BC_TAG_TABLES, take_tables},     {BC_TAG_FUNCTIONS, take_functions},
                  {BC_TAG_BINDINGS, take_bindings}, {BC_TAG_IMAGES, take_bindings},
-                 {BC_TAG_LINES, take_lines},       {BC_TAG_END, take_nothing}};
+                 {BC_TAG_ADJOINTS, take_adjoints}, {BC_TAG_LINES, take_lines},
+                 {BC_TAG_END, take_nothing}};
     for (size_t next = 0; next < BC_COUNT(known);) {
         const uint8_t *tag = take_bytes(r, BC_TAG_SIZE, "the file");
         uint32_t size;

@@ -183,6 +183,15 @@ static void put_bindings(writer *w, const bc_module *module, bool of_images) {
     end_section(w, start);
 }
 
+static void put_adjoints(writer *w, const bc_module *module) {
+    bool has_any = false;
+    BC_EACH (const bc_function, function, module->functions) has_any |= function->adjoint != 0;
+    if (!has_any) return;
+    uint32_t start = begin_section(w, BC_TAG_ADJOINTS);
+    BC_EACH (const bc_function, function, module->functions) put_number(w, function->adjoint);
+    end_section(w, start);
+}
+
 static void put_loc(writer *w, bc_loc loc, uint32_t *last_line) {
     uint32_t step = loc.line - *last_line;
     put_number(w, loc.file);
@@ -210,7 +219,8 @@ static bool needs_version_2(const bc_function *function) {
     BC_EACH (const bc_param, result, function->results)
         if (result->rows) return true;
     BC_EACH (const bc_inst, inst, code->insts) {
-        if (inst->op == BC_ROW || (inst->op == BC_ASSERT && inst->src_count > 1)) return true;
+        if (inst->op == BC_ROW || inst->op == BC_STOP_GRADIENT) return true;
+        if (inst->op == BC_ASSERT && inst->src_count > 1) return true;
         if (inst->dst_count && bc_type_of(code, inst->dst[0]).rank && code->values.at[inst->dst[0]].rows)
             return true;
     }
@@ -244,6 +254,7 @@ void bc_write(bc_arena *arena, const bc_module *module, bool strip, bc_buffer *o
 
     put_bindings(&w, module, false);
     put_bindings(&w, module, true);
+    put_adjoints(&w, module);
     if (!strip && module->files.count) put_lines(&w, module);
     begin_section(&w, BC_TAG_END);
 

@@ -91,6 +91,8 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
                 bc_to(b, bc_scalar_of(b->code, inst->src[0]), inst->src[1]), BC_NONE);
     } else if (op == BC_GT || op == BC_GE) {
         bc_emit(b, op, inst->dst[0], inst->src[0], inst->src[1], BC_NONE); /* which turns it round */
+    } else if (op == BC_STOP_GRADIENT) {
+        bc_emit(b, BC_COPY, inst->dst[0], inst->src[0], BC_NONE, BC_NONE)->aux = 1; /* for the tape to see */
     } else if (op == BC_RAND_U32) {
         draw(b, e, inst->dst[0], inst->dst[1], inst->src[0]);
     } else {

@@ -31,7 +31,7 @@ static bool take_name(bc_transform *t, const char *name) {
     return (*bc_map_slot(t->scratch, &t->names, name, strlen(name)))++ == 0;
 }
 
-static const char *unique_name(bc_transform *t, const char *wanted) {
+const char *bc_unique_name(bc_transform *t, const char *wanted) {
     const char *name = wanted;
     for (uint32_t k = t->names.count; !take_name(t, name); k++)
         name = bc_sprintf(t->module->arena, "%s_%u", wanted, k);
@@ -93,7 +93,7 @@ static bool has_param(const bc_function *function, const char *name) {
 
 static bc_ref add_companion(copier *c, bc_function *to, const char *array) {
     const char *name = bc_sprintf(c->t->module->arena, "%s_companion", array);
-    do name = unique_name(c->t, name);
+    do name = bc_unique_name(c->t, name);
     while (has_param(to, name));
     return bc_add_param(c->t->module, to, (bc_param){.name = name, .type = c->rewriter->companion});
 }
@@ -108,7 +108,7 @@ static void copy_signature(copier *c, const bc_function *from, bc_function *to) 
         bc_param own = *param;
         own.has_default = false;
         own.binding = NULL;
-        if (is_library(c)) own.name = unique_name(c->t, param->name);
+        if (is_library(c)) own.name = bc_unique_name(c->t, param->name);
         BC_PUSH(arena, to->params, own);
     }
 }
@@ -131,7 +131,7 @@ static void copy(copier *c, request asked) {
     bool keeps_name = !is_library(c) && !c->t->is_copied[asked.function];
     if (keeps_name) c->t->is_copied[asked.function] = true;
     bc_function *to =
-        bc_add_function(module, from->kind, keeps_name ? from->name : unique_name(c->t, from->name));
+        bc_add_function(module, from->kind, keeps_name ? from->name : bc_unique_name(c->t, from->name));
     to->fast = from->fast;
     memcpy(to->block, from->block, sizeof to->block);
     to->loc = is_library(c) ? (bc_loc){0} : from->loc;

@@ -38,6 +38,9 @@ typedef struct bc_rewriter {
  * under the name of `kernel`. */
 bc_transform bc_begin_transform(bc_arena *arena, const bc_module *source, uint32_t kernel);
 
+/* The name, or one like it, that nothing in the module has yet. */
+const char *bc_unique_name(bc_transform *t, const char *wanted);
+
 /* Copies a function of the source and all that it calls or launches, and returns its new number. `marked` has
  * a bit for each marked parameter. Their companions follow the other parameters, in the same order. */
 uint32_t bc_copy_function(bc_transform *t, uint32_t function, uint64_t marked, const bc_rewriter *rewriter);

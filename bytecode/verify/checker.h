@@ -50,6 +50,7 @@ const char *bc_mention(const bc_checker *c, bc_ref value);
 void bc_check_declarations(bc_checker *c);
 
 /* These check the function at c->at. */
+void bc_check_adjoint(bc_checker *c);
 void bc_check_types(bc_checker *c);
 void bc_check_structure(bc_checker *c);
 

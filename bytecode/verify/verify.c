@@ -13,6 +13,7 @@ bool bc_verify(bc_module *module, bc_faults *faults) {
     bc_check_declarations(&c);
     for (uint32_t f = 0; f < count; f++) {
         c.at = (bc_site){f, BC_NONE};
+        bc_check_adjoint(&c);
         bc_check_types(&c);
         bc_check_structure(&c);
     }

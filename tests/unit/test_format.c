@@ -89,6 +89,10 @@ START_TEST(the_golden_file_uses_every_opcode_type_and_built_in)
     const bc_module *module = load_golden("version1"), *second = load_golden("version2");
     BC_EACH (const bc_function, function, second->functions)
         ops[BC_ROW] |= bc_contains(&function->code, BC_ROW);
+    const bc_module *derivatives = load_golden("derivatives");
+    BC_EACH (const bc_function, function, derivatives->functions)
+        ops[BC_STOP_GRADIENT] |= bc_contains(&function->code, BC_STOP_GRADIENT);
+    ck_assert_uint_eq(derivatives->functions.at[0].adjoint, 2);
     BC_EACH (const bc_function, function, module->functions) {
         BC_EACH (const bc_inst, inst, function->code.insts) ops[inst->op] = true;
         BC_EACH (const bc_value, value, function->code.values) {
@@ -154,7 +158,7 @@ static const struct { uint8_t add, flip; } damages[] = {{1, 0}, {255, 0}, {0, 0x
 /* Many such changes give another valid program, such as one with a different name or constant. */
 START_TEST(a_changed_byte_under_a_mended_checksum_is_refused_or_valid)
 {
-    static const char *const names[] = {"version1", "bindings", "version2"};
+    static const char *const names[] = {"version1", "bindings", "version2", "derivatives"};
     bc_buffer bytes = golden_named(names[(size_t)_i / BC_COUNT(damages)]);
     size_t how = (size_t)_i % BC_COUNT(damages);
     size_t refused = 0;
@@ -266,7 +270,7 @@ int main(void) {
     tcase_add_loop_test(tests, a_file_cut_anywhere_is_refused, 0, 2);
     tcase_add_test(tests, a_changed_byte_anywhere_is_refused);
     tcase_add_loop_test(tests, a_changed_byte_under_a_mended_checksum_is_refused_or_valid, 0,
-                        3 * BC_COUNT(damages));
+                        4 * BC_COUNT(damages));
     tcase_add_test(tests, the_golden_bindings_are_read_and_written_again);
     tcase_add_loop_test(tests, an_impossible_layout_is_refused, 0, BC_COUNT(bad_layouts));
     tcase_add_test(tests, a_newer_version_is_refused_by_name);

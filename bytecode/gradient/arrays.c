@@ -1,0 +1,152 @@
+/* How the threads use each array: which elements belong to one thread, which loads may see what the launch
+ * wrote, and where the order of atomics shows. Plain loads and stores are taken to have no race. */
+#include "bytecode/analysis/array_uses.h"
+#include "bytecode/gradient/tree.h"
+
+/* Past this, a launch could be large enough for the product to wrap. */
+enum { MOST_FACTOR = 1 << 12 };
+
+/* The axis along which threads that differ never share an index in this dimension, as a bit; or 0. */
+static unsigned separated_axis(const ad_tree *tree, const ad_array *array, unsigned dimension,
+                               bool only_writes) {
+    const ad_form *first = NULL;
+    int64_t least = 0, most = 0;
+    uint32_t factor = 0;
+    int axis = -1;
+    AD_EACH(access, array->accesses) {
+        if (only_writes && !ad_is_write(access)) continue;
+        const ad_form *form = &access->src[dimension]->form;
+        if (!first) axis = ad_followed_axis(tree, first = form, &factor);
+        if (form->rest != first->rest || memcmp(form, first, offsetof(ad_form, offset)) != 0) return 0;
+        int64_t offset = (int32_t)(form->offset - first->offset);
+        least = offset < least ? offset : least;
+        most = offset > most ? offset : most;
+    }
+    if (axis < 0 || factor > MOST_FACTOR || most - least >= factor) return 0;
+    const ad_node *rest = first->rest;
+    return !rest || (rest->variance == AD_SAME_IN_LAUNCH && !rest->region->loop) ? 1u << axis : 0;
+}
+
+static bool is_owned(const ad_tree *tree, const ad_array *array, bool only_writes) {
+    if (array->space == AD_LOCAL || !tree->spread_axes) return true;
+    if (array->space != AD_GLOBAL) return array->space == AD_SHARED && bc_block_threads(tree->kernel) == 1;
+    unsigned axes = 0;
+    for (unsigned d = 0; d < array->type.rank; d++) axes |= separated_axis(tree, array, d, only_writes);
+    return !(tree->spread_axes & ~axes);
+}
+
+/* A write in a loop comes before all of that loop. */
+static void find_late_loads(ad_array *array) {
+    uint32_t first_writes[BC_MAX_ELEMENT_SCALARS];
+    memset(first_writes, 0xff, sizeof first_writes);
+    AD_EACH(access, array->accesses) {
+        if (!ad_is_write(access)) continue;
+        const ad_node *start = access;
+        while (start->region->loop) start = start->region->loop;
+        if (start->number < first_writes[access->aux]) first_writes[access->aux] = start->number;
+        array->is_written = true;
+    }
+    AD_EACH(access, array->accesses)
+    access->is_late = ad_is_load(access) && (array->cells || access->number > first_writes[access->aux]);
+}
+
+static bc_op find_extreme(const ad_array *array) {
+    bc_op found = 0;
+    if (array->space != AD_GLOBAL || !bc_is_float(array->type.scalar)) return 0;
+    AD_EACH(access, array->accesses) {
+        if (access->is_late) return 0;
+        if (!ad_is_write(access)) continue;
+        if ((access->op != BC_ATOMIC_MIN && access->op != BC_ATOMIC_MAX) || access->is_used) return 0;
+        if (found && found != access->op) return 0;
+        found = access->op;
+    }
+    return found;
+}
+
+static bool name_one_element(const ad_node *a, const ad_node *b) {
+    for (unsigned d = 0; d < ad_rank(a); d++)
+        if (a->src[d] != b->src[d]) return false;
+    return a->aux == b->aux;
+}
+
+static bool has_barrier(const ad_tree *tree, const ad_node *loop) {
+    AD_EACH_WITHIN(node, tree, loop->construct->arms[0])
+    if (ad_op_is(node, BC_IS_BLOCK)) return true;
+    return false;
+}
+
+/* Whether no other thread of the block adds to this element between the same two barriers. */
+static bool adds_alone(const ad_tree *tree, const ad_node *add, const ad_node *previous) {
+    if (!ad_differs_in_block(tree, add)) return false;
+    if (previous && previous->phase == add->phase && !name_one_element(previous, add)) return false;
+    const ad_node *loop = add->region->loop;
+    for (unsigned d = 0; loop && d < ad_rank(add); d++)
+        if (add->src[d]->region->loop && !has_barrier(tree, loop)) return false;
+    return true;
+}
+
+static const ad_node *find_unordered_write(const ad_tree *tree, const ad_array *array) {
+    const ad_node *previous = NULL;
+    AD_EACH(access, array->accesses) {
+        if (access->op == BC_ATOMIC_STORE || access->op == BC_ATOMIC_XCHG || access->op == BC_ATOMIC_CAS)
+            return access;
+        if (access->op != BC_ATOMIC_ADD || !bc_is_float(array->type.scalar) || !tree->synchronizes) continue;
+        if (!adds_alone(tree, access, previous)) return access;
+        previous = access;
+    }
+    return NULL;
+}
+
+/* Gives the parameters whose atomics are better written as loads and stores. */
+static uint64_t study_arrays(ad_tree *tree) {
+    uint64_t plain = 0;
+    ad_study_values(tree);
+    AD_EACH_ARRAY(array, tree) {
+        find_late_loads(array);
+        array->is_owned = is_owned(tree, array, false);
+        array->has_owned_writes = is_owned(tree, array, true);
+        array->extreme = find_extreme(array);
+        if (!array->is_owned) array->unordered = find_unordered_write(tree, array);
+        if (array->space != AD_GLOBAL || !array->is_owned || array->extreme) continue;
+        AD_EACH(access, array->accesses)
+        if (ad_op_is(access, BC_IS_ATOMIC) && (access->op != BC_ATOMIC_ADD || access->is_used))
+            plain |= UINT64_C(1) << array->number;
+    }
+    return plain;
+}
+
+ad_tree *ad_study_kernel(bc_arena *arena, const bc_module *module, uint32_t kernel, unsigned spread_axes,
+                         kvm_error *error) {
+    ad_tree *tree = ad_build_tree(arena, module, kernel, spread_axes, 0, error);
+    uint64_t plain = study_arrays(tree);
+    if (plain) study_arrays(tree = ad_build_tree(arena, module, kernel, spread_axes, plain, error));
+    ad_find_sources(tree);
+    return tree;
+}
+
+bool ad_is_unordered(const ad_node *node) {
+    if (!ad_op_is(node, BC_IS_ACCESS) || node->array->is_owned) return false;
+    if (node->op == BC_LOAD) return node->is_late && node->array->unordered;
+    return ad_op_is(node, BC_IS_ATOMIC) && node->is_used && node->array->is_written;
+}
+
+/* Without a barrier, an element that a thread also loads or stores is that thread's alone. */
+static bool is_also_accessed_plainly(const ad_node *add) {
+    AD_EACH(other, add->array->accesses)
+    if (!ad_op_is(other, BC_IS_ATOMIC) && ad_is_within(add, other->region) && name_one_element(add, other))
+        return true;
+    return false;
+}
+
+const ad_node *ad_find_unordered(const ad_tree *tree) {
+    AD_EACH(node, tree->nodes) {
+        const ad_array *array = node->array;
+        if (ad_is_unordered(node)) return node->op == BC_LOAD ? array->unordered : node;
+        if (!ad_is_write(node) || array->space != AD_GLOBAL || array->is_owned) continue;
+        if (bc_is_sum(tree->kernel, array->number)) continue;
+        if (node == array->unordered) return node;
+        bool adds_floats = node->op == BC_ATOMIC_ADD && bc_is_float(array->type.scalar);
+        if (adds_floats && (tree->synchronizes || !is_also_accessed_plainly(node))) return node;
+    }
+    return NULL;
+}

@@ -1,0 +1,268 @@
+/* A stencil's threads read their neighbours, so its backward code would scatter. This stage gathers instead.
+ * It has a thread for each element, which runs the backward code of each thread that read the element, and
+ * keeps only what that one gives to it:
+ *
+ *     y[i] = a * x[i - 1] + b * x[i + 1]     =>     if i + 1 was a thread: total += a * d_y[i + 1]
+ *                                                   if i - 1 was a thread: total += b * d_y[i - 1]
+ *                                                   d_x[i] += total
+ *
+ * An index that is clamped or wraps round counts as its usual offset. What an edge reads elsewhere goes to an
+ * exact sum in the next stage. This one only reads the other adjoints, so it must come first. */
+#include "bytecode/gradient/stage.h"
+
+enum {
+    MOST_OFFSET = 1 << 20,
+    MOST_SEARCH_DEPTH = 12,
+    MOST_COMPARED_WRITES = 256,
+    MOST_NODES = 1 << 20, /* times the offsets */
+    /* The gather may cost this many times the kernel, and this many instructions for each atomic it saves. */
+    KERNEL_COST = 4,
+    ATOMIC_COST = 64
+};
+
+/* ---- Indices ---- */
+
+/* `gid + offset` along an axis; or, with an axis of -1, only the offset. */
+typedef struct usual_index {
+    bool is_known, is_exact;
+    int axis;
+    uint32_t offset;
+} usual_index;
+
+static bool is_fixed(const ad_node *node) {
+    return node->variance == AD_SAME_IN_LAUNCH && !node->region->parent;
+}
+
+static bool follows_thread(usual_index index) {
+    return index.is_known && index.axis >= 0;
+}
+
+/* Under a remainder, adding the `modulus` changes nothing.
+ * NOLINTNEXTLINE(misc-no-recursion): bounded by MOST_SEARCH_DEPTH */
+static usual_index find_usual(const ad_tree *tree, const ad_node *node, const ad_node *modulus,
+                              unsigned depth) {
+    const usual_index unknown = {0};
+    uint32_t factor = 0;
+    int axis = ad_followed_axis(tree, &node->form, &factor);
+    bool is_modulus =
+        modulus && modulus->form.rest && !memcmp(&node->form, &modulus->form, sizeof node->form);
+    if (node->op == AD_CONSTANT || is_modulus)
+        return (usual_index){true, !is_modulus, -1, is_modulus ? 0 : node->form.offset};
+    if (!node->form.rest)
+        return axis >= 0 && factor == 1 ? (usual_index){true, true, axis, node->form.offset} : unknown;
+    if (depth == MOST_SEARCH_DEPTH || !bc_is_int(node->type) || !node->count) return unknown;
+    bool wraps = node->op == BC_MOD || node->op == BC_REM;
+    ad_node *const *src = node->src + (node->op == BC_SELECT);
+    if (!bc_is_int(src[0]->type)) return unknown;
+    usual_index x = find_usual(tree, src[0], wraps ? src[1] : modulus, depth + 1);
+    x.is_exact = false;
+    switch (node->op) {
+    case BC_TO:
+    case BC_BITS:
+    case BC_ABS:
+    case BC_AND: return x;
+    case BC_MOD:
+    case BC_REM:
+        if (src[1]->op == AD_CONSTANT && (int32_t)x.offset > (int64_t)(src[1]->bits / 2))
+            x.offset -= (uint32_t)src[1]->bits;
+        return follows_thread(x) ? x : unknown;
+    case BC_ADD:
+    case BC_SUB: {
+        usual_index y = find_usual(tree, src[1], modulus, depth + 1);
+        if (!x.is_known || !y.is_known || (y.axis >= 0 && (x.axis >= 0 || node->op == BC_SUB)))
+            return unknown;
+        return (usual_index){true, false, x.axis >= 0 ? x.axis : y.axis,
+                             node->op == BC_ADD ? x.offset + y.offset : x.offset - y.offset};
+    }
+    case BC_MIN:
+    case BC_MAX:
+    case BC_SELECT:
+    case AD_JOIN: {
+        usual_index y = find_usual(tree, src[1], modulus, depth + 1);
+        y.is_exact = false;
+        return follows_thread(x) && (x.offset || !follows_thread(y)) ? x : follows_thread(y) ? y : unknown;
+    }
+    default: return unknown;
+    }
+}
+
+static ad_gathered *describe(const ad_tree *tree, const ad_node *load) {
+    ad_gathered found = {.is_exact = true};
+    unsigned axes = 0;
+    for (unsigned d = 0; d < ad_rank(load); d++) {
+        found.axes[d] = -1;
+        if (is_fixed(load->src[d])) continue;
+        usual_index index = find_usual(tree, load->src[d], NULL, 0);
+        int32_t offset = (int32_t)index.offset;
+        if (!follows_thread(index) || axes >> index.axis & 1 || offset > MOST_OFFSET || offset < -MOST_OFFSET)
+            return NULL;
+        axes |= 1u << index.axis;
+        found.axes[d] = index.axis;
+        found.offset[index.axis] = offset;
+        found.is_exact &= index.is_exact;
+    }
+    return axes == tree->spread_axes ? bc_duplicate(tree->arena, &found, 1, sizeof found) : NULL;
+}
+
+bc_ref ad_is_at_offset(ad_stage *s, const ad_node *load) {
+    bc_builder *b = &s->b;
+    const ad_gathered *gathered = load->gathered;
+    bc_ref all = bc_int(b, KVM_BOOL, true);
+    for (unsigned d = 0; !gathered->is_exact && d < ad_rank(load); d++) {
+        int axis = gathered->axes[d];
+        if (axis < 0) continue;
+        bc_ref usual = bc_op_int(b, BC_ADD, ad_builtin(s, BC_GID, (unsigned)axis), gathered->offset[axis]);
+        all = bc_op2(b, BC_AND, all, bc_op2(b, BC_EQ, bc_to(b, KVM_U32, ad_value(s, load->src[d])), usual));
+    }
+    return all;
+}
+
+/* ---- Whether one thread can run another's code ---- */
+
+static bool exclude_each_other(const ad_node *a, const ad_node *b) {
+    for (const ad_region *x = a->region; x->owner; x = x->parent)
+        for (const ad_region *y = b->region; y->owner; y = y->parent)
+            if (x->owner->src[0] == y->owner->src[0] &&
+                (x == x->owner->construct->arms[0]) != (y == y->owner->construct->arms[0]))
+                return true;
+    return false;
+}
+
+static bool are_apart(const ad_node *a, const ad_node *b) {
+    for (unsigned d = 0; d < ad_rank(a); d++) {
+        const ad_form *x = &a->src[d]->form, *y = &b->src[d]->form;
+        if (x->rest == y->rest && !memcmp(x, y, offsetof(ad_form, offset)) && x->offset != y->offset)
+            return true;
+    }
+    return a->aux != b->aux || exclude_each_other(a, b);
+}
+
+/* If nothing writes an element that has been stored, each write's adjoint is there to be read. */
+static bool has_plain_adjoints(const ad_array *array) {
+    if (array->cells || array->gives_late || array->extreme || array->accesses.count > MOST_COMPARED_WRITES)
+        return false;
+    AD_EACH(store, array->accesses) {
+        if (!ad_overwrites(store)) continue;
+        if (!array->has_owned_writes) return false;
+        AD_EACH(other, array->accesses)
+        if (other != store && ad_is_write(other) && !are_apart(store, other)) return false;
+    }
+    return true;
+}
+
+static bool can_run_as_another_thread(ad_tree *tree) {
+    AD_EACH_ARRAY(array, tree)
+    if (array->takes && !has_plain_adjoints(array)) return false;
+    ad_begin_slice(tree);
+    ad_need_for_reverse(tree, tree->root);
+    ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
+    AD_EACH(node, tree->nodes) {
+        if (!node->has_reverse && !ad_in_slice(tree, node)) continue;
+        if (node->op == BC_LOOP || node->op == BC_CALL || node->is_late || ad_op_is(node, BC_IS_THREAD))
+            return false;
+        if (node->op == AD_BUILTIN && node->bits >= BC_LANE) return false;
+    }
+    return true;
+}
+
+/* ---- The stage ---- */
+
+static bool share_elements(const ad_node *a, const ad_node *b) {
+    for (unsigned d = 0; a->array == b->array && d < ad_rank(a); d++)
+        if (a->gathered->axes[d] < 0 && a->src[d] != b->src[d]) return false;
+    return a->array == b->array && a->aux == b->aux;
+}
+
+/* An array's loads must agree on the axes, so that one thread of the gather has each element. */
+static ad_nodes choose_loads(ad_tree *tree) {
+    ad_nodes loads = {0}, groups = {0};
+    AD_EACH_ARRAY(array, tree) {
+        const ad_gathered *first = NULL;
+        AD_EACH(load, array->accesses) {
+            if (!load->is_active || ad_is_private(array) || !(load->gathered = describe(tree, load)))
+                continue;
+            if (!first) first = load->gathered;
+            if (memcmp(first->axes, load->gathered->axes, sizeof first->axes) != 0) load->gathered = NULL;
+            if (!load->gathered) continue;
+            AD_EACH(group, groups)
+            if (share_elements(group, load)) load->gathered->group = group;
+            if (!load->gathered->group) BC_PUSH(tree->arena, groups, load->gathered->group = load);
+            BC_PUSH(tree->arena, loads, load);
+        }
+    }
+    return loads;
+}
+
+static void collect_from(ad_stage *s, const int32_t offset[3]) {
+    bc_builder *b = &s->b;
+    bc_ref was_thread = bc_int(b, KVM_BOOL, true);
+    for (unsigned axis = 0; axis < 3; axis++) {
+        if (!(s->tree->spread_axes >> axis & 1)) continue;
+        s->gid[axis] = bc_op_int(b, BC_SUB, ad_builtin(s, BC_GID, axis), offset[axis]);
+        was_thread =
+            bc_op2(b, BC_AND, was_thread, bc_op2(b, BC_LT, s->gid[axis], ad_bind(s, AD_THREADS, NULL, axis)));
+        if (offset[axis] > (int32_t)s->plan.more_threads[axis])
+            s->plan.more_threads[axis] = (uint32_t)offset[axis];
+    }
+    s->offset = offset;
+    bc_if(b, was_thread);
+    ad_reverse_kernel(s);
+    bc_end(b);
+    s->offset = NULL;
+}
+
+static void add_total(ad_stage *s, const ad_node *group) {
+    bc_builder *b = &s->b;
+    ad_tree *tree = s->tree;
+    ad_element element = {.array = ad_bind(s, ad_sum_role(group->array), group->array, 0),
+                          .component = group->aux};
+    ad_begin_slice(tree);
+    for (unsigned d = 0; d < ad_rank(group); d++)
+        if (group->gathered->axes[d] < 0) ad_need(tree, group->src[d]);
+    ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
+    s->offset = group->gathered->offset; /* for the launch's own `gdim` */
+    ad_run_region(s, tree->root);
+    for (unsigned d = 0; d < ad_rank(group); d++)
+        if (group->gathered->axes[d] < 0) element.indices[d] = bc_to(b, KVM_U32, ad_value(s, group->src[d]));
+    s->offset = NULL;
+    b->loc = group->loc;
+    bc_ref exists = bc_int(b, KVM_BOOL, true);
+    for (unsigned d = 0; d < ad_rank(group); d++) {
+        int axis = group->gathered->axes[d];
+        if (axis >= 0) element.indices[d] = ad_builtin(s, BC_GID, (unsigned)axis);
+        bc_ref length = bc_temporary(b, KVM_U32);
+        bc_emit(b, BC_LEN, length, element.array, BC_NONE, BC_NONE)->aux = d;
+        exists = bc_op2(b, BC_AND, exists, bc_op2(b, BC_LT, element.indices[d], length));
+    }
+    bc_if(b, exists);
+    ad_add_to(s, element, group->total);
+    bc_end(b);
+}
+
+static bool write_gather(ad_context *context, ad_nodes loads) {
+    ad_tree *tree = context->tree;
+    ad_stage stage, *s = &stage;
+    ad_begin_stage(s, context, "gather");
+    AD_EACH(load, loads)
+    if (load->gathered->group == load) load->total = bc_variable(&s->b, ad_zero(s, load->type));
+    bc_map offsets = {0};
+    AD_EACH(load, loads) {
+        const int32_t *offset = load->gathered->offset;
+        if ((*bc_map_slot(tree->arena, &offsets, offset, sizeof load->gathered->offset))++) continue;
+        if ((uint64_t)offsets.count * tree->nodes.count > MOST_NODES) return false;
+        collect_from(s, offset);
+    }
+    AD_EACH(load, loads)
+    if (load->gathered->group == load) add_total(s, load);
+    if (ad_sweep_stage(s) > (uint64_t)KERNEL_COST * tree->nodes.count + (uint64_t)ATOMIC_COST * loads.count)
+        return false;
+    ad_end_stage(s);
+    return true;
+}
+
+void ad_write_gather(ad_context *context) {
+    if (!can_run_as_another_thread(context->tree)) return;
+    ad_nodes loads = choose_loads(context->tree);
+    if (!loads.count || write_gather(context, loads)) return;
+    AD_EACH(load, loads) load->gathered = NULL;
+}

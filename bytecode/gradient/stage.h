@@ -1,0 +1,193 @@
+/* Writing the kernel of one backward stage. */
+#ifndef BYTECODE_GRADIENT_STAGE_H
+#define BYTECODE_GRADIENT_STAGE_H
+
+#include "bytecode/gradient/plan.h"
+#include "bytecode/gradient/tree.h"
+#include "bytecode/transform/transform.h"
+
+/* What all the stages of one adjoint share. */
+typedef struct ad_context {
+    ad_tree *tree;
+    bc_transform transform;
+    ad_plan *plan;
+    uint32_t *adjoint_funcs; /* for each function of the source: its copy, plus one */
+    bool shares_copies;      /* the warps' copies of shared adjoints fit shared memory */
+} ad_context;
+
+/* Why the kernel's code is being run forward. All but the last write to arrays as the launch did. */
+typedef enum ad_purpose {
+    AD_COUNTING_ROWS,
+    AD_FINDING_EXTREMES,
+    AD_COUNTING_TIES,
+    AD_KEEPING_LOADS,
+    AD_REPLAYING /* late loads give what was kept, and nothing is written */
+} ad_purpose;
+
+/* A load at `gid + offset`; see gather.c. */
+typedef struct ad_gathered {
+    int axes[KVM_MAX_RANK]; /* that each dimension follows; -1 if all threads agree on its index */
+    int32_t offset[3];
+    bool is_exact;  /* otherwise some threads, such as those at an edge, read elsewhere */
+    ad_node *group; /* the first load whose elements are the same; its `total` collects for all */
+} ad_gathered;
+
+typedef struct ad_stage {
+    bc_builder b;
+    ad_context *context;
+    ad_tree *tree;
+    bc_function function;
+    ad_stage_plan plan;
+    bc_map bound; /* for each binding: its array or register, plus one */
+    BC_LIST(bc_inst) declarations;
+    ad_purpose purpose;
+    bc_ref cursor;     /* this thread's next row in the log */
+    bc_ref mirrors[2]; /* the shared arrays for scans of f32 and of f64, or 0 */
+
+    /* In a gather: the offset whose loads are being collected, and the thread that made them. */
+    const int32_t *offset;
+    bc_ref gid[3];
+} ad_stage;
+
+/* One scalar of an array of the stage. */
+typedef struct ad_element {
+    bc_ref array, indices[KVM_MAX_RANK];
+    unsigned component;
+} ad_element;
+
+/* ---- stage.c ---- */
+
+void ad_begin_stage(ad_stage *s, ad_context *context, const char *suffix);
+
+/* Drops the code that nothing needs, and gives how many instructions remain. */
+uint32_t ad_sweep_stage(ad_stage *s);
+
+/* Adds it to the module and the plan, unless it has no effect. */
+void ad_end_stage(ad_stage *s);
+
+/* These make a parameter, or declare an array, when they are first asked for it. */
+bc_ref ad_bind(ad_stage *s, ad_role role, const ad_array *array, uint32_t part);
+bc_ref ad_bind_flat(ad_stage *s, ad_role role, const ad_array *array);
+
+/* `op` is SHARED or LOCAL. */
+bc_ref ad_declare(ad_stage *s, bc_op op, kvm_scalar type, uint32_t cells);
+
+/* What an access names, in the array that has this role. For AD_COPIES it is in the first copy. */
+ad_element ad_element_of(ad_stage *s, ad_role role, const ad_node *access);
+ad_element ad_cell(bc_ref array, bc_ref index);
+
+/* Gives the result, if `has_result`. `value` is BC_NONE for a load. */
+bc_ref ad_emit_access(ad_stage *s, bc_op op, ad_element element, bc_ref value, bool has_result);
+bc_ref ad_load(ad_stage *s, ad_element element);
+void ad_store(ad_stage *s, ad_element element, bc_ref value);
+void ad_add_to(ad_stage *s, ad_element element, bc_ref term);
+
+bc_ref ad_length(ad_stage *s, const ad_array *array, unsigned dimension);
+bc_ref ad_count_cells(ad_stage *s, const ad_array *array);
+bc_ref ad_builtin(ad_stage *s, bc_builtin builtin, unsigned axis);
+bc_ref ad_thread_in_block(ad_stage *s);
+void ad_emit_effect(ad_stage *s, bc_op op);
+
+static inline bc_ref ad_zero(ad_stage *s, kvm_scalar type) {
+    return bc_constant(s->b.code, type, 0);
+}
+
+static inline bc_ref ad_u32(ad_stage *s, uint32_t number) {
+    return bc_constant(s->b.code, KVM_U32, number);
+}
+
+/* `for counter in from, to, step`, which must not wrap. */
+bc_ref ad_begin_for(ad_stage *s, bc_ref from, uint32_t to);
+void ad_end_for(ad_stage *s, bc_ref counter, uint32_t step);
+
+/* Zeroes a local array; or, by the whole block, so many cells of a shared one from `first` on. */
+void ad_clear(ad_stage *s, ad_space space, bc_ref array, bc_ref first, uint32_t cells);
+
+/* ---- forward.c: each emits the nodes of the current slice ---- */
+
+bc_ref ad_value(ad_stage *s, const ad_node *node);
+
+/* The region's nodes from place `first` to before `end`. */
+void ad_run_nodes(ad_stage *s, const ad_region *region, uint32_t first, uint32_t end);
+void ad_run_region(ad_stage *s, const ad_region *region);
+
+/* These give the loop's carried values that are in the slice, which ad_start_carried sets to their first. */
+ad_nodes ad_start_carried(ad_stage *s, const ad_node *loop);
+
+/* Opens the loop, and runs a trip up to where its carried values move on. */
+void ad_begin_trips(ad_stage *s, const ad_node *loop);
+void ad_advance(ad_stage *s, ad_nodes carried);
+void ad_end_trips(ad_stage *s, const ad_node *loop, ad_nodes carried);
+
+/* Adds the loads within `scope` that move the cursor to the slice. */
+void ad_need_log(ad_tree *tree, const ad_region *scope);
+
+/* Runs the kernel for a purpose other than AD_REPLAYING. */
+void ad_record(ad_stage *s, ad_purpose purpose);
+
+/* ---- reverse.c ---- */
+
+void ad_accumulate(ad_stage *s, ad_node *node, bc_ref term);
+
+/* Starts a slice with the values of the region's own nodes that its backward code needs. */
+void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing slicing);
+
+/* The region must have run forward, and the adjoints of what it gives must be set. */
+void ad_reverse_region(ad_stage *s, const ad_region *region);
+
+/* Replays the whole kernel, and runs it backward. */
+void ad_reverse_kernel(ad_stage *s);
+
+/* ---- loops.c ---- */
+
+void ad_reverse_loop(ad_stage *s, ad_node *loop);
+
+/* ---- memory.c ---- */
+
+/* Whether each thread may update the adjoint's elements with plain loads and stores. */
+static inline bool ad_is_private(const ad_array *array) {
+    return array->is_owned && !(array->extreme && array->takes);
+}
+
+static inline bool ad_has_terms(const ad_array *array) {
+    return array->space == AD_GLOBAL && array->takes && array->gives && !ad_is_private(array);
+}
+
+static inline bool ad_marks_writes(const ad_array *array) {
+    return ad_has_terms(array) && array->gives_late;
+}
+
+static inline bool ad_has_copies(const ad_tree *tree, const ad_array *array) {
+    if (array->space == AD_SHARED) return array->takes && !ad_is_private(array);
+    return ad_marks_writes(array) && tree->synchronizes;
+}
+
+/* The array that a load's exact sum goes to. */
+static inline ad_role ad_sum_role(const ad_array *array) {
+    return array->takes ? AD_TERMS : AD_ADJOINT;
+}
+
+/* Whether the backward code of a region updates the warps' copies of an adjoint. */
+bool ad_updates_copies(const ad_tree *tree, const ad_region *region);
+
+/* Adds to the adjoint of the element that a load read. `region` is where that is done. */
+void ad_give(ad_stage *s, const ad_node *load, bc_ref term, const ad_region *region);
+void ad_reverse_write(ad_stage *s, const ad_node *write);
+
+/* The last stage for an array whose adjoint was kept in parts. */
+void ad_write_merge(ad_context *context, const ad_array *array);
+
+/* ---- collectives.c ---- */
+
+/* The adjoint of the first operand of a warp or block instruction. */
+bc_ref ad_reverse_collective(ad_stage *s, const ad_node *node, bc_ref adjoint);
+
+/* ---- gather.c ---- */
+
+/* Writes the stage that gathers, if any loads are worth it, and sets their `gathered`. */
+void ad_write_gather(ad_context *context);
+
+/* Whether a gathered load read the element that its offset names. */
+bc_ref ad_is_at_offset(ad_stage *s, const ad_node *load);
+
+#endif

@@ -1,0 +1,274 @@
+/* The form in which a kernel is differentiated: a tree of regions in SSA form, with its calls written out.
+ *
+ * Running code backward is simple if nothing is assigned twice and nothing jumps. So each value is a
+ * **node**, an `if` gives its results through **joins**, and a loop has **carried** values and one place to
+ * leave:
+ *
+ *     s = 0                            loop, with s = carried(0, s2)
+ *     loop                                 v = load x[i]
+ *         v = load x[i]                    c = gt v, 2
+ *         break if gt v, 2      =>         if c: else: s1 = add s, v
+ *         s = add s, v                     s2 = join(s, s1)
+ *     end                                  done if c
+ *
+ * Traps and `print` are left out, since the launch has run already. */
+#ifndef BYTECODE_GRADIENT_TREE_H
+#define BYTECODE_GRADIENT_TREE_H
+
+#include "bytecode/builder.h"
+#include "bytecode/gradient/gradient.h"
+
+/* A node's `op` is one of these, or a scalar instruction. The three that hold others are:
+ *   BC_IF     condition
+ *   BC_LOOP   `stop`, which is tested behind the body's head; and `done`, behind all of it
+ *   BC_CALL   the scalar arguments of a func that has an adjoint; aux: the func. Its body has gone before */
+enum {
+    AD_CONSTANT = BC_OP_LIMIT, /* bits */
+    AD_BUILTIN,                /* bits: which; aux: the axis */
+    AD_PARAM,                  /* bits: which; aux: the component */
+    AD_ARRAY,                  /* stands for `array` as an argument */
+    AD_JOIN,                   /* a value from each arm of its owner */
+    AD_CARRIED,                /* its value in the first trip, and in the next */
+    AD_EXIT,                   /* a carried value, behind its loop */
+    AD_RESULT,                 /* what the body of a BC_CALL gave, and that call */
+    AD_CLEAR                   /* zeroes `array` */
+};
+
+/* The `aux` of a float's MIN or MAX that stands for an atomic, whose operands share the adjoint at a tie. */
+enum { AD_SHARES_TIES = 1 };
+
+typedef struct ad_node ad_node;
+typedef BC_LIST(ad_node *) ad_nodes;
+
+/* The kernel's body, an arm of an `if`, or the body of a loop. */
+typedef struct ad_region {
+    struct ad_region *parent;
+    ad_node *owner;
+    ad_node *loop; /* the innermost that it is or lies in */
+    unsigned depth;
+    uint32_t first, end; /* the numbers of all nodes within it lie between these */
+    ad_nodes nodes;      /* that run, in order; a construct lists its joins, carried values and exits */
+    bool is_open;        /* while it is being built */
+} ad_region;
+
+typedef struct ad_construct {
+    ad_region *arms[2];  /* a loop has one */
+    ad_nodes values;     /* joins, carried values or results */
+    uint32_t head;       /* how many of the body's nodes come before `stop`. They have no effect */
+    uint32_t most_trips; /* 0 if that is unknown */
+} ad_construct;
+
+typedef enum ad_space { AD_GLOBAL, AD_TABLE, AD_SHARED, AD_LOCAL } ad_space;
+
+/* A shared or local array is a plain run of scalars here. */
+typedef struct ad_array {
+    ad_space space;
+    const char *name;
+    kvm_type type;
+    uint32_t number; /* in the tree's list, which starts with one for each parameter */
+    uint32_t table, cells, shape[KVM_MAX_RANK], components; /* the last three as it was declared */
+    ad_nodes accesses;
+
+    /* By ad_study_arrays. */
+    bool is_written;
+    bool is_owned;            /* no two threads touch one element */
+    bool has_owned_writes;    /* no two threads write one */
+    bc_op extreme;            /* ATOMIC_MIN or ATOMIC_MAX, if all its writes are that and no thread looks */
+    const ad_node *unordered; /* a write whose order a later load would show */
+
+    /* By ad_find_sources: what reaches the values that are written to it. */
+    uint64_t sources;
+
+    /* By ad_find_activity. */
+    bool is_useful;
+    bool takes;      /* its writes take from its adjoint */
+    bool gives;      /* its loads give to its adjoint */
+    bool gives_late; /* a late one does */
+    bool is_needed;  /* the backward launch loads its earlier contents */
+    uint32_t slice;  /* the latest that has its writes */
+} ad_array;
+
+/* Which threads are known to agree on a value, among those that compute it together. */
+typedef enum ad_variance { AD_SAME_IN_LAUNCH, AD_SAME_IN_BLOCK, AD_VARYING } ad_variance;
+
+/* An integer as `lid . by_lid + bid . by_bid + offset + rest`, modulo 2^32. */
+typedef struct ad_form {
+    uint32_t by_lid[3], by_bid[3], offset;
+    const ad_node *rest; /* any other value, or NULL */
+} ad_form;
+
+struct ad_node {
+    uint32_t number;
+    unsigned op;
+    kvm_scalar type; /* KVM_NO_TYPE if it has no value */
+    uint32_t aux;    /* of an access: its component, from 0. Of a `rand`: which result it is */
+    uint64_t bits;
+    unsigned count;
+    ad_node **src; /* of an access: the indices, and then the values */
+    ad_array *array;
+    ad_region *region;
+    ad_node *owner; /* of a join, a carried value or an exit */
+    ad_node *exit;  /* of a carried value */
+    ad_construct *construct;
+    bc_loc loc, call;
+    uint32_t phase; /* how many barriers come before it in the text */
+
+    /* What the analyses find. */
+    ad_variance variance;
+    ad_form form;
+    bool is_used;
+    bool is_late; /* a load that may see what this launch wrote */
+    uint64_t sources;
+    bool is_useful, is_active;
+    bool has_reverse; /* the backward launch does something for it, or for a node within it */
+    bool is_kept;     /* a late load that the backward launch needs. In a loop it goes to the log */
+    bool has_log;     /* it is such a load in a loop, or holds one */
+    uint32_t slice;   /* the latest that it belongs to */
+
+    /* Registers of the stage that is being written. */
+    bc_ref value, adjoint, kept, total, cursor;
+    struct ad_gathered *gathered;
+};
+
+typedef struct ad_tree {
+    bc_arena *arena;
+    const bc_module *module;
+    const bc_function *kernel;
+    unsigned spread_axes;
+    ad_region *root;
+    ad_nodes nodes; /* by number, which is the order of the text */
+    BC_LIST(ad_array *) arrays;
+    bool synchronizes;      /* it has barriers or `warp.sync` */
+    bool reverses_barriers; /* by ad_find_activity */
+    uint32_t slice;
+    ad_nodes pending; /* of that slice */
+    kvm_error *error;
+} ad_tree;
+
+/* ---- build.c ---- */
+
+/* The atomics on the parameters in `plain`, and on local arrays, become loads and stores. An `atomic.add`
+ * without its old value stays. Throws KVM_ERROR_UNSUPPORTED for calls that nest very deeply. */
+ad_tree *ad_build_tree(bc_arena *arena, const bc_module *module, uint32_t kernel, unsigned spread_axes,
+                       uint64_t plain, kvm_error *error);
+
+/* ---- indices.c ---- */
+
+void ad_study_values(ad_tree *tree);
+
+/* The axis whose `gid` the form follows, and by what factor; or -1. */
+int ad_followed_axis(const ad_tree *tree, const ad_form *form, uint32_t *factor);
+
+/* Whether the threads of a block all name different elements. */
+bool ad_differs_in_block(const ad_tree *tree, const ad_node *access);
+ad_variance ad_index_variance(const ad_node *access);
+
+/* ---- arrays.c ---- */
+
+/* Builds the tree, with all that does not depend on the request. */
+ad_tree *ad_study_kernel(bc_arena *arena, const bc_module *module, uint32_t kernel, unsigned spread_axes,
+                         kvm_error *error);
+
+/* Whether a node's value depends on the order in which atomics landed. */
+bool ad_is_unordered(const ad_node *node);
+
+/* An atomic whose order may show in the launch's results, or NULL. */
+const ad_node *ad_find_unordered(const ad_tree *tree);
+
+/* ---- activity.c ---- */
+
+void ad_find_sources(ad_tree *tree);
+
+/* Whether a derivative passes from that operand. */
+bool ad_passes(const ad_node *node, unsigned operand);
+
+/* Decides what is differentiated and what is kept, or refuses. */
+void ad_find_activity(ad_tree *tree, uint64_t inputs, uint64_t outputs);
+
+/* Refuses if the slice, which records, would not give what it gave in the launch. */
+void ad_check_repeats(const ad_tree *tree);
+
+_Noreturn void ad_refuse(const ad_tree *tree, const ad_node *node, const char *hint, const char *format, ...)
+    BC_PRINTF(4, 5);
+
+/* ---- slices.c ----
+ * A **slice** is the nodes that must run for some purpose. There is one at a time. */
+
+typedef enum ad_slicing {
+    AD_ONE_TRIP,  /* of a loop whose body is the scope; a kept load needs nothing */
+    AD_ALL_TRIPS, /* the same, but a carried value needs its next one too */
+    AD_RECORDING  /* a late load needs the writes to its array */
+} ad_slicing;
+
+void ad_begin_slice(ad_tree *tree);
+void ad_need(ad_tree *tree, ad_node *node);
+
+/* Adds what the backward code of the nodes within `scope` reads. */
+void ad_need_for_reverse(ad_tree *tree, const ad_region *scope);
+
+/* Adds all that the slice's nodes within `scope` need in turn. */
+void ad_close_slice(ad_tree *tree, const ad_region *scope, ad_slicing slicing);
+
+static inline bool ad_in_slice(const ad_tree *tree, const ad_node *node) {
+    return node->slice == tree->slice;
+}
+
+/* ---- Small questions ---- */
+
+static inline bool ad_op_is(const ad_node *node, unsigned traits) {
+    return node->op < BC_OP_LIMIT && bc_op_is(node->op, traits);
+}
+
+static inline bool ad_is_constant(const ad_node *node, uint64_t bits) {
+    return node->op == AD_CONSTANT && node->bits == bits;
+}
+
+static inline bool ad_is_load(const ad_node *node) {
+    return node->op == BC_LOAD || node->op == BC_ATOMIC_LOAD;
+}
+
+static inline bool ad_is_write(const ad_node *node) {
+    return node->op == AD_CLEAR || (ad_op_is(node, BC_IS_ACCESS) && !ad_is_load(node));
+}
+
+/* Whether a write leaves nothing of the element's earlier value. */
+static inline bool ad_overwrites(const ad_node *node) {
+    return node->op == BC_STORE || node->op == BC_ATOMIC_STORE || node->op == BC_ATOMIC_XCHG ||
+           node->op == AD_CLEAR;
+}
+
+static inline bool ad_is_barrier(const ad_node *node) {
+    return ad_op_is(node, BC_IS_BLOCK) || node->op == BC_WARP_SYNC;
+}
+
+static inline unsigned ad_rank(const ad_node *access) {
+    return access->op == AD_CLEAR ? 0 : access->array->type.rank;
+}
+
+static inline ad_node *ad_written_value(const ad_node *write) {
+    return write->op == AD_CLEAR ? NULL : write->src[write->count - 1];
+}
+
+static inline bool ad_is_within(const ad_node *node, const ad_region *region) {
+    return node->number >= region->first && node->number < region->end &&
+           node->region->depth >= region->depth;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` declares */
+#define AD_EACH(node, list)                      \
+    for (ad_node **node##_at = (list).at, *node; \
+         node##_at && node##_at < (list).at + (list).count && (node = *node##_at); node##_at++)
+
+/* Each node within a region, at any depth. */
+#define AD_EACH_WITHIN(node, tree, scope)                                                 \
+    for (ad_node **node##_at = (tree)->nodes.at + (scope)->first, *node;                  \
+         node##_at < (tree)->nodes.at + (scope)->end && (node = *node##_at); node##_at++) \
+        if (node->region->depth >= (scope)->depth)
+
+#define AD_EACH_ARRAY(array, tree)                                                                     \
+    for (ad_array **array##_at = (tree)->arrays.at, *array;                                            \
+         array##_at && array##_at < (tree)->arrays.at + (tree)->arrays.count && (array = *array##_at); \
+         array##_at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#endif
