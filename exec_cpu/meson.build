@@ -31,6 +31,7 @@ foreach isa, isa_args : instruction_sets
   ).extract_all_objects(recursive: false)
 endforeach
 
+subdir('check')
 subdir('native')
 
 exec_cpu_lib = static_library(
@@ -61,6 +62,7 @@ exec_cpu_lib = static_library(
   'sums/launch.c',
   'sums/long_integer.c',
   'sums/slabs.c',
+  check_sources,
   native_sources,
   objects: simd_objects,
   c_args: interp_args + native_args,

@@ -143,7 +143,7 @@ static kvm_status stage_atomics(vm_task *task, kvm_error *error) {
 
 kvm_status vm_stage_launch(vm_task *task, kvm_error *error) {
     const kvm_function *kernel = task->function;
-    if (!kernel->code->array_uses->has_atomics)
+    if (!kernel->code->array_uses->has_atomics || task->device->driver->is_checker)
         return vm_device_load(task->device, kernel, &task->launch.job.kernel, error);
     /* A device must be able to run the kernel as it is written, whatever this launch makes of it. */
     kvm_status status = vm_device_check(&task->device->info, kernel, error);

@@ -140,6 +140,7 @@ kvm_status kvm_vm_create(const kvm_vm_options *options, kvm_vm **vm, kvm_error *
     *vm = NULL;
     kvm_vm_options chosen;
     kvm_status status = vm_read_sized(&chosen, sizeof chosen, options, "kvm_vm_options", error);
+    if (!status) status = vm_validate_checks(chosen.checks, error);
     if (status) return status;
     fill_in_defaults(&chosen);
     bc_settings settings;

@@ -8,6 +8,7 @@ api_fixture = static_library('api_fixture', 'fixture.c', 'mock.c', example_execu
 api_tests = {
   'allocation': ['api'],
   'cache': ['api', 'threads'],
+  'checks': ['api', 'threads'],
   'devices': ['api', 'threads'],
   'host': ['api', 'threads'],
   'misuse': ['api'],

@@ -27,7 +27,12 @@ static bool matches(const option *candidate, char *word, char **attached) {
     return word[1] == candidate->letter && (candidate->value || !*attached);
 }
 
+static bool is_optional(const option *found) {
+    return found->value && found->value[0] == '[';
+}
+
 static bool take_value(option_reader *reader, const option *found, char **value) {
+    if (is_optional(found)) return true;
     if (!found->value) {
         if (*value) say_error("%s takes no value", found->name);
         return !*value;
@@ -62,7 +67,8 @@ int option_next(option_reader *reader, char **value) {
 void options_print(const option *table, size_t count) {
     for (const option *row = table; row < table + count; row++) {
         char usage[64];
-        snprintf(usage, sizeof usage, "%s %s", row->name, row->value ? row->value : "");
+        snprintf(usage, sizeof usage, "%s%s%s", row->name, is_optional(row) ? "" : " ",
+                 row->value ? row->value : "");
         if (row->letter)
             printf("  -%c, %-22s %s\n", row->letter, usage, row->help);
         else

@@ -8,7 +8,7 @@
 typedef struct option {
     char letter;       /* or 0 */
     const char *name;  /* "--name" */
-    const char *value; /* what its value is called; NULL if it takes none */
+    const char *value; /* what its value is called; NULL if it takes none; "[=...]" if it may be left out */
     const char *help;
 } option;
 

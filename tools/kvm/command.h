@@ -13,6 +13,7 @@ typedef struct request {
     kvm_grid grid;
     double timeout_seconds; /* 0: none */
     uint32_t cpu_threads;
+    uint32_t checks; /* kvm_check bits */
     uint64_t max_memory;
 } request;
 

@@ -55,6 +55,8 @@ static exit_status compare(comparison *all) {
     run *job = all->job;
     TRY(trial_fork(&all->untouched, job->vm, &job->callee, job->shown.args));
     TRY(run_trial(job, &job->shown, false));
+    /* A finding is a trap that no other run has. */
+    if (job->asked->checks && job->shown.status == KVM_ERROR_TRAP) return EXIT_DONE;
     for (size_t i = 0; i < COUNT_OF(tiers); i++) TRY(compare_with(all, tiers[i]));
     const char *named = job->asked->device;
     if (!named) TRY(compare_with_all(all));

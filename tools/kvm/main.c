@@ -20,6 +20,7 @@ enum {
     BLOCKS,
     DEVICE,
     COMPARE,
+    CHECK,
     TARGET,
     AFTER,
     DEFINE,
@@ -42,6 +43,7 @@ static const option options[OPTION_COUNT] = {
     [BLOCKS] = {0, "--blocks", "X[,Y[,Z]]", "launch a kernel with this many whole blocks"},
     [DEVICE] = {0, "--device", "NAME", "see 'kvm devices'; default: $KVM_DEVICE, else auto"},
     [COMPARE] = {0, "--compare", NULL, "run on each device; show the first difference"},
+    [CHECK] = {0, "--check", "[=races|nan]", "run on the CPU, and fail at a race or a stored NaN"},
     [TARGET] = {0, "--target", "cpu|ptx|spirv", "what emit writes, to standard output or -o FILE"},
     [AFTER] = {0, "--after", "PASS", "make emit list the code after a pass, or after all"},
     [DEFINE] = {'D', "--define", "NAME=VALUE", "override a const of a source"},
@@ -151,6 +153,15 @@ static bool read_size(const char *text, uint64_t *size) {
     return true;
 }
 
+static exit_status read_checks(const char *value, request *asked) {
+    uint32_t named = !value                    ? KVM_CHECK_ALL
+                     : !strcmp(value, "races") ? KVM_CHECK_RACES
+                     : !strcmp(value, "nan")   ? KVM_CHECK_NAN
+                                               : 0;
+    asked->checks |= named;
+    return named ? EXIT_DONE : bad_value(CHECK, value, "'races' or 'nan', or no value for both");
+}
+
 static exit_status take_option(request *asked, int found, char *value) {
     const char *rest = value;
     uint64_t count;
@@ -160,6 +171,7 @@ static exit_status take_option(request *asked, int found, char *value) {
     case INCLUDE_DIR: return word_list_add(&asked->code.include_dirs, value);
     case THREADS:
     case BLOCKS: return read_grid(found, value, asked);
+    case CHECK: return read_checks(value, asked);
     case ENTRY: asked->entry = value; break;
     case DEVICE: asked->device = value; break;
     case TRACE: asked->trace_path = value; break;

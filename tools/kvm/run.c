@@ -126,6 +126,7 @@ static exit_status prepare(run *job) {
                               .on_output = on_output,
                               .on_span = asked->time || asked->trace_path ? on_span : NULL,
                               .on_notice = on_notice,
+                              .checks = asked->compare ? 0 : asked->checks,
                               .user = job};
     kvm_error error;
     if (kvm_vm_create(&options, &job->vm, &error) != KVM_OK) return fail_with(&error);
@@ -138,17 +139,21 @@ static exit_status prepare(run *job) {
     TRY(arguments_match(&job->args, &job->callee, &asked->arguments));
     TRY(plan_outputs(job));
     kvm_device **device = &job->shown.device;
-    if ((!asked->compare || asked->device) &&
+    bool starts_on_cpu = asked->compare || asked->checks;
+    if ((!starts_on_cpu || asked->device) &&
         kvm_device_find(job->vm, NULL, asked->code.module, device, &error) != KVM_OK)
         return fail_with(&error);
-    if (asked->compare && kvm_device_find(job->vm, "cpu", asked->code.module, device, &error) != KVM_OK)
+    if (starts_on_cpu && kvm_device_find(job->vm, "cpu", asked->code.module, device, &error) != KVM_OK)
         return fail_with(&error);
+    if (asked->checks && !asked->compare && asked->device && strncmp(asked->device, "cpu", 3) != 0)
+        say_note("--check runs on the CPU, not on %s", asked->device);
     return load_inputs(job);
 }
 
 static kvm_status call_entry(const run *job, trial *next) {
     const kvm_function_info *info = &job->callee.info;
     kvm_run_options options = {.size = sizeof options, .device = next->device};
+    if (next == &job->shown) options.checks = job->asked->checks;
     if (info->kind == KVM_HOST)
         return kvm_call(job->callee.function, next->args, info->param_count, next->returned,
                         info->result_count, &options, NULL, &next->error);

@@ -39,6 +39,7 @@ static kvm_status list(kvm_vm *vm, uint32_t index, kvm_device_info *info, kvm_er
     uint32_t rest = index;
     for (vm_link *link = vm->drivers.first; link && !status; link = link->next) {
         vm_driver *driver = VM_ITEM(link, vm_driver, link);
+        if (driver->is_checker) continue;
         status = vm_driver_open(driver, error);
         uint32_t entries = driver->device_count ? driver->device_count : 1;
         if (!status && rest < entries) {
@@ -162,7 +163,7 @@ static kvm_status unknown(const kvm_vm *vm, const char *name, kvm_error *error) 
     bc_hint(error, "choose from: auto");
     for (const vm_link *link = vm->drivers.first; link; link = link->next) {
         const vm_driver *driver = VM_ITEM(link, vm_driver, link);
-        if (driver->executor) bc_hint(error, "%s, %s", error->hint, driver->name);
+        if (driver->executor && !driver->is_checker) bc_hint(error, "%s, %s", error->hint, driver->name);
     }
     return KVM_ERROR_ARGUMENT;
 }
@@ -287,6 +288,22 @@ kvm_status kvm_device_find_memory(kvm_vm *vm, const char *executor, uint64_t add
     return why.status;
 }
 
+kvm_status vm_validate_checks(uint64_t checks, kvm_error *error) {
+    if (checks <= KVM_CHECK_ALL) return KVM_OK;
+    return bc_fail(error, KVM_ERROR_ARGUMENT, "the options' `checks` has a bit that is no kvm_check");
+}
+
+static kvm_status find_checker(kvm_vm *vm, uint64_t checks, kvm_device **device, kvm_error *error) {
+    kvm_status status = vm_validate_checks(checks, error);
+    if (status) return status;
+    uv_mutex_lock(&vm->drivers_lock);
+    vm_driver *driver = vm_checking_driver(vm);
+    status = driver ? vm_driver_open(driver, error) : KVM_ERROR_MEMORY;
+    if (!status) status = open_device(vm, driver, (uint32_t)checks, device, error);
+    uv_mutex_unlock(&vm->drivers_lock);
+    return driver ? status : bc_out_of_memory(error);
+}
+
 kvm_status vm_device_choose(kvm_module *module, const kvm_run_options *options, kvm_device **device,
                             kvm_error *error) {
     kvm_run_options chosen;
@@ -294,6 +311,8 @@ kvm_status vm_device_choose(kvm_module *module, const kvm_run_options *options, 
     if (status) return status;
     if (chosen.device && chosen.device->vm != module->vm)
         return bc_fail(error, KVM_ERROR_ARGUMENT, "the device belongs to another VM");
+    uint64_t checks = chosen.checks | module->vm->options.checks;
+    if (checks) return find_checker(module->vm, checks, device, error);
     *device = chosen.device ? chosen.device : atomic_load(&module->default_device);
     if (chosen.device || (*device && !vm_is_lost(*device))) return KVM_OK;
     /* A named device answers for each kernel as it is launched. */

@@ -12,6 +12,7 @@ typedef struct vm_driver {
     const kvm_executor *executor; /* NULL if its library is unusable */
     char name[48];
     bool is_built_in, has_library, is_open;
+    bool is_checker;
     bool has_accumulator; /* it makes sums exact by itself */
     bool is_inherited;    /* it may have GPUs, but not for this forked process */
     uv_lib_t library;
@@ -65,7 +66,7 @@ kvm_status vm_read_settings(bc_settings *settings, kvm_error *error);
 bool vm_drivers_init(kvm_vm *vm);
 void vm_drivers_close(kvm_vm *vm);
 
-/* These three want `drivers_lock` held. */
+/* These four want `drivers_lock` held. */
 
 /* Adds the libraries in $KVM_EXECUTOR_PATH, the first time. */
 kvm_status vm_drivers_search_path(kvm_vm *vm, kvm_error *error);
@@ -73,9 +74,16 @@ vm_driver *vm_driver_named(const kvm_vm *vm, const char *name, size_t length);
 /* Succeeds also if the driver turns out to have no device. */
 kvm_status vm_driver_open(vm_driver *driver, kvm_error *error);
 
+/* The executor that checks launches. It is added on first use, and has no name that a user can ask for. */
+vm_driver *vm_checking_driver(kvm_vm *vm);
+
 void vm_device_close(kvm_device *device);
 
-/* The device that `options` names, or the module's default. */
+/* KVM_ERROR_ARGUMENT unless these are kvm_check bits. */
+kvm_status vm_validate_checks(uint64_t checks, kvm_error *error);
+
+/* The device that `options` names, or the module's default; or the checker, if they or the VM's ask for it.
+ */
 kvm_status vm_device_choose(kvm_module *module, const kvm_run_options *options, kvm_device **device,
                             kvm_error *error);
 

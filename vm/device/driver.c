@@ -1,5 +1,6 @@
 /* The executors that a VM knows: built in, registered, or found in $KVM_EXECUTOR_PATH. */
 #include "bytecode/gpu/gpu.h"
+#include "exec_cpu/check/check.h"
 #include "exec_cpu/cpu.h"
 #include "exec_cuda/executor.h"
 #include "exec_vulkan/vulkan.h"
@@ -31,7 +32,8 @@ vm_driver *vm_driver_named(const kvm_vm *vm, const char *name, size_t length) {
     vm_driver *broken = NULL;
     for (vm_link *link = vm->drivers.first; link; link = link->next) {
         vm_driver *driver = VM_ITEM(link, vm_driver, link);
-        if (strlen(driver->name) != length || memcmp(driver->name, name, length) != 0) continue;
+        if (driver->is_checker || strlen(driver->name) != length || memcmp(driver->name, name, length) != 0)
+            continue;
         if (driver->executor) return driver;
         broken = driver;
     }
@@ -120,6 +122,14 @@ bool vm_drivers_init(kvm_vm *vm) {
         driver->has_accumulator = built_in[i] == &cpu_executor;
     }
     return true;
+}
+
+vm_driver *vm_checking_driver(kvm_vm *vm) {
+    for (vm_link *link = vm->drivers.first; link; link = link->next)
+        if (VM_ITEM(link, vm_driver, link)->is_checker) return VM_ITEM(link, vm_driver, link);
+    vm_driver *driver = add_driver(vm, &chk_executor, chk_executor.name);
+    if (driver) driver->is_built_in = driver->is_checker = driver->has_accumulator = true;
+    return driver;
 }
 
 kvm_status kvm_executor_register(kvm_vm *vm, const kvm_executor *executor, kvm_error *error) {

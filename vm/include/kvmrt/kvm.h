@@ -87,6 +87,14 @@ typedef struct kvm_span {
     bool cache_hit;                 /* a translation that came from the cache */
 } kvm_span;
 
+/* What a launch can be checked for. A checked launch runs on the CPU, whatever its device is, and much more
+ * slowly. A finding fails it with KVM_ERROR_TRAP, and is the same every time. */
+typedef enum kvm_check {
+    KVM_CHECK_RACES = 1 << 0, /* two threads' accesses to one element that nothing orders */
+    KVM_CHECK_NAN = 1 << 1,   /* a NaN that is stored, or converted to an integer */
+    KVM_CHECK_ALL = KVM_CHECK_RACES | KVM_CHECK_NAN
+} kvm_check;
+
 typedef struct kvm_vm_options {
     size_t size;
     const char *device;    /* the default device's name; NULL: $KVM_DEVICE, else "auto" */
@@ -108,6 +116,7 @@ has overtaken; 0: one for each core, within a container's CPU quota */
      * comes on the thread that chooses the device. That a launch dropped printed lines, or that native code
      * cannot be made, comes on any thread. NULL drops it. */
     void (*on_notice)(void *user, const char *text);
+    uint64_t checks; /* kvm_check bits, for every launch */
 } kvm_vm_options;
 
 /* Cheap: threads start, and drivers load, only when they are first needed. */
@@ -419,6 +428,7 @@ typedef struct kvm_run_options {
     /* Where a launch stands in your own source, for its error's `launch`. The name must outlive the work. */
     const char *file;
     uint64_t line;
+    uint64_t checks; /* kvm_check bits, beside the VM's; for a host function, for all that it launches */
 } kvm_run_options;
 
 /* Queues a kernel. The arguments are checked and copied now; trailing ones with defaults may be left out.

@@ -1,0 +1,16 @@
+check_sources = files(
+  'accesses.c',
+  'clocks.c',
+  'collectives.c',
+  'executor.c',
+  'findings.c',
+  'launch.c',
+  'lower.c',
+  'nans.c',
+  'operations.c',
+  'order.c',
+  'program.c',
+  'races.c',
+  'steps.c',
+  'sums.c',
+)

@@ -1,0 +1,189 @@
+#include "exec_cpu/check/races.h"
+
+/* With fences, any number of accesses of one kind can matter. A cell keeps the oldest and the newest of them.
+ */
+enum { MOST_OF_A_KIND = 48, NEWEST_KEPT = 16 };
+
+enum { CHUNK_ENTRIES = 1024 };
+
+/* The entries behind each list's first, which lies in the cell. */
+typedef struct chk_access_pool {
+    BC_LIST(chk_access *) chunks;
+    uint32_t used, free;
+} chk_access_pool;
+
+void chk_watch_array(chk_launch *l, const chk_array *array, chk_memory *memory) {
+    if (array->has_atomic_writes && l->program->has_fences) chk_reserve_releases(l, memory);
+    if (!array->has_stores && !(array->has_atomic_writes && array->has_loads)) return;
+    chk_reserve_pages(l, &memory->accesses, memory->cells, sizeof(chk_access));
+    if (!l->pool) l->pool = BC_NEW(l->arena, chk_access_pool, 1);
+}
+
+static chk_access *entry_at(const chk_access_pool *pool, uint32_t index) {
+    return index ? &pool->chunks.at[index / CHUNK_ENTRIES][index % CHUNK_ENTRIES] : NULL;
+}
+
+static uint32_t new_entry(chk_launch *l, const chk_access *contents) {
+    chk_access_pool *pool = l->pool;
+    uint32_t index = pool->free;
+    if (index) {
+        pool->free = entry_at(pool, index)->next;
+    } else {
+        index = ++pool->used;
+        if (!index) bc_throw(l->arena, KVM_ERROR_MEMORY);
+        if (index / CHUNK_ENTRIES == pool->chunks.count)
+            BC_PUSH(l->arena, pool->chunks, chk_take(l, CHUNK_ENTRIES, sizeof(chk_access)));
+    }
+    *entry_at(pool, index) = *contents;
+    return index;
+}
+
+static void remove_entry(chk_access_pool *pool, uint32_t *link) {
+    uint32_t index = *link;
+    chk_access *entry = entry_at(pool, index);
+    *link = entry->next;
+    entry->next = pool->free;
+    pool->free = index;
+}
+
+/* ---- Reports ---- */
+
+static const char *verb_of(const bc_inst *inst) {
+    if (inst->op == BC_LOAD || inst->op == BC_STORE) return inst->op == BC_LOAD ? "loads it" : "stores to it";
+    return inst->op == BC_ATOMIC_LOAD ? "loads it atomically" : "updates it atomically";
+}
+
+static const char *find_fix(const chk_launch *l, const chk_access *earlier, const bc_inst *inst,
+                            uint32_t thread) {
+    const bc_inst *other = l->program->sites.at[earlier->site]->inst;
+    bool is_in_block = earlier->time >= l->order->block_time;
+    if (other->op == BC_STORE && inst->op == BC_STORE && (other == inst || !is_in_block))
+        return "give each thread an element of its own, let only one thread store, or combine the values "
+               "with an atomic";
+    if (!is_in_block && l->program->has_fences)
+        return "to publish a value, write it, run 'fence', then an atomic; the reader needs an atomic that "
+               "sees that one, "
+               "then a 'fence'. No 'barrier' orders different blocks";
+    if (!is_in_block)
+        return "no 'barrier' orders different blocks: make both accesses atomic, write to a second array, or "
+               "split the "
+               "kernel into two launches";
+    if (other->loc.line == inst->loc.line && other->loc.file == inst->loc.file)
+        return "to update one element from many threads use an atomic, such as '+='; else load first, then "
+               "put a "
+               "'barrier', then store";
+    if (earlier->thread / CHK_WARP == thread / CHK_WARP)
+        return "put a 'barrier' between the two, or make both atomic. These are lanes of one warp: if no "
+               "other warp "
+               "shares their elements, a 'warp.sync' that both reach will do";
+    return "put a 'barrier' between the two, or make both atomic";
+}
+
+static _Noreturn void report(chk_launch *l, const chk_step *step, const chk_memory *memory, uint64_t cell,
+                             uint32_t thread, const chk_access *earlier) {
+    const bc_inst *other = l->program->sites.at[earlier->site]->inst;
+    bool both_store = other->op == BC_STORE && step->inst->op == BC_STORE;
+    bc_fail(l->error, KVM_ERROR_TRAP, "a race on %s%s: %s %s here, and %s %s at %s",
+            memory->value->kind == BC_SHARED_ARRAY ? "shared " : "", chk_name_cell(memory, cell).text,
+            chk_name_thread(l, l->block, thread).text, verb_of(step->inst),
+            chk_name_thread(l, earlier->time >> l->order->block_shift, earlier->thread).text,
+            both_store ? "stores another value" : verb_of(other), chk_name_place(l, other).text);
+    bc_hint(l->error, "%s", find_fix(l, earlier, step->inst, thread));
+    chk_trap(l, step->inst, thread);
+}
+
+/* ---- The lists ---- */
+
+#define KIND(name) (1U << CHK_##name)
+
+/* For each kind of access, the earlier kinds that it races with. */
+static const unsigned conflicts[] = {
+    [CHK_LOAD] = KIND(STORE) | KIND(OLD_STORE) | KIND(ATOMIC_WRITE),
+    [CHK_STORE] = KIND(LOAD) | KIND(OLD_STORE) | KIND(ATOMIC_LOAD) | KIND(ATOMIC_WRITE),
+    [CHK_ATOMIC_LOAD] = KIND(STORE) | KIND(OLD_STORE),
+    [CHK_ATOMIC_WRITE] = KIND(LOAD) | KIND(STORE) | KIND(OLD_STORE),
+};
+
+static bool is_ordered(chk_launch *l, chk_memory *memory, uint64_t cell, const chk_access *earlier,
+                       uint32_t thread) {
+    const chk_order *order = l->order;
+    if (chk_is_ordered_in_block(order, earlier->time, earlier->thread, thread)) return true;
+    if (!order->threads) return false;
+    return chk_is_acquired(order, earlier->time, earlier->thread, thread) ||
+           (earlier->kind == CHK_ATOMIC_WRITE && chk_has_observed(l, memory, cell, earlier->time, thread));
+}
+
+/* Whether nothing but a barrier can order any access after both an unordered earlier one and `thread`'s. */
+static bool stays_apart(const chk_order *order, const chk_access *earlier, uint32_t thread) {
+    return !order->threads && (earlier->time < order->block_time || !order->warp_times ||
+                               earlier->thread / CHK_WARP != thread / CHK_WARP);
+}
+
+/* Removes entries behind the newest: those that nothing can race with any more, and those that it or the
+ * `witness` stands for. `count` others of its kind are not ordered before it. */
+static void prune(chk_launch *l, chk_access *newest, uint64_t live_from, uint32_t witness, uint32_t count) {
+    chk_access_pool *pool = l->pool;
+    uint32_t seen = 0;
+    for (uint32_t *link = &newest->next, index; (index = *link);) {
+        chk_access *entry = entry_at(pool, index);
+        bool stays = entry->time >= live_from;
+        if (stays && entry->kind == newest->kind)
+            stays = witness
+                        ? index == witness
+                        : !chk_is_ordered_in_block(l->order, entry->time, entry->thread, newest->thread) &&
+                              (++seen != NEWEST_KEPT || count < MOST_OF_A_KIND);
+        if (stays)
+            link = &entry->next;
+        else
+            remove_entry(pool, link);
+    }
+}
+
+/* All of a block is ordered after its last barrier, and no other block sees its shared arrays. */
+static uint64_t oldest_live_time(const chk_launch *l, const chk_memory *memory) {
+    return memory->value->kind == BC_SHARED_ARRAY ? l->order->barrier_time : 1;
+}
+
+void chk_add_access(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
+                    chk_access_kind kind) {
+    const chk_order *order = l->order;
+    chk_access *newest = chk_item(l, &memory->accesses, cell);
+    uint64_t live_from = oldest_live_time(l, memory);
+    uint32_t first = newest->time >= live_from ? new_entry(l, newest) : newest->next, witness = 0, count = 0;
+    *newest = (chk_access){order->time, step->site, first, (uint16_t)thread, (uint8_t)kind, false};
+    if (!first) return;
+    for (uint32_t index = first; index; index = entry_at(l->pool, index)->next) {
+        const chk_access *entry = entry_at(l->pool, index);
+        if (entry->time < live_from) break;
+        if (conflicts[kind] >> entry->kind & 1 && !is_ordered(l, memory, cell, entry, thread))
+            report(l, step, memory, cell, thread, entry);
+        if (entry->kind != kind || chk_is_ordered_in_block(order, entry->time, entry->thread, thread))
+            continue;
+        count++;
+        /* The oldest wins, since one of an earlier block stays unordered for good. */
+        if (stays_apart(order, entry, thread)) witness = index;
+    }
+    newest->is_saturated = witness;
+    prune(l, newest, live_from, witness, count);
+}
+
+/* The cell's stores become old ones. They take the place of the older ones, all of which they come after. */
+static void age_stores(chk_access_pool *pool, chk_access *entry) {
+    while (entry && entry->kind != CHK_STORE) entry = entry_at(pool, entry->next);
+    if (!entry) return;
+    entry->kind = CHK_OLD_STORE;
+    for (uint32_t *link = &entry->next; (entry = entry_at(pool, *link));) {
+        if (entry->kind == CHK_OLD_STORE) {
+            remove_entry(pool, link);
+            continue;
+        }
+        if (entry->kind == CHK_STORE) entry->kind = CHK_OLD_STORE;
+        link = &entry->next;
+    }
+}
+
+void chk_note_store(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
+                    bool changes_bits) {
+    if (changes_bits) age_stores(l->pool, chk_item(l, &memory->accesses, cell));
+    chk_note_access(l, step, memory, cell, thread, CHK_STORE);
+}

@@ -1,0 +1,47 @@
+/* Finding races. Each cell of an array that can race has a short list of the accesses that a later one might
+ * still race with, newest first. An access is compared with that list, and then replaces the entries that it
+ * can stand for, so the lists do not grow with the number of accesses. */
+#ifndef EXEC_CPU_CHECK_RACES_H
+#define EXEC_CPU_CHECK_RACES_H
+
+#include "exec_cpu/check/order.h"
+
+typedef enum chk_access_kind {
+    CHK_LOAD,
+    CHK_STORE,     /* of the bits that the cell holds now */
+    CHK_OLD_STORE, /* of bits that have been replaced since */
+    CHK_ATOMIC_LOAD,
+    CHK_ATOMIC_WRITE
+} chk_access_kind;
+
+typedef struct chk_access {
+    uint64_t time; /* 0 in a cell that has had no access */
+    uint32_t site;
+    uint32_t next; /* in the pool; 0 at the end */
+    uint16_t thread;
+    uint8_t kind;
+    /* The list also has one of this kind that no thread can be ordered after together with this one. Until
+     * the next barrier, more of the kind then change nothing. */
+    bool is_saturated;
+} chk_access;
+
+/* Gives an array what the race check needs for it, if anything. */
+void chk_watch_array(chk_launch *l, const chk_array *array, chk_memory *memory);
+
+void chk_add_access(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
+                    chk_access_kind kind);
+
+/* The next two are for an array that has `accesses`. */
+static inline void chk_note_access(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell,
+                                   uint32_t thread, chk_access_kind kind) {
+    const chk_access *newest = chk_item(l, &memory->accesses, cell);
+    bool adds_nothing =
+        newest->kind == kind && newest->time >= l->order->barrier_time &&
+        (newest->is_saturated || (newest->thread == thread && newest->time == l->order->time));
+    if (!adds_nothing) chk_add_access(l, step, memory, cell, thread, kind);
+}
+
+void chk_note_store(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
+                    bool changes_bits);
+
+#endif
