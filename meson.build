@@ -59,6 +59,7 @@ compiler_folder = is_wheel ? package_folder / 'helpers' : get_option('libexecdir
 subdir('bytecode')
 subdir('assembler')
 subdir('exec_cpu')
+subdir('vm/gpu')
 subdir('exec_cuda')
 subdir('exec_vulkan')
 subdir('vm')

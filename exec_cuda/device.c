@@ -29,6 +29,7 @@ static kvm_status query_attributes(const cuda_api *api, cuda_gpu *gpu, kvm_error
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &gpu->max_shared_bytes},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &gpu->max_dynamic_shared_bytes},
         {CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, &gpu->has_time_limit},
+        {CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, &gpu->maps_host_memory},
     };
     for (size_t i = 0; i < BC_COUNT(wanted); i++) {
         int value = 0;
@@ -63,8 +64,24 @@ static void destroy_locks(cuda_device *device) {
     uv_rwlock_destroy(&device->stall);
 }
 
-kvm_status cuda_device_open(cuda_device *device, kvm_error *error) {
+/* A kernel can hear of a stop only through mapped host memory, which WSL2 may lack. */
+static gpu_traits traits_of(const cuda_gpu *gpu, uint32_t forced_fuel) {
+    enum { MOST_PROCESSOR_BLOCKS = 32 };
+    bool pauses = gpu->has_time_limit || !gpu->maps_host_memory || forced_fuel;
+    gpu_traits traits = {.policy = pauses ? GPU_CUDA_WATCHDOG_POLICY : GPU_CUDA_POLICY,
+                         .forced_fuel = forced_fuel,
+                         .memory_bytes = gpu->memory_bytes,
+                         .processors = gpu->processors,
+                         .processor_threads = gpu->processor_threads,
+                         .processor_blocks = MOST_PROCESSOR_BLOCKS,
+                         .has_timestamps = true};
+    memcpy(traits.max_grid, gpu->max_grid, sizeof traits.max_grid);
+    return traits;
+}
+
+kvm_status cuda_device_open(cuda_device *device, uint32_t forced_fuel, kvm_error *error) {
     const cuda_gpu *gpu = device->gpu;
+    device->traits = traits_of(gpu, forced_fuel);
     if (gpu->failure.status)
         return bc_fail(error, KVM_ERROR_UNSUPPORTED, "device '%s' is unusable: %s", device->name,
                        gpu->failure.message);
@@ -90,14 +107,29 @@ void cuda_device_close(cuda_device *device) {
     destroy_locks(device);
 }
 
-kvm_status cuda_enter(cuda_device *device, kvm_error *error) {
-    return cuda_check(device->api, device->api->cuCtxPushCurrent(device->context), error,
-                      "cuCtxPushCurrent of %s", device->name);
-}
-
-void cuda_leave(cuda_device *device) {
+static void pop_context(cuda_device *device) {
     CUcontext popped;
     cuda_lose_unless_done(device, device->api->cuCtxPopCurrent(&popped), "cuCtxPopCurrent");
+}
+
+/* While another thread captures a graph, as PyTorch does, a thread in the default mode may neither allocate
+ * nor wait. Our streams are never part of a capture, so we may. */
+kvm_status cuda_enter(cuda_device *device, CUstreamCaptureMode *mode, kvm_error *error) {
+    const cuda_api *api = device->api;
+    kvm_status status = cuda_check(api, api->cuCtxPushCurrent(device->context), error,
+                                   "cuCtxPushCurrent of %s", device->name);
+    if (status) return status;
+    *mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    status = cuda_check(api, api->cuThreadExchangeStreamCaptureMode(mode), error,
+                        "cuThreadExchangeStreamCaptureMode");
+    if (status) pop_context(device);
+    return status;
+}
+
+void cuda_leave(cuda_device *device, CUstreamCaptureMode mode) {
+    cuda_lose_unless_done(device, device->api->cuThreadExchangeStreamCaptureMode(&mode),
+                          "cuThreadExchangeStreamCaptureMode");
+    pop_context(device);
 }
 
 void cuda_lose(cuda_device *device, const kvm_error *why) {

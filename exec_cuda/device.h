@@ -8,8 +8,8 @@
 #define EXEC_CUDA_DEVICE_H
 
 #include "exec_cuda/driver/loader.h"
+#include "vm/gpu/queue.h"
 
-#include <kvmrt/executor.h>
 #include <stdatomic.h>
 #include <uv.h>
 
@@ -22,7 +22,7 @@ typedef struct cuda_gpu {
     uint32_t processors, processor_threads;
     uint32_t max_grid[3];
     uint32_t max_block_threads, max_shared_bytes, max_dynamic_shared_bytes;
-    uint32_t has_time_limit;
+    uint32_t has_time_limit, maps_host_memory;
     kvm_error failure; /* of the query, if it has a status; the rest is then incomplete */
 } cuda_gpu;
 
@@ -40,7 +40,7 @@ typedef struct cuda_device {
     const kvm_services *services;
     const cuda_gpu *gpu;
     char name[16];
-    uint32_t forced_fuel; /* not 0: every kernel with a loop pauses after spending this much */
+    gpu_traits traits;
     CUcontext context;
     uv_rwlock_t stall;
     atomic_uint busy_queues;
@@ -63,13 +63,13 @@ static inline unsigned cuda_capability(const cuda_gpu *gpu) {
     return 10 * gpu->major + gpu->minor;
 }
 
-/* Needs the fields before `context`. */
-kvm_status cuda_device_open(cuda_device *device, kvm_error *error);
+/* Needs the fields before `traits`. */
+kvm_status cuda_device_open(cuda_device *device, uint32_t forced_fuel, kvm_error *error);
 void cuda_device_close(cuda_device *device);
 
-/* Around driver calls. The thread's own context is current again afterwards. */
-kvm_status cuda_enter(cuda_device *device, kvm_error *error);
-void cuda_leave(cuda_device *device);
+/* Around driver calls. `mode` keeps the thread's own capture mode, which comes back with its own context. */
+kvm_status cuda_enter(cuda_device *device, CUstreamCaptureMode *mode, kvm_error *error);
+void cuda_leave(cuda_device *device, CUstreamCaptureMode mode);
 
 /* After a failure that leaves the device's state unknown, or that no caller waits to hear of: all further
  * work fails with it. */

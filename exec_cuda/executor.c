@@ -1,13 +1,13 @@
 /* The executor table of CUDA. */
 #include "exec_cuda/executor.h"
 
-#include "exec_cuda/launch.h"
+#include "exec_cuda/queue.h"
 #include "exec_cuda/sharing.h"
 
 #include <stdio.h>
 
 /* So that a copy can overlap a kernel. */
-enum { QUEUES = 2 };
+enum { QUEUES = GPU_MAX_QUEUES };
 
 typedef struct executor {
     cuda_api api;
@@ -48,7 +48,7 @@ static kvm_status find_gpus(const cuda_api *api, const kvm_services *services, v
     if (!e) return bc_out_of_memory(error);
     e->api = *api;
     e->services = services;
-    kvm_status status = bc_read_setting("KVM_FUEL", 1, INT32_MAX, &e->forced_fuel, error);
+    kvm_status status = gpu_read_forced_fuel(&e->forced_fuel, error);
     if (!status) status = query_gpus(e, count, error);
     if (status) {
         cuda_host_free(services, e);
@@ -102,16 +102,15 @@ static kvm_status open_device(void *self, uint32_t index, void **device, uint32_
     o->device.api = &e->api;
     o->device.services = e->services;
     o->device.gpu = &e->gpus[index];
-    o->device.forced_fuel = e->forced_fuel;
     (void)snprintf(o->device.name, sizeof o->device.name, "cuda:%u", index);
     kvm_status status = cuda_gate_open(&o->gate, &o->device, error);
-    if (!status) status = cuda_device_open(&o->device, error);
+    if (!status) status = cuda_device_open(&o->device, e->forced_fuel, error);
     if (status) {
         cuda_gate_close(&o->gate, false);
         cuda_host_free(e->services, o);
         return status;
     }
-    for (int i = 0; i < QUEUES; i++) o->queues[i].device = &o->device;
+    for (uint32_t i = 0; i < QUEUES; i++) cuda_queue_init(&o->queues[i], &o->device, i);
     *device = o;
     *queues = QUEUES;
     return KVM_OK;
@@ -120,11 +119,12 @@ static kvm_status open_device(void *self, uint32_t index, void **device, uint32_
 /* Without its context, what we hold goes with the context's last release. */
 static void close_device(void *device) {
     opened *o = device;
-    bool has_context = cuda_enter(&o->device, NULL) == KVM_OK;
+    CUstreamCaptureMode mode;
+    bool has_context = cuda_enter(&o->device, &mode, NULL) == KVM_OK;
     for (int i = 0; i < QUEUES; i++) cuda_queue_close(&o->queues[i], has_context);
     cuda_gate_close(&o->gate, has_context);
     cuda_drop_retired(&o->device, has_context);
-    if (has_context) cuda_leave(&o->device);
+    if (has_context) cuda_leave(&o->device, mode);
     cuda_device_close(&o->device);
     cuda_host_free(o->owner->services, o);
 }
@@ -152,12 +152,13 @@ static kvm_status execute(void *device, uint32_t queue, kvm_command *const *comm
 
 static kvm_status allocate(void *device, uint64_t size, void **memory, kvm_error *error) {
     cuda_device *d = &((opened *)device)->device;
+    CUstreamCaptureMode mode;
     kvm_status status = cuda_check_not_lost(d, error);
-    if (!status) status = cuda_enter(d, error);
+    if (!status) status = cuda_enter(d, &mode, error);
     if (status) return status;
     cuda_resource *block;
     status = cuda_allocate(d, size, &block, error);
-    cuda_leave(d);
+    cuda_leave(d, mode);
     *memory = block;
     return status;
 }

@@ -1,53 +1,13 @@
+/* From PTX to a function that can be launched. */
 #include "exec_cuda/kernel.h"
 
 #include <string.h>
 
-typedef struct translation {
-    const kvm_kernel_source *source;
-    const ptx_options *options;
-    bc_arena *arena;
-    ptx_module *ptx;
-    kvm_error *error;
-} translation;
-
-static void translate(void *context) {
-    const translation *t = context;
-    ptx_options options = *t->options;
-    options.settings = t->source->settings;
-    *t->ptx = ptx_translate(t->arena, t->source->internal, t->source->function, &options, t->error);
-}
-
-kvm_status cuda_translate(const kvm_services *services, const kvm_kernel_source *source,
-                          const ptx_options *options, bc_arena **arena, ptx_module *ptx, kvm_error *error) {
-    *arena = bc_arena_new(&services->allocator);
-    translation t = {source, options, *arena, ptx, error};
-    kvm_status status = *arena ? bc_try(*arena, translate, &t) : KVM_ERROR_MEMORY;
-    if (!status) return KVM_OK;
-    bc_arena_free(*arena);
-    *arena = NULL;
-    if (status == KVM_ERROR_MEMORY)
-        bc_fail(error, status, "out of memory while translating '%s'", source->name);
-    else if (status == KVM_ERROR_STATE && error->status != status)
-        bc_fail(error, status, "a bug in kvmrt left '%s' with an instruction that PTX lacks", source->name);
-    return status;
-}
-
-static kvm_status translate_choice(const cuda_kernel *kernel, cuda_choice choice, bc_arena **arena,
-                                   ptx_module *ptx, kvm_error *error) {
-    ptx_options options = {.capability = cuda_capability(kernel->device->gpu),
-                           .variant = choice.variant,
-                           .unaligned = choice.unaligned};
-    return cuda_translate(kernel->device->services, kernel->source, &options, arena, ptx, error);
-}
-
-static bc_gpu_interface *copy_interface(const cuda_device *device, const bc_gpu_interface *interface) {
-    bc_gpu_interface *copy = cuda_host_alloc(device->services, interface->size);
-    return copy ? memcpy(copy, interface, interface->size) : NULL;
-}
-
-static kvm_status check_shared(const cuda_kernel *kernel, const ptx_module *ptx, kvm_error *error) {
+static kvm_status translate(const cuda_kernel *kernel, bc_gpu_variant variant, cuda_translation *ptx,
+                            kvm_error *error) {
+    kvm_status status = cuda_find_translation(kernel->device, kernel->source, variant, ptx, error);
     uint32_t offered = kernel->device->gpu->max_dynamic_shared_bytes;
-    if (ptx->dynamic_shared_bytes <= offered) return KVM_OK;
+    if (status || ptx->dynamic_shared_bytes <= offered) return status;
     return bc_fail(error, KVM_ERROR_UNSUPPORTED,
                    "kernel '%s' needs %u bytes of shared memory, with padding and those for its block "
                    "instructions, and device '%s' has %u",
@@ -63,15 +23,9 @@ kvm_status cuda_kernel_new(cuda_device *device, const kvm_kernel_source *source,
     }
     k->device = device;
     k->source = source;
-    k->function = &((const bc_module *)source->internal)->functions.at[source->function];
-    bc_arena *arena;
-    ptx_module ptx;
-    kvm_status status =
-        translate_choice(k, (cuda_choice){.variant = BC_GPU_FIRST_VARIANT}, &arena, &ptx, error);
-    if (!status) status = check_shared(k, &ptx, error);
-    if (!status) k->first = copy_interface(device, ptx.interface);
-    if (!status && !k->first) status = bc_out_of_memory(error);
-    bc_arena_free(arena);
+    kvm_status status = translate(k, BC_GPU_FIRST_VARIANT, &k->first, error);
+    const bc_module *module = source->internal;
+    k->base = (gpu_kernel){module, &module->functions.at[source->function], k->first.interface};
     if (status)
         cuda_kernel_free(k);
     else
@@ -84,7 +38,6 @@ static void free_program(cuda_device *device, cuda_program *program) {
         cuda_retire(device, program->module);
     else
         cuda_host_free(device->services, program->module);
-    cuda_host_free(device->services, program->interface);
     cuda_host_free(device->services, program);
 }
 
@@ -93,19 +46,46 @@ void cuda_kernel_free(cuda_kernel *kernel) {
     for (cuda_program *program; (program = bc_take_variant(&kernel->programs, allocator));)
         free_program(kernel->device, program);
     uv_mutex_destroy(&kernel->compiling);
-    cuda_host_free(kernel->device->services, kernel->first);
+    cuda_host_free(kernel->device->services, kernel->first.bytes);
     cuda_host_free(kernel->device->services, kernel);
 }
 
-/* A driver that loads lazily does so here, and may stall. */
-static kvm_status find_entry(cuda_device *device, const ptx_module *ptx, cuda_program *program,
-                             kvm_error *error) {
+/* The driver takes its options' numbers in the place of pointers. */
+static void *as_option(uintptr_t number) {
+    void *value;
+    memcpy(&value, &number, sizeof value);
+    return value;
+}
+
+/* Not through cuLink, which would hand back an image to cache, but compiles relocatable code. With driver 590
+ * that took 55 registers for a ray tracer, against 40. */
+static kvm_status load_module(const cuda_api *api, const cuda_translation *ptx, CUmodule *module,
+                              kvm_error *error) {
+    enum { LOG_BYTES = 512 };
+    char log[LOG_BYTES] = "";
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                              CU_JIT_GENERATE_LINE_INFO};
+    void *values[] = {log, as_option(sizeof log - 1), as_option(1)};
+    CUmodule loaded;
+    kvm_status status =
+        cuda_check(api, api->cuModuleLoadDataEx(&loaded, ptx->text, BC_COUNT(options), options, values),
+                   error, "cuModuleLoadDataEx of %s", ptx->entry);
+    if (!status) *module = loaded;
+    if (status && log[0]) bc_hint(error, "the compiler says: %.*s", (int)strcspn(log, "\n"), log);
+    return status;
+}
+
+/* Each of these calls may stall: a driver that loads lazily does so at the second. */
+static kvm_status load_program(cuda_device *device, const cuda_translation *ptx, cuda_program *program,
+                               kvm_error *error) {
     const cuda_api *api = device->api;
     int bytes = (int)ptx->dynamic_shared_bytes;
     uv_rwlock_wrlock(&device->stall);
-    kvm_status status =
-        cuda_check(api, api->cuModuleGetFunction(&program->function, program->module->module, ptx->entry),
-                   error, "cuModuleGetFunction of %s", ptx->entry);
+    kvm_status status = load_module(api, ptx, &program->module->module, error);
+    if (!status)
+        status =
+            cuda_check(api, api->cuModuleGetFunction(&program->function, program->module->module, ptx->entry),
+                       error, "cuModuleGetFunction of %s", ptx->entry);
     if (!status && bytes)
         status = cuda_check(api,
                             api->cuFuncSetAttribute(program->function,
@@ -115,45 +95,42 @@ static kvm_status find_entry(cuda_device *device, const ptx_module *ptx, cuda_pr
     return status;
 }
 
-static kvm_status build(const cuda_kernel *kernel, const ptx_module *ptx, cuda_program *program,
-                        bool *cache_hit, kvm_error *error) {
-    cuda_device *device = kernel->device;
-    *program = (cuda_program){.module = cuda_host_alloc(device->services, sizeof *program->module),
-                              .dynamic_shared_bytes = ptx->dynamic_shared_bytes,
-                              .has_loops = ptx->has_loops,
-                              .interface = copy_interface(device, ptx->interface)};
-    if (!program->module || !program->interface) return bc_out_of_memory(error);
-    kvm_status status = check_shared(kernel, ptx, error);
-    if (!status) status = cuda_load_module(device, ptx, &program->module->module, cache_hit, error);
-    return status ? status : find_entry(device, ptx, program, error);
-}
-
-static kvm_status compile(cuda_kernel *kernel, cuda_choice choice, kvm_error *error) {
-    cuda_device *device = kernel->device;
-    uint64_t start = uv_hrtime();
-    cuda_program *program = cuda_host_alloc(device->services, sizeof *program);
+/* The program's copy of the interface lies behind it. */
+static kvm_status add_program(cuda_kernel *kernel, bc_gpu_variant variant, const cuda_translation *ptx,
+                              kvm_error *error) {
+    const kvm_services *services = kernel->device->services;
+    cuda_program *program = cuda_host_alloc(services, sizeof *program + ptx->interface->size);
     if (!program) return bc_out_of_memory(error);
-    bc_arena *arena;
-    ptx_module ptx;
-    bool cache_hit = false;
-    kvm_status status = translate_choice(kernel, choice, &arena, &ptx, error);
-    if (!status) status = build(kernel, &ptx, program, &cache_hit, error);
-    bc_arena_free(arena);
+    program->base.interface = memcpy(program + 1, ptx->interface, ptx->interface->size);
+    program->dynamic_shared_bytes = ptx->dynamic_shared_bytes;
+    program->module = cuda_host_alloc(services, sizeof *program->module);
+    kvm_status status =
+        program->module ? load_program(kernel->device, ptx, program, error) : bc_out_of_memory(error);
     if (!status &&
-        !bc_add_variant(&kernel->programs, &device->services->allocator, &choice, sizeof choice, program))
+        !bc_add_variant(&kernel->programs, &services->allocator, &variant, sizeof variant, program))
         status = bc_out_of_memory(error);
-    if (status) {
-        free_program(device, program);
-        return status;
-    }
-    device->services->translated(device->services, device->name, kernel->source, uv_hrtime() - start,
-                                 cache_hit);
-    return KVM_OK;
+    if (status) free_program(kernel->device, program);
+    return status;
 }
 
-kvm_status cuda_compile(cuda_kernel *kernel, cuda_choice choice, kvm_error *error) {
+static kvm_status compile(cuda_kernel *kernel, bc_gpu_variant variant, kvm_error *error) {
+    const kvm_services *services = kernel->device->services;
+    uint64_t start = uv_hrtime();
+    bool is_first = !memcmp(&variant, &BC_GPU_FIRST_VARIANT, sizeof variant);
+    cuda_translation other = {0};
+    const cuda_translation *ptx = is_first ? &kernel->first : &other;
+    kvm_status status = is_first ? KVM_OK : translate(kernel, variant, &other, error);
+    if (!status) status = add_program(kernel, variant, ptx, error);
+    if (!status)
+        services->translated(services, kernel->device->name, kernel->source, uv_hrtime() - start,
+                             ptx->was_cached);
+    cuda_host_free(services, other.bytes);
+    return status;
+}
+
+kvm_status cuda_compile(cuda_kernel *kernel, bc_gpu_variant variant, kvm_error *error) {
     uv_mutex_lock(&kernel->compiling);
-    kvm_status status = cuda_find_program(kernel, choice) ? KVM_OK : compile(kernel, choice, error);
+    kvm_status status = cuda_find_program(kernel, variant) ? KVM_OK : compile(kernel, variant, error);
     uv_mutex_unlock(&kernel->compiling);
     return status;
 }

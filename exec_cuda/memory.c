@@ -106,12 +106,13 @@ void cuda_tidy(cuda_device *device) {
     uv_mutex_unlock(&device->lock);
     if (is_tidy || uv_rwlock_trywrlock(&device->stall)) return;
     kvm_error why;
+    CUstreamCaptureMode mode;
     if (!device->busy_queues) {
-        if (cuda_enter(device, &why)) {
+        if (cuda_enter(device, &mode, &why)) {
             cuda_lose(device, &why);
         } else {
             give_back(device, take_surplus(device, true), true);
-            cuda_leave(device);
+            cuda_leave(device, mode);
         }
     }
     uv_rwlock_wrunlock(&device->stall);

@@ -13,9 +13,7 @@ exec_cuda_lib = static_library(
   'driver/loader.c',
   'execute.c',
   'executor.c',
-  'image.c',
   'kernel.c',
-  'launch.c',
   'memory.c',
   'ptx/flow.c',
   'ptx/memory.c',
@@ -26,6 +24,7 @@ exec_cuda_lib = static_library(
   'queue.c',
   'sharing.c',
   'transfer.c',
-  dependencies: [bytecode, libuv, dl],
+  'translate.c',
+  dependencies: [bytecode, gpu_runtime, libuv, dl],
   kwargs: part_options,
 )

@@ -47,18 +47,19 @@ static kvm_status check_range(const cuda_api *api, CUdeviceptr address, uint64_t
     return KVM_OK;
 }
 
-static kvm_status enter(cuda_device *device, kvm_error *error) {
+static kvm_status enter(cuda_device *device, CUstreamCaptureMode *mode, kvm_error *error) {
     kvm_status status = cuda_check_not_lost(device, error);
-    return status ? status : cuda_enter(device, error);
+    return status ? status : cuda_enter(device, mode, error);
 }
 
 kvm_status cuda_import(cuda_device *device, uint32_t ordinal, CUdeviceptr address, uint64_t size,
                        cuda_resource **memory, kvm_error *error) {
-    kvm_status status = enter(device, error);
+    CUstreamCaptureMode mode;
+    kvm_status status = enter(device, &mode, error);
     if (status) return status;
     status = check_owner(device, ordinal, address, error);
     if (!status) status = check_range(device->api, address, size, error);
-    cuda_leave(device);
+    cuda_leave(device, mode);
     if (status) return status;
     *memory = cuda_host_alloc(device->services, sizeof **memory);
     if (!*memory) return bc_out_of_memory(error);
@@ -129,34 +130,37 @@ static kvm_status follow(cuda_gate *gate, CUstream stream, kvm_error *error) {
 
 kvm_status cuda_gate_follow(cuda_gate *gate, uint64_t stream, kvm_error *error) {
     const cuda_api *api = gate->device->api;
-    kvm_status status = enter(gate->device, error);
+    CUstreamCaptureMode mode;
+    kvm_status status = enter(gate->device, &mode, error);
     if (status) return status;
     status = stream == KVM_EVERY_STREAM ? cuda_check(api, api->cuCtxSynchronize(), error, "cuCtxSynchronize")
                                         : follow(gate, stream_of(stream), error);
-    cuda_leave(gate->device);
+    cuda_leave(gate->device, mode);
     return status;
 }
 
 kvm_status cuda_gate_lead(cuda_gate *gate, uint64_t stream, kvm_error *error) {
     if (!gate->arrivals) return KVM_OK;
     const cuda_api *api = gate->device->api;
-    kvm_status status = enter(gate->device, error);
+    CUstreamCaptureMode mode;
+    kvm_status status = enter(gate->device, &mode, error);
     if (status) return status;
     status = stream == KVM_EVERY_STREAM
                  ? cuda_check(api, api->cuEventSynchronize(gate->all), error, "cuEventSynchronize")
                  : wait_for(api, stream_of(stream), gate->all, error);
-    cuda_leave(gate->device);
+    cuda_leave(gate->device, mode);
     return status;
 }
 
 kvm_status cuda_gate_pass(cuda_gate *gate, cuda_queue *queue, uint64_t *passed, kvm_error *error) {
     uint64_t arrivals = gate->arrivals;
     if (arrivals == *passed) return KVM_OK;
-    kvm_status status = enter(gate->device, error);
+    CUstreamCaptureMode mode;
+    kvm_status status = enter(gate->device, &mode, error);
     if (status) return status;
     status = cuda_queue_prepare(queue, error);
     if (!status) status = wait_for(gate->device->api, queue->stream, gate->all, error);
-    cuda_leave(gate->device);
+    cuda_leave(gate->device, mode);
     if (!status) *passed = arrivals;
     return status;
 }

@@ -1,5 +1,5 @@
-/* Uploads, downloads, copies and fills. The host's bytes go through pinned memory, from which alone a copy
- * neither blocks nor holds up other streams. */
+/* Uploads, downloads, copies and fills. Only from pinned memory does a copy neither block nor hold up
+ * other streams. So the host's bytes go through a staging area, or are pinned where they lie. */
 #include "exec_cuda/queue.h"
 
 #include <inttypes.h>
@@ -89,7 +89,7 @@ static kvm_status request_piece(cuda_queue *queue, CUdeviceptr from, uint64_t si
     return status ? status : record_half(queue, number % 2, error);
 }
 
-kvm_status cuda_download(cuda_queue *queue, void *to, CUdeviceptr from, uint64_t size, kvm_error *error) {
+static kvm_status download(cuda_queue *queue, void *to, CUdeviceptr from, uint64_t size, kvm_error *error) {
     kvm_status status = prepare_staging(queue, error);
     if (!status) status = request_piece(queue, from, size, 0, error);
     for (uint64_t number = 0, start = 0; !status && start < size; number++, start += HALF_BYTES) {
@@ -98,6 +98,48 @@ kvm_status cuda_download(cuda_queue *queue, void *to, CUdeviceptr from, uint64_t
         if (!status)
             memcpy((char *)to + start, half_of(&queue->staging, number % 2),
                    at_most(size - start, HALF_BYTES));
+    }
+    return status;
+}
+
+/* False if the bytes cannot be pinned now. Unpinning may stall, so no other queue may start a kernel until
+ * then. */
+static bool move_in_place(cuda_queue *queue, bool is_upload, CUdeviceptr address, char *host, size_t size,
+                          kvm_status *status, kvm_error *error) {
+    cuda_device *device = queue->device;
+    const cuda_api *api = device->api;
+    if (uv_rwlock_trywrlock(&device->stall)) return false;
+    bool is_pinned = device->busy_queues == 1 && api->cuMemHostRegister(host, size, 0) == CUDA_SUCCESS;
+    if (is_pinned) {
+        CUresult result = is_upload ? api->cuMemcpyHtoDAsync(address, host, size, queue->stream)
+                                    : api->cuMemcpyDtoHAsync(host, address, size, queue->stream);
+        *status =
+            cuda_check(api, result, error, "cuMemcpy%sAsync of %zu bytes", is_upload ? "HtoD" : "DtoH", size);
+        cuda_lose_unless_done(device, api->cuStreamSynchronize(queue->stream), "cuStreamSynchronize");
+        cuda_lose_unless_done(device, api->cuMemHostUnregister(host), "cuMemHostUnregister");
+        if (!*status) *status = cuda_check_not_lost(device, error);
+    }
+    uv_rwlock_wrunlock(&device->stall);
+    return is_pinned;
+}
+
+/* Pinning in place saves a memcpy, but costs time for each page. Which is faster depends on the machine, so
+ * large pieces try both ways and then keep to the faster. */
+static kvm_status move_across(cuda_queue *queue, bool is_upload, CUdeviceptr address, char *host,
+                              uint64_t size, kvm_error *error) {
+    enum { STAGED, IN_PLACE, LARGE_BYTES = 32 << 20 };
+    uint64_t *times = queue->piece_ns[is_upload];
+    kvm_status status = KVM_OK;
+    for (uint64_t done = 0; !status && done < size; done += LARGE_BYTES) {
+        size_t piece = at_most(size - done, LARGE_BYTES);
+        uint64_t start = uv_hrtime();
+        bool is_in_place =
+            piece == LARGE_BYTES && times[IN_PLACE] < times[STAGED] &&
+            move_in_place(queue, is_upload, address + done, host + done, piece, &status, error);
+        if (!is_in_place)
+            status = is_upload ? upload(queue, address + done, host + done, piece, error)
+                               : download(queue, host + done, address + done, piece, error);
+        if (piece == LARGE_BYTES) times[is_in_place ? IN_PLACE : STAGED] = uv_hrtime() - start;
     }
     return status;
 }
@@ -143,10 +185,9 @@ static kvm_status fill(cuda_queue *queue, const kvm_command *command, kvm_error 
 
 kvm_status cuda_transfer(cuda_queue *queue, const kvm_command *command, kvm_error *error) {
     CUdeviceptr to = cuda_address(command->to), from = cuda_address(command->from);
-    if (!command->size) return KVM_OK;
     switch (command->kind) {
-    case KVM_COMMAND_UPLOAD: return upload(queue, to, command->host, command->size, error);
-    case KVM_COMMAND_DOWNLOAD: return cuda_download(queue, command->host, from, command->size, error);
+    case KVM_COMMAND_UPLOAD: return move_across(queue, true, to, command->host, command->size, error);
+    case KVM_COMMAND_DOWNLOAD: return move_across(queue, false, from, command->host, command->size, error);
     case KVM_COMMAND_COPY: return copy(queue, to, from, command->size, error);
     default: return fill(queue, command, error);
     }

@@ -1,7 +1,6 @@
 /* Settings, and opening and probing a device no sooner than necessary. */
 #include "exec_vulkan/device.h"
 
-#include "bytecode/settings.h"
 #include "bytecode/support/words.h"
 
 #include <stdlib.h>
@@ -49,7 +48,7 @@ kvm_status vk_read_settings(vk_settings *settings, kvm_error *error) {
             error, KVM_ERROR_ARGUMENT,
             "KVM_VULKAN_WITHOUT is '%s'; it takes f64, atomic64, narrow, float-atomics, fma and subgroups",
             settings->unused_features);
-    return bc_read_setting("KVM_FUEL", 1, INT32_MAX, &settings->fuel, error);
+    return gpu_read_forced_fuel(&settings->fuel, error);
 }
 
 kvm_status vk_device_open(vk_device *d, kvm_error *error) {
@@ -66,12 +65,9 @@ kvm_status vk_device_open(vk_device *d, kvm_error *error) {
 void vk_device_close(vk_device *d) {
     if (!d->is_open) return;
     vk_stream_close(&d->stream);
-    vk_free(&d->connection, d->status);
-    vk_free(&d->connection, d->lines);
-    vk_free(&d->connection, d->saved);
+    gpu_queue_close(&d->queue);
     vk_connection_close(&d->connection);
-    d->status = d->lines = d->saved = NULL;
-    d->is_open = d->is_status_zero = false;
+    d->is_open = false;
 }
 
 void vk_device_release_lost(vk_device *d) {

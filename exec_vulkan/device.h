@@ -3,8 +3,7 @@
 #define EXEC_VULKAN_DEVICE_H
 
 #include "exec_vulkan/probe.h"
-
-#include <kvmrt/executor.h>
+#include "vm/gpu/queue.h"
 
 /* From the environment; see docs/vulkan.md. */
 typedef struct vk_settings {
@@ -13,6 +12,7 @@ typedef struct vk_settings {
 } vk_settings;
 
 typedef struct vk_device {
+    gpu_queue queue;
     const kvm_services *services;
     const vk_instance *instance;
     const vk_settings *settings;
@@ -24,11 +24,10 @@ typedef struct vk_device {
     struct vk_device *former; /* the lost one that this has replaced */
 
     vk_connection connection;
-    /* Only `execute` touches the rest. The spans are as in bc_gpu_dispatch, and NULL until they are needed.
-     */
+    gpu_traits traits;
+    /* Only `execute` touches these, and the queue. */
     vk_stream stream;
-    vk_span *status, *lines, *saved;
-    bool is_status_zero;
+    bool has_round_begun; /* some of its flights have been submitted */
 } vk_device;
 
 /* KVM_ERROR_ARGUMENT names the variable that is wrong. */

@@ -1,186 +1,99 @@
-/* Commands are recorded until something needs their outcome, and are then flushed: submitted, waited for, and
- * their status read. A dispatch that traps or pauses makes the later ones skip themselves, so a flush may
- * move the cursor back. A transfer cannot skip itself, so none is recorded behind a dispatch that may halt.
- */
+/* The driver calls under the batch loop of vm/gpu/queue.h. A round is recorded, and then submitted as one. */
 #include "exec_vulkan/execute.h"
 
-#include "exec_vulkan/launch.h"
+#include "exec_vulkan/kernel.h"
 
-enum { MAX_DISPATCHES = 256 };
+#include <string.h>
 
-/* The next command, and for a launch the last of its slices that is recorded. */
-typedef struct cursor {
-    size_t command;
-    bc_gpu_slice slice;
-    double blocks_done;
-} cursor;
+enum { STATUS_BYTES = BC_GPU_STATUS_WORDS * sizeof(uint32_t) };
 
-typedef struct recorded {
-    cursor at;
-    vk_gauge *gauge;
-} recorded;
-
-typedef struct execution {
-    vk_device *d;
-    kvm_command *const *commands;
-    kvm_error *error;
-    cursor next;
-    size_t completed; /* the commands before this one have succeeded */
-    vk_launch launch; /* of command `planned` */
-    size_t planned;
-
-    /* Since the last flush. A dispatch's ticket is its place here, from 1. */
-    recorded dispatches[MAX_DISPATCHES];
-    uint32_t dispatch_count;
-    double share; /* of a submission's time */
-    bool may_halt, prints;
-    uint64_t counted_ns; /* the stream's busy time then */
-} execution;
-
-static double count_blocks(const uint32_t sizes[3]) {
-    return (double)sizes[0] * sizes[1] * sizes[2];
+static vk_device *device_of(gpu_queue *queue) {
+    return (vk_device *)queue;
 }
 
-static vk_launch *plan(execution *e, size_t command) {
-    if (e->planned != command) vk_launch_plan(e->d, e->commands[command]->job, &e->launch);
-    e->planned = command;
-    return &e->launch;
+static uint64_t now(gpu_queue *queue) {
+    (void)queue;
+    return uv_hrtime();
 }
 
-static bool is_stopped(const kvm_job *job) {
-    return __atomic_load_n(job->stop, __ATOMIC_RELAXED) != 0;
+static kvm_status allocate(gpu_queue *queue, uint64_t size, void **memory, kvm_error *error) {
+    vk_span *span = NULL;
+    kvm_status status = vk_allocate(&device_of(queue)->connection, size, &span, error);
+    *memory = span;
+    return status;
 }
 
-/* The device's time since the last call. A timed command is flushed alone, so that is all its own. */
-static uint64_t take_time(execution *e, size_t command) {
-    uint64_t ns = e->d->stream.busy_ns - e->counted_ns;
-    e->counted_ns = e->d->stream.busy_ns;
-    if (e->commands[command]->timed) e->commands[command]->duration_ns += ns;
-    return ns;
+static void free_memory(gpu_queue *queue, void *memory) {
+    vk_free(&device_of(queue)->connection, memory);
 }
 
-static kvm_status read_status(execution *e, bool may_halt, uint32_t words[BC_GPU_STATUS_WORDS]) {
-    vk_device *d = e->d;
-    if (!may_halt) return vk_finish(&d->stream, e->error);
-    return vk_download(&d->stream, words, vk_place_in(d->status, 0), BC_GPU_STATUS_WORDS * sizeof *words,
-                       e->error);
+static uint64_t address(const void *memory) {
+    return vk_address(vk_place_in(memory, 0));
 }
 
-/* Runs the slice at the cursor, which has paused once, until it finishes or traps. */
-static kvm_status resume(execution *e, uint64_t ns, uint32_t words[BC_GPU_STATUS_WORDS],
-                         bc_gpu_outcome *outcome) {
-    vk_device *d = e->d;
-    vk_launch *l = plan(e, e->next.command);
-    uint32_t fuel = l->iterations, ticket;
-    while (*outcome == BC_GPU_PAUSED) {
-        if (is_stopped(l->job)) return bc_fail(e->error, KVM_ERROR_CANCELLED, "cancelled");
-        fuel = vk_next_fuel(fuel, ns, vk_launch_most_fuel(d, l));
-        kvm_status status = vk_fill(&d->stream, vk_place_in(d->status, 0),
-                                    BC_GPU_STATUS_WORDS * sizeof *words, &(char){0}, 1, e->error);
-        if (!status) status = vk_launch_record(d, l, &e->next.slice, 1, fuel, true, e->error);
-        if (!status) status = read_status(e, true, words);
-        ns = take_time(e, e->next.command);
-        if (!status && l->variant->interface->prints) status = vk_launch_drain_lines(d, l, e->error);
-        if (status) return status;
-        *outcome = bc_gpu_read_status(words, &ticket);
-    }
-    return KVM_OK;
+static gpu_program *find(gpu_kernel *kernel, bc_gpu_variant variant) {
+    vk_variant *found = vk_variant_of((vk_kernel *)kernel, variant);
+    return found && found->pipeline ? &found->base : NULL;
 }
 
-/* What was skipped behind a halt says nothing about its own cost. */
-static void learn(execution *e, uint32_t ran, uint64_t ns) {
-    for (uint32_t i = 0; i < ran; i++) {
-        e->dispatches[i].gauge->recorded += (uint64_t)count_blocks(e->dispatches[i].at.slice.count);
-        e->dispatches[i].gauge->pauses = false;
-    }
-    for (uint32_t i = 0; i < ran; i++) vk_gauge_learn(e->dispatches[i].gauge, ns, e->share);
+static kvm_status compile(gpu_queue *queue, gpu_kernel *kernel, bc_gpu_variant variant, kvm_error *error) {
+    return vk_kernel_prepare(device_of(queue), (vk_kernel *)kernel, variant, error);
 }
 
-static kvm_status conclude(execution *e, uint32_t words[BC_GPU_STATUS_WORDS]) {
-    uint32_t ticket = e->dispatch_count;
-    bc_gpu_outcome outcome = e->may_halt ? bc_gpu_read_status(words, &ticket) : BC_GPU_FINISHED;
-    if (outcome == BC_GPU_FINISHED) ticket = e->dispatch_count;
-    if (ticket - 1 >= e->dispatch_count)
-        return bc_fail(e->error, KVM_ERROR_DEVICE,
-                       "the device reports on a dispatch that it was never given");
-    const recorded *last = &e->dispatches[ticket - 1];
-    uint64_t ns = take_time(e, last->at.command);
-    learn(e, ticket, ns);
-    last->gauge->pauses = outcome == BC_GPU_PAUSED;
-    e->completed = last->at.command;
-    if (outcome != BC_GPU_FINISHED) e->next = last->at;
-
-    kvm_status status = KVM_OK;
-    if (e->prints && ticket == e->dispatch_count)
-        status = vk_launch_drain_lines(e->d, plan(e, e->completed), e->error);
-    if (!status && outcome == BC_GPU_PAUSED) status = resume(e, ns, words, &outcome);
-    if (status || outcome == BC_GPU_FINISHED) return status;
-    const vk_launch *l = plan(e, e->completed);
-    return bc_gpu_describe_trap(l->variant->interface, l->kernel->module, words, e->error);
+/* A narrow array may be reached as whole words. */
+static vk_use use_of(kvm_type type, const bc_argument *array) {
+    uint64_t size = bc_element_size(type);
+    for (unsigned d = 0; d < type.rank; d++) size *= array->shape[d];
+    uint64_t first = array->address & ~UINT64_C(3), end = (array->address + size + 3) & ~UINT64_C(3);
+    return (vk_use){first, end - first, type.access != KVM_IN};
 }
 
-static kvm_status flush(execution *e) {
-    uint32_t words[BC_GPU_STATUS_WORDS];
-    kvm_status status = read_status(e, e->may_halt, words);
-    if (!status && e->dispatch_count) status = conclude(e, words);
-    if (status) return status;
-    if (e->next.command > e->completed) take_time(e, e->completed);
-    e->completed = e->next.command;
-    e->dispatch_count = 0;
-    e->share = 0;
-    e->may_halt = e->prints = false;
-    return KVM_OK;
+/* Every dispatch reads the status, which puts barriers around one that may halt. Only those touch the lines
+ * and the saved state, so their uses matter only to transfers. */
+static size_t list_uses(const gpu_launch *launch, const bc_gpu_dispatch *d, vk_use *uses) {
+    const bc_function *function = launch->described.function;
+    const bc_gpu_interface *interface = launch->program->interface;
+    size_t count = 0;
+    for (uint32_t p = 0; p < function->params.count; p++)
+        if (launch->args[p].address) uses[count++] = use_of(function->params.at[p].type, &launch->args[p]);
+    uses[count++] = (vk_use){d->status, STATUS_BYTES, interface->may_halt};
+    if (interface->prints)
+        uses[count++] = (vk_use){d->lines, (uint64_t)d->lines_words * sizeof(uint32_t), true};
+    return count;
 }
 
-static bool is_idle(const execution *e) {
-    return !e->d->stream.is_recording;
+/* A transfer, or a full staging buffer, may submit the flights before it. */
+static kvm_status note_sending(vk_device *d, uint64_t submissions, kvm_status status) {
+    if (d->queue.flight_count && d->stream.submissions != submissions) d->has_round_begun = true;
+    return status;
 }
 
-static kvm_status record_slice(execution *e, vk_launch *l, const bc_gpu_slice *slice) {
-    const bc_gpu_interface *interface = l->variant->interface;
-    e->d->services->progress(l->job, e->next.blocks_done / count_blocks(l->job->blocks));
+static kvm_status dispatch(gpu_queue *queue, const gpu_launch *launch, bc_gpu_dispatch *next,
+                           kvm_error *error) {
+    vk_device *d = device_of(queue);
+    const bc_gpu_interface *interface = launch->program->interface;
+    uint64_t usual[BC_GPU_MAX_ARGUMENT_BYTES / sizeof(uint64_t)], submissions = d->stream.submissions;
+    void *arguments = interface->argument_bytes <= sizeof usual
+                          ? usual
+                          : vk_new(&d->services->allocator, interface->argument_bytes);
+    if (!arguments) return bc_out_of_memory(error);
+    next->tables = ((const vk_kernel *)launch->job->kernel)->table_addresses;
+    bc_gpu_write_arguments(interface, &launch->described, next, arguments);
+    vk_use uses[VK_MAX_DISPATCH_USES];
     kvm_status status =
-        vk_launch_record(e->d, l, slice, e->dispatch_count + 1, l->iterations, false, e->error);
-    if (status) return status;
-    e->next.slice = *slice;
-    e->next.blocks_done += count_blocks(slice->count);
-    e->dispatches[e->dispatch_count++] = (recorded){e->next, l->gauge};
-    e->share += count_blocks(slice->count) / (double)l->gauge->blocks;
-    e->may_halt |= interface->may_halt;
-    e->prints = interface->prints;
-    bool must_flush = e->prints || l->gauge->pauses || e->share >= 1 || e->dispatch_count == MAX_DISPATCHES;
-    return must_flush ? flush(e) : KVM_OK;
+        vk_record_dispatch(&d->stream,
+                           &(vk_dispatch){.pipeline = ((vk_variant *)launch->program)->pipeline,
+                                          .arguments = arguments,
+                                          .argument_bytes = interface->argument_bytes,
+                                          .groups = next->slice.count,
+                                          .uses = uses,
+                                          .use_count = list_uses(launch, next, uses)},
+                           error);
+    if (arguments != usual) vk_delete(&d->services->allocator, arguments);
+    return note_sending(d, submissions, status);
 }
 
-/* Goes on to the next command, unless a timed one has yet to be flushed. */
-static kvm_status advance(execution *e) {
-    if (e->commands[e->next.command]->timed && !is_idle(e)) return flush(e);
-    e->next = (cursor){.command = e->next.command + 1};
-    if (is_idle(e)) e->completed = e->next.command;
-    return KVM_OK;
-}
-
-static kvm_status step_launch(execution *e) {
-    vk_device *d = e->d;
-    vk_launch *l = plan(e, e->next.command);
-    bc_gpu_slice slice = e->next.slice;
-    if (!bc_gpu_next_slice(&slice, l->job->blocks, d->adapter.max_grid, 1)) return advance(e);
-    bool must_stop = is_stopped(l->job);
-    if (must_stop || !vk_launch_is_ready(d, l)) {
-        if (!is_idle(e)) return flush(e);
-        kvm_status status = must_stop ? bc_fail(e->error, KVM_ERROR_CANCELLED, "cancelled")
-                                      : vk_launch_prepare(d, l, e->error);
-        if (status) return status;
-        e->counted_ns = d->stream.busy_ns;
-    }
-    slice = e->next.slice;
-    bc_gpu_next_slice(&slice, l->job->blocks, d->adapter.max_grid, vk_launch_slice_blocks(d, l));
-    bool overfills = e->dispatch_count && e->share + count_blocks(slice.count) / (double)l->gauge->blocks > 1;
-    return overfills ? flush(e) : record_slice(e, l, &slice);
-}
-
-static kvm_status transfer(vk_stream *s, const kvm_command *c, kvm_error *error) {
-    if (!c->size) return KVM_OK;
+static kvm_status record_transfer(vk_stream *s, const kvm_command *c, kvm_error *error) {
     if (c->kind == KVM_COMMAND_DOWNLOAD)
         return vk_download(s, c->host, vk_place_in(c->from.memory, c->from.offset), c->size, error);
     vk_place to = vk_place_in(c->to.memory, c->to.offset);
@@ -189,35 +102,76 @@ static kvm_status transfer(vk_stream *s, const kvm_command *c, kvm_error *error)
     return vk_copy(s, to, vk_place_in(c->from.memory, c->from.offset), c->size, error);
 }
 
-static kvm_status step_transfer(execution *e) {
-    vk_stream *s = &e->d->stream;
-    const kvm_command *c = e->commands[e->next.command];
-    /* A long transfer would also spoil the measurement of the dispatches beside it. */
-    if (e->may_halt ||
-        (e->dispatch_count && (c->size > VK_MAX_STAGED_BYTES || c->kind == KVM_COMMAND_DOWNLOAD)))
-        return flush(e);
+static kvm_status transfer(gpu_queue *queue, const kvm_command *command, kvm_error *error) {
+    vk_device *d = device_of(queue);
+    uint64_t submissions = d->stream.submissions;
+    return note_sending(d, submissions, record_transfer(&d->stream, command, error));
+}
+
+static void lose(gpu_queue *queue, kvm_error *error) {
+    vk_lose(&device_of(queue)->stream, error);
+}
+
+/* A submission that the driver has refused takes the flights that were recorded in it along. */
+static kvm_status await_round(gpu_queue *queue, uint32_t *words, kvm_error *error) {
+    vk_device *d = device_of(queue);
+    vk_stream *s = &d->stream;
     uint64_t submissions = s->submissions;
-    kvm_status status = transfer(s, c, e->error);
-    if (s->submissions != submissions) e->completed = e->next.command;
-    if (status) return status;
-    e->next = (cursor){.command = e->next.command + 1};
-    return c->timed || c->size > VK_MAX_STAGED_BYTES || is_idle(e) ? flush(e) : KVM_OK;
+    kvm_status status = s->failure;
+    if (!status)
+        status = words ? vk_download(s, words, vk_place_in(queue->status.memory, 0), STATUS_BYTES, error)
+                       : vk_finish(s, error);
+    if (note_sending(d, submissions, status) && d->has_round_begun) status = vk_lose(s, error);
+    if (status) vk_abandon(s);
+    d->has_round_begun = false;
+    return status;
+}
+
+/* Vulkan does not say how wide a GPU is. These are small ones of their kind, and pacing finds the rest. */
+static void guess_width(const vk_adapter *adapter, gpu_traits *traits) {
+    enum {
+        DISCRETE_PROCESSORS = 16,
+        OTHER_PROCESSORS = 4,
+        GPU_THREADS = 1024,
+        GPU_BLOCKS = 16,
+        CORE_THREADS = 2048
+    };
+    bool is_discrete = adapter->type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    traits->is_software = adapter->cores > 0;
+    traits->may_be_wider = !traits->is_software;
+    traits->processors = traits->is_software ? adapter->cores
+                         : is_discrete       ? DISCRETE_PROCESSORS
+                                             : OTHER_PROCESSORS;
+    traits->processor_threads = traits->is_software ? CORE_THREADS : GPU_THREADS;
+    traits->processor_blocks = traits->is_software ? 1 : GPU_BLOCKS;
+}
+
+void vk_start_queue(vk_device *d) {
+    static const gpu_driver driver = {.now = now,
+                                      .allocate = allocate,
+                                      .free = free_memory,
+                                      .address = address,
+                                      .find = find,
+                                      .compile = compile,
+                                      .dispatch = dispatch,
+                                      .transfer = transfer,
+                                      .wait = await_round,
+                                      .lose = lose};
+    d->traits = (gpu_traits){.policy = GPU_VULKAN_POLICY,
+                             .forced_fuel = d->settings->fuel,
+                             .loop_limit = d->findings.loop_limit - VK_SPARE_ITERATIONS,
+                             .memory_bytes = d->adapter.max_allocation};
+    memcpy(d->traits.max_grid, d->adapter.max_grid, sizeof d->traits.max_grid);
+    guess_width(&d->adapter, &d->traits);
+    d->queue.driver = &driver;
+    d->queue.traits = &d->traits;
+    d->queue.services = d->services;
 }
 
 kvm_status vk_execute(vk_device *d, kvm_command *const *commands, size_t count, size_t *done,
                       kvm_error *error) {
-    execution e = {
-        .d = d, .commands = commands, .error = error, .planned = count, .counted_ns = d->stream.busy_ns};
-    kvm_status status = KVM_OK;
-    while (!status && e.completed < count)
-        status = e.next.command == count                                ? flush(&e)
-                 : commands[e.next.command]->kind == KVM_COMMAND_LAUNCH ? step_launch(&e)
-                                                                        : step_transfer(&e);
-    if (status) {
-        vk_abandon(&d->stream);
-        d->is_status_zero = false;
-        if (d->stream.is_lost) vk_device_release_lost(d);
-    }
-    *done = e.completed;
+    kvm_status status = gpu_execute(&d->queue, commands, count, done, error);
+    if (status) vk_abandon(&d->stream);
+    if (d->stream.is_lost) vk_device_release_lost(d);
     return status;
 }

@@ -10,7 +10,7 @@
 typedef struct recipe {
     vk_identity identity;
     vks_profile profile;
-    uint8_t checks, pace;
+    uint8_t checks, pace, unaligned;
     char skipped_passes[sizeof((bc_settings *)NULL)->skipped];
 } recipe;
 
@@ -21,6 +21,7 @@ static kvm_cache_key make_key(const vk_device *d, const vk_kernel *k, bc_gpu_var
     r->profile = d->findings.profile;
     r->checks = (uint8_t)which.checks;
     r->pace = (uint8_t)which.pace;
+    r->unaligned = (uint8_t)which.unaligned;
     memcpy(r->skipped_passes, ((const bc_settings *)k->source->settings)->skipped, sizeof r->skipped_passes);
     return (kvm_cache_key){.kernel = k->source, .bytes = r, .size = sizeof *r};
 }
@@ -113,10 +114,10 @@ static kvm_status translate(const vk_device *d, vk_kernel *k, bc_gpu_variant whi
         vk_delete(&services->allocator, entry);
         return status ? status : out_of_memory(k->source, error);
     }
-    *v = (vk_variant){.interface = entry,
-                      .word_count = (size - words_offset(entry)) / sizeof(uint32_t),
-                      .translation_ns = uv_hrtime() - start,
-                      .was_cached = was_cached};
+    v->base.interface = v->entry = entry;
+    v->word_count = (size - words_offset(entry)) / sizeof(uint32_t);
+    v->translation_ns = uv_hrtime() - start;
+    v->was_cached = was_cached;
     return KVM_OK;
 }
 
@@ -126,10 +127,9 @@ static kvm_status create_pipeline(const vk_device *d, vk_kernel *k, bc_gpu_varia
     uint64_t start = uv_hrtime();
     recipe r;
     kvm_cache_key key = make_key(d, k, which, true, &r);
-    vk_pipeline_source source = {.words =
-                                     (const uint32_t *)((char *)v->interface + words_offset(v->interface)),
+    vk_pipeline_source source = {.words = (const uint32_t *)((char *)v->entry + words_offset(v->entry)),
                                  .word_count = v->word_count,
-                                 .uses_warps = v->interface->uses_native_warps};
+                                 .uses_warps = v->base.interface->uses_native_warps};
     void *data = NULL;
     size_t size = 0;
     bool is_cached = services->cache_find(services, &key, &data, &size);
@@ -147,7 +147,7 @@ static kvm_status create_pipeline(const vk_device *d, vk_kernel *k, bc_gpu_varia
 }
 
 static kvm_status upload_table(vk_device *d, vk_kernel *k, uint32_t number, kvm_error *error) {
-    const bc_table *table = &k->module->tables.at[number];
+    const bc_table *table = &k->base.module->tables.at[number];
     if (k->table_addresses[number] || !table->size) return KVM_OK;
     kvm_status status =
         k->tables[number] ? KVM_OK : vk_allocate(&d->connection, table->size, &k->tables[number], error);
@@ -162,8 +162,8 @@ static kvm_status upload_table(vk_device *d, vk_kernel *k, uint32_t number, kvm_
 kvm_status vk_kernel_prepare(vk_device *d, vk_kernel *k, bc_gpu_variant which, kvm_error *error) {
     kvm_status status = vk_variant_of(k, which) ? KVM_OK : translate(d, k, which, error);
     const vk_variant *v = vk_variant_of(k, which);
-    for (uint32_t i = 0; !status && i < v->interface->inputs.count; i++) {
-        const bc_gpu_input *input = &bc_gpu_inputs(v->interface)[i];
+    for (uint32_t i = 0; !status && i < v->base.interface->inputs.count; i++) {
+        const bc_gpu_input *input = &bc_gpu_inputs(v->base.interface)[i];
         if (input->kind == BC_GPU_TABLE) status = upload_table(d, k, input->index, error);
     }
     return status ? status : create_pipeline(d, k, which, error);
@@ -177,8 +177,7 @@ kvm_status vk_kernel_load(vk_device *d, const kvm_kernel_source *source, vk_kern
         vk_new(&d->services->allocator, sizeof *k + tables * (sizeof(uint64_t) + sizeof(vk_span *)));
     if (!k) return bc_out_of_memory(error);
     k->source = source;
-    k->module = module;
-    k->function = &module->functions.at[source->function];
+    k->base = (gpu_kernel){.module = module, .function = &module->functions.at[source->function]};
     k->table_addresses = (uint64_t *)(k + 1);
     k->tables = (vk_span **)(k->table_addresses + tables);
     kvm_status status = translate(d, k, BC_GPU_FIRST_VARIANT, error);
@@ -186,7 +185,7 @@ kvm_status vk_kernel_load(vk_device *d, const kvm_kernel_source *source, vk_kern
         vk_kernel_unload(d, k);
         return status;
     }
-    k->first = vk_variant_of(k, BC_GPU_FIRST_VARIANT)->interface;
+    k->base.first = vk_variant_of(k, BC_GPU_FIRST_VARIANT)->base.interface;
     *kernel = k;
     return KVM_OK;
 }
@@ -195,10 +194,10 @@ void vk_kernel_unload(vk_device *d, vk_kernel *k) {
     vk_connection *c = &d->connection;
     for (vk_variant *v; (v = bc_take_variant(&k->variants, &d->services->allocator));) {
         if (v->pipeline) c->vk.DestroyPipeline(c->handle, v->pipeline, NULL);
-        vk_delete(c->allocator, v->interface);
+        vk_delete(c->allocator, v->entry);
         vk_delete(c->allocator, v);
     }
-    for (uint32_t i = 0; i < k->module->tables.count; i++) vk_free(c, k->tables[i]);
+    for (uint32_t i = 0; i < k->base.module->tables.count; i++) vk_free(c, k->tables[i]);
     vk_delete(c->allocator, k);
 }
 
@@ -244,8 +243,10 @@ static kvm_status choose(const char *words, vks_profile *profile, bc_gpu_variant
 kvm_status vk_emit(const kvm_services *services, const kvm_kernel_source *source, const char *variant,
                    kvm_writer writer, void *user, kvm_error *error) {
     vks_profile profile = typical_profile();
-    translation t = {
-        .source = source, .which = {BC_CHECKED, BC_GPU_SHORT}, .profile = &profile, .error = error};
+    translation t = {.source = source,
+                     .which = {.checks = BC_CHECKED, .pace = BC_GPU_SHORT},
+                     .profile = &profile,
+                     .error = error};
     kvm_status status = choose(variant, &profile, &t.which, error);
     if (status) return status;
     status = run_translation(services, &t);

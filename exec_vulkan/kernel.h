@@ -2,34 +2,27 @@
 #ifndef EXEC_VULKAN_KERNEL_H
 #define EXEC_VULKAN_KERNEL_H
 
-#include "bytecode/gpu/dispatch.h"
 #include "bytecode/variants.h"
 #include "exec_vulkan/device.h"
-#include "exec_vulkan/pacing.h"
-
-/* Gauge g of a short variant is for threads that make at most 4^(g + 1) loop iterations. */
-enum { VK_GAUGES = 7 };
 
 /* Kept back from a driver's loop limit, for loops that the translator or the driver adds. */
 enum { VK_SPARE_ITERATIONS = 256 };
 
 typedef struct vk_variant {
-    bc_gpu_interface *interface; /* the module's words follow it */
+    gpu_program base;
+    void *entry; /* the interface, then the module's words */
     size_t word_count;
     uint64_t translation_ns;
     bool was_cached;
     VkPipeline pipeline;
-    vk_gauge gauges[VK_GAUGES];
 } vk_variant;
 
 /* After the load, only `execute` touches it. */
 typedef struct vk_kernel {
+    gpu_kernel base;
     const kvm_kernel_source *source;
-    const bc_module *module;
-    const bc_function *function;
-    bc_variant_table variants;     /* by bc_gpu_variant */
-    const bc_gpu_interface *first; /* of BC_GPU_FIRST_VARIANT */
-    vk_span **tables;              /* by the module's numbers, as are the addresses */
+    bc_variant_table variants; /* by bc_gpu_variant */
+    vk_span **tables;          /* by the module's numbers, as are the addresses */
     uint64_t *table_addresses;
 } vk_kernel;
 

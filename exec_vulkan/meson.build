@@ -20,8 +20,6 @@ exec_vulkan_lib = static_library(
   'driver/transfer.c',
   'execute.c',
   'kernel.c',
-  'launch.c',
-  'pacing.c',
   'probe.c',
   'spirv/arithmetic.c',
   'spirv/compile.c',
@@ -31,7 +29,7 @@ exec_vulkan_lib = static_library(
   'spirv/values.c',
   'spirv/writer.c',
   'vulkan.c',
-  dependencies: [bytecode, libuv],
+  dependencies: [bytecode, gpu_runtime, libuv],
   kwargs: part_options,
 )
 exec_vulkan = declare_dependency(link_with: exec_vulkan_lib, dependencies: [bytecode, libuv])

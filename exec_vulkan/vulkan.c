@@ -96,16 +96,20 @@ static kvm_status open_executor(const kvm_services *services, void **opened, uin
     return KVM_OK;
 }
 
-/* A device whose probes fail is still described, and says why when it is opened. */
+/* A device whose probes fail keeps its number, and says why here and when it is opened. */
 static void describe(void *self, uint32_t index, kvm_device_info *info) {
     vk_device *d = ((driver *)self)->devices[index];
     const vk_adapter *adapter = &d->adapter;
-    kvm_error ignored;
-    bool is_probed = vk_device_probe(d, &ignored) == KVM_OK;
+    kvm_error why;
+    bool is_probed = vk_device_probe(d, &why) == KVM_OK;
     const vks_profile *profile = is_probed ? &d->findings.profile : &adapter->profile;
     bc_copy_text(info->name, sizeof info->name, d->name);
-    (void)snprintf(info->description, sizeof info->description, "%.220s, %s warps", adapter->description,
-                   profile->has_warps ? "native" : "emulated");
+    if (is_probed)
+        (void)snprintf(info->description, sizeof info->description, "%.220s, %s warps", adapter->description,
+                       profile->has_warps ? "native" : "emulated");
+    else
+        (void)snprintf(info->description, sizeof info->description, "%.80s, unusable: %.160s",
+                       adapter->description, why.message);
     info->kind = kind_of(adapter);
     info->features = KVM_FEATURE_INT64 | (profile->has_f64 ? KVM_FEATURE_F64 : 0) |
                      (profile->has_atomic64 ? KVM_FEATURE_ATOMIC64 : 0);
@@ -140,6 +144,7 @@ static kvm_status open_device(void *self, uint32_t index, void **device, uint32_
     *device = *current = d;
     kvm_status status = vk_device_probe(d, error);
     if (!status) status = vk_device_open(d, error);
+    if (!status) vk_start_queue(d);
     d->is_given = !status;
     return status;
 }

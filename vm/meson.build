@@ -59,6 +59,9 @@ if has_vulkan
   vm_args += '-DVM_HAS_VULKAN'
   executor_libs += exec_vulkan_lib
 endif
+if has_cuda or has_vulkan
+  executor_libs += gpu_runtime_lib
+endif
 
 vm_lib = static_library(
   'vm',

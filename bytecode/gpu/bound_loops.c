@@ -13,6 +13,7 @@ enum {
     RETRY_ITERATIONS = 1024,
     MOST_TERM_DEPTH = 5,
     MOST_BRIEF_ITERATIONS = 1024,
+    MOST_BRIEF_INSTRUCTIONS = 1 << 18,
     /* Brief loops are part of a resumable kernel's upkeep. */
     MOST_BRIEF_ITERATIONS_IN_ALL = 1536
 };
@@ -22,6 +23,7 @@ typedef struct finder {
     const bc_inst *insts;
     bc_loops loops;
     const uint32_t *assignments;
+    const uint64_t *costs;   /* of the instructions before each */
     uint32_t *input_numbers; /* for each value, plus one */
 } finder;
 
@@ -102,10 +104,12 @@ static void describe_counter(finder *f, const bc_loop_facts *facts, bc_gpu_loop 
     }
 }
 
-static uint32_t own_instructions(const finder *f, const bc_loop_facts *loop) {
-    uint32_t count = 0;
-    for (uint32_t i = loop->first + 1; i < loop->last; i++, count++)
+static uint64_t own_instructions(const finder *f, const bc_loop_facts *loop) {
+    uint64_t count = 0;
+    for (uint32_t i = loop->first + 1; i < loop->last; i++) {
+        count += f->costs[i + 1] - f->costs[i];
         if (f->insts[i].op == BC_LOOP) i = bc_loop_at(&f->loops, i)->last;
+    }
     return count;
 }
 
@@ -127,8 +131,11 @@ static void mark_brief_loops(bc_gpu_lowering *g, const bc_loops *loops) {
     uint64_t allowed = g->pace == BC_GPU_RESUMABLE ? MOST_BRIEF_ITERATIONS_IN_ALL : UINT64_MAX;
     for (uint32_t first = 0, end; first < g->loops.count; first = end) {
         end = first;
+        bool is_heavy = bc_gpu_count_nest(g->loops.at, g->loops.count, &end, g->terms.at, NULL, true) >
+                        bc_gpu_weigh(g, MOST_BRIEF_INSTRUCTIONS);
+        end = first;
         uint64_t iterations = bc_gpu_count_nest(g->loops.at, g->loops.count, &end, g->terms.at, NULL, false);
-        if (iterations > MOST_BRIEF_ITERATIONS || iterations > allowed ||
+        if (is_heavy || iterations > MOST_BRIEF_ITERATIONS || iterations > allowed ||
             g->loops.at[first].fixed_iterations == RETRY_ITERATIONS) {
             end = first + 1;
             continue;
@@ -149,6 +156,7 @@ void bc_gpu_bound_loops(bc_gpu_lowering *g) {
                 .insts = code->insts.at,
                 .loops = bc_find_loops(scratch, code),
                 .assignments = bc_find_assignments(scratch, code),
+                .costs = bc_gpu_sum_costs(scratch, g),
                 .input_numbers = BC_NEW(scratch, uint32_t, code->values.count)};
     for (uint32_t k = 0; k < code->params.count; k++) f.input_numbers[code->params.at[k]] = k + 1;
     BC_EACH (const bc_loop_facts, facts, f.loops.all) {

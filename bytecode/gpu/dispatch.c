@@ -3,21 +3,32 @@
 
 #include <string.h>
 
-static bool is_short(const bc_gpu_interface *interface, const bc_gpu_launch *launch, uint64_t most) {
-    if (interface->has_unbounded_loop) return false;
-    uint64_t iterations = 0;
-    for (uint32_t next = 0; next < interface->loops.count && iterations <= most;)
+uint64_t bc_gpu_count_launch(const bc_gpu_interface *first, const bc_gpu_launch *launch) {
+    uint64_t iterations = first->has_unbounded_loop ? BC_ENDLESS : 0;
+    for (uint32_t next = 0; next < first->loops.count && iterations != BC_ENDLESS;)
         iterations = bc_gpu_add_iterations(
-            iterations, bc_gpu_count_nest(BC_GPU_ITEMS(bc_gpu_loop, interface, loops), interface->loops.count,
-                                          &next, BC_GPU_ITEMS(bc_gpu_term, interface, terms), launch, true));
-    return iterations <= most && iterations != BC_ENDLESS;
+            iterations, bc_gpu_count_nest(BC_GPU_ITEMS(bc_gpu_loop, first, loops), first->loops.count, &next,
+                                          BC_GPU_ITEMS(bc_gpu_term, first, terms), launch, true));
+    return iterations;
+}
+
+static bool is_unaligned(const bc_gpu_launch *launch) {
+    for (uint32_t p = 0; p < launch->function->params.count; p++) {
+        kvm_type type = launch->function->params.at[p].type;
+        if (type.rank && type.components > 1 && launch->args[p].address % bc_gpu_array_alignment(type))
+            return true;
+    }
+    return false;
 }
 
 bc_gpu_variant bc_gpu_choose_variant(const bc_gpu_interface *first, const bc_gpu_launch *launch,
                                      uint64_t short_iterations, bc_gpu_pace long_pace) {
-    return (bc_gpu_variant){bc_choose_checks(launch->function, BC_GPU_ITEMS(bc_guard, first, guards),
-                                             first->guards.count, launch->threads, launch->args),
-                            is_short(first, launch, short_iterations) ? BC_GPU_SHORT : long_pace};
+    uint64_t iterations = bc_gpu_count_launch(first, launch);
+    return (bc_gpu_variant){
+        .checks = bc_choose_checks(launch->function, BC_GPU_ITEMS(bc_guard, first, guards),
+                                   first->guards.count, launch->threads, launch->args),
+        .pace = iterations <= short_iterations && iterations != BC_ENDLESS ? BC_GPU_SHORT : long_pace,
+        .unaligned = is_unaligned(launch)};
 }
 
 bool bc_gpu_next_slice(bc_gpu_slice *slice, const uint32_t blocks[3], const uint32_t max_grid[3],
@@ -60,6 +71,7 @@ static uint64_t dispatch_value(const bc_gpu_interface *interface, const bc_gpu_i
     case BC_GPU_STATUS: return d->status;
     case BC_GPU_LINES: return d->lines;
     case BC_GPU_STOP: return d->stop;
+    case BC_GPU_RUNNING: return d->running;
     case BC_GPU_SAVED: return d->saved;
     case BC_GPU_FIRST_BLOCK: return d->slice.first[input->component];
     case BC_GPU_SLICE_BLOCKS: return d->slice.count[input->component];

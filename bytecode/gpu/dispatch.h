@@ -6,9 +6,10 @@
  *   3. After any number of dispatches, of any launches, wait and call bc_gpu_read_status.
  *
  * Every dispatch first reads the status words, and does nothing if one with a lower ticket has halted: has
- * trapped, paused or been stopped. So one whose interface says `may_halt` must end, and its writes be
- * visible, before the next starts. After a halt, zero the status words. Then either fail that launch, or,
- * if it paused, dispatch the same slice with `resumes` set, and after it everything that was skipped. */
+ * trapped, paused, printed or been stopped. So one whose interface says `may_halt` must end, and its writes
+ * be visible, before the next starts. After a halt, read its lines and zero the status words. Then either
+ * fail that launch, or go on with everything that was skipped. A slice that has paused comes first, with
+ * `resumes` set. vm/gpu/batch.c does all that. */
 #ifndef BYTECODE_GPU_DISPATCH_H
 #define BYTECODE_GPU_DISPATCH_H
 
@@ -24,17 +25,26 @@ typedef enum bc_gpu_pace {
 typedef struct bc_gpu_variant {
     bc_checks checks;
     bc_gpu_pace pace;
+    uint32_t unaligned; /* some array lies off its bc_gpu_array_alignment. A bool, but with no padding */
 } bc_gpu_variant;
 
-#define BC_GPU_FIRST_VARIANT ((bc_gpu_variant){BC_UNCHECKED, BC_GPU_SHORT})
+#define BC_GPU_FIRST_VARIANT ((bc_gpu_variant){.checks = BC_UNCHECKED, .pace = BC_GPU_SHORT})
+
+/* The bytes that one access to an array of this type may span, if the array is aligned to as many. */
+static inline unsigned bc_gpu_array_alignment(kvm_type type) {
+    enum { WIDEST_ACCESS = 16 };
+    unsigned size = type.components == 3 ? bc_scalar_size(type.scalar) : bc_element_size(type);
+    return size < WIDEST_ACCESS ? size : WIDEST_ACCESS;
+}
 
 typedef enum bc_gpu_input_kind {
     /* Arrays, which the argument block holds as 64-bit addresses. */
     BC_GPU_ARRAY,  /* parameter `index` */
     BC_GPU_TABLE,  /* the module's table `index` */
-    BC_GPU_STATUS, /* this and the next three: see bc_gpu_dispatch */
+    BC_GPU_STATUS, /* this and the next four: see bc_gpu_dispatch */
     BC_GPU_LINES,
     BC_GPU_STOP,
+    BC_GPU_RUNNING,
     BC_GPU_SAVED,
     /* Numbers, which only bc_gpu_write_arguments need tell apart. */
     BC_GPU_SCALAR,      /* a component of parameter `index` */
@@ -70,9 +80,11 @@ typedef struct bc_gpu_interface {
     uint32_t workgroup[3];
     uint32_t block[3];
     uint32_t argument_bytes;
-    uint32_t shared_bytes; /* the kernel's and the passes' own; each array is padded to 8 bytes */
-    uint32_t nesting;      /* of the deepest instruction */
-    uint64_t saved_bytes;  /* for each block of a slice; 0 if it never pauses */
+    uint32_t shared_bytes;           /* the kernel's and the passes' own; each array is padded to 8 bytes */
+    uint32_t nesting;                /* of the deepest instruction */
+    uint32_t instructions;           /* in the code */
+    uint32_t iteration_instructions; /* that count as one iteration */
+    uint64_t saved_bytes;            /* for each block of a slice; 0 if it never pauses */
     uint32_t upkeep; /* loop iterations that a dispatch may make beyond its fuel or `short_iterations` */
     bool may_halt, prints;
     bool uses_native_warps;
@@ -94,9 +106,11 @@ typedef struct bc_gpu_launch {
     const bc_argument *args; /* one for each parameter */
 } bc_gpu_launch;
 
-/* The pace is BC_GPU_SHORT if the arguments prove that the threads that run in step make at most
- * `short_iterations` loop iterations between them, a loop that is skipped counting as one, and a long trip as
- * several. Else it is `long_pace`. */
+/* The most loop iterations that the threads that run in step make between them, as far as the arguments
+ * prove it; else UINT64_MAX. A loop that is skipped counts as one, and a long trip as several. */
+uint64_t bc_gpu_count_launch(const bc_gpu_interface *first, const bc_gpu_launch *launch);
+
+/* The pace is BC_GPU_SHORT if that count is at most `short_iterations`, and else `long_pace`. */
 bc_gpu_variant bc_gpu_choose_variant(const bc_gpu_interface *first, const bc_gpu_launch *launch,
                                      uint64_t short_iterations, bc_gpu_pace long_pace);
 
@@ -123,9 +137,10 @@ typedef struct bc_gpu_dispatch {
     uint32_t ticket;        /* from 1, and rising until the status is next read; below 2^31 */
     uint64_t status;        /* BC_GPU_STATUS_WORDS, which start as zeros; best in the device's own memory */
     uint64_t stop;          /* one word, which the host sets to end BC_GPU_POLLED kernels; seldom read */
+    uint64_t running;       /* one word, where a BC_GPU_POLLED kernel puts its ticket for the host */
     const uint64_t *tables; /* by the module's numbers */
 
-    /* If it `prints`: words for this launch alone, whose header starts as zeros. */
+    /* If it `prints`: words whose header starts as zeros. Dispatches may share them, since a line halts. */
     uint64_t lines;
     uint32_t lines_words;
 
@@ -141,7 +156,13 @@ typedef struct bc_gpu_dispatch {
 void bc_gpu_write_arguments(const bc_gpu_interface *interface, const bc_gpu_launch *launch,
                             const bc_gpu_dispatch *dispatch, void *block);
 
-typedef enum bc_gpu_outcome { BC_GPU_FINISHED, BC_GPU_TRAPPED, BC_GPU_STOPPED, BC_GPU_PAUSED } bc_gpu_outcome;
+typedef enum bc_gpu_outcome {
+    BC_GPU_FINISHED,
+    BC_GPU_TRAPPED,
+    BC_GPU_STOPPED,
+    BC_GPU_PAUSED,
+    BC_GPU_PRINTED /* and finished. One that halts for another cause may have printed too */
+} bc_gpu_outcome;
 
 /* Unless every dispatch has finished, sets `*ticket` to the one that halted. */
 bc_gpu_outcome bc_gpu_read_status(const uint32_t status[BC_GPU_STATUS_WORDS], uint32_t *ticket);

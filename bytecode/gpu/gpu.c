@@ -115,6 +115,8 @@ static const bc_gpu_interface *finish_interface(bc_gpu_lowering *g) {
     lay_out_inputs(g);
     interface->shared_bytes = shared_bytes(g);
     interface->nesting = nesting_of(g->code);
+    interface->instructions = g->code->insts.count;
+    interface->iteration_instructions = bc_gpu_iteration_instructions(g->target);
     append_items(g->arena, &out, interface, 1, sizeof *interface);
     interface->inputs = APPEND_LIST(g, &out, g->inputs);
     interface->guards = APPEND_LIST(g, &out, g->kernel->guards);

@@ -33,6 +33,7 @@ typedef struct rewriter {
     const bc_inst *insts;
     bc_gpu_teams teams;
     const bc_gpu_mentions *mentions;
+    const uint64_t *costs; /* of the instructions before each; only if loops poll */
     bc_ref state;
     bc_ref active;               /* state == ACTIVE, while that is at hand; else BC_NONE */
     bc_ref countdowns[BC_TEAMS]; /* to the next poll; each is the same for its whole team */
@@ -100,7 +101,9 @@ static void emit_poll(rewriter *s, uint32_t start, bc_team team, exit_kind how) 
     bc_builder *b = &s->b;
     if (!bc_gpu_polls(s->g, &s->insts[start])) return;
     bc_ref countdown = s->countdowns[team];
-    bc_emit(b, BC_SUB, countdown, countdown, bc_int(b, KVM_I32, s->teams.partners[start] - start), BC_NONE);
+    uint64_t cost = s->costs[s->teams.partners[start]] - s->costs[start];
+    bc_emit(b, BC_SUB, countdown, countdown,
+            bc_int(b, KVM_I32, cost < POLL_PERIOD ? (int64_t)cost : POLL_PERIOD), BC_NONE);
     bc_if(b, bc_op_int(b, BC_LT, countdown, 0));
     bc_ref must_end = bc_gpu_must_end(s->g, b);
     bc_if(b, bc_gpu_vote(b, team, must_end));
@@ -342,17 +345,28 @@ static void emit_statements(rewriter *s, uint32_t first, uint32_t last, level l)
     while (first < last) first = emit_statement(s, first, last, &l);
 }
 
+/* A block that starts after a stop or a trap does nothing, so the delay does not grow with the grid. */
+static void start_polling(rewriter *s) {
+    bc_builder *b = &s->b;
+    bc_if(b, bc_gpu_vote(b, s->g->team, bc_gpu_must_not_start(s->g, b)));
+    emit_exit(s, RETURNS);
+    end(s);
+    for (bc_team team = 0; team < BC_TEAMS; team++)
+        s->countdowns[team] = bc_variable(b, bc_int(b, KVM_I32, POLL_PERIOD));
+}
+
 void bc_gpu_keep_in_step(bc_gpu_lowering *g) {
     bc_arena *scratch = bc_arena_child(g->arena);
     rewriter s = {.g = g,
                   .b = bc_gpu_builder(g),
                   .teams = bc_gpu_find_teams(scratch, g),
                   .mentions = bc_gpu_find_mentions(scratch, g->code),
+                  .costs = g->pace == BC_GPU_POLLED ? bc_gpu_sum_costs(scratch, g) : NULL,
                   .active = BC_NONE};
+    bool polls = s.costs && bc_contains(g->code, BC_LOOP);
     bc_gpu_old_code old = bc_gpu_take_code(g);
     s.insts = old.at;
-    for (bc_team team = 0; g->pace == BC_GPU_POLLED && team < BC_TEAMS; team++)
-        s.countdowns[team] = bc_variable(&s.b, bc_int(&s.b, KVM_I32, POLL_PERIOD));
+    if (polls) start_polling(&s);
     if (s.teams.tail) {
         g->has_guards = true;
         s.state = bc_variable(&s.b, bc_u32(&s.b, ACTIVE));

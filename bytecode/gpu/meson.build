@@ -3,6 +3,7 @@ gpu_sources = files(
   'bound_loops.c',
   'check.c',
   'collectives.c',
+  'costs.c',
   'dispatch.c',
   'emit.c',
   'exact_floats.c',

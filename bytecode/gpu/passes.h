@@ -75,11 +75,17 @@ void bc_gpu_expand_steps(bc_code *code);
  * warp instruction gains a last operand: whether this lane is active. Sets `team`. */
 void bc_gpu_keep_in_step(bc_gpu_lowering *g);
 
+/* For each instruction and the end: what all before it cost, in simple instructions. */
+const uint64_t *bc_gpu_sum_costs(bc_arena *arena, const bc_gpu_lowering *g);
+
+static inline uint32_t bc_gpu_iteration_instructions(const bc_gpu_target *target) {
+    enum { USUAL_ITERATION_INSTRUCTIONS = 64 };
+    return target->iteration_instructions ? target->iteration_instructions : USUAL_ITERATION_INSTRUCTIONS;
+}
+
 /* What running so many instructions counts as, in fuel and towards a short launch. */
 static inline uint64_t bc_gpu_weigh(const bc_gpu_lowering *g, uint64_t instructions) {
-    enum { USUAL_ITERATION_INSTRUCTIONS = 64 };
-    uint32_t each =
-        g->target->iteration_instructions ? g->target->iteration_instructions : USUAL_ITERATION_INSTRUCTIONS;
+    uint32_t each = bc_gpu_iteration_instructions(g->target);
     return instructions > each ? instructions / each : 1;
 }
 
@@ -131,7 +137,10 @@ void bc_gpu_open_trap(bc_gpu_lowering *g, bc_builder *b, const bc_inst *check);
 uint32_t bc_gpu_record_words(const bc_code *code, const bc_inst *inst);
 /* Whether the launch has been stopped, which this records, or has trapped. */
 bc_ref bc_gpu_must_end(bc_gpu_lowering *g, bc_builder *b);
-void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b);
+/* The same as a block starts, when few threads look at the stop word. */
+bc_ref bc_gpu_must_not_start(bc_gpu_lowering *g, bc_builder *b);
+/* Makes later dispatches skip themselves. */
+void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b, bc_gpu_outcome cause);
 
 /* emit.c */
 

@@ -44,7 +44,8 @@ bc_gpu_outcome bc_gpu_read_status(const uint32_t status[BC_GPU_STATUS_WORDS], ui
     if (!status[BC_GPU_STATUS_HALTED]) return BC_GPU_FINISHED;
     *ticket = status[BC_GPU_STATUS_HALTED];
     if (status[BC_GPU_STATUS_TRAP + BC_GPU_RECORD_SITE]) return BC_GPU_TRAPPED;
-    return status[BC_GPU_STATUS_STOPPED] ? BC_GPU_STOPPED : BC_GPU_PAUSED;
+    uint32_t cause = status[BC_GPU_STATUS_CAUSE];
+    return cause == BC_GPU_STOPPED || cause == BC_GPU_PAUSED ? cause : BC_GPU_PRINTED;
 }
 
 static void read_place(const bc_gpu_interface *interface, bc_gpu_place from, kvm_place *to) {

@@ -15,8 +15,8 @@ enum { BC_GPU_RECORD_SITE, BC_GPU_RECORD_GID, BC_GPU_RECORD_VALUES = 4 };
 
 enum {
     BC_GPU_STATUS_HALTED, /* a ticket, or 0 */
-    BC_GPU_STATUS_STOPPED,
-    BC_GPU_STATUS_TRAP /* a record, whose site is 0 until a thread claims it */
+    BC_GPU_STATUS_CAUSE,  /* a bc_gpu_outcome, where nothing else shows it */
+    BC_GPU_STATUS_TRAP    /* a record, whose site is 0 until a thread claims it */
 };
 
 /* Records follow the header. One whose site is 0 ends them early. */

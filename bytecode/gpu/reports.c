@@ -58,8 +58,11 @@ static void write_record(bc_gpu_lowering *g, bc_builder *b, const bc_inst *inst,
     }
 }
 
-void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b) {
+void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b, bc_gpu_outcome cause) {
     g->interface.may_halt = true;
+    /* Threads that poll look at the cause alone, so that a printed line does not end them. */
+    if (cause != BC_GPU_PRINTED && (cause != BC_GPU_TRAPPED || g->pace == BC_GPU_POLLED))
+        bc_gpu_write(b, BC_ATOMIC_STORE, status_of(g), bc_u32(b, BC_GPU_STATUS_CAUSE), 0, bc_u32(b, cause));
     bc_gpu_write(b, BC_ATOMIC_STORE, status_of(g), bc_u32(b, BC_GPU_STATUS_HALTED), 0,
                  bc_gpu_hidden(g, BC_GPU_TICKET, 0, 0));
 }
@@ -93,20 +96,39 @@ void bc_gpu_open_trap(bc_gpu_lowering *g, bc_builder *b, const bc_inst *check) {
     bc_ref record = bc_u32(b, BC_GPU_STATUS_TRAP), site = bc_u32(b, number);
     bc_if(b, bc_op_int(b, BC_EQ, bc_gpu_compare_and_swap(b, status_of(g), record, 0, bc_u32(b, 0), site), 0));
     write_record(g, b, check, status_of(g), record);
-    bc_gpu_halt(g, b);
+    bc_gpu_halt(g, b, BC_GPU_TRAPPED);
+    bc_end(b);
+}
+
+static bc_ref is_set(bc_builder *b, bc_ref array, uint32_t word) {
+    return bc_op_int(b, BC_NE, bc_gpu_read(b, BC_ATOMIC_LOAD, array, bc_u32(b, word), 0, BC_NONE), 0);
+}
+
+static void record_stop(bc_gpu_lowering *g, bc_builder *b) {
+    bc_if(b, is_set(b, bc_gpu_hidden(g, BC_GPU_STOP, 0, 0), 0));
+    bc_gpu_halt(g, b, BC_GPU_STOPPED);
     bc_end(b);
 }
 
 bc_ref bc_gpu_must_end(bc_gpu_lowering *g, bc_builder *b) {
-    bc_ref stop =
-        bc_gpu_read(b, BC_ATOMIC_LOAD, bc_gpu_hidden(g, BC_GPU_STOP, 0, 0), bc_u32(b, 0), 0, BC_NONE);
-    bc_if(b, bc_op_int(b, BC_NE, stop, 0));
-    bc_gpu_write(b, BC_ATOMIC_STORE, status_of(g), bc_u32(b, BC_GPU_STATUS_STOPPED), 0, bc_u32(b, 1));
-    bc_gpu_halt(g, b);
+    record_stop(g, b);
+    return is_set(b, status_of(g), BC_GPU_STATUS_CAUSE);
+}
+
+/* The stop word may lie across a bus, so one thread in many blocks looks at it for all. Else a stop would go
+ * unseen if each block ended before its first poll. */
+bc_ref bc_gpu_must_not_start(bc_gpu_lowering *g, bc_builder *b) {
+    enum { BLOCKS_A_LOOK = 64 };
+    bc_ref ids = bc_builtin_value(g->code, BC_BID) + 1;
+    bc_ref block = bc_op2(b, BC_ADD, bc_op2(b, BC_ADD, ids, ids + 1), ids + 2);
+    bc_ref thread = bc_gpu_thread_number(g, b);
+    bc_if(b,
+          bc_op_int(b, BC_EQ, bc_op2(b, BC_OR, thread, bc_op_int(b, BC_AND, block, BLOCKS_A_LOOK - 1)), 0));
+    bc_gpu_write(b, BC_ATOMIC_STORE, bc_gpu_hidden(g, BC_GPU_RUNNING, 0, 0), bc_u32(b, 0), 0,
+                 bc_gpu_hidden(g, BC_GPU_TICKET, 0, 0));
+    record_stop(g, b);
     bc_end(b);
-    return bc_op_int(
-        b, BC_NE, bc_gpu_read(b, BC_ATOMIC_LOAD, status_of(g), bc_u32(b, BC_GPU_STATUS_HALTED), 0, BC_NONE),
-        0);
+    return is_set(b, status_of(g), BC_GPU_STATUS_CAUSE);
 }
 
 /* A plain load will do, and may be cached: the dispatch's own ticket, like 0, says to go on. */
@@ -140,6 +162,9 @@ static bool record_line(bc_builder *b, const bc_inst *inst, void *context) {
            taken = bc_gpu_read(b, BC_ATOMIC_LOAD, lines, counter, 0, BC_NONE);
     bc_if(b, bc_op2(b, BC_LT, taken, room));
     bc_assign(b, taken, bc_gpu_read(b, BC_ATOMIC_ADD, lines, counter, 0, bc_u32(b, size)));
+    bc_end(b);
+    bc_if(b, bc_op_int(b, BC_EQ, taken, 0));
+    bc_gpu_halt(g, b, BC_GPU_PRINTED);
     bc_end(b);
     bc_ref start = bc_op_int(b, BC_ADD, taken, BC_GPU_LINES_HEADER_WORDS);
     bc_if(b, bc_op2(b, BC_LE, bc_op_int(b, BC_ADD, taken, size), room));

@@ -5,30 +5,53 @@
  *         break if ge i, n   =>   if place == 1: restore i; place = RUNNING
  *         i = add i, 1            if place == RUNNING
  *     end                             loop
- *     store y[0], i                       if fuel < 1: place = 1; break
+ *     store y[0], i                       if fuel < 1: place = PAUSED + 1; break
  *                                         fuel = sub fuel, cost
  *                                         break if ge i, n
  *                                         i = add i, 1
  *                                     end
  *                                 end
- *                                 if place == 1: save i and the site; place = PAUSED
+ *                                 if place == PAUSED + 1: save i
  *                                 if place == RUNNING: store y[0], i
+ *                                 if place >= PAUSED: save the site
  *
  * Each such loop is a *site*. One register, `place`, is RUNNING, or names the site that the thread is
- * seeking, or is PAUSED. A thread that is not running does nothing but enter the constructs around its site.
- * A paused one has no site, and so falls to the kernel's end. Behind a construct in which only some of a team
- * may pause, the team votes, and if any has paused the rest pause there. So a team is always running, seeking
- * or paused together where it matters. */
+ * seeking, or the one at which it has PAUSED. A thread that is not running does nothing but enter the
+ * constructs around the site that it seeks; a paused one falls to the kernel's end. Behind a construct in
+ * which only some of a team may pause, the team votes, and if any has paused the rest pause there. So a team
+ * is always running, seeking or paused together where it matters.
+ *
+ * A register is restored in one place, before all the sites at which it is live, and saved in one place
+ * behind them. So the code grows with the sum of the sites and the registers, and not with their product. */
 #include "bytecode/gpu/large_locals.h"
 #include "bytecode/gpu/teams.h"
 
+#include <stdlib.h>
+
 /* Sites are numbered from 1, in the order of the code. A thread that saves nothing else has FINISHED. */
 #define RUNNING 0u
-#define FINISHED (UINT32_MAX - 1)
-#define PAUSED UINT32_MAX
+#define PAUSED 0x80000000u
+#define FINISHED UINT32_MAX
 
 /* The widest SIMD group of a driver that limits its loops. Lanes that hold no thread go round loops too. */
 enum { MOST_LANES = 16 };
+
+/* A register that is live at a run of sites. */
+typedef struct survivor {
+    bc_ref ref;
+    uint32_t first_site, last_site;
+    uint32_t words[2];                 /* where a thread saves it */
+    struct survivor *next[2], *ending; /* see `moves`; and the next with the same last site */
+} survivor;
+
+enum { RESTORE, SAVE };
+
+/* An IF or a LOOP. */
+typedef struct construct {
+    uint32_t parent, depth;
+    uint32_t head;      /* of the statements that it stands among: an IF, an ELSE or a LOOP, plus one; or 0 */
+    survivor *moves[2]; /* those restored in front of it, and those saved behind it */
+} construct;
 
 typedef struct resumer {
     bc_gpu_lowering *g;
@@ -40,17 +63,18 @@ typedef struct resumer {
     uint32_t *sites_before; /* for each instruction and the end */
     uint32_t *charges; /* for each LOOP: the iterations of one trip, if its inner loops make their fewest */
     uint32_t *costs;   /* for each LOOP: the fuel of such a trip, by its instructions; at least its charge */
-    bc_ref_list live;  /* the registers assigned before `scanned` that may still be read */
-    uint32_t scanned;
+    construct *constructs;     /* by instruction */
+    uint32_t *site_constructs; /* by site */
+    bool *is_initialized;      /* for each register: where it is restored */
 
     bc_ref place, saved, fuel[BC_TEAMS];
     bc_ref block_start, thread_start; /* in `saved`, where a thread's words lie a workgroup apart */
-    uint32_t first_register_word, thread_words;
+    uint32_t first_register_word, register_words;
     uint32_t *resident_at; /* for each array that lives in `saved`: its first word; else 0 */
 } resumer;
 
-static bc_team team_of(const bc_inst *construct) {
-    return construct->aux & BC_GPU_TEAM_BITS;
+static bc_team team_of(const bc_inst *start) {
+    return start->aux & BC_GPU_TEAM_BITS;
 }
 
 static uint32_t brief_iterations(const bc_inst *loop) {
@@ -100,10 +124,11 @@ static void survey(resumer *r, uint32_t count) {
         bc_team team;
         uint64_t iterations, instructions;
     } open[BC_MAX_LOWERED_NESTING + 1] = {{r->g->team, 0, 0}}, *top = open;
+    const uint64_t *sums = bc_gpu_sum_costs(r->scratch, r->g);
     for (uint32_t i = 0, sites = 0; i < count; r->sites_before[++i] = sites) {
         const bc_inst *inst = &r->insts[i];
         sites += spends_fuel(inst);
-        if (inst->op != BC_END) top->instructions++;
+        if (inst->op != BC_END) top->instructions += sums[i + 1] - sums[i];
         if (inst->op == BC_IF || inst->op == BC_LOOP) {
             top++;
             top->team = team_of(inst);
@@ -143,16 +168,77 @@ static void extend_lives(resumer *r, uint32_t count) {
     }
 }
 
-static void find_live(resumer *r, uint32_t site) {
-    for (; r->scanned < site; r->scanned++) {
-        const bc_inst *inst = &r->insts[r->scanned];
-        for (unsigned k = 0; k < inst->dst_count; k++)
-            if (r->lives[inst->dst[k]].first == r->scanned) BC_PUSH(r->scratch, r->live, inst->dst[k]);
+static void find_constructs(resumer *r, uint32_t count) {
+    uint32_t starts[BC_MAX_LOWERED_NESTING + 1] = {0}, heads[BC_MAX_LOWERED_NESTING + 1] = {0}, depth = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        bc_op op = r->insts[i].op;
+        if (op == BC_IF || op == BC_LOOP) {
+            r->constructs[i] = (construct){.parent = starts[depth], .depth = depth, .head = heads[depth]};
+            starts[++depth] = i;
+        }
+        if (op == BC_IF || op == BC_LOOP || op == BC_ELSE) heads[depth] = i + 1;
+        if (has_sites(r, i, i + 1)) r->site_constructs[r->sites_before[i + 1]] = starts[depth];
+        depth -= op == BC_END && depth;
     }
-    uint32_t kept = 0;
-    BC_EACH (const bc_ref, ref, r->live)
-        if (r->lives[*ref].last > site) r->live.at[kept++] = *ref;
-    r->live.count = kept;
+}
+
+/* Its restore and its save go around the nearest statements that stand side by side and hold its sites. */
+static void place_moves(resumer *r, survivor *s) {
+    uint32_t at[] = {r->site_constructs[s->first_site], r->site_constructs[s->last_site]};
+    /* A loop's own site comes before those in it, and a vote behind them. */
+    while (r->constructs[at[RESTORE]].head != r->constructs[at[SAVE]].head) {
+        uint32_t *deeper = &at[r->constructs[at[SAVE]].depth > r->constructs[at[RESTORE]].depth];
+        *deeper = r->constructs[*deeper].parent;
+    }
+    for (unsigned move = RESTORE; move <= SAVE; move++) {
+        s->next[move] = r->constructs[at[move]].moves[move];
+        r->constructs[at[move]].moves[move] = s;
+    }
+    r->is_initialized[s->ref] = r->lives[s->ref].first > at[RESTORE];
+}
+
+static int compare_survivors(const void *left, const void *right) {
+    const survivor *a = left, *b = right;
+    if (a->first_site != b->first_site) return a->first_site < b->first_site ? -1 : 1;
+    if (a->last_site != b->last_site) return a->last_site < b->last_site ? -1 : 1;
+    return (a->ref > b->ref) - (a->ref < b->ref);
+}
+
+static unsigned word_count(const resumer *r, const survivor *s) {
+    return bc_gpu_word_count(bc_scalar_of(r->b.code, s->ref));
+}
+
+/* Registers that share no site may share words. They come in the order of their first sites. */
+static void assign_words(resumer *r, survivor *survivors, uint32_t count, uint32_t sites) {
+    survivor **endings = BC_NEW(r->scratch, survivor *, sites + 1);
+    BC_LIST(uint32_t) spare = {0};
+    uint32_t ended = 0;
+    for (survivor *s = survivors; s < survivors + count; s++) {
+        for (; ended < s->first_site; ended++)
+            for (const survivor *dead = endings[ended]; dead; dead = dead->ending)
+                for (unsigned w = 0; w < word_count(r, dead); w++) BC_PUSH(r->scratch, spare, dead->words[w]);
+        for (unsigned w = 0; w < word_count(r, s); w++)
+            s->words[w] = spare.count ? spare.at[--spare.count] : r->register_words++;
+        s->ending = endings[s->last_site];
+        endings[s->last_site] = s;
+    }
+}
+
+static void find_survivors(resumer *r, uint32_t count) {
+    BC_LIST(survivor) all = {0};
+    for (uint32_t i = 0; i < count; i++)
+        for (unsigned k = 0; k < r->insts[i].dst_count; k++) {
+            bc_ref ref = r->insts[i].dst[k];
+            bc_gpu_mentions life = r->lives[ref];
+            if (life.first != i || !has_sites(r, i, life.last)) continue;
+            survivor s = {
+                .ref = ref, .first_site = r->sites_before[i] + 1, .last_site = r->sites_before[life.last]};
+            BC_PUSH(r->scratch, all, s);
+        }
+    if (!all.count) return;
+    qsort(all.at, all.count, sizeof *all.at, compare_survivors);
+    assign_words(r, all.at, all.count, r->sites_before[count]);
+    for (uint32_t k = all.count; k--;) place_moves(r, &all.at[k]);
 }
 
 static void save(resumer *r, bc_ref value, bc_ref at, uint32_t stride) {
@@ -170,41 +256,58 @@ static bc_ref restored(resumer *r, kvm_scalar type, bc_ref at, uint32_t stride) 
     return bc_gpu_join(&r->b, type, words);
 }
 
-static void move_registers(resumer *r, bc_ref_list live, bool saving) {
-    uint32_t word = r->first_register_word, stride = r->g->threads;
-    BC_EACH (const bc_ref, ref, live) {
-        kvm_scalar type = bc_scalar_of(r->b.code, *ref);
-        bc_ref at = bc_op_int(&r->b, BC_ADD, r->thread_start, (int64_t)word * stride);
-        if (saving)
-            save(r, *ref, at, stride);
-        else
-            bc_assign(&r->b, *ref, restored(r, type, at, stride));
-        word += bc_gpu_word_count(type);
-    }
-    if (r->thread_words < word) r->thread_words = word;
-    bc_gpu_check_size(r->g);
-}
-
 static bc_ref is_at(resumer *r, uint32_t place) {
     return bc_op_int(&r->b, BC_EQ, r->place, place);
 }
 
-static void arrive(resumer *r, uint32_t site) {
-    bc_if(&r->b, is_at(r, site));
-    move_registers(r, r->live, false);
-    bc_assign(&r->b, r->place, bc_u32(&r->b, RUNNING));
-    bc_end(&r->b);
+static bc_ref is_within(resumer *r, uint32_t first_place, uint32_t count) {
+    if (count == 1) return is_at(r, first_place);
+    return bc_op_int(&r->b, BC_LT, bc_op_int(&r->b, BC_SUB, r->place, first_place), count);
 }
 
-static void pause_at(resumer *r, uint32_t site, bc_ref_list live) {
-    move_registers(r, live, true);
-    save(r, bc_u32(&r->b, site), r->thread_start, 0);
-    bc_assign(&r->b, r->place, bc_u32(&r->b, PAUSED));
+static bc_ref is_paused(resumer *r) {
+    return bc_op2(&r->b, BC_LE, bc_u32(&r->b, PAUSED), r->place);
 }
 
 static bc_ref seeks_in(resumer *r, uint32_t first, uint32_t last) {
-    bc_ref offset = bc_op_int(&r->b, BC_SUB, r->place, r->sites_before[first] + 1);
-    return bc_op_int(&r->b, BC_LT, offset, r->sites_before[last] - r->sites_before[first]);
+    return is_within(r, r->sites_before[first] + 1, r->sites_before[last] - r->sites_before[first]);
+}
+
+static void move_register(resumer *r, const survivor *s, unsigned move) {
+    bc_builder *b = &r->b;
+    bc_ref words[2] = {BC_NONE, BC_NONE};
+    if (move == SAVE) bc_gpu_split(b, s->ref, words);
+    for (unsigned w = 0; w < word_count(r, s); w++) {
+        int64_t word = (int64_t)r->first_register_word + s->words[w];
+        bc_ref at = bc_op_int(b, BC_ADD, r->thread_start, word * r->g->threads);
+        if (move == SAVE)
+            bc_gpu_write(b, BC_STORE, r->saved, at, 0, words[w]);
+        else
+            words[w] = bc_gpu_read(b, BC_LOAD, r->saved, at, 0, BC_NONE);
+    }
+    if (move == RESTORE) bc_assign(b, s->ref, bc_gpu_join(b, bc_scalar_of(b->code, s->ref), words));
+}
+
+static bool has_same_sites(const survivor *a, const survivor *b) {
+    return a->first_site == b->first_site && a->last_site == b->last_site;
+}
+
+static void emit_moves(resumer *r, uint32_t start, unsigned move) {
+    const survivor *s = r->constructs[start].moves[move];
+    for (const survivor *t = s; t && move == RESTORE; t = t->next[move])
+        if (r->is_initialized[t->ref]) bc_assign(&r->b, t->ref, bc_like(&r->b, t->ref, 0));
+    while (s) {
+        const survivor *first = s;
+        bc_if(&r->b,
+              is_within(r, (move == SAVE ? PAUSED : 0) + s->first_site, s->last_site - s->first_site + 1));
+        for (; s && has_same_sites(s, first); s = s->next[move]) move_register(r, s, move);
+        bc_end(&r->b);
+    }
+    bc_gpu_check_size(r->g);
+}
+
+static void move_if(resumer *r, bc_ref condition, uint32_t place) {
+    bc_emit(&r->b, BC_SELECT, r->place, condition, bc_u32(&r->b, place), r->place);
 }
 
 static void emit_statements(resumer *r, uint32_t first, uint32_t last);
@@ -213,21 +316,18 @@ static void spend_fuel(resumer *r, uint32_t start, uint32_t site) {
     bc_builder *b = &r->b;
     bc_ref fuel = r->fuel[team_of(&r->insts[start])];
     bc_if(b, bc_op_int(b, BC_LT, fuel, 1));
-    bc_assign(b, r->place, bc_u32(b, site));
+    bc_assign(b, r->place, bc_u32(b, PAUSED + site));
     bc_break(b, BC_NONE);
     bc_end(b);
     bc_emit(b, BC_SUB, fuel, fuel, bc_int(b, KVM_I32, r->costs[start]), BC_NONE);
 }
 
-/* A thread with no fuel leaves with `place` at the loop's site, and saves its registers behind the loop: some
- * drivers would else go through those stores, masked, on every trip. */
+/* A thread with no fuel leaves, and saves its registers behind the loop: some drivers would else go through
+ * those stores, masked, on every trip. */
 static void emit_loop(resumer *r, uint32_t start) {
     bc_builder *b = &r->b;
     uint32_t end = r->partners[start], site = r->sites_before[start + 1];
-    find_live(r, start);
-    arrive(r, site);
-    bc_ref_list live = r->live;
-    live.at = bc_duplicate(r->scratch, live.at, live.count, sizeof *live.at);
+    move_if(r, is_at(r, site), RUNNING);
     if (has_sites(r, start + 1, end)) {
         bc_loop(b);
         bc_if(b, is_at(r, RUNNING));
@@ -242,9 +342,6 @@ static void emit_loop(resumer *r, uint32_t start) {
         spend_fuel(r, start, site);
         bc_gpu_keep(r->g, &r->insts[start + 1], end - start);
     }
-    bc_end(b);
-    bc_if(b, is_at(r, site));
-    pause_at(r, site, live);
     bc_end(b);
 }
 
@@ -264,12 +361,9 @@ static void emit_if(resumer *r, uint32_t start) {
 static void emit_vote(resumer *r, uint32_t end, bc_team team) {
     bc_builder *b = &r->b;
     uint32_t site = r->sites_before[end + 1];
-    find_live(r, end);
-    arrive(r, site);
-    bc_ref any_paused = bc_gpu_vote(b, team, is_at(r, PAUSED));
-    bc_if(b, bc_op2(b, BC_AND, any_paused, is_at(r, RUNNING)));
-    pause_at(r, site, r->live);
-    bc_end(b);
+    move_if(r, is_at(r, site), RUNNING);
+    bc_ref any_paused = bc_gpu_vote(b, team, is_paused(r));
+    move_if(r, bc_op2(b, BC_AND, any_paused, is_at(r, RUNNING)), PAUSED + site);
 }
 
 /* Gives a value to what outlives a guard, which would else seem live from the kernel's start. */
@@ -277,7 +371,7 @@ static void emit_guarded(resumer *r, uint32_t first, uint32_t last) {
     for (uint32_t i = first; i < last; i++)
         for (unsigned k = 0; k < r->insts[i].dst_count; k++) {
             bc_ref ref = r->insts[i].dst[k];
-            if (r->lives[ref].first == i && r->lives[ref].last >= last)
+            if (r->lives[ref].first == i && r->lives[ref].last >= last && !r->is_initialized[ref])
                 bc_assign(&r->b, ref, bc_like(&r->b, ref, 0));
         }
     bc_if(&r->b, is_at(r, RUNNING));
@@ -296,8 +390,10 @@ static void emit_statements(resumer *r, uint32_t first, uint32_t last) {
             continue;
         }
         next = end_of(r, i);
+        emit_moves(r, i, RESTORE);
         (r->insts[i].op == BC_LOOP ? emit_loop : emit_if)(r, i);
         if (has_sites(r, next - 1, next)) emit_vote(r, next - 1, team);
+        emit_moves(r, i, SAVE);
     }
 }
 
@@ -383,7 +479,8 @@ static uint32_t emit_start(resumer *r, bc_ref_list arrays) {
 
 static void locate_words(resumer *r, uint32_t shared_words) {
     bc_gpu_lowering *g = r->g;
-    uint64_t words = (shared_words + (uint64_t)r->thread_words * g->threads + 1) & ~UINT64_C(1);
+    uint64_t thread_words = (uint64_t)r->first_register_word + r->register_words;
+    uint64_t words = (shared_words + thread_words * g->threads + 1) & ~UINT64_C(1);
     if (words > INT32_MAX) bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
     g->interface.saved_bytes = words * sizeof(uint32_t);
     bc_gpu_old_code old = bc_gpu_take_code(g);
@@ -430,16 +527,19 @@ static void transform(resumer *r, uint32_t count) {
     bc_ref_list arrays = bc_gpu_own_arrays(g);
     share_fuel(r, count);
     extend_lives(r, count);
+    find_constructs(r, count);
+    find_survivors(r, count);
     bc_gpu_take_code(g);
     r->saved = bc_gpu_hidden(g, BC_GPU_SAVED, 0, 0);
     r->block_start = bc_temporary(&r->b, KVM_U32);
     r->thread_start = bc_temporary(&r->b, KVM_U32);
     uint32_t shared_words = emit_start(r, arrays);
     emit_statements(r, 0, count);
-    bc_if(&r->b, is_at(r, PAUSED));
+    bc_if(&r->b, is_paused(r));
+    save(r, bc_op_int(&r->b, BC_SUB, r->place, PAUSED), r->thread_start, 0);
     if (shared_words) bc_emit_bare(&r->b, BC_BARRIER);
     move_arrays(r, arrays, true);
-    bc_gpu_halt(g, &r->b);
+    bc_gpu_halt(g, &r->b, BC_GPU_PAUSED);
     bc_end(&r->b);
     redirect_to_residents(r);
     locate_words(r, shared_words);
@@ -455,6 +555,9 @@ void bc_gpu_make_resumable(bc_gpu_lowering *g) {
                  .partners = bc_partners(scratch, g->code),
                  .lives = bc_gpu_find_mentions(scratch, g->code),
                  .sites_before = BC_NEW(scratch, uint32_t, count + 1),
+                 .constructs = BC_NEW(scratch, construct, count),
+                 .site_constructs = BC_NEW(scratch, uint32_t, count + 1),
+                 .is_initialized = BC_NEW(scratch, bool, g->code->values.count),
                  .resident_at = BC_NEW(scratch, uint32_t, g->code->values.count),
                  .charges = BC_NEW(scratch, uint32_t, count),
                  .costs = BC_NEW(scratch, uint32_t, count)};

@@ -8,14 +8,14 @@
  *   - A kernel has one parameter, an array of bytes, which `params[0]` points to.
  *   - It waits for kernels by polling cuStreamQuery. To stop one, it writes a word of mapped host memory
  *     while the kernel runs.
- *   - cuLinkComplete's image is cached on disk, and a later process hands it to cuModuleLoadData. */
+ *   - It loads PTX, and leaves the caching of machine code to the driver. */
 #ifndef EXEC_CUDA_DRIVER_API_H
 #define EXEC_CUDA_DRIVER_API_H
 
 #include <stddef.h>
 
 /* Enumerations, in the driver's own header. */
-typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUjitInputType;
+typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUstreamCaptureMode;
 typedef unsigned CUpointer_attribute;
 
 typedef int CUdevice;
@@ -25,7 +25,6 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
-typedef struct CUlinkState_st *CUlinkState;
 
 enum {
 #define CUDA_CONSTANT(name, value) name = (value),

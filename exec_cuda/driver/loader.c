@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { OLDEST_VERSION = 11000 };
@@ -69,12 +68,6 @@ kvm_status cuda_check(const cuda_api *api, CUresult result, kvm_error *error, co
                    "%s failed with %s: %s", call, name, likely_cause(result));
 }
 
-static void find_path(cuda_api *api) {
-    Dl_info info;
-    if (!dladdr(dlsym(api->library, "cuInit"), &info) || !realpath(info.dli_fname, api->path))
-        api->path[0] = '\0';
-}
-
 static kvm_status start(cuda_api *api, kvm_error *error) {
     for (size_t i = 0; i < BC_COUNT(functions); i++) {
         void *function = dlsym(api->library, functions[i].symbol);
@@ -84,7 +77,6 @@ static kvm_status start(cuda_api *api, kvm_error *error) {
                            functions[i].symbol);
         memcpy((char *)api + functions[i].offset, &function, sizeof function);
     }
-    find_path(api);
     kvm_status status = cuda_check(api, api->cuInit(0), error, "cuInit");
     if (!status)
         status = cuda_check(api, api->cuDriverGetVersion(&api->version), error, "cuDriverGetVersion");

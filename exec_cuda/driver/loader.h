@@ -5,12 +5,9 @@
 #include "bytecode/support/error.h"
 #include "exec_cuda/driver/api.h"
 
-#include <limits.h>
-
 typedef struct cuda_api {
     void *library;
-    int version;         /* 12040 is CUDA 12.4 */
-    char path[PATH_MAX]; /* the library's real one, which ends in the driver's build; or empty */
+    int version; /* 12040 is CUDA 12.4 */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration */
 #define CUDA_FUNCTION(name, symbol, parameters) CUresult(*name) parameters;
 #include "exec_cuda/driver/functions.def"

@@ -15,10 +15,6 @@ static unsigned vector_width(kvm_type type) {
     return type.components % 4 || 4 * bc_scalar_size(type.scalar) > WIDEST_ACCESS ? 2 : 4;
 }
 
-unsigned ptx_array_alignment(kvm_type type) {
-    return vector_width(type) * bc_scalar_size(type.scalar);
-}
-
 static const ptx_value *array_of(const ptx_writer *w) {
     return &w->values[w->inst->src[0]];
 }

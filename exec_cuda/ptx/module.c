@@ -153,11 +153,11 @@ static void write_inputs(ptx_writer *w) {
         PTX_PRINT(w, "\tld.param.b%d %s, [arguments+%u];\n", 8 * input->size, value->text, input->offset);
         if (!type.rank) continue;
         PTX_PRINT(w, "\tcvta.to.global.u64 %s, %s;\n", value->text, value->text);
-        if (input->kind == BC_GPU_STOP) value->space = PTX_HOST;
+        if (input->kind == BC_GPU_STOP || input->kind == BC_GPU_RUNNING) value->space = PTX_HOST;
         if (input->kind != BC_GPU_ARRAY) continue;
         /* Nothing that a launch writes overlaps its `in` arrays. */
         if (type.access == KVM_IN) value->space = PTX_READ_ONLY;
-        value->is_aligned = !w->options->unaligned;
+        value->is_aligned = !w->options->variant.unaligned;
     }
 }
 
@@ -170,8 +170,7 @@ ptx_module ptx_translate(bc_arena *arena, const bc_module *module, uint32_t func
     /* The prefix keeps the name apart from PTX's own words, and from those above. */
     ptx_module result = {.entry = bc_sprintf(arena, "kvm_%.*s", MAX_ENTRY_NAME, kernel->function->name),
                          .interface = kernel->interface,
-                         .dynamic_shared_bytes = count_dynamic_shared(&w),
-                         .has_loops = bc_contains(w.code, BC_LOOP)};
+                         .dynamic_shared_bytes = count_dynamic_shared(&w)};
     write_head(&w, &result);
     write_own_values(&w, result.dynamic_shared_bytes != 0);
     write_inputs(&w);

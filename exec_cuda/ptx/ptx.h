@@ -10,7 +10,6 @@ enum { PTX_PASCAL = 60, PTX_VOLTA = 70, PTX_AMPERE = 80 };
 typedef struct ptx_options {
     unsigned capability; /* at least PTX_PASCAL */
     bc_gpu_variant variant;
-    bool unaligned;              /* some argument lies off its ptx_array_alignment */
     const bc_settings *settings; /* or NULL */
 } ptx_options;
 
@@ -20,16 +19,11 @@ typedef struct ptx_module {
     const char *entry;
     const bc_gpu_interface *interface;
     uint32_t dynamic_shared_bytes; /* for the launch to give */
-    bool has_loops;
 } ptx_module;
 
 /* Runs under bc_try, and fails, as bc_lower_for_gpu does. */
 ptx_module ptx_translate(bc_arena *arena, const bc_module *module, uint32_t function,
                          const ptx_options *options, kvm_error *error);
-
-/* The bytes that one access to an array of this type may span, and to which the array must then be aligned.
- */
-unsigned ptx_array_alignment(kvm_type type);
 
 /* Reads words like "sm_90,unchecked,resumable". What they leave open is what serves most launches. */
 kvm_status ptx_parse_options(const char *words, ptx_options *options, kvm_error *error);

@@ -65,7 +65,7 @@ static bool parse_word(bc_word word, ptx_options *options) {
     else if (bc_word_is(word, "resumable"))
         options->variant.pace = BC_GPU_RESUMABLE;
     else if (bc_word_is(word, "unaligned"))
-        options->unaligned = true;
+        options->variant.unaligned = true;
     else
         return parse_capability(word, &options->capability);
     return true;

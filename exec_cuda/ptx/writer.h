@@ -22,7 +22,7 @@ enum { PTX_OPERANDS = 3 };
 typedef struct ptx_value {
     const char *text; /* a register or a literal; an array's register holds its address. NULL if unused */
     ptx_space space;  /* an array's */
-    bool is_aligned;  /* an array, to its ptx_array_alignment */
+    bool is_aligned;  /* an array, to its bc_gpu_array_alignment */
 } ptx_value;
 
 typedef struct ptx_writer {

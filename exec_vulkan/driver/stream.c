@@ -1,4 +1,4 @@
-/* One command buffer, one timeline semaphore, and a staging buffer that grows as transfers need it. */
+/* Two command buffers, one timeline semaphore, and a staging buffer that grows as transfers need it. */
 #include "exec_vulkan/driver/stream.h"
 
 #include "exec_vulkan/spirv/spirv.h"
@@ -13,20 +13,26 @@ enum {
     READS = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT
 };
 
-kvm_status vk_stream_open(vk_stream *s, const vk_connection *c, kvm_error *error) {
-    *s = (vk_stream){.c = c};
-    c->vk.GetDeviceQueue(c->handle, c->adapter->queue_family, 0, &s->queue);
+static kvm_status create_buffer(vk_stream *s, unsigned which, kvm_error *error) {
+    const vk_connection *c = s->c;
     VkCommandPoolCreateInfo pool_info = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                          .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
                                          .queueFamilyIndex = c->adapter->queue_family};
     VkCommandPool pool;
     kvm_status status = VK_CALL(c->vk, CreateCommandPool, error, c->handle, &pool_info, NULL, &pool);
     if (status) return status;
-    s->pool = pool;
+    s->pools[which] = pool;
     VkCommandBufferAllocateInfo one = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                        .commandPool = pool,
                                        .commandBufferCount = 1};
-    status = VK_CALL(c->vk, AllocateCommandBuffers, error, c->handle, &one, &s->commands);
+    return VK_CALL(c->vk, AllocateCommandBuffers, error, c->handle, &one, &s->buffers[which]);
+}
+
+kvm_status vk_stream_open(vk_stream *s, const vk_connection *c, kvm_error *error) {
+    *s = (vk_stream){.c = c};
+    c->vk.GetDeviceQueue(c->handle, c->adapter->queue_family, 0, &s->queue);
+    kvm_status status = create_buffer(s, 0, error);
+    if (!status) status = create_buffer(s, 1, error);
     VkSemaphoreTypeCreateInfo type = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                       .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
     VkSemaphoreCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type};
@@ -39,7 +45,7 @@ kvm_status vk_stream_open(vk_stream *s, const vk_connection *c, kvm_error *error
 void vk_stream_close(vk_stream *s) {
     const vk_connection *c = s->c;
     c->vk.DestroySemaphore(c->handle, s->timeline, NULL);
-    c->vk.DestroyCommandPool(c->handle, s->pool, NULL);
+    for (unsigned which = 0; which < 2; which++) c->vk.DestroyCommandPool(c->handle, s->pools[which], NULL);
     vk_chunk_destroy(c, &s->staging);
 }
 
@@ -55,7 +61,9 @@ static kvm_status begin_recording(vk_stream *s, kvm_error *error) {
     if (s->is_lost) return bc_fail(error, KVM_ERROR_DEVICE, "the device was lost earlier");
     VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-    kvm_status status = VK_CALL(c->vk, ResetCommandPool, error, c->handle, s->pool, 0);
+    s->commands = s->buffers[s->submissions % 2];
+    kvm_status status = s->submissions ? vk_await(s, s->submissions - 1, error) : KVM_OK;
+    if (!status) status = VK_CALL(c->vk, ResetCommandPool, error, c->handle, s->pools[s->submissions % 2], 0);
     if (!status) status = VK_CALL(c->vk, BeginCommandBuffer, error, s->commands, &info);
     if (status) return status;
     s->is_recording = true;
@@ -90,31 +98,39 @@ kvm_status vk_begin_command(vk_stream *s, const vk_use *uses, size_t count, kvm_
 }
 
 /* A wait may succeed on a device that is lost. Drivers that end their waits so put the timeline far ahead. */
-static kvm_status await_submission(const vk_stream *s, kvm_error *error) {
+static kvm_status await_timeline(const vk_stream *s, uint64_t number, kvm_error *error) {
     const vk_connection *c = s->c;
     VkSemaphoreWaitInfo wait = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                 .semaphoreCount = 1,
                                 .pSemaphores = &s->timeline,
-                                .pValues = &s->submissions};
+                                .pValues = &number};
     VkResult result;
     do result = c->vk.WaitSemaphores(c->handle, &wait, UINT64_MAX);
     while (result == VK_TIMEOUT);
     uint64_t reached = 0;
     kvm_status status = vk_check(result, "vkWaitSemaphores", error);
     if (!status) status = VK_CALL(c->vk, GetSemaphoreCounterValue, error, c->handle, s->timeline, &reached);
-    if (status || reached == s->submissions) return status;
+    if (status || (reached >= number && reached <= s->submissions)) return status;
     return bc_fail(error, KVM_ERROR_DEVICE,
                    "the driver gave up a submission: the device was reset or removed");
 }
 
-/* Nobody knows how much has run, and the caller is about to free what it uses. */
-static kvm_status lose(vk_stream *s, kvm_error *error) {
-    (void)s->c->vk.DeviceWaitIdle(s->c->handle);
+/* The caller is about to free what the device uses. */
+kvm_status vk_lose(vk_stream *s, kvm_error *error) {
+    if (!s->is_lost) (void)s->c->vk.DeviceWaitIdle(s->c->handle);
     s->is_lost = true;
-    return error->status = KVM_ERROR_DEVICE;
+    s->ended = s->submissions;
+    return s->failure = error->status = KVM_ERROR_DEVICE;
 }
 
-static kvm_status submit_and_wait(vk_stream *s, kvm_error *error) {
+kvm_status vk_await(vk_stream *s, uint64_t number, kvm_error *error) {
+    if (number <= s->ended) return KVM_OK;
+    if (await_timeline(s, number, error)) return vk_lose(s, error);
+    s->ended = number;
+    return KVM_OK;
+}
+
+static kvm_status submit(vk_stream *s, kvm_error *error) {
     const vk_connection *c = s->c;
     uint64_t number = s->submissions + 1;
     VkTimelineSemaphoreSubmitInfo values = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
@@ -127,21 +143,32 @@ static kvm_status submit_and_wait(vk_stream *s, kvm_error *error) {
                          .signalSemaphoreCount = 1,
                          .pSignalSemaphores = &s->timeline};
     kvm_status status = VK_CALL(c->vk, QueueSubmit, error, s->queue, 1, &info, VK_NULL_HANDLE);
-    if (status) return status == KVM_ERROR_DEVICE ? lose(s, error) : status;
-    s->submissions = number;
-    return await_submission(s, error) ? lose(s, error) : KVM_OK;
+    if (!status) s->submissions = number;
+    return status == KVM_ERROR_DEVICE ? vk_lose(s, error) : status;
 }
 
-kvm_status vk_finish(vk_stream *s, kvm_error *error) {
-    s->staged = 0;
+kvm_status vk_submit(vk_stream *s, kvm_error *error) {
     if (!s->is_recording) return KVM_OK;
     s->is_recording = false;
     add_barrier(s, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-    uint64_t start = uv_hrtime();
     kvm_status status = VK_CALL(s->c->vk, EndCommandBuffer, error, s->commands);
-    if (!status) status = submit_and_wait(s, error);
-    s->busy_ns += uv_hrtime() - start;
+    if (!status) status = submit(s, error);
+    if (status) s->failure = status;
     return status;
+}
+
+kvm_status vk_finish(vk_stream *s, kvm_error *error) {
+    kvm_status status = vk_submit(s, error);
+    if (!status) status = vk_await(s, s->submissions, error);
+    if (!status) s->staged = 0;
+    return status;
+}
+
+void vk_abandon(vk_stream *s) {
+    kvm_error ignored;
+    s->is_recording = false;
+    (void)vk_finish(s, &ignored);
+    s->failure = KVM_OK;
 }
 
 static kvm_status make_room(vk_stream *s, uint64_t size, kvm_error *error) {
@@ -154,13 +181,13 @@ static kvm_status make_room(vk_stream *s, uint64_t size, kvm_error *error) {
     return vk_chunk_create(s->c, capacity, true, &s->staging, error);
 }
 
-bool vk_can_stage(const vk_stream *s, uint64_t size) {
+static bool can_stage(const vk_stream *s, uint64_t size) {
     return s->staged + size <= s->staging.size;
 }
 
 kvm_status vk_stage(vk_stream *s, uint64_t size, vk_place *place, kvm_error *error) {
     size = (size + STAGING_ALIGNMENT - 1) & -(uint64_t)STAGING_ALIGNMENT;
-    kvm_status status = vk_can_stage(s, size) ? KVM_OK : make_room(s, size, error);
+    kvm_status status = can_stage(s, size) ? KVM_OK : make_room(s, size, error);
     if (status) return status;
     *place = (vk_place){&s->staging, s->staged};
     s->staged += size;

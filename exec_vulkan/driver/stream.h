@@ -1,8 +1,9 @@
 /* Recording commands as if in order, and submitting them. One thread at a time uses a stream.
- * Any call may submit what is recorded so far. After one fails, abandon the rest. */
+ * Any call may submit what is recorded so far. */
 #ifndef EXEC_VULKAN_DRIVER_STREAM_H
 #define EXEC_VULKAN_DRIVER_STREAM_H
 
+#include "bytecode/limits.h"
 #include "exec_vulkan/driver/connection.h"
 
 typedef struct vk_use {
@@ -10,18 +11,23 @@ typedef struct vk_use {
     bool writes;
 } vk_use;
 
-enum { VK_MAX_OPEN_USES = 128, VK_MAX_STAGED_BYTES = 8 << 20 };
+enum {
+    VK_MAX_DISPATCH_USES = BC_MAX_TRANSFORMED_PARAMS + 2, /* with the status and the lines */
+    VK_MAX_OPEN_USES = 2 * VK_MAX_DISPATCH_USES,
+    VK_MAX_STAGED_BYTES = 8 << 20
+};
 
 typedef struct vk_stream {
     const vk_connection *c;
     VkQueue queue;
-    VkCommandPool pool;
-    VkCommandBuffer commands;
+    /* Submissions take these in turn, so that one can be recorded while the last runs. */
+    VkCommandPool pools[2];
+    VkCommandBuffer buffers[2], commands;
     VkSemaphore timeline;
-    uint64_t submissions;
-    uint64_t busy_ns; /* from each submission to its end, in all */
+    uint64_t submissions, ended;
     bool is_recording;
-    bool is_lost; /* nothing can be submitted any more */
+    kvm_status failure; /* of a submission, since the last vk_abandon: what it held has not run */
+    bool is_lost;       /* nothing can be submitted any more */
     VkPipeline bound;
 
     vk_chunk staging;
@@ -36,21 +42,21 @@ typedef struct vk_stream {
 kvm_status vk_stream_open(vk_stream *s, const vk_connection *c, kvm_error *error);
 void vk_stream_close(vk_stream *s);
 
-/* Submits what is recorded, and waits until it has ended and the host can see its writes. */
+/* Submits what is recorded, if anything, as number `submissions`. */
+kvm_status vk_submit(vk_stream *s, kvm_error *error);
+/* Waits until that submission has ended, and the host can see its writes. */
+kvm_status vk_await(vk_stream *s, uint64_t number, kvm_error *error);
+/* Both, for all there is. */
 kvm_status vk_finish(vk_stream *s, kvm_error *error);
 
-/* Drops what is recorded. */
-static inline void vk_abandon(vk_stream *s) {
-    s->is_recording = false;
-    s->staged = 0;
-}
+/* Nobody knows how much has run, so nothing more may. */
+kvm_status vk_lose(vk_stream *s, kvm_error *error);
 
-/* Room that both sides can see, for the next command. It keeps its bytes until a call after the submission.
- */
+/* After a failure: drops what is recorded, and waits for the rest. */
+void vk_abandon(vk_stream *s);
+
+/* Room that both sides can see, for the next command. It keeps its bytes until a call after vk_finish. */
 kvm_status vk_stage(vk_stream *s, uint64_t size, vk_place *place, kvm_error *error);
-
-/* Whether that would submit nothing. */
-bool vk_can_stage(const vk_stream *s, uint64_t size);
 
 static inline unsigned char *vk_bytes(vk_place staged) {
     return staged.chunk->bytes + staged.offset;
@@ -65,12 +71,12 @@ typedef struct vk_dispatch {
     size_t argument_bytes;
     const uint32_t *groups; /* three */
     const vk_use *uses;
-    size_t use_count; /* at most VK_MAX_OPEN_USES */
+    size_t use_count; /* at most VK_MAX_DISPATCH_USES */
 } vk_dispatch;
 
 kvm_status vk_record_dispatch(vk_stream *s, const vk_dispatch *dispatch, kvm_error *error);
 
-/* transfer.c. Only a download waits. No size is 0. */
+/* transfer.c. A download has ended on return. No size is 0. */
 kvm_status vk_copy(vk_stream *s, vk_place to, vk_place from, uint64_t size, kvm_error *error);
 kvm_status vk_upload(vk_stream *s, vk_place to, const void *from, uint64_t size, kvm_error *error);
 kvm_status vk_download(vk_stream *s, void *to, vk_place from, uint64_t size, kvm_error *error);

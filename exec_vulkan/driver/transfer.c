@@ -22,30 +22,48 @@ kvm_status vk_copy(vk_stream *s, vk_place to, vk_place from, uint64_t size, kvm_
     return status;
 }
 
+/* A long transfer goes through the halves of the staging buffer in turn, so that the host fills or empties
+ * one while the device copies the other. Each piece is a submission. */
+enum { PIECE_BYTES = VK_MAX_STAGED_BYTES / 2 };
+
+static vk_place half_for(vk_place staged, uint64_t done) {
+    return after(staged, done % VK_MAX_STAGED_BYTES);
+}
+
 kvm_status vk_upload(vk_stream *s, vk_place to, const void *from, uint64_t size, kvm_error *error) {
-    for (uint64_t done = 0; done < size; done += VK_MAX_STAGED_BYTES) {
-        uint64_t part = least(size - done, VK_MAX_STAGED_BYTES);
-        vk_place staged;
-        kvm_status status = vk_stage(s, part, &staged, error);
-        if (status) return status;
-        memcpy(vk_bytes(staged), (const char *)from + done, part);
-        status = vk_copy(s, after(to, done), staged, part, error);
-        if (status) return status;
+    vk_place staged;
+    kvm_status status = vk_stage(s, least(size, VK_MAX_STAGED_BYTES), &staged, error);
+    for (uint64_t done = 0; !status && done < size; done += PIECE_BYTES) {
+        if (done) status = vk_submit(s, error);
+        if (!status && done) status = vk_await(s, s->submissions - 1, error);
+        if (status) break;
+        uint64_t piece = least(size - done, PIECE_BYTES);
+        memcpy(vk_bytes(half_for(staged, done)), (const char *)from + done, piece);
+        status = vk_copy(s, after(to, done), half_for(staged, done), piece, error);
     }
-    return KVM_OK;
+    return status;
+}
+
+static kvm_status request_piece(vk_stream *s, vk_place staged, vk_place from, uint64_t done, uint64_t size,
+                                kvm_error *error) {
+    kvm_status status =
+        vk_copy(s, half_for(staged, done), after(from, done), least(size - done, PIECE_BYTES), error);
+    return status ? status : vk_submit(s, error);
 }
 
 kvm_status vk_download(vk_stream *s, void *to, vk_place from, uint64_t size, kvm_error *error) {
-    for (uint64_t done = 0; done < size; done += VK_MAX_STAGED_BYTES) {
-        uint64_t part = least(size - done, VK_MAX_STAGED_BYTES);
-        vk_place staged;
-        kvm_status status = vk_stage(s, part, &staged, error);
-        if (!status) status = vk_copy(s, staged, after(from, done), part, error);
-        if (!status) status = vk_finish(s, error);
-        if (status) return status;
-        memcpy((char *)to + done, vk_bytes(staged), part);
+    vk_place staged;
+    kvm_status status = vk_stage(s, least(size, VK_MAX_STAGED_BYTES), &staged, error);
+    if (!status) status = request_piece(s, staged, from, 0, size, error);
+    for (uint64_t done = 0; !status && done < size; done += PIECE_BYTES) {
+        uint64_t awaited = s->submissions;
+        if (size - done > PIECE_BYTES)
+            status = request_piece(s, staged, from, done + PIECE_BYTES, size, error);
+        if (!status) status = vk_await(s, awaited, error);
+        if (!status)
+            memcpy((char *)to + done, vk_bytes(half_for(staged, done)), least(size - done, PIECE_BYTES));
     }
-    return KVM_OK;
+    return status ? status : vk_finish(s, error);
 }
 
 static void repeat(unsigned char *to, uint64_t size, const unsigned char *pattern, uint32_t pattern_size) {

@@ -48,7 +48,7 @@ def main() -> int:
     symbols = re.findall(r"^CUDA_FUNCTION\((\w+), +(\w+), +(\(.*\))\)$", read("functions.def"), re.MULTILINE)
     source = checks(symbols)
     assert len(symbols) == read("functions.def").count("\nCUDA_FUNCTION"), "a function was not read"
-    assert "SAME(CUresult," in source and "SAME(CUlinkState," in source, "a type was not read"
+    assert "SAME(CUresult," in source and "SAME(CUfunction," in source, "a type was not read"
     command = ["cc", "-fsyntax-only", "-xc", "-", "-I", toolkit / "include", "-I", DRIVER]
     if subprocess.run(command, input=source, text=True, check=False).returncode:
         return 1

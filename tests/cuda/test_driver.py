@@ -1,9 +1,9 @@
 """kvm on the stand-in driver: which GPUs it takes, what it caches, and what it says when a driver call fails."""
 
+import functools
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 
 from cli.harness import KVM, ROOT, SAXPY, Case
@@ -50,7 +50,11 @@ end
 """
 BUSY_OUTPUT = "128.0\n256.0\n0 [0, 0, 0]\n9 [1, 2, 3]\n256.0\n"
 # A failure of these may come when all the work is done; and the VM tries an allocation twice.
-HARMLESS = re.compile(r"cu\w+(Destroy|Free|FreeHost|Unload|Release|Current)|cuStreamSynchronize|cuMemAlloc")
+HARMLESS = re.compile(r"cu\w+(Destroy|Free|FreeHost|Unload|Release|Current|CaptureMode)|cuStreamSynchronize|cuMemAlloc")
+# Sharing memory, and large transfers.
+TESTED_ELSEWHERE = re.compile(
+    r"cu(GetErrorName|CtxSynchronize|StreamWaitEvent|MemGetAddressRange|PointerGetAttribute|MemHost(Unr|R)egister)"
+)
 CHEAP_THEN_COSTLY = """\
 kernel k(y: out f32[], n: u32, m: u32) block 1
     s: f32 = 1
@@ -77,7 +81,54 @@ host main()
     launch k(y, 2) threads 100000000
 end
 """
+CHAIN = """\
+kernel k(steps: u32, y: inout u32[]) block 1
+    v = y[0]
+    for i in 0, steps
+        v = 3 * v + i
+    end
+    y[0] = v
+end
+
+host main(launches: u32, steps: u32)
+    y = alloc u32[1]
+    for i in 0, launches
+        launch k(steps, y) threads 1
+    end
+    print "{}", y[0]
+end
+"""
+# The stand-in runs the last block first.
+LATE_STOP = """\
+kernel k(trips: inout u32[]) block 1
+    assert gid.x != gdim.x - 1
+    loop
+        trips[gid.x] += 1
+    end
+end
+"""
+QUIET = """\
+kernel k(y: inout u32[])
+    if y[0] == 1
+        {}
+    end
+end
+
+host main(launches: u32 = 1, threads: u32 = 1)
+    y = alloc u32[2]
+    for i in 0, launches
+        launch k(y) threads threads
+    end
+end
+"""
+TOUCH = "kernel k(x: inout u32[])\n    x[0] = 0\nend\n"
 SAXPY_WORDS = ["--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
+
+
+def chained(launches, steps):
+    """What CHAIN prints. One launch multiplies by 3^steps, and adds what it makes of 0."""
+    added = functools.reduce(lambda v, i: (3 * v + i) % 2**32, range(steps), 0)
+    return functools.reduce(lambda v, _: (pow(3, steps, 2**32) * v + added) % 2**32, range(launches), 0)
 
 
 class Driver(Case):
@@ -129,26 +180,52 @@ class Driver(Case):
             self.assertNotIn("cuda", self.translations("--device", "auto")[0])
             self.kvm("saxpy.kasm", *SAXPY_WORDS, status=3, says=reason)
 
-    def test_an_image_serves_only_its_own_gpu_and_driver(self):
+    def test_a_translation_serves_only_its_own_kind_of_gpu(self):
         self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
-        for name, value in ("CUDA_STANDIN_DEVICES", "89"), ("CUDA_STANDIN_VERSION", "12040"):
-            self.environment[name] = value
-            self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
+        self.environment["CUDA_STANDIN_DEVICES"] = "89"
+        self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
 
-    def test_an_image_serves_only_its_own_build_of_the_driver(self):
-        folders = self.environment["LD_LIBRARY_PATH"]
-        link = Path("libcuda.so.1")
-        self.environment["LD_LIBRARY_PATH"] = f"{Path.cwd()}:{folders}"
-        for build in "libcuda.so.580.1", "libcuda.so.580.2":
-            shutil.copy(Path(folders.split(":")[0], link), build)
-            link.unlink(missing_ok=True)
-            link.symlink_to(build)
-            self.assertEqual([self.translations()[1] for _ in range(2)], [0, 1])
+    def test_another_thread_may_be_capturing_a_graph(self):
+        self.environment["CUDA_STANDIN_CAPTURING"] = "1"
+        self.assertEqual(self.kvm(self.write("busy.kasm", BUSY), "x=2").out, BUSY_OUTPUT)
 
-    def test_a_refused_image_is_compiled_again(self):
-        self.translations()
-        self.environment |= {"CUDA_STANDIN_FAIL": "cuModuleLoadData", "CUDA_STANDIN_FAIL_WITH": "200"}
-        self.assertEqual(self.translations()[1], 0)
+    def test_without_mapped_memory_long_kernels_pause(self):
+        self.environment["CUDA_STANDIN_NO_MAPPING"] = "1"
+        out, seen = self.counted(CHAIN, "launches=1", "steps=100000")
+        self.assertEqual(out, f"{chained(1, 100000)}\n")
+        self.assertGreater(seen["launches"], 1)
+
+    def counted(self, source, *words, **options):
+        """The output, and the stand-in's report."""
+        Path("report").unlink(missing_ok=True)
+        self.environment["CUDA_STANDIN_REPORT"] = "report"
+        out = self.kvm(self.write("counted.kasm", source), *words, **options).out
+        return out, json.loads(Path("report").read_text())
+
+    def test_a_chain_under_a_watchdog_is_not_sent_again_at_each_pause(self):
+        self.environment["CUDA_STANDIN_TIME_LIMIT"] = "1000000000"
+        out, seen = self.counted(CHAIN, "launches=500", "steps=5000")
+        self.assertEqual(out, f"{chained(500, 5000)}\n")
+        self.assertLess(seen["launches"], 2000)
+
+    def test_blocks_that_start_after_a_trap_do_next_to_nothing(self):
+        _, seen = self.counted(LATE_STOP, "--threads", "1000", "trips=zeros:1000", status=1, says="assertion")
+        self.assertLess(seen["instructions"], 1000 * 50)
+
+    def test_a_print_that_never_fires_costs_no_launch_or_wait(self):
+        calls = [self.counted(QUIET.format(line), "threads=65536")[1]["launches"] for line in ('print "x"', "y[1] = 0")]
+        self.assertEqual(calls[0], calls[1])
+        _, seen = self.counted(QUIET.format('print "x"'), "launches=300")
+        self.assertLess(seen["calls"], 2 * 300)
+
+    def test_large_transfers_try_pinning_in_place(self):
+        words = 17 << 20
+        Path("x.bin").write_bytes(bytes(range(251)) * (4 * words // 251) + bytes(4 * words % 251))
+        for failing, registrations in ("", 2), ("cuMemHostRegister", 1):
+            self.environment["CUDA_STANDIN_FAIL"] = failing or "0"
+            _, seen = self.counted(TOUCH, "--threads", "1", "x=x.bin", "-o", "x=y.bin")
+            self.assertEqual(seen["registrations"], registrations)
+            self.assertTrue(Path("y.bin").read_bytes() == bytes(4) + Path("x.bin").read_bytes()[4:])
 
     def test_an_old_gpu_names_its_limit_on_shared_memory(self):
         self.environment["CUDA_STANDIN_DEVICES"] = "60"
@@ -184,7 +261,7 @@ class Driver(Case):
         seen = json.loads(report.read_text())
         name = call.partition(":")[0]
         self.assertEqual(seen["refusals"], 0, f"{call}: {err}")
-        if name == "cuCtxPushCurrent" and out == BUSY_OUTPUT:
+        if name in ("cuCtxPushCurrent", "cuThreadExchangeStreamCaptureMode") and out == BUSY_OUTPUT:
             # At the very end, with no context to free in, all that is left goes with the context's release.
             self.assertNotIn("context", seen["leaks"], call)
             err = re.sub("CUDA stand-in: at exit: never released: .*\n", "", err)
@@ -205,7 +282,9 @@ class Driver(Case):
         del self.environment["CUDA_STANDIN_STRICT"]
         program = self.write("busy.kasm", BUSY)
         functions = (ROOT / "exec_cuda/driver/functions.def").read_text()
-        for name in re.findall(r"^CUDA_FUNCTION\((?!cuGetErrorName)(\w+)", functions, re.MULTILINE):
+        for name in re.findall(r"^CUDA_FUNCTION\((\w+)", functions, re.MULTILINE):
+            if TESTED_ELSEWHERE.fullmatch(name):
+                continue
             count = 0
             while self.run_failing(program, f"{name}:{count + 1}"):
                 count += 1

@@ -7,30 +7,31 @@
 #include <stdint.h>
 
 /* name after CUDA_ERROR_, number */
-#define EACH_ERROR(X)               \
-    X(INVALID_VALUE, 1)             \
-    X(OUT_OF_MEMORY, 2)             \
-    X(NOT_INITIALIZED, 3)           \
-    X(STUB_LIBRARY, 34)             \
-    X(DEVICE_UNAVAILABLE, 46)       \
-    X(NO_DEVICE, 100)               \
-    X(INVALID_DEVICE, 101)          \
-    X(INVALID_IMAGE, 200)           \
-    X(INVALID_CONTEXT, 201)         \
-    X(NO_BINARY_FOR_GPU, 209)       \
-    X(INVALID_PTX, 218)             \
-    X(UNSUPPORTED_PTX_VERSION, 222) \
-    X(INVALID_HANDLE, 400)          \
-    X(NOT_FOUND, 500)               \
-    X(NOT_READY, 600)               \
-    X(ILLEGAL_ADDRESS, 700)         \
-    X(LAUNCH_OUT_OF_RESOURCES, 701) \
-    X(LAUNCH_TIMEOUT, 702)          \
-    X(ILLEGAL_INSTRUCTION, 715)     \
-    X(MISALIGNED_ADDRESS, 716)      \
-    X(LAUNCH_FAILED, 719)           \
-    X(NOT_SUPPORTED, 801)           \
-    X(SYSTEM_DRIVER_MISMATCH, 803)  \
+#define EACH_ERROR(X)                      \
+    X(INVALID_VALUE, 1)                    \
+    X(OUT_OF_MEMORY, 2)                    \
+    X(NOT_INITIALIZED, 3)                  \
+    X(STUB_LIBRARY, 34)                    \
+    X(DEVICE_UNAVAILABLE, 46)              \
+    X(NO_DEVICE, 100)                      \
+    X(INVALID_DEVICE, 101)                 \
+    X(INVALID_CONTEXT, 201)                \
+    X(INVALID_PTX, 218)                    \
+    X(UNSUPPORTED_PTX_VERSION, 222)        \
+    X(INVALID_HANDLE, 400)                 \
+    X(NOT_FOUND, 500)                      \
+    X(NOT_READY, 600)                      \
+    X(ILLEGAL_ADDRESS, 700)                \
+    X(LAUNCH_OUT_OF_RESOURCES, 701)        \
+    X(LAUNCH_TIMEOUT, 702)                 \
+    X(HOST_MEMORY_ALREADY_REGISTERED, 712) \
+    X(HOST_MEMORY_NOT_REGISTERED, 713)     \
+    X(ILLEGAL_INSTRUCTION, 715)            \
+    X(MISALIGNED_ADDRESS, 716)             \
+    X(LAUNCH_FAILED, 719)                  \
+    X(NOT_SUPPORTED, 801)                  \
+    X(SYSTEM_DRIVER_MISMATCH, 803)         \
+    X(STREAM_CAPTURE_UNSUPPORTED, 900)     \
     X(UNKNOWN, 999)
 
 typedef enum result {

@@ -4,7 +4,7 @@ gpu_model = shared_module(
   'executor.c',
   name_prefix: '',
   link_with: model_machine,
-  dependencies: bytecode,
+  dependencies: [bytecode, gpu_runtime],
   gnu_symbol_visibility: 'hidden',
 )
 
@@ -14,6 +14,13 @@ test(
   suite: 'unit',
   env: unit_environment,
   timeout: 300,
+)
+
+test(
+  'gpu pacing',
+  executable('test_pacing', 'test_pacing.c', dependencies: [check, gpu_runtime, assembler]),
+  suite: 'unit',
+  env: unit_environment,
 )
 
 if not is_variable('kvm_program')

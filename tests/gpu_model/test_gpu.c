@@ -51,7 +51,8 @@ static void run(trial *t, uint32_t threads) {
     t->dispatch.status = (uintptr_t)status;
     t->dispatch.ticket = 1;
     ck_assert_msg(bc_try(test_arena, run_kernel, t) == KVM_OK, "%s", t->error.message);
-    ck_assert_int_eq(bc_gpu_read_status(status, &ticket), BC_GPU_FINISHED);
+    ck_assert_int_eq(bc_gpu_read_status(status, &ticket),
+                     t->kernel->interface->prints ? BC_GPU_PRINTED : BC_GPU_FINISHED);
     t->launch.threads = NULL;
     t->dispatch.status = 0;
 }
@@ -200,6 +201,68 @@ START_TEST(arguments_prove_a_launch_short)
 }
 END_TEST
 
+/* Where a trip is a few instructions as written, and takes far longer. */
+static const struct {
+    const char *trip;
+    uint64_t least_weight;
+} costly_trips[] = {
+    {"x = sqrt x\nx = div z, x\n", 8},
+    {"x = fma x, z, x\n", 4},
+    {"at = load next[at]\n", 4},
+};
+
+START_TEST(a_costly_trip_counts_as_many_iterations)
+{
+    enum { TRIPS = 1000 };
+    trial t =
+        lowered((trial){.source = bc_sprintf(test_arena,
+                                             "kernel k(n: u32, z: f64, next: inout u32[], y: out f64[])\n"
+                                             "x = z\nat = gid.x\nfor i in 0, n\n%send\n"
+                                             "store y[0], x\nstore next[0], at\nend\n",
+                                             costly_trips[_i].trip)});
+    const uint32_t one[] = {1, 1, 1};
+    const bc_argument args[] = {
+        {.bits = (const uint64_t[]){TRIPS}}, {.bits = (const uint64_t[]){0}}, {.shape = one}, {.shape = one}};
+    uint64_t iterations =
+        bc_gpu_count_launch(t.kernel->interface, &(bc_gpu_launch){t.kernel->function, one, args});
+    ck_assert_uint_ge(iterations, TRIPS * costly_trips[_i].least_weight);
+    /* Nor is it far below the code that was written out in the end. */
+    ck_assert_uint_ge(4 * iterations * t.kernel->interface->iteration_instructions,
+                      (uint64_t)TRIPS * t.kernel->code.insts.count);
+}
+END_TEST
+
+START_TEST(a_constant_number_of_costly_trips_can_pause)
+{
+    trial t = lowered((trial){
+        .source = bc_sprintf(test_arena,
+                             "kernel k(y: inout f64[])\nx = y[0]\nfor i in 0, 1000\n%send\ny[0] = x\nend\n",
+                             repeated("x = sqrt x\n", _i ? 20 : 0)),
+        .variant.pace = BC_GPU_RESUMABLE});
+    ck_assert_int_eq(t.kernel->interface->saved_bytes > 0, _i);
+}
+END_TEST
+
+static const bc_gpu_kernel *with_live_loops(unsigned count) {
+    bc_buffer text = {0};
+    bc_appendf(test_arena, &text, "kernel k(x: inout u32[]) block 1\nv = load x[0]\n");
+    for (unsigned k = 0; k < count; k++) bc_appendf(test_arena, &text, "a%u = add v, %u\n", k, k);
+    for (unsigned k = 0; k < count; k++)
+        bc_appendf(test_arena, &text, "for i in 0:u32, v\na%u = xor a%u, i\nend\n", k, k);
+    for (unsigned k = 0; k < count; k++) bc_appendf(test_arena, &text, "v = xor v, a%u\n", k);
+    bc_appendf(test_arena, &text, "store x[0], v\nend\n");
+    return lowered((trial){.source = text.at, .variant.pace = BC_GPU_RESUMABLE}).kernel;
+}
+
+START_TEST(pausing_grows_with_the_loops_and_not_with_their_square)
+{
+    const bc_gpu_kernel *few = with_live_loops(20), *many = with_live_loops(80);
+    ck_assert_uint_le(many->code.insts.count, 5 * (uint64_t)few->code.insts.count);
+    /* The loops' counters share their words. */
+    ck_assert_uint_le(many->interface->saved_bytes, (80 + 8) * sizeof(uint32_t));
+}
+END_TEST
+
 START_TEST(slices_take_each_block_once_and_in_order)
 {
     uint64_t state = (uint64_t)_i, next = 0;
@@ -286,6 +349,9 @@ int main(void) {
     TCase *tests = add_case_with_arena(suite, "passes");
     tcase_add_loop_test(tests, floats_are_exact_from_inexact_estimates, 0, BC_COUNT(float_cases));
     tcase_add_loop_test(tests, arguments_prove_a_launch_short, 0, BC_COUNT(loop_cases));
+    tcase_add_loop_test(tests, a_costly_trip_counts_as_many_iterations, 0, BC_COUNT(costly_trips));
+    tcase_add_loop_test(tests, a_constant_number_of_costly_trips_can_pause, 0, 2);
+    tcase_add_test(tests, pausing_grows_with_the_loops_and_not_with_their_square);
     tcase_add_loop_test(tests, slices_take_each_block_once_and_in_order, 0, 40);
     tcase_add_test(tests, the_longest_axis_is_sliced_without_wrapping);
     tcase_add_loop_test(tests, lines_without_room_are_counted, 0, 20);

@@ -201,12 +201,25 @@ static void spread_loss(const batch *b, size_t first) {
     }
 }
 
+/* A host function fails as its first cancelled step does. That step may have finished on the device long ago,
+ * so it takes the error of the one that the cancel has interrupted. */
+static void name_interrupted(const batch *b, size_t interrupted) {
+    const vm_task *running = b->entries[interrupted].task;
+    if (!running->cancelled || running->failure || !running->parent) return;
+    vm_failure *failure = vm_failure_cancelled(running);
+    for (const entry *e = b->entries; e <= b->entries + interrupted; e++)
+        if (e->task->parent == running->parent && e->task->cancelled && !e->task->failure)
+            vm_failure_replace(running->vm, &e->task->failure, failure);
+    vm_failure_release(running->vm, failure);
+}
+
 /* The first `done` commands have succeeded, and the next has failed if `status` says so. */
 static void conclude(batch *b, size_t done, kvm_status status, bool was_started) {
     release_claims(b);
     vm_scratch_put_back(b->scratch, !status || !was_started);
     const vm_task *failed = status ? b->entries[done].task : NULL;
     if (status) vm_task_fail(b->entries[done].task, status, &b->error);
+    if (status) name_interrupted(b, done);
     if (status && vm_is_lost(b->device)) spread_loss(b, done);
     for (size_t i = 0; i < done; i++)
         if (b->entries[i].staged) vm_find_replica(b->entries[i].staged, b->device)->current = true;

@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE, INVALID_DEVICE = 1, 2, 3, 100, 101
-INVALID_CONTEXT, NO_BINARY, INVALID_PTX, UNSUPPORTED_VERSION, INVALID_HANDLE = 201, 209, 218, 222, 400
+INVALID_CONTEXT, INVALID_PTX, UNSUPPORTED_VERSION, INVALID_HANDLE = 201, 218, 222, 400
 NOT_FOUND, NOT_READY, ILLEGAL_ADDRESS, TIMEOUT, ILLEGAL_INSTRUCTION = 500, 600, 700, 702, 715
 MISALIGNED, LAUNCH_FAILED, UNKNOWN = 716, 719, 999
 
@@ -79,7 +79,7 @@ class Driver:
         return list(struct.unpack(f"<{count}{code}", data))
 
     def load(self, text):
-        return self.get("cuModuleLoadData", text.encode())
+        return self.get("cuModuleLoadDataEx", text.encode(), 0, None, None)
 
     def launch(self, module, name, arguments, grid=(1, 1, 1), block=(1, 1, 1), shared=0):
         function = self.get("cuModuleGetFunction", module, name.encode())

@@ -69,17 +69,6 @@ class Misuse(h.StandinTest):
         d.launch(module, "k", [0], shared=100000)
         self.assert_refused(h.INVALID_VALUE, ".reqntid", d.run, "", threads=32, tuning=".reqntid 16, 2")
 
-    def test_an_image_is_for_one_capability(self):
-        d = self.open(devices="90,120").start()
-        link, image, text = ctypes.c_uint64(), ctypes.c_uint64(), h.module_text("").encode()
-        d.call("cuLinkCreate_v2", 0, None, None, ctypes.byref(link))
-        add = ("cuLinkAddData_v2", link, 1, text)
-        self.assert_refused(h.INVALID_VALUE, "terminating zero", d.call, *add, len(text), None, 0, None, None)
-        d.call(*add, len(text) + 1, None, 0, None, None)
-        d.call("cuLinkComplete", link, ctypes.byref(image), None)
-        d.launch(d.get("cuModuleLoadData", image), "k", [0])
-        self.assert_refused(h.NO_BINARY, "for sm_90", d.start(device=1).get, "cuModuleLoadData", image)
-
 
 class Deferral(h.StandinTest):
     def pinned_word(self, value):

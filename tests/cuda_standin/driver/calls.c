@@ -28,7 +28,7 @@ static struct {
     const char *failed;
 } failure;
 
-static const char *const kind_names[OBJECT_KINDS] = {"stream", "event", "module", "link", "function"};
+static const char *const kind_names[OBJECT_KINDS] = {"stream", "event", "module", "function"};
 
 static uint64_t number_setting(const char *name, uint64_t otherwise) {
     const char *text = getenv(name);
@@ -71,6 +71,8 @@ __attribute__((constructor)) static void read_settings(void) {
     driver.version = (int)number_setting("CUDA_STANDIN_VERSION", 13000);
     driver.memory_size = number_setting("CUDA_STANDIN_MEMORY", UINT64_C(8) << 30);
     driver.instruction_limit = number_setting("CUDA_STANDIN_TIME_LIMIT", 0);
+    driver.maps_host_memory = !number_setting("CUDA_STANDIN_NO_MAPPING", 0);
+    driver.is_capturing = number_setting("CUDA_STANDIN_CAPTURING", 0);
 }
 
 result refuse(const char *where, result status, const char *format, ...) {
@@ -93,7 +95,16 @@ static bool is_due_to_fail(const char *name) {
 
 static bool is_sticky(result status) {
     return status >= ERROR_ILLEGAL_ADDRESS && status <= ERROR_LAUNCH_FAILED &&
-           status != ERROR_LAUNCH_OUT_OF_RESOURCES;
+           status != ERROR_LAUNCH_OUT_OF_RESOURCES && status != ERROR_HOST_MEMORY_ALREADY_REGISTERED &&
+           status != ERROR_HOST_MEMORY_NOT_REGISTERED;
+}
+
+/* The manual does not list them. These allocate, free or wait. */
+static bool is_unsafe_in_a_capture(const char *name) {
+    static const char *const parts[] = {"Alloc", "Free", "egister", "oad", "Synchronize", "Query"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (strstr(name, parts[i])) return true;
+    return false;
 }
 
 static result check_needs(const call *c, call_needs needs) {
@@ -103,6 +114,8 @@ static result check_needs(const call *c, call_needs needs) {
     if (!c->context) return refuse(c->name, ERROR_INVALID_CONTEXT, "this thread has no current context");
     if (!c->context->retained)
         return refuse(c->name, ERROR_INVALID_CONTEXT, "the current context was released");
+    if (driver.is_capturing && has_default_capture_mode() && is_unsafe_in_a_capture(c->name))
+        return refuse(c->name, ERROR_STREAM_CAPTURE_UNSUPPORTED, "another thread is capturing a graph");
     return SUCCESS;
 }
 
@@ -194,6 +207,7 @@ static void list_leaks(char leaks[MESSAGE_SIZE]) {
         note_leak(leaks, driver.live_objects[kind], kind_names[kind]);
     note_leak(leaks, retained, "retained context");
     note_leak(leaks, driver.pushed_contexts, "pushed context");
+    note_leak(leaks, driver.changed_capture_modes, "changed capture mode");
 }
 
 static void write_report(const char *path, const char *leaks) {
@@ -201,10 +215,10 @@ static void write_report(const char *path, const char *leaks) {
     if (file) {
         fprintf(file,
                 "{\"calls\": %" PRIu64 ", \"launches\": %" PRIu64 ", \"atomics\": %" PRIu64
-                ", \"allocated\": %" PRIu64 ", \"failed\": \"%s\", \"refusals\": %" PRIu64
-                ", \"leaks\": \"%s\"}\n",
-                calls, driver.launches, atomic_count, driver.allocated, failure.failed ? failure.failed : "",
-                refusals, leaks);
+                ", \"instructions\": %" PRIu64 ", \"registrations\": %" PRIu64 ", \"allocated\": %" PRIu64
+                ", \"failed\": \"%s\", \"refusals\": %" PRIu64 ", \"leaks\": \"%s\"}\n",
+                calls, driver.launches, atomic_count, instruction_count, driver.registrations,
+                driver.allocated, failure.failed ? failure.failed : "", refusals, leaks);
     }
     if (!file || fclose(file) != 0) refuse("CUDA_STANDIN_REPORT", ERROR_UNKNOWN, "cannot write %s", path);
 }

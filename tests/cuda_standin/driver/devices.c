@@ -7,6 +7,7 @@ enum { DEEPEST_STACK = 16 };
 
 static _Thread_local CUcontext stack[DEEPEST_STACK];
 static _Thread_local unsigned stack_depth;
+static _Thread_local CUstreamCaptureMode capture_mode;
 
 #define REQUIRE_DEVICE(device)                                                                              \
     REQUIRE((device) >= 0 && (device) < driver.device_count, ERROR_INVALID_DEVICE, "there is no device %d", \
@@ -14,6 +15,10 @@ static _Thread_local unsigned stack_depth;
 
 CUcontext current_context(void) {
     return stack_depth ? stack[stack_depth - 1] : NULL;
+}
+
+bool has_default_capture_mode(void) {
+    return capture_mode == 0;
 }
 
 /* For one block that opts in. */
@@ -85,7 +90,7 @@ static int attribute_value(unsigned attribute, unsigned capability) {
     case 16: return 2;                              /* multiprocessors */
     case 17: return driver.instruction_limit > 0;   /* kernels have a time limit */
     case 18: return 0;                              /* integrated */
-    case 19:                                        /* can map host memory */
+    case 19: return driver.maps_host_memory;        /* can map host memory */
     case 41: return 1;                              /* unified addresses */
     case 39: return capability == 75 ? 1024 : 2048; /* threads on a multiprocessor */
     case 75: return (int)capability / 10;           /* major */
@@ -142,5 +147,18 @@ EXPORT cuCtxPopCurrent_v2(CUcontext *context) {
     stack_depth--;
     driver.pushed_contexts--;
     if (context) *context = c.context;
+    return c.status;
+}
+
+/* Going back to the default mode counts as a release. */
+EXPORT cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *wanted) {
+    enum { MODES = 3 };
+    ENTER_TO_RELEASE(NEEDS_INIT);
+    REQUIRE(wanted && *wanted < MODES, ERROR_INVALID_VALUE, "that is no capture mode");
+    if (c.status != SUCCESS && *wanted) return c.status;
+    CUstreamCaptureMode old = capture_mode;
+    capture_mode = *wanted;
+    *wanted = old;
+    driver.changed_capture_modes += (uint64_t)((capture_mode != 0) - (old != 0));
     return c.status;
 }

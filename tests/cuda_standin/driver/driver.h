@@ -19,7 +19,6 @@ typedef enum object_kind {
     OBJECT_STREAM,
     OBJECT_EVENT,
     OBJECT_MODULE,
-    OBJECT_LINK,
     OBJECT_FUNCTION,
     OBJECT_KINDS
 } object_kind;
@@ -46,12 +45,13 @@ typedef struct driver_state {
     struct CUctx_st contexts[MOST_DEVICES];
     int device_count, version;
     uint64_t memory_size, instruction_limit;
+    bool maps_host_memory, is_capturing;
 
     bool is_initialized;
     address_space memory;
     CUstream *streams; /* those not destroyed */
     size_t stream_count;
-    uint64_t live_objects[OBJECT_KINDS], pushed_contexts, launches;
+    uint64_t live_objects[OBJECT_KINDS], pushed_contexts, changed_capture_modes, launches, registrations;
     uint64_t allocated; /* bytes of device memory, freed or not */
 } driver_state;
 
@@ -99,6 +99,7 @@ void object_destroy(object *o);
 
 /* devices.c */
 CUcontext current_context(void);
+bool has_default_capture_mode(void);
 int most_shared_memory(unsigned capability);
 
 /* streams.c */

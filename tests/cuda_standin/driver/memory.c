@@ -49,13 +49,33 @@ EXPORT cuMemFreeHost(void *memory) {
     ENTER_TO_RELEASE(NEEDS_CONTEXT);
     finish_context(NULL);
     const region *r = region_at((uintptr_t)memory, REGION_PINNED);
-    REQUIRE(r, ERROR_INVALID_VALUE, "%p starts no pinned allocation", memory);
+    REQUIRE(r && !r->is_borrowed, ERROR_INVALID_VALUE, "%p starts no pinned allocation", memory);
+    region_remove(&driver.memory, r);
+    return c.status;
+}
+
+/* Trying is how a caller learns that memory is pinned already, so that is no refusal. */
+EXPORT cuMemHostRegister_v2(void *memory, size_t size, unsigned flags) {
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE(memory && size > 0 && flags == 0, ERROR_INVALID_VALUE, "there are no bytes, or there are flags");
+    if (!region_borrow(&driver.memory, c.context->device, memory, size))
+        return ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    driver.registrations++;
+    return SUCCESS;
+}
+
+EXPORT cuMemHostUnregister(void *memory) {
+    ENTER_TO_RELEASE(NEEDS_CONTEXT);
+    finish_context(NULL);
+    const region *r = region_at((uintptr_t)memory, REGION_PINNED);
+    REQUIRE(r && r->is_borrowed, ERROR_HOST_MEMORY_NOT_REGISTERED, "%p starts no registered range", memory);
     region_remove(&driver.memory, r);
     return c.status;
 }
 
 EXPORT cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *memory, unsigned flags) {
     ENTER(NEEDS_CONTEXT);
+    REQUIRE(driver.maps_host_memory, ERROR_NOT_SUPPORTED, "the device cannot map host memory");
     REQUIRE_POINTER(address);
     REQUIRE(flags == 0, ERROR_INVALID_VALUE, "the flags must be 0");
     const region *r = region_find(&driver.memory, (uintptr_t)memory);

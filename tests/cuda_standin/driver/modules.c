@@ -1,4 +1,4 @@
-/* Linking, modules and launches. A linked image is the PTX behind a header that ties it to one capability. */
+/* Modules, which it takes only as PTX, and launches. */
 #include "tests/cuda_standin/driver/driver.h"
 
 #include <stdio.h>
@@ -9,25 +9,8 @@ enum {
     JIT_ERROR_LOG = 5,
     JIT_ERROR_LOG_SIZE = 6,
     JIT_OPTION_COUNT = 35,
-    JIT_INPUT_PTX = 1,
     FUNCTION_MOST_DYNAMIC_SHARED = 8,
     MOST_BLOCK_DEPTH = 64,
-};
-
-static const char image_magic[12] = "\177ELFstandin";
-
-typedef struct image_header {
-    char magic[sizeof image_magic];
-    uint32_t capability;
-} image_header;
-
-struct CUlinkState_st {
-    object base;
-    char *log;
-    size_t log_size;
-    char *image;
-    size_t image_size;
-    bool is_complete;
 };
 
 struct CUmod_st {
@@ -64,83 +47,18 @@ static result read_options(call c, unsigned count, const CUjit_option *options, 
     return SUCCESS;
 }
 
-EXPORT cuLinkCreate_v2(unsigned option_count, CUjit_option *options, void **values, CUlinkState *link) {
-    ENTER(NEEDS_CONTEXT);
-    REQUIRE_POINTER(link);
-    char *log = NULL;
-    size_t log_size = 0;
-    result status = read_options(c, option_count, options, values, &log, &log_size);
-    if (status != SUCCESS) return status;
-    *link = object_create(&c, OBJECT_LINK, sizeof **link);
-    (*link)->log = log;
-    (*link)->log_size = log_size;
-    return SUCCESS;
-}
-
-EXPORT cuLinkAddData_v2(CUlinkState link, CUjitInputType input_type, void *data, size_t size,
-                        const char *name, unsigned option_count, CUjit_option *options, void **values) {
-    (void)name;
-    ENTER(NEEDS_CONTEXT);
-    REQUIRE_HANDLE(link, OBJECT_LINK);
-    REQUIRE(input_type == JIT_INPUT_PTX && !link->image, ERROR_NOT_SUPPORTED,
-            "the stand-in links only one piece of PTX");
-    REQUIRE(data && memchr(data, 0, size), ERROR_INVALID_VALUE,
-            "the PTX has no terminating zero within its size");
-    char *log = link->log, message[MESSAGE_SIZE];
-    size_t log_size = link->log_size;
-    result status = read_options(c, option_count, options, values, &log, &log_size);
-    if (status != SUCCESS) return status;
-    program *checked;
-    status = parse(&c, data, &checked, message);
-    if (status != SUCCESS) {
-        if (log) snprintf(log, log_size, "%s", message);
-        return status;
-    }
-    program_free(checked);
-    image_header header = {.capability = c.context->capability};
-    memcpy(header.magic, image_magic, sizeof image_magic);
-    link->image_size = sizeof header + size;
-    link->image = memcpy(allocate_zeros(link->image_size, 1), &header, sizeof header);
-    memcpy(link->image + sizeof header, data, size);
-    return SUCCESS;
-}
-
-EXPORT cuLinkComplete(CUlinkState link, void **image, size_t *size) {
-    ENTER(NEEDS_CONTEXT);
-    REQUIRE_HANDLE(link, OBJECT_LINK);
-    REQUIRE_POINTER(image);
-    REQUIRE(link->image && !link->is_complete, ERROR_INVALID_VALUE, "the link is empty, or complete already");
-    link->is_complete = true;
-    *image = link->image;
-    if (size) *size = link->image_size;
-    return SUCCESS;
-}
-
-EXPORT cuLinkDestroy(CUlinkState link) {
-    ENTER_TO_RELEASE(NEEDS_CONTEXT);
-    REQUIRE_HANDLE(link, OBJECT_LINK);
-    if (link->image) explicit_bzero(link->image, link->image_size); /* so that a later use shows */
-    free(link->image);
-    object_destroy(&link->base);
-    return c.status;
-}
-
-EXPORT cuModuleLoadData(CUmodule *module, const void *image) {
+EXPORT cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option_count, CUjit_option *options,
+                          void **values) {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(module);
     REQUIRE_POINTER(image);
-    const char *text = image;
-    if (strncmp(text, image_magic, 4) == 0) {
-        REQUIRE(strcmp(text, image_magic) == 0, ERROR_INVALID_IMAGE, "the image is not the stand-in's own");
-        image_header header;
-        memcpy(&header, image, sizeof header);
-        REQUIRE(header.capability == c.context->capability, ERROR_NO_BINARY_FOR_GPU, "the image is for sm_%u",
-                header.capability);
-        text += sizeof header;
-    }
-    char message[MESSAGE_SIZE];
+    char *log = NULL, message[MESSAGE_SIZE];
+    size_t log_size = 0;
+    result status = read_options(c, option_count, options, values, &log, &log_size);
+    if (status != SUCCESS) return status;
     program *p;
-    result status = parse(&c, text, &p, message);
+    status = parse(&c, image, &p, message);
+    if (status != SUCCESS && log) snprintf(log, log_size, "%s", message);
     if (status != SUCCESS) return status;
     CUmodule m = *module = object_create(&c, OBJECT_MODULE, sizeof *m);
     m->program = p;

@@ -17,7 +17,10 @@ launch *launch_create(const launch_request *request) {
     return l;
 }
 
+uint64_t instruction_count;
+
 void launch_free(launch *l) {
+    instruction_count += l->executed;
     for (uint32_t i = 0; l->threads && i < l->thread_count; i++) free(l->threads[i].values);
     for (uint32_t i = 0; i < l->spare_count; i++) free(l->spare_frames[i]);
     free_used_regions(l);

@@ -16,7 +16,7 @@ typedef struct launch_request {
 } launch_request;
 
 /* The `atom` and `red` instructions that all threads have run so far. */
-extern uint64_t atomic_count;
+extern uint64_t atomic_count, instruction_count;
 
 launch *launch_create(const launch_request *request);
 /* Runs about `instructions` more, and gives ERROR_NOT_READY if the launch has not ended by then. Any other

@@ -26,6 +26,14 @@ static size_t count_at_or_below(const address_space *space, uint64_t address) {
     return low;
 }
 
+static const region *insert(address_space *space, region added) {
+    size_t at = count_at_or_below(space, added.address);
+    space->regions = make_room(space->regions, space->count, sizeof(region));
+    memmove(&space->regions[at + 1], &space->regions[at], (space->count++ - at) * sizeof(region));
+    space->regions[at] = added;
+    return &space->regions[at];
+}
+
 const region *region_add(address_space *space, region_kind kind, int device, uint64_t size) {
     uint8_t *bytes = map_garbage(size, GARBAGE_BYTE);
     if (!bytes) return NULL;
@@ -35,16 +43,20 @@ const region *region_add(address_space *space, region_kind kind, int device, uin
         added.address = FIRST_DEVICE_ADDRESS + space->used + PROMISED_ALIGNMENT;
         space->used += (size / SPACING + 2) * SPACING;
     }
-    size_t at = count_at_or_below(space, added.address);
-    space->regions = make_room(space->regions, space->count, sizeof(region));
-    memmove(&space->regions[at + 1], &space->regions[at], (space->count++ - at) * sizeof(region));
-    space->regions[at] = added;
-    return &space->regions[at];
+    return insert(space, added);
+}
+
+bool region_borrow(address_space *space, int device, uint8_t *bytes, uint64_t size) {
+    uint64_t address = (uintptr_t)bytes;
+    if (region_find(space, address) ||
+        count_at_or_below(space, address) != count_at_or_below(space, address + size - 1))
+        return false;
+    return insert(space, (region){address, size, bytes, REGION_PINNED, device, true});
 }
 
 void region_remove(address_space *space, const region *gone) {
     size_t at = (size_t)(gone - space->regions);
-    munmap(gone->bytes, gone->size);
+    if (!gone->is_borrowed) munmap(gone->bytes, gone->size);
     memmove(&space->regions[at], &space->regions[at + 1], (--space->count - at) * sizeof(region));
 }
 

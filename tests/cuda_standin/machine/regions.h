@@ -12,6 +12,7 @@ typedef struct region {
     uint8_t *bytes;
     region_kind kind;
     int device;
+    bool is_borrowed; /* pinned where the caller had it */
 } region;
 
 typedef struct address_space {
@@ -22,6 +23,8 @@ typedef struct address_space {
 
 /* A region of garbage, valid until the next change to `space`. NULL if the host refuses that much. */
 const region *region_add(address_space *space, region_kind kind, int device, uint64_t size);
+/* Pins bytes of the caller's. False if any of them are in a region. */
+bool region_borrow(address_space *space, int device, uint8_t *bytes, uint64_t size);
 void region_remove(address_space *space, const region *gone);
 /* The region that holds this address, or NULL. */
 const region *region_find(const address_space *space, uint64_t address);

@@ -54,7 +54,7 @@ static void open_session(session *s, const char *path) {
     CALL(cuDeviceGet, &s->device, 0);
     CALL(cuDevicePrimaryCtxRetain, &context, s->device);
     CALL(cuCtxPushCurrent, context);
-    CALL(cuModuleLoadData, &s->module, image);
+    CALL(cuModuleLoadDataEx, &s->module, image, 0, NULL, NULL);
     CALL(cuStreamCreate, &s->stream, CU_STREAM_NON_BLOCKING);
     free(image);
 }
