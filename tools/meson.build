@@ -33,6 +33,7 @@ array_formats = static_library(
 
 kasm_program = executable(
   'kasm',
+  'kasm/depfile.c',
   'kasm/main.c',
   link_with: tool_common,
   dependencies: kvmrt_static,
@@ -83,3 +84,5 @@ kvm_program = executable(
 foreach name : ['kvm', 'kasm']
   install_data('completion/kvm.bash', rename: name, install_dir: get_option('datadir') / 'bash-completion/completions')
 endforeach
+
+subdir('cmake')

@@ -18,6 +18,17 @@ SAXPY = """kernel saxpy(a: f32, x: in f32[], y: inout f32[])
     store y[i], r
 end
 """
+CMAKE_PROJECT = """cmake_minimum_required(VERSION 3.20)
+project(app C)
+find_package(kvmrt 99 QUIET)
+if(kvmrt_FOUND)
+  message(FATAL_ERROR "found a version that does not exist")
+endif()
+find_package(kvmrt 0.1 REQUIRED)
+add_executable(run ${RUN})
+target_link_libraries(run kvmrt::kvmrt)
+kvmrt_assemble(kernels main.kasm DEFINES B=10 INCLUDE_DIRS shared)
+"""
 
 
 class Installed(unittest.TestCase):
@@ -76,6 +87,22 @@ class Installed(unittest.TestCase):
         for flags in self.flags("--libs"), static:
             self.output(*self.cc, *STRICT, EXAMPLES / "embedding/first.c", "-o", "first", *flags)
             self.assertEqual(self.output("./first"), "12 24 36 48\n")
+
+    def test_cmake_finds_the_package_and_follows_includes(self):
+        project = self.folder / "a project"
+        (project / "shared").mkdir(parents=True)
+        (project / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+        (project / "main.kasm").write_text('const B = 0\ninclude "a.kasm"\nhost main()\nprint "{}", A + B\nend\n')
+        included = project / "shared/a.kasm"
+        included.write_text("const A = 1\n")
+        settings = [f"-DCMAKE_PREFIX_PATH={self.prefix}", f"-DRUN={EXAMPLES / 'embedding/run.c'}"]
+        self.output("cmake", "-G", "Ninja", "-S", project, "-B", "built", *settings, CC=shlex.join(self.cc))
+        self.output("cmake", "--build", "built")
+        self.assertEqual(self.output("built/run", "built/main.kbc"), "11\n")
+        self.assertIn("no work to do", self.output("cmake", "--build", "built"))
+        included.write_text("const A = 2\n")
+        self.output("cmake", "--build", "built")
+        self.assertEqual(self.output("built/run", "built/main.kbc"), "12\n")
 
     def test_the_event_loop_takes_every_completion(self):
         self.output(

@@ -30,6 +30,22 @@ class Kasm(Case):
         self.refused("p.kasm", "-Ilib", "-DK", program=KASM, says="K")
         self.refused("q.kbc", "-DK=1", says="already assembled")
 
+    def test_a_depfile_names_the_files_that_were_read(self):
+        self.write("my lib/a#$.kasm", 'include "b.kasm"\ninclude "std/reduce.kasm"\n')
+        self.write("my lib/b.kasm", "const B = 1\n")
+        self.kasm(self.write("p.kasm", 'include "a#$.kasm"\n' + HELLO), "-I", "my lib", "--depfile", "p.d")
+        a, b = "my\\ lib/a\\#$$.kasm", "my\\ lib/b.kasm"
+        rules = f"p.kbc: p.kasm \\\n  {a} \\\n  {b}\n{a}:\n{b}:\n"
+        self.assertEqual(Path("p.d").read_text(), rules)
+        for words, says in (
+            (["--depfile", "my lib/b.kasm"], "overwrite a source"),
+            (["--depfile", "p.kbc"], "overwrite the output"),
+            (["--depfile", "p.d", "-o", "-"], "needs an output file"),
+            (["--depfile", "p.d", "-o", "a\nb.kbc"], "cannot name"),
+        ):
+            self.refused("p.kasm", "-Imy lib", *words, program=KASM, says=says)
+        self.assertEqual(Path("p.d").read_text(), rules)
+
     def test_disassembly_assembles_to_the_same_code(self):
         self.kasm(self.write("p.kasm", SAXPY + HELLO))
         stripped = self.kasm("p.kasm", "--strip", "-o", "-").raw

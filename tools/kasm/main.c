@@ -3,6 +3,7 @@
 #include "tools/common/options.h"
 #include "tools/common/process.h"
 #include "tools/common/program.h"
+#include "tools/kasm/depfile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,13 +11,14 @@
 
 const char program_name[] = "kasm";
 
-enum { OUTPUT, DEFINE, INCLUDE_DIR, STRIP, DISASSEMBLE, HELP, VERSION };
+enum { OUTPUT, DEFINE, INCLUDE_DIR, STRIP, DEPFILE, DISASSEMBLE, HELP, VERSION };
 
 static const option options[] = {
     [OUTPUT] = {'o', "--output", "FILE", "where to write; default: PROG.kbc"},
     [DEFINE] = {'D', "--define", "NAME=VALUE", "override a const of the source"},
     [INCLUDE_DIR] = {'I', "--include-dir", "DIR", "look for includes here too"},
     [STRIP] = {0, "--strip", NULL, "leave out the line table"},
+    [DEPFILE] = {0, "--depfile", "FILE", "write a Make rule that lists the sources"},
     [DISASSEMBLE] = {'d', "--disassemble", NULL, "print text that assembles to the same code"},
     [HELP] = {'h', "--help", NULL, "show this text"},
     [VERSION] = {0, "--version", NULL, "show the version"},
@@ -24,15 +26,15 @@ static const option options[] = {
 
 typedef struct job {
     program code;
-    const char *output_path;
+    const char *output_path, *depfile_path;
     char *default_path;
     bool given[COUNT_OF(options)];
-    output out;
+    output out, depfile;
     kvm_vm *vm;
 } job;
 
 static void print_help(void) {
-    puts("usage: kasm PROG.kasm [-o PROG.kbc] [-D NAME=VALUE] [-I DIR] [--strip]\n"
+    puts("usage: kasm PROG.kasm [-o PROG.kbc] [-D NAME=VALUE] [-I DIR] [OPTION ...]\n"
          "       kasm -d PROG.kbc [-o FILE]\n\n"
          "Assembles and verifies compute kernels into one portable module, which kvm runs.\n"
          "PROG may also be a compute shader in GLSL (.comp) or SPIR-V (.spv).\n\n"
@@ -55,6 +57,7 @@ static exit_status read_command_line(job *work, char **words) {
             work->code.path = value;
             break;
         case OUTPUT: work->output_path = value; break;
+        case DEPFILE: work->depfile_path = value; break;
         case DEFINE: TRY(word_list_add(&work->code.defines, value)); break;
         case INCLUDE_DIR: TRY(word_list_add(&work->code.include_dirs, value)); break;
         case HELP:
@@ -98,11 +101,25 @@ static exit_status plan_output(job *work) {
     return EXIT_BAD_INPUT;
 }
 
+static exit_status write_depfile(job *work) {
+    output *depfile = &work->depfile;
+    if (!strcmp(work->out.path, "-"))
+        return FAIL(EXIT_BAD_INPUT, "--depfile needs an output file for its rule: name one with -o");
+    TRY(output_plan(depfile, work->depfile_path));
+    TRY(program_protect(&work->code, depfile, false));
+    if (outputs_collide(depfile, &work->out))
+        return FAIL(EXIT_BAD_INPUT, "the depfile '%s' would overwrite the output", depfile->path);
+    TRY(output_open(depfile));
+    TRY(depfile_write(depfile->file, work->out.path, &work->code));
+    return output_close(depfile);
+}
+
 static exit_status translate(job *work) {
     kvm_error error;
     if (kvm_vm_create(NULL, &work->vm, &error) != KVM_OK) return fail_with(&error);
     TRY(program_load(&work->code, work->vm));
     TRY(plan_output(work));
+    if (work->depfile_path) TRY(write_depfile(work));
 
     kvm_module_form form = work->given[DISASSEMBLE] ? KVM_FORM_TEXT
                            : work->given[STRIP]     ? KVM_FORM_STRIPPED
@@ -110,7 +127,9 @@ static exit_status translate(job *work) {
     TRY(output_open(&work->out));
     kvm_status status = kvm_module_write(work->code.module, form, output_write, &work->out, &error);
     TRY(output_close(&work->out));
-    return status == KVM_OK ? output_commit(&work->out) : fail_with(&error);
+    if (status != KVM_OK) return fail_with(&error);
+    if (work->depfile_path) TRY(output_commit(&work->depfile));
+    return output_commit(&work->out);
 }
 
 static exit_status perform(job *work) {
@@ -129,6 +148,7 @@ int main(int argc, char **argv) {
     exit_status status = read_command_line(&work, argv + (argc > 0));
     if (status == EXIT_DONE) status = perform(&work);
     output_release(&work.out);
+    output_release(&work.depfile);
     free(work.default_path);
     program_release(&work.code);
     kvm_vm_release(work.vm);
