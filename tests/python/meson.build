@@ -14,6 +14,8 @@ python_runs = {
   'as python': ['test_as_python.py', [], {}],
   'mistakes': ['test_mistakes.py', [], {}],
   'random functions': ['random_functions.py', ['--count', '100'], {}],
+  'timeline': ['test_timeline.py', [], {}],
+  'queue model': ['test_queue_model.py', ['cpu'], {}],
   'process': ['test_process.py', [], {}],
 }
 if glsl_modules.length() > 0
@@ -21,6 +23,9 @@ if glsl_modules.length() > 0
 endif
 if has_cuda
   python_runs += {'arrays on cuda': ['test_arrays.py', [], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
+  python_runs += {'gpu arrays': ['test_gpu_arrays.py', [], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
+  python_runs += {'timeline on cuda': ['test_timeline.py', ['Spans'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
+  python_runs += {'queue model on cuda': ['test_queue_model.py', ['cpu', 'cuda'], cuda_standin_environment]}
   python_runs += {'calls on cuda': ['test_calls.py', ['Running'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
   python_runs += {'kernels on cuda': ['test_kernels.py', ['Meaning'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
 endif

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from exact_sums import warp_peers
 from peers import Bench, Peer, execute
 from sections import Row, measure
 
@@ -14,13 +15,15 @@ CALLS = {
     "call_decorated": "that saxpy as a @kvmrt.kernel, which also checks what it has captured",
     "call_loop": "a kernel with a loop, which goes to another thread",
     "call_host": "a host function that launches that saxpy",
+    "call_queued": "the saxpy on two kvmrt.Arrays, 1,000 calls to a sync, beside wp.launch on Warp's arrays",
+    "call_queued_py": "the same as a @kvmrt.kernel",
 }
 SIZES = ("library_size",)
 
 
 def call_us(bench: Bench, name: str, peer: Peer) -> float:
-    script = Path("python/kvmrt_calls.py" if peer.ours else "python/taichi_calls.py")
-    return float(bench.run(peer, bench.command(peer, script, name.removeprefix("call_"))))
+    script = Path(f"python/{'kvmrt' if peer.ours else peer.name}_calls.py")
+    return float(bench.run(peer, bench.command(peer, script, name.removeprefix("call_"))).splitlines()[-1])
 
 
 def measure_calls(bench: Bench, names: Sequence[str]) -> list[Row]:
@@ -29,9 +32,12 @@ def measure_calls(bench: Bench, names: Sequence[str]) -> list[Row]:
         bench.skipped["python"] = "the build has no Python package"
         return []
     execute(["ninja", "-C", bench.build, "python"])
-    peers = [replace(peer, launcher=(peer.launcher[0], "-B")) for peer in bench.peers if peer.name == "taichi"]
-    peers += [replace(peer, launcher=(python, "-B")) for peer in bench.peers if peer.ours]
-    return [measure(bench, name, "us", peers, partial(call_us, bench, name)) for name in names]
+    taichi = [replace(peer, launcher=(peer.launcher[0], "-B")) for peer in bench.peers if peer.name == "taichi"]
+    ours = [replace(peer, launcher=(python, "-B")) for peer in bench.peers if peer.ours]
+    return [
+        measure(bench, name, "us", (warp_peers(bench) if "queued" in name else taichi) + ours, partial(call_us, bench, name))
+        for name in names
+    ]
 
 
 def measure_size(bench: Bench, names: Sequence[str]) -> list[Row]:

@@ -88,7 +88,7 @@ static kvm_status submit(const transfer *t, kvm_event **event, kvm_error *error)
 static bool perform(const transfer *t) {
     vm_object *vm = t->buffer->vm;
     bool waits = t->kind == UPLOAD || t->kind == DOWNLOAD || t->buffer->share ||
-                 (t->source && t->source->share) || is_exiting();
+                 (t->kind == COPY && t->source->share) || is_exiting();
     if ((!waits && !note_queued(vm)) || !begin_call()) return false;
     kvm_error error;
     kvm_event *event;
@@ -104,7 +104,7 @@ static bool perform(const transfer *t) {
 
 static PyObject *conclude(transfer *t) {
     bool writes = t->kind != DOWNLOAD;
-    bool is_done = take_back(t->buffer, writes) && (!t->source || take_back(t->source, false)) &&
+    bool is_done = take_back(t->buffer, writes) && (t->kind != COPY || take_back(t->source, false)) &&
                    perform(t) && (!writes || give_back(t->buffer));
     if (t->host.obj) PyBuffer_Release(&t->host);
     return is_done ? Py_NewRef(Py_None) : NULL;

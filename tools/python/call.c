@@ -54,6 +54,11 @@ static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
         PyErr_Format(PyExc_TypeError, "%s() takes only one of threads=, blocks= and cover=", name);
         return false;
     }
+    int overflow;
+    long plain = PyLong_CheckExact(size) ? PyLong_AsLongAndOverflow(size, &overflow) : -1;
+    c->has_grid = true;
+    c->grid = (kvm_grid){unit, (uint32_t)plain, 1, 1};
+    if (plain >= 0 && plain <= INT32_MAX) return true; /* only to save time */
     PyObject *axes = has_axes(size) ? PySequence_Tuple(size) : PyTuple_Pack(1, size);
     if (!axes) return false;
     Py_ssize_t count = PyTuple_GET_SIZE(axes);
@@ -68,7 +73,6 @@ static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
     }
     Py_DECREF(axes);
     c->grid = (kvm_grid){unit, sizes[0], sizes[1], sizes[2]};
-    c->has_grid = true;
     return !PyErr_Occurred();
 }
 

@@ -150,6 +150,12 @@ PyObject *describe_device(const kvm_device_info *info);
 
 extern PyTypeObject function_type;
 
+/* ---- kernel.c ---- */
+
+extern PyTypeObject kernel_type;
+
+bool prepare_kernel_type(void);
+
 /* ---- errors.c ---- */
 
 /* A parameter, as messages name it. */

@@ -10,7 +10,8 @@ enum {
     POLL_NS = 100000,    /* brief work is over before a sleeper could be woken */
     SLICE_NS = 20000000, /* how late a signal's handler may run */
     PROGRESS_FROM_NS = 1000000000,
-    PROGRESS_EVERY_NS = 100000000
+    PROGRESS_EVERY_NS = 100000000,
+    CALL_SITES = 61
 };
 
 /* The GIL guards these. */
@@ -107,16 +108,40 @@ static const char *keep_file_name(PyObject *name) {
     return kept ? PyUnicode_AsUTF8(kept) : NULL;
 }
 
+/* Finding a line takes longer, the longer its function is. The GIL guards these. */
+static struct call_site {
+    PyCodeObject *code; /* a reference */
+    const char *file;   /* NULL if it is the package's own */
+    int instruction;
+    uint32_t line;
+} call_sites[CALL_SITES];
+
+#if PY_VERSION_HEX < 0x030B0000
+#include <frameobject.h>
+#define PyFrame_GetLasti(frame) ((frame)->f_lasti)
+#endif
+
+static void name_frame(PyFrameObject *frame, kvm_run_options *options) {
+    struct call_site site = {.code = PyFrame_GetCode(frame), .instruction = PyFrame_GetLasti(frame)};
+    struct call_site *kept =
+        &call_sites[((uintptr_t)site.code / 16 + (unsigned)site.instruction) % CALL_SITES];
+    PyCodeObject *spare = site.code;
+    if (kept->code != site.code || kept->instruction != site.instruction) {
+        const char *file = PyUnicode_AsUTF8(site.code->co_filename);
+        if (file && !is_in_package(file)) site.file = keep_file_name(site.code->co_filename);
+        site.line = (uint32_t)PyFrame_GetLineNumber(frame);
+        spare = kept->code;
+        *kept = site;
+    }
+    options->file = kept->file;
+    options->line = kept->line;
+    Py_XDECREF(spare);
+}
+
 void name_call_site(kvm_run_options *options) {
     PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
-    while (frame && !options->file) {
-        PyCodeObject *code = PyFrame_GetCode(frame);
-        const char *file = PyUnicode_AsUTF8(code->co_filename);
-        if (file && !is_in_package(file)) {
-            options->file = keep_file_name(code->co_filename);
-            options->line = (uint32_t)PyFrame_GetLineNumber(frame);
-        }
-        Py_DECREF(code);
+    while (frame) {
+        name_frame(frame, options);
         PyFrameObject *outer = options->file || PyErr_Occurred() ? NULL : PyFrame_GetBack(frame);
         Py_DECREF(frame);
         frame = outer;

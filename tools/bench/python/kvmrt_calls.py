@@ -3,9 +3,10 @@
 import sys
 
 import kvmrt
-from timing import LENGTH, matrix, time_call, x, y
+from timing import LENGTH, matrix, time_call, time_queued, x, y
 
-module = kvmrt.VM(device=sys.argv[1], cpu_threads=int(sys.argv[2])).load("kvmrt/calls.kasm")
+vm = kvmrt.VM(device=sys.argv[1], cpu_threads=int(sys.argv[2]))
+module = vm.load("kvmrt/calls.kasm")
 
 
 @kvmrt.kernel(device=sys.argv[1])
@@ -21,4 +22,11 @@ CALLS = {
     "loop": lambda: module.sum_rows(matrix, y, threads=LENGTH),
     "host": lambda: module.saxpy_all(2.0, x, y),
 }
-time_call(CALLS, sys.argv[3])
+if sys.argv[3] == "queued":
+    a, b = vm.array(x), vm.array(y)
+    time_queued(lambda: module.saxpy(2.0, a, b, threads=LENGTH), vm.sync, b.numpy)
+elif sys.argv[3] == "queued_py":
+    a, b = kvmrt.array(x, sys.argv[1]), kvmrt.array(y, sys.argv[1])
+    time_queued(lambda: saxpy(2.0, a, b, over=LENGTH), kvmrt.sync, b.numpy)
+else:
+    time_call(CALLS, sys.argv[3])

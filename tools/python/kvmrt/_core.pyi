@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from typing_extensions import Self
@@ -42,6 +42,9 @@ class Module:
 class Function:
     def __new__(cls, module: Module, index: int, /) -> Self: ...
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+class Kernel:
+    def __call__(self, /, *arguments: Any, over: int | Sequence[int] | None = None, **keywords: Any) -> None: ...
 
 class Buffer:
     share: Share | None

@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
+from . import _core
 from ._errors import ModuleError
 from ._module import Device, Function, Module
 from ._source import Source
@@ -44,13 +45,19 @@ class Func(_Decorated):
 
 
 class _Build(NamedTuple):
+    """kernel.c reads the first two."""
+
     is_current: Callable[[], bool]
     function: Function
     renamed: dict[str, str]  # parameters that kasm knows by another name
 
 
-class Kernel(_Decorated):
-    """A kernel that is written in Python. It is assembled at its first call, and again if a captured value changes."""
+class Kernel(_Decorated, _core.Kernel):
+    """A kernel that is written in Python. It is assembled at its first call, and again if a captured value changes.
+
+    A call runs a thread for each index in `over`: a number, or up to three with the last axis fastest.
+    In its place the call may have threads=, blocks= or cover=, with x first.
+    """
 
     def __init__(
         self, function: Callable[..., Any], block: int | Sequence[int] | None, fast: bool, device: str | Device | None
@@ -62,22 +69,10 @@ class Kernel(_Decorated):
         self._builds: list[_Build | None] = [None] * 4  # by the rank of over=; 0 without it
         self._modules: dict[str, Module] = {}  # by their source
 
-    def __call__(self, /, *arguments: Any, over: int | Sequence[int] | None = None, **keywords: Any) -> None:
-        """Runs a thread for each index in `over`: a number, or up to three with the last axis fastest.
-
-        In its place the call may have threads=, blocks= or cover=, with x first.
-        """
-        # The first two cases only save time.
-        threads: Any = over
-        if type(over) is int and 0 <= over <= _MAX_OVER:
-            rank = 1
-        elif type(over) is tuple and len(over) == 2 and _is_size(over[0]) and _is_size(over[1]):
-            rank, threads = 2, (over[1], over[0])
-        elif over is None:
-            rank = 0
-        else:
-            threads = _sizes("over", over)[::-1]
-            rank = len(threads)
+    def _call(self, /, *arguments: Any, over: int | Sequence[int] | None = None, **keywords: Any) -> None:
+        """Any call but the usual one, which kernel.c makes by itself."""
+        threads = () if over is None else _sizes("over", over)[::-1]
+        rank = len(threads)
         build = self._builds[rank]
         try:
             is_current = build is not None and build.is_current()
@@ -88,9 +83,6 @@ class Kernel(_Decorated):
                 build = self._builds[rank] = self._build(rank)
             except ModuleError as error:
                 raise error.with_traceback(None) from None
-        if not keywords and rank:
-            build.function(*arguments, threads=threads)
-            return
         if _GRID_WORDS.isdisjoint(keywords) == (not rank):
             needed = "takes only one of over=, threads=, blocks= and cover=" if rank else "needs over=n, for n threads"
             raise TypeError(f"{self.__name__}() {needed}")

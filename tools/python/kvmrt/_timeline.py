@@ -55,7 +55,7 @@ class Timeline:
     @property
     def moved_bytes(self) -> int:
         """Those that went between the host and a device that has memory of its own."""
-        return sum(span.amount for span in self.spans if span.device and span.name in ("upload", "download") and span.kind == "copy")
+        return sum(span.amount for span in self.spans if span.kind == "copy" and span.device and span.name != "copy")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a trace for Perfetto, as `kvm --trace` does."""
