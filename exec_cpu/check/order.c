@@ -14,7 +14,7 @@ static uint64_t cell_key(chk_clock *const *released) {
 void chk_begin_order(chk_launch *l, uint64_t blocks) {
     const chk_program *program = l->program;
     chk_order *order = l->order = BC_NEW(l->arena, chk_order, 1);
-    order->block_shift = (unsigned)__builtin_clzll(blocks);
+    order->block_shift = (unsigned)__builtin_clzll(blocks) - (64 - CHK_TIME_BITS);
     order->clocks.launch = l;
     if (program->has_warp_syncs) order->warp_times = chk_take(l, program->threads, sizeof *order->warp_times);
     if (program->has_fences) order->threads = chk_take(l, program->threads, sizeof *order->threads);

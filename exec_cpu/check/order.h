@@ -16,6 +16,8 @@
 
 #include "exec_cpu/check/clocks.h"
 
+enum { CHK_TIME_BITS = 54 };
+
 typedef struct chk_thread_clocks {
     chk_clock *acquired;
     chk_clock *to_release; /* as of its last fence */

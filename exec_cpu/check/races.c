@@ -46,6 +46,16 @@ static void remove_entry(chk_access_pool *pool, uint32_t *link) {
     pool->free = index;
 }
 
+/* A cell's list, with any load that its first entry holds as an entry of its own. */
+static chk_access *open_list(chk_launch *l, chk_access *newest) {
+    if (!newest->holds_load) return newest;
+    chk_access load = {
+        .time = newest->time, .thread = newest->thread, .site = newest->next, .kind = CHK_LOAD};
+    newest->next = new_entry(l, &load);
+    newest->holds_load = false;
+    return newest;
+}
+
 /* ---- Reports ---- */
 
 static const char *verb_of(const bc_inst *inst) {
@@ -86,7 +96,7 @@ static _Noreturn void report(chk_launch *l, const chk_step *step, const chk_memo
     bc_fail(l->error, KVM_ERROR_TRAP, "a race on %s%s: %s %s here, and %s %s at %s",
             memory->value->kind == BC_SHARED_ARRAY ? "shared " : "", chk_name_cell(memory, cell).text,
             chk_name_thread(l, l->block, thread).text, verb_of(step->inst),
-            chk_name_thread(l, earlier->time >> l->order->block_shift, earlier->thread).text,
+            chk_name_thread(l, (uint64_t)earlier->time >> l->order->block_shift, earlier->thread).text,
             both_store ? "stores another value" : verb_of(other), chk_name_place(l, other).text);
     bc_hint(l->error, "%s", find_fix(l, earlier, step->inst, thread));
     chk_trap(l, step->inst, thread);
@@ -147,10 +157,11 @@ static uint64_t oldest_live_time(const chk_launch *l, const chk_memory *memory) 
 void chk_add_access(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
                     chk_access_kind kind) {
     const chk_order *order = l->order;
-    chk_access *newest = chk_item(l, &memory->accesses, cell);
+    chk_access *newest = open_list(l, chk_item(l, &memory->accesses, cell));
     uint64_t live_from = oldest_live_time(l, memory);
     uint32_t first = newest->time >= live_from ? new_entry(l, newest) : newest->next, witness = 0, count = 0;
-    *newest = (chk_access){order->time, step->site, first, (uint16_t)thread, (uint8_t)kind, false};
+    *newest =
+        (chk_access){.time = order->time, .thread = thread, .site = step->site, .kind = kind, .next = first};
     if (!first) return;
     for (uint32_t index = first; index; index = entry_at(l->pool, index)->next) {
         const chk_access *entry = entry_at(l->pool, index);
@@ -163,7 +174,7 @@ void chk_add_access(chk_launch *l, const chk_step *step, chk_memory *memory, uin
         /* The oldest wins, since one of an earlier block stays unordered for good. */
         if (stays_apart(order, entry, thread)) witness = index;
     }
-    newest->is_saturated = witness;
+    newest->is_saturated = witness != 0;
     prune(l, newest, live_from, witness, count);
 }
 
@@ -184,6 +195,17 @@ static void age_stores(chk_access_pool *pool, chk_access *entry) {
 
 void chk_note_store(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
                     bool changes_bits) {
-    if (changes_bits) age_stores(l->pool, chk_item(l, &memory->accesses, cell));
+    chk_access *newest = chk_item(l, &memory->accesses, cell);
+    if (newest->kind == CHK_LOAD && !newest->next && newest->thread == thread &&
+        newest->time == l->order->time) {
+        *newest = (chk_access){.time = newest->time,
+                               .thread = thread,
+                               .site = step->site,
+                               .kind = CHK_STORE,
+                               .holds_load = true,
+                               .next = newest->site};
+        return;
+    }
+    if (changes_bits) age_stores(l->pool, open_list(l, newest));
     chk_note_access(l, step, memory, cell, thread, CHK_STORE);
 }

@@ -15,14 +15,17 @@ typedef enum chk_access_kind {
 } chk_access_kind;
 
 typedef struct chk_access {
-    uint64_t time; /* 0 in a cell that has had no access */
-    uint32_t site;
-    uint32_t next; /* in the pool; 0 at the end */
-    uint16_t thread;
-    uint8_t kind;
+    uint64_t time : CHK_TIME_BITS; /* 0 in a cell that has had no access */
+    uint64_t thread : 64 - CHK_TIME_BITS;
+    uint32_t site : 27;
+    uint32_t kind : 3;
     /* The list also has one of this kind that no thread can be ordered after together with this one. Until
      * the next barrier, more of the kind then change nothing. */
-    bool is_saturated;
+    uint32_t is_saturated : 1;
+    /* The list's only other entry is a load by this thread at this time, and `next` is that load's site. This
+     * halves the memory for `y[i] = y[i] + x`. */
+    uint32_t holds_load : 1;
+    uint32_t next; /* in the pool; 0 at the end */
 } chk_access;
 
 /* Gives an array what the race check needs for it, if anything. */
