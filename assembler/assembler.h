@@ -23,6 +23,10 @@ bc_module *asm_assemble(bc_arena *arena, const char *path, const char *text, siz
 /* Whether `name` is one of the files in std/. */
 bool asm_is_library_file(const char *name);
 
+/* Whether a host func named std_NAME_T is written just as the one in std/NAME.kasm. The name is not enough,
+ * since a program may bring its own copy of the library. */
+bool asm_is_library_func(bc_arena *arena, const bc_module *module, uint32_t func);
+
 /* Appends text that assembles to the same code as the verified `module`. */
 void asm_disassemble(bc_arena *arena, const bc_module *module, bc_buffer *out);
 

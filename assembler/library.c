@@ -1,6 +1,8 @@
 /* Reading the library for each type, and keeping it out of a program's way. */
 #include "assembler/library.h"
 
+#include "bytecode/compare.h"
+
 #include <string.h>
 
 static const char SECTION[] = "$for $T in", PLACEHOLDER[] = "$T", PRIVATE_PREFIX[] = "std_";
@@ -145,4 +147,52 @@ void asm_rename_library_params(asm_context *as) {
             function->code.values.at[function->code.params.at[k]].name = *name;
         }
     }
+}
+
+/* ---- Recognising the library's code in a module ---- */
+
+typedef struct comparison {
+    bc_arena *arena;
+    const bc_module *module;
+    uint32_t func;
+    bool is_same;
+} comparison;
+
+/* A program that only calls the func. std_NAME_T is in std/NAME.kasm. */
+static bc_buffer write_caller(bc_arena *arena, const bc_function *func) {
+    const char *stem = func->name + strlen(PRIVATE_PREFIX);
+    bc_buffer text = {0};
+    bc_appendf(arena, &text, "include \"std/%.*s.kasm\"\nhost caller(", (int)strcspn(stem, "_"), stem);
+    for (uint32_t p = 0; p < func->params.count; p++) {
+        kvm_type type = func->params.at[p].type;
+        bc_appendf(arena, &text, "%sp%u: %s%s", p ? ", " : "", p, type.rank ? "inout " : "",
+                   bc_type_name(type).text);
+    }
+    bc_appendf(arena, &text, ")\n%s(", func->name);
+    for (uint32_t p = 0; p < func->params.count; p++) bc_appendf(arena, &text, "%sp%u", p ? ", " : "", p);
+    bc_appendf(arena, &text, ")\nend\n");
+    return text;
+}
+
+static void compare_with_library(void *context) {
+    comparison *c = context;
+    const bc_function *func = &c->module->functions.at[c->func];
+    bc_buffer text = write_caller(c->arena, func);
+    kvm_error error;
+    const bc_module *library = asm_assemble(c->arena, "<built in>", text.at, text.count,
+                                            &(asm_options){.refuses_includes = true}, &error);
+    for (uint32_t f = 0; f < library->functions.count; f++)
+        if (!strcmp(library->functions.at[f].name, func->name))
+            c->is_same = bc_same_function(c->arena, library, f, c->module, c->func);
+}
+
+bool asm_is_library_func(bc_arena *arena, const bc_module *module, uint32_t func) {
+    const bc_function *function = &module->functions.at[func];
+    if (function->kind != KVM_FUNC || !starts_with(function->name, PRIVATE_PREFIX)) return false;
+    comparison c = {.arena = bc_arena_child(arena), .module = module, .func = func};
+    /* A func with other parameters makes a caller that does not assemble. */
+    kvm_status status = bc_try(c.arena, compare_with_library, &c);
+    bc_arena_free(c.arena);
+    if (status == KVM_ERROR_MEMORY) bc_throw(arena, status);
+    return c.is_same;
 }

@@ -18,6 +18,7 @@
 typedef struct bc_pipeline {
     bc_kernel *kernel;
     const bc_target *target;
+    const struct bc_constants *constants; /* for passes/specialise.def; or NULL */
     kvm_error *error;
     bc_target_rules rules;
     bool has_changed; /* an optimisation has left work for `simplify` */

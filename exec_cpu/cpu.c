@@ -6,6 +6,8 @@
 #include "bytecode/variants.h"
 #include "exec_cpu/emit.h"
 #include "exec_cpu/isa.h"
+#include "exec_cpu/native/specialised.h"
+#include "exec_cpu/routines/routines.h"
 #include "exec_cpu/sums/sums.h"
 
 #include <stdio.h>
@@ -19,6 +21,7 @@ const char *const cpu_device_names[CPU_DEVICES] = {
 typedef struct device {
     const struct executor *executor;
     cpu_tiering tiering;
+    uint32_t forced_specialising;
 } device;
 
 typedef struct executor {
@@ -34,8 +37,9 @@ typedef struct executor {
 typedef struct kernel {
     const kvm_kernel_source *source;
     const device *device;
-    bc_variant_table variants; /* of cpu_tiers, each with a root arena of its own */
-    const cpu_program *first;  /* of the variant that is translated at the load */
+    bc_variant_table variants;  /* of cpu_tiers, each with a root arena of its own */
+    const cpu_program *first;   /* of the variant that is translated at the load */
+    const cpu_routine *routine; /* in place of both, for a host func */
 } kernel;
 
 static void *allocate(const kvm_services *services, size_t size) {
@@ -103,8 +107,9 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
     if (index == CPU_COMPILED && e->no_toolchain)
         return bc_fail(error, KVM_ERROR_NO_DEVICE, "device '%s' is absent: %s", cpu_device_names[index],
                        e->no_toolchain);
-    uint32_t forced_switch;
+    uint32_t forced_switch, forced_specialising;
     kvm_status status = bc_read_setting("KVM_NATIVE_AFTER", 0, UINT32_MAX, &forced_switch, error);
+    if (!status) status = bc_read_setting("KVM_SPECIALISE_AFTER", 0, UINT32_MAX, &forced_specialising, error);
     if (status) return status;
     e->devices[index] =
         (device){e,
@@ -113,7 +118,8 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
                   .toolchain = compiles(e, index) ? &e->toolchain : NULL,
                   .missing = index == CPU_TIERED && e->toolchain.is_expected ? e->no_toolchain : NULL,
                   .has_notified = &e->has_notified,
-                  .forced_switch = forced_switch}};
+                  .forced_switch = forced_switch},
+                 forced_specialising};
     *opened = &e->devices[index];
     return KVM_OK;
 }
@@ -121,6 +127,7 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
 typedef struct translation {
     const kernel *kernel;
     cpu_variant variant;
+    const cpu_tiers *general; /* if the variant has constants */
     bc_arena *arena;
     cpu_tiers *tiers;
     kvm_error *error;
@@ -132,16 +139,24 @@ static void translate(void *context) {
     const kvm_kernel_source *source = t->kernel->source;
     t->tiers = cpu_new_tiers(&d->tiering, source,
                              cpu_compile(t->arena, source, t->variant, d->executor->isa, t->error));
+    if (t->general)
+        cpu_make_specialised(t->tiers, t->general);
+    else
+        cpu_make_general(t->tiers, d->forced_specialising);
 }
 
 /* Threads that race here each translate, and all but one throw theirs away. */
-static kvm_status find_variant(kernel *k, cpu_variant variant, cpu_tiers **tiers, kvm_error *error) {
+static kvm_status find_variant(kernel *k, cpu_variant variant, const cpu_tiers *general, cpu_tiers **tiers,
+                               kvm_error *error) {
     *tiers = bc_find_variant(&k->variants, &variant, sizeof variant);
     if (*tiers) return KVM_OK;
     const kvm_services *services = k->device->executor->services;
     uint64_t start = uv_hrtime();
-    translation t = {
-        .kernel = k, .variant = variant, .arena = bc_arena_new(&services->allocator), .error = error};
+    translation t = {.kernel = k,
+                     .variant = variant,
+                     .general = general,
+                     .arena = bc_arena_new(&services->allocator),
+                     .error = error};
     kvm_status status = t.arena ? bc_try(t.arena, translate, &t) : KVM_ERROR_MEMORY;
     if (!status)
         *tiers = bc_add_variant(&k->variants, &services->allocator, &variant, sizeof variant, t.tiers);
@@ -163,49 +178,71 @@ static void unload(void *self, void *loaded) {
     release(services, k);
 }
 
+static const bc_function *function_of(const kernel *k) {
+    const bc_module *module = k->source->internal;
+    return &module->functions.at[k->source->function];
+}
+
 static kvm_status load(void *self, const kvm_kernel_source *source, void **loaded, kvm_error *error) {
     const device *d = self;
     kernel *k = allocate(d->executor->services, sizeof *k);
     if (!k) return bc_out_of_memory(error);
     *k = (kernel){.source = source, .device = d};
-    cpu_tiers *tiers;
-    kvm_status status = find_variant(k, (cpu_variant){BC_UNCHECKED, CPU_OWN_BLOCKS}, &tiers, error);
+    if (function_of(k)->kind == KVM_FUNC) k->routine = cpu_find_routine(source->name);
+    cpu_tiers *tiers = NULL;
+    cpu_variant first = {.checks = BC_UNCHECKED, .rows = CPU_OWN_BLOCKS};
+    kvm_status status = k->routine ? KVM_OK : find_variant(k, first, NULL, &tiers, error);
     if (status) {
         unload(self, k);
         return status;
     }
-    k->first = cpu_interpreted(tiers);
+    if (tiers) k->first = cpu_interpreted(tiers);
     *loaded = k;
     return KVM_OK;
 }
 
-static bc_checks checks_for(const bc_kernel *unchecked, const kvm_job *job) {
+static kvm_status choose_variant(kernel *k, const kvm_job *job, cpu_tiers **tiers, kvm_error *error) {
+    const bc_kernel *unchecked = k->first->kernel;
     bc_argument args[BC_MAX_KERNEL_PARAMS];
-    for (uint32_t p = 0; p < unchecked->function->params.count; p++) args[p].shape = job->args[p].shape;
-    return bc_choose_checks(unchecked->function, unchecked->guards.at, unchecked->guards.count, job->threads,
-                            args);
+    for (uint32_t p = 0; p < unchecked->function->params.count; p++)
+        args[p] = (bc_argument){.shape = job->args[p].shape, .bits = job->args[p].bits};
+    cpu_variant variant = {.checks = bc_choose_checks(unchecked->function, unchecked->guards.at,
+                                                      unchecked->guards.count, job->threads, args),
+                           .rows =
+                               cpu_choose_rows(k->first, job, k->device->executor->services->cpu_threads)};
+    kvm_status status = find_variant(k, variant, NULL, tiers, error);
+    if (!status) variant.constants = cpu_choose_constants(*tiers, job, args);
+    if (!variant.constants) return status;
+    /* This is only for speed, so a failure leaves the general variant to run. */
+    cpu_tiers *specialised;
+    if (!find_variant(k, variant, *tiers, &specialised, NULL) && cpu_has_caught_up(specialised, *tiers, job))
+        *tiers = specialised;
+    return KVM_OK;
 }
 
 static bool has_sums(const kernel *k) {
-    const bc_module *module = k->source->internal;
-    return module->functions.at[k->source->function].array_uses->sums;
+    return function_of(k)->array_uses->sums;
 }
 
 static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_error *error) {
     kernel *k = job->kernel;
-    uint32_t cores = ((device *)self)->executor->services->cpu_threads;
-    cpu_variant variant = {checks_for(k->first->kernel, job), cpu_choose_rows(k->first, job, cores)};
+    const kvm_services *services = ((device *)self)->executor->services;
+    if (k->routine)
+        return k->routine->plan(services, k->device->executor->isa, function_of(k)->params.at[0].type.scalar,
+                                job, planned, error);
     cpu_tiers *tiers;
-    kvm_status status = find_variant(k, variant, &tiers, error);
+    kvm_status status = choose_variant(k, job, &tiers, error);
     if (!status) status = cpu_plan_tiers(tiers, job, planned, error);
-    if (!status && has_sums(k)) status = cpu_plan_sums(k->device->executor->services, job, planned, error);
+    if (!status && has_sums(k)) status = cpu_plan_sums(services, job, planned, error);
     return status;
 }
 
 static kvm_status run(kvm_job *job, void *state, uint64_t first, uint64_t count, void *scratch,
                       kvm_error *error) {
-    return has_sums(job->kernel) ? cpu_run_sums(job, state, first, count, scratch, error)
-                                 : cpu_run_tiers(job, state, NULL, first, count, scratch, error);
+    const kernel *k = job->kernel;
+    if (k->routine) return k->routine->run(job, state, scratch);
+    return has_sums(k) ? cpu_run_sums(job, state, first, count, scratch, error)
+                       : cpu_run_tiers(job, state, NULL, first, count, scratch, error);
 }
 
 const kvm_executor cpu_executor = {

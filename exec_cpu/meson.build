@@ -26,6 +26,7 @@ foreach isa, isa_args : instruction_sets
     'interp/simd/run.c',
     'interp/simd/sums.c',
     'interp/simd/warps.c',
+    'routines/scan_loops.c',
     c_args: interp_args + isa_args + ['-DCPU_ISA=' + isa],
     kwargs: part_options,
   ).extract_all_objects(recursive: false)
@@ -56,6 +57,10 @@ exec_cpu_lib = static_library(
   'interp/select.c',
   'interp/tallies.c',
   'isa.c',
+  'routines/radix.c',
+  'routines/routines.c',
+  'routines/scan.c',
+  'routines/sort.c',
   'sums/buckets.c',
   'sums/collect.c',
   'sums/finish.c',

@@ -1,8 +1,10 @@
 /* Launching a kernel, for the API and for host functions alike. */
 #include "vm/launch.h"
 
+#include "exec_cpu/cpu.h"
 #include "vm/buffer/buffer.h"
 #include "vm/device/device.h"
+#include "vm/module/derived.h"
 #include "vm/module/module.h"
 #include "vm/output/lines.h"
 #include "vm/sched/claims.h"
@@ -10,9 +12,12 @@
 #include "vm/values.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* This many instructions, over all threads, take about as long as handing a task to another thread. */
 enum { BRIEF_COST = 16384 };
+/* Most of what a short loop counts is its own test and step, which all threads take as one. */
+enum { BRIEF_COST_WITH_LOOPS = 4 * BRIEF_COST };
 
 kvm_grid kvm_threads(uint32_t x, uint32_t y, uint32_t z) {
     return (kvm_grid){KVM_GRID_THREADS, x, y, z};
@@ -86,12 +91,30 @@ static kvm_status check_arrays(const bc_function *kernel, const kvm_device *devi
     return KVM_OK;
 }
 
-static uint64_t most_chunks(const kvm_function *kernel, const kvm_job *job) {
-    uint64_t cost = kernel->cost;
-    if (cost == UINT32_MAX) return UINT64_MAX;
-    for (unsigned axis = 0; axis < 3; axis++)
-        if (__builtin_mul_overflow(cost, job->threads[axis], &cost)) return UINT64_MAX;
-    return (cost - 1) / BRIEF_COST + 1;
+/* An estimate of the instructions of all threads together, which is never far too low; or infinity. */
+static kvm_status weigh(const kvm_function *kernel, const kvm_device *device, const kvm_job *job,
+                        const kvm_value *args, size_t arg_count, double *cost, kvm_error *error) {
+    double threads = (double)job->threads[0] * job->threads[1] * job->threads[2];
+    *cost = kernel->cost == UINT32_MAX ? (double)INFINITY : kernel->cost * threads;
+    if (kernel->cost != UINT32_MAX || !device->executor->run) return KVM_OK;
+    const bc_footprint *footprint;
+    kvm_status status = vm_find_footprint(kernel, &footprint, error);
+    if (status) return status;
+    bc_argument given[BC_MAX_KERNEL_PARAMS];
+    uint64_t bits[BC_MAX_KERNEL_PARAMS][KVM_MAX_COMPONENTS];
+    for (uint32_t p = 0; p < kernel->code->params.count; p++) {
+        const kvm_value *value = vm_argument(kernel, args, arg_count, p);
+        if (!value->type.rank) vm_value_to_bits(value, bits[p]);
+        given[p] = (bc_argument){.shape = value->as.array.shape, .bits = bits[p]};
+    }
+    /* A loop takes as long for one thread as for a warp. */
+    *cost = bc_count_instructions(footprint, job->threads, given) * fmax(threads, BC_WARP_SIZE);
+    if (*cost <= BRIEF_COST_WITH_LOOPS) *cost = 1;
+    return KVM_OK;
+}
+
+static uint64_t most_chunks(double cost) {
+    return cost < (double)INT64_MAX ? ((uint64_t)cost - 1) / BRIEF_COST + 1 : UINT64_MAX;
 }
 
 /* A kernel with loops might spin on an earlier block; and a small launch of one has little data to keep near.
@@ -118,11 +141,11 @@ static void copy_argument(vm_task *task, uint32_t index, const kvm_value *value)
 }
 
 static vm_task *new_launch(const kvm_function *kernel, kvm_device *device, const kvm_job *job,
-                           const kvm_value *args, size_t arg_count) {
+                           const kvm_value *args, size_t arg_count, double cost) {
     kvm_vm *vm = device->vm;
     uint32_t count = kernel->code->params.count;
     void *extra;
-    uint64_t chunks = most_chunks(kernel, job);
+    uint64_t chunks = most_chunks(cost);
     uint32_t partitions = may_start_anywhere(kernel, job) ? vm_count_partitions(vm, chunks) : 0;
     size_t size = count * (sizeof(kvm_kernel_arg) + sizeof(void *)) + partitions * sizeof(vm_partition);
     vm_task *task = vm_task_new(vm, VM_LAUNCH, count, size, &extra);
@@ -158,14 +181,40 @@ kvm_status vm_launch_new(const kvm_function *kernel, kvm_device *device, kvm_gri
     kvm_status status = is_empty ? KVM_OK : check_arrays(kernel->code, device, args, arg_count, error);
     for (unsigned axis = 0; axis < 3 && !is_empty && !status; axis++)
         status = size_axis(kernel->code, grid.unit, axis, sizes[axis], &job, error);
+    double cost = 0;
+    if (!is_empty && !status) status = weigh(kernel, device, &job, args, arg_count, &cost, error);
     if (status && error) bc_copy_text(error->function, sizeof error->function, kernel->code->name);
     if (status) return status;
     *task = is_empty ? vm_task_new(device->vm, VM_TOUCH, 0, 0, NULL)
-                     : new_launch(kernel, device, &job, args, arg_count);
+                     : new_launch(kernel, device, &job, args, arg_count, cost);
     if (!*task) return bc_out_of_memory(error);
     if (!is_empty) status = vm_stage_launch(*task, error);
     if (status) vm_task_discard(*task);
     return status;
+}
+
+static bool suit_a_routine(const bc_function *func, const kvm_value *args) {
+    uint32_t length = args[0].as.array.shape[0];
+    for (uint32_t p = 1; p < func->params.count; p++) {
+        uint32_t other = args[p].type.rank ? args[p].as.array.shape[0] : 0;
+        if (other && (other != length || overlap(&args[0], &args[p]))) return false;
+    }
+    return length > 0;
+}
+
+kvm_status vm_routine_new(const kvm_function *func, kvm_device *device, const kvm_value *args, vm_task **task,
+                          kvm_error *error) {
+    enum { COST_PER_ELEMENT = 32 };
+    *task = NULL;
+    if (device->executor != &cpu_executor || !suit_a_routine(func->code, args)) return KVM_OK;
+    kvm_job job = {.threads = {1, 1, 1}, .blocks = {1, 1, 1}};
+    kvm_status status = vm_device_load(device, func, &job.kernel, error);
+    if (status) return status;
+    double cost = (double)args[0].as.array.shape[0] * COST_PER_ELEMENT;
+    *task = new_launch(func, device, &job, args, func->code->params.count, cost);
+    if (!*task) return bc_out_of_memory(error);
+    (*task)->needs_room = device->vm->options.max_memory;
+    return KVM_OK;
 }
 
 kvm_status kvm_launch(const kvm_function *kernel, kvm_grid grid, const kvm_value *args, size_t arg_count,

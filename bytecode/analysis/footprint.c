@@ -12,12 +12,12 @@
 
 #include <math.h>
 
-enum { MOST_CALL_DEPTH = 32, MOST_SCALE = 1 << 16, MOST_COMPARED = 64 };
+enum { MOST_CALL_DEPTH = 32, MOST_SCALE = 1 << 16, MOST_COMPARED = 64, MOST_COUNTED = 4096 };
 
 typedef enum symbol_kind { UNKNOWN, CONSTANT, SCALAR, LENGTH, COUNTER, THREAD, ARRAY } symbol_kind;
 
-/* A THREAD is `gid * scale + bits`, modulo 2^32. A COUNTER differs in each trip of the loop at depth `part`.
- */
+/* A THREAD is `gid * scale + bits`, modulo 2^32, and a SCALAR or LENGTH has any `bits` added likewise.
+ * A COUNTER differs in each trip of the loop at depth `part`. */
 typedef struct symbol {
     symbol_kind kind;
     uint32_t param, part; /* `part` is otherwise a component, a dimension or an axis */
@@ -42,18 +42,19 @@ typedef struct array {
     bool repeats;             /* a thread may access a scalar twice */
 } array;
 
-/* The accesses and the loops around them, in the order of the text. */
+/* The accesses, the other work and the loops around them, in the order of the text. */
 typedef struct event {
-    enum { ENTER_LOOP, LEAVE_LOOP, ACCESS } kind;
+    enum { ENTER_LOOP, LEAVE_LOOP, ACCESS, WORK } kind;
     uint32_t param;
     symbol bound;       /* a loop makes at most (bound - start) / step trips */
-    double start, step; /* for an access, `step` counts it */
+    double start, step; /* `step` counts an access, or instructions */
 } event;
 
 struct bc_footprint {
     const bc_function *kernel;
     array *arrays; /* for each parameter */
     BC_LIST(event) events;
+    bool counts_work; /* else there is too much code, and no WORK */
 };
 
 typedef struct walker {
@@ -104,6 +105,14 @@ static void note_access(walker *w, uint32_t param, const access *made, double co
     BC_PUSH(w->arena, w->footprint->events, (event){.kind = ACCESS, .param = param, .step = count});
 }
 
+static void note_work(walker *w, double count) {
+    bc_footprint *f = w->footprint;
+    if (!f->counts_work || count == 0) return;
+    if (!f->events.count || f->events.at[f->events.count - 1].kind != WORK)
+        BC_PUSH(w->arena, f->events, (event){.kind = WORK});
+    f->events.at[f->events.count - 1].step += count;
+}
+
 static bool is_plain_id(symbol s) {
     return s.kind == THREAD && s.scale == 1 && !s.bits;
 }
@@ -142,11 +151,12 @@ static void leave_loop(walker *w) {
         BC_PUSH(w->arena, f->events, (event){.kind = LEAVE_LOOP});
 }
 
-static symbol with_constant(bc_op op, symbol s, uint64_t constant) {
+static symbol with_constant(bc_op op, kvm_scalar type, symbol s, uint64_t constant) {
     bool shifts = op == BC_ADD || op == BC_SUB;
     if (s.kind == COUNTER && shifts) return s;
     bool scales = op == BC_MUL && s.kind == THREAD && constant && constant <= MOST_SCALE / s.scale;
-    if (s.kind != THREAD || !(shifts || scales)) return (symbol){.kind = UNKNOWN};
+    bool is_input = (s.kind == SCALAR || s.kind == LENGTH) && !bc_is_64(type);
+    if (!(s.kind == THREAD || is_input) || !(shifts || scales)) return (symbol){.kind = UNKNOWN};
     s.bits = bc_eval(op, KVM_U32, KVM_U32, s.bits, (uint32_t)constant, 0);
     if (scales) s.scale *= (uint32_t)constant;
     return s;
@@ -165,8 +175,9 @@ static symbol result_of(const bc_code *code, const bc_inst *inst, const symbol *
         if (a.kind == CONSTANT) a.bits = bc_eval(inst->op, type, result, a.bits, 0, 0);
         return a.kind == COUNTER && bc_is_64(type) && !bc_is_64(result) ? unknown : a;
     }
-    if (a.kind == CONSTANT && bc_op_is(inst->op, BC_IS_COMMUTES)) return with_constant(inst->op, b, a.bits);
-    return b.kind == CONSTANT ? with_constant(inst->op, a, b.bits) : unknown;
+    if (a.kind == CONSTANT && bc_op_is(inst->op, BC_IS_COMMUTES))
+        return with_constant(inst->op, type, b, a.bits);
+    return b.kind == CONSTANT ? with_constant(inst->op, type, a, b.bits) : unknown;
 }
 
 static bool is_tracked(const walker *w, symbol s) {
@@ -187,12 +198,24 @@ static symbol *start_symbols(bc_arena *arena, const bc_code *code, const uint32_
     return symbols;
 }
 
+/* Printing may wait for its reader. */
+static double cost_of(const bc_inst *inst) {
+    return inst->op == BC_PRINT ? (double)INFINITY : bc_op_is(inst->op, BC_IS_MATH) ? BC_MATH_COST : 1;
+}
+
+/* Of zeroing them. */
+static double cost_of_arrays(const bc_function *function) {
+    double shared = (double)function->facts.shared_bytes / BC_WARP_SIZE;
+    return ((double)function->facts.local_bytes + shared) / sizeof(uint32_t);
+}
+
 static void walk(walker *w, bc_arena *parent, const bc_function *function, const symbol *arguments);
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MOST_CALL_DEPTH */
 static void follow_call(walker *w, bc_arena *scratch, const bc_inst *call, const symbol *symbols) {
     symbol *arguments = BC_NEW(scratch, symbol, call->src_count);
-    bool matters = false;
+    bool matters = w->footprint->counts_work;
+    if (w->depth == MOST_CALL_DEPTH) note_work(w, INFINITY);
     for (unsigned k = 0; k < call->src_count; k++) {
         arguments[k] = symbols[call->src[k]];
         if (!is_tracked(w, arguments[k])) continue;
@@ -213,8 +236,10 @@ static void walk(walker *w, bc_arena *parent, const bc_function *function, const
     bool *is_param = BC_NEW(scratch, bool, code->values.count);
     BC_EACH (const bc_ref, param, code->params) is_param[*param] = true;
     w->depth++;
+    note_work(w, cost_of_arrays(function));
     for (uint32_t i = 0; i < code->insts.count; i++) {
         const bc_inst *inst = &code->insts.at[i];
+        note_work(w, cost_of(inst));
         if (inst->op == BC_CALL) {
             follow_call(w, scratch, inst, symbols);
         } else if (inst->op == BC_LOOP) {
@@ -238,6 +263,7 @@ const bc_footprint *bc_find_footprint(bc_arena *arena, const bc_module *module, 
     const bc_function *function = &module->functions.at[kernel];
     bc_footprint *footprint = BC_NEW(arena, bc_footprint, 1);
     footprint->kernel = function;
+    footprint->counts_work = function->facts.inst_count <= MOST_COUNTED;
     footprint->arrays = BC_NEW(arena, array, function->params.count);
     symbol *arguments = BC_NEW(arena, symbol, function->scalar.params.count), *next = arguments;
     for (uint32_t p = 0; p < function->params.count; p++) {
@@ -266,27 +292,49 @@ uint64_t bc_owned_arrays(const bc_footprint *footprint, const uint32_t threads[3
     return owned;
 }
 
+static double input_value(symbol s, uint64_t given) {
+    return (double)(s.bits ? (uint32_t)(given + s.bits) : given);
+}
+
 /* Read as unsigned, a value is at least what it is under any integer type. */
 static double count_trips(const event *loop, const uint32_t threads[3], const bc_argument *args) {
     symbol s = loop->bound;
     double bound = s.kind == CONSTANT ? (double)s.bits
-                   : s.kind == SCALAR ? (double)args[s.param].bits[s.part]
-                   : s.kind == LENGTH ? args[s.param].shape[s.part]
+                   : s.kind == SCALAR ? input_value(s, args[s.param].bits[s.part])
+                   : s.kind == LENGTH ? input_value(s, args[s.param].shape[s.part])
                    : is_plain_id(s)   ? threads[s.part]
                                       : (double)INFINITY;
+    /* This may be a negative number, which is larger still once it is widened to a u64. */
+    if (s.kind != CONSTANT && bound > INT32_MAX && loop->step > MOST_SCALE) return INFINITY;
     return fmax(ceil((bound - loop->start) / loop->step), 1);
 }
 
-void bc_count_accesses(const bc_footprint *footprint, const uint32_t threads[3], const bc_argument *args,
-                       double counts[BC_MAX_KERNEL_PARAMS]) {
-    double times[BC_MAX_LOWERED_NESTING + 1] = {(double)threads[0] * threads[1] * threads[2]};
+/* For one thread: adds up the events of one kind, by their parameter. */
+static void count_events(const bc_footprint *footprint, unsigned kind, const uint32_t threads[3],
+                         const bc_argument *args, double *counts) {
+    double times[BC_MAX_LOWERED_NESTING + 1];
     unsigned depth = 0;
-    for (uint32_t p = 0; p < footprint->kernel->params.count; p++) counts[p] = 0;
+    times[0] = 1;
     BC_EACH (const event, e, footprint->events) {
-        if (e->kind == ACCESS) counts[e->param] += times[depth] * e->step;
-        if (e->kind == LEAVE_LOOP) depth--;
+        if (e->kind == kind) counts[e->param] += times[depth] * e->step;
+        if (e->kind == LEAVE_LOOP && depth) depth--;
         if (e->kind != ENTER_LOOP) continue;
         times[depth + 1] = times[depth] * count_trips(e, threads, args);
         depth++;
     }
+}
+
+void bc_count_accesses(const bc_footprint *footprint, const uint32_t threads[3], const bc_argument *args,
+                       double counts[BC_MAX_KERNEL_PARAMS]) {
+    uint32_t params = footprint->kernel->params.count;
+    for (uint32_t p = 0; p < params; p++) counts[p] = 0;
+    count_events(footprint, ACCESS, threads, args, counts);
+    for (uint32_t p = 0; p < params; p++) counts[p] *= (double)threads[0] * threads[1] * threads[2];
+}
+
+double bc_count_instructions(const bc_footprint *footprint, const uint32_t threads[3],
+                             const bc_argument *args) {
+    double count = footprint->counts_work ? 1 : (double)INFINITY;
+    count_events(footprint, WORK, threads, args, &count);
+    return count;
 }

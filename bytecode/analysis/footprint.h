@@ -1,5 +1,6 @@
 /* How the threads of a kernel spread their accesses over the array parameters that have atomics: whether each
- * element belongs to one thread, and how many accesses there can be. Both answers err on the safe side. */
+ * element belongs to one thread, and how many accesses there can be. Also how long a thread can run.
+ * All answers err on the safe side. */
 #ifndef BYTECODE_ANALYSIS_FOOTPRINT_H
 #define BYTECODE_ANALYSIS_FOOTPRINT_H
 
@@ -18,5 +19,11 @@ uint64_t bc_owned_arrays(const bc_footprint *footprint, const uint32_t threads[3
  */
 void bc_count_accesses(const bc_footprint *footprint, const uint32_t threads[3], const bc_argument *args,
                        double counts[BC_MAX_KERNEL_PARAMS]);
+
+enum { BC_MATH_COST = 32 }; /* in instructions, of a math function */
+
+/* The most instructions that one thread runs; infinite if that is unknown. */
+double bc_count_instructions(const bc_footprint *footprint, const uint32_t threads[3],
+                             const bc_argument *args);
 
 #endif

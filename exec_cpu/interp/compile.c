@@ -1,5 +1,6 @@
 /* Runs the CPU's table of passes, which turns a kernel into steps. */
 #include "bytecode/passes/passes.h"
+#include "bytecode/specialise.h"
 #include "exec_cpu/cpu.h"
 #include "exec_cpu/interp/compiler.h"
 
@@ -101,6 +102,7 @@ cpu_program *cpu_compile(bc_arena *arena, const kvm_kernel_source *source, cpu_v
                       .scratch = bc_arena_child(arena),
                       .wanted_rows = variant.rows,
                       .joined = 1};
+    c.pipeline.constants = variant.constants;
     c.code = &c.pipeline.kernel->code;
     *c.program = (cpu_program){.kernel = c.pipeline.kernel, .isa = isa};
     bc_run_pipeline(&c.pipeline, run_passes, &c);

@@ -253,6 +253,7 @@ cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_
 typedef struct cpu_variant {
     bc_checks checks;
     cpu_rows rows;
+    const struct bc_constants *constants; /* or NULL */
 } cpu_variant;
 
 /* Runs under bc_try, and fails as bc_lower_host does. The program and its kernel live in `arena`. */

@@ -3,7 +3,7 @@
  * No thread is set aside for this. Between batches, one of those that run the kernel takes it a stage
  * further. */
 #include "bytecode/support/error.h"
-#include "exec_cpu/native/native.h"
+#include "exec_cpu/native/specialised.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -26,11 +26,14 @@ struct cpu_tiers {
     const kvm_kernel_source *source;
     const cpu_program *interpreted;
     cpu_native_program *native;
+    bc_specialiser *specialiser; /* of a general variant that could gain */
+    bool is_specialised, is_specialising_forced;
 
     /* Atomic: */
     stage stage;
-    uint64_t spent; /* in the interpreter: nanoseconds, or batches if the switch is forced */
-    bool is_held;   /* by the one thread that may touch the rest */
+    uint64_t spent;        /* in the interpreter: nanoseconds, or batches if the switch is forced */
+    uint64_t last_tier_ns; /* if there is a specialiser */
+    bool is_held;          /* by the one thread that may touch the rest */
 
     bc_arena *arena; /* of the key and the reply */
     bc_buffer key;   /* the toolchain's identity, then the request */
@@ -144,6 +147,7 @@ static void drop_work(cpu_tiers *t) {
 
 static void notify_of_failure(const cpu_tiers *t) {
     const cpu_tiering *tiering = t->tiering;
+    if (t->is_specialised) return;
     if (tiering->policy != CPU_TIERED || __atomic_exchange_n(tiering->has_notified, true, __ATOMIC_RELAXED))
         return;
     char text[2 * sizeof t->failure];
@@ -246,5 +250,49 @@ kvm_status cpu_run_tiers(kvm_job *job, cpu_tiers *tiers, cpu_terms *const *terms
         if (!count) return KVM_OK;
         if (!forced && ns < SLICE_NS && slice < count / GROWTH + 1) slice *= GROWTH;
     }
-    return run_program(now == NATIVE ? &t->native->program : t->interpreted, batch, first, count);
+    uint64_t start_ns = t->specialiser ? uv_hrtime() : 0;
+    kvm_status status =
+        run_program(now == NATIVE ? &t->native->program : t->interpreted, batch, first, count);
+    if (t->specialiser) __atomic_add_fetch(&t->last_tier_ns, uv_hrtime() - start_ns, __ATOMIC_RELAXED);
+    return status;
+}
+
+/* ---- Specialised variants ---- */
+
+/* Specialising gains less than compiling does, so it waits for a few times as long as it will take. */
+static bc_patience patience_for(const cpu_tiers *t) {
+    enum { LAUNCHES = 4, COMPILATIONS = 3, TRANSLATION_NS = 2000000, TRANSLATION_NS_PER_INST = 20000 };
+    uint64_t insts = t->interpreted->kernel->code.insts.count;
+    return (bc_patience){t->native ? COMPILATIONS * (COMPILE_NS + COMPILE_NS_PER_INST * insts)
+                                   : TRANSLATION_NS + TRANSLATION_NS_PER_INST * insts,
+                         LAUNCHES};
+}
+
+void cpu_make_general(cpu_tiers *t, uint32_t forced) {
+    const bc_settings *settings = t->source->settings;
+    if (settings && bc_is_skipped(settings, "specialise")) return;
+    t->is_specialising_forced = forced;
+    t->specialiser =
+        bc_new_specialiser(t->interpreted->kernel, forced ? (bc_patience){0, forced} : patience_for(t));
+}
+
+void cpu_make_specialised(cpu_tiers *t, const cpu_tiers *general) {
+    t->is_specialised = true;
+    if (stage_of(general) == INTERPRETED) t->stage = INTERPRETED;
+}
+
+const bc_constants *cpu_choose_constants(cpu_tiers *t, const kvm_job *job, const bc_argument *args) {
+    if (!t->specialiser || (stage_of(t) < NATIVE && !t->is_specialising_forced)) return NULL;
+    return bc_choose_constants(t->specialiser, job->threads, args,
+                               __atomic_load_n(&t->last_tier_ns, __ATOMIC_RELAXED));
+}
+
+bool cpu_has_caught_up(cpu_tiers *t, const cpu_tiers *general, const kvm_job *job) {
+    if (stage_of(general) != NATIVE) return true;
+    stage now = stage_of(t);
+    if (now < NATIVE && t->tiering->policy == CPU_COMPILED)
+        (void)compile_now(t, job, &(kvm_error){0});
+    else if (now < NATIVE)
+        advance(t, now, 0);
+    return stage_of(t) == NATIVE;
 }

@@ -458,6 +458,25 @@ START_TEST(each_thread_of_a_launch_runs_once_however_it_is_shared)
 }
 END_TEST
 
+START_TEST(a_loop_runs_on_the_submitting_thread_only_if_its_arguments_make_it_short)
+{
+    start_with(&(kvm_vm_options){.cpu_threads = 2}, "kernel churn(k: u32, x: in u32[], y: inout u32[])\n"
+                                                    "for i in 0, k\nfor j in 0, k\n"
+                                                    "y[gid.x] = y[gid.x] * 3 + x[gid.x]\n"
+                                                    "end\nend\nend\n");
+    kvm_buffer *x = zeros(64), *y = zeros(64);
+    for (int repeat = 0; repeat < 100; repeat++) {
+        kvm_event *brief = launch("churn", 6, x, y);
+        OK(kvm_event_wait(brief, 0, &error));
+        kvm_event_release(brief);
+    }
+    kvm_event *endless = launch("churn", UINT32_MAX, x, y);
+    ck_assert_int_eq(kvm_event_wait(endless, 1000000, &error), KVM_PENDING);
+    kvm_event_cancel(endless);
+    FAILS(finish(endless), KVM_ERROR_CANCELLED, "churn");
+}
+END_TEST
+
 int main(void) {
     Suite *suite;
     TCase *tests = new_case(&suite, "scheduler");
@@ -477,6 +496,7 @@ int main(void) {
     tcase_add_test(tests, a_callback_may_release_the_last_handle);
     tcase_add_test(tests, many_launches_hold_no_more_memory_than_a_full_queue);
     tcase_add_test(tests, an_idle_vm_sleeps);
+    tcase_add_test(tests, a_loop_runs_on_the_submitting_thread_only_if_its_arguments_make_it_short);
     tcase_add_test(tests, the_host_programs_float_environment_changes_nothing);
     tcase_add_test(tests, large_transfers_reach_every_byte_and_no_other);
     tcase_add_test(tests, the_timeline_has_every_kind_of_span_on_tracks_that_never_overlap);

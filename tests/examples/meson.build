@@ -28,13 +28,24 @@ foreach device, setting : example_devices
       '@0@ on @1@'.format(name, device.replace(':', ' ')),
       python,
       args: ['-B', files('test_' + name + '.py')],
-      env: example_environment + setting[0] + {'KVM_TEST_DEVICE': device},
+      # The CPU's routines would keep the library's kernels from running on it.
+      env: example_environment + setting[0] + {'KVM_TEST_DEVICE': device, 'KVM_SKIP_PASSES': 'routines'},
       depends: [kvm_program, kasm_program, setting[1]],
       suite: 'examples',
       timeout: 600,
     )
   endforeach
 endforeach
+
+test(
+  'library routines',
+  python,
+  args: ['-B', files('test_routines.py')],
+  env: example_environment,
+  depends: [kvm_program, kasm_program],
+  suite: ['examples', 'threads'],
+  timeout: 600,
+)
 
 mpirun = find_program('mpirun', required: get_option('tests').enabled() and not get_option('mpi').disabled())
 if is_variable('mpi_particles') and mpirun.found()

@@ -14,6 +14,9 @@ test(
 native_cases = ['conformance', '--kvm', kvm_program.full_path(), '--heavy', 'never']
 native_kernels = ['generator', '--kvm', kvm_program.full_path(), '--output', meson.current_build_dir() / 'shrunk']
 compiled = ['--device', 'cpu:native']
+interpreted = ['--device', 'cpu:interp']
+specialised = {'KVM_SPECIALISE_AFTER': '1'}
+only_specialised = ['--device', 'cpu:interp KVM_SPECIALISE_AFTER=1', '--only-devices']
 written = written_cases.full_path()
 
 # name: [suite, a Python module and its arguments, environment]
@@ -21,6 +24,9 @@ native_tests = {
   'tiers': ['native', ['unittest', 'native.test_tiers'], {}],
   'conformance': ['native', [native_cases, compiled, tests_folder / 'conformance', written / 'blocks'], {}],
   'random kernels': ['native', [native_kernels, compiled, '--seed', '4', '--count', '8'], {}],
+  'specialising': ['native', ['unittest', 'native.test_specialising'], {}],
+  'conformance, specialised': ['native', [native_cases, interpreted, tests_folder / 'conformance'], specialised],
+  'random kernels, specialised': ['thorough', [native_kernels, only_specialised, '--seed', '6', '--count', '100'], {}],
   'written cases': ['thorough', [native_cases, compiled, written], {}],
   'random kernels, changing tier': [
     'thorough', [native_kernels, '--device', 'cpu', '--seed', '5', '--count', '40'], {'KVM_NATIVE_AFTER': '1'},

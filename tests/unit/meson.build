@@ -4,11 +4,13 @@ unit_tests = {
   'assembler_listing': assembler,
   'assembler_numbers': assembler,
   'assembler_sources': assembler,
+  'cost': assembler,
   'format': [assembler, exec_cpu],
   'key': assembler,
   'math': dependency('mpfr', required: get_option('tests'), disabler: true),
   'passes': assembler,
   'quota': declare_dependency(sources: files('../../vm/support/quota.c')),
+  'specialise': [assembler, exec_cpu],
 }
 
 # Check's own time-out is too short under the sanitizers; Meson's stays.

@@ -44,7 +44,7 @@ static void load_and_compile(void *context) {
         if (kind == KVM_HOST) bc_lower_host(l->arena, l->module, f, NULL, &l->error);
         if (kind == KVM_KERNEL)
             cpu_compile(l->arena, &(kvm_kernel_source){.internal = l->module, .function = f},
-                        (cpu_variant){BC_CHECKED, CPU_OWN_BLOCKS}, &cpu_isa_generic, &l->error);
+                        (cpu_variant){.checks = BC_CHECKED}, &cpu_isa_generic, &l->error);
     }
 }
 

@@ -111,7 +111,7 @@ kvm_status vm_read_settings(bc_settings *settings, kvm_error *error) {
     if (status) return status;
     *settings = (bc_settings){.checks = checks};
     return bc_skip_passes(settings, skipped ? skipped : "",
-                          (const bc_pass *[]){cpu_passes, bc_gpu_passes, NULL}, error);
+                          (const bc_pass *[]){cpu_passes, cpu_routine_passes, bc_gpu_passes, NULL}, error);
 }
 
 bool vm_drivers_init(kvm_vm *vm) {

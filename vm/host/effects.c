@@ -35,9 +35,9 @@ static void note_queued(const vm_array *array, bool is_written) {
     array->storage->remote_accesses = 0;
 }
 
-kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slots) {
-    const kvm_function *kernel = &m->module->functions[inst->aux];
-    kvm_value args[BC_MAX_KERNEL_PARAMS];
+/* For work that is about to be queued. Returns the operand after them. */
+static const bc_ref *gather_arguments(const kvm_function *kernel, const bc_inst *inst, const vm_slot *slots,
+                                      kvm_value *args) {
     const bc_ref *operand = inst->src;
     for (uint32_t i = 0; i < kernel->code->params.count; i++) {
         kvm_type type = kernel->code->params.at[i].type;
@@ -51,6 +51,13 @@ kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slo
         for (unsigned k = 0; k < type.components; k++) bits[k] = slots[*operand++].bits;
         args[i] = vm_value_from_bits(type, bits);
     }
+    return operand;
+}
+
+kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slots) {
+    const kvm_function *kernel = &m->module->functions[inst->aux];
+    kvm_value args[BC_MAX_KERNEL_PARAMS];
+    const bc_ref *operand = gather_arguments(kernel, inst, slots, args);
     kvm_grid grid = {.unit = inst->op == BC_LAUNCH_THREADS  ? KVM_GRID_THREADS
                              : inst->op == BC_LAUNCH_BLOCKS ? KVM_GRID_BLOCKS
                                                             : KVM_GRID_COVER,
@@ -63,6 +70,20 @@ kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slo
     if (!status) return vm_host_submit(m, step, inst->loc);
     if (m->error.at.line) bc_set_place(m->module->code, inst->loc, &m->error.launch);
     return status;
+}
+
+kvm_status vm_host_try_routine(vm_machine *m, const bc_inst *inst, const vm_slot *slots, bool *is_queued) {
+    kvm_function *func = &m->module->functions[inst->aux];
+    const vm_program *program;
+    kvm_status status = vm_program_of(func, &program, &m->error);
+    *is_queued = false;
+    if (status || !program->has_routine) return status;
+    kvm_value args[BC_MAX_KERNEL_PARAMS];
+    gather_arguments(func, inst, slots, args);
+    vm_task *step;
+    status = vm_routine_new(func, m->call->device, args, &step, &m->error);
+    *is_queued = !status && step;
+    return *is_queued ? vm_host_submit(m, step, inst->loc) : status;
 }
 
 static vm_transfer transfer_to(kvm_command_kind kind, const vm_array *to) {

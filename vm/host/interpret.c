@@ -83,7 +83,10 @@ static void pop_frame(vm_machine *m) {
 static kvm_status call(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots) {
     /* Calls can take exponential time without any loop. */
     kvm_status status = vm_host_check_stop(m);
-    if (status) return status;
+    bool is_queued = false;
+    if (!status) status = vm_host_try_routine(m, inst, slots, &is_queued);
+    if (is_queued && !status) top(m)->at++;
+    if (is_queued || status) return status;
     read_slots(code, slots, inst->src, inst->src_count, m->passed);
     return push_frame(m, &m->module->functions[inst->aux]);
 }

@@ -101,6 +101,8 @@ kvm_status vm_remote_store(vm_machine *m, const vm_array *array, uint64_t scalar
 /* ---- effects.c: each runs one instruction, whose operands number `slots` ---- */
 
 kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
+/* For a CALL: queues the device's routine for the func, if it has one for these arguments. */
+kvm_status vm_host_try_routine(vm_machine *m, const bc_inst *inst, const vm_slot *slots, bool *is_queued);
 kvm_status vm_host_fill(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
 kvm_status vm_host_copy(vm_machine *m, const bc_inst *inst, const vm_slot *slots);
 kvm_status vm_host_print(vm_machine *m, const bc_code *code, const bc_inst *inst, const vm_slot *slots);

@@ -1,8 +1,10 @@
 /* From lowered host code to the interpreter's operations: structured flow becomes jumps. */
 #include "vm/host/program.h"
 
+#include "assembler/assembler.h"
 #include "bytecode/eval.h"
 #include "bytecode/lower.h"
+#include "exec_cpu/cpu.h"
 
 typedef struct translation {
     const kvm_function *function;
@@ -104,6 +106,8 @@ static void translate(void *context) {
     *t->program = (vm_program){
         .function = t->function->code, .code = code, .ops = drop_idle_jumps(scratch, ops, code->insts.count)};
     lay_out_frame(arena, t->program);
+    t->program->has_routine = cpu_has_routine(&module->vm->settings, t->function->code->name) &&
+                              asm_is_library_func(scratch, module->code, t->function->number);
     bc_arena_free(scratch);
 }
 

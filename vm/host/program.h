@@ -43,6 +43,7 @@ typedef struct vm_program {
     const vm_op *ops;       /* the last is a RETURN */
     const uint64_t *slots;  /* a new frame: constants, else zeros */
     BC_LIST(bc_ref) arrays; /* the slots that hold a reference, tables too */
+    bool has_routine;       /* it is a func of the library that the CPU can run in its own way */
 } vm_program;
 
 /* Lowers the function the first time. Wants the VM's lock free. */

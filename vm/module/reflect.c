@@ -1,16 +1,17 @@
 /* A module's functions, and what the API tells about them. */
 #include "bytecode/analysis/array_uses.h"
+#include "bytecode/analysis/footprint.h"
 #include "vm/module/module.h"
 #include "vm/values.h"
 
 #include <string.h>
 
-enum { MAX_COST = 1024, MATH_COST = 32 };
+enum { MAX_COST = 1024 };
 
 /* Adds up the instructions of code without a loop or a print, and gives up past MAX_COST. */
 static bool add_cost(const bc_module *module, const bc_function *function, uint32_t *cost) {
     BC_EACH (const bc_inst, inst, function->code.insts) {
-        *cost += bc_op_is(inst->op, BC_IS_MATH) ? MATH_COST : 1;
+        *cost += bc_op_is(inst->op, BC_IS_MATH) ? BC_MATH_COST : 1;
         if (*cost > MAX_COST || inst->op == BC_LOOP || inst->op == BC_FOR || inst->op == BC_PRINT)
             return false;
         if (inst->op == BC_CALL && !add_cost(module, &module->functions.at[inst->aux], cost)) return false;
