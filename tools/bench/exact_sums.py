@@ -8,11 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from peers import AbsentError, Bench, BenchError, Peer, execute, newest
+from peers import Bench, BenchError, Peer, execute
 from sections import Row, measure
 
 SUM_ROWS = {
-    "scatter": "2^20 particles to 8 nodes each of a 64^3 grid, beside C with a copy of the grid for each thread",
     "mpm_step": "a step of a fluid of 8,192 particles on one thread, beside NVIDIA Warp",
     "sparse_sum": "64 terms into an array of 1 GiB, beside the plain atomics of a `fast` kernel",
     "wide_sum": "2^22 terms over 60 orders of magnitude into 2^16 elements, likewise",
@@ -21,21 +20,6 @@ SUM_ROWS = {
 }
 MEASURE = Path("sums/take_figure.py")
 COUNTED_TERMS, COUNTED_CELLS = 1 << 17, 1 << 12
-
-
-def c_peers(bench: Bench, launcher: Peer) -> list[Peer]:
-    """Their `workloads` is a shared library."""
-    peers = []
-    for compiler in newest("gcc"), newest("clang"):
-        try:
-            bench.require(compiler, "OpenMP", "omp.h", "-fopenmp")
-        except AbsentError as reason:
-            bench.skipped[compiler] = str(reason)
-            continue
-        flags = ("-fopenmp", "-fno-trapping-math", "-ffp-contract=fast", "-shared", "-fPIC")
-        library = bench.compile(compiler, f"scatter-{compiler}.so", *flags, "sums/scatter.c")
-        peers.append(replace(launcher, name=compiler, workloads=library, ours=False))
-    return peers
 
 
 def time_ms(bench: Bench, row: str, peer: Peer) -> float:
@@ -89,10 +73,7 @@ def measure_row(bench: Bench, row: str, ours: list[Peer]) -> Row:
     if row == "mpm_step":
         peers = warp_peers(bench) + [replace(peer, threads=1) for peer in ours]
         return measure(bench, row, "ms", peers, partial(mpm_ms, bench, []))
-    if row == "scatter":
-        peers = c_peers(bench, ours[0])
-    else:
-        peers = [replace(ours[0], name="fast", workloads=Path("atomics"), ours=False)]
+    peers = [replace(ours[0], name="fast", workloads=Path("atomics"), ours=False)]
     return measure(bench, row, "ms", peers + ours, partial(time_ms, bench, row))
 
 

@@ -34,6 +34,13 @@ class Row:
     ratios: dict[str, float]  # each of our devices, over the best peer; or as a key "A / B" says
 
 
+def summarise(name: str, unit: str, rounds: dict[str, list[float]], ours: Sequence[str]) -> Row:
+    medians = {peer: statistics.median(values) for peer, values in rounds.items()}
+    best = min((peer for peer in medians if peer not in ours), key=medians.__getitem__, default=None)
+    ratios = {device: medians[device] / medians[best] for device in ours if best}
+    return Row(name, unit, rounds, medians, best, ratios)
+
+
 def measure(bench: Bench, name: str, unit: str, peers: Sequence[Peer], take: Callable[[Peer], float]) -> Row:
     note(f"measuring {name}")
     rounds: dict[str, list[float]] = {peer.name: [] for peer in peers}
@@ -41,10 +48,7 @@ def measure(bench: Bench, name: str, unit: str, peers: Sequence[Peer], take: Cal
         first = turn % len(peers)
         for peer in (*peers[first:], *peers[:first]):
             rounds[peer.name].append(take(peer))
-    medians = {peer: statistics.median(values) for peer, values in rounds.items()}
-    best = min((peer.name for peer in peers if not peer.ours), key=medians.__getitem__, default=None)
-    ratios = {peer.name: medians[peer.name] / medians[best] for peer in peers if peer.ours and best}
-    return Row(name, unit, rounds, medians, best, ratios)
+    return summarise(name, unit, rounds, [peer.name for peer in peers if peer.ours])
 
 
 def workload_ms(bench: Bench, name: str, answer: Path, peer: Peer) -> float:

@@ -1,11 +1,10 @@
 """take_figure.py DEVICE THREADS ROW WAY: prints one figure, having checked the answer.
 
-WAY is a kernel of scatter.kasm; or, for the row `scatter`, `exact` or a shared library made of scatter.c.
+WAY is a kernel of scatter.kasm.
 """
 
 # mypy: disable-error-code="import-not-found"
 
-import ctypes
 import math
 import sys
 from functools import partial
@@ -23,20 +22,6 @@ random = np.random.default_rng(1)
 def require(is_right: object) -> None:
     if not is_right:
         sys.exit(f"{way} gave a wrong answer for {row}")
-
-
-def scatter(count: int = 1 << 20, n: int = 64) -> None:
-    particles = random.uniform(0, [n - 1.01] * 3 + [1], (count, 4)).astype(np.float32)
-    far, lower = np.modf(particles[:, :3].astype(float))
-    grid, expected = np.zeros((n, n, n), np.float32), np.zeros(n**3)
-    for corner in np.ndindex(2, 2, 2):
-        shares = particles[:, 3] * np.where(corner, far, 1 - far).prod(1)
-        expected += np.bincount((lower.astype(int) + corner) @ [1, n, n * n], shares, n**3)
-    call = partial(kernels.scatter, particles, grid)
-    if way != "exact":
-        call = partial(ctypes.CDLL(way).scatter, particles.ctypes, grid.ctypes, count, n)
-    print(median_ms(call))
-    require(np.allclose(grid.ravel(), expected, rtol=1e-4, atol=1e-4))
 
 
 def add_terms(x: Floats, cells: int, is_timed: bool = True) -> None:
@@ -61,9 +46,7 @@ def mpm() -> None:
     time_fluid(start, lambda count: steps(*state, count), lambda: state[0])
 
 
-if row == "scatter":
-    scatter()
-elif row == "mpm_step":
+if row == "mpm_step":
     mpm()
 elif row == "sparse_sum":
     add_terms(random.uniform(-1, 1, 64).astype(np.float32), 1 << 28)

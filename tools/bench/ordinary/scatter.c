@@ -1,15 +1,9 @@
 /* Particles to a grid, with a copy of the grid for each thread. The copies are then added, so nothing is
  * locked, and the result depends on the number of threads. */
+#include "peers.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-/* From omp.h, which comes with each compiler and so not with the linter. */
-int omp_get_thread_num(void);
-int omp_get_num_threads(void);
-
-enum { MOST_THREADS = 4096 };
-
-void scatter(const float (*particles)[4], float *grid, int count, int n);
 
 void scatter(const float (*particles)[4], float *grid, int count, int n) {
     size_t nodes = (size_t)n * n * n;
