@@ -20,7 +20,9 @@ def remove_barrier(kernel: Kernel, rng: random.Random) -> bool:
     bodies: list[list[Statement]] = []
     for function in reachable(kernel.entry):
         bodies += [function.body, *(part for statement in flatten(function.body) for part in nested(statement))]
-    found = [(body, k) for body in bodies for k, s in enumerate(body) if isinstance(s, Instruction) and s.op == "barrier"]
+    found = [
+        (body, k) for body in bodies for k, s in enumerate(body) if isinstance(s, Instruction) and s.op == "barrier"
+    ]
     if found:
         body, k = rng.choice(found)
         del body[k]
@@ -51,7 +53,9 @@ def races(kernel: Kernel) -> bool:
                 self.meet([t for t in threads if t // WARP == warp])
             return super().results(instruction, threads)
 
-        def call(self, function: Function, arguments: Sequence[Operand], threads: Threads) -> dict[int, list[Components]]:
+        def call(
+            self, function: Function, arguments: Sequence[Operand], threads: Threads
+        ) -> dict[int, list[Components]]:
             if used_arrays(function, "shared"):
                 self.meet(threads)
             return super().call(function, arguments, threads)

@@ -16,12 +16,15 @@ check_runs = {
     'thorough', [model_arguments, '--seed', '2', '--race-free', '100', '--broken', '100', '--scripts', '500'],
   ],
 }
+if glsl_modules.length() > 0
+  check_runs += {'findings in shaders': ['check', [conformance_arguments, meson.current_source_dir() / 'shader_cases']]}
+endif
 foreach name, run : check_runs
   test(
     name,
     python,
     args: run[1],
-    depends: [written_cases, kvm_program],
+    depends: [written_cases, kvm_program, glsl_modules],
     workdir: tests_folder,
     suite: run[0],
     timeout: 600,

@@ -43,7 +43,9 @@ class Model:
     def rivals(self, cell: Cell, access: Access) -> list[Access]:
         """The earlier accesses that this one would race with."""
         known = self.known[access.thread]
-        return [other for number, other in self.history[cell] if access.conflicts_with(other) and not known >> number & 1]
+        return [
+            other for number, other in self.history[cell] if access.conflicts_with(other) and not known >> number & 1
+        ]
 
     def add(self, cell: Cell, access: Access) -> None:
         thread = access.thread

@@ -43,7 +43,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=5000, help="how many kernels (default: %(default)s)")
     parser.add_argument("--size", type=int, default=FULL_SIZE, help="a kernel's most statements (default: %(default)s)")
     parser.add_argument("--no-subnormals", action="store_true", help="implied by a device that flushes them")
-    parser.add_argument("--no-formulas", dest="formulas", action="store_false", help="only instructions, which a kvm of 0.1.0 reads too")
+    parser.add_argument(
+        "--no-formulas", dest="formulas", action="store_false", help="only instructions, which a kvm of 0.1.0 reads too"
+    )
     parser.add_argument("--output", type=Path, default=Path("."), help="the folder for shrunk kernels")
     parser.add_argument("--show", action="store_true", help="print the kernels' module and run nothing")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each run of kvm")

@@ -54,7 +54,9 @@ def find_fault(kernels: Sequence[Kernel], machines: Mapping[str, Machine], formu
     return None
 
 
-def isolate(kernels: Sequence[Kernel], machines: Mapping[str, Machine], formulas: bool = True) -> tuple[Fault, Sequence[Kernel]] | None:
+def isolate(
+    kernels: Sequence[Kernel], machines: Mapping[str, Machine], formulas: bool = True
+) -> tuple[Fault, Sequence[Kernel]] | None:
     """A batch's fault, narrowed to as few kernels as show one, and shrunk if that is a single kernel."""
     if not (fault := find_fault(kernels, machines, formulas)):
         return None

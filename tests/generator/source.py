@@ -177,7 +177,9 @@ def statement_lines(statement: Statement, formulas: bool) -> list[str]:
             opening = f"for {counter.name}: {counter.type} in {listed([start, stop])}{by}"
             return [opening, *indented(body_lines(body, formulas)), "end"]
         case Exit(kind, condition, values):
-            return [f"{kind} {listed(values)}".strip() + (f" if {expression(condition, formulas)}" if condition else "")]
+            return [
+                f"{kind} {listed(values)}".strip() + (f" if {expression(condition, formulas)}" if condition else "")
+            ]
         case Call(function, results, arguments):
             return [assigning(results, f"call {function.name}({', '.join(['seen', *map(operand, arguments)])})")]
 
