@@ -62,7 +62,7 @@ static uint64_t sources_of(const ad_node *node) {
 void ad_find_sources(ad_tree *tree) {
     for (bool changed = true; changed;) {
         changed = false;
-        AD_EACH(node, tree->nodes) {
+        AD_EACH (node, tree->nodes) {
             uint64_t sources = sources_of(node);
             changed |= sources != node->sources;
             node->sources = sources;
@@ -80,7 +80,7 @@ static bool set(bool *flag) {
 }
 
 static void find_useful(ad_tree *tree, uint64_t outputs) {
-    AD_EACH_ARRAY(array, tree) array->is_useful = own_bit(array) & outputs;
+    AD_EACH_ARRAY (array, tree) array->is_useful = own_bit(array) & outputs;
     for (bool changed = true; changed;) {
         changed = false;
         for (uint32_t n = tree->nodes.count; n--;) {
@@ -153,14 +153,14 @@ static bool has_own_reverse(const ad_tree *tree, const ad_node *node) {
 }
 
 static void find_reverse(ad_tree *tree, uint64_t inputs) {
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         node->is_active =
             node->is_useful && node->sources & inputs && (bc_is_float(node->type) || node->op == BC_CALL);
         if (!node->is_active || !reads_memory(node)) continue;
         node->array->gives = true;
         node->array->gives_late |= node->is_late;
     }
-    AD_EACH_ARRAY(array, tree) {
+    AD_EACH_ARRAY (array, tree) {
         array->takes = array->is_written && array->is_useful && (own_bit(array) | array->sources) & inputs &&
                        bc_is_float(bc_widened(array->type.scalar));
         tree->reverses_barriers |= array->takes && !array->is_owned;
@@ -177,18 +177,23 @@ static void find_kept(ad_tree *tree) {
     ad_begin_slice(tree);
     ad_need_for_reverse(tree, tree->root);
     ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         if (!ad_in_slice(tree, node)) continue;
         if (ad_is_write(node) || ad_is_unordered(node)) refuse_unordered(tree, node);
         if (ad_is_load(node) && !node->is_late) node->array->is_needed = true;
-        node->is_kept = node->is_late;
-        if (!node->is_kept || !node->region->loop) continue;
-        for (ad_node *holder = node; holder; holder = holder->region->owner) holder->has_log = true;
+        node->is_kept = node->is_late && !node->snapshot;
+    }
+}
+
+static void find_log(ad_tree *tree) {
+    AD_EACH (node, tree->nodes) {
+        bool logs = node->is_kept ? node->region->loop != NULL : node->snapshot && node->op == BC_BARRIER;
+        for (ad_node *holder = node; logs && holder; holder = holder->region->owner) holder->has_log = true;
     }
 }
 
 void ad_check_repeats(const ad_tree *tree) {
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         if (!ad_in_slice(tree, node)) continue;
         if (ad_is_load(node) && ad_is_unordered(node)) refuse_unordered(tree, node);
         for (unsigned k = 0; k < node->count; k++)
@@ -199,6 +204,9 @@ void ad_check_repeats(const ad_tree *tree) {
 void ad_find_activity(ad_tree *tree, uint64_t inputs, uint64_t outputs) {
     find_useful(tree, outputs);
     find_reverse(tree, inputs);
-    AD_EACH(node, tree->nodes) check_path(tree, node);
+    AD_EACH (node, tree->nodes) check_path(tree, node);
     find_kept(tree);
+    ad_choose_snapshots(tree);
+    find_kept(tree); /* again, since a load from a snapshot needs its index */
+    find_log(tree);
 }

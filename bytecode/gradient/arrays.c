@@ -13,7 +13,7 @@ static unsigned separated_axis(const ad_tree *tree, const ad_array *array, unsig
     int64_t least = 0, most = 0;
     uint32_t factor = 0;
     int axis = -1;
-    AD_EACH(access, array->accesses) {
+    AD_EACH (access, array->accesses) {
         if (only_writes && !ad_is_write(access)) continue;
         const ad_form *form = &access->src[dimension]->form;
         if (!first) axis = ad_followed_axis(tree, first = form, &factor);
@@ -39,21 +39,21 @@ static bool is_owned(const ad_tree *tree, const ad_array *array, bool only_write
 static void find_late_loads(ad_array *array) {
     uint32_t first_writes[BC_MAX_ELEMENT_SCALARS];
     memset(first_writes, 0xff, sizeof first_writes);
-    AD_EACH(access, array->accesses) {
+    AD_EACH (access, array->accesses) {
         if (!ad_is_write(access)) continue;
         const ad_node *start = access;
         while (start->region->loop) start = start->region->loop;
         if (start->number < first_writes[access->aux]) first_writes[access->aux] = start->number;
         array->is_written = true;
     }
-    AD_EACH(access, array->accesses)
-    access->is_late = ad_is_load(access) && (array->cells || access->number > first_writes[access->aux]);
+    AD_EACH (access, array->accesses)
+        access->is_late = ad_is_load(access) && (array->cells || access->number > first_writes[access->aux]);
 }
 
 static bc_op find_extreme(const ad_array *array) {
     bc_op found = 0;
     if (array->space != AD_GLOBAL || !bc_is_float(array->type.scalar)) return 0;
-    AD_EACH(access, array->accesses) {
+    AD_EACH (access, array->accesses) {
         if (access->is_late) return 0;
         if (!ad_is_write(access)) continue;
         if ((access->op != BC_ATOMIC_MIN && access->op != BC_ATOMIC_MAX) || access->is_used) return 0;
@@ -63,22 +63,30 @@ static bc_op find_extreme(const ad_array *array) {
     return found;
 }
 
-static bool name_one_element(const ad_node *a, const ad_node *b) {
-    for (unsigned d = 0; d < ad_rank(a); d++)
-        if (a->src[d] != b->src[d]) return false;
-    return a->aux == b->aux;
+static bool has_barrier(const ad_tree *tree, const ad_node *loop) {
+    AD_EACH_WITHIN (node, tree, loop->construct->arms[0])
+        if (ad_op_is(node, BC_IS_BLOCK)) return true;
+    return false;
 }
 
-static bool has_barrier(const ad_tree *tree, const ad_node *loop) {
-    AD_EACH_WITHIN(node, tree, loop->construct->arms[0])
-    if (ad_op_is(node, BC_IS_BLOCK)) return true;
+/* Between two barriers, an element that a thread also loads or stores is that thread's alone. */
+static bool is_also_accessed_plainly(const ad_tree *tree, const ad_node *add) {
+    AD_EACH (other, add->array->accesses) {
+        if (other->op != BC_LOAD && other->op != BC_STORE) continue;
+        if (other->phase != add->phase || !ad_is_within(add, other->region) ||
+            !ad_name_one_element(add, other))
+            continue;
+        const ad_node *loop = add->region->loop;
+        while (loop != other->region->loop && !has_barrier(tree, loop)) loop = loop->region->loop;
+        if (loop == other->region->loop) return true;
+    }
     return false;
 }
 
 /* Whether no other thread of the block adds to this element between the same two barriers. */
 static bool adds_alone(const ad_tree *tree, const ad_node *add, const ad_node *previous) {
     if (!ad_differs_in_block(tree, add)) return false;
-    if (previous && previous->phase == add->phase && !name_one_element(previous, add)) return false;
+    if (previous && previous->phase == add->phase && !ad_name_one_element(previous, add)) return false;
     const ad_node *loop = add->region->loop;
     for (unsigned d = 0; loop && d < ad_rank(add); d++)
         if (add->src[d]->region->loop && !has_barrier(tree, loop)) return false;
@@ -87,11 +95,11 @@ static bool adds_alone(const ad_tree *tree, const ad_node *add, const ad_node *p
 
 static const ad_node *find_unordered_write(const ad_tree *tree, const ad_array *array) {
     const ad_node *previous = NULL;
-    AD_EACH(access, array->accesses) {
+    AD_EACH (access, array->accesses) {
         if (access->op == BC_ATOMIC_STORE || access->op == BC_ATOMIC_XCHG || access->op == BC_ATOMIC_CAS)
             return access;
         if (access->op != BC_ATOMIC_ADD || !bc_is_float(array->type.scalar) || !tree->synchronizes) continue;
-        if (!adds_alone(tree, access, previous)) return access;
+        if (!adds_alone(tree, access, previous) && !is_also_accessed_plainly(tree, access)) return access;
         previous = access;
     }
     return NULL;
@@ -101,16 +109,16 @@ static const ad_node *find_unordered_write(const ad_tree *tree, const ad_array *
 static uint64_t study_arrays(ad_tree *tree) {
     uint64_t plain = 0;
     ad_study_values(tree);
-    AD_EACH_ARRAY(array, tree) {
+    AD_EACH_ARRAY (array, tree) {
         find_late_loads(array);
         array->is_owned = is_owned(tree, array, false);
         array->has_owned_writes = is_owned(tree, array, true);
         array->extreme = find_extreme(array);
         if (!array->is_owned) array->unordered = find_unordered_write(tree, array);
         if (array->space != AD_GLOBAL || !array->is_owned || array->extreme) continue;
-        AD_EACH(access, array->accesses)
-        if (ad_op_is(access, BC_IS_ATOMIC) && (access->op != BC_ATOMIC_ADD || access->is_used))
-            plain |= UINT64_C(1) << array->number;
+        AD_EACH (access, array->accesses)
+            if (ad_op_is(access, BC_IS_ATOMIC) && (access->op != BC_ATOMIC_ADD || access->is_used))
+                plain |= UINT64_C(1) << array->number;
     }
     return plain;
 }
@@ -120,6 +128,8 @@ ad_tree *ad_study_kernel(bc_arena *arena, const bc_module *module, uint32_t kern
     ad_tree *tree = ad_build_tree(arena, module, kernel, spread_axes, 0, error);
     uint64_t plain = study_arrays(tree);
     if (plain) study_arrays(tree = ad_build_tree(arena, module, kernel, spread_axes, plain, error));
+    if (ad_promote_elements(tree)) study_arrays(tree);
+    ad_find_bounds(tree);
     ad_find_sources(tree);
     return tree;
 }
@@ -130,23 +140,15 @@ bool ad_is_unordered(const ad_node *node) {
     return ad_op_is(node, BC_IS_ATOMIC) && node->is_used && node->array->is_written;
 }
 
-/* Without a barrier, an element that a thread also loads or stores is that thread's alone. */
-static bool is_also_accessed_plainly(const ad_node *add) {
-    AD_EACH(other, add->array->accesses)
-    if (!ad_op_is(other, BC_IS_ATOMIC) && ad_is_within(add, other->region) && name_one_element(add, other))
-        return true;
-    return false;
-}
-
 const ad_node *ad_find_unordered(const ad_tree *tree) {
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         const ad_array *array = node->array;
         if (ad_is_unordered(node)) return node->op == BC_LOAD ? array->unordered : node;
         if (!ad_is_write(node) || array->space != AD_GLOBAL || array->is_owned) continue;
         if (bc_is_sum(tree->kernel, array->number)) continue;
         if (node == array->unordered) return node;
         bool adds_floats = node->op == BC_ATOMIC_ADD && bc_is_float(array->type.scalar);
-        if (adds_floats && (tree->synchronizes || !is_also_accessed_plainly(node))) return node;
+        if (adds_floats && !is_also_accessed_plainly(tree, node)) return node;
     }
     return NULL;
 }

@@ -20,57 +20,15 @@ bc_ref ad_value(ad_stage *s, const ad_node *node) {
     }
 }
 
-/* ---- The log ---- */
-
-static ad_element next_in_log(ad_stage *s) {
-    bc_builder *b = &s->b;
-    bc_ref thread = ad_builtin(s, BC_GID, 2);
-    for (unsigned axis = 2; axis--;) {
-        thread = bc_op2(b, BC_MUL, thread, ad_builtin(s, BC_GDIM, axis));
-        thread = bc_op2(b, BC_ADD, thread, ad_builtin(s, BC_GID, axis));
-    }
-    ad_element word = {.array = ad_bind(s, AD_LOG, NULL, 0), .indices = {bc_variable(b, s->cursor), thread}};
-    bc_emit(b, BC_ADD, s->cursor, s->cursor, ad_u32(s, 1), BC_NONE);
-    return word;
-}
-
-static void write_log(ad_stage *s, bc_ref value) {
-    bc_builder *b = &s->b;
-    bc_ref bits = bc_bits(b, bc_unsigned(bc_scalar_of(b->code, value)), value);
-    ad_store(s, next_in_log(s), bc_to(b, KVM_U32, bits));
-    if (!bc_is_64(bc_scalar_of(b->code, value))) return;
-    bc_ref high = bc_to(b, KVM_U32, bc_op_int(b, BC_SHR, bits, 32));
-    ad_store(s, next_in_log(s), high);
-}
-
-static bc_ref read_log(ad_stage *s, kvm_scalar type) {
-    bc_builder *b = &s->b;
-    bc_ref bits = bc_to(b, bc_unsigned(type), ad_load(s, next_in_log(s)));
-    if (!bc_is_64(type)) return bc_bits(b, type, bits);
-    bc_ref high = bc_op_int(b, BC_SHL, bc_to(b, KVM_U64, ad_load(s, next_in_log(s))), 32);
-    return bc_bits(b, type, bc_op2(b, BC_OR, high, bits));
-}
-
-/* The count stops at its greatest, for which no log can be had. */
-static void count_rows(ad_stage *s, kvm_scalar type) {
-    uint32_t words = bc_scalar_size(type) / sizeof(uint32_t);
-    bc_ref so_far = bc_op_int(&s->b, BC_MIN, s->cursor, UINT32_MAX - words);
-    bc_emit(&s->b, BC_ADD, s->cursor, so_far, ad_u32(s, words), BC_NONE);
-}
-
-void ad_need_log(ad_tree *tree, const ad_region *scope) {
-    AD_EACH_WITHIN(node, tree, scope)
-    if (node->has_log) ad_need(tree, node);
-}
-
 /* ---- Memory ---- */
 
 static bc_ref run_load(ad_stage *s, const ad_node *load) {
     if (!load->is_late) return ad_load(s, ad_element_of(s, AD_PRIMAL, load));
-    if (s->purpose == AD_REPLAYING) return load->has_log ? read_log(s, load->type) : load->kept;
+    if (s->purpose == AD_REPLAYING && load->snapshot) return ad_read_snapshot(s, load);
+    if (s->purpose == AD_REPLAYING) return load->has_log ? ad_read_log(s, load->type) : load->kept;
     bc_ref value = ad_load(s, ad_element_of(s, AD_WORKING, load));
-    if (s->purpose == AD_COUNTING_ROWS && load->has_log) count_rows(s, load->type);
-    if (s->purpose == AD_KEEPING_LOADS && load->has_log) write_log(s, value);
+    if (s->purpose == AD_COUNTING_ROWS && load->has_log) ad_skip_rows(s, ad_words(load->type));
+    if (s->purpose == AD_KEEPING_LOADS && load->has_log) ad_write_log(s, value);
     if (s->purpose == AD_KEEPING_LOADS && load->is_kept && !load->has_log)
         bc_assign(&s->b, load->kept, value);
     return value;
@@ -138,21 +96,21 @@ static bc_ref run_operation(ad_stage *s, const ad_node *node) {
 
 static void run_if(ad_stage *s, const ad_node *branch) {
     const ad_construct *construct = branch->construct;
-    AD_EACH(join, construct->values)
-    if (ad_in_slice(s->tree, join)) join->value = bc_temporary(&s->b, join->type);
+    AD_EACH (join, construct->values)
+        if (ad_in_slice(s->tree, join)) join->value = bc_temporary(&s->b, join->type);
     bc_if(&s->b, ad_value(s, branch->src[0]));
     for (unsigned arm = 0; arm < 2; arm++) {
         if (arm) bc_else(&s->b);
         ad_run_region(s, construct->arms[arm]);
-        AD_EACH(join, construct->values)
-        if (ad_in_slice(s->tree, join)) bc_assign(&s->b, join->value, ad_value(s, join->src[arm]));
+        AD_EACH (join, construct->values)
+            if (ad_in_slice(s->tree, join)) bc_assign(&s->b, join->value, ad_value(s, join->src[arm]));
     }
     bc_end(&s->b);
 }
 
 ad_nodes ad_start_carried(ad_stage *s, const ad_node *loop) {
     ad_nodes carried = {0};
-    AD_EACH(node, loop->construct->values) {
+    AD_EACH (node, loop->construct->values) {
         if (!ad_in_slice(s->tree, node)) continue;
         node->value = bc_variable(&s->b, ad_value(s, node->src[0]));
         BC_PUSH(s->tree->arena, carried, node);
@@ -189,7 +147,7 @@ static void run_loop(ad_stage *s, const ad_node *loop) {
     ad_nodes carried = ad_start_carried(s, loop);
     ad_begin_trips(s, loop);
     ad_end_trips(s, loop, carried);
-    AD_EACH(node, carried) node->exit->value = node->value;
+    AD_EACH (node, carried) node->exit->value = node->value;
 }
 
 void ad_run_nodes(ad_stage *s, const ad_region *region, uint32_t first, uint32_t end) {
@@ -204,6 +162,8 @@ void ad_run_nodes(ad_stage *s, const ad_region *region, uint32_t first, uint32_t
             run_loop(s, node);
         else if (ad_is_write(node))
             run_write(s, node);
+        else if (node->op == BC_BARRIER && node->snapshot)
+            node->value = ad_take_snapshots(s, node);
         else
             node->value = ad_is_load(node) ? run_load(s, node) : run_operation(s, node);
     }
@@ -220,28 +180,28 @@ void ad_run_region(ad_stage *s, const ad_region *region) {
 static bool is_wanted(const ad_node *node, ad_purpose purpose) {
     if (purpose == AD_COUNTING_ROWS) return node->has_log;
     if (purpose == AD_KEEPING_LOADS)
-        return node->is_kept || (ad_is_write(node) && ad_marks_writes(node->array));
+        return node->is_kept || node->has_log || (ad_is_write(node) && ad_marks_writes(node->array));
     return ad_is_write(node) && node->array->extreme && node->array->takes;
 }
 
 static bool shares_writes(const ad_tree *tree) {
-    AD_EACH(node, tree->nodes)
-    if (ad_in_slice(tree, node) && ad_is_write(node) && !node->array->is_owned && !node->array->extreme)
-        return true;
+    AD_EACH (node, tree->nodes)
+        if (ad_in_slice(tree, node) && ad_is_write(node) && !node->array->is_owned && !node->array->extreme)
+            return true;
     return false;
 }
 
 void ad_record(ad_stage *s, ad_purpose purpose) {
     ad_tree *tree = s->tree;
     ad_begin_slice(tree);
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         if (is_wanted(node, purpose)) ad_need(tree, node);
         if (node->is_kept && !node->has_log) node->kept = bc_variable(&s->b, ad_zero(s, node->type));
     }
     ad_close_slice(tree, tree->root, AD_RECORDING);
     bool synchronizes = tree->synchronizes && shares_writes(tree);
-    AD_EACH(node, tree->nodes)
-    if (synchronizes && ad_is_barrier(node)) ad_need(tree, node);
+    AD_EACH (node, tree->nodes)
+        if (synchronizes && ad_is_barrier(node)) ad_need(tree, node);
     ad_close_slice(tree, tree->root, AD_RECORDING);
     ad_check_repeats(tree);
     s->purpose = purpose;

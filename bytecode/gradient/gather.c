@@ -128,35 +128,28 @@ static bool exclude_each_other(const ad_node *a, const ad_node *b) {
     return false;
 }
 
-static bool are_apart(const ad_node *a, const ad_node *b) {
-    for (unsigned d = 0; d < ad_rank(a); d++) {
-        const ad_form *x = &a->src[d]->form, *y = &b->src[d]->form;
-        if (x->rest == y->rest && !memcmp(x, y, offsetof(ad_form, offset)) && x->offset != y->offset)
-            return true;
-    }
-    return a->aux != b->aux || exclude_each_other(a, b);
-}
-
 /* If nothing writes an element that has been stored, each write's adjoint is there to be read. */
 static bool has_plain_adjoints(const ad_array *array) {
     if (array->cells || array->gives_late || array->extreme || array->accesses.count > MOST_COMPARED_WRITES)
         return false;
-    AD_EACH(store, array->accesses) {
+    AD_EACH (store, array->accesses) {
         if (!ad_overwrites(store)) continue;
         if (!array->has_owned_writes) return false;
-        AD_EACH(other, array->accesses)
-        if (other != store && ad_is_write(other) && !are_apart(store, other)) return false;
+        AD_EACH (other, array->accesses)
+            if (other != store && ad_is_write(other) && !ad_are_apart(store, other) &&
+                !exclude_each_other(store, other))
+                return false;
     }
     return true;
 }
 
 static bool can_run_as_another_thread(ad_tree *tree) {
-    AD_EACH_ARRAY(array, tree)
-    if (array->takes && !has_plain_adjoints(array)) return false;
+    AD_EACH_ARRAY (array, tree)
+        if (array->takes && !has_plain_adjoints(array)) return false;
     ad_begin_slice(tree);
     ad_need_for_reverse(tree, tree->root);
     ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         if (!node->has_reverse && !ad_in_slice(tree, node)) continue;
         if (node->op == BC_LOOP || node->op == BC_CALL || node->is_late || ad_op_is(node, BC_IS_THREAD))
             return false;
@@ -176,16 +169,16 @@ static bool share_elements(const ad_node *a, const ad_node *b) {
 /* An array's loads must agree on the axes, so that one thread of the gather has each element. */
 static ad_nodes choose_loads(ad_tree *tree) {
     ad_nodes loads = {0}, groups = {0};
-    AD_EACH_ARRAY(array, tree) {
+    AD_EACH_ARRAY (array, tree) {
         const ad_gathered *first = NULL;
-        AD_EACH(load, array->accesses) {
+        AD_EACH (load, array->accesses) {
             if (!load->is_active || ad_is_private(array) || !(load->gathered = describe(tree, load)))
                 continue;
             if (!first) first = load->gathered;
             if (memcmp(first->axes, load->gathered->axes, sizeof first->axes) != 0) load->gathered = NULL;
             if (!load->gathered) continue;
-            AD_EACH(group, groups)
-            if (share_elements(group, load)) load->gathered->group = group;
+            AD_EACH (group, groups)
+                if (share_elements(group, load)) load->gathered->group = group;
             if (!load->gathered->group) BC_PUSH(tree->arena, groups, load->gathered->group = load);
             BC_PUSH(tree->arena, loads, load);
         }
@@ -193,67 +186,98 @@ static ad_nodes choose_loads(ad_tree *tree) {
     return loads;
 }
 
-static void collect_from(ad_stage *s, const int32_t offset[3]) {
+/* Opens an `if` on whether the launch had a thread so far back from this one, along an axis. */
+static void if_there_was_thread(ad_stage *s, unsigned axis, int32_t offset) {
     bc_builder *b = &s->b;
-    bc_ref was_thread = bc_int(b, KVM_BOOL, true);
-    for (unsigned axis = 0; axis < 3; axis++) {
-        if (!(s->tree->spread_axes >> axis & 1)) continue;
-        s->gid[axis] = bc_op_int(b, BC_SUB, ad_builtin(s, BC_GID, axis), offset[axis]);
-        was_thread =
-            bc_op2(b, BC_AND, was_thread, bc_op2(b, BC_LT, s->gid[axis], ad_bind(s, AD_THREADS, NULL, axis)));
-        if (offset[axis] > (int32_t)s->plan.more_threads[axis])
-            s->plan.more_threads[axis] = (uint32_t)offset[axis];
-    }
-    s->offset = offset;
-    bc_if(b, was_thread);
-    ad_reverse_kernel(s);
-    bc_end(b);
-    s->offset = NULL;
+    s->gid[axis] = bc_op_int(b, BC_SUB, ad_builtin(s, BC_GID, axis), offset);
+    bool is_spread = s->tree->spread_axes >> axis & 1;
+    bc_if(b, is_spread ? bc_op2(b, BC_LT, s->gid[axis], ad_bind(s, AD_THREADS, NULL, axis))
+                       : bc_int(b, KVM_BOOL, true));
+    if (offset > (int32_t)s->plan.more_threads[axis]) s->plan.more_threads[axis] = (uint32_t)offset;
 }
 
-static void add_total(ad_stage *s, const ad_node *group) {
-    bc_builder *b = &s->b;
+static bool is_new(ad_stage *s, bc_map *seen, const int32_t *offset, unsigned axes) {
+    return !(*bc_map_slot(s->tree->arena, seen, offset, axes * sizeof *offset))++;
+}
+
+/* Lanes differ along x, so that test is the dear one, and is made once for all the offsets that share it. */
+static bool collect(ad_stage *s, ad_nodes loads) {
+    bc_map seen = {0};
+    AD_EACH (first, loads) {
+        if (!is_new(s, &seen, first->gathered->offset, 1)) continue;
+        if_there_was_thread(s, 0, first->gathered->offset[0]);
+        AD_EACH (load, loads) {
+            const int32_t *offset = load->gathered->offset;
+            if (offset[0] != first->gathered->offset[0] || !is_new(s, &seen, offset, 3)) continue;
+            if ((uint64_t)seen.count * s->tree->nodes.count > MOST_NODES) return false;
+            for (unsigned axis = 1; axis < 3; axis++) if_there_was_thread(s, axis, offset[axis]);
+            s->offset = offset;
+            ad_reverse_kernel(s);
+            s->offset = NULL;
+            for (unsigned axis = 1; axis < 3; axis++) bc_end(&s->b);
+        }
+        bc_end(&s->b);
+    }
+    return true;
+}
+
+/* A load that every thread made shows that much of the array to be there. */
+static bool is_surely_in_bounds(const ad_stage *s, const ad_node *group, unsigned dimension) {
+    int axis = group->gathered->axes[dimension];
+    AD_EACH (load, group->array->accesses) {
+        if (!load->gathered || load->region->parent) continue;
+        if (axis < 0 ? load->src[dimension] == group->src[dimension]
+                     : load->gathered->is_exact &&
+                           load->gathered->offset[axis] == (int32_t)s->plan.more_threads[axis])
+            return true;
+    }
+    return false;
+}
+
+static ad_element own_element(ad_stage *s, const ad_node *group) {
     ad_tree *tree = s->tree;
+    const int *axes = group->gathered->axes;
     ad_element element = {.array = ad_bind(s, ad_sum_role(group->array), group->array, 0),
                           .component = group->aux};
     ad_begin_slice(tree);
-    for (unsigned d = 0; d < ad_rank(group); d++)
-        if (group->gathered->axes[d] < 0) ad_need(tree, group->src[d]);
+    for (unsigned d = 0; d < ad_rank(group); d++) {
+        if (axes[d] >= 0) element.indices[d] = ad_builtin(s, BC_GID, (unsigned)axes[d]);
+        if (axes[d] < 0) ad_need(tree, group->src[d]);
+    }
     ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
     s->offset = group->gathered->offset; /* for the launch's own `gdim` */
     ad_run_region(s, tree->root);
     for (unsigned d = 0; d < ad_rank(group); d++)
-        if (group->gathered->axes[d] < 0) element.indices[d] = bc_to(b, KVM_U32, ad_value(s, group->src[d]));
+        if (axes[d] < 0) element.indices[d] = bc_to(&s->b, KVM_U32, ad_value(s, group->src[d]));
     s->offset = NULL;
+    return element;
+}
+
+static void add_total(ad_stage *s, const ad_node *group) {
+    bc_builder *b = &s->b;
+    ad_element element = own_element(s, group);
+    unsigned tests = 0;
     b->loc = group->loc;
-    bc_ref exists = bc_int(b, KVM_BOOL, true);
     for (unsigned d = 0; d < ad_rank(group); d++) {
-        int axis = group->gathered->axes[d];
-        if (axis >= 0) element.indices[d] = ad_builtin(s, BC_GID, (unsigned)axis);
+        if (is_surely_in_bounds(s, group, d)) continue;
         bc_ref length = bc_temporary(b, KVM_U32);
         bc_emit(b, BC_LEN, length, element.array, BC_NONE, BC_NONE)->aux = d;
-        exists = bc_op2(b, BC_AND, exists, bc_op2(b, BC_LT, element.indices[d], length));
+        bc_if(b, bc_op2(b, BC_LT, element.indices[d], length));
+        tests++;
     }
-    bc_if(b, exists);
     ad_add_to(s, element, group->total);
-    bc_end(b);
+    while (tests--) bc_end(b);
 }
 
 static bool write_gather(ad_context *context, ad_nodes loads) {
     ad_tree *tree = context->tree;
     ad_stage stage, *s = &stage;
     ad_begin_stage(s, context, "gather");
-    AD_EACH(load, loads)
-    if (load->gathered->group == load) load->total = bc_variable(&s->b, ad_zero(s, load->type));
-    bc_map offsets = {0};
-    AD_EACH(load, loads) {
-        const int32_t *offset = load->gathered->offset;
-        if ((*bc_map_slot(tree->arena, &offsets, offset, sizeof load->gathered->offset))++) continue;
-        if ((uint64_t)offsets.count * tree->nodes.count > MOST_NODES) return false;
-        collect_from(s, offset);
-    }
-    AD_EACH(load, loads)
-    if (load->gathered->group == load) add_total(s, load);
+    AD_EACH (load, loads)
+        if (load->gathered->group == load) load->total = bc_variable(&s->b, ad_zero(s, load->type));
+    if (!collect(s, loads)) return false;
+    AD_EACH (load, loads)
+        if (load->gathered->group == load) add_total(s, load);
     if (ad_sweep_stage(s) > (uint64_t)KERNEL_COST * tree->nodes.count + (uint64_t)ATOMIC_COST * loads.count)
         return false;
     ad_end_stage(s);
@@ -264,5 +288,5 @@ void ad_write_gather(ad_context *context) {
     if (!can_run_as_another_thread(context->tree)) return;
     ad_nodes loads = choose_loads(context->tree);
     if (!loads.count || write_gather(context, loads)) return;
-    AD_EACH(load, loads) load->gathered = NULL;
+    AD_EACH (load, loads) load->gathered = NULL;
 }

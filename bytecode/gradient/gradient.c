@@ -60,10 +60,10 @@ const bc_dependence *bc_find_dependence(bc_arena *arena, const bc_module *module
 
 static bool copies_fit_shared_memory(const ad_tree *tree) {
     uint64_t bytes = tree->kernel->facts.shared_bytes;
-    AD_EACH_ARRAY(array, tree)
-    if (array->space == AD_SHARED && ad_has_copies(tree, array))
-        bytes += (uint64_t)array->cells * bc_scalar_size(bc_widened(array->type.scalar)) *
-                 ad_count_warps(tree->kernel);
+    AD_EACH_ARRAY (array, tree)
+        if (array->space == AD_SHARED && ad_has_copies(tree, array))
+            bytes += (uint64_t)array->cells * bc_scalar_size(bc_widened(array->type.scalar)) *
+                     ad_count_warps(tree->kernel);
     return bytes <= MOST_SHARED_BYTES;
 }
 
@@ -80,8 +80,8 @@ static void write_recording(ad_context *context, ad_purpose purpose, const char 
 static void write_stages(ad_context *context) {
     ad_tree *tree = context->tree;
     bool has_log = false, has_extremes = false;
-    AD_EACH(node, tree->root->nodes) has_log |= node->has_log;
-    AD_EACH_ARRAY(array, tree) has_extremes |= array->extreme && array->takes;
+    AD_EACH (node, tree->root->nodes) has_log |= node->has_log;
+    AD_EACH_ARRAY (array, tree) has_extremes |= array->extreme && array->takes;
     if (has_log) write_recording(context, AD_COUNTING_ROWS, "rows");
     if (has_extremes) write_recording(context, AD_FINDING_EXTREMES, "extremes");
     if (has_extremes) write_recording(context, AD_COUNTING_TIES, "ties");
@@ -91,8 +91,8 @@ static void write_stages(ad_context *context) {
     ad_record(&s, AD_KEEPING_LOADS);
     ad_reverse_kernel(&s);
     ad_end_stage(&s);
-    AD_EACH_ARRAY(array, tree)
-    if (ad_has_terms(array) || (array->extreme && array->takes)) ad_write_merge(context, array);
+    AD_EACH_ARRAY (array, tree)
+        if (ad_has_terms(array) || (array->extreme && array->takes)) ad_write_merge(context, array);
 }
 
 static void list_arguments(bc_adjoint *adjoint) {

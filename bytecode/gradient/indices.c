@@ -72,13 +72,13 @@ static ad_form form_of(const ad_tree *tree, const ad_node *node) {
 }
 
 void ad_study_values(ad_tree *tree) {
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         node->form = form_of(tree, node);
         for (unsigned k = 0; k < node->count; k++) node->src[k]->is_used = true;
     }
     for (bool changed = true; changed;) {
         changed = false;
-        AD_EACH(node, tree->nodes) {
+        AD_EACH (node, tree->nodes) {
             ad_variance variance = variance_of(node);
             changed |= variance != node->variance;
             node->variance = variance;
@@ -118,4 +118,19 @@ bool ad_differs_in_block(const ad_tree *tree, const ad_node *access) {
     for (unsigned axis = 0; axis < 3; axis++) axes |= (unsigned)(tree->kernel->block[axis] == 1) << axis;
     for (unsigned d = 0; d < ad_rank(access); d++) axes |= axes_told_apart(tree, &access->src[d]->form);
     return (axes & 7) == 7;
+}
+
+bool ad_name_one_element(const ad_node *a, const ad_node *b) {
+    for (unsigned d = 0; d < ad_rank(a); d++)
+        if (a->src[d] != b->src[d]) return false;
+    return a->aux == b->aux;
+}
+
+bool ad_are_apart(const ad_node *a, const ad_node *b) {
+    for (unsigned d = 0; d < ad_rank(a); d++) {
+        const ad_form *x = &a->src[d]->form, *y = &b->src[d]->form;
+        if (x->rest == y->rest && !memcmp(x, y, offsetof(ad_form, offset)) && x->offset != y->offset)
+            return true;
+    }
+    return a->aux != b->aux;
 }

@@ -21,6 +21,7 @@ enum { SMALL_STATE_BYTES = 64, MEDIUM_STATE_BYTES = 1024, MOST_BITS_IN_ONE_PLACE
 static bool keeps_unit_derivative(const ad_tree *tree, const ad_node *node, unsigned marked) {
     switch (node->op) {
     case BC_ADD: return marked == 1 || marked == 2;
+    case BC_COPY:
     case BC_SUB:
     case AD_EXIT: return marked == 1;
     case BC_FMA: return marked == 4;
@@ -34,7 +35,7 @@ static bool keeps_unit_derivative(const ad_tree *tree, const ad_node *node, unsi
 static bool only_accumulates(ad_tree *tree, const ad_region *body, ad_node *carried) {
     ad_begin_slice(tree);
     ad_need(tree, carried);
-    AD_EACH_WITHIN(node, tree, body) {
+    AD_EACH_WITHIN (node, tree, body) {
         unsigned marked = 0;
         for (unsigned k = 0; node->has_reverse && k < node->count; k++)
             if (ad_in_slice(tree, node->src[k])) marked |= 1u << (k < 3 ? k : 3);
@@ -42,35 +43,36 @@ static bool only_accumulates(ad_tree *tree, const ad_region *body, ad_node *carr
         if (!keeps_unit_derivative(tree, node, marked)) return false;
         ad_need(tree, node);
     }
-    AD_EACH_WITHIN(node, tree, body)
-    if (node->op == AD_CARRIED && node->is_active &&
-        ad_in_slice(tree, node) != ad_in_slice(tree, node->src[1]))
-        return false;
+    AD_EACH_WITHIN (node, tree, body)
+        if (node->op == AD_CARRIED && node->is_active &&
+            ad_in_slice(tree, node) != ad_in_slice(tree, node->src[1]))
+            return false;
     return true;
 }
 
 static bool may_run_forward(ad_tree *tree, const ad_node *loop) {
     const ad_region *body = loop->construct->arms[0];
     bool writes = false, loads_late = false;
-    AD_EACH_WITHIN(node, tree, body) {
+    AD_EACH_WITHIN (node, tree, body) {
         if (!node->has_reverse) continue;
         if (ad_overwrites(node)) return false;
         writes |= ad_is_write(node);
         loads_late |= node->is_late;
     }
-    AD_EACH(carried, loop->construct->values)
-    if (carried->is_active && !only_accumulates(tree, body, carried)) return false;
+    AD_EACH (carried, loop->construct->values)
+        if (carried->is_active && !only_accumulates(tree, body, carried)) return false;
     return !(writes && loads_late);
 }
 
 /* ---- One trip ---- */
 
 /* While the loop runs backward, an exit's adjoint is that of its carried value behind the current trip. */
-static void reverse_trip(ad_stage *s, const ad_node *loop) {
-    AD_EACH(carried, loop->construct->values)
-    if (carried->is_active) ad_accumulate(s, carried->src[1], carried->exit->adjoint);
+static void reverse_trip(ad_stage *s, const ad_node *loop, const ad_totals *totals) {
+    AD_EACH (carried, loop->construct->values)
+        if (carried->is_active) ad_accumulate(s, carried->src[1], carried->exit->adjoint);
     ad_reverse_region(s, loop->construct->arms[0]);
     s->b.loc = loop->loc;
+    ad_end_trip_totals(s, totals);
 }
 
 static void need_exits(ad_tree *tree, const ad_node *loop) {
@@ -79,13 +81,13 @@ static void need_exits(ad_tree *tree, const ad_node *loop) {
     ad_close_slice(tree, loop->construct->arms[0], AD_ALL_TRIPS);
 }
 
-static void reverse_in_forward_order(ad_stage *s, const ad_node *loop) {
+static void reverse_in_forward_order(ad_stage *s, const ad_node *loop, const ad_totals *totals) {
     ad_slice_for_reverse(s->tree, loop->construct->arms[0], AD_ALL_TRIPS);
     need_exits(s->tree, loop);
     ad_nodes carried = ad_start_carried(s, loop);
     ad_begin_trips(s, loop);
     bc_ref cursor = loop->has_log ? bc_variable(&s->b, s->cursor) : BC_NONE;
-    reverse_trip(s, loop);
+    reverse_trip(s, loop, totals);
     if (loop->has_log) bc_assign(&s->b, s->cursor, cursor);
     ad_end_trips(s, loop, carried);
 }
@@ -116,7 +118,7 @@ static bool is_induction(const ad_node *carried) {
 
 static void set_inductions(const reversal *r, bc_ref trip) {
     bc_builder *b = &r->s->b;
-    AD_EACH(carried, r->inductions) {
+    AD_EACH (carried, r->inductions) {
         const ad_node *next = carried->src[1];
         bc_ref moved = bc_op2(b, BC_MUL, bc_to(b, carried->type, trip), ad_value(r->s, next->src[1]));
         bc_op op = next->op == BC_ADD || next->op == BC_STEP_UP ? BC_ADD : BC_SUB;
@@ -125,8 +127,8 @@ static void set_inductions(const reversal *r, bc_ref trip) {
 }
 
 static bool holds(const ad_tree *tree, const ad_region *region, unsigned traits) {
-    AD_EACH_WITHIN(node, tree, region)
-    if (ad_op_is(node, traits)) return true;
+    AD_EACH_WITHIN (node, tree, region)
+        if (ad_op_is(node, traits)) return true;
     return false;
 }
 
@@ -155,7 +157,7 @@ static void start_state(reversal *r) {
     bool has_barriers = holds(tree, body, BC_IS_BLOCK);
     ad_slice_for_reverse(tree, body, AD_ALL_TRIPS);
     ad_nodes needed = ad_start_carried(s, r->loop);
-    AD_EACH(carried, needed) {
+    AD_EACH (carried, needed) {
         ad_nodes *list = is_induction(carried) ? &r->inductions : &r->state;
         BC_PUSH(tree->arena, *list, carried);
         if (list == &r->state)
@@ -217,7 +219,7 @@ static void seek(const reversal *r, bc_ref trip, bc_ref is_first) {
     bc_break(b, bc_op2(b, BC_GE, at, trip));
     begin_trip(r, at);
     ad_begin_slice(s->tree);
-    AD_EACH(carried, r->state) ad_need(s->tree, carried->src[1]);
+    AD_EACH (carried, r->state) ad_need(s->tree, carried->src[1]);
     ad_need_log(s->tree, body);
     ad_close_slice(s->tree, body, AD_ONE_TRIP);
     ad_run_region(s, body);
@@ -252,14 +254,14 @@ static bc_ref count_trips(ad_stage *s, const ad_node *loop) {
 }
 
 static bool lanes_cooperate(const ad_tree *tree, const ad_region *body) {
-    AD_EACH_WITHIN(node, tree, body)
-    if (node->is_active && ad_is_load(node) && ad_index_variance(node) != AD_VARYING &&
-        !ad_is_private(node->array))
-        return true;
+    AD_EACH_WITHIN (node, tree, body)
+        if (node->is_active && ad_is_load(node) && ad_index_variance(node) != AD_VARYING &&
+            !ad_is_private(node->array))
+            return true;
     return holds(tree, body, BC_IS_WARP) || ad_updates_copies(tree, body);
 }
 
-static void reverse_from_last_trip(ad_stage *s, const ad_node *loop) {
+static void reverse_from_last_trip(ad_stage *s, const ad_node *loop, const ad_totals *totals) {
     bc_builder *b = &s->b;
     const ad_region *body = loop->construct->arms[0];
     reversal r = {.s = s, .loop = loop, .trips = count_trips(s, loop)};
@@ -274,11 +276,11 @@ static void reverse_from_last_trip(ad_stage *s, const ad_node *loop) {
     begin_trip(&r, trip);
     ad_slice_for_reverse(s->tree, body, AD_ONE_TRIP);
     ad_run_region(s, body);
-    reverse_trip(s, loop);
-    AD_EACH(carried, loop->construct->values)
-    if (carried->is_active)
-        bc_assign(b, carried->exit->adjoint,
-                  carried->adjoint != BC_NONE ? carried->adjoint : ad_zero(s, carried->type));
+    reverse_trip(s, loop, totals);
+    AD_EACH (carried, loop->construct->values)
+        if (carried->is_active)
+            bc_assign(b, carried->exit->adjoint,
+                      carried->adjoint != BC_NONE ? carried->adjoint : ad_zero(s, carried->type));
     end_trip(&r);
     if (r.is_aligned && ad_updates_copies(s->tree, body)) ad_emit_effect(s, BC_WARP_SYNC);
     bc_emit(b, BC_SUB, left, left, ad_u32(s, 1), BC_NONE);
@@ -287,40 +289,20 @@ static void reverse_from_last_trip(ad_stage *s, const ad_node *loop) {
 
 /* ---- All loops ---- */
 
-/* The loads that read one element in every trip. A register collects for each, and gives once. */
-static ad_nodes start_totals(ad_stage *s, const ad_region *body) {
-    ad_nodes loads = {0};
-    AD_EACH_WITHIN(node, s->tree, body) {
-        bool is_invariant = node->is_active && ad_is_load(node) && !node->is_late && node->total == BC_NONE;
-        for (unsigned d = 0; is_invariant && d < ad_rank(node); d++)
-            is_invariant = !ad_is_within(node->src[d], body);
-        if (!is_invariant) continue;
-        node->total = bc_variable(&s->b, ad_zero(s, node->type));
-        BC_PUSH(s->tree->arena, loads, node);
-    }
-    return loads;
-}
-
 void ad_reverse_loop(ad_stage *s, ad_node *loop) {
     bc_builder *b = &s->b;
     const ad_region *body = loop->construct->arms[0];
-    ad_nodes loads = start_totals(s, body);
-    AD_EACH(carried, loop->construct->values)
-    if (carried->is_active && carried->exit->adjoint == BC_NONE)
-        carried->exit->adjoint = bc_variable(b, ad_zero(s, carried->type));
+    ad_totals totals = ad_start_totals(s, loop);
+    AD_EACH (carried, loop->construct->values)
+        if (carried->is_active && carried->exit->adjoint == BC_NONE)
+            carried->exit->adjoint = bc_variable(b, ad_zero(s, carried->type));
     if (loop->has_log) bc_assign(b, s->cursor, loop->cursor);
     if (may_run_forward(s->tree, loop))
-        reverse_in_forward_order(s, loop);
+        reverse_in_forward_order(s, loop, &totals);
     else
-        reverse_from_last_trip(s, loop);
+        reverse_from_last_trip(s, loop, &totals);
     if (ad_updates_copies(s->tree, body)) ad_emit_effect(s, BC_WARP_SYNC);
-    AD_EACH(carried, loop->construct->values)
-    if (carried->is_active) ad_accumulate(s, carried->src[0], carried->exit->adjoint);
-    /* The index of a load that never ran may be out of bounds. */
-    AD_EACH(load, loads) {
-        b->loc = load->loc;
-        bc_if(b, bc_op_float(b, BC_NE, load->total, 0));
-        ad_give(s, load, load->total, loop->region);
-        bc_end(b);
-    }
+    AD_EACH (carried, loop->construct->values)
+        if (carried->is_active) ad_accumulate(s, carried->src[0], carried->exit->adjoint);
+    ad_give_totals(s, &totals);
 }

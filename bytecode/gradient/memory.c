@@ -12,8 +12,8 @@
 /* ---- The warps' copies ---- */
 
 bool ad_updates_copies(const ad_tree *tree, const ad_region *region) {
-    AD_EACH_WITHIN(node, tree, region)
-    if (node->is_active && node->is_late && ad_has_copies(tree, node->array)) return true;
+    AD_EACH_WITHIN (node, tree, region)
+        if (node->is_active && node->is_late && ad_has_copies(tree, node->array)) return true;
     return false;
 }
 
@@ -21,12 +21,7 @@ bool ad_updates_copies(const ad_tree *tree, const ad_region *region) {
 static bc_ref first_copy(ad_stage *s, const ad_array *array) {
     bc_builder *b = &s->b;
     if (!array->cells || s->context->shares_copies) return ad_u32(s, 0);
-    bc_ref block = ad_builtin(s, BC_BID, 2);
-    for (unsigned axis = 2; axis--;) {
-        bc_ref last = bc_op_int(b, BC_SUB, ad_builtin(s, BC_GDIM, axis), 1);
-        bc_ref count = bc_op_int(b, BC_ADD, bc_op_int(b, BC_DIV, last, s->function.block[axis]), 1);
-        block = bc_op2(b, BC_ADD, bc_op2(b, BC_MUL, block, count), ad_builtin(s, BC_BID, axis));
-    }
+    bc_ref block = ad_block_in_launch(s);
     return bc_op_int(b, BC_MUL, block, (int64_t)array->cells * ad_count_warps(s->tree->kernel));
 }
 

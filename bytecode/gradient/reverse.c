@@ -30,8 +30,8 @@ void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing sli
     ad_close_slice(tree, region, slicing);
     uint32_t wider = tree->slice;
     ad_begin_slice(tree);
-    AD_EACH_WITHIN(node, tree, region)
-    if (node->slice == wider && node->region == region && !node->construct) ad_need(tree, node);
+    AD_EACH_WITHIN (node, tree, region)
+        if (node->slice == wider && node->region == region && !node->construct) ad_need(tree, node);
     ad_need_log(tree, region);
     ad_close_slice(tree, region, slicing);
 }
@@ -45,7 +45,11 @@ static void reverse_operation(ad_stage *s, const ad_node *node) {
     for (unsigned k = 0; k < node->count; k++) {
         ad_node *operand = node->src[k];
         if (!operand->is_active || !ad_passes(node, k)) continue;
-        bc_ref term = bc_emit_derivative(b, node->op, k, operand->type, operands, node->value, node->adjoint);
+        bool has_finite_factor =
+            (node->op == BC_MUL || node->op == BC_FMA) && k < 2 && ad_is_finite(node->src[!k]);
+        bc_ref term = has_finite_factor ? bc_op2(b, BC_MUL, node->adjoint, operands[!k])
+                                        : bc_emit_derivative(b, node->op, k, operand->type, operands,
+                                                             node->value, node->adjoint);
         if (node->aux == AD_SHARES_TIES) {
             bc_ref half = bc_op_float(b, BC_MUL, node->adjoint, 0.5);
             term = bc_op3(b, BC_SELECT, bc_op2(b, BC_EQ, operands[0], operands[1]), half, term);
@@ -112,8 +116,8 @@ static void reverse_call(ad_stage *s, const ad_node *call) {
         start_at_zero(s, call->src[k]);
         *next++ = ad_value(s, call->src[k]);
     }
-    AD_EACH(result, results) *next++ = ad_value(s, result);
-    AD_EACH(result, results) {
+    AD_EACH (result, results) *next++ = ad_value(s, result);
+    AD_EACH (result, results) {
         if (!bc_is_float(result->type)) continue;
         *next = adjoint_or_zero(s, result);
         any = bc_op2(b, BC_OR, any, bc_op_float(b, BC_NE, *next++, 0));
@@ -133,12 +137,12 @@ static void start_outer_adjoints(ad_stage *s, const ad_node *node) {
     const ad_construct *construct = node->construct;
     for (unsigned arm = 0; arm < 2 && construct->arms[arm]; arm++) {
         const ad_region *region = construct->arms[arm];
-        AD_EACH_WITHIN(inner, s->tree, region)
-        for (unsigned k = 0; inner->has_reverse && k < inner->count; k++)
-            if (!ad_is_within(inner->src[k], region)) start_at_zero(s, inner->src[k]);
-        AD_EACH(join, construct->values)
-        if (node->op == BC_IF && join->is_active && !ad_is_within(join->src[arm], region))
-            start_at_zero(s, join->src[arm]);
+        AD_EACH_WITHIN (inner, s->tree, region)
+            for (unsigned k = 0; inner->has_reverse && k < inner->count; k++)
+                if (!ad_is_within(inner->src[k], region)) start_at_zero(s, inner->src[k]);
+        AD_EACH (join, construct->values)
+            if (node->op == BC_IF && join->is_active && !ad_is_within(join->src[arm], region))
+                start_at_zero(s, join->src[arm]);
     }
 }
 
@@ -149,7 +153,7 @@ static void reverse_arm(ad_stage *s, const ad_node *branch, unsigned arm) {
     if (branch->has_log) bc_assign(&s->b, s->cursor, branch->cursor);
     ad_slice_for_reverse(s->tree, region, AD_ALL_TRIPS);
     ad_run_region(s, region);
-    AD_EACH(join, branch->construct->values) ad_accumulate(s, join->src[arm], join->adjoint);
+    AD_EACH (join, branch->construct->values) ad_accumulate(s, join->src[arm], join->adjoint);
     ad_reverse_region(s, region);
     s->b.loc = branch->loc;
 }
@@ -213,7 +217,7 @@ void ad_reverse_region(ad_stage *s, const ad_region *region) {
 
 void ad_reverse_kernel(ad_stage *s) {
     ad_tree *tree = s->tree;
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         node->value = node->adjoint = BC_NONE;
         if (!node->gathered) node->total = BC_NONE;
     }
@@ -221,7 +225,7 @@ void ad_reverse_kernel(ad_stage *s) {
     ad_slice_for_reverse(tree, tree->root, AD_ALL_TRIPS);
     ad_run_region(s, tree->root);
     ad_reverse_region(s, tree->root);
-    AD_EACH(node, tree->nodes) {
+    AD_EACH (node, tree->nodes) {
         if (node->op != AD_PARAM || node->adjoint == BC_NONE || s->offset) continue;
         bc_ref sum = ad_bind_flat(s, AD_ADJOINT, tree->arrays.at[node->bits]);
         ad_emit_access(s, BC_ATOMIC_ADD, ad_cell(sum, ad_u32(s, node->aux)), node->adjoint, false);

@@ -69,6 +69,11 @@ static bool is_ordinary_constant(const bc_code *code, bc_ref x) {
            isnormal(bc_scalar_of(code, x) == KVM_F32 ? (double)bc_f32(bits) : bc_f64(bits));
 }
 
+/* An operand that the derivative does not read may be BC_NONE. */
+static bool is_one(bc_builder *b, bc_ref x) {
+    return x != BC_NONE && x == number_like(b, x, 1);
+}
+
 /* `op` is MUL or DIV. */
 static bc_ref scaled(bc_builder *b, bc_ref adjoint, bc_op op, bc_ref factor) {
     bc_ref term = bc_op2(b, op, adjoint, factor);
@@ -143,7 +148,7 @@ bc_ref bc_emit_derivative(bc_builder *b, bc_op op, unsigned operand, kvm_scalar 
     case BC_FMA: return operand == 2 ? g : scaled(b, g, BC_MUL, operands[!operand]);
     case BC_DIV:
         if (!operand) return scaled(b, g, BC_DIV, operands[1]);
-        x = bc_op2(b, BC_DIV, g, operands[1]);
+        x = is_one(b, x) ? bc_op2(b, BC_MUL, g, result) : bc_op2(b, BC_DIV, g, operands[1]);
         return unless_zero(b, g, bc_op1(b, BC_NEG, bc_op2(b, BC_MUL, x, result)));
     case BC_ABS: return of_sign_change(b, x, bc_op_float(b, BC_GT, x, 0), g);
     case BC_COPYSIGN: return of_sign_change(b, x, bc_op2(b, BC_EQ, x, result), g);

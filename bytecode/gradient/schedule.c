@@ -27,13 +27,18 @@ static double count_cells(const scheduler *s, uint32_t param) {
     return cells;
 }
 
+static double count_blocks(const scheduler *s) {
+    double count = 1;
+    for (unsigned axis = 0; axis < 3; axis++) {
+        uint32_t blocks = (s->threads[axis] - 1) / s->kernel->block[axis] + 1;
+        count *= blocks;
+    }
+    return count;
+}
+
 static double count_flat_cells(const scheduler *s, ad_binding binding) {
     if (binding.role == AD_ROWS) return 1;
-    double cells = binding.cells ? binding.cells : count_cells(s, binding.array);
-    for (unsigned axis = 0; binding.cells && axis < 3; axis++) {
-        uint32_t blocks = (s->threads[axis] - 1) / s->kernel->block[axis] + 1;
-        cells *= blocks;
-    }
+    double cells = binding.cells ? binding.cells * count_blocks(s) : count_cells(s, binding.array);
     return binding.role == AD_COPIES ? cells * ad_count_warps(s->kernel) : cells;
 }
 

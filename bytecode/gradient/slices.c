@@ -32,7 +32,7 @@ static void need_for_reverse(ad_tree *tree, ad_node *node) {
         ad_need(tree, node);
     } else if (node->op == BC_CALL) {
         need_operands(tree, node, node->count);
-        AD_EACH(result, node->construct->values) ad_need(tree, result);
+        AD_EACH (result, node->construct->values) ad_need(tree, result);
     } else if (ad_op_is(node, BC_IS_ACCESS)) {
         need_operands(tree, node, node->array->extreme ? node->count : ad_rank(node));
     } else if (ad_op_is(node, BC_IS_PURE)) {
@@ -46,15 +46,15 @@ static void need_for_reverse(ad_tree *tree, ad_node *node) {
 }
 
 void ad_need_for_reverse(ad_tree *tree, const ad_region *scope) {
-    AD_EACH_WITHIN(node, tree, scope)
-    if (node->has_reverse) need_for_reverse(tree, node);
+    AD_EACH_WITHIN (node, tree, scope)
+        if (node->has_reverse) need_for_reverse(tree, node);
 }
 
 static void need_writes(ad_tree *tree, ad_array *array) {
     if (array->slice == tree->slice) return;
     array->slice = tree->slice;
-    AD_EACH(access, array->accesses)
-    if (ad_is_write(access)) ad_need(tree, access);
+    AD_EACH (access, array->accesses)
+        if (ad_is_write(access)) ad_need(tree, access);
 }
 
 void ad_close_slice(ad_tree *tree, const ad_region *scope, ad_slicing slicing) {
@@ -65,8 +65,15 @@ void ad_close_slice(ad_tree *tree, const ad_region *scope, ad_slicing slicing) {
         if (!is_outermost) ad_need(tree, node->region->owner);
         if (node->op == AD_JOIN || node->op == AD_EXIT) ad_need(tree, node->owner);
         if (node->op == AD_CARRIED && is_outermost && slicing == AD_ONE_TRIP) continue;
-        if (node->is_late && slicing != AD_RECORDING) continue;
-        if (node->is_late) need_writes(tree, node->array);
+        if (slicing == AD_RECORDING) {
+            if (node->is_late) need_writes(tree, node->array);
+            for (const ad_snapshot *each = node->snapshot; each; each = each->before)
+                need_writes(tree, each->array);
+        } else if (node->snapshot) {
+            ad_need(tree, node->snapshot->barrier);
+        } else if (node->is_late) {
+            continue;
+        }
         need_operands(tree, node, node->op == AD_RESULT ? 1 : node->count);
     }
 }

@@ -224,6 +224,17 @@ bc_ref ad_thread_in_block(ad_stage *s) {
     return bc_op2(&s->b, BC_ADD, first, ad_builtin(s, BC_LANE, 0));
 }
 
+bc_ref ad_block_in_launch(ad_stage *s) {
+    bc_builder *b = &s->b;
+    bc_ref block = ad_builtin(s, BC_BID, 2);
+    for (unsigned axis = 2; axis--;) {
+        bc_ref last = bc_op_int(b, BC_SUB, ad_builtin(s, BC_GDIM, axis), 1);
+        bc_ref count = bc_op_int(b, BC_ADD, bc_op_int(b, BC_DIV, last, s->function.block[axis]), 1);
+        block = bc_op2(b, BC_ADD, bc_op2(b, BC_MUL, block, count), ad_builtin(s, BC_BID, axis));
+    }
+    return block;
+}
+
 void ad_emit_effect(ad_stage *s, bc_op op) {
     bc_emit(&s->b, op, BC_NONE, BC_NONE, BC_NONE, BC_NONE);
 }

@@ -86,6 +86,7 @@ bc_ref ad_length(ad_stage *s, const ad_array *array, unsigned dimension);
 bc_ref ad_count_cells(ad_stage *s, const ad_array *array);
 bc_ref ad_builtin(ad_stage *s, bc_builtin builtin, unsigned axis);
 bc_ref ad_thread_in_block(ad_stage *s);
+bc_ref ad_block_in_launch(ad_stage *s);
 void ad_emit_effect(ad_stage *s, bc_op op);
 
 static inline bc_ref ad_zero(ad_stage *s, kvm_scalar type) {
@@ -119,11 +120,21 @@ void ad_begin_trips(ad_stage *s, const ad_node *loop);
 void ad_advance(ad_stage *s, ad_nodes carried);
 void ad_end_trips(ad_stage *s, const ad_node *loop, ad_nodes carried);
 
-/* Adds the loads within `scope` that move the cursor to the slice. */
-void ad_need_log(ad_tree *tree, const ad_region *scope);
-
 /* Runs the kernel for a purpose other than AD_REPLAYING. */
 void ad_record(ad_stage *s, ad_purpose purpose);
+
+/* ---- log.c: each but the last two moves the cursor ---- */
+
+void ad_write_log(ad_stage *s, bc_ref value);
+bc_ref ad_read_log(ad_stage *s, kvm_scalar type);
+void ad_skip_rows(ad_stage *s, uint32_t rows);
+
+/* Runs a barrier that has snapshots, and gives the row at which they start. */
+bc_ref ad_take_snapshots(ad_stage *s, const ad_node *barrier);
+bc_ref ad_read_snapshot(ad_stage *s, const ad_node *load);
+
+/* Adds the nodes within `scope` that move the cursor to the slice. */
+void ad_need_log(ad_tree *tree, const ad_region *scope);
 
 /* ---- reverse.c ---- */
 
@@ -141,6 +152,20 @@ void ad_reverse_kernel(ad_stage *s);
 /* ---- loops.c ---- */
 
 void ad_reverse_loop(ad_stage *s, ad_node *loop);
+
+/* ---- totals.c ---- */
+
+typedef struct ad_totals {
+    const ad_node *loop;
+    ad_nodes invariant;
+    BC_LIST(struct ad_held) held;
+    bc_ref rank, lanes, turn; /* this lane's place among the active ones; their count; and who holds next */
+} ad_totals;
+
+/* Before the loop's backward code, behind that of each trip, and behind all of it. */
+ad_totals ad_start_totals(ad_stage *s, const ad_node *loop);
+void ad_end_trip_totals(ad_stage *s, const ad_totals *totals);
+void ad_give_totals(ad_stage *s, const ad_totals *totals);
 
 /* ---- memory.c ---- */
 

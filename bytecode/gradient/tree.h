@@ -97,6 +97,20 @@ typedef struct ad_form {
     const ad_node *rest; /* any other value, or NULL */
 } ad_form;
 
+typedef struct ad_bounds {
+    double least, most;
+    bool may_be_nan;
+} ad_bounds;
+
+/* Rows of the log that hold a shared array as it was at a barrier; see snapshots.c. */
+typedef struct ad_snapshot {
+    const struct ad_snapshot *before; /* at the same barrier */
+    ad_node *barrier;
+    ad_array *array;
+    uint32_t shares;             /* how many cells each thread logs */
+    uint32_t first_row, end_row; /* counted from the barrier's first */
+} ad_snapshot;
+
 struct ad_node {
     uint32_t number;
     unsigned op;
@@ -116,14 +130,16 @@ struct ad_node {
     /* What the analyses find. */
     ad_variance variance;
     ad_form form;
+    ad_bounds bounds;
     bool is_used;
     bool is_late; /* a load that may see what this launch wrote */
     uint64_t sources;
     bool is_useful, is_active;
     bool has_reverse; /* the backward launch does something for it, or for a node within it */
     bool is_kept;     /* a late load that the backward launch needs. In a loop it goes to the log */
-    bool has_log;     /* it is such a load in a loop, or holds one */
-    uint32_t slice;   /* the latest that it belongs to */
+    bool has_log;     /* it moves the cursor of the log, or holds a node that does */
+    const ad_snapshot *snapshot; /* that a load reads in place of being kept; a barrier's last */
+    uint32_t slice;              /* the latest that it belongs to */
 
     /* Registers of the stage that is being written. */
     bc_ref value, adjoint, kept, total, cursor;
@@ -162,6 +178,24 @@ int ad_followed_axis(const ad_tree *tree, const ad_form *form, uint32_t *factor)
 /* Whether the threads of a block all name different elements. */
 bool ad_differs_in_block(const ad_tree *tree, const ad_node *access);
 ad_variance ad_index_variance(const ad_node *access);
+
+/* Whether two accesses of one thread to one array surely name the same scalar; and surely different ones. */
+bool ad_name_one_element(const ad_node *a, const ad_node *b);
+bool ad_are_apart(const ad_node *a, const ad_node *b);
+
+/* ---- bounds.c ---- */
+
+void ad_find_bounds(ad_tree *tree);
+bool ad_is_finite(const ad_node *node);
+
+/* ---- promote.c ---- */
+
+/* Gives whether the tree has changed, and must be studied again. */
+bool ad_promote_elements(ad_tree *tree);
+
+/* ---- snapshots.c ---- */
+
+void ad_choose_snapshots(ad_tree *tree);
 
 /* ---- arrays.c ---- */
 
@@ -247,6 +281,11 @@ static inline unsigned ad_rank(const ad_node *access) {
 
 static inline ad_node *ad_written_value(const ad_node *write) {
     return write->op == AD_CLEAR ? NULL : write->src[write->count - 1];
+}
+
+/* How many rows of the log a value takes. */
+static inline uint32_t ad_words(kvm_scalar type) {
+    return bc_is_64(type) ? 2 : 1;
 }
 
 static inline bool ad_is_within(const ad_node *node, const ad_region *region) {

@@ -1,0 +1,97 @@
+/* Loads in a loop that need not each send a term to an exact sum. A register, the load's `total`, collects
+ * what it gives.
+ *
+ * If every trip reads the same element, the total is given once, behind the loop.
+ *
+ * If all lanes read the same element in each trip, as in a loop over all pairs, the warp adds its totals. The
+ * lanes take turns to hold that sum and its indices. When each holds one, all send theirs together. */
+#include "bytecode/gradient/stage.h"
+
+typedef struct ad_held {
+    ad_node *load;
+    bc_ref sum, indices[KVM_MAX_RANK];
+} ad_held;
+
+/* Whether all its indices are known in that region, outside of any construct there. */
+static bool has_indices_in(const ad_node *load, const ad_region *region) {
+    for (unsigned d = 0; d < ad_rank(load); d++)
+        if (load->src[d]->region->depth > region->depth) return false;
+    return true;
+}
+
+/* The same lanes must make every trip. */
+static bool may_be_held(const ad_node *load, const ad_node *loop) {
+    return loop->variance != AD_VARYING && ad_index_variance(load) != AD_VARYING &&
+           !ad_is_private(load->array) && has_indices_in(load, loop->construct->arms[0]);
+}
+
+ad_totals ad_start_totals(ad_stage *s, const ad_node *loop) {
+    bc_builder *b = &s->b;
+    ad_totals totals = {.loop = loop};
+    AD_EACH_WITHIN (load, s->tree, loop->construct->arms[0]) {
+        if (!load->is_active || !ad_is_load(load) || load->is_late || load->total != BC_NONE) continue;
+        bool is_invariant = has_indices_in(load, loop->region);
+        if (!is_invariant && !may_be_held(load, loop)) continue;
+        load->total = bc_variable(b, ad_zero(s, load->type));
+        if (is_invariant) {
+            BC_PUSH(s->tree->arena, totals.invariant, load);
+            continue;
+        }
+        ad_held held = {.load = load, .sum = bc_variable(b, ad_zero(s, load->type))};
+        for (unsigned d = 0; d < ad_rank(load); d++)
+            held.indices[d] = bc_variable(b, ad_zero(s, load->src[d]->type));
+        BC_PUSH(s->tree->arena, totals.held, held);
+    }
+    if (!totals.held.count) return totals;
+    bc_ref active = bc_op1(b, BC_WARP_ACTIVE, BC_NONE),
+           own = bc_op2(b, BC_SHL, ad_u32(s, 1), ad_builtin(s, BC_LANE, 0));
+    totals.rank = bc_op1(b, BC_POPCNT, bc_op2(b, BC_AND, active, bc_op_int(b, BC_SUB, own, 1)));
+    totals.lanes = bc_op1(b, BC_POPCNT, active);
+    totals.turn = bc_variable(b, ad_u32(s, 0));
+    return totals;
+}
+
+/* The indices of a load that never ran may be out of bounds, so no total of zero is sent. */
+static void send_held(ad_stage *s, const ad_totals *totals) {
+    bc_builder *b = &s->b;
+    BC_EACH (const ad_held, held, totals->held) {
+        const ad_node *load = held->load;
+        ad_element element = {.array = ad_bind(s, ad_sum_role(load->array), load->array, 0),
+                              .component = load->aux};
+        memcpy(element.indices, held->indices, sizeof element.indices);
+        b->loc = load->loc;
+        bc_if(b, bc_op_float(b, BC_NE, held->sum, 0));
+        ad_emit_access(s, BC_ATOMIC_ADD, element, held->sum, false);
+        bc_end(b);
+        bc_assign(b, held->sum, ad_zero(s, load->type));
+    }
+}
+
+void ad_end_trip_totals(ad_stage *s, const ad_totals *totals) {
+    bc_builder *b = &s->b;
+    if (!totals->held.count) return;
+    bc_ref has_turn = bc_op2(b, BC_EQ, totals->rank, totals->turn);
+    BC_EACH (const ad_held, held, totals->held) {
+        const ad_node *load = held->load;
+        bc_emit(b, BC_SELECT, held->sum, has_turn, bc_op1(b, BC_WARP_ADD, load->total), held->sum);
+        bc_assign(b, load->total, ad_zero(s, load->type));
+        for (unsigned d = 0; d < ad_rank(load); d++)
+            bc_emit(b, BC_SELECT, held->indices[d], has_turn, ad_value(s, load->src[d]), held->indices[d]);
+    }
+    bc_emit(b, BC_ADD, totals->turn, totals->turn, ad_u32(s, 1), BC_NONE);
+    bc_if(b, bc_op2(b, BC_EQ, totals->turn, totals->lanes));
+    send_held(s, totals);
+    bc_assign(b, totals->turn, ad_u32(s, 0));
+    bc_end(b);
+}
+
+void ad_give_totals(ad_stage *s, const ad_totals *totals) {
+    bc_builder *b = &s->b;
+    send_held(s, totals);
+    AD_EACH (load, totals->invariant) {
+        b->loc = load->loc;
+        bc_if(b, bc_op_float(b, BC_NE, load->total, 0));
+        ad_give(s, load, load->total, totals->loop->region);
+        bc_end(b);
+    }
+}
