@@ -143,9 +143,25 @@ def kernel(
     return Kernel(function, block, fast, device)
 
 
-def func(function: _F, /) -> _F:
-    """Makes a function that kernels can call. Its annotations are optional."""
-    return cast(_F, Func(function, "func"))
+@overload
+def func(function: _F, /) -> _F: ...
+@overload
+def func(*, adjoint: Callable[..., Any]) -> Callable[[_F], _F]: ...
+def func(function: _F | None = None, /, *, adjoint: Callable[..., Any] | None = None) -> _F | Callable[[_F], _F]:
+    """Makes a function that kernels can call. Its annotations are optional.
+
+    `adjoint` is another func, which gives its derivative. That takes the arguments, the results, and the adjoint of
+    each float result. It returns the adjoint of each float argument.
+    """
+    if not isinstance(adjoint, Func | None):
+        raise TypeError(f"adjoint= takes a function with @k.func, not {adjoint!r:.60}")
+
+    def decorate(function: _F) -> _F:
+        made = Func(function, "func")
+        made._source.adjoint = adjoint._source if isinstance(adjoint, Func) else None
+        return cast(_F, made)
+
+    return decorate if function is None else decorate(function)
 
 
 def module(*kernels: Kernel, device: str | Device | None = None) -> Module:

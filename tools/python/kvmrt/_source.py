@@ -48,6 +48,7 @@ class Source:
 
     def __init__(self, function: types.FunctionType) -> None:
         self.function = function
+        self.adjoint: Source | None = None  # of a func that has its own derivative
         self.file = function.__code__.co_filename
         self.types_in_scope = _types_in_scope(function)
         try:

@@ -126,6 +126,19 @@ def _refuse_lost_writes(scope: Scope, header: list[_Parameter]) -> None:
             raise place.error(f"'{name}' is a copy, so the caller would not see it change", hint)
 
 
+def _name_adjoint(scope: Scope, adjoint: Source, header: list[_Parameter]) -> Code:
+    """The assembler works out the types of the results and their adjoints, which follow the func's own arguments."""
+    place = scope.at(scope.source.definition)
+    arguments: list[Value] = [
+        ArrayName(at, kind) if isinstance(kind, Storage) else Code(at, (name,)) for at, name, kind in header
+    ]
+    arguments += [Code(place, ("result",))] * (len(adjoint.arguments) - len(header))
+    call = call_func(scope, adjoint, arguments, {}, place)
+    if not isinstance(call, Code) or not call.results:
+        raise place.error(f"the adjoint of '{scope.source.definition.name}' returns nothing", "return one for each float")
+    return Code(place, (f"adjoint {call.parts[0]}",))
+
+
 def _instantiate(scope: Scope, parameters: list[tuple[ast.arg, str | Storage | None, Value]]) -> Instance:
     header: list[_Parameter] = []
     for node, kind, argument in parameters:
@@ -141,6 +154,8 @@ def _instantiate(scope: Scope, parameters: list[tuple[ast.arg, str | Storage | N
     only = scope.returns[0] if len(scope.lines) == len(scope.returns) == 1 else None
     if only and v.is_known(only) and not header and results == " -> auto":
         return Instance("", count, arrays, only)
+    if scope.source.adjoint:
+        scope.lines.insert(0, _name_adjoint(scope, scope.source.adjoint, header))
     name = scope.unit.program.add_symbol(scope.source.definition.name)
     scope.unit.program.func_names[name] = scope.source.definition.name
     scope.unit.headers[name] = [(parameter[1], _spell(parameter)) for parameter in header]
@@ -154,7 +169,9 @@ def _prepare(
     kind = _stated_type(scope, node)
     if isinstance(kind, Storage):
         return node, kind, _calls.array_argument(caller, argument, kind.rank)
-    is_fixed = isinstance(argument, ArrayName) or not (scope.assignments[node.arg] or node.arg in scope.partly_assigned)
+    # A func and its adjoint must agree on their parameters, so no known value takes the place of one.
+    needs_register = scope.assignments[node.arg] or node.arg in scope.partly_assigned or scope.source.adjoint
+    is_fixed = isinstance(argument, ArrayName) or not needs_register
     return (
         node,
         kind,
