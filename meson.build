@@ -1,6 +1,5 @@
 project(
   'kvmrt',
-  'c',
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 1.0.0',
@@ -13,7 +12,8 @@ if host_machine.endian() != 'little'
   error('kvmrt needs a little-endian machine')
 endif
 
-cc = meson.get_compiler('c')
+is_wheel = get_option('wheel')
+subdir('tools/needs')
 
 # Contraction would change float results, here and in the kernels that the CPU runs.
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno', language: 'c')
@@ -35,8 +35,9 @@ endif
 
 libm = cc.find_library('m', required: false)
 threads = dependency('threads')
-libuv = dependency('libuv', version: '>= 1.44')
-xxhash = dependency('libxxhash', version: '>= 0.8')
+if is_wheel
+  subdir('tools/python/wheel')
+endif
 
 public_includes = include_directories('bytecode/include', 'vm/include')
 private_includes = [include_directories('.'), public_includes]
@@ -48,9 +49,6 @@ part_options = {
   'gnu_symbol_visibility': 'hidden',
   'pic': true,
 }
-
-is_wheel = get_option('wheel')
-subdir('tools/python/find')
 
 # Where the GLSL module and the native compiler are installed.
 plugin_folder = is_wheel ? package_folder / 'helpers' : get_option('libdir') / 'kvmrt'
@@ -65,10 +63,10 @@ subdir('exec_vulkan')
 subdir('vm')
 subdir('tools/blocks')
 subdir('tools/python')
+subdir('tools')
 if is_wheel
   subdir_done()
 endif
-subdir('tools')
 
 meson.override_dependency('kvmrt', get_option('default_library') == 'static' ? kvmrt_static : kvmrt)
 meson.override_find_program('kasm', kasm_program)

@@ -1,5 +1,3 @@
-cc.has_header('spirv/unified1/spirv.h', required: true)
-
 subdir('std')
 
 assembler_lib = static_library(

@@ -1,6 +1,6 @@
 # The programs are plain clients of the public header. They link the static library, so that they start
 # quickly and work from any prefix.
-libpng = dependency('libpng', version: '>= 1.6')
+program_folder = is_wheel ? package_folder : get_option('bindir')
 
 tool_options = {
   'include_directories': include_directories('..'),
@@ -39,6 +39,7 @@ kasm_program = executable(
   dependencies: kvmrt_static,
   link_depends: glsl_modules,
   install: true,
+  install_dir: program_folder,
   kwargs: tool_options,
 )
 
@@ -78,8 +79,13 @@ kvm_program = executable(
   dependencies: [kvmrt_static, libpng, libm, threads],
   link_depends: glsl_modules + native_programs,
   install: true,
+  install_dir: program_folder,
   kwargs: tool_options,
 )
+
+if is_wheel
+  subdir_done()
+endif
 
 foreach name : ['kvm', 'kasm']
   install_data('completion/kvm.bash', rename: name, install_dir: get_option('datadir') / 'bash-completion/completions')

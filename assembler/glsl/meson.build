@@ -11,6 +11,9 @@ foreach name : ['shaderc_combined', 'glslang', 'spirv', 'SPIRV-Tools']
     subdir_done()
   endif
 endforeach
+if is_wheel
+  shaderc += meson.get_compiler('cpp').find_library('stdc++', static: true, required: false)
+endif
 
 glsl_modules += shared_module(
   'kvmrt-glsl',

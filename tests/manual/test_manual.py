@@ -149,6 +149,15 @@ class OtherBuilds(unittest.TestCase):
         sources = {path.name for path in (ROOT / "tools/python/kvmrt").glob("*.py*")}
         self.assertLessEqual(sources, {Path(path).name for path in installed})
 
+    def test_a_build_that_lacks_something_names_the_package(self):
+        setup = f"meson setup -Dwheel=true -Dglsl=disabled -Dllvm=disabled build {shlex.quote(str(ROOT))}"
+        for lack, packages in (
+            ("CC=false", "gcc libc6-dev"),
+            ("PKG_CONFIG_LIBDIR=/none PKG_CONFIG_PATH= CMAKE=false", "libuv1-dev libxxhash-dev libpng-dev"),
+        ):
+            status, printed = self.shell.run(f"rm -rf build; env {lack} {setup}")
+            self.assertTrue(status and f"apt-get install {packages}" in printed, printed)
+
     def test_the_subproject_that_the_manual_shows(self):
         files = {name: text for _, name, text in BLOCK.findall((ROOT / "docs/install.md").read_text())}
         (self.shell.folder / "meson.build").write_text(files["meson.build"])

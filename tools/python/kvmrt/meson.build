@@ -31,6 +31,7 @@ package_files = [
   '__init__.py',
   '_array.py',
   '_builtin.py',
+  '_commands.py',
   '_core.pyi',
   '_cuda.py',
   '_errors.py',

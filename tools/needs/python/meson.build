@@ -16,7 +16,6 @@ foreach name : seeks_python ? ['python3', '/usr/bin/python3'] : []
     endif
   endif
 endforeach
-assert(has_python or not wants_python, 'the Python package needs Python 3.10 or later, its headers and NumPy')
 
 # Meson 1.0 gives Debian's Python a folder in /usr/local where it does not look.
 if has_python and not is_wheel and get_option('python.platlibdir') == ''
