@@ -49,6 +49,6 @@ kvm_status cuda_translate(const kvm_services *services, const kvm_kernel_source 
 
 /* The same by way of the cache. */
 kvm_status cuda_find_translation(const cuda_device *device, const kvm_kernel_source *source,
-                                 bc_gpu_variant variant, cuda_translation *translation, kvm_error *error);
+                                 bc_gpu_variant variant, cuda_translation *found, kvm_error *error);
 
 #endif

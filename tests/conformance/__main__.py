@@ -1,19 +1,23 @@
 """Runs conformance cases on one device, and reports those that fail by file name."""
 
 import argparse
+import math
 import os
 import sys
 import textwrap
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from .case import BadCase, find_files, read_case
-from .machine import SKIPPED, Machine
+from .machine import CUT_SHORT, SKIPPED, TIMED_OUT, Machine
 
 SHOWN_STDERR = 2000
+NOT_RUN = "the time is up"
 
 
 def part(text: str) -> slice:
@@ -34,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--heavy", choices=("too", "never", "only"), default="too", help="when heavy cases run")
     parser.add_argument("--part", type=part, default="1/1", metavar="K/N", help="every Nth case, from the Kth")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each case")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="for all cases; the rest count as not run")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     for path in (*options.paths, options.examples, options.kvm, options.kasm):
@@ -61,7 +66,7 @@ def sample(files: list[tuple[Path, bool]], device: str) -> list[tuple[Path, bool
 
 
 def check(
-    machine: Machine, flushed_types: Callable[[], set[str]], heavy: str, path: Path, is_example: bool
+    machine: Machine, flushed_types: Callable[[], set[str]], heavy: str, deadline: float, path: Path, is_example: bool
 ) -> list[str] | str | None:
     """The faults of one file, or why it is skipped; None if it is no part of this run."""
     try:
@@ -72,11 +77,16 @@ def check(
         return None if is_example else ["no expectation"]
     if heavy == ("never" if case.heavy else "only"):
         return None
+    if time.monotonic() >= deadline:
+        return NOT_RUN
     flushed = [lines for type_, lines in case.subnormals.items() if type_ in flushed_types()]
     if not all(flushed):
         return "it uses subnormals, which the device flushes"
     excused = {number for lines in flushed for number in lines}
-    outcome = machine.run(case.module or path, case.args)
+    timeout = min(machine.timeout, max(deadline - time.monotonic(), 1e-3))
+    outcome = replace(machine, timeout=timeout).run(case.module or path, case.args)
+    if outcome.status == TIMED_OUT and timeout < machine.timeout:
+        return NOT_RUN
     faults = case.faults(outcome, excused)
     if excused and not faults:
         return f"{len(excused)} of its {len(case.stdout)} lines use subnormals, which the device flushes"
@@ -87,19 +97,22 @@ def check(
 
 def main() -> int:
     options = parse_arguments()
+    deadline = time.monotonic() + options.seconds
     machine = Machine(options.kvm, options.device, options.timeout, options.kasm)
     if (reason := machine.why_absent()) is not None:
         print(f"device {options.device} is absent: {reason}")
         return 1 if options.require_device else SKIPPED
-    passed = failed = skipped = 0
+    passed = failed = skipped = not_run = 0
     flushed_types = cache(machine.flushed_types)
     files = list(candidates(options))[options.part]
     if options.heavy != "only":
         files = sample(files, options.device)
     with ThreadPoolExecutor(options.jobs) as pool:
-        results = pool.map(lambda file: check(machine, flushed_types, options.heavy, *file), files)
+        results = pool.map(lambda file: check(machine, flushed_types, options.heavy, deadline, *file), files)
         for (path, _), faults in zip(files, results, strict=True):
-            if isinstance(faults, str):
+            if faults is NOT_RUN:
+                not_run += 1
+            elif isinstance(faults, str):
                 skipped += 1
                 print(f"SKIP {path}: {faults}", flush=True)
             elif faults:
@@ -107,7 +120,10 @@ def main() -> int:
                 print(f"FAIL {path}\n" + textwrap.indent("\n".join(faults), "  "), flush=True)
             elif faults is not None:
                 passed += 1
-    print(f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
+    others = [f", {count} {what}" for count, what in ((skipped, "skipped"), (not_run, "not run")) if count]
+    print(f"{passed} passed, {failed} failed{''.join(others)}")
+    if not_run and not failed:
+        return CUT_SHORT
     return 0 if passed and not failed else 1
 
 

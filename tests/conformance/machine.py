@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .case import Outcome, decode
+from .resident import resident_for
 
 DEVICE_ABSENT = 3
 TIMED_OUT = 124
 SKIPPED = 77
+CUT_SHORT = 75
 PROBE = "kernel k()\nend\n\nhost main()\n    launch k() threads 1\nend\n"
 
 
@@ -68,7 +70,11 @@ class Machine:
         return {type_ for type_ in ("f32", "f64") if found.get(f"flushes_{type_}_subnormals")}
 
     def _execute(self, program: Path, args: list[str], folder: Path) -> Outcome:
+        """With KVM_TEST_RESIDENT=PROGRAM, that program stands in for kvm on every device but the CPU."""
+        resident = os.environ.get("KVM_TEST_RESIDENT")
         try:
+            if resident and program == self.kvm and not self.device.startswith("cpu"):
+                return resident_for(Path(resident), self.device, self.environment).run(args, folder, self.timeout)
             done = subprocess.run(
                 [program.absolute(), *args],
                 cwd=folder,
@@ -78,6 +84,6 @@ class Machine:
                 timeout=self.timeout,
                 check=False,
             )
-        except subprocess.TimeoutExpired:
+        except (subprocess.TimeoutExpired, TimeoutError):
             return Outcome(TIMED_OUT, "", f"timed out after {self.timeout:g} seconds")
         return Outcome(done.returncode, decode(done.stdout), decode(done.stderr))

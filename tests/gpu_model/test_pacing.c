@@ -180,7 +180,7 @@ static simulation *new_either_gpu(int which, uint32_t trips, double trip_ns) {
 
 /* A batch of like launches, whose loops are bounded by `bound`. */
 static kvm_status try_batch(simulation *s, size_t launches, uint32_t blocks, uint32_t bound) {
-    kvm_kernel_arg args[] = {{.bits = {bound}}, {.array = {s}, .shape = {1}}};
+    kvm_kernel_arg args[] = {{.bits = {bound}}, {.array = {s, 0}, .shape = {1}}};
     kvm_job job = {&s->kernel, {blocks * BLOCK, 1, 1}, {blocks, 1, 1}, args, &s->stop, false};
     kvm_command command = {.kind = KVM_COMMAND_LAUNCH, .job = &job}, *commands[MOST_LAUNCHES];
     for (size_t i = 0; i < launches; i++) commands[i] = &command;
@@ -229,7 +229,7 @@ END_TEST
 START_TEST(costs_that_rise_midway_make_one_long_round)
 {
     simulation *s = new_either_gpu(_i, 1000, 200);
-    s->change_at = 2000 * WAVE;
+    s->change_at = UINT64_C(2000) * WAVE;
     s->factor = 20;
     run_batch(s, 1, 3000 * WAVE);
     ck_assert_uint_le(s->long_rounds, 1 + s->traits.may_be_wider);
@@ -240,7 +240,7 @@ END_TEST
 START_TEST(costs_that_fall_midway_let_slices_grow)
 {
     simulation *s = new_either_gpu(_i, 1000, 40000);
-    s->change_at = 10 * WAVE;
+    s->change_at = UINT64_C(10) * WAVE;
     s->factor = 0.001;
     run_batch(s, 1, 10000 * WAVE);
     ck_assert_uint_ge(s->widest, 20 * (uint64_t)WAVE);

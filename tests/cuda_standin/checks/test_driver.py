@@ -149,6 +149,7 @@ class Settings(h.StandinTest):
         self.assertEqual(d.status("cuMemFree_v2", addresses[0]), h.UNKNOWN)
         leaks = "2 device allocations, 1 stream, 1 retained context, 1 pushed context"
         counts = {"calls": 8, "launches": 0, "atomics": 0, "allocated": 12, "refusals": 0}
+        counts |= {"instructions": 0, "registrations": 0}
         self.assertEqual(d.close(), {**counts, "failed": "cuMemFree_v2", "leaks": leaks})
 
     def test_strict_exit_status(self):

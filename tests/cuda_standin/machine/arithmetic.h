@@ -18,8 +18,8 @@ enum { CLASS_NORMAL = 1, CLASS_SUBNORMAL = 2, CLASS_INFINITE = 4, CLASS_NAN = 8 
 /* integer.c */
 computation integer_add, integer_subtract, integer_add_saturated, integer_subtract_saturated,
     integer_multiply_low, integer_multiply_high, integer_multiply_wide, integer_multiply_24,
-    integer_add_distance, integer_divide, integer_remainder, integer_absolute, integer_negate,
-    integer_minimum, integer_maximum, integer_count_up, integer_count_down, integer_compare;
+    integer_add_distance, integer_dot_bytes, integer_divide, integer_remainder, integer_absolute,
+    integer_negate, integer_minimum, integer_maximum, integer_count_up, integer_count_down, integer_compare;
 computation bits_copy, bits_and, bits_or, bits_xor, bits_not, bits_are_zero, bits_look_up, bits_shift_left,
     bits_shift_right, bits_funnel_left, bits_funnel_right, bits_count, bits_leading_zeros, bits_find,
     bits_find_shift, bits_find_nth, bits_reverse, bits_extract, bits_insert, bits_permute, bits_exchange,

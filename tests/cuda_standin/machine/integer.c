@@ -59,6 +59,11 @@ COMPUTATION(integer_multiply_24) {
     return extend(low, a) * extend(low, b) + c;
 }
 
+COMPUTATION(integer_dot_bytes) {
+    for (unsigned shift = 0; shift < 32; shift += 8) c += (a >> shift & 0xff) * (b >> shift & 0xff);
+    return c;
+}
+
 COMPUTATION(integer_add_distance) {
     return c + (is_less(in, a, b) ? b - a : a - b);
 }

@@ -1,0 +1,45 @@
+if not is_variable('kvm_program')
+  subdir_done()
+endif
+
+resident_kvm = executable(
+  'resident_kvm',
+  'resident.c',
+  objects: kvm_program.extract_all_objects(recursive: false),
+  link_with: [tool_common, array_formats],
+  link_args: '-Wl,--wrap=main',
+  dependencies: [kvmrt_static, libpng, libm, threads],
+)
+
+# device: its environment
+stopping_devices = {}
+if has_cuda
+  stopping_devices += {'cuda': cuda_standin_environment}
+  test(
+    'resident kvm',
+    python,
+    args: ['-B', '-m', 'unittest', 'bundle.test_resident'],
+    env: cuda_standin_environment + {'KVM': kvm_program.full_path(), 'KVM_TEST_RESIDENT': resident_kvm.full_path()},
+    depends: [resident_kvm, cuda_standin],
+    workdir: tests_folder,
+    suite: 'cuda',
+  )
+endif
+if has_vulkan
+  stopping_devices += {'vulkan': vulkan_standin_environment}
+endif
+foreach device, environment : stopping_devices
+  test(
+    'stopping on ' + device,
+    python,
+    args: [
+      '-B', '-m', 'conformance', tests_folder / 'stopping', '--kvm', kvm_program.full_path(), '--device', device,
+      '--require-device',
+    ],
+    env: environment,
+    depends: [kvm_program, device == 'cuda' ? cuda_standin : vulkan_standin],
+    workdir: tests_folder,
+    suite: device == 'cuda' ? 'cuda' : 'thorough',
+    timeout: 600,
+  )
+endforeach
