@@ -18,6 +18,19 @@ def shader(text):
 
 
 class Blocks(unittest.TestCase):
+    def test_images_and_views(self):
+        source = HEAD + """layout(binding = 0) uniform sampler2D picture;
+            layout(binding = 1, r16f) uniform writeonly image3D volume;
+            layout(binding = 2) buffer A { float reals[]; };
+            layout(binding = 2) buffer B { uint bits[]; };
+            void main() { imageStore(volume, ivec3(2, 1, 0), texture(picture, vec2(reals[0], 0)).gggg); bits[9] = 1; bits[0] ^= 1 << 31; }"""
+        defines = {"picture.format": "rg8", "picture.address": "repeat", "robust_access": True}
+        kernel = kvmrt.assemble(source, name="s.comp", device="cpu", defines=defines).s
+        self.assertEqual([p.binding.resource for p in kernel.parameters], ["texture", "image", "buffer"])
+        volume, reals = np.zeros((1, 2, 3), np.float16), np.array([1.375], np.float32)
+        kernel(np.array([[[9, 0], [9, 255]]], np.uint8), volume, reals, threads=1)
+        self.assertEqual((volume.tolist(), reals.tolist()), ([[[0, 0, 0], [0, 0, 0.25]]], [-1.375]))
+
     def test_block_of_floats(self):
         kernel = shader("struct Body { vec3 at; float mass; }; layout(binding = 0) buffer B { Body b[]; };\n"
                         "void main() { b[b.length() - 1].mass *= b[0].at.y; }")  # fmt: skip
