@@ -52,6 +52,7 @@ assembler_lib = static_library(
   'spirv/pointers.c',
   'spirv/reader.c',
   'spirv/resources.c',
+  'spirv/rounds.c',
   'spirv/sampling.c',
   'spirv/settings.c',
   'spirv/source_order.c',

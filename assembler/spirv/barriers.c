@@ -1,210 +1,27 @@
-/* Barriers that cannot be proved uniform. The kernel then runs in rounds: each thread goes on until it
- * reaches a barrier or returns, and the block meets at the round's end, in the one barrier that is left.
+/* Makes a shader's barriers uniform. If that cannot be proved, the block votes on each branch that decides
+ * who reaches a barrier. While it agrees, the code runs as it was written. Once it does not, each thread goes
+ * on from that branch in a second, slower copy of the code: see rounds.c.
  *
- *     return if i >= n            loop
- *     A                               if waits_at != RETURNED
- *     barrier          becomes            resumes_at, waits_at = waits_at, 0
- *     B                                   loop
- *                                             if resumes_at == 0
- *                                                 if i >= n: waits_at = RETURNED; break
- *                                                 A
- *                                                 waits_at = 1; break
- *                                             resumes_at = 0 if resumes_at == 1
- *                                             B
- *                                             waits_at = RETURNED; break
- *                                     first = block.min waits_at
- *                                     break if first == RETURNED
- *                                     trap unless waits_at is first or RETURNED
- *
- * Barriers are numbered from 1 in the order of the code. A thread finds its way back to one by skipping all
- * that comes before it. Every thread that has not returned runs in every round, so none waits for ever. */
+ *     if c                        loop
+ *         return                      any = block.any c
+ *     end             becomes         if any != block.all c: waits_at = 1; break
+ *     barrier                         if any: return
+ *                                     barrier
+ *                                     return
+ *                                 end
+ *                                 the rounds, from place 1 */
 #include "assembler/spirv/importer.h"
 #include "bytecode/verify/broadcasts.h"
 
-#define RETURNED UINT32_MAX
-
-typedef struct rewriter {
-    spv_importer *im;
-    const bc_inst *insts;
-    const uint32_t *partners;
-    uint32_t *barriers_before, *stops_before; /* for each position; a stop is a barrier or a return */
-    bool *is_local;                           /* for each value */
-    bc_ref waits_at, resumes_at;
-    bc_ref wrote_behind; /* the last barrier that the thread had left behind it when it wrote memory */
-} rewriter;
-
-/* Which barriers a thread cannot come back to. */
-typedef struct progress {
-    uint32_t last_behind;
-    bool is_in_loop;
-} progress;
-
-static bool opens(bc_op op) {
-    return op == BC_IF || op == BC_LOOP;
-}
-
-/* The END of a construct, or else the instruction itself. */
-static uint32_t last_of(const rewriter *r, uint32_t at) {
-    if (!opens(r->insts[at].op)) return at;
-    while (r->insts[at].op != BC_END) at = r->partners[r->insts[at].op == BC_ELSE_IF ? at + 1 : at];
-    return at;
-}
-
-static void stop(const rewriter *r, uint32_t number) {
-    bc_assign(&r->im->b, r->waits_at, spv_u32(r->im, number));
-    bc_break(&r->im->b, BC_NONE);
-}
-
-static bool writes_memory(const rewriter *r, const bc_inst *inst) {
-    return bc_op_is(inst->op, BC_IS_ACCESS) && inst->op != BC_LOAD && inst->op != BC_ATOMIC_LOAD &&
-           !r->is_local[inst->src[0]];
-}
-
-/* The instructions from `from` up to `to`, of which none is a barrier. */
-static void copy_code(const rewriter *r, uint32_t from, uint32_t to, progress p) {
-    spv_importer *im = r->im;
-    for (uint32_t at = from; at < to; at++) {
-        const bc_inst *inst = &r->insts[at];
-        im->b.loc = inst->loc;
-        if (p.last_behind && writes_memory(r, inst))
-            bc_assign(&im->b, r->wrote_behind, spv_u32(im, p.last_behind));
-        if (inst->op == BC_RETURN)
-            stop(r, RETURNED);
-        else
-            bc_add_copy(im->b.code, inst);
-        uint32_t start = inst->op == BC_END ? r->partners[at] : at;
-        if (r->insts[start].op == BC_LOOP && r->stops_before[start] < r->stops_before[at])
-            bc_break(&im->b, spv_op_int(im, BC_NE, r->waits_at, 0));
-    }
-}
-
-static uint32_t rewrite_code(const rewriter *r, uint32_t from, uint32_t to, progress p);
-
-static bool always_jumps(const bc_inst *inst) {
-    return (inst->op == BC_RETURN || inst->op == BC_BREAK || inst->op == BC_CONTINUE) && !inst->src_count;
-}
-
-/* Returns the last barrier that is behind a thread which goes on after it, as the next two do. */
-static uint32_t rewrite_if(const rewriter *r, uint32_t start, progress p) {
-    spv_importer *im = r->im;
-    uint32_t end = last_of(r, start), last_behind = p.last_behind;
-    /* Nothing may stand between the arms, so all conditions are made first. */
-    BC_LIST(bc_ref) conditions = {0};
-    bc_ref is_running = spv_op_int(im, BC_EQ, r->resumes_at, 0);
-    for (uint32_t at = start; at < end; at = r->partners[at]) {
-        at += r->insts[at].op == BC_ELSE_IF;
-        if (r->insts[at].op == BC_ELSE) break;
-        bc_ref resumes_here = spv_op_int(im, BC_LE, r->resumes_at, r->barriers_before[r->partners[at]]);
-        bc_ref enters = spv_op3(im, BC_SELECT, is_running, r->insts[at].src[0], resumes_here);
-        BC_PUSH(im->scratch, conditions, enters);
-    }
-    for (uint32_t at = start, arm = 0; at < end; at = r->partners[at], arm++) {
-        if (r->insts[at].op == BC_ELSE_IF) bc_add_copy(im->b.code, &r->insts[at++]);
-        bc_inst *head = bc_add_copy(im->b.code, &r->insts[at]);
-        if (arm < conditions.count) head->src[0] = conditions.at[arm];
-        uint32_t behind = rewrite_code(r, at + 1, r->partners[at], p);
-        if (behind > last_behind && !always_jumps(&r->insts[r->partners[at] - 1])) last_behind = behind;
-    }
-    bc_end(&im->b);
-    return last_behind;
-}
-
-static uint32_t rewrite_loop(const rewriter *r, uint32_t start, progress p) {
-    uint32_t end = r->partners[start];
-    progress inner = p;
-    inner.is_in_loop |= !always_jumps(&r->insts[end - 1]);
-    for (uint32_t at = start; at < end; at++)
-        inner.is_in_loop |= r->insts[at].op == BC_CONTINUE && r->partners[at] == start;
-    bc_loop(&r->im->b);
-    rewrite_code(r, start + 1, end, inner);
-    copy_code(r, end, end + 1, p);
-    return p.is_in_loop ? p.last_behind : r->barriers_before[end];
-}
-
-/* A thread that comes here is either running, or resumes at one of the barriers here. */
-static uint32_t rewrite_code(const rewriter *r, uint32_t from, uint32_t to, progress p) {
-    spv_importer *im = r->im;
-    for (uint32_t at = from, next; at < to; at = next) {
-        next = last_of(r, at) + 1;
-        uint32_t number = r->barriers_before[next];
-        if (number == r->barriers_before[at]) continue;
-        bc_op op = r->insts[at].op;
-        bc_if(&im->b, spv_op_int(im, BC_EQ, r->resumes_at, 0));
-        copy_code(r, from, at, p);
-        im->b.loc = r->insts[at].loc;
-        if (op == BC_BARRIER) stop(r, number);
-        bc_end(&im->b);
-        if (op == BC_BARRIER) {
-            bc_emit(&im->b, BC_SELECT, r->resumes_at, spv_op_int(im, BC_EQ, r->resumes_at, number),
-                    spv_u32(im, 0), r->resumes_at);
-            if (!p.is_in_loop) p.last_behind = number;
-        } else {
-            bool has_more = number < r->barriers_before[to];
-            if (has_more) bc_if(&im->b, spv_op_int(im, BC_LE, r->resumes_at, number));
-            p.last_behind = op == BC_IF ? rewrite_if(r, at, p) : rewrite_loop(r, at, p);
-            if (has_more) bc_end(&im->b);
-        }
-        from = next;
-    }
-    copy_code(r, from, to, p);
-    return p.last_behind;
-}
-
-/* The trap stands at the first barrier that a thread waits at, and is that of a thread which missed it. */
-static void end_round(const rewriter *r, uint32_t count) {
-    spv_importer *im = r->im;
-    bc_ref first = bc_op1(&im->b, BC_BLOCK_MIN, r->waits_at);
-    bc_break(&im->b, spv_op_int(im, BC_EQ, first, RETURNED));
-    bc_ref is_elsewhere = spv_op2(im, BC_NE, r->waits_at, first);
-    is_elsewhere = spv_op2(im, BC_AND, is_elsewhere, spv_op_int(im, BC_NE, r->waits_at, RETURNED));
-    bc_if(&im->b, spv_op2(im, BC_OR, is_elsewhere, spv_op2(im, BC_LE, first, r->wrote_behind)));
-    for (uint32_t at = 0; at < count; at++) {
-        if (r->insts[at].op != BC_BARRIER) continue;
-        im->b.loc = r->insts[at].loc;
-        spv_assert(
-            im, spv_op_int(im, BC_NE, first, r->barriers_before[at + 1]),
-            "the block parts at this barrier: some threads wait here, and this one went on without it");
-    }
-    bc_end(&im->b);
-}
-
-static void run_in_rounds(spv_importer *im, const bc_inst *insts, uint32_t count) {
-    bc_builder *b = &im->b;
-    rewriter r = {.im = im,
-                  .insts = insts,
-                  .partners = bc_partners(im->scratch, b->code),
-                  .barriers_before = BC_NEW(im->scratch, uint32_t, count + 1),
-                  .stops_before = BC_NEW(im->scratch, uint32_t, count + 1),
-                  .is_local = BC_NEW(im->scratch, bool, b->code->values.count)};
-    for (uint32_t at = 0; at < count; at++) {
-        bc_op op = insts[at].op;
-        r.barriers_before[at + 1] = r.barriers_before[at] + (op == BC_BARRIER);
-        r.stops_before[at + 1] = r.stops_before[at] + (op == BC_BARRIER || op == BC_RETURN);
-        if (op == BC_LOCAL) r.is_local[insts[at].dst[0]] = true;
-    }
-    b->code->insts.count = im->prologue.count;
-    b->loc = im->kernel->loc;
-    r.waits_at = bc_variable(b, spv_u32(im, 0));
-    r.wrote_behind = bc_variable(b, spv_u32(im, 0));
-    bc_loop(b);
-    bc_if(b, spv_op_int(im, BC_NE, r.waits_at, RETURNED));
-    r.resumes_at = bc_variable(b, r.waits_at);
-    bc_assign(b, r.waits_at, spv_u32(im, 0));
-    bc_loop(b);
-    rewrite_code(&r, im->prologue.count, count, (progress){0});
-    b->loc = im->kernel->loc;
-    stop(&r, RETURNED);
-    bc_end(b);
-    bc_end(b);
-    end_round(&r, count);
-    bc_end(b);
+static const bool *find_varying(const spv_importer *im, bc_flow *flow) {
+    return bc_find_varying_in_block(flow, &(bc_spread_rules){.block = im->kernel->block});
 }
 
 static bool are_barriers_uniform(spv_importer *im) {
     const bc_code *code = im->b.code;
     bc_arena *arena = bc_arena_child(im->scratch);
     bc_flow *flow = bc_build_flow(arena, code);
-    const bool *varies = bc_find_varying_in_block(flow, &(bc_spread_rules){.block = im->kernel->block});
+    const bool *varies = find_varying(im, flow);
     bool are_uniform = true;
     for (uint32_t at = 0; at < code->insts.count; at++)
         are_uniform &= !bc_op_is(code->insts.at[at].op, BC_IS_BLOCK) || !varies[flow->controls[at]];
@@ -212,16 +29,134 @@ static bool are_barriers_uniform(spv_importer *im) {
     return are_uniform;
 }
 
+static bool has_condition(const bc_inst *inst) {
+    return inst->op == BC_IF || inst->op == BC_THEN;
+}
+
+/* The IF or THEN of the next arm that has a condition; else the ELSE or END. */
+static uint32_t next_arm(const bc_inst *insts, const uint32_t *partners, uint32_t at) {
+    return partners[at] + (insts[partners[at]].op == BC_ELSE_IF);
+}
+
+/* For each position, how many instructions before it the whole block must reach together: barriers, returns,
+ * and the jumps of a loop that holds either. */
+static uint32_t *count_meetings(const bc_flow *flow) {
+    const bc_code *code = flow->code;
+    uint32_t *stops = BC_NEW(flow->arena, uint32_t, code->insts.count + 1);
+    uint32_t *meetings = BC_NEW(flow->arena, uint32_t, code->insts.count + 1);
+    for (uint32_t at = 0; at < code->insts.count; at++)
+        stops[at + 1] =
+            stops[at] + (code->insts.at[at].op == BC_BARRIER || code->insts.at[at].op == BC_RETURN);
+    for (uint32_t at = 0; at < code->insts.count; at++) {
+        bool jumps = code->insts.at[at].op == BC_BREAK || code->insts.at[at].op == BC_CONTINUE;
+        uint32_t first = jumps ? flow->partners[at] : at, end = jumps ? flow->partners[first] : at + 1;
+        meetings[at + 1] = meetings[at] + (stops[first] < stops[end]);
+    }
+    return meetings;
+}
+
+/* Puts a NOP before each `if` that needs a vote. Returns, for each position in the new code, whether a
+ * condition there is voted on. */
+static bool *mark_votes(spv_importer *im) {
+    bc_code *code = im->b.code;
+    bc_arena *arena = bc_arena_child(im->scratch);
+    uint32_t count = code->insts.count;
+    const bc_inst *insts = bc_duplicate(arena, code->insts.at, count, sizeof *insts);
+    bc_flow *flow = bc_build_flow(arena, code);
+    const bool *varies = find_varying(im, flow);
+    const uint32_t *meetings = count_meetings(flow);
+    bool *needs_vote = BC_NEW(arena, bool, count), *needs_mark = BC_NEW(arena, bool, count);
+    for (uint32_t at = 0; at < count; at++) {
+        uint32_t end = at;
+        while (insts[at].op == BC_IF && insts[end].op != BC_END) end = next_arm(insts, flow->partners, end);
+        if (meetings[at] == meetings[end]) continue;
+        for (uint32_t arm = at; has_condition(&insts[arm]); arm = next_arm(insts, flow->partners, arm)) {
+            needs_vote[arm] = varies[bc_operand_node(flow, arm, 0)];
+            needs_mark[at] |= needs_vote[arm];
+        }
+    }
+    bool *is_voted = BC_NEW(im->scratch, bool, 2 * (size_t)count);
+    code->insts.count = 0;
+    for (uint32_t at = 0; at < count; at++) {
+        if (needs_mark[at]) bc_add_inst(code, BC_NOP, 0, 0, insts[at].loc);
+        is_voted[code->insts.count] = needs_vote[at];
+        BC_PUSH(code->arena, code->insts, insts[at]);
+    }
+    bc_arena_free(arena);
+    return is_voted;
+}
+
+/* Votes on the conditions of the `if` behind a mark, and leaves if the block disagrees on one. */
+static void vote(spv_importer *im, const spv_rounds *rounds, const bool *is_voted, uint32_t mark,
+                 bc_ref *agreed) {
+    bc_ref agrees = BC_NONE;
+    for (uint32_t arm = mark + 1; has_condition(&rounds->insts[arm]);
+         arm = next_arm(rounds->insts, rounds->partners, arm)) {
+        bc_ref condition = agreed[arm] = rounds->insts[arm].src[0];
+        if (!is_voted[arm]) continue;
+        agreed[arm] = bc_op1(&im->b, BC_BLOCK_ANY, condition);
+        bc_ref all = bc_op1(&im->b, BC_BLOCK_ALL, condition);
+        agrees = spv_both(im, agrees, spv_op2(im, BC_EQ, agreed[arm], all));
+    }
+    bc_if(&im->b, spv_op1(im, BC_NOT, agrees));
+    bc_assign(&im->b, rounds->waits_at, spv_u32(im, rounds->places_before[mark + 1]));
+    bc_break(&im->b, BC_NONE);
+    bc_end(&im->b);
+}
+
+static void run_while_agreed(spv_importer *im, const spv_rounds *rounds, const bool *is_voted) {
+    bc_ref *agreed = BC_NEW(im->scratch, bc_ref, rounds->count);
+    uint32_t last_mark = 0;
+    bc_loop(&im->b);
+    for (uint32_t at = im->prologue.count; at < rounds->count; at++) {
+        const bc_inst *inst = &rounds->insts[at];
+        im->b.loc = inst->loc;
+        if (inst->op == BC_NOP) {
+            vote(im, rounds, is_voted, last_mark = at, agreed);
+            continue;
+        }
+        bc_inst *copy = bc_add_copy(im->b.code, inst);
+        if (is_voted[at]) copy->src[0] = agreed[at];
+        uint32_t start = rounds->partners[at];
+        if (inst->op == BC_END && rounds->insts[start].op == BC_LOOP && start < last_mark)
+            bc_break(&im->b, spv_op_int(im, BC_NE, rounds->waits_at, 0));
+    }
+    bc_emit(&im->b, BC_RETURN, BC_NONE, BC_NONE, BC_NONE, BC_NONE);
+    bc_end(&im->b);
+}
+
+static void check_barriers(spv_importer *im) {
+    bc_code *code = im->b.code;
+    const bool *is_voted = mark_votes(im);
+    spv_rounds rounds = {.insts =
+                             bc_duplicate(im->scratch, code->insts.at, code->insts.count, sizeof(bc_inst)),
+                         .count = code->insts.count,
+                         .partners = bc_partners(im->scratch, code),
+                         .places_before = BC_NEW(im->scratch, uint32_t, code->insts.count + 1)};
+    for (uint32_t at = 0; at < rounds.count; at++)
+        rounds.places_before[at + 1] =
+            rounds.places_before[at] + (rounds.insts[at].op == BC_BARRIER || rounds.insts[at].op == BC_NOP);
+    code->insts.count = im->prologue.count;
+    im->b.loc = im->kernel->loc;
+    rounds.waits_at = bc_variable(&im->b, spv_u32(im, 0));
+    run_while_agreed(im, &rounds, is_voted);
+    spv_run_in_rounds(im, &rounds);
+    spv_check_nesting(im);
+}
+
+static void add_broadcasts(spv_importer *im) {
+    spv_zero_unassigned(im);
+    bc_add_shader_broadcasts(im->b.code, im->kernel->block);
+}
+
 void spv_make_barriers_uniform(spv_importer *im) {
     bc_code *code = im->b.code;
     uint32_t count = code->insts.count;
     const bc_inst *written = bc_duplicate(im->scratch, code->insts.at, count, sizeof *written);
-    spv_zero_unassigned(im);
-    bc_add_shader_broadcasts(code, im->kernel->block);
+    add_broadcasts(im);
     if (are_barriers_uniform(im)) return;
     code->insts.count = 0;
     for (uint32_t at = 0; at < count; at++) BC_PUSH(code->arena, code->insts, written[at]);
-    run_in_rounds(im, written, count);
-    spv_check_nesting(im);
-    spv_zero_unassigned(im);
+    check_barriers(im);
+    add_broadcasts(im);
 }

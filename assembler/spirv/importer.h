@@ -381,7 +381,7 @@ bool spv_glsl_geometry(spv_importer *im, uint32_t function);
 bc_ref spv_dot(spv_importer *im, spv_value a, spv_value b);
 void spv_bitcast(spv_importer *im, uint32_t operand);
 
-/* ---- control.c, jumps.c, barriers.c, unassigned.c, copies.c ---- */
+/* ---- control.c, jumps.c, barriers.c, rounds.c, unassigned.c, copies.c ---- */
 
 void spv_translate_entry(spv_importer *im, spv_id *function);
 
@@ -389,6 +389,16 @@ void spv_translate_entry(spv_importer *im, spv_id *function);
 void spv_resolve_jumps(spv_importer *im);
 
 void spv_check_nesting(spv_importer *im);
+
+/* A kernel's code with its places: the barriers, and NOPs that a thread may start from. They count from 1. */
+typedef struct spv_rounds {
+    const bc_inst *insts;
+    uint32_t count;
+    const uint32_t *partners;
+    uint32_t *places_before; /* for each position, and the end */
+    bc_ref waits_at;         /* a register with the place that a thread goes on from */
+} spv_rounds;
+void spv_run_in_rounds(spv_importer *im, const spv_rounds *rounds);
 
 /* Proves the barriers uniform, or else has them checked as the kernel runs. Includes the next step. */
 void spv_make_barriers_uniform(spv_importer *im);

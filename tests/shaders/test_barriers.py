@@ -10,6 +10,7 @@ import random
 import sys
 import unittest
 
+import needs
 from harness import Case
 
 DEVICE = sys.argv[1]
@@ -120,4 +121,5 @@ class Barriers(Case):
 
 
 if __name__ == "__main__":
+    needs.device(DEVICE)
     unittest.main(argv=sys.argv[:1])

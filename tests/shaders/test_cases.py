@@ -18,6 +18,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import needs
 import numpy as np
 
 KVM, KASM, GLSLC, REFERENCE = (os.path.abspath(os.environ[name]) for name in ("KVM", "KASM", "GLSLC", "REFERENCE"))
@@ -25,7 +26,6 @@ CASES = Path(__file__).resolve().parent / "cases"
 SOURCES = sorted(CASES.glob(os.environ.get("CASES", "*") + ".comp"))
 SCRATCH = tempfile.TemporaryDirectory()
 DEVICE, *FORMS = sys.argv[1:]
-SKIP = 77
 WORDS = 8192
 RANDOM = np.random.default_rng(8)
 BUFFERS = {
@@ -122,10 +122,8 @@ class Cases(unittest.TestCase):
 
 
 def main():
-    probe = [KVM, CASES / "loops.comp", "--device", DEVICE, "--blocks", "0", *(f"{name}=0" for name in NAMES[:4])]
-    absent = subprocess.run(probe, capture_output=True, check=False).returncode == 3
-    if absent or subprocess.run([REFERENCE, "", "", "", ""], capture_output=True, check=False).returncode == SKIP:
-        sys.exit(SKIP)
+    needs.device(DEVICE)
+    needs.lavapipe()
     for source in SOURCES:
         setattr(Cases, "test_" + source.stem, lambda self, source=source: self.check(source))
     with SCRATCH:

@@ -7,17 +7,17 @@ On another device than `cpu`, the results must also have the same bits as there.
 
 import json
 import os
-import subprocess
 import sys
 import unittest
 from dataclasses import dataclass
 
+import needs
 import numpy as np
 from harness import Case
 
 GLSLC, REFERENCE = (os.path.abspath(os.environ[name]) for name in ("GLSLC", "REFERENCE"))
 DEVICE = sys.argv[1]
-SKIP, THREADS, SLOTS = 77, 64, 256
+THREADS, SLOTS = 64, 256
 
 # Vulkan's numbers.
 SAMPLER, COMBINED, TEXTURE, IMAGE, TEXEL_BUFFER, IMAGE_BUFFER, UNIFORM, BUFFER = range(8)
@@ -281,6 +281,6 @@ class Resources(Case):
 
 
 if __name__ == "__main__":
-    if subprocess.run([REFERENCE, "", "", "", ""], capture_output=True, check=False).returncode == SKIP:
-        sys.exit(SKIP)
+    needs.device(DEVICE)
+    needs.lavapipe()
     unittest.main(argv=[sys.argv[0], *sys.argv[2:]])
