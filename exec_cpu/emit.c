@@ -55,7 +55,7 @@ static void compile_natively(emission *e, const cpu_program *program) {
     const cpu_native_program *native = cpu_plan_native(program);
     if (!native) refuse(e, "it is too large, and is always interpreted");
     bc_buffer request = {0};
-    cpu_write_request(e->arena, native, e->product, &request);
+    cpu_write_request(e->arena, native, toolchain->target, e->product, &request);
     int failure = cpu_start_compilation(&e->compilation, toolchain, request.at, request.count);
     if (failure) refuse(e, uv_strerror(-failure));
     while (!cpu_advance_compilation(&e->compilation, e->arena, WAIT_MS)) continue;

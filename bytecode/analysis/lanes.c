@@ -65,9 +65,15 @@ static bool *find_awaited(const bc_flow *flow, const bool *live, const uint8_t *
     return awaited;
 }
 
+/* An edge that leads back to its start spreads nothing. */
+static void cut_from_operands(bc_flow *flow, uint32_t node) {
+    for (uint32_t e = flow->nodes.at[node].first_in; e; e = flow->edges.at[e].next_in)
+        flow->edges.at[e].to = flow->edges.at[e].from;
+}
+
 bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
                           bool (*builtin_varies)(const bc_value *builtin, const void *context),
-                          const void *context) {
+                          const void *context, const bc_agreement *agreements) {
     bool *diverges = BC_NEW(arena, bool, code->insts.count);
     uint8_t *masked = BC_NEW(arena, uint8_t, code->insts.count);
     bc_arena *scratch = bc_arena_child(arena);
@@ -80,7 +86,11 @@ bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
         if (node.kind == BC_NODE_ENTRY)
             marked[n] = code->values.at[node.value].kind == BC_BUILTIN &&
                         builtin_varies(&code->values.at[node.value], context);
-        if (node.kind == BC_NODE_RESULT) marked[n] = gives_own_result(code, &code->insts.at[node.inst]);
+        if (node.kind != BC_NODE_RESULT) continue;
+        bc_agreement agreement = agreements ? agreements[node.inst] : BC_AS_OPERANDS;
+        marked[n] =
+            agreement ? agreement == BC_DISAGREES : gives_own_result(code, &code->insts.at[node.inst]);
+        if (agreement == BC_AGREES) cut_from_operands(flow, n);
     }
     const bool *varies = bc_spread_variation(arena, flow, live, marked);
 

@@ -14,11 +14,15 @@ typedef struct bc_lanes {
     const uint8_t *masked_results;
 } bc_lanes;
 
-/* `builtin_varies` is asked about each scalar built-in. The lanes must belong to one block if the kernel has
- * block instructions with a result, and see the same shared arrays. */
+/* What an executor knows of an instruction's results, beyond what its operands say. */
+typedef enum bc_agreement { BC_AS_OPERANDS, BC_AGREES, BC_DISAGREES } bc_agreement;
+
+/* `agreements` is NULL, or has one for each instruction. `builtin_varies` is asked about each scalar
+ * built-in. The lanes must belong to one block if the kernel has block instructions with a result, and see
+ * the same shared arrays. */
 bc_lanes bc_analyse_lanes(bc_arena *arena, const bc_code *code,
                           bool (*builtin_varies)(const bc_value *builtin, const void *context),
-                          const void *context);
+                          const void *context, const bc_agreement *agreements);
 
 /* Spreads the marks, a flag for each node, to all that lanes in lock step may then disagree about.
  * Returns that for each value. Adds edges to the flow. */

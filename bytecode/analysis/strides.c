@@ -28,6 +28,9 @@ static bool find_slope(const bc_code *code, const bc_inst *inst, const bc_stride
     case BC_TO: *slope = a; return true;
     case BC_ADD: *slope = a + b; return true;
     case BC_SUB: *slope = a - b; return true;
+    case BC_NEG:
+    case BC_NOT: *slope = -a; return true;
+    case BC_SELECT: *slope = b; return strides[inst->src[1]].slope == b;
     case BC_SHL: *slope = a << y_bits % 32; return bc_is_constant(code, y);
     case BC_MUL: *slope = a ? a * y_bits : b * x_bits; return bc_is_constant(code, a ? y : x);
     default: return false;

@@ -15,7 +15,7 @@ static void begin(cpu_compiler *c, uint32_t lanes) {
     cpu_lay_out(c, lanes);
     /* What an operand of all zeros names: steps may read one that they do not have. */
     cpu_reserve_register(program, KVM_U64, false);
-    c->lanes = bc_analyse_lanes(c->scratch, c->code, cpu_builtin_varies, program);
+    c->lanes = bc_analyse_lanes(c->scratch, c->code, cpu_builtin_varies, program, NULL);
 }
 
 /* A pass that changes the code or the layout forgets the analysis, and the next to ask repeats it. */

@@ -1,22 +1,21 @@
 /* Calls into compiled code, and its calls back for what it leaves to the interpreter's steps. */
 #include "exec_cpu/native/native.h"
 
-/* Of the atomics, only a sum's come here: to drain its list, with no lanes, or because its indices are wide.
- */
+/* Of the atomics, only those of a sum with wide indices come here. */
 static cpu_handler *handler_of(bc_op op) {
     if (bc_op_is(op, BC_IS_ATOMIC)) return cpu_atomic;
     return op == BC_PRINT ? cpu_print : op == BC_WARP_MATCH ? cpu_match : cpu_check;
 }
 
-/* The lanes become a batch of one warp. */
-static void help(void *context, uint32_t number, uint32_t first_lane, uint32_t lanes) {
-    cpu_batch *batch = context, warp = *batch;
+/* The lanes become a batch of their own. */
+static void interpret(cpu_batch *batch, const bc_inst *inst, uint32_t first_lane, uint64_t lanes) {
+    cpu_batch group = *batch;
     const cpu_native_program *native = (const cpu_native_program *)batch->program;
     const bc_code *code = &batch->program->kernel->code;
-    const bc_inst *inst = &code->insts.at[number];
-    warp.first_lane += first_lane;
-    warp.active.live = 1;
-    warp.active.warps[0] = lanes;
+    group.first_lane += first_lane;
+    group.active.warps[0] = (uint32_t)lanes;
+    group.active.warps[1] = (uint32_t)(lanes >> WARP);
+    group.active.live = (group.active.warps[0] ? 1 : 0) | (group.active.warps[1] ? 2 : 0);
 
     cpu_operand operands[BC_MAX_OPERANDS * KVM_MAX_COMPONENTS + 1];
     for (unsigned k = 0; k <= inst->src_count; k++)
@@ -30,8 +29,21 @@ static void help(void *context, uint32_t number, uint32_t first_lane, uint32_t l
         step.component = (uint16_t)bc_access_component(inst);
         step.stored = type.scalar;
     }
-    handler_of(inst->op)(&step, &warp);
-    batch->status = warp.status;
+    handler_of(inst->op)(&step, &group);
+    batch->status = group.status;
+}
+
+static void help(void *context, uint32_t number, uint32_t first_lane, uint64_t lanes) {
+    cpu_batch *batch = context;
+    const bc_inst *inst = &batch->program->kernel->code.insts.at[number];
+    if (lanes || !bc_op_is(inst->op, BC_IS_ATOMIC)) {
+        interpret(batch, inst, first_lane, lanes);
+        return;
+    }
+    const cpu_array *sum =
+        (const cpu_array *)(batch->frame +
+                            ((const cpu_native_program *)batch->program)->places[inst->src[0]]);
+    if (!cpu_drain_terms((cpu_terms *)sum->data)) batch->status = KVM_ERROR_MEMORY;
 }
 
 /* Compiled code has no signature in front of it for a sanitizer to read. */

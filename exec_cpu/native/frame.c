@@ -42,14 +42,13 @@ static uint32_t reserve_input(cpu_program *program, kvm_type type) {
 static uint32_t place_input(cpu_program *program, bc_ref v) {
     const bc_value *value = &program->kernel->code.values.at[v];
     if (value->kind == BC_CONSTANT || (value->kind == BC_BUILTIN && value->bits != BC_GDIM)) return 0;
-    cpu_input input = {.kind = CPU_INPUT_OWN_ARRAY, .type = value->type.scalar, .bits = value->bits};
     if (value->kind == BC_SHARED_ARRAY || value->kind == BC_LOCAL_ARRAY) {
         cpu_reserve(program, CPU_ARRAY_MARGIN);
-        input.param = cpu_reserve_own_array(program, value);
+        uint32_t place = cpu_reserve_own_array(program, value);
         cpu_reserve(program, CPU_ARRAY_MARGIN);
-    } else {
-        input = cpu_launch_input(program->kernel, v, 0);
+        return place;
     }
+    cpu_input input = cpu_launch_input(program->kernel, v, 0);
     input.offset = reserve_input(program, value->type);
     cpu_add_input(program, input);
     return input.offset;

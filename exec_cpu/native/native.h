@@ -31,8 +31,8 @@ cpu_handler cpu_call_native;
 /* ---- request.c ---- */
 
 /* Runs under bc_try. */
-void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_product product,
-                       bc_buffer *out);
+void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_target target,
+                       cpu_product product, bc_buffer *out);
 /* Why bytes from the compiler program are no whole, good cpu_reply; or NULL. */
 const char *cpu_reply_failure(const void *bytes, size_t size);
 
@@ -43,7 +43,8 @@ typedef struct cpu_toolchain {
     struct {
         char llvm[16];
         int64_t size, seconds, nanoseconds;
-    } identity;       /* changes with the compiler program */
+    } identity; /* changes with the compiler program */
+    cpu_target target;
     bool is_expected; /* this build and this processor have native code, so a user should hear why not */
 } cpu_toolchain;
 

@@ -31,9 +31,25 @@ static bool identify(cpu_toolchain *toolchain) {
     return true;
 }
 
+/* With 32 registers, a quarter stay free for a loop's own work. With 16, spilling a few costs less than
+ * having half as many vectors to overlap. */
+static cpu_target target_of(const cpu_isa *isa, bool is_wide) {
+    bool has_avx512 = isa == &cpu_isa_avx512;
+    is_wide |= has_avx512;
+    return (cpu_target){.vector_lanes = is_wide ? 16 : 8,
+                        .loop_registers = is_wide ? 24 : 16,
+                        .has_mask_registers = is_wide,
+                        .has_avx512 = has_avx512,
+                        .has_byte_permutes = has_avx512 && __builtin_cpu_supports("avx512vbmi")};
+}
+
 const char *cpu_find_toolchain(const cpu_isa *isa, cpu_toolchain *toolchain) {
     if (isa == &cpu_isa_generic) return "native code needs AVX2";
     toolchain->is_expected = true;
+    uint32_t is_wide;
+    if (bc_read_setting("KVM_NATIVE_WIDE", 0, 1, &is_wide, &(kvm_error){0}))
+        return "KVM_NATIVE_WIDE must be 0 or 1";
+    toolchain->target = target_of(isa, is_wide);
     const char *chosen = secure_getenv("KVM_NATIVE_COMPILER");
     if (!chosen || !*chosen)
         return bc_find_companion("kvmrt-native", places, BC_COUNT(places), toolchain->path) &&

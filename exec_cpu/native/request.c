@@ -43,8 +43,8 @@ static cpu_request_value describe_value(writer *w, const bc_value *value, uint32
     return out;
 }
 
-void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_product product,
-                       bc_buffer *out) {
+void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_target target,
+                       cpu_product product, bc_buffer *out) {
     const cpu_program *program = &native->program;
     const bc_function *function = program->kernel->function;
     const bc_code *code = &program->kernel->code;
@@ -56,9 +56,11 @@ void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_pr
                         .params = add_words(&w, code->params.at, code->params.count),
                         .block = {program->layout.size[0], program->layout.size[1], program->layout.size[2]},
                         .lanes = program->layout.lanes,
+                        .blocks = program->layout.blocks,
                         .batches_per_block = program->layout.batches_per_block,
                         .has_whole_blocks = function->facts.needs_whole_blocks,
-                        .has_avx512 = !strcmp(program->isa->name, "avx512"),
+                        .target = target,
+                        .frame_size = program->frame_size,
                         .exchange = native->exchange,
                         .collective = native->collective,
                         .product = product};

@@ -93,7 +93,7 @@ static stage look_up(cpu_tiers *t) {
     t->start_ns = uv_hrtime();
     t->key.count = 0;
     bc_append(t->arena, &t->key, &t->tiering->toolchain->identity, sizeof t->tiering->toolchain->identity);
-    cpu_write_request(t->arena, t->native, CPU_MACHINE_CODE, &t->key);
+    cpu_write_request(t->arena, t->native, t->tiering->toolchain->target, CPU_MACHINE_CODE, &t->key);
     kvm_cache_key key = key_of(t);
     void *entry;
     size_t size;

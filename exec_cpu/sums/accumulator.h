@@ -74,6 +74,7 @@ typedef struct cpu_sum {
     const cpu_isa *isa;
     char *array;
     uint64_t cells;
+    unsigned components;
     bool is_f64;
     unsigned shift; /* a bucket has 2^shift cells, but for the last */
     uint32_t bucket_count;

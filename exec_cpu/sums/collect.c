@@ -5,7 +5,7 @@
 
 enum {
     FIRST_LOG = CPU_MOST_TERMS,
-    LOG_GROWTH = 8,
+    LOG_GROWTH = 5,
     LONGEST_LOG = FIRST_LOG * LOG_GROWTH * LOG_GROWTH, /* with its sorted copy, it stays in the L2 cache */
     ROUNDING_SHARE = 8,        /* a plane that rounds one addition in so many is worth replacing by bins */
     PREFETCHED_FROM = 1 << 20, /* bytes of a plane that the L2 cache will not hold */
@@ -106,17 +106,20 @@ static void prefetch(const double *plane, const uint32_t *cells, size_t count, b
     for (size_t i = 0; i < count; i++) __builtin_prefetch(plane + ((size_t)cells[i] << is_f64));
 }
 
-static bool add_to_plane(cpu_collector *c, uint32_t count) {
+static bool add_to_plane(cpu_collector *c, uint32_t count, bool is_whole) {
     const cpu_sum *sum = c->sum;
     const cpu_sum_loops *loops = sum->isa->sums;
-    double errors[CPU_MOST_TERMS];
+    _Alignas(64) double errors[CPU_MOST_TERMS];
     uint32_t binned[CPU_MOST_TERMS];
     if (c->bins) loops->choose_bins(binned, &c->terms, count, (uint32_t)sum->cells, sum->is_f64);
     double *plane = c->bins ? c->bins : c->plane;
     const uint32_t *cells = c->bins ? binned : c->terms.cells;
     if (cpu_plane_size(sum, (size_t)sum->cells * (c->bins ? CPU_BINS : 1)) > PREFETCHED_FROM)
         prefetch(plane, cells, count, sum->is_f64);
-    if (!loops->scatter[sum->is_f64](plane, cells, c->terms.values, count, errors)) return true;
+    bool has_errors = is_whole && !c->bins
+                          ? loops->scatter_elements(plane, &c->terms, sum->components, errors)
+                          : loops->scatter[sum->is_f64](plane, cells, c->terms.values, count, errors);
+    if (!has_errors) return true;
     if (!make_room(c, count)) return false;
     uint32_t logged = loops->log_errors(c->log + c->log_count, c->terms.cells, errors, count);
     c->log_count += logged;
@@ -135,10 +138,11 @@ static bool add_to_log(cpu_collector *c, uint32_t count) {
 bool cpu_drain_terms(cpu_terms *terms) {
     cpu_collector *c = (cpu_collector *)terms;
     if (!terms->count) return true;
-    uint32_t count = c->sum->is_f64 ? terms->count : c->sum->isa->sums->fold(terms);
+    bool is_whole = terms->whole_count == terms->count;
+    uint32_t count = c->sum->is_f64 || is_whole ? terms->count : c->sum->isa->sums->fold(terms);
     c->term_count += count;
     if (!c->has_asked_for_plane && c->term_count > c->sum->cells / CPU_CELLS_PER_TERM) ask_for_plane(c);
-    if (!(c->plane ? add_to_plane(c, count) : add_to_log(c, count))) return false;
-    terms->count = 0;
+    if (!(c->plane ? add_to_plane(c, count, is_whole) : add_to_log(c, count))) return false;
+    terms->count = terms->whole_count = 0;
     return true;
 }

@@ -157,6 +157,7 @@ static kvm_status end_kernel(kvm_job *job, kvm_plan *plan, kvm_error *error) {
 static bool begin_sum(launch *l, cpu_sum *sum, kvm_type type, const kvm_kernel_arg *arg) {
     *sum = (cpu_sum){.isa = cpu_interpreted(l->tiers)->isa,
                      .cells = type.components,
+                     .components = type.components,
                      .is_f64 = type.scalar == KVM_F64,
                      .shift = LEAST_SHIFT,
                      .budgets = &l->budgets};

@@ -13,7 +13,7 @@ typedef struct cpu_record {
     double value;
 } cpu_record;
 
-/* One that takes `errors` writes there what each addition rounded away, and returns whether any of it
+/* One that takes `errors` writes there what each addition rounded away, and returns false only if none of it
  * matters. */
 typedef struct cpu_sum_loops {
     /* Adds terms to their cells of a plane: for an f32 array, and for an f64 one. */
@@ -26,6 +26,9 @@ typedef struct cpu_sum_loops {
     uint32_t (*log_errors)(cpu_record *log, const uint32_t *cells, const double *errors, uint32_t count);
 
     /* The rest are for f32 arrays. */
+
+    /* As `scatter`, for whole elements of 2 to 4 components. */
+    bool (*scatter_elements)(double *plane, const cpu_terms *terms, unsigned components, double *errors);
 
     /* Makes one term of each warp's worth that has a single cell and an exact total. Returns the new count.
      */

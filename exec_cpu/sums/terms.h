@@ -4,17 +4,19 @@
 
 #include "bytecode/limits.h"
 
+#include <kvmrt/types.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Code appends up to a warp of terms, and drains the list once it has CPU_DRAIN_AT. */
-enum { CPU_DRAIN_AT = 256, CPU_MOST_TERMS = CPU_DRAIN_AT + BC_WARP_SIZE };
+/* Code appends up to a warp of elements, and drains the list once it has CPU_DRAIN_AT terms. */
+enum { CPU_DRAIN_AT = 512, CPU_MOST_TERMS = CPU_DRAIN_AT + BC_WARP_SIZE * KVM_MAX_COMPONENTS };
 
 /* A **cell** is one scalar of the array, numbered from its start. */
 typedef struct cpu_terms {
-    double values[CPU_MOST_TERMS];
+    _Alignas(64) double values[CPU_MOST_TERMS];
     uint32_t cells[CPU_MOST_TERMS];
     uint32_t count;
+    uint32_t whole_count; /* of the terms that came with all of their element's others, in order */
 } cpu_terms;
 
 /* These two give false if memory ran out. The launch's error is then filled in, and `count` is not 0. */

@@ -341,7 +341,7 @@ START_TEST(lanes_share_what_they_can_and_are_masked_only_where_they_must)
 {
     lowering l = lower(lane_cases[_i].body, (bc_target){0});
     const bc_code *code = &l.kernel->code;
-    bc_lanes lanes = bc_analyse_lanes(test_arena, code, every_builtin_varies, NULL);
+    bc_lanes lanes = bc_analyse_lanes(test_arena, code, every_builtin_varies, NULL, NULL);
     ck_assert_uint_eq(count_at_depth(&l, BC_MUL, 0), 1);
     for (uint32_t i = 0; i < code->insts.count; i++) {
         if (code->insts.at[i].op != BC_MUL) continue;

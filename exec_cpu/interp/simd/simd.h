@@ -59,7 +59,11 @@ enum { LANES32 = VECTOR_BYTES / 4, LANES64 = VECTOR_BYTES / 8, WHOLE_VECTOR = (1
 #else
 #define INDEPENDENT_LANES _Pragma("GCC ivdep")
 #endif
+#ifdef __SANITIZE_ADDRESS__ /* its checks make unrolled code take minutes to compile */
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types */
 #define EACH_VECTOR(v, lanes) UNROLLED for (unsigned v = 0; v < WARP / (lanes); v++)

@@ -40,6 +40,21 @@ const cpu_step *FOR_ISA(cpu_add_terms)(const cpu_step *step, cpu_batch *batch) {
     return step + 1;
 }
 
+/* `errors` comes with the values that the terms were added to. Most lists round nowhere, which is cheaper to
+ * see than by how much. */
+INLINE bool find_errors(f64 *restrict errors, const f64 *restrict values, u32 count) {
+    u64 differences = 0;
+#pragma GCC unroll 2
+    for (size_t i = 0; i < count; i++) {
+        f64 sum = errors[i] + values[i];
+        differences |= (bc_f64_bits(sum - errors[i]) ^ bc_f64_bits(values[i])) |
+                       (bc_f64_bits(sum - values[i]) ^ bc_f64_bits(errors[i]));
+    }
+    if (!(differences << 1)) return false; /* only the sign of a zero differs */
+    for (size_t i = 0; i < count; i++) errors[i] = cpu_error_of(errors[i], values[i]);
+    return true;
+}
+
 /* Cells may repeat, so the additions are scalar. They only keep the old values, from which the errors follow
  * in vectors. */
 static bool scatter_f32(f64 *restrict plane, const u32 *restrict cells, const f64 *restrict values, u32 count,
@@ -50,12 +65,45 @@ static bool scatter_f32(f64 *restrict plane, const u32 *restrict cells, const f6
         errors[i] = *cell;
         *cell = errors[i] + values[i];
     }
-    i64 any = 0;
-    for (size_t i = 0; i < count; i++) {
-        errors[i] = cpu_error_of(errors[i], values[i]);
-        any |= cpu_matters(errors[i]);
+    return find_errors(errors, values, count);
+}
+
+typedef f64 pair __attribute__((vector_size(16), aligned(8)));
+
+INLINE void add_element(f64 *restrict cell, const f64 *restrict value, f64 *restrict old,
+                        unsigned components) {
+#ifdef __AVX512VL__
+    if (components > 2) {
+        __mmask8 own = (__mmask8)((1u << components) - 1);
+        __m256d before = _mm256_maskz_loadu_pd(own, cell);
+        _mm256_storeu_pd(old, before);
+        _mm256_mask_storeu_pd(cell, own, _mm256_add_pd(before, _mm256_loadu_pd(value)));
+        return;
     }
-    return any;
+#endif
+    for (unsigned k = 0; k + 1 < components; k += 2) {
+        pair before = *(pair *)(old + k) = *(const pair *)(cell + k);
+        *(pair *)(cell + k) = before + *(const pair *)(value + k);
+    }
+    if (components == 3) cell[2] = (old[2] = cell[2]) + value[2];
+}
+
+/* A list of threes is never quite full, so there is a fourth value to read and to write. */
+INLINE void add_elements(f64 *restrict plane, const cpu_terms *restrict terms, unsigned components,
+                         f64 *restrict olds) {
+    const size_t count = terms->count / components;
+#pragma GCC unroll 8
+    for (size_t n = 0; n < count; n++) {
+        size_t i = n * components;
+        add_element(plane + terms->cells[i], terms->values + i, olds + i, components);
+    }
+}
+
+static bool scatter_elements(f64 *plane, const cpu_terms *terms, unsigned components, f64 *errors) {
+    if (components == 2) add_elements(plane, terms, 2, errors);
+    if (components == 3) add_elements(plane, terms, 3, errors);
+    if (components == 4) add_elements(plane, terms, 4, errors);
+    return find_errors(errors, terms->values, terms->count);
 }
 
 static bool scatter_f64(f64 *restrict plane, const u32 *restrict cells, const f64 *restrict values, u32 count,
@@ -150,5 +198,11 @@ static void round_plane(f32 *restrict array, const f64 *restrict plane, size_t c
     }
 }
 
-const cpu_sum_loops FOR_ISA(cpu_sum_loops) = {
-    {scatter_f32, scatter_f64}, choose_bins, log_errors, fold, merge, merge_singles, round_plane};
+const cpu_sum_loops FOR_ISA(cpu_sum_loops) = {{scatter_f32, scatter_f64},
+                                              choose_bins,
+                                              log_errors,
+                                              scatter_elements,
+                                              fold,
+                                              merge,
+                                              merge_singles,
+                                              round_plane};

@@ -19,12 +19,12 @@ static ir updated(generator *g, bc_op op, kvm_scalar type, ir old, ir expected, 
 
 static ir read_operand(generator *g, bc_ref operand, ir spilled, ir lane) {
     if (!spilled) return gen_read(g, operand).at[0];
-    LLVMTypeRef type = gen_type(bc_scalar_of(&g->code, operand), GEN_GROUP);
+    LLVMTypeRef type = gen_scalar_type(bc_scalar_of(&g->code, operand));
     return gen_load(g, type, gen_offset(g, type, spilled, lane));
 }
 
 static ir index_of(generator *g, const update *u, ir lane) {
-    return gen_spilled_lane(g, u->indices, gen_type(u->access.index.type, GEN_GROUP), lane);
+    return gen_spilled_lane(g, u->indices, gen_scalar_type(u->access.index.type), lane);
 }
 
 /* What one lane makes of `old`, which becomes its result. */
@@ -55,7 +55,7 @@ static void update_pair(generator *g, const update *u, unsigned lane) {
 }
 
 static ir spill_unless_uniform(generator *g, unsigned slot, bc_ref operand) {
-    return gen_is_uniform(g->registers[operand].shape) ? NULL : gen_spill(g, slot, gen_read(g, operand));
+    return gen_is_uniform(gen_shape_of(g, operand)) ? NULL : gen_spill(g, slot, gen_read(g, operand));
 }
 
 static update begin_update(generator *g, const bc_inst *inst) {
@@ -89,46 +89,35 @@ static void update_privately(generator *g, const bc_inst *inst) {
 }
 
 static void prefetch_lane(generator *g, ir lane, void *context) {
-    enum { FOR_READING = 0, INTO_ALL_CACHES = 3, DATA = 1 };
     const update *u = context;
-    ir arguments[] = {gen_address(g, &u->access, index_of(g, u, lane)), gen_u32(FOR_READING),
-                      gen_u32(INTO_ALL_CACHES), gen_u32(DATA)};
-    gen_intrinsic(g, "llvm.prefetch", arguments, HANDLE_COUNT(arguments));
+    gen_prefetch_line(g, gen_address(g, &u->access, index_of(g, u, lane)));
 }
 
 /* The active lanes whose left neighbour is inactive, or names another element. */
 static ir find_run_starts(generator *g, const update *u, ir active) {
     gen_value indices = gen_widen(g, u->access.index, GEN_LANES), repeats = gen_active(g);
-    unsigned one_back[VECTOR_LANES];
-    for (unsigned k = 0; k < VECTOR_LANES; k++) one_back[k] = VECTOR_LANES - 1 + k;
+    unsigned one_back[MOST_VECTOR_LANES];
+    for (unsigned k = 0; k < g->vector_lanes; k++) one_back[k] = g->vector_lanes - 1 + k;
     EACH_GROUP_VECTOR(p, g) {
-        ir left = gen_shuffle(g, indices.at[p ? p - 1 : 0], indices.at[p], one_back, VECTOR_LANES);
+        ir left = gen_shuffle(g, indices.at[p ? p - 1 : 0], indices.at[p], one_back, g->vector_lanes);
         repeats.at[p] = gen_held(g, gen_compare(g, LLVMIntEQ, indices.at[p], left));
     }
     ir continues = gen_op(g, LLVMAnd, gen_mask_bits(g, repeats), gen_op_int(g, LLVMShl, active, 1));
-    return gen_op(g, LLVMAnd, active, LLVMBuildNot(g->b, continues, ""));
-}
-
-static ir lowest_lane(generator *g, ir lanes) {
-    return gen_operate(g, BC_CTZ, KVM_U32, KVM_U32, lanes, NULL, NULL);
-}
-
-static ir without_lowest(generator *g, ir lanes) {
-    return gen_op(g, LLVMAnd, lanes, gen_op_int(g, LLVMSub, lanes, 1));
+    return gen_op(g, LLVMAnd, active, gen_not(g, continues));
 }
 
 /* Applies the updates of some lanes, from `first` on, to a value that is not in memory. Most runs are one
  * lane. */
 static ir apply_lanes(generator *g, const update *u, ir first, ir lanes, ir start) {
-    ir rest = gen_new_variable(g, LLVMInt32Type()), current = gen_new_variable(g, u->access.scalar);
-    gen_store(g, without_lowest(g, lanes), rest);
+    ir rest = gen_new_variable(g, LLVMInt64Type()), current = gen_new_variable(g, u->access.scalar);
+    gen_store(g, gen_without_lowest(g, lanes), rest);
     gen_store(g, update_value(g, u, first, start), current);
     ir_block top = gen_block(g), done = gen_block(g);
     gen_enter(g, top);
     ir left = gen_get(g, rest);
-    gen_unless(g, gen_compare(g, LLVMIntNE, left, gen_u32(0)), done, GEN_MOSTLY);
-    gen_store(g, update_value(g, u, lowest_lane(g, left), gen_get(g, current)), current);
-    gen_store(g, without_lowest(g, left), rest);
+    gen_unless(g, gen_compare_int(g, LLVMIntNE, left, 0), done, GEN_MOSTLY);
+    gen_store(g, update_value(g, u, gen_lowest_lane(g, left), gen_get(g, current)), current);
+    gen_store(g, gen_without_lowest(g, left), rest);
     gen_jump(g, top, done);
     return gen_get(g, current);
 }
@@ -136,7 +125,7 @@ static ir apply_lanes(generator *g, const update *u, ir first, ir lanes, ir star
 /* An update that changes nothing writes nothing, so a maximum that is already reached costs only a load. */
 static void compare_and_swap(generator *g, const update *u, ir first, ir lanes, ir address) {
     const gen_access *a = &u->access;
-    LLVMTypeRef word = gen_type(bc_unsigned(a->stored), GEN_GROUP);
+    LLVMTypeRef word = gen_scalar_type(bc_unsigned(a->stored));
     ir_block retry = gen_block(g), done = gen_block(g);
     gen_enter(g, retry);
     ir before = gen_load(g, word, address);
@@ -163,18 +152,18 @@ static void fetch_and_add(generator *g, const update *u, ir first, ir lanes, ir 
 static void update_publicly(generator *g, const bc_inst *inst) {
     update u = begin_update(g, inst);
     if (!gen_is_uniform(u.access.index.shape)) gen_each_lane(g, prefetch_lane, &u);
-    ir active = gen_mask_bits(g, gen_active(g)), rest = gen_new_variable(g, LLVMInt32Type());
+    ir active = gen_mask_bits(g, gen_active(g)), rest = gen_new_variable(g, LLVMInt64Type());
     gen_store(g, find_run_starts(g, &u, active), rest);
     ir_block top = gen_block(g);
     gen_enter(g, top);
-    ir starts = gen_get(g, rest), later = without_lowest(g, starts), first = lowest_lane(g, starts);
+    ir starts = gen_get(g, rest), later = gen_without_lowest(g, starts), first = gen_lowest_lane(g, starts);
     ir end = gen_op(g, LLVMAnd, later, LLVMBuildNeg(g->b, later, ""));
     ir lanes = gen_op(g, LLVMAnd, active, gen_op(g, LLVMSub, end, gen_op(g, LLVMXor, starts, later)));
     bool is_sum = inst->op == BC_ATOMIC_ADD && bc_is_int(u.access.stored);
     (is_sum ? fetch_and_add : compare_and_swap)(g, &u, first, lanes,
                                                 gen_address(g, &u.access, index_of(g, &u, first)));
     gen_store(g, later, rest);
-    gen_unless(g, gen_compare(g, LLVMIntEQ, later, gen_u32(0)), top, GEN_MOSTLY);
+    gen_unless(g, gen_compare_int(g, LLVMIntEQ, later, 0), top, GEN_MOSTLY);
     end_update(g, &u);
 }
 
@@ -209,7 +198,7 @@ static void combine_in_one_place(generator *g, const bc_inst *inst) {
 
 static void update_as(generator *g, const bc_inst *inst, bool is_private) {
     const cpu_request_value *array = &g->values[inst->src[0]];
-    bool is_one_place = array->kind != BC_LOCAL_ARRAY && gen_is_uniform(g->registers[inst->src[1]].shape);
+    bool is_one_place = array->kind != BC_LOCAL_ARRAY && gen_is_uniform(gen_shape_of(g, inst->src[1]));
     if (is_one_place && inst->op == BC_ATOMIC_ADD && bc_is_int(array->scalar))
         add_to_one_place(g, inst, is_private);
     else if (is_one_place && is_private && bc_is_order_free(&g->code, inst))
@@ -220,15 +209,12 @@ static void update_as(generator *g, const bc_inst *inst, bool is_private) {
         update_publicly(g, inst);
 }
 
-void gen_atomic(generator *g, const bc_inst *inst) {
+unsigned gen_atomic(generator *g, const bc_inst *inst) {
     const cpu_request_value *array = &g->values[inst->src[0]];
-    if (array->is_sum) {
-        gen_add_terms(g, inst);
-        return;
-    }
+    if (array->is_sum) return gen_add_terms(g, inst);
     if (array->kind == BC_SHARED_ARRAY || array->kind == BC_LOCAL_ARRAY) {
         update_as(g, inst, true);
-        return;
+        return 1;
     }
     ir_block direct = gen_block(g), done = gen_block(g);
     ir flag = gen_load(g, LLVMInt8Type(),
@@ -239,4 +225,5 @@ void gen_atomic(generator *g, const bc_inst *inst) {
     gen_jump(g, done, direct);
     update_as(g, inst, false);
     gen_enter(g, done);
+    return 1;
 }

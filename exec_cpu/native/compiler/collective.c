@@ -19,14 +19,14 @@ static gen_value only_in(generator *g, gen_value mask, bc_op op, gen_value value
 static gen_value lower_totals(generator *g, bc_op op, gen_value value, unsigned half) {
     gen_value lower = value;
     EACH_GROUP_VECTOR(p, g) {
-        unsigned lanes[VECTOR_LANES], from = p;
-        for (unsigned k = 0; k < VECTOR_LANES; k++) {
-            unsigned lane = p * VECTOR_LANES + k, source = lane / half * half - 1;
-            lanes[k] = lane & half ? source % VECTOR_LANES : VECTOR_LANES + k;
-            if (lane & half) from = source / VECTOR_LANES;
+        unsigned lanes[MOST_VECTOR_LANES], from = p;
+        for (unsigned k = 0; k < g->vector_lanes; k++) {
+            unsigned lane = p * g->vector_lanes + k, source = lane / half * half - 1;
+            lanes[k] = lane & half ? source % g->vector_lanes : g->vector_lanes + k;
+            if (lane & half) from = source / g->vector_lanes;
         }
         lower.at[p] =
-            gen_shuffle(g, value.at[from], gen_splat(g, identity(op, value.type)), lanes, VECTOR_LANES);
+            gen_shuffle(g, value.at[from], gen_splat(g, identity(op, value.type)), lanes, g->vector_lanes);
     }
     return lower;
 }
@@ -43,23 +43,28 @@ static gen_value climb(generator *g, bc_op op, gen_value value, const ir *steps)
 }
 
 static ir last_lane(generator *g, gen_value value) {
-    return gen_lane(g, value.at[g->vector_count - 1], VECTOR_LANES - 1);
+    return gen_lane(g, value.at[g->vector_count - 1], g->vector_lanes - 1);
 }
 
 gen_value gen_scan(generator *g, bc_op op, gen_value value) {
     return climb(g, op, only_in(g, gen_active(g), op, value), NULL);
 }
 
-/* Only a float sum depends on the order. */
+/* Only a float sum depends on the order, which is neighbours first. */
 static ir reduce(generator *g, bc_op op, gen_value value) {
-    if (op == BC_ADD && bc_is_float(value.type)) return last_lane(g, climb(g, op, value, NULL));
+    bool is_ordered = op == BC_ADD && bc_is_float(value.type);
+    for (unsigned count = g->vector_count; count > 1; count /= 2)
+        for (size_t p = 0; p < count / 2; p++) {
+            ir pair = gen_concatenate(g, &value.at[2 * p], 2);
+            ir left = is_ordered ? gen_slice(g, pair, 0, 2, g->vector_lanes) : value.at[2 * p];
+            ir right = is_ordered ? gen_slice(g, pair, 1, 2, g->vector_lanes) : value.at[2 * p + 1];
+            value.at[p] = gen_operate(g, op, value.type, value.type, left, right, NULL);
+        }
     ir x = value.at[0];
-    for (unsigned p = 1; p < g->vector_count; p++)
-        x = gen_operate(g, op, value.type, value.type, x, value.at[p], NULL);
-    for (unsigned half = VECTOR_LANES / 2; half; half /= 2) {
-        unsigned lanes[VECTOR_LANES];
-        for (unsigned k = 0; k < VECTOR_LANES; k++) lanes[k] = k ^ half;
-        x = gen_operate(g, op, value.type, value.type, x, gen_shuffle(g, x, x, lanes, VECTOR_LANES), NULL);
+    for (unsigned half = 1; half < g->vector_lanes; half *= 2) {
+        unsigned lanes[MOST_VECTOR_LANES];
+        for (unsigned k = 0; k < g->vector_lanes; k++) lanes[k] = k ^ half;
+        x = gen_operate(g, op, value.type, value.type, x, gen_shuffle(g, x, x, lanes, g->vector_lanes), NULL);
     }
     return gen_lane(g, x, 0);
 }
@@ -67,8 +72,8 @@ static ir reduce(generator *g, bc_op op, gen_value value) {
 ir gen_total(generator *g, bc_op op, gen_value value) {
     if (op != BC_ADD || !bc_is_int(value.type) || !gen_is_uniform(value.shape))
         return reduce(g, op, only_in(g, gen_active(g), op, value));
-    ir count = gen_operate(g, BC_POPCNT, KVM_U32, KVM_U32, gen_mask_bits(g, gen_active(g)), NULL, NULL);
-    return gen_op(g, LLVMMul, value.at[0], gen_operate(g, BC_TO, KVM_U32, value.type, count, NULL, NULL));
+    ir count = gen_operate(g, BC_POPCNT, KVM_U64, KVM_U64, gen_mask_bits(g, gen_active(g)), NULL, NULL);
+    return gen_op(g, LLVMMul, value.at[0], gen_operate(g, BC_TO, KVM_U64, value.type, count, NULL, NULL));
 }
 
 static bc_op operation_of(bc_op op) {
@@ -78,6 +83,21 @@ static bc_op operation_of(bc_op op) {
 
 /* ---- Warps ---- */
 
+static ir warp_bits(generator *g, gen_value mask) {
+    return gen_cast(g, LLVMTrunc, gen_mask_bits(g, mask), LLVMInt32Type());
+}
+
+static gen_value convert_lanes(generator *g, gen_value value, kvm_scalar type) {
+    EACH_GROUP_VECTOR(p, g) value.at[p] = gen_operate(g, BC_TO, value.type, type, value.at[p], NULL, NULL);
+    value.type = type;
+    return value;
+}
+
+/* A bool counts as 0 or 1. */
+static kvm_scalar number_type(kvm_scalar type) {
+    return type == KVM_BOOL ? KVM_U32 : type;
+}
+
 static ir pick_lanes(generator *g, gen_value value, ir spilled, ir sources) {
     LLVMTypeRef vector = LLVMTypeOf(value.at[0]), scalar = LLVMGetElementType(vector);
     if (!spilled) {
@@ -85,7 +105,7 @@ static ir pick_lanes(generator *g, gen_value value, ir spilled, ir sources) {
         return gen_cast(g, LLVMBitCast, gen_permute(g, value.at, g->vector_count, sources), scalar);
     }
     ir picked = LLVMGetPoison(vector);
-    for (unsigned k = 0; k < VECTOR_LANES; k++) {
+    for (unsigned k = 0; k < g->vector_lanes; k++) {
         ir lane = gen_load(g, scalar, gen_offset(g, scalar, spilled, gen_lane(g, sources, k)));
         picked = LLVMBuildInsertElement(g->b, picked, lane, gen_u32(k), "");
     }
@@ -94,7 +114,7 @@ static ir pick_lanes(generator *g, gen_value value, ir spilled, ir sources) {
 
 static gen_value shuffle(generator *g, gen_value value, gen_value sources) {
     gen_value result = value;
-    ir active = gen_splat(g, gen_mask_bits(g, gen_active(g)));
+    ir active = gen_splat(g, warp_bits(g, gen_active(g)));
     ir spilled = bc_is_64(value.type) ? gen_spill(g, 0, value) : NULL;
     EACH_GROUP_VECTOR(p, g) {
         ir source = gen_op_int(g, LLVMAnd, sources.at[p], BC_WARP_SIZE - 1);
@@ -113,8 +133,10 @@ static gen_value warp_result(generator *g, const bc_inst *inst) {
         return gen_uniform(KVM_BOOL, gen_all(g, gen_mask_op(g, LLVMOr, x, gen_mask_not(g, active))));
     case BC_WARP_ANY: return gen_uniform(KVM_BOOL, gen_any(g, gen_mask_op(g, LLVMAnd, x, active)));
     case BC_WARP_ACTIVE:
-    case BC_WARP_BALLOT: return gen_uniform(KVM_U32, gen_mask_bits(g, gen_mask_op(g, LLVMAnd, x, active)));
-    case BC_WARP_SHFL: return shuffle(g, x, gen_read_lanes(g, inst->src[1]));
+    case BC_WARP_BALLOT: return gen_uniform(KVM_U32, warp_bits(g, gen_mask_op(g, LLVMAnd, x, active)));
+    case BC_WARP_SHFL:
+        return convert_lanes(
+            g, shuffle(g, convert_lanes(g, x, number_type(x.type)), gen_read_lanes(g, inst->src[1])), x.type);
     case BC_WARP_SCAN: return gen_scan(g, BC_ADD, x);
     case BC_WARP_ADD:
     case BC_WARP_MIN:
@@ -125,19 +147,17 @@ static gen_value warp_result(generator *g, const bc_inst *inst) {
 
 void gen_warp(generator *g, const bc_inst *inst) {
     if (inst->op == BC_WARP_MATCH)
-        gen_help(g, inst, gen_active(g));
+        gen_help(g, inst);
     else if (inst->op != BC_WARP_SYNC)
         gen_assign(g, inst, 0, warp_result(g, inst));
 }
 
-/* ---- Blocks: the warps' totals are combined as the lanes of one more warp. A bool counts as its mask. ----
- */
+/* ---- Blocks: the warps' totals are combined as the lanes of one more warp. ---- */
 
 enum { SCAN_STEPS = CPU_SLOT_SCANS - CPU_SLOT_STEPS };
 
 static kvm_scalar combined_type(const generator *g, const bc_inst *inst) {
-    kvm_scalar type = bc_scalar_of(&g->code, inst->src[0]);
-    return type == KVM_BOOL ? KVM_U32 : type;
+    return number_type(bc_scalar_of(&g->code, inst->src[0]));
 }
 
 static ir slot(generator *g, unsigned number) {
@@ -145,7 +165,7 @@ static ir slot(generator *g, unsigned number) {
 }
 
 static ir own_entry(generator *g, LLVMTypeRef type, unsigned number) {
-    return gen_offset(g, type, slot(g, number), gen_op_int(g, LLVMUDiv, g->group, BC_WARP_SIZE));
+    return gen_offset(g, type, slot(g, number), gen_op_int(g, LLVMUDiv, gen_get(g, g->group), BC_WARP_SIZE));
 }
 
 static ir own_scan(generator *g) {
@@ -153,8 +173,7 @@ static ir own_scan(generator *g) {
 }
 
 void gen_block_arrive(generator *g, const bc_inst *inst) {
-    gen_value x = gen_read_lanes(g, inst->src[0]);
-    x.type = combined_type(g, inst);
+    gen_value x = convert_lanes(g, gen_read_lanes(g, inst->src[0]), combined_type(g, inst));
     ir total;
     if (inst->op == BC_BLOCK_SCAN) {
         x = gen_scan(g, BC_ADD, x);
@@ -169,8 +188,8 @@ void gen_block_arrive(generator *g, const bc_inst *inst) {
 
 void gen_block_combine(generator *g, const bc_inst *inst) {
     bc_op op = operation_of(inst->op);
-    gen_value warps =
-        gen_bits_mask(g, gen_u32(UINT32_MAX >> (BC_WARP_SIZE - g->request->lanes / BC_WARP_SIZE)));
+    gen_value warps = gen_bits_mask(
+        g, gen_constant(KVM_U64, UINT32_MAX >> (BC_WARP_SIZE - g->request->lanes / BC_WARP_SIZE)));
     gen_value totals = only_in(g, warps, op, gen_reload(g, slot(g, CPU_SLOT_TOTALS), combined_type(g, inst)));
     if (inst->op != BC_BLOCK_SCAN) {
         gen_store(g, inst->op == BC_BLOCK_FIRST ? gen_lane(g, totals.at[0], 0) : reduce(g, op, totals),
@@ -184,7 +203,7 @@ void gen_block_combine(generator *g, const bc_inst *inst) {
 
 void gen_block_leave(generator *g, const bc_inst *inst) {
     kvm_scalar type = combined_type(g, inst), result = bc_scalar_of(&g->code, inst->dst[0]);
-    LLVMTypeRef scalar = gen_type(type, GEN_GROUP);
+    LLVMTypeRef scalar = gen_scalar_type(type);
     if (inst->op != BC_BLOCK_SCAN) {
         ir total = gen_load(g, scalar, slot(g, CPU_SLOT_RESULT));
         gen_assign(g, inst, 0, gen_uniform(result, gen_operate(g, BC_TO, type, result, total, NULL, NULL)));

@@ -14,8 +14,8 @@ typedef struct construct {
     bool was_full;   /* at its start */
     bool other_full; /* on the other way to an `if`'s end */
     bool copies;     /* see gen_copy_saved */
-    gen_variable entered, waiting, continuing;
-    ir_block rejoin; /* where its lanes are next needed, once none is active */
+    gen_masks masks;
+    ir_block rejoin; /* where its lanes are next needed, once none is active; NULL if nowhere */
     ir_block next;   /* an `if`'s other arm or its end; a loop's next trip */
     ir_block top, after;
     struct construct *loop;
@@ -26,14 +26,9 @@ typedef struct walker {
     construct open[BC_MAX_LOWERED_NESTING + 1], *top;
 } walker;
 
-static uint32_t end_of(const generator *g, uint32_t start) {
-    uint32_t end = g->partners[start];
-    return g->code.insts.at[end].op == BC_ELSE ? g->partners[end] : end;
-}
-
 static unsigned survey(const generator *g, uint32_t start) {
     unsigned holds = 0;
-    for (uint32_t i = start + 1, end = end_of(g, start); i < end; i++) {
+    for (uint32_t i = start + 1, end = gen_end_of(g, start); i < end; i++) {
         bc_op op = g->code.insts.at[i].op;
         if ((op == BC_BREAK || op == BC_CONTINUE) && g->partners[i] < start) holds |= HAS_LEAVE;
         if (op == BC_RETURN) holds |= HAS_RETURN;
@@ -43,8 +38,9 @@ static unsigned survey(const generator *g, uint32_t start) {
     return holds;
 }
 
-bool gen_holds_barrier(const generator *g, uint32_t start) {
-    return survey(g, start) & HAS_BARRIER;
+/* Where the group goes once no lane is active in a construct. */
+static ir_block rejoin_of(const generator *g, const construct *c) {
+    return c->rejoin ? c->rejoin : gen_phase_at(g, g->at)->next_group;
 }
 
 static void set_active(generator *g, gen_value mask) {
@@ -73,24 +69,24 @@ static ir decision(generator *g, bc_ref condition) {
                                        : gen_any(g, gen_mask_op(g, LLVMAnd, value, gen_active(g)));
 }
 
-static construct *open_construct(walker *w, uint32_t i, bool diverges) {
+static construct *open_construct(walker *w, uint32_t i) {
     generator *g = w->g;
     construct *outer = w->top++, *c = w->top;
     *c = (construct){.start = i,
                      .holds = survey(g, i),
-                     .diverges = diverges,
+                     .diverges = g->copy->lanes.diverges[i],
                      .was_full = g->is_full,
                      .other_full = g->is_full,
                      .rejoin = outer->rejoin,
                      .next = gen_block(g),
                      .loop = outer->loop};
     if (!c->diverges) return c;
-    c->entered = gen_new_mask(g);
-    c->waiting = gen_new_mask(g);
-    c->continuing = gen_new_mask(g);
+    if (!g->masks[i].entered.at[0])
+        g->masks[i] = (gen_masks){gen_new_mask(g), gen_new_mask(g), gen_new_mask(g)};
+    c->masks = g->masks[i];
     c->rejoin = gen_block(g);
-    gen_set_mask(g, c->entered, gen_active(g));
-    gen_set_mask(g, c->waiting, gen_constant_mask(g, false));
+    gen_set_mask(g, c->masks.entered, gen_active(g));
+    gen_set_mask(g, c->masks.waiting, gen_constant_mask(g, false));
     return c;
 }
 
@@ -98,10 +94,10 @@ static construct *open_construct(walker *w, uint32_t i, bool diverges) {
 static void gather_lanes(walker *w, const construct *c) {
     generator *g = w->g;
     if (c->holds & (HAS_LEAVE | HAS_RETURN)) {
-        set_active(g, join(g, gen_get_mask(g, g->active), c->waiting));
-        go_on_if_any(g, c[-1].rejoin);
+        set_active(g, join(g, gen_get_mask(g, g->active), c->masks.waiting));
+        go_on_if_any(g, rejoin_of(g, c - 1));
     } else {
-        set_active(g, gen_get_mask(g, c->entered));
+        set_active(g, gen_get_mask(g, c->masks.entered));
         g->is_full = c->was_full;
     }
 }
@@ -109,20 +105,16 @@ static void gather_lanes(walker *w, const construct *c) {
 static void begin_if(walker *w, uint32_t i, const bc_inst *inst) {
     enum { LONGEST_FLAT = 10 };
     generator *g = w->g;
-    if (g->has_shortcuts && g->starts_full && g->is_full && !g->is_in_loop && gen_has_shortcut(g, i)) {
-        gen_take_shortcut(g, i, open_construct(w, i, false)->next);
-        return;
-    }
-    construct *c = open_construct(w, i, g->lanes.diverges[i]);
+    construct *c = open_construct(w, i);
     if (!c->diverges) {
         gen_unless(g, decision(g, inst->src[0]), c->next, GEN_EVEN);
         return;
     }
     gen_value active = gen_active(g),
               taken = gen_mask_op(g, LLVMAnd, active, gen_read_lanes(g, inst->src[0]));
-    c->is_flat = !(c->holds & HAS_EFFECT) && end_of(g, i) - i <= LONGEST_FLAT;
+    c->is_flat = !(c->holds & HAS_EFFECT) && gen_end_of(g, i) - i <= LONGEST_FLAT;
     if (!c->is_flat) gen_unless(g, gen_any(g, taken), c->next, GEN_EVEN);
-    gen_set_mask(g, c->waiting, gen_mask_op(g, LLVMXor, active, taken));
+    gen_set_mask(g, c->masks.waiting, gen_mask_op(g, LLVMXor, active, taken));
     set_active(g, taken);
 }
 
@@ -134,8 +126,8 @@ static void begin_else(walker *w) {
         gen_enter(g, c->rejoin);
         c->rejoin = gen_block(g);
         gen_value done = gen_get_mask(g, g->active);
-        set_active(g, gen_get_mask(g, c->waiting));
-        gen_set_mask(g, c->waiting, done);
+        set_active(g, gen_get_mask(g, c->masks.waiting));
+        gen_set_mask(g, c->masks.waiting, done);
         if (!c->is_flat) go_on_if_any(g, c->rejoin);
         gen_enter(g, c->next);
     } else {
@@ -158,29 +150,30 @@ static void end_if(walker *w, const construct *c) {
 
 static void begin_loop(walker *w, uint32_t i) {
     generator *g = w->g;
-    construct *c = open_construct(w, i, g->lanes.diverges[i]);
+    construct *c = open_construct(w, i);
     c->loop = c;
     c->top = gen_block(g);
     c->after = gen_block(g);
     c->copies = !g->is_in_loop && !(c->holds & HAS_BARRIER);
     if (c->copies) gen_copy_saved(g, i, true);
     g->is_in_loop |= c->copies;
-    g->is_in_turns |= g->parked[i] != NULL;
+    g->is_in_turns |= g->parked[i] && !g->is_second_copy;
     gen_enter(g, c->top);
     g->is_full &= !c->diverges && !(c->holds & HAS_RETURN);
-    if (c->diverges) gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
+    if (c->diverges) gen_set_mask(g, c->masks.continuing, gen_constant_mask(g, false));
+}
+
+static void enter_with(generator *g, const construct *c, gen_value lanes) {
+    gen_set_mask(g, c->masks.entered, lanes);
+    gen_set_mask(g, c->masks.waiting, gen_constant_mask(g, false));
+    gen_set_mask(g, c->masks.continuing, gen_constant_mask(g, false));
 }
 
 /* For code that is entered from elsewhere, with no lane waiting in any construct. */
 static void reset_masks(walker *w, gen_value active) {
-    generator *g = w->g;
-    gen_set_mask(g, g->active, active);
-    for (const construct *c = w->top; c > w->open; c--) {
-        if (!c->diverges) continue;
-        gen_set_mask(g, c->entered, active);
-        gen_set_mask(g, c->waiting, gen_constant_mask(g, false));
-        gen_set_mask(g, c->continuing, gen_constant_mask(g, false));
-    }
+    gen_set_mask(w->g, w->g->active, active);
+    for (const construct *c = w->top; c > w->open; c--)
+        if (c->diverges) enter_with(w->g, c, active);
 }
 
 static void end_loop(walker *w, const construct *c) {
@@ -189,14 +182,14 @@ static void end_loop(walker *w, const construct *c) {
         /* Without a `continue`, lanes that get here are active, and none are if they jump. */
         bool continues = bc_loop_at(&g->loops, c->start)->has_continue;
         gen_jump(g, continues ? c->rejoin : c->next, c->rejoin);
-        set_active(g, join(g, gen_get_mask(g, g->active), c->continuing));
+        set_active(g, join(g, gen_get_mask(g, g->active), c->masks.continuing));
         if (continues) go_on_if_any(g, c->after);
         gen_jump(g, continues ? c->next : c->after, c->next);
     } else {
         gen_enter(g, c->next);
     }
-    gen_poll(g, c->start);
-    if (g->parked[c->start]) {
+    if (!gen_few_trips(g, c->start)) gen_poll(g);
+    if (g->parked[c->start] && !g->is_second_copy) {
         gen_give_way(g, c->start, c->top);
         reset_masks(w, gen_constant_mask(g, true));
         g->is_in_turns = false;
@@ -213,11 +206,11 @@ static void leave_loop(walker *w, const bc_inst *inst) {
     generator *g = w->g;
     const construct *loop = w->top->loop;
     if (!loop) return;
-    bool diverges = loop->diverges && inst->src_count && !gen_is_uniform(g->registers[inst->src[0]].shape);
+    bool diverges = loop->diverges && inst->src_count && !gen_is_uniform(gen_shape_of(g, inst->src[0]));
     ir_block stay = gen_block(g);
     if (inst->src_count && !diverges) gen_unless(g, decision(g, inst->src[0]), stay, GEN_EVEN);
     if (loop->diverges) {
-        gen_variable target = inst->op == BC_BREAK ? loop->waiting : loop->continuing;
+        gen_variable target = inst->op == BC_BREAK ? loop->masks.waiting : loop->masks.continuing;
         gen_value active = gen_active(g);
         gen_value leaving = diverges ? gen_mask_op(g, LLVMAnd, active, gen_read(g, inst->src[0])) : active;
         gen_set_mask(g, target, join(g, leaving, target));
@@ -229,13 +222,37 @@ static void leave_loop(walker *w, const bc_inst *inst) {
     }
 }
 
+/* Takes in the groups that cross here. No lane waits in a construct that did not diverge in the fast copy. */
 static void meet_crossing(walker *w, ir_block crossing) {
     generator *g = w->g;
     ir_block joined = gen_block(g);
     gen_jump(g, joined, crossing);
-    reset_masks(w, gen_constant_mask(g, true));
+    gen_take_registers(g);
+    gen_value inside = gen_get_mask(g, g->active);
+    for (const construct *c = w->top; c > w->open; c--) {
+        if (g->fast->lanes.diverges[c->start])
+            inside = gen_get_mask(g, c->masks.entered);
+        else if (c->diverges)
+            enter_with(g, c, inside);
+    }
     gen_enter(g, joined);
     g->is_full = false;
+}
+
+static void start_group(walker *w, uint32_t place) {
+    generator *g = w->g;
+    gen_resume(g, gen_phase_at(g, place), place);
+    reset_masks(w, g->starts_full ? gen_constant_mask(g, true) : gen_bits_mask(g, gen_get(g, g->threads)));
+    g->is_full = g->starts_full;
+}
+
+static void meet_barrier(walker *w, const bc_inst *inst) {
+    generator *g = w->g;
+    if (inst->dst_count) gen_block_arrive(g, inst);
+    gen_store(g, gen_u32(g->at + 1), g->next_barrier);
+    LLVMBuildBr(g->b, gen_phase_at(g, g->at)->next_group);
+    start_group(w, g->at + 1);
+    if (inst->dst_count) gen_block_leave(g, inst);
 }
 
 /* Returns how many instructions it has dealt with. */
@@ -260,33 +277,28 @@ static unsigned emit(walker *w, uint32_t i) {
     case BC_CONTINUE: leave_loop(w, inst); break;
     case BC_RETURN:
         set_active(g, gen_constant_mask(g, false));
-        leave_for(g, w->top->rejoin);
+        leave_for(g, rejoin_of(g, w->top));
         break;
-    case BC_CASES_ATOMIC: gen_atomic(g, inst); break;
+    case BC_CASES_ATOMIC: return gen_atomic(g, inst);
     case BC_CASES_CHECKS: gen_check(g, inst); break;
     case BC_CASES_WARP: gen_warp(g, inst); break;
-    case BC_CASES_BLOCK:
-        gen_barrier(g, inst);
-        reset_masks(w, g->threads);
-        break;
+    case BC_CASES_BLOCK: meet_barrier(w, inst); break;
     case BC_FENCE: LLVMBuildFence(g->b, LLVMAtomicOrderingSequentiallyConsistent, false, ""); break;
-    case BC_PRINT: gen_help(g, inst, gen_active(g)); break;
+    case BC_PRINT: gen_help(g, inst); break;
     case BC_CASES_NOT_ON_CPU: bc_throw(g->arena, KVM_ERROR_UNSUPPORTED);
     }
     return 1;
 }
 
 void gen_body(generator *g) {
-    walker w = {.g = g, .open = {{.rejoin = g->next_group}}};
+    walker w = {.g = g};
     w.top = w.open;
-    gen_clear_registers(g);
-    gen_set_mask(g, g->active, g->threads);
-    g->is_full = g->starts_full;
-    ir_block start = gen_block(g);
-    g->resume_switch = LLVMBuildSwitch(g->b, g->resume_at, start, 0);
-    if (g->takes_turns) LLVMAddCase(g->resume_switch, gen_u32(GEN_NO_TURN), g->next_group);
-    LLVMPositionBuilderAtEnd(g->b, start);
-    for (uint32_t i = 0; i < g->code.insts.count; i += emit(&w, i))
-        if (g->is_second_copy && g->crossings[i]) meet_crossing(&w, g->crossings[i]);
-    LLVMBuildBr(g->b, g->next_group);
+    start_group(&w, 0);
+    for (g->at = 0; g->at < g->code.insts.count;) {
+        if (g->is_second_copy && g->crossings[g->at]) meet_crossing(&w, g->crossings[g->at]);
+        gen_test_assumptions(g);
+        uint32_t taken = emit(&w, g->at);
+        g->at += taken;
+    }
+    LLVMBuildBr(g->b, gen_phase_at(g, g->at)->next_group);
 }

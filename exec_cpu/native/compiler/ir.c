@@ -3,15 +3,20 @@
 
 #include <string.h>
 
-static LLVMTypeRef scalar_type(kvm_scalar type) {
+LLVMTypeRef gen_scalar_type(kvm_scalar type) {
     if (type == KVM_BOOL) return LLVMInt1Type();
     if (bc_is_float(type)) return type == KVM_F32 ? LLVMFloatType() : LLVMDoubleType();
     return LLVMIntType(8 * bc_scalar_size(type));
 }
 
-LLVMTypeRef gen_type(kvm_scalar type, gen_form form) {
-    if (form != GEN_LANES) return scalar_type(type);
-    return LLVMVectorType(scalar_type(type == KVM_BOOL ? KVM_U32 : type), VECTOR_LANES);
+LLVMTypeRef gen_type(const generator *g, kvm_scalar type, gen_form form) {
+    if (form != GEN_LANES) return gen_scalar_type(type);
+    bool is_wide_mask = type == KVM_BOOL && !g->request->target.has_mask_registers;
+    return LLVMVectorType(gen_scalar_type(is_wide_mask ? KVM_U32 : type), g->vector_lanes);
+}
+
+unsigned gen_count_lanes(ir vector) {
+    return LLVMGetVectorSize(LLVMTypeOf(vector));
 }
 
 bool gen_is_vector(ir value) {
@@ -19,7 +24,7 @@ bool gen_is_vector(ir value) {
 }
 
 LLVMTypeRef gen_type_like(ir like, LLVMTypeRef scalar) {
-    return gen_is_vector(like) ? LLVMVectorType(scalar, LLVMGetVectorSize(LLVMTypeOf(like))) : scalar;
+    return gen_is_vector(like) ? LLVMVectorType(scalar, gen_count_lanes(like)) : scalar;
 }
 
 static LLVMTypeRef element_of(ir like) {
@@ -28,9 +33,9 @@ static LLVMTypeRef element_of(ir like) {
 
 static ir repeated(ir like, ir constant) {
     if (!gen_is_vector(like)) return constant;
-    ir lanes[VECTOR_LANES];
-    for (unsigned lane = 0; lane < VECTOR_LANES; lane++) lanes[lane] = constant;
-    return LLVMConstVector(lanes, VECTOR_LANES);
+    ir lanes[2 * MOST_VECTOR_LANES];
+    for (unsigned lane = 0; lane < gen_count_lanes(like); lane++) lanes[lane] = constant;
+    return LLVMConstVector(lanes, gen_count_lanes(like));
 }
 
 ir gen_u32(uint32_t value) {
@@ -46,14 +51,15 @@ ir gen_real(ir like, double value) {
 }
 
 ir gen_constant(kvm_scalar type, uint64_t bits) {
-    if (!bc_is_float(type)) return LLVMConstInt(scalar_type(type), bits, false);
-    return LLVMConstBitCast(LLVMConstInt(scalar_type(bc_unsigned(type)), bits, false), scalar_type(type));
+    if (!bc_is_float(type)) return LLVMConstInt(gen_scalar_type(type), bits, false);
+    return LLVMConstBitCast(LLVMConstInt(gen_scalar_type(bc_unsigned(type)), bits, false),
+                            gen_scalar_type(type));
 }
 
-ir gen_ramp(uint32_t first, uint32_t step) {
-    ir lanes[VECTOR_LANES];
-    for (unsigned lane = 0; lane < VECTOR_LANES; lane++) lanes[lane] = gen_u32(first + lane * step);
-    return LLVMConstVector(lanes, VECTOR_LANES);
+ir gen_ramp(const generator *g, uint32_t first, uint32_t step) {
+    ir lanes[MOST_VECTOR_LANES];
+    for (unsigned lane = 0; lane < g->vector_lanes; lane++) lanes[lane] = gen_u32(first + lane * step);
+    return LLVMConstVector(lanes, g->vector_lanes);
 }
 
 ir gen_op(generator *g, LLVMOpcode op, ir a, ir b) {
@@ -68,6 +74,14 @@ ir gen_compare(generator *g, LLVMIntPredicate predicate, ir a, ir b) {
     return LLVMBuildICmp(g->b, predicate, a, b, "");
 }
 
+ir gen_compare_int(generator *g, LLVMIntPredicate predicate, ir a, uint64_t b) {
+    return gen_compare(g, predicate, a, gen_int(a, b));
+}
+
+ir gen_not(generator *g, ir a) {
+    return LLVMBuildNot(g->b, a, "");
+}
+
 ir gen_choose(generator *g, ir condition, ir a, ir b) {
     return LLVMBuildSelect(g->b, condition, a, b, "");
 }
@@ -77,9 +91,9 @@ ir gen_cast(generator *g, LLVMOpcode op, ir value, LLVMTypeRef scalar) {
 }
 
 ir gen_splat(generator *g, ir scalar) {
-    ir empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), VECTOR_LANES));
+    ir empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), g->vector_lanes));
     return LLVMBuildShuffleVector(g->b, LLVMBuildInsertElement(g->b, empty, scalar, gen_u32(0), ""), empty,
-                                  gen_ramp(0, 0), "");
+                                  gen_ramp(g, 0, 0), "");
 }
 
 ir gen_lane(generator *g, ir vector, unsigned lane) {
@@ -87,15 +101,35 @@ ir gen_lane(generator *g, ir vector, unsigned lane) {
 }
 
 ir gen_shuffle(generator *g, ir a, ir b, const unsigned *lanes, unsigned count) {
-    ir picks[KVM_MAX_COMPONENTS * VECTOR_LANES];
+    ir picks[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
     for (unsigned k = 0; k < count; k++) picks[k] = gen_u32(lanes[k]);
     return LLVMBuildShuffleVector(g->b, a, b, LLVMConstVector(picks, count), "");
 }
 
-ir gen_concatenate(generator *g, ir a, ir b) {
-    unsigned lanes[2 * VECTOR_LANES];
-    for (unsigned k = 0; k < 2 * VECTOR_LANES; k++) lanes[k] = k;
-    return gen_shuffle(g, a, b, lanes, 2 * VECTOR_LANES);
+ir gen_slice(generator *g, ir vector, unsigned first, unsigned step, unsigned count) {
+    if (count == gen_count_lanes(vector) && step == 1) return vector;
+    unsigned lanes[MOST_VECTOR_LANES];
+    for (unsigned k = 0; k < count; k++) lanes[k] = first + k * step;
+    return gen_shuffle(g, vector, LLVMGetPoison(LLVMTypeOf(vector)), lanes, count);
+}
+
+ir gen_concatenate(generator *g, const ir *vectors, unsigned count) {
+    if (count == 1) return vectors[0];
+    unsigned half = 1, lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
+    while (2 * half < count) half *= 2;
+    ir low = gen_concatenate(g, vectors, half), high = gen_concatenate(g, vectors + half, count - half);
+    while (gen_count_lanes(high) < gen_count_lanes(low)) high = gen_concatenate(g, (ir[]){high, high}, 2);
+    for (unsigned k = 0; k < 2 * gen_count_lanes(low); k++) lanes[k] = k;
+    return gen_shuffle(g, low, high, lanes, 2 * gen_count_lanes(low));
+}
+
+ir gen_interleave(generator *g, const ir *vectors, unsigned count) {
+    if (count == 1) return vectors[0];
+    unsigned lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
+    for (unsigned k = 0; k < count * g->vector_lanes; k++) lanes[k] = k % count * g->vector_lanes + k / count;
+    ir low = gen_concatenate(g, vectors, 2);
+    ir high = count == 2 ? low : gen_concatenate(g, (ir[]){vectors[2], vectors[count - 1]}, 2);
+    return gen_shuffle(g, low, high, lanes, count * g->vector_lanes);
 }
 
 ir gen_intrinsic(generator *g, const char *name, ir *arguments, unsigned count) {
@@ -119,8 +153,10 @@ ir gen_load(generator *g, LLVMTypeRef type, ir pointer) {
     return load;
 }
 
-void gen_store(generator *g, ir value, ir pointer) {
-    LLVMSetAlignment(LLVMBuildStore(g->b, value, pointer), 1);
+ir gen_store(generator *g, ir value, ir pointer) {
+    ir store = LLVMBuildStore(g->b, value, pointer);
+    LLVMSetAlignment(store, 1);
+    return store;
 }
 
 ir gen_new_variable(generator *g, LLVMTypeRef type) {
@@ -133,6 +169,19 @@ ir gen_get(generator *g, ir variable) {
 
 void gen_annotate(ir instruction, const char *kind, ir metadata) {
     LLVMSetMetadata(instruction, LLVMGetMDKindID(kind, (unsigned)strlen(kind)), metadata);
+}
+
+ir gen_new_alias_tag(generator *g, uint32_t number) {
+    const char *name = bc_sprintf(g->arena, "memory %u", number);
+    ir root = LLVMMDNode((ir[]){LLVMMDString("kernel", (unsigned)strlen("kernel"))}, 1),
+       zero = gen_constant(KVM_U64, 0);
+    ir type = LLVMMDNode((ir[]){LLVMMDString(name, (unsigned)strlen(name)), root, zero}, 3);
+    return LLVMMDNode((ir[]){type, type, zero}, 3);
+}
+
+ir gen_tagged(ir access, ir tag) {
+    gen_annotate(access, "tbaa", tag);
+    return access;
 }
 
 ir_block gen_block(generator *g) {

@@ -7,31 +7,58 @@
 
 enum { MOST_TRIPS = 64, MOST_UNROLLED_INSTS = 1200 };
 
-/* The most trips that an innermost loop makes, if they are surely few; else 0. */
-static uint32_t few_trips(const generator *g, uint32_t first) {
+/* Counts those of the loops inside it too. */
+static uint64_t count_trips(const generator *g, uint32_t first) {
     const bc_loop_facts *loop = bc_loop_at(&g->loops, first);
-    return loop->is_innermost && loop->most_trips <= MOST_TRIPS ? (uint32_t)loop->most_trips : 0;
-}
-
-/* Only straight code whose indices are scalars gains much. */
-static bool is_worth_unrolling(const generator *g, uint32_t loop) {
-    uint32_t trips = few_trips(g, loop), end = g->partners[loop];
-    if (!trips || g->lanes.diverges[loop] || g->parked[loop] ||
-        trips * (end - loop) * g->vector_count > MOST_UNROLLED_INSTS)
-        return false;
-    for (const bc_inst *inst = &g->code.insts.at[loop + 1]; inst < &g->code.insts.at[end]; inst++) {
-        bool is_plain = (inst->op == BC_LOAD || inst->op == BC_STORE) &&
-                        g->registers[inst->src[1]].shape.form != GEN_LANES;
-        if (!is_plain && !bc_op_is(inst->op, BC_IS_PURE) && inst->op != BC_BREAK) return false;
+    uint64_t inside = 0;
+    for (uint32_t i = first + 1; i < loop->last && inside <= MOST_TRIPS; i++) {
+        if (g->code.insts.at[i].op != BC_LOOP) continue;
+        inside += count_trips(g, i);
+        i = g->partners[i];
     }
-    return true;
+    return loop->most_trips > MOST_TRIPS ? MOST_TRIPS + 1 : loop->most_trips * (inside ? inside : 1);
 }
 
-void gen_poll(generator *g, uint32_t loop) {
-    if (few_trips(g, loop)) return;
+uint32_t gen_few_trips(const generator *g, uint32_t loop) {
+    uint64_t trips = count_trips(g, loop);
+    return trips <= MOST_TRIPS ? (uint32_t)trips : 0;
+}
+
+/* About how many instructions this one becomes, for each vector; or 0 if it gains nothing from being written
+ * out. */
+static unsigned weight_of(const generator *g, const bc_inst *inst) {
+    switch (inst->op) {
+    case BC_LOAD:
+    case BC_STORE: {
+        gen_shape index = gen_shape_of(g, inst->src[1]);
+        return index.form == GEN_LANES ? 0 : index.slope > 1 ? g->vector_lanes : 1;
+    }
+    case BC_IF:
+    case BC_LOOP: return !g->copy->lanes.diverges[gen_number_of(g, inst)];
+    case BC_CHECK_INDEX: return g->is_full;
+    case BC_ELSE:
+    case BC_END:
+    case BC_BREAK: return 1;
+    default: return bc_op_is(inst->op, BC_IS_PURE);
+    }
+}
+
+static bool is_worth_unrolling(const generator *g, uint32_t loop) {
+    if (g->parked[loop] || (g->is_second_copy && gen_are_all_groups_full(g))) return false;
+    uint64_t size = 0;
+    for (uint32_t i = loop; i < g->partners[loop]; i++) {
+        unsigned weight = weight_of(g, &g->code.insts.at[i]);
+        if (!weight) return false;
+        size += weight;
+    }
+    size *= (uint64_t)gen_few_trips(g, loop) * g->vector_count;
+    return size && size <= MOST_UNROLLED_INSTS;
+}
+
+void gen_poll(generator *g) {
     ir stop = LLVMBuildLoad2(g->b, LLVMInt32Type(), g->stop, "");
     LLVMSetVolatile(stop, true);
-    gen_unless(g, gen_compare(g, LLVMIntEQ, stop, gen_u32(0)), g->stopped, GEN_RARELY);
+    gen_unless(g, gen_compare_int(g, LLVMIntEQ, stop, 0), g->stopped, GEN_RARELY);
 }
 
 void gen_repeat(generator *g, uint32_t loop, ir_block top) {

@@ -71,7 +71,7 @@ static void serve(void *context) {
     const cpu_request_inst *insts = (const void *)(g->values + g->request->value_count);
     g->words = (const void *)(insts + g->request->inst_count);
     read_code(g, insts);
-    gen_analyse(g);
+    gen_plan(g);
     gen_kernel(g);
     bc_buffer reply = {0};
     const char *failure = gen_object(g, &reply);

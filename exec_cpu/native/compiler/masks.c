@@ -1,20 +1,25 @@
-/* Sets of a group's lanes. They stay as wide as the lanes that they select, since LLVM would pack and unpack
- * a vector of i1 wherever it crosses from one basic block to another. */
+/* Sets of a group's lanes. With mask registers they are vectors of i1. Else they stay as wide as the lanes
+ * that they select, since LLVM would pack and unpack a vector of i1 wherever it crosses from one basic block
+ * to another. */
 #include "exec_cpu/native/compiler/generator.h"
 
 static const gen_value no_mask = {.shape = {GEN_LANES, 0}, .type = KVM_BOOL};
 
+static bool is_wide(const generator *g, ir mask) {
+    return gen_is_vector(mask) && !g->request->target.has_mask_registers;
+}
+
 ir gen_truth(generator *g, ir held) {
-    return gen_is_vector(held) ? gen_compare(g, LLVMIntSLT, held, gen_int(held, 0)) : held;
+    return is_wide(g, held) ? gen_compare_int(g, LLVMIntSLT, held, 0) : held;
 }
 
 ir gen_held(generator *g, ir truth) {
-    return gen_is_vector(truth) ? gen_cast(g, LLVMSExt, truth, LLVMInt32Type()) : truth;
+    return is_wide(g, truth) ? gen_cast(g, LLVMSExt, truth, LLVMInt32Type()) : truth;
 }
 
 gen_variable gen_new_mask(generator *g) {
     gen_variable mask = {{0}};
-    EACH_GROUP_VECTOR(p, g) mask.at[p] = gen_new_variable(g, gen_type(KVM_BOOL, GEN_LANES));
+    EACH_GROUP_VECTOR(p, g) mask.at[p] = gen_new_variable(g, gen_type(g, KVM_BOOL, GEN_LANES));
     return mask;
 }
 
@@ -30,7 +35,8 @@ void gen_set_mask(generator *g, gen_variable mask, gen_value value) {
 
 gen_value gen_constant_mask(generator *g, bool all) {
     gen_value value = no_mask;
-    EACH_GROUP_VECTOR(p, g) value.at[p] = gen_ramp(all ? UINT32_MAX : 0, 0);
+    LLVMTypeRef type = gen_type(g, KVM_BOOL, GEN_LANES);
+    EACH_GROUP_VECTOR(p, g) value.at[p] = all ? LLVMConstAllOnes(type) : LLVMConstNull(type);
     return value;
 }
 
@@ -47,46 +53,57 @@ gen_value gen_mask_not(generator *g, gen_value mask) {
     return gen_mask_op(g, LLVMXor, mask, gen_constant_mask(g, true));
 }
 
-ir gen_vector_bits(generator *g, ir mask) {
+/* An integer with as many bits as the vector has lanes. */
+static ir pack(generator *g, ir mask) {
+    LLVMTypeRef type = LLVMIntType(g->vector_lanes);
+    if (!is_wide(g, mask) || g->vector_lanes != FEWEST_VECTOR_LANES || LLVMIsConstant(mask))
+        return LLVMBuildBitCast(g->b, gen_truth(g, mask), type, "");
     ir signs = gen_cast(g, LLVMBitCast, mask, LLVMFloatType());
-    if (!LLVMIsConstant(mask)) return gen_intrinsic(g, "llvm.x86.avx.movmsk.ps.256", &signs, 1);
-    ir bits = gen_u32(0);
-    for (unsigned lane = 0; lane < VECTOR_LANES; lane++)
-        bits = gen_op(g, LLVMOr, bits, gen_op_int(g, LLVMAnd, gen_lane(g, mask, lane), 1u << lane));
-    return bits;
+    return gen_cast(g, LLVMTrunc, gen_intrinsic(g, "llvm.x86.avx.movmsk.ps.256", &signs, 1), type);
+}
+
+ir gen_vector_bits(generator *g, ir mask) {
+    return gen_cast(g, LLVMZExt, pack(g, mask), LLVMInt64Type());
 }
 
 static ir fold_vectors(generator *g, LLVMOpcode op, gen_value mask) {
     for (unsigned half = g->vector_count / 2; half; half /= 2)
         for (unsigned p = 0; p < half; p++) mask.at[p] = gen_op(g, op, mask.at[p], mask.at[p + half]);
-    return gen_vector_bits(g, mask.at[0]);
+    return pack(g, mask.at[0]);
 }
 
 ir gen_any(generator *g, gen_value mask) {
-    return gen_compare(g, LLVMIntNE, fold_vectors(g, LLVMOr, mask), gen_u32(0));
+    return gen_compare_int(g, LLVMIntNE, fold_vectors(g, LLVMOr, mask), 0);
 }
 
 ir gen_any_in_vector(generator *g, unsigned p) {
-    return gen_compare(g, LLVMIntNE, gen_vector_bits(g, gen_active(g).at[p]), gen_u32(0));
+    return gen_compare_int(g, LLVMIntNE, pack(g, gen_active(g).at[p]), 0);
 }
 
 ir gen_all(generator *g, gen_value mask) {
-    return gen_compare(g, LLVMIntEQ, fold_vectors(g, LLVMAnd, mask), gen_u32((1u << VECTOR_LANES) - 1));
+    return gen_compare_int(g, LLVMIntEQ, fold_vectors(g, LLVMAnd, mask), UINT64_MAX);
 }
 
 ir gen_mask_bits(generator *g, gen_value mask) {
-    ir bits = gen_u32(0);
+    ir bits = gen_constant(KVM_U64, 0);
     EACH_GROUP_VECTOR(p, g)
     bits = gen_op(g, LLVMOr, bits,
-                  gen_op_int(g, LLVMShl, gen_vector_bits(g, mask.at[p]), (uint64_t)p * VECTOR_LANES));
+                  gen_op_int(g, LLVMShl, gen_vector_bits(g, mask.at[p]), (uint64_t)p * g->vector_lanes));
     return bits;
+}
+
+static ir unpack(generator *g, ir bits) {
+    if (g->request->target.has_mask_registers)
+        return LLVMBuildBitCast(g->b, gen_cast(g, LLVMTrunc, bits, LLVMIntType(g->vector_lanes)),
+                                gen_type(g, KVM_BOOL, GEN_LANES), "");
+    ir own = gen_op(g, LLVMShl, gen_ramp(g, 1, 0), gen_ramp(g, 0, 1));
+    ir all = gen_splat(g, gen_cast(g, LLVMTrunc, bits, LLVMInt32Type()));
+    return gen_held(g, gen_compare(g, LLVMIntEQ, gen_op(g, LLVMAnd, all, own), own));
 }
 
 gen_value gen_bits_mask(generator *g, ir bits) {
     gen_value mask = no_mask;
-    EACH_GROUP_VECTOR(p, g) {
-        ir own = gen_op(g, LLVMShl, gen_ramp(1, 0), gen_ramp(p * VECTOR_LANES, 1));
-        mask.at[p] = gen_held(g, gen_compare(g, LLVMIntEQ, gen_op(g, LLVMAnd, gen_splat(g, bits), own), own));
-    }
+    EACH_GROUP_VECTOR(p, g)
+    mask.at[p] = unpack(g, gen_op_int(g, LLVMLShr, bits, (uint64_t)p * g->vector_lanes));
     return mask;
 }

@@ -9,14 +9,14 @@
 #include <string.h>
 
 #define TRIPLE "x86_64-unknown-linux-gnu"
-/* What isa.c has checked for. */
-#define AVX2 "+avx2,+fma,+bmi,+bmi2,+popcnt,+f16c"
+/* What the library has checked for. */
+#define AVX2 "+avx2,+fma,+bmi,+bmi2,+popcnt,+f16c,+fast-gather"
 #define AVX512 AVX2 ",+avx512f,+evex512,+avx512dq,+avx512cd,+avx512bw,+avx512vl"
 
 /* The bytecode's passes have done most of the work. InstCombine would narrow the masks. */
-#define PASSES                                                                                            \
-    "function(mem2reg,adce,early-cse,simplifycfg,adce,loop-mssa(licm),loop(loop-unroll-full),correlated-" \
-    "propagation,early-cse,simplifycfg,sink)"
+#define PASSES                                                                                             \
+    "function(simplifycfg,mem2reg,adce,early-cse,simplifycfg,adce,loop-mssa(licm),loop(loop-unroll-full)," \
+    "correlated-propagation,early-cse,simplifycfg,loop-mssa(licm),sink)"
 
 static void set_attribute(ir function, const char *name, const char *value) {
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
@@ -33,13 +33,17 @@ static const char *compile(generator *g, LLVMMemoryBufferRef *object) {
     LLVMTargetRef target;
     if (LLVMVerifyModule(g->module, LLVMReturnStatusAction, &message)) return message;
     if (LLVMGetTargetFromTriple(TRIPLE, &target, &message)) return message;
-    LLVMTargetMachineRef machine =
-        LLVMCreateTargetMachine(target, TRIPLE, "x86-64", g->request->has_avx512 ? AVX512 : AVX2,
-                                LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+    const cpu_target *wanted = &g->request->target;
+    const char *features = wanted->has_byte_permutes ? AVX512 ",+avx512vbmi"
+                           : wanted->has_avx512      ? AVX512
+                                                     : AVX2;
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
+        target, TRIPLE, "x86-64", features, LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMSetTarget(g->module, TRIPLE);
     LLVMSetModuleDataLayout(g->module, LLVMCreateTargetDataLayout(machine));
     set_attribute(g->function, "tune-cpu", LLVMGetHostCPUName());
-    set_attribute(g->function, "min-legal-vector-width", "256");
+    set_attribute(g->function, "min-legal-vector-width", "512");
+    set_attribute(g->function, "prefer-vector-width", "512");
     set_attribute(g->function, "probe-stack", "inline-asm");
     set_attribute(g->function, "no-builtins", "");
     set_attribute(g->function, "frame-pointer", "all"); /* without one, spilled vectors are not aligned */

@@ -10,7 +10,7 @@ static unsigned width_of(kvm_scalar type) {
 }
 
 static ir reinterpret(generator *g, ir value, kvm_scalar type) {
-    return gen_cast(g, LLVMBitCast, value, gen_type(type, GEN_GROUP));
+    return gen_cast(g, LLVMBitCast, value, gen_scalar_type(type));
 }
 
 static ir compare_reals(generator *g, LLVMRealPredicate predicate, ir a, ir b) {
@@ -107,8 +107,7 @@ static ir multiply_high(generator *g, kvm_scalar type, ir a, ir b) {
     LLVMOpcode extend = bc_is_signed(type) ? LLVMSExt : LLVMZExt;
     LLVMTypeRef wide = LLVMIntType(2 * width_of(type));
     ir product = gen_op(g, LLVMMul, gen_cast(g, extend, a, wide), gen_cast(g, extend, b, wide));
-    return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, product, width_of(type)),
-                    gen_type(type, GEN_GROUP));
+    return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, product, width_of(type)), gen_scalar_type(type));
 }
 
 static ir operate_int(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir c) {
@@ -130,7 +129,7 @@ static ir operate_int(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir c)
     case BC_AND: return gen_op(g, LLVMAnd, a, b);
     case BC_OR: return gen_op(g, LLVMOr, a, b);
     case BC_XOR: return gen_op(g, LLVMXor, a, b);
-    case BC_NOT: return LLVMBuildNot(g->b, a, "");
+    case BC_NOT: return gen_not(g, a);
     case BC_SHL: return gen_op(g, LLVMShl, a, gen_op_int(g, LLVMAnd, b, width_of(type) - 1));
     case BC_SHR:
         return gen_op(g, is_signed ? LLVMAShr : LLVMLShr, a, gen_op_int(g, LLVMAnd, b, width_of(type) - 1));
@@ -156,7 +155,7 @@ static ir operate_int(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir c)
 static ir saturate(generator *g, kvm_scalar to, ir x) {
     bool is_signed = bc_is_signed(to);
     uint64_t half = UINT64_C(1) << (width_of(to) - 1);
-    ir r = gen_cast(g, is_signed ? LLVMFPToSI : LLVMFPToUI, x, gen_type(to, GEN_GROUP));
+    ir r = gen_cast(g, is_signed ? LLVMFPToSI : LLVMFPToUI, x, gen_scalar_type(to));
     r = gen_choose(g, compare_reals(g, LLVMRealOGE, x, gen_real(x, (is_signed ? 1 : 2) * (double)half)),
                    gen_int(r, is_signed ? half - 1 : UINT64_MAX), r);
     if (!is_signed) return gen_choose(g, compare_reals(g, LLVMRealOGT, x, gen_real(x, 0)), r, gen_int(r, 0));
@@ -165,7 +164,7 @@ static ir saturate(generator *g, kvm_scalar to, ir x) {
 }
 
 static ir convert(generator *g, kvm_scalar from, kvm_scalar to, ir a) {
-    LLVMTypeRef scalar = gen_type(to, GEN_GROUP), type = gen_type_like(a, scalar);
+    LLVMTypeRef scalar = gen_scalar_type(to), type = gen_type_like(a, scalar);
     if (from == to) return a;
     if (to == KVM_BOOL) return gen_operate(g, BC_NE, from, to, a, LLVMConstNull(LLVMTypeOf(a)), NULL);
     if (bc_is_float(from)) return bc_is_float(to) ? LLVMBuildFPCast(g->b, a, type, "") : saturate(g, to, a);
@@ -174,40 +173,23 @@ static ir convert(generator *g, kvm_scalar from, kvm_scalar to, ir a) {
     return gen_cast(g, bc_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, a, scalar);
 }
 
-static ir exceeds(generator *g, ir x, uint32_t limit) {
-    return gen_compare(g, LLVMIntSGT, x, gen_int(x, limit));
-}
-
 static ir shift_to_nearest_even(generator *g, ir x, unsigned shift) {
     ir odd = gen_op_int(g, LLVMAnd, gen_op_int(g, LLVMLShr, x, shift), 1);
     return gen_op_int(g, LLVMLShr,
                       gen_op(g, LLVMAdd, gen_op_int(g, LLVMAdd, x, (1u << (shift - 1)) - 1), odd), shift);
 }
 
-enum { F16_BIAS_BITS = (127 - 15) << 23, F32_INFINITY = 0x7f800000, F32_HALF = 0x3f000000 };
-
 static ir pack_f16(generator *g, ir value) {
-    ir bits = reinterpret(g, value, KVM_U32), x = gen_op_int(g, LLVMAnd, bits, INT32_MAX);
-    /* The last place of 0.5 is that of a subnormal half, so the sum rounds it. */
-    ir tiny = gen_op(g, LLVMFAdd, reinterpret(g, x, KVM_F32), gen_real(value, 0.5));
-    ir half = gen_op_int(g, LLVMSub, reinterpret(g, tiny, KVM_U32), F32_HALF);
-    half = gen_choose(g, exceeds(g, x, ((127 - 14) << 23) - 1),
-                      shift_to_nearest_even(g, gen_op_int(g, LLVMSub, x, F16_BIAS_BITS), 13), half);
-    half = gen_choose(g, exceeds(g, x, ((127 + 16) << 23) - 1), gen_int(x, 0x7c00), half);
-    half = gen_choose(g, exceeds(g, x, F32_INFINITY), gen_int(x, 0x7e00), half);
-    return gen_op(g, LLVMOr, half, gen_op_int(g, LLVMAnd, gen_op_int(g, LLVMLShr, bits, 16), 0x8000));
+    ir half = gen_cast(g, LLVMBitCast, gen_cast(g, LLVMFPTrunc, value, LLVMHalfType()), LLVMInt16Type());
+    return gen_cast(g, LLVMZExt, half, LLVMInt32Type());
 }
 
-static ir unpack_f16(generator *g, ir half) {
-    ir x = gen_op_int(g, LLVMAnd, half, 0x7fff), shifted = gen_op_int(g, LLVMShl, x, 13);
-    ir tiny = gen_cast(g, LLVMSIToFP, x, LLVMFloatType());
-    ir bits = reinterpret(g, gen_op(g, LLVMFMul, tiny, gen_real(tiny, 0x1p-24)), KVM_U32);
-    bits = gen_choose(g, exceeds(g, x, 0x03ff), gen_op_int(g, LLVMAdd, shifted, F16_BIAS_BITS), bits);
-    bits = gen_choose(g, exceeds(g, x, 0x7bff), gen_op_int(g, LLVMOr, shifted, F32_INFINITY), bits);
-    ir sign = gen_op_int(g, LLVMShl, gen_op_int(g, LLVMAnd, half, 0x8000), 16);
-    return reinterpret(g, gen_op(g, LLVMOr, bits, sign), KVM_F32);
+static ir unpack_f16(generator *g, ir word) {
+    ir half = gen_cast(g, LLVMBitCast, gen_cast(g, LLVMTrunc, word, LLVMInt16Type()), LLVMHalfType());
+    return gen_cast(g, LLVMFPExt, half, LLVMFloatType());
 }
 
+/* The processor's own conversion would flush subnormals. */
 static ir pack_bf16(generator *g, ir value) {
     ir bits = reinterpret(g, value, KVM_U32);
     return gen_choose(g, compare_reals(g, LLVMRealUNO, value, value),
@@ -219,7 +201,7 @@ ir gen_to_stored(generator *g, kvm_scalar stored, ir value) {
     if (!bc_is_storage_only(stored)) return value;
     if (stored == KVM_F16) value = pack_f16(g, value);
     if (stored == KVM_BF16) value = pack_bf16(g, value);
-    return gen_cast(g, LLVMTrunc, value, gen_type(stored, GEN_GROUP));
+    return gen_cast(g, LLVMTrunc, value, gen_scalar_type(stored));
 }
 
 ir gen_from_stored(generator *g, kvm_scalar stored, ir value) {
@@ -251,11 +233,11 @@ ir gen_operate(generator *g, bc_op op, kvm_scalar type, kvm_scalar result, ir a,
 static ir word_of(generator *g, ir state, unsigned which) {
     if (!gen_is_vector(state))
         return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, state, which ? 32 : 0), LLVMInt32Type());
-    return LLVMBuildShuffleVector(g->b, state, state, gen_ramp(which * VECTOR_LANES, 1), "");
+    return gen_slice(g, state, which * g->vector_lanes, 1, g->vector_lanes);
 }
 
 static ir join_words(generator *g, ir low, ir high) {
-    if (gen_is_vector(low)) return gen_concatenate(g, low, high);
+    if (gen_is_vector(low)) return gen_concatenate(g, (ir[]){low, high}, 2);
     return gen_op(g, LLVMOr, gen_cast(g, LLVMZExt, low, LLVMInt64Type()),
                   gen_op_int(g, LLVMShl, gen_cast(g, LLVMZExt, high, LLVMInt64Type()), 32));
 }
@@ -285,15 +267,33 @@ static void emit_draw(generator *g, const bc_inst *inst) {
     gen_assign(g, inst, 1, state);
 }
 
+static ir operate_narrow(generator *g, const bc_inst *inst, const gen_value *x, unsigned p) {
+    ir halves[3] = {x[0].at[p]};
+    for (unsigned k = inst->op == BC_SELECT; k < inst->src_count; k++)
+        halves[k] = gen_cast(g, LLVMTrunc, x[k].at[p], LLVMInt16Type());
+    kvm_scalar type = g->narrow_types[gen_number_of(g, inst)];
+    ir result = inst->op == BC_BITS ? halves[0]
+                                    : gen_operate(g, inst->op, type, type, halves[0], halves[1], halves[2]);
+    return bc_scalar_of(&g->code, inst->dst[0]) == KVM_BOOL ? result : gen_extend(g, inst->dst[0], result);
+}
+
 gen_value gen_evaluate(generator *g, const bc_inst *inst) {
     if (inst->op == BC_LEN) return gen_uniform(KVM_U32, g->lengths[inst - g->code.insts.at]);
     if (inst->op == BC_COPY) return gen_read_held(g, inst->src[0]);
     gen_value result = {.shape = gen_result_shape(g, inst), .type = bc_scalar_of(&g->code, inst->dst[0])},
               x[3] = {0};
-    for (unsigned k = 0; k < inst->src_count; k++)
-        x[k] = gen_widen(g, gen_read(g, inst->src[k]), result.shape.form);
-    for (unsigned p = 0; p < (result.shape.form == GEN_GROUP ? 1 : g->vector_count); p++)
-        result.at[p] = gen_operate(g, inst->op, x[0].type, result.type, x[0].at[p], x[1].at[p], x[2].at[p]);
+    gen_form form = result.shape.form;
+    bc_op op = inst->op;
+    /* The loop has made sure that no counter wraps. */
+    if (bc_is_step(op) && form != GEN_LANES && g->copy->assumes && g->copy->assumes[gen_number_of(g, inst)])
+        op = op == BC_STEP_UP ? BC_ADD : BC_SUB;
+    for (unsigned k = 0; k < inst->src_count; k++) x[k] = gen_reform(g, gen_read(g, inst->src[k]), form);
+    bool is_narrow =
+        form == GEN_LANES && g->narrow_types && g->narrow_types[gen_number_of(g, inst)] != KVM_NO_TYPE;
+    for (unsigned p = 0; p < gen_count_held(g, form); p++)
+        result.at[p] = is_narrow
+                           ? operate_narrow(g, inst, x, p)
+                           : gen_operate(g, op, x[0].type, result.type, x[0].at[p], x[1].at[p], x[2].at[p]);
     return result;
 }
 

@@ -3,70 +3,95 @@
 #include "exec_cpu/native/compiler/generator.h"
 #include "exec_cpu/sums/terms.h"
 
-typedef struct appender {
+/* The components of one element that neighbouring instructions add to. */
+typedef struct element {
+    gen_access access;
     ir terms;
-    ir cells, values; /* spilled lanes */
-} appender;
+    gen_value cells, values[KVM_MAX_COMPONENTS];
+    ir spilled_cells, spilled_values[KVM_MAX_COMPONENTS];
+} element;
 
-static ir field(generator *g, ir terms, size_t offset) {
-    return gen_offset(g, LLVMInt8Type(), terms, gen_u32((uint32_t)offset));
+static ir field(generator *g, const element *e, size_t offset) {
+    return gen_offset(g, LLVMInt8Type(), e->terms, gen_u32((uint32_t)offset));
 }
 
-static ir count_of(generator *g, ir terms) {
-    return gen_load(g, LLVMInt32Type(), field(g, terms, offsetof(cpu_terms, count)));
+static ir count_of(generator *g, const element *e) {
+    return gen_load(g, LLVMInt32Type(), field(g, e, offsetof(cpu_terms, count)));
 }
 
-/* Takes the next `count` places of the list. */
-static void reserve(generator *g, ir terms, uint32_t count, ir *cells, ir *values) {
-    ir first = count_of(g, terms);
-    gen_store(g, gen_op_int(g, LLVMAdd, first, count), field(g, terms, offsetof(cpu_terms, count)));
-    *cells = gen_offset(g, LLVMInt32Type(), field(g, terms, offsetof(cpu_terms, cells)), first);
-    *values = gen_offset(g, LLVMDoubleType(), field(g, terms, offsetof(cpu_terms, values)), first);
+static void increase(generator *g, ir counter, uint32_t amount) {
+    gen_store(g, gen_op_int(g, LLVMAdd, gen_load(g, LLVMInt32Type(), counter), amount), counter);
+}
+
+/* Takes a scalar or a vector of each. */
+static void append(generator *g, const element *e, ir cells, ir values) {
+    ir first = count_of(g, e);
+    uint32_t count = gen_is_vector(cells) ? gen_count_lanes(cells) : 1;
+    if (e->access.stored == KVM_F32) values = gen_cast(g, LLVMFPExt, values, LLVMDoubleType());
+    gen_store(g, cells, gen_offset(g, LLVMInt32Type(), field(g, e, offsetof(cpu_terms, cells)), first));
+    gen_store(g, values, gen_offset(g, LLVMDoubleType(), field(g, e, offsetof(cpu_terms, values)), first));
+    gen_store(g, gen_op_int(g, LLVMAdd, first, count), field(g, e, offsetof(cpu_terms, count)));
+    if (e->access.count > 1) increase(g, field(g, e, offsetof(cpu_terms, whole_count)), count);
 }
 
 static void append_lane(generator *g, ir lane, void *context) {
-    const appender *a = context;
-    ir cell, value;
-    reserve(g, a->terms, 1, &cell, &value);
-    gen_store(g, gen_spilled_lane(g, a->cells, LLVMInt32Type(), lane), cell);
-    gen_store(g, gen_spilled_lane(g, a->values, LLVMDoubleType(), lane), value);
+    const element *e = context;
+    ir cell = gen_spilled_lane(g, e->spilled_cells, LLVMInt32Type(), lane);
+    for (unsigned k = 0; k < e->access.count; k++)
+        append(g, e, gen_op_int(g, LLVMAdd, cell, k),
+               gen_spilled_lane(g, e->spilled_values[k], e->access.scalar, lane));
 }
 
-static void append_group(generator *g, const bc_inst *inst, ir terms) {
-    gen_value cells = gen_read_lanes(g, inst->src[1]), values = gen_read_lanes(g, inst->src[2]);
-    EACH_GROUP_VECTOR(p, g) {
-        cells.at[p] = gen_op_int(g, LLVMMul, cells.at[p], g->values[inst->src[0]].components);
-        cells.at[p] = gen_op_int(g, LLVMAdd, cells.at[p], bc_access_component(inst));
-        if (values.type == KVM_F32) values.at[p] = gen_cast(g, LLVMFPExt, values.at[p], LLVMDoubleType());
+static void append_vector(generator *g, const element *e, unsigned p) {
+    ir cells[KVM_MAX_COMPONENTS] = {NULL}, values[KVM_MAX_COMPONENTS] = {NULL};
+    unsigned count = e->access.count;
+    for (unsigned k = 0; k < count; k++) {
+        cells[k] = gen_op_int(g, LLVMAdd, e->cells.at[p], k);
+        values[k] = e->values[k].at[p];
     }
-    values.type = KVM_F64;
+    append(g, e, gen_interleave(g, cells, count), gen_interleave(g, values, count));
+}
+
+static void append_group(generator *g, element *e) {
+    const gen_access *a = &e->access;
+    e->cells = gen_widen(g, a->index, GEN_LANES);
+    EACH_GROUP_VECTOR(p, g)
+    e->cells.at[p] = gen_op_int(g, LLVMAdd, gen_op_int(g, LLVMMul, e->cells.at[p], a->stride),
+                                bc_access_component(a->inst));
+    for (unsigned k = 0; k < a->count; k++) e->values[k] = gen_read_lanes(g, a->inst[k].src[2]);
     ir_block partial = g->is_full ? NULL : gen_block(g);
     if (partial) gen_unless(g, gen_all(g, gen_active(g)), partial, GEN_EVEN);
-    ir first_cell, first_value;
-    reserve(g, terms, g->width, &first_cell, &first_value);
-    gen_spill_to(g, first_cell, cells);
-    gen_spill_to(g, first_value, values);
+    EACH_GROUP_VECTOR(p, g) append_vector(g, e, p);
     if (!partial) return;
     ir_block done = gen_block(g);
     gen_jump(g, done, partial);
-    gen_each_lane(g, append_lane, &(appender){terms, gen_spill(g, 0, cells), gen_spill(g, 1, values)});
+    e->spilled_cells = gen_spill(g, 0, e->cells);
+    for (unsigned k = 0; k < a->count; k++) e->spilled_values[k] = gen_spill(g, 1 + k, e->values[k]);
+    gen_each_lane(g, append_lane, e);
     gen_enter(g, done);
 }
 
-void gen_add_terms(generator *g, const bc_inst *inst) {
-    ir terms = g->registers[inst->src[0]].input;
+/* Terms for one cell are better side by side, where the accumulator folds them. */
+static bool adds_whole_elements(const gen_access *a) {
+    return a->count == a->stride && a->stored == KVM_F32 && !a->inst->dst_count && !bc_is_64(a->index.type) &&
+           (a->index.shape.form == GEN_LANES || a->index.shape.slope);
+}
+
+unsigned gen_add_terms(generator *g, const bc_inst *inst) {
+    element e = {.access = gen_begin_access(g, inst), .terms = g->registers[inst->src[0]].input};
+    if (!adds_whole_elements(&e.access)) e.access.count = 1;
     ir_block done = gen_block(g);
-    if (bc_is_64(bc_scalar_of(&g->code, inst->src[1]))) {
-        gen_help(g, inst, gen_active(g));
+    if (bc_is_64(e.access.index.type)) {
+        gen_help(g, inst);
     } else {
-        append_group(g, inst, terms);
-        gen_unless(g, gen_compare(g, LLVMIntUGE, count_of(g, terms), gen_u32(CPU_DRAIN_AT)), done,
-                   GEN_MOSTLY);
-        gen_call_helper(g, inst, gen_u32(0));
+        append_group(g, &e);
+        gen_unless(g, gen_compare_int(g, LLVMIntUGE, count_of(g, &e), CPU_DRAIN_AT), done, GEN_MOSTLY);
+        gen_call_helper(g, inst, gen_constant(KVM_U64, 0));
     }
     /* The helper leaves terms in the list only if memory has run out. */
-    gen_unless(g, gen_compare(g, LLVMIntEQ, count_of(g, terms), gen_u32(0)), g->finished, GEN_RARELY);
+    gen_unless(g, gen_compare_int(g, LLVMIntEQ, count_of(g, &e), 0), g->finished, GEN_RARELY);
     gen_enter(g, done);
-    kvm_scalar type = g->values[inst->src[0]].scalar;
-    if (inst->dst_count) gen_assign(g, inst, 0, gen_uniform(type, gen_constant(type, 0)));
+    if (inst->dst_count)
+        gen_assign(g, inst, 0, gen_uniform(e.access.stored, gen_constant(e.access.stored, 0)));
+    return e.access.count;
 }

@@ -48,7 +48,7 @@ static bool strides_far(const generator *g, const bc_loop_facts *loop) {
             strides[inst->dst[0]] = stride_of_result(g, inst, strides);
         if ((inst->op != BC_LOAD && inst->op != BC_STORE) || !bc_is_register(&g->code, inst->src[0]))
             continue;
-        gen_shape shape = g->registers[inst->src[1]].shape;
+        gen_shape shape = gen_shape_of(g, inst->src[1]);
         if (strides[inst->src[1]] == FAR && shape.form != GEN_VECTOR && !gen_is_uniform(shape)) return true;
     }
     return false;
@@ -70,16 +70,17 @@ static bool *find_live(const generator *g, uint32_t loop) {
 static uint32_t parked_bytes(const generator *g, const bool *live) {
     uint32_t bytes = 0;
     for (bc_ref v = 0; v < g->code.values.count; v++) {
-        unsigned lanes = g->registers[v].shape.form == GEN_LANES ? 1 : VECTOR_LANES;
+        unsigned lanes = gen_shape_of(g, v).form == GEN_LANES ? 1 : g->vector_lanes;
         if (live[v]) bytes += g->request->lanes / lanes * (bc_is_64(g->values[v].scalar) ? 8 : 4);
     }
     return bytes;
 }
 
-void gen_find_turns(generator *g) {
+bool gen_find_turns(generator *g) {
     g->parked = BC_NEW(g->arena, const bool *, g->code.insts.count);
     if (g->request->lanes <= g->width || (g->request->block[0] <= g->width && g->request->block[1] > 1))
-        return;
+        return false;
+    bool takes_turns = false;
     for (uint32_t i = 0, tried = 0, room = MOST_PARKED_BYTES; i < g->code.insts.count; i++) {
         if (g->code.insts.at[i].op != BC_LOOP) continue;
         if (g->partners[i] - i <= LONGEST_LOOP && tried++ < MOST_LOOPS_TRIED &&
@@ -88,12 +89,13 @@ void gen_find_turns(generator *g) {
             uint32_t bytes = parked_bytes(g, live);
             if (bytes <= room) {
                 g->parked[i] = live;
-                g->takes_turns = true;
+                takes_turns = true;
                 room -= bytes;
             }
         }
         i = g->partners[i];
     }
+    return takes_turns;
 }
 
 ir gen_new_for_each_group(generator *g, LLVMTypeRef type) {
@@ -102,36 +104,33 @@ ir gen_new_for_each_group(generator *g, LLVMTypeRef type) {
 
 ir gen_of_group(generator *g, ir variable) {
     return gen_offset(g, LLVMGetElementType(LLVMGetAllocatedType(variable)), variable,
-                      gen_op_int(g, LLVMUDiv, g->group, g->width));
+                      gen_op_int(g, LLVMUDiv, gen_get(g, g->group), g->width));
 }
 
 /* A register that has a place in the frame is safe there, unless this loop has taken it out. */
 static void move_registers(generator *g, uint32_t loop, bool parks) {
     for (bc_ref v = 0; v < g->code.values.count; v++) {
         gen_register *r = &g->registers[v];
+        const ir *variables = g->copy->variables[v].at;
         if (!g->parked[loop][v] || (g->values[v].place && !r->is_copied)) continue;
-        for (unsigned p = 0; p < MAX_VECTORS && r->variable.at[p]; p++) {
-            LLVMTypeRef type = LLVMGetAllocatedType(r->variable.at[p]);
+        for (unsigned p = 0; p < MAX_VECTORS && variables[p]; p++) {
+            LLVMTypeRef type = LLVMGetAllocatedType(variables[p]);
             if (!r->parking.at[p]) r->parking.at[p] = gen_new_for_each_group(g, type);
             ir place = gen_of_group(g, r->parking.at[p]);
-            gen_store(g, gen_load(g, type, parks ? r->variable.at[p] : place),
-                      parks ? place : r->variable.at[p]);
+            gen_store(g, gen_load(g, type, parks ? variables[p] : place), parks ? place : variables[p]);
         }
     }
 }
 
 void gen_give_way(generator *g, uint32_t loop, ir_block top) {
-    ir number = gen_u32(loop + 1);
-    ir_block resume = gen_block(g);
     ir trips = gen_op_int(g, LLVMAdd, gen_get(g, g->trips), 1);
     gen_store(g, trips, g->trips);
     gen_unless(g, gen_compare(g, LLVMIntUGE, trips, gen_u32(TRIPS_A_TURN)), top, GEN_EVEN);
     if (!g->is_full) gen_unless(g, gen_all(g, gen_active(g)), top, GEN_EVEN);
     move_registers(g, loop, true);
-    gen_store(g, number, gen_of_group(g, g->next_turns));
+    gen_store(g, gen_u32(loop + 1), gen_of_group(g, g->next_turns));
     gen_store(g, gen_constant(KVM_BOOL, true), g->has_turns_left);
-    gen_jump(g, g->next_group, resume);
-    if (g->is_second_copy) return; /* a full group resumes in the first */
-    LLVMAddCase(g->resume_switch, number, resume);
+    LLVMBuildBr(g->b, gen_phase_at(g, loop)->next_group);
+    gen_resume(g, gen_phase_at(g, loop), loop + 1);
     move_registers(g, loop, false);
 }

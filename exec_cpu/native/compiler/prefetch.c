@@ -1,0 +1,134 @@
+/* Asks for memory before the code needs it, where the processor's own prefetching would not follow: when
+ * threads stride through an array together, and when a block loads a tile and then works on it between
+ * barriers.
+ *
+ * How far an index moves in a trip, or from one batch to the next, is its **rate**, which is found as a
+ * derivative is. A wrong guess only wastes time. */
+#include "exec_cpu/native/compiler/generator.h"
+
+enum { LINE_BYTES = 64, TILES_AHEAD = 2, MOST_INSTS_FOLLOWED = 40, MOST_TRIPS_WITHIN_A_TILE = 16 };
+
+typedef struct rater {
+    generator *g;
+    const bc_loop_facts *loop; /* or NULL, for the batches along x */
+    unsigned budget;
+} rater;
+
+/* These take and give NULL for zero. */
+
+static ir combine(generator *g, LLVMOpcode op, ir a, ir b) {
+    return b ? gen_op(g, op, a ? a : gen_u32(0), b) : a;
+}
+
+static ir scalar_of(generator *g, bc_ref v) {
+    bool is_scalar = gen_is_word(bc_scalar_of(&g->code, v)) && gen_shape_of(g, v).form != GEN_LANES;
+    return is_scalar ? gen_read(g, v).at[0] : NULL;
+}
+
+static ir scale(generator *g, bc_op op, ir rate, bc_ref by) {
+    ir factor = rate ? scalar_of(g, by) : NULL;
+    return factor ? gen_operate(g, op, KVM_U32, KVM_U32, rate, factor, NULL) : NULL;
+}
+
+static ir rate_of(rater *r, bc_ref v);
+
+static ir rate_of_result(rater *r, const bc_inst *inst) {
+    generator *g = r->g;
+    if (!bc_op_is(inst->op, BC_IS_PURE) || !r->budget) return NULL;
+    r->budget--;
+    bc_ref x = inst->src[inst->op == BC_SELECT], y = inst->src[inst->src_count - 1];
+    ir of_x = rate_of(r, x), of_y = y == x ? of_x : rate_of(r, y);
+    switch (inst->op) {
+    case BC_ADD: return combine(g, LLVMAdd, of_x, of_y);
+    case BC_SUB: return combine(g, LLVMSub, of_x, of_y);
+    case BC_MUL: return combine(g, LLVMAdd, scale(g, BC_MUL, of_x, y), scale(g, BC_MUL, of_y, x));
+    case BC_SHL:
+    case BC_SHR: return scale(g, inst->op, of_x, y);
+    case BC_COPY:
+    case BC_BITS:
+    case BC_MIN:
+    case BC_MAX:
+    case BC_SELECT: return of_x ? of_x : of_y;
+    default: return NULL;
+    }
+}
+
+static ir rate_of_variable(rater *r, bc_ref v) {
+    BC_EACH (const bc_loop_facts, loop, r->g->loops.all) {
+        if (loop->first > r->g->at || loop->last < r->g->at) continue;
+        BC_EACH (const bc_induction, induction, loop->inductions) {
+            if (induction->variable != v) continue;
+            if (loop != r->loop)
+                return induction->initial == BC_NONE
+                           ? NULL
+                           : rate_of_result(r, &r->g->code.insts.at[induction->initial]);
+            bool rises = induction->op == BC_ADD || induction->op == BC_STEP_UP;
+            bool falls = induction->op == BC_SUB || induction->op == BC_STEP_DOWN;
+            return rises || falls
+                       ? combine(r->g, rises ? LLVMAdd : LLVMSub, NULL, scalar_of(r->g, induction->step))
+                       : NULL;
+        }
+    }
+    return NULL;
+}
+
+static ir rate_of(rater *r, bc_ref v) {
+    const generator *g = r->g;
+    const cpu_request_value *value = &g->values[v];
+    if (g->assignments[v] == BC_ASSIGNED_OFTEN) return rate_of_variable(r, v);
+    if (g->assignments[v] != BC_NEVER_ASSIGNED)
+        return rate_of_result(r, &g->code.insts.at[g->assignments[v]]);
+    if (r->loop || value->kind != BC_BUILTIN || value->component != 1) return NULL;
+    if (value->bits == BC_GID) return gen_u32(g->request->blocks * g->request->block[0]);
+    return value->bits == BC_BID ? gen_u32(g->request->blocks) : NULL;
+}
+
+void gen_prefetch_line(generator *g, ir address) {
+    enum { FOR_READING = 0, INTO_ALL_CACHES = 3, DATA = 1 };
+    ir arguments[] = {address, gen_u32(FOR_READING), gen_u32(INTO_ALL_CACHES), gen_u32(DATA)};
+    gen_intrinsic(g, "llvm.prefetch", arguments, HANDLE_COUNT(arguments));
+}
+
+/* Where a block's trips follow each other in memory, this covers its next turn in order. */
+static ir distance_in_order(generator *g) {
+    uint32_t row = g->request->block[0];
+    ir forth = gen_op_int(g, LLVMMul, gen_op_int(g, LLVMURem, gen_get(g, g->group), row), TRIPS_A_TURN - 1);
+    ir back = gen_op_int(g, LLVMMul, gen_get(g, g->trips), row - g->width);
+    return gen_op(g, LLVMSub, gen_op_int(g, LLVMAdd, forth, (uint64_t)TRIPS_A_TURN * row), back);
+}
+
+static ir distance_in_loop(generator *g, const gen_access *a, ir rate) {
+    bool is_near = LLVMIsAConstantInt(rate) && LLVMConstIntGetZExtValue(rate) <= g->width;
+    if (is_near || a->inst->op != BC_LOAD || a->index.shape.form != GEN_GROUP) return NULL;
+    ir ahead = gen_op_int(g, LLVMMul, rate, TRIPS_A_TURN);
+    if (!g->is_in_turns) return ahead;
+    return gen_choose(g, gen_compare_int(g, LLVMIntEQ, rate, g->request->block[0]), distance_in_order(g),
+                      ahead);
+}
+
+/* In elements, by the innermost thing that moves the index many times. */
+static ir find_distance(generator *g, const gen_access *a) {
+    for (uint32_t k = g->loops.all.count; k--;) {
+        const bc_loop_facts *loop = &g->loops.all.at[k];
+        if (loop->first > g->at || loop->last < g->at || loop->most_trips <= MOST_TRIPS_WITHIN_A_TILE)
+            continue;
+        ir rate = rate_of(&(rater){g, loop, MOST_INSTS_FOLLOWED}, a->inst->src[1]);
+        if (!rate) continue;
+        return gen_holds_barrier(g, loop->first) ? gen_op_int(g, LLVMMul, rate, TILES_AHEAD)
+                                                 : distance_in_loop(g, a, rate);
+    }
+    ir rate =
+        g->request->collective ? rate_of(&(rater){g, NULL, MOST_INSTS_FOLLOWED}, a->inst->src[1]) : NULL;
+    return rate ? gen_op_int(g, LLVMMul, rate, TILES_AHEAD) : NULL;
+}
+
+void gen_prefetch(generator *g, const gen_access *a) {
+    ir distance = a->kind == BC_REGISTER && gen_is_word(a->index.type) ? find_distance(g, a) : NULL;
+    if (!distance) return;
+    unsigned bytes = gen_run_of(g, a->index.shape.form) * a->stride * bc_scalar_size(a->stored);
+    for (unsigned p = 0; p < gen_count_held(g, a->index.shape.form); p++) {
+        ir address = gen_address(g, a, gen_op(g, LLVMAdd, a->index.at[p], distance));
+        for (unsigned at = 0; at < bytes; at += LINE_BYTES)
+            gen_prefetch_line(g, gen_offset(g, LLVMInt8Type(), address, gen_u32(at)));
+    }
+}
