@@ -18,6 +18,7 @@ vm_sources = files(
   'host/interpret.c',
   'host/program.c',
   'host/remote.c',
+  'host/trace.c',
   'launch.c',
   'module/derived.c',
   'module/load.c',
@@ -44,6 +45,17 @@ vm_sources = files(
   'support/memory.c',
   'support/process.c',
   'support/quota.c',
+  'tape/activity.c',
+  'tape/backward.c',
+  'tape/byte_sets.c',
+  'tape/checkpoints.c',
+  'tape/derivatives.c',
+  'tape/gradient.c',
+  'tape/record.c',
+  'tape/replay.c',
+  'tape/spares.c',
+  'tape/tape.c',
+  'tape/work.c',
   'values.c',
   'vm.c',
 )
@@ -112,7 +124,7 @@ if is_wheel
   subdir_done()
 endif
 
-public_headers += files('include/kvmrt/executor.h', 'include/kvmrt/kvm.h', 'include/kvmrt/reader.h')
+public_headers += files('include/kvmrt/executor.h', 'include/kvmrt/kvm.h', 'include/kvmrt/reader.h', 'include/kvmrt/tape.h')
 install_headers(public_headers, subdir: 'kvmrt')
 
 import('pkgconfig').generate(

@@ -68,8 +68,7 @@ static bool is_contiguous(kvm_type type, const kvm_view *view) {
     return !view->has_strides || matches || !stride;
 }
 
-static kvm_status check_view(const kvm_vm *vm, const bc_param *param, const kvm_view *view,
-                             kvm_error *error) {
+kvm_status vm_check_view(const kvm_vm *vm, const bc_param *param, const kvm_view *view, kvm_error *error) {
     const kvm_buffer *buffer = view->buffer;
     if (!buffer) return bc_fail(error, KVM_ERROR_ARGUMENT, "the buffer of '%s' is NULL", param->name);
     if (buffer->vm != vm)
@@ -98,7 +97,7 @@ static kvm_status check_argument(const kvm_function *function, const bc_param *p
         return bc_fail(error, KVM_ERROR_ARGUMENT, "parameter '%s' of '%s' is %s, and the argument is %s",
                        param->name, function->code->name, bc_type_name(param->type).text,
                        bc_type_name(arg->type).text);
-    return param->type.rank ? check_view(function->module->vm, param, &arg->as.array, error) : KVM_OK;
+    return param->type.rank ? vm_check_view(function->module->vm, param, &arg->as.array, error) : KVM_OK;
 }
 
 kvm_status vm_check_arguments(const kvm_function *function, kvm_function_kind kind, const kvm_value *args,

@@ -57,6 +57,14 @@ typedef struct vm_timeline {
     uint32_t extra_tracks;
 } vm_timeline;
 
+/* See tape/hooks.h. */
+typedef struct vm_tapes {
+    atomic_bool is_recording;
+    bool is_turn_taken;
+    vm_list recording; /* changes only in a turn */
+    vm_task *call;     /* the host function that was last submitted in a turn, until the next */
+} vm_tapes;
+
 struct kvm_vm {
     /* These never change. */
     kvm_vm_options options; /* with the defaults filled in */
@@ -101,6 +109,8 @@ struct kvm_vm {
     vm_pool pool;
     vm_callers callers;
     vm_timeline timeline;
+    vm_tapes tapes;
+    atomic_uint_least64_t buffer_count; /* of all that have been made */
 
     /* Spinning threads read these without the lock, so they have a cache line to themselves. */
     char gap_before[VM_CACHE_LINE];

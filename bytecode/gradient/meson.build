@@ -1,4 +1,4 @@
 gradient_sources = files(
-  'activity.c', 'arrays.c', 'bounds.c', 'build.c', 'collectives.c', 'forward.c', 'gather.c', 'gradient.c', 'indices.c', 'log.c', 'loops.c',
+  'activity.c', 'arrays.c', 'bounds.c', 'build.c', 'collectives.c', 'forward.c', 'gather.c', 'gradient.c', 'host.c', 'indices.c', 'log.c', 'loops.c',
   'memory.c', 'nodes.c', 'promote.c', 'reverse.c', 'rules.c', 'schedule.c', 'slices.c', 'snapshots.c', 'stage.c', 'totals.c',
 )

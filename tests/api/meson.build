@@ -17,6 +17,7 @@ api_tests = {
   'property': ['api', 'threads'],
   'scheduler': ['api', 'threads'],
   'sums': ['api', 'threads'],
+  'tape': ['api', 'threads'],
 }
 foreach name, suites : api_tests
   program = executable('test_' + name, 'test_' + name + '.c', link_with: api_fixture, kwargs: api_options)

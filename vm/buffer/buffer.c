@@ -5,6 +5,7 @@
 #include "vm/device/device.h"
 #include "vm/sched/wait.h"
 #include "vm/support/quota.h"
+#include "vm/tape/hooks.h"
 
 #include <inttypes.h>
 
@@ -63,6 +64,7 @@ kvm_status vm_buffer_borrow(kvm_vm *vm, void *bytes, uint64_t size, kvm_buffer *
     }
     **buffer = (kvm_buffer){.vm = vm,
                             .size = size,
+                            .serial = atomic_fetch_add(&vm->buffer_count, 1),
                             .borrowed_address = (uintptr_t)bytes,
                             .references = 1,
                             .bytes = bytes,
@@ -269,6 +271,8 @@ kvm_status kvm_buffer_map(kvm_buffer *buffer, kvm_access access, void **memory, 
     if (!memory) return bc_fail(error, KVM_ERROR_ARGUMENT, "the place for the address is NULL");
     if (access < KVM_IN || access > KVM_INOUT)
         return bc_fail(error, KVM_ERROR_ARGUMENT, "the access is none of KVM_IN, KVM_OUT and KVM_INOUT");
+    if (access != KVM_IN && vm_is_recording(buffer->vm)) status = vm_record_map(buffer, access, error);
+    if (status) return status;
     vm_task *touch = vm_touch_new(buffer, access != KVM_IN);
     if (!touch) return bc_out_of_memory(error);
     kvm_vm *vm = buffer->vm;

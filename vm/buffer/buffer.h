@@ -18,6 +18,7 @@ struct kvm_buffer {
     /* These never change. */
     kvm_vm *vm;
     uint64_t size;
+    uint64_t serial;              /* no other buffer of its VM ever has the same */
     uint64_t owned_bytes;         /* what it counts toward `max_memory`: its size, or 0 if it is borrowed */
     uint64_t borrowed_address;    /* or 0 */
     bool is_wrapped;              /* it is the host program's memory, which must get the results */

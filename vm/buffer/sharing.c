@@ -2,6 +2,7 @@
 #include "vm/buffer/buffer.h"
 #include "vm/device/device.h"
 #include "vm/sched/queue.h"
+#include "vm/tape/hooks.h"
 
 #include <inttypes.h>
 
@@ -109,6 +110,7 @@ kvm_status kvm_buffer_acquire(kvm_buffer *buffer, kvm_device *device, uint64_t s
     if (event) *event = NULL;
     const kvm_sharing *sharing = NULL;
     kvm_status status = check_pair(buffer, device, &sharing, error);
+    if (!status && vm_is_recording(buffer->vm)) status = vm_record_map(buffer, KVM_INOUT, error);
     if (status) return status;
     kvm_error why = {0};
     if (sharing) status = sharing->follow_stream(device->handle, stream, &why);

@@ -8,6 +8,7 @@
 #include "vm/sched/wait.h"
 #include "vm/sched/workers.h"
 #include "vm/support/floats.h"
+#include "vm/tape/hooks.h"
 #include "vm/values.h"
 
 #include <string.h>
@@ -89,16 +90,19 @@ static void conclude(vm_machine *m, kvm_status status) {
     vm_unlock(m->vm);
 }
 
-static void run_unlocked(vm_task *task) {
+static void run_unlocked(vm_task *task, bool is_traced) {
     kvm_module *module = task->function->module;
     kvm_function *function = &module->functions[task->function->number];
     const bc_function *code = function->code;
     vm_machine m = {.vm = task->vm, .module = module, .call = task->call, .tables = task->call->tables};
+    m.is_traced = is_traced;
+    if (is_traced) vm_trace_start(&m);
     kvm_status status = pass_arguments(&m, code);
     if (!status) status = vm_interpret(&m, function);
     bool has_results = !status;
     if (!status) status = copy_out_tables(&m, code);
     conclude(&m, status);
+    if (is_traced && m.call->succeeded) vm_trace_end(&m);
     if (has_results) vm_drop_passed(&m, code->results.at, code->results.count);
     for (uint32_t i = 0; i < module->code->tables.count; i++) vm_array_release(&m, m.tables[i]);
 }
@@ -109,10 +113,11 @@ static void run(vm_task *task) {
     task->state = VM_RUNNING;
     if (!task->cancelled) {
         task->start_ns = vm_timeline_now(vm);
+        bool is_traced = vm->tapes.call == task;
         vm_unlock(vm);
         vm_floats floats;
         vm_floats_enter(&floats);
-        run_unlocked(task);
+        run_unlocked(task, is_traced);
         vm_floats_leave(&floats);
         vm_lock(vm);
         vm_timeline_add_task(task, vm_timeline_now(vm));
@@ -176,7 +181,9 @@ static vm_task *new_call(const kvm_function *host, const kvm_value *args, size_t
     return task;
 }
 
-static kvm_status run_on_caller(vm_task *task, kvm_error *error) {
+/* A vm_runner that always waits. */
+static kvm_status run_on_caller(vm_task *task, bool waits, kvm_event **event, kvm_error *error) {
+    (void)waits, (void)event;
     kvm_vm *vm = task->vm;
     task->call->on_caller = true;
     vm_enter(vm);
@@ -211,5 +218,7 @@ kvm_status kvm_call(const kvm_function *host, const kvm_value *args, size_t arg_
     if (!task) return bc_out_of_memory(error);
     task->call->device = device;
     task->call->results = results;
-    return event ? vm_task_run(task, false, event, error) : run_on_caller(task, error);
+    if (event) return vm_task_run(task, false, event, error);
+    return vm_is_recording(task->vm) ? vm_record_and_run(task, run_on_caller, true, NULL, error)
+                                     : run_on_caller(task, true, NULL, error);
 }

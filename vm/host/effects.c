@@ -17,14 +17,7 @@ kvm_status vm_host_check_stop(vm_machine *m) {
 
 kvm_status vm_host_submit(vm_machine *m, vm_task *step, bc_loc loc) {
     if (!step) return bc_out_of_memory(&m->error);
-    step->parent = m->call;
-    step->origin = loc;
-    vm_lock(m->vm);
-    vm_call_await_room(m->call);
-    vm_task_submit(step);
-    vm_task_run_inline(step);
-    vm_run_scheduler(m->vm);
-    vm_unlock(m->vm);
+    vm_step_submit(m->call, step, loc);
     return KVM_OK;
 }
 
@@ -67,6 +60,7 @@ kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slo
     vm_task *step;
     kvm_status status =
         vm_launch_new(kernel, m->call->device, grid, args, kernel->code->params.count, &step, &m->error);
+    if (!status && m->is_traced) vm_trace_launch(m, inst, step);
     if (!status) return vm_host_submit(m, step, inst->loc);
     if (m->error.at.line) bc_set_place(m->module->code, inst->loc, &m->error.launch);
     return status;
@@ -75,7 +69,7 @@ kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slo
 kvm_status vm_host_try_routine(vm_machine *m, const bc_inst *inst, const vm_slot *slots, bool *is_queued) {
     kvm_function *func = &m->module->functions[inst->aux];
     const vm_program *program;
-    kvm_status status = vm_program_of(func, &program, &m->error);
+    kvm_status status = vm_program_of(func, false, &program, &m->error);
     *is_queued = false;
     if (status || !program->has_routine) return status;
     kvm_value args[BC_MAX_KERNEL_PARAMS];

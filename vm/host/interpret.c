@@ -1,5 +1,6 @@
 /* The interpreter of host functions. Calls nest on a stack of its own, so their depth costs only memory. */
 #include "bytecode/eval.h"
+#include "bytecode/gradient/host.h"
 #include "bytecode/op_cases.h"
 #include "bytecode/report.h"
 #include "vm/host/machine.h"
@@ -52,7 +53,7 @@ static kvm_status make_room(vm_machine *m, size_t slot_count) {
 /* Takes the arguments' references, whether or not it succeeds. */
 static kvm_status push_frame(vm_machine *m, kvm_function *function) {
     const vm_program *program;
-    kvm_status status = vm_program_of(function, &program, &m->error);
+    kvm_status status = vm_program_of(function, m->is_traced, &program, &m->error);
     if (!status) status = make_room(m, program->code->values.count);
     if (status) {
         vm_drop_passed(m, function->code->params.at, function->code->params.count);
@@ -84,7 +85,7 @@ static kvm_status call(vm_machine *m, const bc_code *code, const bc_inst *inst, 
     /* Calls can take exponential time without any loop. */
     kvm_status status = vm_host_check_stop(m);
     bool is_queued = false;
-    if (!status) status = vm_host_try_routine(m, inst, slots, &is_queued);
+    if (!status && !m->is_traced) status = vm_host_try_routine(m, inst, slots, &is_queued);
     if (is_queued && !status) top(m)->at++;
     if (is_queued || status) return status;
     read_slots(code, slots, inst->src, inst->src_count, m->passed);
@@ -291,6 +292,11 @@ static kvm_status advance(vm_machine *m) {
     const bc_inst *inst = op->inst;
     if (op->action == VM_DO_LOAD || op->action == VM_DO_STORE) return access_slowly(m, op, slots);
     if (op->action == VM_DO_JUMP || op->action == VM_DO_JUMP_IF) return vm_host_check_stop(m);
+    if (inst->op == BC_CALL && bc_is_hook(inst)) {
+        vm_trace_hook(m, code, inst, slots);
+        frame->at++;
+        return KVM_OK;
+    }
     if (inst->op == BC_CALL) return call(m, code, inst, slots);
     if (inst->op == BC_RETURN) {
         leave(m, inst);

@@ -49,6 +49,10 @@ typedef struct vm_machine {
     vm_array **tables;             /* each is made when it is first needed */
     vm_slot passed[VM_MAX_PASSED]; /* on their way into or out of a function; arrays are references */
     kvm_error error;
+
+    bool is_traced;                /* tapes are recording it */
+    uint32_t node_count;           /* that it has made */
+    uint32_t nodes[VM_MAX_PASSED]; /* the list of bytecode/gradient/host.h */
 } vm_machine;
 
 /* ---- interpret.c ---- */
@@ -89,6 +93,16 @@ kvm_value vm_array_value(const vm_array *array);
 
 /* Waits for the queued work that stands in the way of a load or a store. */
 kvm_status vm_array_await(vm_machine *m, vm_array *array, bool to_store, bc_loc loc);
+
+/* ---- trace.c: only for a call that is traced. A tape's failure is its own. ---- */
+
+/* Before the function runs, and after it has succeeded. */
+void vm_trace_start(vm_machine *m);
+void vm_trace_end(vm_machine *m);
+
+void vm_trace_hook(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots);
+/* Before the launch is submitted. */
+void vm_trace_launch(vm_machine *m, const bc_inst *inst, const vm_task *launch);
 
 /* ---- remote.c ---- */
 

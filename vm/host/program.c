@@ -3,11 +3,12 @@
 
 #include "assembler/assembler.h"
 #include "bytecode/eval.h"
-#include "bytecode/lower.h"
+#include "bytecode/gradient/host.h"
 #include "exec_cpu/cpu.h"
 
 typedef struct translation {
     const kvm_function *function;
+    bool is_traced;
     bc_arena *arena;
     vm_program *program;
     kvm_error error;
@@ -95,7 +96,10 @@ static void translate(void *context) {
     translation *t = context;
     const kvm_module *module = t->function->module;
     bc_arena *arena = t->arena = bc_arena_child(module->arena);
-    bc_code *code = bc_lower_host(arena, module->code, t->function->number, &module->vm->settings, &t->error);
+    uint32_t number = t->function->number;
+    bc_code *code = t->is_traced
+                        ? bc_lower_traced_host(arena, module->code, number, &t->error)
+                        : bc_lower_host(arena, module->code, number, &module->vm->settings, &t->error);
     bc_add_inst(code, BC_RETURN, 0, 0, t->function->code->end_loc);
 
     bc_arena *scratch = bc_arena_child(arena);
@@ -111,24 +115,26 @@ static void translate(void *context) {
     bc_arena_free(scratch);
 }
 
-static kvm_status make_program(kvm_function *function, kvm_error *error) {
-    translation t = {.function = function};
+static kvm_status make_program(kvm_function *function, bool is_traced, kvm_error *error) {
+    translation t = {.function = function, .is_traced = is_traced};
     kvm_status status = vm_try(function->module->arena, translate, &t, &t.error);
     if (status) {
         bc_arena_free(t.arena);
         *error = t.error;
     } else {
-        atomic_store(&function->program, t.program);
+        atomic_store(&function->programs[is_traced], t.program);
     }
     return status;
 }
 
-kvm_status vm_program_of(kvm_function *function, const vm_program **program, kvm_error *error) {
-    *program = atomic_load(&function->program);
+kvm_status vm_program_of(kvm_function *function, bool is_traced, const vm_program **program,
+                         kvm_error *error) {
+    *program = atomic_load(&function->programs[is_traced]);
     if (*program) return KVM_OK;
     uv_mutex_lock(&function->module->lock);
-    kvm_status status = atomic_load(&function->program) ? KVM_OK : make_program(function, error);
+    kvm_status status =
+        atomic_load(&function->programs[is_traced]) ? KVM_OK : make_program(function, is_traced, error);
     uv_mutex_unlock(&function->module->lock);
-    *program = atomic_load(&function->program);
+    *program = atomic_load(&function->programs[is_traced]);
     return status;
 }

@@ -46,7 +46,8 @@ typedef struct vm_program {
     bool has_routine;       /* it is a func of the library that the CPU can run in its own way */
 } vm_program;
 
-/* Lowers the function the first time. Wants the VM's lock free. */
-kvm_status vm_program_of(kvm_function *function, const vm_program **program, kvm_error *error);
+/* Lowers the function the first time; if `is_traced`, for a tape. Wants the VM's lock free. */
+kvm_status vm_program_of(kvm_function *function, bool is_traced, const vm_program **program,
+                         kvm_error *error);
 
 #endif

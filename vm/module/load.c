@@ -4,6 +4,7 @@
 #include "bytecode/verify/verify.h"
 #include "vm/device/device.h"
 #include "vm/module/derived.h"
+#include "vm/tape/derivatives.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -166,6 +167,7 @@ void vm_module_free(kvm_module *module) {
     const kvm_allocator *allocator = &module->vm->options.allocator;
     for (uint32_t i = 0; module->functions && i < module->code->functions.count; i++) {
         vm_free_derived(&module->functions[i]);
+        vm_free_derivatives(&module->functions[i]);
         for (vm_translation *t = atomic_load(&module->functions[i].translations), *next; t; t = next) {
             next = t->next;
             t->device->executor->unload(t->device->handle, t->loaded);

@@ -23,7 +23,8 @@ struct kvm_function {
     _Atomic(vm_translation *) translations;
     _Atomic(struct vm_derived *) derived;           /* see derived.h */
     _Atomic(const struct bc_footprint *) footprint; /* likewise */
-    _Atomic(const struct vm_program *) program;     /* for the host interpreter */
+    _Atomic(struct vm_derivative *) derivatives;    /* see tape/derivatives.h */
+    _Atomic(const struct vm_program *) programs[2]; /* for the host interpreter: plain, and traced */
 };
 
 struct kvm_module {

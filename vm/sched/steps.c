@@ -14,6 +14,18 @@ vm_order *vm_call_order(vm_call *call, kvm_buffer *buffer) {
     return &buffer->order;
 }
 
+void vm_step_submit(vm_call *call, vm_task *step, bc_loc loc) {
+    kvm_vm *vm = step->vm;
+    step->parent = call;
+    step->origin = loc;
+    vm_lock(vm);
+    vm_call_await_room(call);
+    vm_task_submit(step);
+    vm_task_run_inline(step);
+    vm_run_scheduler(vm);
+    vm_unlock(vm);
+}
+
 void vm_step_join(vm_task *step) {
     vm_call *call = step->parent;
     step->id = call->task->id;

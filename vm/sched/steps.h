@@ -27,6 +27,9 @@ struct vm_call {
 
 vm_order *vm_call_order(vm_call *call, kvm_buffer *buffer);
 
+/* Queues a step, once there is room. This one wants the lock free. */
+void vm_step_submit(vm_call *call, vm_task *step, bc_loc loc);
+
 void vm_step_join(vm_task *step);
 void vm_step_end(vm_task *step);
 

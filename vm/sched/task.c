@@ -9,6 +9,7 @@
 #include "vm/sched/queue.h"
 #include "vm/sched/steps.h"
 #include "vm/sched/wait.h"
+#include "vm/tape/hooks.h"
 
 vm_task *vm_task_new(kvm_vm *vm, vm_task_kind kind, size_t max_uses, size_t extra_size, void **extra) {
     vm_task *task = vm_alloc(&vm->options.allocator, sizeof *task + max_uses * sizeof(vm_use) + extra_size);
@@ -104,6 +105,12 @@ void vm_task_unblock(vm_task *task) {
 }
 
 kvm_status vm_task_run(vm_task *task, bool waits, kvm_event **event, kvm_error *error) {
+    if (vm_is_recording(task->vm))
+        return vm_record_and_run(task, vm_task_run_unrecorded, waits, event, error);
+    return vm_task_run_unrecorded(task, waits, event, error);
+}
+
+kvm_status vm_task_run_unrecorded(vm_task *task, bool waits, kvm_event **event, kvm_error *error) {
     kvm_vm *vm = task->vm;
     waits &= !event;
     vm_enter(vm);

@@ -163,6 +163,8 @@ void vm_task_discard(vm_task *task);
 
 /* Enters the VM and submits, taking the task; then gives its event, or else waits for it if `waits`. */
 kvm_status vm_task_run(vm_task *task, bool waits, kvm_event **event, kvm_error *error);
+/* The same for a tape's own work, which no tape is to record. */
+kvm_status vm_task_run_unrecorded(vm_task *task, bool waits, kvm_event **event, kvm_error *error);
 
 static inline vm_launch *vm_task_stage(vm_task *launch, uint32_t stage) {
     return launch->stages ? &launch->stages[stage] : &launch->launch;

@@ -1,0 +1,221 @@
+/* The tape's C API. tests/python/test_tape.py has the kinds of work that it records. */
+#include "tests/api/failing_allocator.h"
+#include "tests/api/mock.h"
+
+#include <kvmrt/tape.h>
+
+static const char source[] = "kernel square(c: f32, x: inout f32[])\n"
+                             "    x[gid.x] = c * x[gid.x] * x[gid.x]\n"
+                             "end\n"
+                             "host main(x: inout f32[], c: f32x2) -> f32\n"
+                             "    for step in 0, 3\n"
+                             "        launch square(c.x, x) threads 2\n"
+                             "    end\n"
+                             "    return c.y * (x[0] + x[1])\n"
+                             "end\n"
+                             "kernel mix(k: u32, x: in u32[], y: inout u32[])\n"
+                             "    y[gid.x] = x[gid.x] + k\n"
+                             "end\n"
+                             "kernel weigh(k: in u32[], x: inout f32[])\n"
+                             "    x[gid.x] = min(x[gid.x], 4) * f32(k[gid.x])\n"
+                             "end\n";
+
+static void begin(void) {
+    start_with(NULL, source);
+}
+
+static kvm_value floats(kvm_buffer *buffer) {
+    return kvm_array(buffer, KVM_F32, 2);
+}
+
+typedef struct scene {
+    kvm_vm *vm;
+    kvm_module *module;
+    kvm_buffer *x;
+    kvm_tape *tape;
+    kvm_event *event;
+    kvm_value loss, gradients[2];
+    float memory[2], d_x[2];
+} scene;
+
+static bool differentiating_fails(scene *s) {
+    kvm_value args[] = {floats(s->x), {.type = {KVM_F32, 2, 0, 0}, .as.f32 = {1, 3}}};
+    kvm_tape_options options = {.size = sizeof options, .ample_bytes = 1};
+    if (kvm_tape_begin(s->vm, &options, &s->tape, &error) ||
+        kvm_call(kvm_module_find(s->module, "main"), args, 2, &s->loss, 1, NULL, &s->event, &error) ||
+        kvm_tape_end(s->tape, &error) || kvm_event_wait(s->event, KVM_FOREVER, &error))
+        return true;
+    kvm_seed seed = {.output.call = kvm_event_id(s->event), .adjoint = kvm_f32(2)};
+    kvm_variable inputs[] = {{.array = args[0]}, {.index = 1}};
+    return kvm_tape_gradient(s->tape, &seed, 1, inputs, s->gradients, 2, NULL, &error) ||
+           kvm_buffer_download(s->gradients[0].as.array.buffer, 0, s->d_x, sizeof s->d_x, NULL, &error);
+}
+
+/* The loss is c.y * c.x^7 * (x[0]^8 + x[1]^8), on the caller's own memory. */
+static bool play(void) {
+    scene s = {.memory = {1, 2}};
+    kvm_vm_options options = {.size = sizeof options,
+                              .device = "cpu:interp",
+                              .cpu_threads = 1,
+                              .allocator.resize = resize,
+                              .cache_dir = ""};
+    unsigned wanted = failing;
+    failing = UINT32_MAX;
+    OK(kvm_vm_create(&options, &s.vm, &error));
+    OK(kvm_module_from_source(s.vm, source, NULL, &s.module, &error));
+    OK(kvm_buffer_wrap(s.vm, s.memory, sizeof s.memory, &s.x, &error));
+    requests = 0;
+    failing = wanted;
+    bool failed = differentiating_fails(&s);
+    kvm_vm_release(s.vm);
+    kvm_buffer_release(s.gradients[0].as.array.buffer);
+    kvm_buffer_release(s.x);
+    kvm_event_release(s.event);
+    kvm_module_release(s.module);
+    kvm_tape_release(s.tape);
+    const float *d_c = s.gradients[1].as.f32;
+    ck_assert_msg(failed || (s.d_x[0] == 48 && s.d_x[1] == 48 * 128 && d_c[0] == 42 * 257 &&
+                             d_c[1] == 2 * 257 && s.memory[1] == 256),
+                  "failing allocation %u spoils the gradient", failing);
+    return failed;
+}
+
+START_TEST(every_allocation_may_fail)
+{ ck_assert_uint_gt(refuse_each_allocation(play, _i), 30); }
+END_TEST
+
+static kvm_status differentiate(kvm_tape *tape, kvm_buffer *x, float *d_x) {
+    kvm_seed seed = {.output.array = kvm_array(x, KVM_F32, 1)};
+    kvm_value gradient;
+    kvm_status status = kvm_tape_gradient(tape, &seed, 1, &seed.output, &gradient, 1, NULL, &error);
+    if (!status) OK(kvm_buffer_download(gradient.as.array.buffer, 0, d_x, sizeof *d_x, NULL, &error));
+    kvm_buffer_release(gradient.as.array.buffer);
+    return status;
+}
+
+static void square(kvm_buffer *x) {
+    OK(kvm_launch(kvm_module_find(module, "square"), kvm_threads(2, 1, 1),
+                  (kvm_value[]){kvm_f32(1), floats(x)}, 2, NULL, NULL, &error));
+}
+
+static void write_by_map(kvm_buffer *x, kvm_access access) {
+    void *memory;
+    OK(kvm_buffer_map(x, access, &memory, &error));
+    memcpy(memory, (float[]){3, 3}, 2 * sizeof(float));
+    OK(kvm_buffer_unmap(x, &error));
+}
+
+START_TEST(a_map_that_may_keep_some_values_is_refused)
+{
+    kvm_buffer *x = zeros(2);
+    kvm_tape *first, *kept, *replaced;
+    float d_x = -1;
+    OK(kvm_tape_begin(vm, NULL, &first, &error));
+    OK(kvm_tape_begin(vm, NULL, &kept, &error));
+    OK(kvm_tape_begin(vm, NULL, &replaced, &error));
+    write_by_map(x, KVM_INOUT);
+    square(x);
+    FAILS(differentiate(first, x, &d_x), KVM_ERROR_STATE, "still recording");
+    OK(kvm_tape_end(first, &error));
+    write_by_map(x, KVM_INOUT);
+    OK(kvm_tape_end(kept, &error));
+    write_by_map(x, KVM_OUT);
+    OK(kvm_tape_end(replaced, &error));
+    OK(differentiate(first, x, &d_x));
+    ck_assert(d_x == 6);
+    FAILS(differentiate(kept, x, &d_x), KVM_ERROR_REFUSED, "other code could write");
+    OK(differentiate(replaced, x, &d_x));
+    ck_assert(d_x == 0);
+    kvm_tape_release(first);
+    kvm_tape_release(kept);
+    kvm_tape_release(replaced);
+}
+END_TEST
+
+/* A device on which no two launches give the same, as if the kernel had a race. */
+static kvm_status execute_unsteadily(void *device, uint32_t queue, kvm_command *const *commands, size_t count,
+                                     size_t *done, kvm_error *why) {
+    static uint32_t launches;
+    for (size_t i = 0; i < count; i++)
+        if (commands[i]->kind == KVM_COMMAND_LAUNCH)
+            ((kvm_kernel_arg *)commands[i]->job->args)->bits[0] = ++launches;
+    return kvm_executor_entry()->execute(device, queue, commands, count, done, why);
+}
+
+START_TEST(work_that_does_not_repeat_is_refused_only_if_it_must_run_again)
+{
+    static kvm_executor unsteady;
+    unsteady = *mock_executor();
+    unsteady.execute = execute_unsteadily;
+    OK(kvm_executor_register(vm, &unsteady, &error));
+    kvm_buffer *x = zeros(2), *none = zeros(2), *counts = zeros(2);
+    write_by_map(x, KVM_OUT);
+    kvm_tape *ample, *tight;
+    OK(kvm_tape_begin(vm, NULL, &ample, &error));
+    OK(kvm_tape_begin(vm, &(kvm_tape_options){sizeof(kvm_tape_options), 100}, &tight, &error));
+    OK(submit(device_named("mock:0"), "mix", 0, none, counts, NULL, &error));
+    for (int step = 0; step < 40; step++)
+        OK(kvm_launch(kvm_module_find(module, "weigh"), kvm_threads(2, 1, 1),
+                      (kvm_value[]){whole(counts), floats(x)}, 2, NULL, NULL, &error));
+    OK(kvm_tape_end(ample, &error));
+    OK(kvm_tape_end(tight, &error));
+    float d_x = 0;
+    OK(differentiate(ample, x, &d_x));
+    ck_assert(d_x == 1);
+    FAILS(differentiate(tight, x, &d_x), KVM_ERROR_REFUSED, "other values the second time");
+    kvm_tape_release(ample);
+    kvm_tape_release(tight);
+}
+END_TEST
+
+static void submit_from_callback(void *user, const kvm_error *unused) {
+    (void)unused;
+    kvm_error why;
+    kvm_buffer *x = user;
+    ck_assert_int_eq(kvm_buffer_fill(x, 0, 4, "", 1, NULL, &why), KVM_ERROR_STATE);
+}
+
+START_TEST(bad_calls_are_refused)
+{
+    kvm_buffer *x = zeros(2);
+    kvm_tape *tape;
+    kvm_event *event;
+    kvm_value gradient;
+    FAILS(kvm_tape_begin(NULL, NULL, &tape, &error), KVM_ERROR_ARGUMENT, "the VM is NULL");
+    FAILS(kvm_tape_end(NULL, &error), KVM_ERROR_ARGUMENT, "the tape is NULL");
+    OK(kvm_tape_begin(vm, NULL, &tape, &error));
+    square(x);
+    OK(kvm_vm_sync(vm, &event, &error));
+    OK(kvm_event_wait(event, KVM_FOREVER, &error));
+    OK(kvm_event_on_end(event, submit_from_callback, x, &error));
+    OK(kvm_vm_sync(vm, NULL, &error));
+    kvm_event_release(event);
+    OK(kvm_tape_end(tape, &error));
+    kvm_seed seed = {.output.array = floats(x), .adjoint = kvm_array(x, KVM_F32, 1)};
+    FAILS(kvm_tape_gradient(tape, &seed, 1, NULL, NULL, 0, NULL, &error), KVM_ERROR_ARGUMENT,
+          "another shape");
+    FAILS(kvm_tape_gradient(tape, NULL, 1, NULL, NULL, 0, NULL, &error), KVM_ERROR_ARGUMENT, "NULL");
+    const struct {
+        kvm_variable input;
+        const char *message;
+    } cases[] = {{{.array = whole(x)}, "does not hold floats"},
+                 {{.array = kvm_array(x, KVM_F32, 3)}, "its buffer has 8"},
+                 {{.array = floats(NULL)}, "is NULL"},
+                 {{.index = 0}, "no such call"}};
+    for (size_t i = 0; i < COUNT(cases); i++)
+        FAILS(kvm_tape_gradient(tape, NULL, 0, &cases[i].input, &gradient, 1, NULL, &error),
+              KVM_ERROR_ARGUMENT, cases[i].message);
+    kvm_tape_release(tape);
+}
+END_TEST
+
+int main(void) {
+    Suite *suite;
+    TCase *tests = new_case(&suite, "tape");
+    tcase_add_checked_fixture(tests, begin, stop);
+    tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
+    tcase_add_test(tests, a_map_that_may_keep_some_values_is_refused);
+    tcase_add_test(tests, work_that_does_not_repeat_is_refused_only_if_it_must_run_again);
+    tcase_add_test(tests, bad_calls_are_refused);
+    return run_suite(suite);
+}

@@ -1,0 +1,73 @@
+/* Gradients. A tape records a VM's work, and then gives the derivatives of its results by its inputs.
+ * The rules at the top of kvm.h hold here too.
+ *
+ * A tape records every launch, host function, fill, copy and upload that any thread submits to its VM. What
+ * is downloaded and uploaded again counts as a constant. Recording changes no result, and a gradient changes
+ * no buffer. Wrapped memory is a buffer like any other, for as long as it stays wrapped.
+ *
+ * While a tape records, a submission waits until the host function before it has ended. So one from a
+ * callback gives KVM_ERROR_STATE. */
+#ifndef KVMRT_TAPE_H
+#define KVMRT_TAPE_H
+
+#include <kvmrt/kvm.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kvm_tape kvm_tape;
+
+typedef struct kvm_tape_options {
+    size_t size;
+    /* Up to so many bytes, the tape keeps all that a gradient will read. Beyond that it keeps checkpoints,
+     * and a gradient runs the work between them again. 0: 96 MiB, or a quarter of a lower `max_memory`. */
+    uint64_t ample_bytes;
+} kvm_tape_options;
+
+/* Makes a tape that is recording. Several may record at once. */
+KVM_API kvm_status kvm_tape_begin(kvm_vm *vm, const kvm_tape_options *options, kvm_tape **tape,
+                                  kvm_error *error);
+
+/* Stops recording, if it has not stopped. A tape that runs out of memory does not disturb the work: its
+ * gradients give that error. */
+KVM_API kvm_status kvm_tape_end(kvm_tape *tape, kvm_error *error);
+
+/* Also ends it, which a callback cannot. No gradient of it may be in progress. */
+KVM_API void kvm_tape_release(kvm_tape *tape);
+
+/* Some floats on a tape: an array, or else an argument or a result of a host function. */
+typedef struct kvm_variable {
+    kvm_value array; /* all zeros for the second kind */
+    uint64_t call;   /* the kvm_event_id of the host function; 0: the last on the tape */
+    uint32_t index;  /* of its argument or result, which is a scalar or a vector */
+} kvm_variable;
+
+/* The derivative of the loss by a result, or by what an array held at the tape's end. */
+typedef struct kvm_seed {
+    kvm_variable output;
+    kvm_value adjoint; /* of the output's type and shape; or all zeros if the output is the loss itself */
+} kvm_seed;
+
+typedef struct kvm_gradient_options {
+    size_t size;
+    /* Asked on the calling thread, about every 20 ms. True ends the call with KVM_ERROR_CANCELLED. */
+    bool (*should_stop)(void *user);
+    void *user;
+} kvm_gradient_options;
+
+/* Gives the derivative of the loss by each input: by an argument, or by what an array held at the tape's
+ * start. For an array that was made later, that is what it first held, or was first filled with.
+ *
+ * Each gradient has its input's type and shape, but f32 for 16-bit floats. The caller releases the buffer of
+ * each that is an array. The tape must have ended, and may be used again. The call waits.
+ * KVM_ERROR_REFUSED: the gradient passes through a line that cannot be differentiated. */
+KVM_API kvm_status kvm_tape_gradient(const kvm_tape *tape, const kvm_seed *seeds, size_t seed_count,
+                                     const kvm_variable *inputs, kvm_value *gradients, size_t input_count,
+                                     const kvm_gradient_options *options, kvm_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,124 @@
+#include "vm/tape/derivatives.h"
+
+#include <string.h>
+
+/* A request without outputs stands for the kernel's effects. */
+typedef struct vm_derivative {
+    struct vm_derivative *next;
+    bc_adjoint_request request;
+    vm_effects effects;
+    vm_adjoint adjoint;
+} vm_derivative;
+
+typedef struct derivation {
+    const kvm_function *kernel;
+    bc_adjoint_request request;
+    kvm_module *module; /* whose arena holds the result */
+    vm_derivative *made;
+    kvm_error error;
+} derivation;
+
+static uint64_t float_params(const bc_function *kernel) {
+    uint64_t mask = 0;
+    for (uint32_t p = 0; p < kernel->params.count; p++)
+        mask |= (uint64_t)bc_is_float(bc_widened(kernel->params.at[p].type.scalar)) << p;
+    return mask;
+}
+
+typedef struct forecast {
+    derivation *d;
+    bc_arena *arena;
+} forecast;
+
+/* Which inputs will be wanted is not known yet, so this asks for all. */
+static void predict_primals(void *context) {
+    const forecast *f = context;
+    derivation *d = f->d;
+    vm_effects *effects = &d->made->effects;
+    bc_adjoint_request request = d->request;
+    request.inputs = float_params(d->kernel->code);
+    request.outputs = request.inputs & effects->dependence->writes;
+    effects->primals = request.outputs
+                           ? bc_differentiate(f->arena, d->kernel->module->code, request, &d->error)->primals
+                           : 0;
+}
+
+static void derive(void *context) {
+    derivation *d = context;
+    bc_arena *arena = d->module->arena;
+    const bc_module *source = d->kernel->module->code;
+    vm_derivative *made = d->made = BC_NEW(arena, vm_derivative, 1);
+    *made = (vm_derivative){.request = d->request, .adjoint.module = d->module};
+    if (d->request.outputs) {
+        made->adjoint.adjoint = bc_differentiate(arena, source, d->request, &d->error);
+        d->module->code = made->adjoint.adjoint->module;
+        if (d->module->code) vm_module_index(d->module);
+        return;
+    }
+    const bc_dependence *dependence =
+        bc_find_dependence(arena, source, d->request.kernel, d->request.spread_axes);
+    made->effects = (vm_effects){.dependence = dependence, .primals = dependence->reads};
+    forecast f = {d, bc_arena_child(arena)};
+    if (bc_try(arena, predict_primals, &f) == KVM_ERROR_MEMORY) bc_throw(arena, KVM_ERROR_MEMORY);
+    bc_arena_free(f.arena);
+}
+
+static const vm_derivative *find(const kvm_function *kernel, const bc_adjoint_request *request) {
+    const vm_derivative *found = atomic_load(&kernel->derivatives);
+    while (found && memcmp(&found->request, request, sizeof *request) != 0) found = found->next;
+    return found;
+}
+
+static kvm_status add(kvm_function *kernel, bc_adjoint_request request, kvm_error *error) {
+    derivation d = {.kernel = kernel, .request = request, .module = vm_module_new(kernel->module->vm)};
+    if (!d.module) return bc_out_of_memory(error);
+    kvm_status status = vm_try(d.module->arena, derive, &d, &d.error);
+    if (status) {
+        vm_module_free(d.module);
+        if (error) *error = d.error;
+        return status;
+    }
+    d.made->next = atomic_load(&kernel->derivatives);
+    atomic_store(&kernel->derivatives, d.made);
+    return KVM_OK;
+}
+
+static kvm_status find_or_add(const kvm_function *kernel, const uint32_t threads[3], uint64_t inputs,
+                              uint64_t outputs, const vm_derivative **found, kvm_error *error) {
+    kvm_module *module = kernel->module;
+    bc_adjoint_request request = {.inputs = inputs,
+                                  .outputs = outputs,
+                                  .kernel = kernel->number,
+                                  .spread_axes = bc_spread_axes(threads)};
+    kvm_status status = KVM_OK;
+    while (!status && !(*found = find(kernel, &request))) {
+        uv_mutex_lock(&module->lock);
+        if (!find(kernel, &request)) status = add(&module->functions[kernel->number], request, error);
+        uv_mutex_unlock(&module->lock);
+    }
+    return status;
+}
+
+kvm_status vm_find_effects(const kvm_function *kernel, const uint32_t threads[3], const vm_effects **effects,
+                           kvm_error *error) {
+    const vm_derivative *found;
+    kvm_status status = find_or_add(kernel, threads, 0, 0, &found, error);
+    if (!status) *effects = &found->effects;
+    return status;
+}
+
+kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3], uint64_t inputs,
+                           uint64_t outputs, const vm_adjoint **adjoint, kvm_error *error) {
+    const vm_derivative *found;
+    kvm_status status = find_or_add(kernel, threads, inputs, outputs, &found, error);
+    if (!status) *adjoint = &found->adjoint;
+    return status;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the stages of an adjoint are never recorded */
+void vm_free_derivatives(kvm_function *kernel) {
+    for (vm_derivative *made = atomic_load(&kernel->derivatives), *next; made; made = next) {
+        next = made->next;
+        vm_module_free(made->adjoint.module);
+    }
+}

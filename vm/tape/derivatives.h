@@ -1,0 +1,28 @@
+/* What bytecode/gradient/ makes of a kernel. Each is made when a tape first needs it, and lives as long as
+ * the kernel's module. These want no lock held. */
+#ifndef VM_TAPE_DERIVATIVES_H
+#define VM_TAPE_DERIVATIVES_H
+
+#include "bytecode/gradient/gradient.h"
+#include "vm/module/module.h"
+
+typedef struct vm_effects {
+    const bc_dependence *dependence;
+    uint64_t primals; /* the arrays whose earlier contents some gradient is likely to read */
+} vm_effects;
+
+typedef struct vm_adjoint {
+    const bc_adjoint *adjoint;
+    kvm_module *module; /* of its stages */
+} vm_adjoint;
+
+kvm_status vm_find_effects(const kvm_function *kernel, const uint32_t threads[3], const vm_effects **effects,
+                           kvm_error *error);
+
+/* `inputs` and `outputs` are those of a bc_adjoint_request. */
+kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3], uint64_t inputs,
+                           uint64_t outputs, const vm_adjoint **adjoint, kvm_error *error);
+
+void vm_free_derivatives(kvm_function *kernel);
+
+#endif
