@@ -61,6 +61,7 @@ kvm_program = executable(
   'kvm/devices.c',
   'kvm/emit.c',
   'kvm/entry.c',
+  'kvm/gradient.c',
   'kvm/info.c',
   'kvm/main.c',
   'kvm/results.c',

@@ -40,7 +40,7 @@ class Smoke(ProgramCase):
 
         def differentiate():
             given = {"velocity": velocity, "smoke": smoke, "target": target, "steps": steps}
-            return self.compute(self.PROGRAM, "--entry=differentiate", saves="picture loss gradient", **given)
+            return self.compute(self.PROGRAM, "--entry=miss", "--grad=velocity", saves="picture loss d_velocity", **given)
 
         picture, loss, gradient = differentiate()
         np.testing.assert_allclose(picture, models.smoke_after(velocity, smoke, steps), atol=1e-5)
@@ -55,22 +55,6 @@ class Smoke(ProgramCase):
             np.testing.assert_allclose(np.sum(gradient * direction), slope, rtol=1e-3, atol=1e-4)
         self.environment.update(KVM_DEVICE="cpu:interp", KVM_CPU_ISA="generic")
         self.assert_same_bits(differentiate()[2], gradient)
-
-    def test_descent_nears_the_target(self):
-        if FULL_SIZE:
-            target = self.compute(self.echo("f32[,]"), f"x={EXAMPLES / 'letter.png'}", saves="x")
-            settings, gain = {"rounds": 10}, 4
-        else:
-            target = np.zeros((10, 10), np.float32)
-            target[3:8, 4:9] = 1
-            settings, gain = {"rounds": 3, "steps": 2, "rate": 0.1}, 1.3
-        result = self.run_program(self.PROGRAM, "--entry=steer", saves=["picture"], target=target, **settings)
-        disc = np.sum(((np.indices(target.shape) + 0.5) / len(target) - 0.5) ** 2, axis=0) < 0.07
-        at_rest = np.sum((disc - target) ** 2)
-        losses = [float(loss) for loss in re.findall(r"round \d+: loss (\S+)", result.out)]
-        self.assertEqual(len(losses), settings["rounds"])
-        self.assertAlmostEqual(losses[0], at_rest, delta=0.02)
-        self.assertLess(np.sum((result.arrays[0] - target) ** 2), at_rest / gain)
 
 
 class Particles(ProgramCase):

@@ -16,6 +16,7 @@ python_runs = {
   'random functions': ['random_functions.py', ['--count', '100'], {}],
   'timeline': ['test_timeline.py', [], {}],
   'queue model': ['test_queue_model.py', ['cpu'], {}],
+  'tape': ['test_tape.py', [], {}],
   'process': ['test_process.py', [], {}],
 }
 if glsl_modules.length() > 0
@@ -26,6 +27,7 @@ if has_cuda
   python_runs += {'gpu arrays': ['test_gpu_arrays.py', [], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
   python_runs += {'timeline on cuda': ['test_timeline.py', ['Spans'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
   python_runs += {'queue model on cuda': ['test_queue_model.py', ['cpu', 'cuda'], cuda_standin_environment]}
+  python_runs += {'tape on cuda': ['test_tape.py', ['Work', 'RandomWork'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
   python_runs += {'calls on cuda': ['test_calls.py', ['Running'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
   python_runs += {'kernels on cuda': ['test_kernels.py', ['Meaning'], cuda_standin_environment + {'KVM_DEVICE': 'cuda'}]}
 endif
@@ -47,6 +49,7 @@ endforeach
 
 # These run in the Python with PyTorch and JAX that `./dev test --suite thorough` installs.
 framework_runs = {
+  'autograd': ['test_autograd.py', [], {}],
   'frameworks': ['test_frameworks.py', [], {}],
 }
 foreach name, run : framework_runs

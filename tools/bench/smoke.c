@@ -1,4 +1,4 @@
-/* Times examples/smoke.kasm: smoke DEVICE THREADS INPUT ANSWER prints the milliseconds of the forward and the
+/* Times kvmrt/smoke_by_hand.kasm: smoke DEVICE THREADS INPUT ANSWER prints the milliseconds of the forward and the
  * backward pass. INPUT holds the velocity, the smoke and the target; ANSWER gets the picture, the gradient
  * and the loss. */
 #include "bench.h"
@@ -72,7 +72,7 @@ int main(int argc, char **argv) {
     simulation s = {0};
     kvm_vm_options options = {.size = sizeof options, .device = argv[1], .cpu_threads = parse_count(argv[2])};
     check(kvm_vm_create(&options, &vm, &error));
-    check(kvm_module_from_file(vm, "../../examples/smoke.kasm", NULL, &s.module, &error));
+    check(kvm_module_from_file(vm, "kvmrt/smoke_by_hand.kasm", NULL, &s.module, &error));
     FILE *file = open_file(argv[3], "rb");
     s.velocity = read_plane(vm, file, 2);
     s.smoke = read_plane(vm, file, 1);

@@ -1,4 +1,4 @@
-"""The section `smoke`: examples/smoke.kasm beside the same simulation in Taichi."""
+"""The section `smoke`: kvmrt/smoke_by_hand.kasm beside the same simulation in Taichi."""
 
 import math
 from array import array

@@ -7,6 +7,7 @@
 typedef struct request {
     program code;
     word_list arguments, outputs; /* each "name=..." */
+    word_list gradients;          /* each "name,name..." */
     const char *entry, *device, *trace_path, *target, *after;
     const char *action; /* the word after `cache` */
     bool has_grid, time, json, compare;

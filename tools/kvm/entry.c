@@ -95,4 +95,8 @@ exit_status entry_describe(const kvm_function *function, entry *described) {
 void entry_release(entry *described) {
     free(described->params);
     free(described->result_names);
+    for (uint32_t i = 0; described->gradient_names && i <= described->gradient_count; i++)
+        free(described->gradient_names[i]);
+    free(described->gradient_names);
+    free(described->gradient_params);
 }

@@ -9,6 +9,10 @@ typedef struct entry {
     kvm_function_info info;
     kvm_param_info *params, *results; /* an unnamed result is called "result", or "result0", "result1", ... */
     char (*result_names)[24];
+
+    /* The last results may be those of --grad. Each has its parameter; the first row of each, its name. */
+    uint32_t gradient_count, *gradient_params;
+    char **gradient_names;
 } entry;
 
 /* A NULL `name` is main, else the only kernel. */

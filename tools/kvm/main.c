@@ -16,6 +16,7 @@ const char program_name[] = "kvm";
 enum {
     OUTPUT,
     ENTRY,
+    GRAD,
     THREADS,
     BLOCKS,
     DEVICE,
@@ -39,6 +40,7 @@ enum {
 static const option options[OPTION_COUNT] = {
     [OUTPUT] = {'o', "--output", "NAME=FILE", "save a result or written array, and do not print it"},
     [ENTRY] = {0, "--entry", "NAME", "what to run; default: main, else the only kernel"},
+    [GRAD] = {0, "--grad", "NAME[,NAME...]", "add d_NAME, the first result's derivative by NAME"},
     [THREADS] = {0, "--threads", "X[,Y[,Z]]", "launch a kernel with exactly this many threads"},
     [BLOCKS] = {0, "--blocks", "X[,Y[,Z]]", "launch a kernel with this many whole blocks"},
     [DEVICE] = {0, "--device", "NAME", "see 'kvm devices'; default: $KVM_DEVICE, else auto"},
@@ -167,6 +169,7 @@ static exit_status take_option(request *asked, int found, char *value) {
     uint64_t count;
     switch (found) {
     case OUTPUT: return word_list_add(&asked->outputs, value);
+    case GRAD: return word_list_add(&asked->gradients, value);
     case DEFINE: return word_list_add(&asked->code.defines, value);
     case INCLUDE_DIR: return word_list_add(&asked->code.include_dirs, value);
     case THREADS:
@@ -280,6 +283,7 @@ int main(int argc, char **argv) {
     program_release(&line.asked.code);
     free(line.asked.arguments.items);
     free(line.asked.outputs.items);
+    free(line.asked.gradients.items);
     fflush(stdout);
     process_pass_on_interrupt((int)status);
     return (int)status;

@@ -1,6 +1,8 @@
 /* kvm PROG: checks all that it can, runs the entry, and delivers what it gives. */
 #include "tools/kvm/run.h"
 
+#include "tools/kvm/gradient.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,6 +137,7 @@ static exit_status prepare(run *job) {
     const kvm_function *function;
     TRY(entry_find(&asked->code, asked->entry, &function));
     TRY(entry_describe(function, &job->callee));
+    TRY(gradient_plan(&job->callee, &asked->gradients));
     TRY(check_grid(job));
     TRY(arguments_match(&job->args, &job->callee, &asked->arguments));
     TRY(plan_outputs(job));
@@ -154,6 +157,8 @@ static kvm_status call_entry(const run *job, trial *next) {
     const kvm_function_info *info = &job->callee.info;
     kvm_run_options options = {.size = sizeof options, .device = next->device};
     if (next == &job->shown) options.checks = job->asked->checks;
+    if (job->callee.gradient_count)
+        return gradient_call(job->vm, &job->callee, next->args, next->returned, &options, &next->error);
     if (info->kind == KVM_HOST)
         return kvm_call(job->callee.function, next->args, info->param_count, next->returned,
                         info->result_count, &options, NULL, &next->error);

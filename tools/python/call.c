@@ -33,6 +33,7 @@ typedef struct call {
     PyObject *adapted;     /* from kvmrt/_host.py: stand-ins for the arguments, and what follows the call */
     PyObject *first_array; /* the first kvmrt.Array, borrowed; or NULL */
     kvm_device *device;    /* that the module names, else the first that an array names; or NULL */
+    uint64_t id;           /* of its event, if it had one */
     kvm_error *error;
 } call;
 
@@ -209,6 +210,25 @@ static bool finish_adapted(const call *c) {
     return none;
 }
 
+static bool is_own_array(const call *c, uint32_t index) {
+    return c->slots[index].object && PyObject_TypeCheck(c->slots[index].object, &array_type);
+}
+
+/* Only a kvmrt.Array can be an input of a gradient, so a call without one is beyond any gradient's reach. */
+static bool may_record(const call *c) {
+    const function_object *function = c->function;
+    if (!function->module->vm->tapes) return true;
+    uint32_t count = function->info.param_count;
+    bool has_own_array = false;
+    for (uint32_t i = 0; i < count; i++) has_own_array |= is_own_array(c, i);
+    for (uint32_t i = 0; has_own_array && i < count + function->info.result_count; i++) {
+        bool is_foreign = i < count ? !is_own_array(c, i) : c->loan_count != 0;
+        if (is_foreign && !check_foreign_array((PyObject *)function, &function->params[i], i >= count))
+            return false;
+    }
+    return true;
+}
+
 static bool run(call *c) {
     vm_object *vm = c->function->module->vm;
     bool is_queued = c->first_array && !c->loan_count && !c->adapted &&
@@ -221,6 +241,7 @@ static bool run(call *c) {
     waiter w = {.state = PyEval_SaveThread(), .cancels_all = c->first_array};
     kvm_status status = await_room(vm, UINT64_MAX, &w, c->error);
     if (!status) status = start(c, &options, is_queued ? NULL : &event);
+    if (!status && !is_queued) c->id = kvm_event_id(event);
     if (!status && !is_queued) status = await_event(vm, event, &w, c->error);
     c->has_results = !status;
     if (!status) status = fetch_loans(c->loans, c->loan_count, c->error);
@@ -274,6 +295,11 @@ static PyObject *take_results(call *c) {
     for (uint32_t i = first; i < first + count; i++) {
         c->slots[i].object = make_result(c, i);
         if (!c->slots[i].object) return NULL;
+        vm_object *vm = c->function->module->vm;
+        uint32_t index = c->function->params[i].value - c->function->argument_values;
+        if (vm->tapes && PyFloat_Check(c->slots[i].object) &&
+            !note_taped_result(vm, c->id, index, c->slots[i].object))
+            return NULL;
     }
     if (count == 1) return Py_NewRef(c->slots[first].object);
     PyObject *all = PyTuple_New(count);
@@ -320,7 +346,7 @@ static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keyword
     c.loans = (loan **)(c.values + count);
     PyObject *results = NULL;
     if (bind_exactly(&c, args, keywords) && begin_call()) {
-        if (run(&c)) results = take_results(&c);
+        if (may_record(&c) && run(&c)) results = take_results(&c);
         end_call();
     }
     if (!clean_up(&c)) Py_CLEAR(results);

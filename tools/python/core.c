@@ -36,8 +36,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (!module) return NULL;
     if (PyModule_AddType(module, &vm_type) || PyModule_AddType(module, &module_type) ||
         PyModule_AddType(module, &function_type) || PyModule_AddType(module, &buffer_type) ||
-        PyModule_AddType(module, &array_type) || PyType_Ready(&memory_type) || !prepare_kernel_type() ||
-        PyModule_AddType(module, &kernel_type) ||
+        PyModule_AddType(module, &array_type) || PyModule_AddType(module, &tape_type) ||
+        PyType_Ready(&memory_type) || !prepare_kernel_type() || PyModule_AddType(module, &kernel_type) ||
         PyModule_AddStringConstant(module, "version", kvm_version()))
         Py_CLEAR(module);
     return module;

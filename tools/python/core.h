@@ -37,6 +37,7 @@ typedef struct vm_object {
     bool is_busy;                         /* no sync has followed some of that */
     _Atomic(kvm_device *) default_device; /* where arrays start; NULL until one has */
     span_log spans;
+    unsigned tapes; /* that are recording */
 } vm_object;
 
 extern PyTypeObject vm_type;
@@ -230,6 +231,14 @@ bool holds_words(const parameter *param);
 bool check_uniform(const parameter *param, const kvm_value *value);
 
 PyObject *describe_binding(const kvm_binding *binding);
+
+/* ---- tape.c: the last two are for a call that a tape records ---- */
+
+extern PyTypeObject tape_type;
+
+/* Refuses a parameter or result that is no kvmrt.Array, if the call could write floats to it. */
+bool check_foreign_array(PyObject *function, const parameter *param, bool is_result);
+bool note_taped_result(vm_object *vm, uint64_t call, uint32_t index, PyObject *result);
 
 /* ---- results.c ---- */
 

@@ -1,4 +1,4 @@
-"""examples/smoke.kasm in Taichi, with the command line and the files of smoke.c.
+"""kvmrt/smoke_by_hand.kasm in Taichi, with the command line and the files of smoke.c.
 
 Each pass is one kernel on one thread. A parallel loop costs Taichi more to start than a sweep of this grid takes, and
 a single thread needs no atomics, so the adjoint scatters to four cells where ours gathers from nine.

@@ -9,9 +9,11 @@ import typing as _typing
 from . import _core
 from ._array import Array, array, zeros
 from ._errors import Cancelled, DeviceError, Diagnostic, Error, Location, ModuleError, Refused, Trap
+from ._gradcheck import gradcheck
 from ._kernel import Kernel, func, kernel, module
 from ._module import Binding, Device, Function, Module, Parameter, Sum, disassemble
 from ._names import *
+from ._tape import Tape
 from ._timeline import Span, Timeline
 from ._type_names import *
 from ._types import Array2, Array3, Array4
@@ -39,6 +41,7 @@ __all__ = [
     "Refused",
     "Span",
     "Sum",
+    "Tape",
     "Timeline",
     "Trap",
     "array",
@@ -47,6 +50,7 @@ __all__ = [
     "devices",
     "disassemble",
     "func",
+    "gradcheck",
     "kernel",
     "load",
     "module",
@@ -58,6 +62,8 @@ __all__ = [
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "torch":  # it imports PyTorch, so only on demand
+            return __import__("kvmrt.torch").torch
         message = f"module 'kvmrt' has no attribute {name!r}"
         if not name.startswith("_"):
             from ._habits import fix_for

@@ -35,6 +35,7 @@ package_files = [
   '_core.pyi',
   '_cuda.py',
   '_errors.py',
+  '_gradcheck.py',
   '_habits.py',
   '_host.py',
   '_kernel.py',
@@ -45,10 +46,12 @@ package_files = [
   '_sharing.py',
   '_source.py',
   '_timeline.py',
+  '_tape.py',
   '_type_names.py',
   '_types.py',
   '_vm.py',
   'py.typed',
+  'torch.py',
 ]
 foreach name : package_files
   install_data(name, install_dir: package_folder, install_tag: 'python-runtime')
