@@ -19,6 +19,7 @@ enum {
     LEAST_STRETCH = 1 << 15, /* fewer items are not worth another thread */
     STRETCHES_PER_THREAD = 4,
     MOST_STRETCHES = 256,
+    SAMPLE = 64,
     ANY_WIDTH = 64
 };
 
@@ -161,11 +162,24 @@ static void begin_phase(sort *s, phase next, kvm_plan *plan) {
                        .then = end_phase};
 }
 
+static cpu_digit highest_digit(uint64_t base, unsigned width) {
+    unsigned bits = (unsigned)cpu_least(width, SPLIT_BITS);
+    return (cpu_digit){.base = base, .shift = width - bits, .mask = (1u << bits) - 1};
+}
+
 static void begin_split(sort *s, bucket b, kvm_plan *plan) {
     s->split = b;
     s->stretch_count =
         (uint32_t)cpu_least(cpu_count_parts(b.end - b.first, LEAST_STRETCH), s->most_stretches);
-    begin_phase(s, s->stretch_count > 1 ? MEASURE : WHOLE, plan);
+    if (s->stretch_count == 1) {
+        begin_phase(s, WHOLE, plan);
+        return;
+    }
+    /* If a few keys already differ in the top bit, measuring the rest would tell nothing. */
+    cpu_ranks few = s->radix->measure(s->sides[b.is_in_spare], b.first, b.first + SAMPLE);
+    unsigned width = width_of(few.most - few.least);
+    s->digit = highest_digit(0, width);
+    begin_phase(s, width == 8 * bc_scalar_size(s->type) ? COUNT : MEASURE, plan);
 }
 
 static void choose_digit(sort *s) {
@@ -174,8 +188,7 @@ static void choose_digit(sort *s) {
         if (part->ranks.least < all.least) all.least = part->ranks.least;
         if (part->ranks.most > all.most) all.most = part->ranks.most;
     }
-    unsigned width = width_of(all.most - all.least), bits = (unsigned)cpu_least(width, SPLIT_BITS);
-    s->digit = (cpu_digit){.base = all.least, .shift = width - bits, .mask = (1u << bits) - 1};
+    s->digit = highest_digit(all.least, width_of(all.most - all.least));
 }
 
 static void assign_places(sort *s) {
