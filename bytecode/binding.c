@@ -65,7 +65,7 @@ static bool is_packed_as(const kvm_layout *layout, kvm_type type) {
 bool bc_binding_is_valid(const kvm_binding *binding, kvm_type type) {
     extent whole;
     if (!measure(&binding->layout, true, &whole)) return false;
-    if (bc_binding_is_image(binding))
+    if (binding->resource >= KVM_STORAGE_IMAGE)
         return binding->is_packed && type.rank && is_element(&binding->layout, type);
     if (binding->is_packed) return is_packed_as(&binding->layout, type);
     return type.rank == 1 && type.components == 1 && (type.scalar == KVM_U32 || type.scalar == KVM_F32);

@@ -9,10 +9,6 @@ static inline uint32_t bc_layout_part_count(const kvm_layout *layout) {
     return layout->kind == KVM_LAYOUT_STRUCT ? layout->length : layout->kind == KVM_LAYOUT_ARRAY;
 }
 
-static inline bool bc_binding_is_image(const kvm_binding *binding) {
-    return binding->resource == KVM_STORAGE_IMAGE || binding->resource == KVM_SAMPLED_IMAGE;
-}
-
 /* Whether the layout keeps the promises of kvm_layout, and describes a parameter of this type. Whoever builds
  * one bounds its depth and its parts first. */
 bool bc_binding_is_valid(const kvm_binding *binding, kvm_type type);

@@ -18,7 +18,6 @@ enum {
 #define BC_TAG_TABLES "TABL"
 #define BC_TAG_FUNCTIONS "FUNC"
 #define BC_TAG_BINDINGS "bind"
-#define BC_TAG_IMAGES "imag"
 #define BC_TAG_ADJOINTS "grad"
 #define BC_TAG_LINES "line"
 #define BC_TAG_END "DONE"

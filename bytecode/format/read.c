@@ -245,9 +245,8 @@ static void take_sections(reader *r) {
         const char *tag;
         void (*take)(reader *r);
     } known[] = {{BC_TAG_TABLES, take_tables},     {BC_TAG_FUNCTIONS, take_functions},
-                 {BC_TAG_BINDINGS, take_bindings}, {BC_TAG_IMAGES, take_bindings},
-                 {BC_TAG_ADJOINTS, take_adjoints}, {BC_TAG_LINES, take_lines},
-                 {BC_TAG_END, take_nothing}};
+                 {BC_TAG_BINDINGS, take_bindings}, {BC_TAG_ADJOINTS, take_adjoints},
+                 {BC_TAG_LINES, take_lines},       {BC_TAG_END, take_nothing}};
     for (size_t next = 0; next < BC_COUNT(known);) {
         const uint8_t *tag = take_bytes(r, BC_TAG_SIZE, "the file");
         uint32_t size;

@@ -156,21 +156,20 @@ static void put_layout(writer *w, const kvm_layout *layout) {
 }
 
 /* Other functions inherit theirs when they are verified. */
-static bool stores_binding(const bc_function *function, const bc_param *param, bool of_images) {
-    return function->kind == KVM_KERNEL && param->binding && bc_binding_is_image(param->binding) == of_images;
+static bool stores_binding(const bc_function *function, const bc_param *param) {
+    return function->kind == KVM_KERNEL && param->binding;
 }
 
-/* Images have a section of their own, which a reader that does not know them skips. */
-static void put_bindings(writer *w, const bc_module *module, bool of_images) {
+static void put_bindings(writer *w, const bc_module *module) {
     uint32_t count = 0;
     BC_EACH (const bc_function, function, module->functions)
-        BC_EACH (const bc_param, param, function->params) count += stores_binding(function, param, of_images);
+        BC_EACH (const bc_param, param, function->params) count += stores_binding(function, param);
     if (!count) return;
-    uint32_t start = begin_section(w, of_images ? BC_TAG_IMAGES : BC_TAG_BINDINGS);
+    uint32_t start = begin_section(w, BC_TAG_BINDINGS);
     put_number(w, count);
     BC_EACH (const bc_function, function, module->functions) {
         BC_EACH (const bc_param, param, function->params) {
-            if (!stores_binding(function, param, of_images)) continue;
+            if (!stores_binding(function, param)) continue;
             put_number(w, (uint64_t)(function - module->functions.at));
             put_number(w, (uint64_t)(param - function->params.at));
             put_number(w, param->binding->resource);
@@ -252,8 +251,7 @@ void bc_write(bc_arena *arena, const bc_module *module, bool strip, bc_buffer *o
     BC_EACH (const bc_function, function, module->functions) put_function(&w, function);
     end_section(&w, start);
 
-    put_bindings(&w, module, false);
-    put_bindings(&w, module, true);
+    put_bindings(&w, module);
     put_adjoints(&w, module);
     if (!strip && module->files.count) put_lines(&w, module);
     begin_section(&w, BC_TAG_END);
