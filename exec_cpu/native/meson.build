@@ -22,6 +22,15 @@ if not libllvm.found() or not cc.has_header('llvm-c/Core.h', args: llvm_args, re
   subdir_done()
 endif
 
+# A wheel has only the code generator for this processor, which is a third of the shared library.
+if is_wheel and import('fs').is_file(llvm['libdir'] / 'libLLVMX86CodeGen.a')
+  parts = run_command(llvm_config, '--link-static', '--libfiles', 'passes', 'x86codegen', check: true).stdout().split()
+  libllvm = declare_dependency(
+    link_args: ['-Wl,--gc-sections', parts, '-l:libstdc++.a', '-l:libz.a', copies['libzstd']],
+    dependencies: libm,
+  )
+endif
+
 native_programs += executable(
   'kvmrt-native',
   'compiler/assumptions.c',
