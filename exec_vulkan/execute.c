@@ -160,7 +160,7 @@ void vk_start_queue(vk_device *d) {
     d->traits = (gpu_traits){.policy = GPU_VULKAN_POLICY,
                              .forced_fuel = d->settings->fuel,
                              .loop_limit = d->findings.loop_limit - VK_SPARE_ITERATIONS,
-                             .memory_bytes = d->adapter.max_allocation};
+                             .memory_bytes = vk_adapter_memory(&d->adapter)};
     memcpy(d->traits.max_grid, d->adapter.max_grid, sizeof d->traits.max_grid);
     guess_width(&d->adapter, &d->traits);
     d->queue.driver = &driver;

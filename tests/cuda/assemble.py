@@ -48,8 +48,8 @@ def kernels(kvm: Path, places: list[Path]) -> Iterator[list[str]]:
 def fault(options: argparse.Namespace, kernel: list[str], target: tuple[str, str], variant: str, ptx: Path) -> str:
     done = run(options.kvm, "emit", *kernel, "--target", f"ptx:{target[0]},{variant}", "-o", ptx)
     if done.returncode == 0:
-        # The driver's linker compiles relocatable code, with line information.
-        done = run("ptxas", "-v", "-c", "-lineinfo", f"-arch={target[1]}", ptx, "-o", ptx.with_suffix(".o"))
+        # As the driver compiles it.
+        done = run("ptxas", "-v", "-lineinfo", f"-arch={target[1]}", ptx, "-o", ptx.with_suffix(".o"))
     complains = re.search(r"warning", done.stderr) or (
         options.no_spills and re.search(r"[1-9]\d* bytes spill", done.stderr)
     )

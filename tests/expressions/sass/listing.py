@@ -9,9 +9,9 @@ from pathlib import Path
 
 # Where each generation finds a kernel's arguments in its constant bank.
 ARGUMENTS_AT = {"sm_75": 0x160, "sm_90": 0x210, "sm_120": 0x380}
-DATA_BANK = 2
 LINE = re.compile(r"\s+/\*[0-9a-f]+\*/\s+((?:@(\S+) +)?([\w.]+) *(.*?)) *;\s+/\* 0x([0-9a-f]{8})")
-SYMBOL = re.compile(r"c\[`\(+([\w.$]+)(?: \+ (\w+))?\)+\]")
+ZERO_OFFSET = re.compile(r"\]\[U?RZ\]")
+BANK = re.compile(r"\.nv\.constant([23])\b")
 ZEROS = re.compile(r"\s+\.zero\s+(\d+)")
 DATA = re.compile(r"\s+/\*[0-9a-f]+\*/\s+\.(byte|short|word|dword)\s+(.*)")
 DATA_SIZES = {"byte": 1, "short": 2, "word": 4, "dword": 8}
@@ -32,7 +32,7 @@ class Listing:
     architecture: str
     instructions: list[Instruction] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
-    constants: bytearray = field(default_factory=bytearray)  # the module's own, which operands find in DATA_BANK
+    banks: dict[int, bytes] = field(default_factory=dict)  # the compiler's constants, and the module's own
 
 
 def missing_tool() -> str | None:
@@ -42,29 +42,26 @@ def missing_tool() -> str | None:
 def compile_ptx(ptx: str, architecture: str) -> Listing:
     with tempfile.TemporaryDirectory() as scratch:
         cubin = Path(scratch, "kernel.cubin")
-        subprocess.run(["ptxas", "-c", f"-arch={architecture}", "-o", cubin, "-"], input=ptx, text=True, check=True)
+        subprocess.run(["ptxas", f"-arch={architecture}", "-o", cubin, "-"], input=ptx, text=True, check=True)
         return parse(subprocess.check_output(["nvdisasm", "-hex", "-ndf", cubin], text=True), architecture)
 
 
-def read_constants(lines: list[str], data: bytearray, symbols: dict[str, int]) -> None:
+def read_constants(lines: list[str]) -> bytes:
+    data = bytearray()
     for line in lines:
-        if line.endswith(":"):
-            symbols[line[:-1]] = len(data)
-        elif found := DATA.match(line):
+        if found := DATA.match(line):
             for number in found[2].split(","):
                 data += int(number, 16).to_bytes(DATA_SIZES[found[1]], "little")
         elif found := ZEROS.match(line):
             data += bytes(int(found[1]))
+    return bytes(data)
 
 
-def read_code(lines: list[str], listing: Listing, symbols: dict[str, int]) -> None:
-    def place(found: re.Match[str]) -> str:
-        return f"c[{DATA_BANK}][{symbols[found[1]] + int(found[2] or '0', 0)}]"
-
+def read_code(lines: list[str], listing: Listing) -> None:
     for line in lines:
         if line.endswith(":"):
             listing.labels[line[:-1]] = len(listing.instructions)
-        elif found := LINE.match(SYMBOL.sub(place, line)):
+        elif found := LINE.match(ZERO_OFFSET.sub("][0x0]", line)):
             whole, guard, name, operands, immediate = found.groups()
             op, *modifiers = name.split(".")
             words = [word.strip() for word in operands.split(",")]
@@ -73,12 +70,9 @@ def read_code(lines: list[str], listing: Listing, symbols: dict[str, int]) -> No
 
 def parse(text: str, architecture: str) -> Listing:
     listing = Listing(architecture)
-    symbols: dict[str, int] = {}
-    sections = text.replace(".reuse", "").split("\t.section\t")
-    for section in sections:
-        if section.startswith((".nv.constant2", ".nv.constant3")):
-            read_constants(section.splitlines(), listing.constants, symbols)
-    for section in sections:
-        if section.startswith(".text"):
-            read_code(section.splitlines(), listing, symbols)
+    for section in text.replace(".reuse", "").split("\t.section\t"):
+        if bank := BANK.match(section):
+            listing.banks[int(bank[1])] = read_constants(section.splitlines())
+        elif section.startswith(".text"):
+            read_code(section.splitlines(), listing)
     return listing

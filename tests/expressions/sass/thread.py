@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from . import floats, integers  # noqa: F401 (they fill the table)
-from .listing import ARGUMENTS_AT, DATA_BANK, Instruction, Listing
+from .listing import ARGUMENTS_AT, Instruction, Listing
 from .registers import U32, UNWRITTEN, Registers, Unsupported, following
 from .table import MEANINGS
 
@@ -33,7 +33,8 @@ class Thread:
         first = ARGUMENTS_AT[listing.architecture]
         constants = {(0, place): STACK for place in STACK_POINTER_AT if place < first}
         constants |= {(0, first + 8 * k + 4): array_address(k) >> 32 for k in range(len(arrays))}
-        constants |= {(DATA_BANK, 4 * k): word for k, word in enumerate(np.frombuffer(listing.constants, U32))}
+        for bank, data in listing.banks.items():
+            constants |= {(bank, 4 * k): word for k, word in enumerate(np.frombuffer(data, U32))}
         self.r = Registers(len(arrays[0]), constants)
         self.memory = {
             array_address(k) + 4 * offset: words
