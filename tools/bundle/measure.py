@@ -1,15 +1,31 @@
-"""The benchmark on the devices named, from the bundle's ready-built programs."""
+"""The benchmark on the devices named, from the bundle's ready-built programs. It measures the rows that fit."""
 
+import argparse
 import os
+import signal
 import sys
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import nvidia
+import twins
+from check import CUT_SHORT
+from means import geometric_means
 from peers import SOURCES, Bench, BenchError, Peer, note
-from run import geometric_means, print_table
-from sections import WORKLOADS, measure_overheads, measure_workloads
+from run import print_table
+from sections import WORKLOADS, Row, measure, measure_overheads, measure_workloads
+
+# A row may take this many times its even share of the time that is left.
+OVERDRAFT = 3
+Measurement = Callable[[], list[Row]]
+
+
+class OutOfTime(Exception):
+    """A row has used up its time."""
 
 
 class BundledBench(Bench):
@@ -17,8 +33,20 @@ class BundledBench(Bench):
         return Peer("reference", SOURCES / "reference")
 
 
-def measure(devices: Sequence[str], scratch: Path) -> None:
-    bench = BundledBench(SOURCES.parents[1], scratch, len(os.sched_getaffinity(0)), rounds=1)
+def cancel_rows(bench: Bench, row: str) -> list[Row]:
+    def delay_ms(peer: Peer) -> float:
+        return float(bench.run(peer, bench.command(peer, SOURCES / "long_walks", row)))
+
+    return [measure(bench, row, "ms", [peer for peer in bench.peers if peer.ours], delay_ms)]
+
+
+def sum_rows(bench: Bench, ours: Peer) -> list[Row]:
+    times = twins.launch_ms(bench, ours, bench.build / "tools/bundle/sums.kasm")
+    peers = [replace(ours, name="atomics", ours=False), replace(ours, name="exact")]
+    return [measure(bench, f"sum on {ours.device}", "ms", peers, lambda peer: times[peer.name])]
+
+
+def add_peers(bench: Bench, devices: Sequence[str]) -> None:
     bench.peers = [Peer(device, SOURCES / "workloads", SOURCES / "overheads", device, ours=True) for device in devices]
     if any(device.startswith("cuda") for device in devices):
         peer = nvidia.peer_of(SOURCES, SOURCES / "kernels.fatbin")
@@ -27,21 +55,68 @@ def measure(devices: Sequence[str], scratch: Path) -> None:
             bench.peers.append(peer)
         except BenchError as error:
             note(f"skipped nvcc: {error}")
-    rows = measure_workloads(bench, WORKLOADS)
-    print_table("workloads", rows, geometric_means(rows))
-    bench.rounds = 3
-    rows = measure_overheads(bench, ["launch_queued", "launch_wait"])
-    print_table("overheads", rows + nvidia.bandwidth_rows(bench), {})
+
+
+def plan(bench: Bench) -> list[tuple[str, str, Measurement]]:
+    """The table, name and measurement of each row. The quick ones come first, and leave their time to the rest."""
+    rows: list[tuple[str, str, Measurement]] = []
+    rows += [("cancels", name, partial(cancel_rows, bench, name)) for name in ("cancel_wide", "cancel_long")]
+    rows += [
+        ("exact sums", f"sum on {peer.device}", partial(sum_rows, bench, peer)) for peer in bench.peers if peer.ours
+    ]
+    rows += [
+        ("overheads", name, partial(measure_overheads, bench, [name])) for name in ("launch_queued", "launch_wait")
+    ]
+    rows += [("workloads", name, partial(measure_workloads, bench, [name])) for name in WORKLOADS]
+    if any(not peer.ours for peer in bench.peers):
+        rows.append(("overheads", "bandwidth", partial(nvidia.bandwidth_rows, bench)))
+    return rows
+
+
+def give_up(*_: object) -> None:
+    raise OutOfTime
+
+
+def within(seconds: float, measurement: Measurement) -> list[Row]:
+    """An exception ends the program that is running."""
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-3))
+    try:
+        return measurement()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def run(devices: Sequence[str], deadline: float, scratch: Path) -> int:
+    bench = BundledBench(SOURCES.parents[1], scratch, len(os.sched_getaffinity(0)), rounds=1)
+    add_peers(bench, devices)
+    rows = plan(bench)
+    tables: dict[str, list[Row]] = {}
+    failed, late = [], []
+    for number, (table, name, measurement) in enumerate(rows):
+        seconds = (deadline - time.monotonic()) * min(1, OVERDRAFT / (len(rows) - number))
+        try:
+            tables[table] = tables.get(table, []) + within(seconds, measurement)
+        except OutOfTime:
+            late.append(name)
+        except BenchError as error:
+            failed.append(name)
+            note(f"error: {name}: {error}")
+    for table, measured in tables.items():
+        print_table(table, measured, geometric_means(measured) if table == "workloads" else {})
+    if late:
+        print(f"\nout of time: {', '.join(late)}")
+    print(f"{len(rows) - len(failed) - len(late)} measured, {len(failed)} failed, {len(late)} not run")
+    return 1 if failed else CUT_SHORT if late else 0
 
 
 def main() -> int:
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            measure(sys.argv[1:], Path(scratch))
-    except BenchError as error:
-        note(f"error: {error}")
-        return 1
-    return 0
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("devices", nargs="+")
+    parser.add_argument("--seconds", type=float, required=True)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        return run(arguments.devices, time.monotonic() + arguments.seconds, Path(scratch))
 
 
 if __name__ == "__main__":

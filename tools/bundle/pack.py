@@ -17,9 +17,14 @@ ROOT = Path(__file__).resolve().parents[2]
 MAX_BYTES = 40 << 20
 PROGRAMS = [
     "tools/kvm",
+    "tests/bundle/resident_kvm",
+    "tools/bench/long_walks",
     *(f"tools/bench/{peer}{driver}" for peer in ("", "cuda_") for driver in ("workloads", "overheads")),
 ]
-SOURCES = ["examples", "tests/conformance", "tests/generator", "tools/bench", "tools/bundle"]
+SOURCES = [
+    "examples", "tests/conformance", "tests/generator", "tests/gpu_model/cases", "tests/stopping",
+    "tools/bench", "tools/bundle",
+]  # fmt: skip
 # The GPU's driver needs the machine's own C library.
 C_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util|gcc_s))\.so.*")
 UNUSED_MODULES = [
