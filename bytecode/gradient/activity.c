@@ -28,6 +28,7 @@ static bool makes_float_of_bits(const ad_node *node) {
 bool ad_passes(const ad_node *node, unsigned operand) {
     kvm_scalar from = node->src[operand]->type;
     if (node->op == BC_CALL) return bc_is_float(from);
+    if (node->op == AD_ROUNDED) return operand;
     if (node->op == AD_RESULT && operand) return bc_is_float(node->type);
     if (node->type == KVM_NO_TYPE || node->type == KVM_BOOL || from == KVM_BOOL) return false;
     if (node->op >= BC_OP_LIMIT) return true;
@@ -114,7 +115,7 @@ static _Noreturn void refuse_unordered(const ad_tree *tree, const ad_node *node)
 
 static void check_write(const ad_tree *tree, const ad_node *write) {
     const ad_array *array = write->array;
-    if (!array->takes || !ad_op_is(write, BC_IS_ATOMIC) || write->op == BC_ATOMIC_ADD || array->extreme)
+    if (!array->takes || !ad_op_is(write, BC_IS_ATOMIC) || write->op == BC_ATOMIC_ADD || ad_is_extreme(write))
         return;
     if (!ad_overwrites(write))
         ad_refuse(tree, write,

@@ -28,8 +28,8 @@ static unsigned separated_axis(const ad_tree *tree, const ad_array *array, unsig
 }
 
 static bool is_owned(const ad_tree *tree, const ad_array *array, bool only_writes) {
-    if (array->space == AD_LOCAL || !tree->spread_axes) return true;
-    if (array->space != AD_GLOBAL) return array->space == AD_SHARED && bc_block_threads(tree->kernel) == 1;
+    if (ad_has_one_user(tree, array)) return true;
+    if (array->space != AD_GLOBAL) return false;
     unsigned axes = 0;
     for (unsigned d = 0; d < array->type.rank; d++) axes |= separated_axis(tree, array, d, only_writes);
     return !(tree->spread_axes & ~axes);
@@ -50,15 +50,26 @@ static void find_late_loads(ad_array *array) {
         access->is_late = ad_is_load(access) && (array->cells || access->number > first_writes[access->aux]);
 }
 
-static bc_op find_extreme(const ad_array *array) {
-    bc_op found = 0;
-    if (array->space != AD_GLOBAL || !bc_is_float(array->type.scalar)) return 0;
-    AD_EACH (access, array->accesses) {
-        if (access->is_late) return 0;
-        if (!ad_is_write(access)) continue;
-        if ((access->op != BC_ATOMIC_MIN && access->op != BC_ATOMIC_MAX) || access->is_used) return 0;
-        if (found && found != access->op) return 0;
-        found = access->op;
+static bool are_apart_in_all_threads(const ad_node *a, const ad_node *b) {
+    for (unsigned d = 0; d < ad_rank(a); d++)
+        if (a->src[d]->op == AD_CONSTANT && b->src[d]->op == AD_CONSTANT &&
+            a->src[d]->bits != b->src[d]->bits)
+            return true;
+    return a->aux != b->aux;
+}
+
+static bool has_extremes(const ad_array *array) {
+    bool found = false;
+    if (array->space != AD_GLOBAL || !bc_is_float(array->type.scalar)) return false;
+    AD_EACH (atomic, array->accesses) {
+        if (!ad_op_is(atomic, BC_IS_ATOMIC)) continue;
+        if (atomic->is_used || ad_overwrites(atomic)) return false;
+        if (atomic->op != BC_ATOMIC_MIN && atomic->op != BC_ATOMIC_MAX) continue;
+        AD_EACH (other, array->accesses)
+            if (other->op != atomic->op && (other->is_late || ad_is_write(other)) &&
+                !are_apart_in_all_threads(atomic, other))
+                return false;
+        found = true;
     }
     return found;
 }
@@ -113,9 +124,9 @@ static uint64_t study_arrays(ad_tree *tree) {
         find_late_loads(array);
         array->is_owned = is_owned(tree, array, false);
         array->has_owned_writes = is_owned(tree, array, true);
-        array->extreme = find_extreme(array);
+        array->has_extremes = has_extremes(array);
         if (!array->is_owned) array->unordered = find_unordered_write(tree, array);
-        if (array->space != AD_GLOBAL || !array->is_owned || array->extreme) continue;
+        if (array->space != AD_GLOBAL || !array->is_owned || array->has_extremes) continue;
         AD_EACH (access, array->accesses)
             if (ad_op_is(access, BC_IS_ATOMIC) && (access->op != BC_ATOMIC_ADD || access->is_used))
                 plain |= UINT64_C(1) << array->number;

@@ -394,7 +394,8 @@ static ad_node *build_access(builder *b, const bc_inst *inst, ad_node **operands
         *src = scale_and_add(&b->m, cell, array->components, ad_constant(&b->m, KVM_U32, component));
         component = 0;
     }
-    bool is_plain = array->space == AD_LOCAL || (array->space == AD_GLOBAL && b->plain >> array->number & 1);
+    bool is_plain =
+        array->space == AD_GLOBAL ? b->plain >> array->number & 1 : ad_has_one_user(b->m.tree, array);
     if (is_plain && bc_op_is(inst->op, BC_IS_ATOMIC) && (inst->op != BC_ATOMIC_ADD || inst->dst_count))
         return update(&b->m, inst->op, array, component, src);
     return ad_access(&b->m, inst->op, array, component, src, array->type.rank + values);

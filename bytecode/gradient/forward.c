@@ -48,7 +48,7 @@ static void run_extreme(ad_stage *s, const ad_node *atomic) {
 
 static void run_write(ad_stage *s, const ad_node *write) {
     const ad_array *array = write->array;
-    if (array->extreme) {
+    if (ad_is_extreme(write)) {
         run_extreme(s, write);
     } else if (write->op == AD_CLEAR) {
         ad_clear(s, array->space, ad_bind(s, AD_WORKING, array, 0), ad_u32(s, 0), array->cells);
@@ -76,7 +76,7 @@ static bc_ref run_operation(ad_stage *s, const ad_node *node) {
     bc_ref src[3] = {BC_NONE, BC_NONE, BC_NONE};
     for (unsigned k = 0; k < node->count && (!k || node->op != AD_RESULT); k++)
         src[k] = ad_value(s, node->src[k]);
-    if (node->op == AD_RESULT || node->op == BC_STOP_GRADIENT) return src[0];
+    if (node->op == AD_RESULT || node->op == AD_ROUNDED || node->op == BC_STOP_GRADIENT) return src[0];
     if (bc_is_step(node->op)) return run_step(b, node->op == BC_STEP_UP, src[0], src[1], src[2]);
     if (node->op == BC_RAND_U32 || node->op == BC_RAND_F32) {
         bc_ref dst[] = {bc_temporary(b, node->op == BC_RAND_U32 ? KVM_U32 : KVM_F32),
@@ -180,13 +180,14 @@ void ad_run_region(ad_stage *s, const ad_region *region) {
 static bool is_wanted(const ad_node *node, ad_purpose purpose) {
     if (purpose == AD_COUNTING_ROWS) return node->has_log;
     if (purpose == AD_KEEPING_LOADS)
-        return node->is_kept || node->has_log || (ad_is_write(node) && ad_marks_writes(node->array));
-    return ad_is_write(node) && node->array->extreme && node->array->takes;
+        return node->is_kept || node->has_log ||
+               (ad_is_write(node) && !ad_is_extreme(node) && ad_marks_writes(node->array));
+    return ad_is_extreme(node) && node->array->takes;
 }
 
 static bool shares_writes(const ad_tree *tree) {
     AD_EACH (node, tree->nodes)
-        if (ad_in_slice(tree, node) && ad_is_write(node) && !node->array->is_owned && !node->array->extreme)
+        if (ad_in_slice(tree, node) && ad_is_write(node) && !node->array->is_owned && !ad_is_extreme(node))
             return true;
     return false;
 }

@@ -130,7 +130,8 @@ static bool exclude_each_other(const ad_node *a, const ad_node *b) {
 
 /* If nothing writes an element that has been stored, each write's adjoint is there to be read. */
 static bool has_plain_adjoints(const ad_array *array) {
-    if (array->cells || array->gives_late || array->extreme || array->accesses.count > MOST_COMPARED_WRITES)
+    if (array->cells || array->gives_late || array->has_extremes ||
+        array->accesses.count > MOST_COMPARED_WRITES)
         return false;
     AD_EACH (store, array->accesses) {
         if (!ad_overwrites(store)) continue;

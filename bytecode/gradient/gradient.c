@@ -81,7 +81,7 @@ static void write_stages(ad_context *context) {
     ad_tree *tree = context->tree;
     bool has_log = false, has_extremes = false;
     AD_EACH (node, tree->root->nodes) has_log |= node->has_log;
-    AD_EACH_ARRAY (array, tree) has_extremes |= array->extreme && array->takes;
+    AD_EACH_ARRAY (array, tree) has_extremes |= array->has_extremes && array->takes;
     if (has_log) write_recording(context, AD_COUNTING_ROWS, "rows");
     if (has_extremes) write_recording(context, AD_FINDING_EXTREMES, "extremes");
     if (has_extremes) write_recording(context, AD_COUNTING_TIES, "ties");
@@ -92,7 +92,7 @@ static void write_stages(ad_context *context) {
     ad_reverse_kernel(&s);
     ad_end_stage(&s);
     AD_EACH_ARRAY (array, tree)
-        if (ad_has_terms(array) || (array->extreme && array->takes)) ad_write_merge(context, array);
+        if (ad_has_terms(array) || (array->has_extremes && array->takes)) ad_write_merge(context, array);
 }
 
 static void list_arguments(bc_adjoint *adjoint) {

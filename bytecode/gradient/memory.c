@@ -178,13 +178,44 @@ static bc_ref take_extreme(ad_stage *s, const ad_node *atomic) {
 void ad_reverse_write(ad_stage *s, const ad_node *write) {
     const ad_array *array = write->array;
     if (write->op != AD_CLEAR) {
-        ad_accumulate(s, ad_written_value(write), array->extreme ? take_extreme(s, write) : take(s, write));
+        ad_accumulate(s, ad_written_value(write),
+                      ad_is_extreme(write) ? take_extreme(s, write) : take(s, write));
     } else if (ad_is_private(array)) {
         ad_clear(s, AD_LOCAL, ad_bind(s, AD_ADJOINT, array, 0), ad_u32(s, 0), array->cells);
     } else {
         bc_ref copies = ad_bind(s, AD_COPIES, array, 0);
         ad_clear(s, AD_SHARED, copies, first_copy(s, array), array->cells * ad_count_warps(s->tree->kernel));
     }
+}
+
+/* ---- Whole elements ---- */
+
+static bool is_plain(const ad_stage *s, const ad_node *access) {
+    const ad_array *array = access->array;
+    if (s->offset || array->has_extremes || ad_has_copies(s->tree, array)) return false;
+    if (ad_is_load(access)) return ad_is_private(array) && access->total == BC_NONE;
+    return !ad_overwrites(access) || array->has_owned_writes;
+}
+
+bool ad_reverse_element(ad_stage *s, ad_node *const *accesses, uint32_t count) {
+    ad_node *parts[BC_MAX_ELEMENT_SCALARS];
+    bc_ref adjoints[BC_MAX_ELEMENT_SCALARS];
+    uint32_t used = 0;
+    for (uint32_t k = 0; k < count; k++) {
+        if (!is_plain(s, accesses[k])) return false;
+        if (ad_is_load(accesses[k]) ? accesses[k]->adjoint != BC_NONE : accesses[k]->has_reverse)
+            parts[used++] = accesses[k];
+    }
+    for (uint32_t k = 0; k < used; k++) adjoints[k] = ad_load(s, ad_element_of(s, AD_ADJOINT, parts[k]));
+    for (uint32_t k = 0; k < used; k++) {
+        if (ad_is_write(parts[k])) ad_accumulate(s, ad_written_value(parts[k]), adjoints[k]);
+        adjoints[k] = ad_is_write(parts[k]) ? ad_zero(s, ad_written_value(parts[k])->type)
+                                            : bc_op2(&s->b, BC_ADD, adjoints[k], parts[k]->adjoint);
+    }
+    for (uint32_t k = 0; k < used; k++)
+        if (ad_is_load(parts[k]) || ad_overwrites(parts[k]))
+            ad_store(s, ad_element_of(s, AD_ADJOINT, parts[k]), adjoints[k]);
+    return true;
 }
 
 /* ---- Merging ---- */
@@ -210,7 +241,7 @@ void ad_write_merge(ad_context *context, const ad_array *array) {
     s->plan.over = array->number;
     memcpy(s->function.block, (uint32_t[]){BC_DEFAULT_BLOCK, 1, 1}, sizeof s->function.block);
     bc_ref cell = ad_builtin(s, BC_GID, 0), adjoint = load_own(s, AD_ADJOINT, array);
-    if (array->extreme) adjoint = leave_extreme(s, array, adjoint);
+    if (array->has_extremes) adjoint = leave_extreme(s, array, adjoint);
     if (ad_has_terms(array)) adjoint = bc_op2(b, BC_ADD, adjoint, load_own(s, AD_TERMS, array));
     for (uint32_t warp = 0; ad_has_copies(s->tree, array) && warp < ad_count_warps(s->tree->kernel); warp++) {
         bc_ref at = bc_op2(b, BC_ADD, bc_op_int(b, BC_MUL, ad_builtin(s, BC_GDIM, 0), warp), cell);

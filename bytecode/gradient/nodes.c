@@ -70,6 +70,7 @@ ad_node *ad_constant(ad_maker *m, kvm_scalar type, uint64_t bits) {
 static ad_node *fold(ad_maker *m, bc_op op, kvm_scalar type, ad_node *const *src, unsigned count) {
     if (op == BC_COPY || ((op == BC_TO || op == BC_BITS) && src[0]->type == type)) return src[0];
     if (op == BC_SELECT && src[0]->op == AD_CONSTANT) return src[2 - src[0]->bits];
+    if (op == BC_BITS && src[0]->op == BC_BITS && src[0]->src[0]->type == type) return src[0]->src[0];
     uint64_t bits[3] = {0};
     unsigned constants = 0;
     for (unsigned k = 0; k < count; k++) {
@@ -100,6 +101,8 @@ ad_node *ad_pure(ad_maker *m, bc_op op, kvm_scalar type, uint32_t aux, ad_node *
         if (src[k]->region->depth > m->region->depth) m->region = src[k]->region;
     node = ad_add_node(m, op, type, src, count);
     node->aux = aux;
+    if (op == BC_UNPACK_F16 && src[0]->op == BC_PACK_F16)
+        node = ad_add_node(m, AD_ROUNDED, type, (ad_node *[]){node, src[0]->src[0]}, 2);
     m->region = here;
     return remember(m, &wanted, node, node->region);
 }

@@ -38,23 +38,43 @@ void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing sli
 
 /* ---- Operations ---- */
 
-static void reverse_operation(ad_stage *s, const ad_node *node) {
+/* The commonest rule, fused with its addition. A square takes it once, for both operands. */
+static void reverse_product(ad_stage *s, const ad_node *node, unsigned k) {
+    bc_builder *b = &s->b;
+    ad_node *operand = node->src[k], *other = node->src[!k];
+    if (operand == other && k) return;
+    bc_ref g = node->adjoint, factor = ad_value(s, other), before = adjoint_or_zero(s, operand);
+    bc_ref scale = operand == other ? bc_op2(b, BC_ADD, g, g) : g;
+    bc_ref sum = operand->adjoint == BC_NONE ? bc_op2(b, BC_MUL, scale, factor)
+                                             : bc_op3(b, BC_FMA, scale, factor, before);
+    if (!ad_is_finite(other)) sum = bc_op3(b, BC_SELECT, bc_op_float(b, BC_EQ, g, 0), before, sum);
+    if (operand->adjoint == BC_NONE)
+        operand->adjoint = sum;
+    else
+        bc_assign(b, operand->adjoint, sum);
+}
+
+static bc_ref derivative(ad_stage *s, const ad_node *node, unsigned k) {
     bc_builder *b = &s->b;
     bc_ref operands[3] = {BC_NONE, BC_NONE, BC_NONE};
-    for (unsigned k = 0; k < node->count; k++) operands[k] = ad_value(s, node->src[k]);
+    for (unsigned j = 0; j < node->count; j++) operands[j] = ad_value(s, node->src[j]);
+    bc_ref term =
+        bc_emit_derivative(b, node->op, k, node->src[k]->type, operands, node->value, node->adjoint);
+    if (node->aux != AD_SHARES_TIES) return term;
+    bc_ref half = bc_op_float(b, BC_MUL, node->adjoint, 0.5);
+    return bc_op3(b, BC_SELECT, bc_op2(b, BC_EQ, operands[0], operands[1]), half, term);
+}
+
+static void reverse_operation(ad_stage *s, const ad_node *node) {
     for (unsigned k = 0; k < node->count; k++) {
         ad_node *operand = node->src[k];
         if (!operand->is_active || !ad_passes(node, k)) continue;
-        bool has_finite_factor =
-            (node->op == BC_MUL || node->op == BC_FMA) && k < 2 && ad_is_finite(node->src[!k]);
-        bc_ref term = has_finite_factor ? bc_op2(b, BC_MUL, node->adjoint, operands[!k])
-                                        : bc_emit_derivative(b, node->op, k, operand->type, operands,
-                                                             node->value, node->adjoint);
-        if (node->aux == AD_SHARES_TIES) {
-            bc_ref half = bc_op_float(b, BC_MUL, node->adjoint, 0.5);
-            term = bc_op3(b, BC_SELECT, bc_op2(b, BC_EQ, operands[0], operands[1]), half, term);
-        }
-        ad_accumulate(s, operand, term);
+        if ((node->op == BC_MUL || node->op == BC_FMA) && k < 2)
+            reverse_product(s, node, k);
+        else if (node->op == BC_SUB && k && operand->adjoint != BC_NONE)
+            bc_emit(&s->b, BC_SUB, operand->adjoint, operand->adjoint, node->adjoint, BC_NONE);
+        else
+            ad_accumulate(s, operand, derivative(s, node, k));
     }
 }
 
@@ -196,8 +216,8 @@ static void reverse_node(ad_stage *s, ad_node *node) {
         bc_emit(&s->b, BC_ADD, node->total, node->total, node->adjoint, BC_NONE);
     } else if (ad_is_load(node)) {
         ad_give(s, node, node->adjoint, node->region);
-    } else if (node->op == AD_RESULT) {
-        ad_accumulate(s, node->src[0], node->adjoint);
+    } else if (node->op == AD_RESULT || node->op == AD_ROUNDED) {
+        ad_accumulate(s, node->src[node->op == AD_ROUNDED], node->adjoint);
     } else if (ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
         ad_accumulate(s, node->src[0], ad_reverse_collective(s, node, node->adjoint));
     } else {
@@ -205,11 +225,22 @@ static void reverse_node(ad_stage *s, ad_node *node) {
     }
 }
 
+static bool is_next_component(const ad_node *access, const ad_node *next) {
+    if (!ad_op_is(access, BC_IS_ACCESS) || next->op != access->op || next->array != access->array)
+        return false;
+    return next->aux > access->aux && !memcmp(access->src, next->src, ad_rank(access) * sizeof(ad_node *));
+}
+
+/* The components of one element keep their order, so that an executor can still access it whole. */
 void ad_reverse_region(ad_stage *s, const ad_region *region) {
-    for (uint32_t k = region->nodes.count; k--;) {
-        ad_node *node = region->nodes.at[k];
-        s->b.loc = node->loc;
-        if (node->has_reverse) reverse_node(s, node);
+    ad_node **nodes = region->nodes.at;
+    for (uint32_t end = region->nodes.count, first; end; end = first) {
+        first = end - 1;
+        while (first && is_next_component(nodes[first - 1], nodes[first])) first--;
+        s->b.loc = nodes[first]->loc;
+        if (end - first > 1 && ad_reverse_element(s, nodes + first, end - first)) continue;
+        for (uint32_t k = first; k < end; k++)
+            if (nodes[k]->has_reverse) reverse_node(s, nodes[k]);
     }
 }
 

@@ -34,7 +34,7 @@ static void need_for_reverse(ad_tree *tree, ad_node *node) {
         need_operands(tree, node, node->count);
         AD_EACH (result, node->construct->values) ad_need(tree, result);
     } else if (ad_op_is(node, BC_IS_ACCESS)) {
-        need_operands(tree, node, node->array->extreme ? node->count : ad_rank(node));
+        need_operands(tree, node, ad_is_extreme(node) ? node->count : ad_rank(node));
     } else if (ad_op_is(node, BC_IS_PURE)) {
         need_for_derivatives(tree, node);
     } else if (node->is_active && ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
@@ -54,7 +54,7 @@ static void need_writes(ad_tree *tree, ad_array *array) {
     if (array->slice == tree->slice) return;
     array->slice = tree->slice;
     AD_EACH (access, array->accesses)
-        if (ad_is_write(access)) ad_need(tree, access);
+        if (ad_is_write(access) && !ad_is_extreme(access)) ad_need(tree, access);
 }
 
 void ad_close_slice(ad_tree *tree, const ad_region *scope, ad_slicing slicing) {

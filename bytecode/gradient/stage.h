@@ -171,7 +171,7 @@ void ad_give_totals(ad_stage *s, const ad_totals *totals);
 
 /* Whether each thread may update the adjoint's elements with plain loads and stores. */
 static inline bool ad_is_private(const ad_array *array) {
-    return array->is_owned && !(array->extreme && array->takes);
+    return array->is_owned && !(array->has_extremes && array->takes);
 }
 
 static inline bool ad_has_terms(const ad_array *array) {
@@ -198,6 +198,10 @@ bool ad_updates_copies(const ad_tree *tree, const ad_region *region);
 /* Adds to the adjoint of the element that a load read. `region` is where that is done. */
 void ad_give(ad_stage *s, const ad_node *load, bc_ref term, const ad_region *region);
 void ad_reverse_write(ad_stage *s, const ad_node *write);
+
+/* Reverses the accesses to several components of one element together, if they are plain; or returns false.
+ */
+bool ad_reverse_element(ad_stage *s, ad_node *const *accesses, uint32_t count);
 
 /* The last stage for an array whose adjoint was kept in parts. */
 void ad_write_merge(ad_context *context, const ad_array *array);

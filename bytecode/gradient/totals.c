@@ -10,6 +10,7 @@
 typedef struct ad_held {
     ad_node *load;
     bc_ref sum, indices[KVM_MAX_RANK];
+    bool shares_indices; /* with the one before */
 } ad_held;
 
 /* Whether all its indices are known in that region, outside of any construct there. */
@@ -38,8 +39,12 @@ ad_totals ad_start_totals(ad_stage *s, const ad_node *loop) {
             continue;
         }
         ad_held held = {.load = load, .sum = bc_variable(b, ad_zero(s, load->type))};
+        const ad_held *last = totals.held.count ? &totals.held.at[totals.held.count - 1] : NULL;
+        held.shares_indices = last && last->load->array == load->array &&
+                              !memcmp(last->load->src, load->src, ad_rank(load) * sizeof(ad_node *));
         for (unsigned d = 0; d < ad_rank(load); d++)
-            held.indices[d] = bc_variable(b, ad_zero(s, load->src[d]->type));
+            held.indices[d] =
+                held.shares_indices ? last->indices[d] : bc_variable(b, ad_zero(s, load->src[d]->type));
         BC_PUSH(s->tree->arena, totals.held, held);
     }
     if (!totals.held.count) return totals;
@@ -73,9 +78,11 @@ void ad_end_trip_totals(ad_stage *s, const ad_totals *totals) {
     bc_ref has_turn = bc_op2(b, BC_EQ, totals->rank, totals->turn);
     BC_EACH (const ad_held, held, totals->held) {
         const ad_node *load = held->load;
-        bc_emit(b, BC_SELECT, held->sum, has_turn, bc_op1(b, BC_WARP_ADD, load->total), held->sum);
+        bool runs_once = load->region->owner == totals->loop && load->adjoint != BC_NONE;
+        bc_ref sum = bc_op1(b, BC_WARP_ADD, runs_once ? load->adjoint : load->total);
+        bc_emit(b, BC_SELECT, held->sum, has_turn, sum, held->sum);
         bc_assign(b, load->total, ad_zero(s, load->type));
-        for (unsigned d = 0; d < ad_rank(load); d++)
+        for (unsigned d = 0; d < ad_rank(load) && !held->shares_indices; d++)
             bc_emit(b, BC_SELECT, held->indices[d], has_turn, ad_value(s, load->src[d]), held->indices[d]);
     }
     bc_emit(b, BC_ADD, totals->turn, totals->turn, ad_u32(s, 1), BC_NONE);

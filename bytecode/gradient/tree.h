@@ -31,6 +31,7 @@ enum {
     AD_CARRIED,                /* its value in the first trip, and in the next */
     AD_EXIT,                   /* a carried value, behind its loop */
     AD_RESULT,                 /* what the body of a BC_CALL gave, and that call */
+    AD_ROUNDED,                /* a float that has been through a half, and that float */
     AD_CLEAR                   /* zeroes `array` */
 };
 
@@ -71,9 +72,9 @@ typedef struct ad_array {
 
     /* By ad_study_arrays. */
     bool is_written;
-    bool is_owned;            /* no two threads touch one element */
-    bool has_owned_writes;    /* no two threads write one */
-    bc_op extreme;            /* ATOMIC_MIN or ATOMIC_MAX, if all its writes are that and no thread looks */
+    bool is_owned;         /* no two threads touch one element */
+    bool has_owned_writes; /* no two threads write one */
+    bool has_extremes; /* it has `atomic.min` or `max`, on elements that nothing else writes or looks at */
     const ad_node *unordered; /* a write whose order a later load would show */
 
     /* By ad_find_sources: what reaches the values that are written to it. */
@@ -163,8 +164,9 @@ typedef struct ad_tree {
 
 /* ---- build.c ---- */
 
-/* The atomics on the parameters in `plain`, and on local arrays, become loads and stores. An `atomic.add`
- * without its old value stays. Throws KVM_ERROR_UNSUPPORTED for calls that nest very deeply. */
+/* The atomics on the parameters in `plain`, and on arrays that a thread has to itself, become loads and
+ * stores. An `atomic.add` without its old value stays. Throws KVM_ERROR_UNSUPPORTED for calls that nest very
+ * deeply. */
 ad_tree *ad_build_tree(bc_arena *arena, const bc_module *module, uint32_t kernel, unsigned spread_axes,
                        uint64_t plain, kvm_error *error);
 
@@ -271,6 +273,10 @@ static inline bool ad_overwrites(const ad_node *node) {
            node->op == AD_CLEAR;
 }
 
+static inline bool ad_is_extreme(const ad_node *node) {
+    return (node->op == BC_ATOMIC_MIN || node->op == BC_ATOMIC_MAX) && node->array->has_extremes;
+}
+
 static inline bool ad_is_barrier(const ad_node *node) {
     return ad_op_is(node, BC_IS_BLOCK) || node->op == BC_WARP_SYNC;
 }
@@ -281,6 +287,11 @@ static inline unsigned ad_rank(const ad_node *access) {
 
 static inline ad_node *ad_written_value(const ad_node *write) {
     return write->op == AD_CLEAR ? NULL : write->src[write->count - 1];
+}
+
+static inline bool ad_has_one_user(const ad_tree *tree, const ad_array *array) {
+    return array->space == AD_LOCAL || !tree->spread_axes ||
+           (array->space == AD_SHARED && bc_block_threads(tree->kernel) == 1);
 }
 
 /* How many rows of the log a value takes. */
