@@ -13,7 +13,7 @@ from pages import BLOCK, ROOT, Shell, follow
 
 BUILD = Path(os.environ["KVM_BUILD_ROOT"])
 PAGES = "tutorial", "language", "library", "shaders", "commands", "python", "embedding", "executors", "sums", "extending"
-PAGES += ("checking", "gradients", "python-kernels")
+PAGES += ("checking", "gradients", "derivatives", "python-kernels")
 # The walk's own figure, 0.33095, takes long under a sanitizer. Of the 36 walks of two steps, 6 return.
 SHORT_WALK = "sed 's/steps: u32 = 1000,/steps: u32 = 2,/' examples/walk.kasm >walk.kasm"
 
