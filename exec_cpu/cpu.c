@@ -213,9 +213,14 @@ static kvm_status choose_variant(kernel *k, const kvm_job *job, cpu_tiers **tier
     kvm_status status = find_variant(k, variant, NULL, tiers, error);
     if (!status) variant.constants = cpu_choose_constants(*tiers, job, args);
     if (!variant.constants) return status;
-    /* This is only for speed, so a failure leaves the general variant to run. */
+    /* This is only for speed, so past a limit the general variant runs. The checker's findings still count.
+     */
     cpu_tiers *specialised;
-    if (!find_variant(k, variant, *tiers, &specialised, NULL) && cpu_has_caught_up(specialised, *tiers, job))
+    status = find_variant(k, variant, *tiers, &specialised, error);
+    if (status == KVM_ERROR_STATE) return status;
+    if (status)
+        *error = (kvm_error){0};
+    else if (cpu_has_caught_up(specialised, *tiers, job))
         *tiers = specialised;
     return KVM_OK;
 }

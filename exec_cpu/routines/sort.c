@@ -20,6 +20,7 @@ enum {
     STRETCHES_PER_THREAD = 4,
     MOST_STRETCHES = 256,
     SAMPLE = 64,
+    LINE = 64,
     ANY_WIDTH = 64
 };
 
@@ -230,9 +231,9 @@ static kvm_status plan_sort(const kvm_services *services, const cpu_isa *isa, kv
     if (most_alone < LEAST_STRETCH) most_alone = LEAST_STRETCH;
     size_t keys_at = sizeof(sort) + stretches * sizeof(stretch), values_at = keys_at + count * key_size;
     size_t waiting_at = values_at + value_count * sizeof(uint32_t);
+    size_t size = waiting_at + count / most_alone * sizeof(bucket);
     kvm_scratch memory;
-    kvm_status status =
-        services->take_scratch(services, waiting_at + count / most_alone * sizeof(bucket), &memory, error);
+    kvm_status status = services->take_scratch(services, cpu_count_parts(size, LINE) * LINE, &memory, error);
     if (status == KVM_ERROR_MEMORY) bc_hint(error, "a sort needs room for a second copy of its arrays");
     if (status) return status;
     char *bytes = memory.bytes;
