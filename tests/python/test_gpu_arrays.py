@@ -241,6 +241,7 @@ class Exporting(OnTheGpu):
         asking.__dlpack_device__ = lambda _: (1, 0)
         self.assertEqual(np.from_dlpack(asking()).tolist(), [[1, 2], [1, 2]])
         self.assertRaises(BufferError, a.__dlpack__, dl_device=(1, 0), copy=False)
+        self.assertRaises(ValueError, a.__dlpack__, stream=-2)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import kvmrt as k
 import numpy as np
-from test_calls import module
+from test_calls import floats, module
 
 HAS_OWN_MEMORY = not module.saxpy.device.name.startswith("cpu")
 
@@ -33,6 +33,15 @@ class Spans(unittest.TestCase):
         with k.Timeline() as borrowed:
             module.saxpy(1, x, host[:100], threads=4)
         self.assertEqual(borrowed.moved_bytes, 2 * 400 * HAS_OWN_MEMORY)
+
+    def test_a_copy_between_devices_leaves_the_larger_array_where_it_is(self):
+        history, frame = k.zeros((100, 4), device="cpu"), k.array([1.0, 2, 3, 4])
+        with k.Timeline() as timeline:
+            history[7] = frame
+            frame[...] = history[8]
+            module.saxpy(1, floats(5), frame, threads=1)
+        self.assertEqual((history[7].tolist(), frame.tolist()), ([1, 2, 3, 4], [5, 0, 0, 0]))
+        self.assertEqual(timeline.moved_bytes, (16 + 16 + 4) * HAS_OWN_MEMORY)
 
     def test_timelines_nest_and_hold_only_their_own_blocks(self):
         x, y = k.zeros(9), k.zeros(9)

@@ -78,7 +78,11 @@ static kvm_status allocate(kvm_vm *vm, kvm_device *device, uint64_t size, kvm_bu
     if (status) return status;
     (*buffer)->owned_bytes = size;
     (*buffer)->all_zeros = true;
-    (*buffer)->last_user = vm_has_own_memory(device) ? device : NULL;
+    (*buffer)->is_placed = device != NULL;
+    /* One that is too large for the device may yet serve the CPU. */
+    bool starts_there =
+        vm_has_own_memory(device) && (!device->info.max_array_bytes || size <= device->info.max_array_bytes);
+    (*buffer)->last_user = starts_there ? device : NULL;
     status = (*buffer)->last_user ? KVM_OK : vm_allocate_on_host(*buffer, error);
     if (!status) return KVM_OK;
     vm_free(&vm->options.allocator, *buffer);

@@ -21,6 +21,7 @@ struct kvm_buffer {
     uint64_t serial;              /* no other buffer of its VM ever has the same */
     uint64_t owned_bytes;         /* what it counts toward `max_memory`: its size, or 0 if it is borrowed */
     uint64_t borrowed_address;    /* or 0 */
+    bool is_placed;               /* it was made for a device */
     bool is_wrapped;              /* it is the host program's memory, which must get the results */
     kvm_device *imported_on;      /* where that memory is; NULL for the host */
     const kvm_device *scratch_of; /* see scratch.h; NULL unless it is scratch for stages */

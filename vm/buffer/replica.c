@@ -81,9 +81,14 @@ kvm_device *vm_holder(const kvm_buffer *buffer) {
     return replica->device;
 }
 
+/* A copy needs both buffers in one place. If the larger was made for a device, it stays where it is. */
 static kvm_device *place_of(const vm_transfer *transfer) {
-    if (transfer->from && transfer->from->last_writer) return transfer->from->last_writer;
-    return transfer->to ? transfer->to->last_user : NULL;
+    const kvm_buffer *to = transfer->to, *from = transfer->from;
+    if (!to || !from) return to ? to->last_user : from->last_writer;
+    if (to->is_placed && to->size > from->size) return to->last_user;
+    if (from->is_placed && from->size > to->size && from->last_user != to->last_user)
+        return from->last_writer;
+    return from->last_writer ? from->last_writer : to->last_user;
 }
 
 void vm_choose_place(vm_task *task) {

@@ -5,6 +5,7 @@ after the library's work, and gives it back when its own work has ended.
 """
 
 import contextlib
+import operator
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +68,8 @@ def _let_go(buffer: _core.Buffer, share: Share) -> None:
 def make_capsule(array: "Array[Any]", stream: int | None, max_version: tuple[int, int] | None, is_copy: bool) -> object:
     if array._buffer.share and array._buffer.share.is_read_only:
         raise BufferError("the array is a view of read-only memory: export its copy()")
+    if stream is not None and operator.index(stream) < -1:
+        raise ValueError(f"the stream must be None, -1 or a handle, not {stream}")
     # With -1 the consumer does not say which stream it will use.
     holder = Holder(array._buffer, EVERY_STREAM if stream == -1 else stream or DEFAULT_STREAM)
     address = holder.address + array._offset if array.size else 0
