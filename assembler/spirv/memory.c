@@ -127,6 +127,7 @@ static bc_ref access_narrow(spv_importer *im, const spv_pointer *p, bc_op op, el
         bc_ref bits = spv_to(im, stored, spv_encode(im, p->type, value));
         return emit_access(im, BC_ATOMIC_OR, e, BC_NONE, spv_op2(im, BC_SHL, bits, shift), false);
     }
+    if (op == BC_LOAD && spv_usage_of(im, p->storage->variable)->is_written) op = BC_ATOMIC_LOAD;
     if (value == BC_NONE)
         word = emit_access(im, op, e, BC_NONE, BC_NONE, true);
     else

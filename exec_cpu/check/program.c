@@ -1,6 +1,8 @@
 /* Gives each value of a lowered kernel its lanes in the frame, and makes the steps. */
 #include "exec_cpu/check/program.h"
 
+typedef const bc_inst *instruction;
+
 typedef struct planner {
     bc_arena *arena;
     chk_program *program;
@@ -8,6 +10,9 @@ typedef struct planner {
     const uint32_t *assignments, *partners;
     uint32_t *last_needed; /* for each value, an instruction */
     bool *is_placed;
+    /* For each value, the instruction that its last assignment so far took its bits from, before they were
+     * copied, widened, or split from or joined to another word. */
+    instruction *sources;
     BC_LIST(uint32_t) free_offsets;
 } planner;
 
@@ -113,10 +118,6 @@ static void link_flow(planner *p) {
     }
 }
 
-static const bc_inst *definition(const planner *p, bc_ref ref) {
-    return p->assignments[ref] < p->code->insts.count ? &p->code->insts.at[p->assignments[ref]] : NULL;
-}
-
 static bool holds_words(const planner *p, bc_ref array) {
     uint32_t param = p->program->arrays.at[p->program->operands[array].offset].param;
     const kvm_binding *binding =
@@ -124,25 +125,23 @@ static bool holds_words(const planner *p, bc_ref array) {
     return binding && !binding->is_packed;
 }
 
-/* The instruction that a word came from, before it was copied, widened, or split from or joined to another.
- */
-static const bc_inst *trace_word(const planner *p, bc_ref ref) {
-    for (const bc_inst *inst; (inst = definition(p, ref)); ref = inst->src[0]) {
-        bool moves_bits = inst->op == BC_COPY || inst->op == BC_TO || inst->op == BC_BITS ||
-                          inst->op == BC_SHR || inst->op == BC_SHL || inst->op == BC_OR;
-        if (!moves_bits || !bc_is_int(bc_scalar_of(p->code, inst->src[0]))) return inst;
-    }
-    return NULL;
+static void note_source(planner *p, const chk_step *step) {
+    const bc_inst *inst = step->inst;
+    bc_op op = inst->op;
+    bool moves_bits =
+        op == BC_COPY || op == BC_TO || op == BC_BITS || op == BC_SHR || op == BC_SHL || op == BC_OR;
+    if (inst->dst_count)
+        p->sources[inst->dst[0]] = moves_bits && bc_is_int(step->type) ? p->sources[inst->src[0]] : inst;
 }
 
 /* A shader's block of words holds its floats as integers, so the casts stand for the floats' accesses. */
 static void find_word_casts(planner *p, chk_step *step) {
     const bc_inst *inst = step->inst;
     if (inst->op == BC_BITS && bc_is_float(step->result)) {
-        const bc_inst *from = trace_word(p, inst->src[0]);
+        const bc_inst *from = p->sources[inst->src[0]];
         if (from && bc_op_is(from->op, BC_IS_ACCESS) && holds_words(p, from->src[0])) step->word = from;
     } else if (bc_op_is(inst->op, BC_IS_ACCESS) && inst->src_count > 2 && holds_words(p, inst->src[0])) {
-        const bc_inst *from = trace_word(p, inst->src[inst->src_count - 1]);
+        const bc_inst *from = p->sources[inst->src[inst->src_count - 1]];
         if (!from || from->op != BC_BITS) return;
         chk_step *cast = &p->program->steps[from - p->code->insts.at];
         cast->word = inst;
@@ -199,6 +198,7 @@ const chk_program *chk_new_program(bc_arena *arena, const bc_kernel *kernel) {
                  .assignments = bc_find_assignments(scratch, code),
                  .partners = bc_partners(scratch, code),
                  .last_needed = BC_NEW(scratch, uint32_t, code->values.count),
+                 .sources = BC_NEW(scratch, instruction, code->values.count),
                  .is_placed = BC_NEW(scratch, bool, code->values.count)};
     place_inputs(&p);
     find_lifetimes(&p, scratch);
@@ -207,6 +207,7 @@ const chk_program *chk_new_program(bc_arena *arena, const bc_kernel *kernel) {
     for (uint32_t i = 0; i < code->insts.count; i++) {
         fill_step(&p, &program->steps[i], &code->insts.at[i]);
         find_word_casts(&p, &program->steps[i]);
+        note_source(&p, &program->steps[i]);
     }
     bc_arena_free(scratch);
     return program;
