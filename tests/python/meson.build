@@ -7,6 +7,7 @@ python_runs = {
   'arrays': ['test_arrays.py', [], {}],
   'host arrays': ['test_host_arrays.py', [], {}],
   'calls': ['test_calls.py', [], {}],
+  'checking': ['test_checking.py', [], has_cuda ? cuda_standin_environment + {'KVM_HAS_CUDA': '1'} : {}],
   'modules': [
     'test_modules.py', [], {'KVM_HAS_GLSL': glsl_modules.length().to_string()} + (has_cuda ? cuda_standin_environment : {}),
   ],

@@ -34,6 +34,7 @@ typedef struct call {
     PyObject *first_array; /* the first kvmrt.Array, borrowed; or NULL */
     kvm_device *device;    /* that the module names, else the first that an array names; or NULL */
     uint64_t id;           /* of its event, if it had one */
+    call_mode mode;
     kvm_error *error;
 } call;
 
@@ -235,6 +236,9 @@ static bool run(call *c) {
                      c->function->info.kind == KVM_KERNEL && !is_exiting();
     kvm_run_options options = {.size = sizeof options,
                                .device = c->device ? c->device : c->function->module->device};
+    options.checks = c->mode.checks;
+    if (c->mode.device) options.device = c->mode.device;
+    if (c->mode.checks || c->mode.device) is_queued = false;
     if (c->first_array) name_call_site(&options);
     if (is_queued && !note_queued(vm)) return false;
     kvm_event *event;
@@ -332,6 +336,13 @@ static PyObject *call_in_child(PyObject *self, PyObject *args, PyObject *keyword
     return results;
 }
 
+static PyObject *call_compared(PyObject *comparer, PyObject *self, PyObject *args, PyObject *keywords) {
+    PyObject *results =
+        PyObject_CallFunctionObjArgs(comparer, self, args, keywords ? keywords : Py_None, NULL);
+    Py_DECREF(comparer);
+    return results;
+}
+
 static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keywords) {
     const module_object *module = ((function_object *)self)->module;
     if (is_inherited(module->vm)) return call_in_child(self, args, keywords);
@@ -339,6 +350,8 @@ static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keyword
     call c = {.function = (function_object *)self,
               .device = module->names_device ? module->device : NULL,
               .error = &error};
+    if (!read_call_mode(module->vm, &c.mode)) return NULL;
+    if (c.mode.comparer) return call_compared(c.mode.comparer, self, args, keywords);
     size_t count = (size_t)c.function->argument_values + c.function->result_values;
     c.slots = PyMem_Calloc(count + 1, sizeof(slot) + sizeof(kvm_value) + sizeof(loan *));
     if (!c.slots) return PyErr_NoMemory();

@@ -38,7 +38,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddType(module, &function_type) || PyModule_AddType(module, &buffer_type) ||
         PyModule_AddType(module, &array_type) || PyModule_AddType(module, &tape_type) ||
         PyType_Ready(&memory_type) || !prepare_kernel_type() || PyModule_AddType(module, &kernel_type) ||
-        PyModule_AddStringConstant(module, "version", kvm_version()))
+        add_call_mode(module) || PyModule_AddStringConstant(module, "version", kvm_version()))
         Py_CLEAR(module);
     return module;
 }

@@ -147,6 +147,17 @@ extern PyTypeObject module_type;
 
 PyObject *describe_device(const kvm_device_info *info);
 
+/* ---- mode.c ---- */
+
+typedef struct call_mode {
+    unsigned checks;    /* kvm_check bits */
+    kvm_device *device; /* in place of the call's own; or NULL */
+    PyObject *comparer; /* owned: it makes the call instead; or NULL */
+} call_mode;
+
+int add_call_mode(PyObject *module);
+bool read_call_mode(vm_object *vm, call_mode *mode);
+
 /* ---- call.c ---- */
 
 extern PyTypeObject function_type;

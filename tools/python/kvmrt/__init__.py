@@ -8,7 +8,8 @@ import typing as _typing
 
 from . import _core
 from ._array import Array, array, zeros
-from ._errors import Cancelled, DeviceError, Diagnostic, Error, Location, ModuleError, Refused, Trap
+from ._checking import check, compare
+from ._errors import Cancelled, DeviceError, Diagnostic, Error, Location, Mismatch, ModuleError, Refused, Trap
 from ._gradcheck import gradcheck
 from ._kernel import Kernel, func, kernel, module
 from ._module import Binding, Device, Function, Module, Parameter, Sum, disassemble
@@ -35,6 +36,7 @@ __all__ = [
     "Function",
     "Kernel",
     "Location",
+    "Mismatch",
     "Module",
     "ModuleError",
     "Parameter",
@@ -46,6 +48,8 @@ __all__ = [
     "Trap",
     "array",
     "assemble",
+    "check",
+    "compare",
     "default_vm",
     "devices",
     "disassemble",

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from typing_extensions import Self
@@ -13,6 +14,7 @@ _Function: TypeAlias = tuple[str, bool, list[_Parameter], list[_Parameter], tupl
 _T = TypeVar("_T")
 
 version: str
+call_mode: ContextVar[tuple[Any, ...]]
 
 class VM:
     def __new__(cls, device: str | None, cpu_threads: int, max_memory: int, cache_dir: bytes | None, /) -> Self: ...

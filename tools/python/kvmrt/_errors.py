@@ -74,6 +74,10 @@ class Refused(Error):
     """A launch or copy that the language forbids."""
 
 
+class Mismatch(Error):
+    """Inside `compare`, another device has given something else."""
+
+
 class Cancelled(Error):
     """VM.cancel ended the call."""
 
@@ -82,7 +86,7 @@ class DeviceError(Error):
     """The device is absent or lost, or cannot run the module."""
 
 
-_OURS = {kind.__name__: kind for kind in (Error, ModuleError, Trap, Refused, Cancelled, DeviceError)}
+_OURS = {kind.__name__: kind for kind in (Error, ModuleError, Trap, Refused, Mismatch, Cancelled, DeviceError)}
 _PYTHONS = {kind.__name__: kind for kind in (ValueError, MemoryError, OSError)}
 for _kind in _OURS.values():
     _kind.__module__ = "kvmrt"
