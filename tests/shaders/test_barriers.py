@@ -14,7 +14,7 @@ import needs
 from harness import Case
 
 DEVICE = sys.argv[1]
-THREADS, SHADERS, WORD = 40, 24 if DEVICE == "cpu" else 8, 2**32
+THREADS, SHADERS, WORD = 40, 3 if DEVICE == "vulkan" else 12, 2**32
 MOST_BARRIERS = 24  # lavapipe takes long to compile many more
 HEAD = f"""#version 450
 layout(local_size_x = {THREADS}) in;

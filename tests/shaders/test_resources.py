@@ -120,8 +120,6 @@ class Resources(Case):
         return {r.name: np.fromfile(f"{k}.bin", held[k].dtype).reshape(held[k].shape) for k, r in enumerate(self.resources)}
 
     def on_device(self, device):
-        """By way of a module, which has to keep all that a define chose."""
-        self.kasm("s.comp", *(f"-D{define}" for define in self.defines))
         params = json.loads(self.kvm("info", "--json", "s.kbc").out)["entries"][0]["params"]
         written = [p["name"] for p in params if p.get("access", "in") != "in"]
         words = [word for name in written for word in ("-o", f"{name}={name}.out.npy")]
@@ -136,6 +134,7 @@ class Resources(Case):
 
     def agree(self, body, tolerance=1e-5, functions=""):
         self.write("s.comp", f"{self.source}{functions}\nvoid main() {{\n{body}\n}}\n")
+        self.kasm("s.comp", *(f"-D{define}" for define in self.defines))
         expected, results = self.on_lavapipe(), self.on_device(DEVICE)
         self.assertTrue(results["results"].any())
         for r in self.resources:
