@@ -15,6 +15,7 @@ typedef struct bc_math {
     const bc_math_constants *c;
     kvm_scalar type, signed_type, unsigned_type; /* all equally wide */
     int width, fraction_bits, bias;
+    bool has_exp; /* the device's own will do */
 } bc_math;
 
 /* A number held as a sum, for about twice the precision. */

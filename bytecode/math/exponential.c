@@ -76,6 +76,7 @@ bc_ref bc_math_exp_of_sum(const bc_math *m, bc_sum x) {
 
 /* e^x + addend, where e^x is a normal number. */
 static bc_ref exp_plus(const bc_math *m, bc_ref x, double addend) {
+    if (m->has_exp) return add(m, bc_op1(m->b, BC_EXP, x), number(m, addend));
     exponent e = nearest_exponent(m, x, m->c->log2e[0], m->bias);
     return mad(m, exp_of_remainder(m, x, e.n), power_of_two(m, e.bits), number(m, addend));
 }

@@ -8,4 +8,7 @@
  * The code of an f32 function uses no 64-bit type. */
 bc_ref bc_emit_math(bc_builder *b, bc_op op, bc_ref x, bc_ref y);
 
+/* The same for a `fast` kernel on a device that has its own BC_EXP, which TANH and ERF then use. */
+bc_ref bc_emit_math_with_exp(bc_builder *b, bc_op op, bc_ref x, bc_ref y);
+
 #endif

@@ -68,8 +68,11 @@ static bc_ref shuffle(bc_builder *b, const bc_inst *inst) {
 /* The first result, or BC_NONE if the instruction stays. */
 static bc_ref expand(bc_builder *b, const expansion *e, const bc_inst *inst) {
     bc_ref x = inst->src_count > 0 ? inst->src[0] : BC_NONE, y = inst->src_count > 1 ? inst->src[1] : BC_NONE;
-    if (bc_op_is(inst->op, BC_IS_MATH))
-        return is_kept(e, inst->op, bc_scalar_of(b->code, x)) ? BC_NONE : bc_emit_math(b, inst->op, x, y);
+    if (bc_op_is(inst->op, BC_IS_MATH)) {
+        kvm_scalar type = bc_scalar_of(b->code, x);
+        if (is_kept(e, inst->op, type)) return BC_NONE;
+        return (is_kept(e, BC_EXP, type) ? bc_emit_math_with_exp : bc_emit_math)(b, inst->op, x, y);
+    }
     switch (inst->op) {
     case BC_RAND_SEED: return seed_state(b, x, y);
     case BC_RAND_F32: return draw_float(b, e, inst);
