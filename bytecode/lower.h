@@ -27,6 +27,15 @@
 #include "bytecode/module.h"
 #include "bytecode/settings.h"
 
+/* A driver's optimiser may get some integer arithmetic wrong, so no bounds check may be dropped on the
+ * strength of it. An id's own range, a mask, a comparison of u32s, and the sums and products that every
+ * address needs always prove a bound. */
+typedef enum bc_distrust {
+    BC_DISTRUSTS_NOTHING,
+    BC_DISTRUSTS_ALL_ELSE,
+    BC_DISTRUSTS_RANGES /* likewise, but the tests that keep an index off the edges prove its neighbours */
+} bc_distrust;
+
 /* What an executor wants of a kernel. */
 typedef struct bc_target {
     /* The variant; see bc_fits_narrow and bc_guard_holds. */
@@ -36,12 +45,13 @@ typedef struct bc_target {
     /* Whether the executor runs this math or RAND_U32 instruction itself. NULL keeps none. */
     bool (*keeps)(bc_op op, kvm_scalar type, bool fast);
 
-    /* The driver's optimiser is known to get some integer arithmetic wrong, so no bounds check may be dropped
-     * on the strength of it. Only an id's own range, a mask and a comparison of u32s still prove a bound. */
-    bool distrusts_arithmetic;
+    bc_distrust distrusts_arithmetic;
 
     /* No driver will write short loops out. */
     bool unrolls;
+
+    /* A GPU's compiler follows, which writes out no loop that has checks in it. */
+    bool unrolls_accesses;
 
     /* The caller runs passes of its own, and simplifies after them. */
     bool simplifies_later;

@@ -214,6 +214,7 @@ static vks_profile typical_profile(void) {
                          .has_atomic64 = true,
                          .has_8_bits = true,
                          .has_16_bits = true,
+                         .has_small_arrays = true,
                          .has_warps = true,
                          .reconverges = true};
 }
@@ -229,11 +230,13 @@ static kvm_status choose(const char *words, vks_profile *profile, bc_gpu_variant
             which->pace = BC_GPU_RESUMABLE;
         } else if (bc_word_is(word, "unchecked")) {
             which->checks = BC_UNCHECKED;
+        } else if (bc_word_is(word, "unaligned")) {
+            which->unaligned = true;
         } else if (bc_word_is(word, "wide")) {
             which->checks = BC_WIDE;
         } else {
             bc_fail(error, KVM_ERROR_ARGUMENT, "target 'spirv' has no variant '%.*s'", word.length, word.at);
-            bc_hint(error, "choose from: minimal, resumable, unchecked, wide");
+            bc_hint(error, "choose from: minimal, resumable, unaligned, unchecked, wide");
             return KVM_ERROR_ARGUMENT;
         }
     }

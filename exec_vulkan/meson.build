@@ -22,6 +22,7 @@ exec_vulkan_lib = static_library(
   'kernel.c',
   'probe.c',
   'spirv/arithmetic.c',
+  'spirv/barriers.c',
   'spirv/compile.c',
   'spirv/flow.c',
   'spirv/memory.c',

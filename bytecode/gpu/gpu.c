@@ -46,6 +46,10 @@ static void forget_marks(bc_code *code) {
         if (bc_op_is(inst->op, BC_IS_FLOW | BC_IS_PURE)) inst->aux = 0;
 }
 
+static bool reshapes(const bc_gpu_lowering *g) {
+    return g->target->reshapes_loops;
+}
+
 static bool pauses(const bc_gpu_lowering *g) {
     return g->pace == BC_GPU_RESUMABLE;
 }
@@ -134,6 +138,7 @@ bc_gpu_kernel *bc_lower_for_gpu(bc_arena *arena, const bc_module *module, uint32
                         .guards_hold = variant.checks == BC_UNCHECKED,
                         .keeps = target->keeps,
                         .distrusts_arithmetic = target->distrusts_arithmetic,
+                        .unrolls_accesses = target->reshapes_loops,
                         .simplifies_later = true,
                         .settings = target->settings};
     bc_pipeline pipeline = bc_start_pipeline(arena, module, function, &wanted, error);

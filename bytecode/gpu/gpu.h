@@ -46,7 +46,7 @@ typedef struct bc_gpu_need {
 typedef struct bc_gpu_target {
     bool (*keeps)(bc_op op, kvm_scalar type, bool fast); /* as in bc_target */
     const bc_settings *settings;                         /* likewise */
-    bool distrusts_arithmetic;                           /* likewise */
+    bc_distrust distrusts_arithmetic;                    /* likewise */
 
     /* Whether the executor does this exactly as bc_eval does. NULL denies everything. It is asked about:
      *
@@ -79,7 +79,7 @@ typedef struct bc_gpu_target {
     bool keeps_tables;          /* the executor writes tables into its code; else they are inputs */
     bool never_skips_arms;      /* it masks lanes where a GPU would branch, so a select is always cheaper */
     bool pays_for_untaken_arms; /* so rare accesses leave their loops, and traps are recorded in one place */
-    bool reshapes_loops;        /* its compiler gains from passes/reshape_loops.c */
+    bool reshapes_loops;        /* it is a GPU, which gains from loads in flight and has no limit on loops */
     /* A trip of a loop counts as one iteration for each so many instructions. 0 means 64, which suits a
      * driver whose limit on loops keeps fuel scarce. */
     uint32_t iteration_instructions;

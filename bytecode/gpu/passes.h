@@ -21,6 +21,8 @@ enum {
 /* Likewise the `aux` of a TO whose operand is known to fit, or whose result is only an estimate. */
 enum { BC_GPU_FITS = 1 };
 
+typedef BC_LIST(bc_ref) bc_ref_list;
+
 typedef struct bc_gpu_lowering {
     bc_pipeline pipeline;
     bc_arena *arena;
@@ -30,9 +32,11 @@ typedef struct bc_gpu_lowering {
     bc_gpu_pace pace;
     bc_function dispatched; /* the function with the workgroup as its block, from which `lid` has its range */
     bool native_warps;
-    uint32_t threads; /* of a workgroup, padding included */
-    bool has_guards;  /* some threads may be inactive */
-    bc_team team;     /* the largest that the kernel has */
+    uint32_t threads;          /* of a workgroup, padding included */
+    bool has_guards;           /* some threads may be inactive */
+    bool is_reshaped;          /* some pass has left work for `sweep` and `simplify` */
+    bc_team team;              /* the largest that the kernel has */
+    bc_ref_list written_first; /* the shared arrays that need no zeros */
 
     bc_gpu_interface interface;   /* but for its spans */
     BC_LIST(bc_gpu_input) inputs; /* beside code->params */
@@ -44,7 +48,7 @@ typedef struct bc_gpu_lowering {
     BC_LIST(bc_gpu_term) terms;
 } bc_gpu_lowering;
 
-/* Turns loads from very small tables into selects. */
+/* Writes loads from tables without memory, where their index is a constant or they are very small. */
 void bc_gpu_write_out_tables(bc_gpu_lowering *g);
 
 /* Makes inputs of parameters, tables and lengths, and derives the built-ins from the hardware's. */
@@ -59,6 +63,10 @@ void bc_gpu_sink_exits(bc_gpu_lowering *g);
 /* Makes loops of polynomials, where each FMA would be written out at length. */
 void bc_gpu_roll_series(bc_gpu_lowering *g);
 
+/* Lists the shared arrays of which a block writes whatever it reads. */
+void bc_gpu_find_written_first(bc_gpu_lowering *g);
+bool bc_gpu_is_written_first(const bc_gpu_lowering *g, bc_ref array);
+
 /* Zeroes shared and local arrays, then sends away the threads that never start. */
 void bc_gpu_start_threads(bc_gpu_lowering *g);
 
@@ -67,6 +75,12 @@ void bc_gpu_record_lines(bc_gpu_lowering *g);
 
 /* Records what bounds each loop, and marks the brief ones. */
 void bc_gpu_bound_loops(bc_gpu_lowering *g);
+
+/* Runs small loops that load several trips at a time. False if there is none. */
+bool bc_gpu_group_trips(bc_gpu_lowering *g);
+
+/* Decides the bounds checks of a run of statements with one branch. False if no run has two. */
+bool bc_gpu_merge_checks(bc_gpu_lowering *g);
 
 /* Writes each STEP_ instruction with basic ones. */
 void bc_gpu_expand_steps(bc_code *code);
@@ -105,6 +119,9 @@ void bc_gpu_adapt_arithmetic(bc_gpu_lowering *g);
 /* Starts the code with the test for an earlier dispatch's halt. */
 void bc_gpu_skip_after_halt(bc_gpu_lowering *g);
 
+/* Moves that test behind the loads that come before any effect. */
+void bc_gpu_sink_halt(bc_gpu_lowering *g);
+
 /* Turns each BC_NOTE_TRAP into assignments, and ends the code by recording them. Nothing cleans up after it.
  */
 void bc_gpu_gather_traps(bc_gpu_lowering *g);
@@ -125,7 +142,6 @@ uint32_t bc_gpu_visit_scalars(const bc_gpu_lowering *g, bc_builder *b, bc_ref ar
                               void *context);
 
 /* The shared and local arrays that instructions name. */
-typedef BC_LIST(bc_ref) bc_ref_list;
 bc_ref_list bc_gpu_own_arrays(const bc_gpu_lowering *g);
 
 /* reports.c */

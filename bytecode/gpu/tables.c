@@ -1,33 +1,67 @@
-/* Where tables would be inputs, a very small one costs less as a few selects than as a load. */
+/* Loads from tables that need no memory: those with a constant index; and, where tables would be inputs,
+ * those from a very small one, which costs less as the fields of a word or as a few selects. */
 #include "bytecode/eval.h"
 #include "bytecode/gpu/passes.h"
 
 enum { MOST_ELEMENTS = 8 };
 
-/* NULL unless the instruction loads from such a table. */
-static const bc_table *small_table(const bc_kernel *kernel, const bc_inst *inst) {
-    if (inst->op != BC_LOAD) return NULL;
-    const bc_value *array = &kernel->code.values.at[inst->src[0]];
-    if (array->kind != BC_TABLE) return NULL;
-    const bc_table *table = &kernel->module->tables.at[array->bits];
-    return table->size && table->size <= (size_t)MOST_ELEMENTS * bc_element_size(array->type) ? table : NULL;
+/* One component of each element. */
+typedef struct column {
+    const bc_table *table;
+    kvm_type type;
+    unsigned component;
+    uint32_t length;
+} column;
+
+static uint64_t entry(column c, uint64_t element) {
+    return bc_load_scalar(c.type.scalar, c.table->data, element * c.type.components + c.component);
+}
+
+/* Integers that lie close together: least + (fields >> index * width & mask). BC_NONE if they do not fit. */
+static bc_ref from_fields(bc_builder *b, column c, bc_ref index) {
+    kvm_scalar type = bc_widened(c.type.scalar);
+    if (type != KVM_I32 && type != KVM_U32) return BC_NONE;
+    uint32_t width = c.length > 4 ? 4 : 8, least = (uint32_t)entry(c, 0), fields = 0;
+    for (uint32_t k = 1; k < c.length; k++)
+        if ((int32_t)entry(c, k) < (int32_t)least) least = (uint32_t)entry(c, k);
+    for (uint32_t k = 0; k < c.length; k++) {
+        uint32_t field = (uint32_t)entry(c, k) - least;
+        if (field >> width) return BC_NONE;
+        fields |= field << k * width;
+    }
+    bc_ref shifted =
+        bc_op2(b, BC_SHR, bc_u32(b, fields), bc_op_int(b, BC_MUL, bc_to(b, KVM_U32, index), width));
+    return bc_bits(b, type, bc_op_int(b, BC_ADD, bc_op_int(b, BC_AND, shifted, (1 << width) - 1), least));
+}
+
+static bc_ref from_selects(bc_builder *b, column c, bc_ref index) {
+    kvm_scalar type = bc_widened(c.type.scalar);
+    bc_ref usual = bc_constant(b->code, type, entry(c, c.length - 1)), chosen = usual;
+    for (uint32_t element = c.length - 1; element--;) {
+        bc_ref value = bc_constant(b->code, type, entry(c, element));
+        if (value != usual) chosen = bc_select(b, bc_op_int(b, BC_EQ, index, element), value, chosen);
+    }
+    return chosen;
 }
 
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
-    const bc_table *table = small_table(context, inst);
-    if (!table) return false;
-    kvm_type type = bc_type_of(b->code, inst->src[0]);
-    bc_ref usual = BC_NONE, chosen = BC_NONE;
-    for (uint32_t element = (uint32_t)(table->size / bc_element_size(type)); element--;) {
-        uint64_t at = (uint64_t)element * type.components + bc_access_component(inst);
-        bc_ref value = bc_like(b, inst->dst[0], bc_load_scalar(type.scalar, table->data, at));
-        if (usual == BC_NONE) usual = chosen = value;
-        if (value != usual) chosen = bc_select(b, bc_op_int(b, BC_EQ, inst->src[1], element), value, chosen);
+    const bc_gpu_lowering *g = context;
+    if (inst->op != BC_LOAD) return false;
+    bc_value array = b->code->values.at[inst->src[0]], index = b->code->values.at[inst->src[1]];
+    if (array.kind != BC_TABLE) return false;
+    column c = {&g->kernel->module->tables.at[array.bits], array.type, bc_access_component(inst), 0};
+    c.length = (uint32_t)(c.table->size / bc_element_size(c.type));
+    bc_ref value = BC_NONE;
+    if (index.kind == BC_CONSTANT && index.bits < c.length) {
+        value = bc_like(b, inst->dst[0], entry(c, index.bits));
+    } else if (!g->target->keeps_tables && c.length && c.length <= MOST_ELEMENTS) {
+        value = from_fields(b, c, inst->src[1]);
+        if (value == BC_NONE) value = from_selects(b, c, inst->src[1]);
     }
-    bc_assign(b, inst->dst[0], chosen);
-    return true;
+    if (value != BC_NONE) bc_assign(b, inst->dst[0], value);
+    return value != BC_NONE;
 }
 
 void bc_gpu_write_out_tables(bc_gpu_lowering *g) {
-    if (!g->target->keeps_tables && g->kernel->module->tables.count) bc_rewrite(g->code, rewrite, g->kernel);
+    if (g->kernel->module->tables.count) bc_rewrite(g->code, rewrite, g);
 }

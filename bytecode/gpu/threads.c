@@ -32,6 +32,7 @@ static bc_ref local_id(const bc_gpu_lowering *g, bc_builder *b, unsigned axis) {
     uint32_t stride = (axis > 0 ? block[0] : 1) * (axis > 1 ? block[1] : 1), span = stride * block[axis];
     bc_ref number = hardware_id(b, BC_LID, 0), id = divided(b, number, stride);
     if (span == bc_block_threads(g->kernel->function)) return id;
+    if (!(block[axis] & (block[axis] - 1))) return bc_op_int(b, BC_AND, id, block[axis] - 1);
     return bc_op2(b, BC_SUB, id, bc_op_int(b, BC_MUL, divided(b, number, span), block[axis]));
 }
 
@@ -185,6 +186,7 @@ void bc_gpu_start_threads(bc_gpu_lowering *g) {
     bool has_shared = false;
     if (bc_gpu_has_large_locals(g)) g->interface.has_unbounded_loop = true;
     BC_EACH (const bc_ref, array, arrays) {
+        if (bc_gpu_is_written_first(g, *array)) continue;
         has_shared |= g->code->values.at[*array].kind == BC_SHARED_ARRAY;
         bc_gpu_visit_scalars(g, &b, *array, store_zero, NULL);
     }

@@ -10,6 +10,9 @@
 /* A wider mask more likely unpacks a field than fits an array. */
 enum { LONGEST_LIKELY_TABLE = 4096 };
 
+/* As in `at = gid.x + 1`, and then x[at - 1]. */
+enum { MOST_TERMS = 4 };
+
 const bc_inst *bc_find_definition(const bc_code *code, const uint32_t *assignments, bc_ref *ref) {
     while (assignments[*ref] < BC_ASSIGNED_OFTEN) {
         const bc_inst *inst = &code->insts.at[assignments[*ref]];
@@ -27,6 +30,24 @@ static uint64_t written_bound(const bc_code *code, bc_ref index, const bc_inst *
     return bc_is_constant(code, index) ? code->values.at[index].bits : UINT64_MAX;
 }
 
+static bool adds_constant(const bc_code *code, const bc_inst *inst) {
+    return inst && (inst->op == BC_ADD || inst->op == BC_SUB) && bc_is_constant(code, inst->src[1]);
+}
+
+/* A program that compares an id with a bound less a constant keeps its own threads away from an edge, so some
+ * of them are likely to be at that edge. Sets the id's bit in `axes`. */
+static void note_edge(const bc_code *code, const uint32_t *assignments, const bc_inst *inst, unsigned *axes) {
+    for (unsigned k = 0; (inst->op == BC_LT || inst->op == BC_LE || inst->op == BC_EQ) && k < 2; k++) {
+        bc_ref id = inst->src[k], bound = inst->src[!k];
+        bc_find_definition(code, assignments, &id);
+        const bc_value *value = &code->values.at[id];
+        const bc_inst *difference = bc_find_definition(code, assignments, &bound);
+        if (value->kind == BC_BUILTIN && value->bits == BC_GID && adds_constant(code, difference) &&
+            difference->op == BC_SUB)
+            *axes |= 1u << (value->component - 1);
+    }
+}
+
 static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc_inst *check,
                   bc_guard *guard) {
     const bc_code *code = &kernel->code;
@@ -41,10 +62,11 @@ static bool match(const bc_kernel *kernel, const uint32_t *assignments, const bc
         guard->offset = (uint32_t)bound;
         return true;
     }
-    if (sum && sum->op == BC_ADD && bc_is_constant(code, sum->src[1])) {
-        guard->offset = (uint32_t)code->values.at[sum->src[1]].bits;
+    for (unsigned terms = 0; terms < MOST_TERMS && adds_constant(code, sum); terms++) {
+        uint32_t term = (uint32_t)code->values.at[sum->src[1]].bits;
+        guard->offset += sum->op == BC_ADD ? term : -term;
         index = sum->src[0];
-        bc_find_definition(code, assignments, &index);
+        sum = bc_find_definition(code, assignments, &index);
     }
     const bc_value *base = &code->values.at[index];
     guard->axis = base->component - 1u;
@@ -66,9 +88,12 @@ void bc_find_guards(bc_kernel *kernel, bool hold) {
     bc_code *code = &kernel->code;
     bc_arena *scratch = bc_arena_child(code->arena);
     const uint32_t *assignments = bc_find_assignments(scratch, code);
+    unsigned axes_with_edges = 0;
     BC_EACH (bc_inst, inst, code->insts) {
         bc_guard guard;
+        note_edge(code, assignments, inst, &axes_with_edges);
         if (inst->op != BC_CHECK_INDEX || !match(kernel, assignments, inst, &guard)) continue;
+        if (guard.offset && axes_with_edges >> guard.axis & 1) continue;
         add_guard(kernel, guard);
         if (hold) inst->op = BC_NOP;
     }

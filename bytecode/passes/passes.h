@@ -35,7 +35,7 @@ void bc_split_registers(bc_code *code);
 /* The rest are optional, and need split registers. */
 
 /* Folds constants, reuses earlier results, and drops the checks and branches that ranges decide. */
-void bc_simplify(bc_code *code, const bc_function *function, bool distrusts_arithmetic);
+void bc_simplify(bc_code *code, const bc_function *function, bc_distrust distrusts_arithmetic);
 
 /* Writes cheap short-circuit conditions as plain logic. Returns whether there were any. */
 bool bc_flatten(bc_code *code);
@@ -45,6 +45,9 @@ bool bc_join_ids(bc_code *code, const bc_function *kernel);
 
 /* Writes out short loops of shuffles or barriers whose trips constants decide. False if there is none. */
 bool bc_unroll(bc_code *code);
+
+/* The same for any short loop that touches memory, as a GPU's compiler would if it had no checks. */
+bool bc_unroll_accesses(bc_code *code);
 
 /* Divides by constants with multiplications and shifts. False if there is no such division. */
 bool bc_reduce_divisions(bc_code *code);
@@ -58,9 +61,8 @@ void bc_hoist(bc_code *code);
 /* For lock step; `diverges` is bc_lanes's. Copies what outlives a loop as each lane leaves it. */
 void bc_capture_exits(bc_code *code, const bool *diverges);
 
-/* For a GPU's own compiler; see reshape_loops.c. Nothing may change the code after these. */
-void bc_version_loops(bc_code *code);
-void bc_unroll_memory_loops(bc_code *code);
+/* Adds a copy of a loop without the checks that one test before it can decide. False if there is none. */
+bool bc_version_loops(bc_code *code);
 
 /* Drops unused results and empty branches, and makes `if c / break / end` one instruction. */
 void bc_sweep(bc_code *code);

@@ -52,7 +52,7 @@ typedef struct simplifier {
     bc_arena *scratch;
     const bc_flow *flow;
     const uint32_t *assignments;
-    bool distrusts_arithmetic;
+    bc_distrust distrusts_arithmetic;
     fact *facts;    /* for each node */
     bc_map numbers; /* expression to index in `knowns`, plus one */
     BC_LIST(known) knowns;
@@ -193,6 +193,8 @@ static bc_ref fold(simplifier *s, const bc_inst *inst, expression e, const opera
     if (all_exact)
         return bc_constant(s->code, e.result,
                            bc_eval(inst->op, e.type, e.result, r[0].most, r[1].most, r[2].most));
+    if (e.op == BC_LE && bc_is_int(e.type) && in->ids[0] == in->ids[1])
+        return bc_constant(s->code, KVM_BOOL, true);
     if ((e.op == BC_LT || e.op == BC_LE) && bc_reads_as_unsigned(e.type, r[0]) &&
         bc_reads_as_unsigned(e.type, r[1])) {
         if (r[1].exact && r[0].most < r[1].most) return bc_constant(s->code, KVM_BOOL, true);
@@ -262,7 +264,7 @@ static bool is_known_below(simplifier *s, kvm_scalar type, uint32_t a, uint32_t 
 
 /* Whether an index is one before or after a sound one that is known not to be the first or the last. */
 static bool is_inner_neighbour(simplifier *s, kvm_scalar type, uint32_t index, uint32_t length) {
-    if ((index & CONSTANT_ID) || s->distrusts_arithmetic) return false;
+    if ((index & CONSTANT_ID) || s->distrusts_arithmetic == BC_DISTRUSTS_ALL_ELSE) return false;
     expression e = s->facts[index].defined_as;
     uint32_t one = constant_id(s, type, 1), centre = e.ids[0];
     if ((e.op != BC_ADD && e.op != BC_SUB) || e.ids[1] != one || !is_known_below(s, type, centre, length))
@@ -328,9 +330,12 @@ static bool reads_constant_memory(const bc_code *code, const bc_inst *inst) {
 }
 
 static uint64_t bound_of_result(const simplifier *s, const bc_inst *inst, const operands *in) {
-    bool only_moves_bits = inst->op == BC_COPY || inst->op == BC_BITS || inst->op == BC_AND;
-    return s->distrusts_arithmetic && !only_moves_bits ? bc_type_mask(bc_scalar_of(s->code, inst->dst[0]))
-                                                       : bc_bound_of_result(s->code, inst, in->ranges);
+    bc_op op = inst->op;
+    kvm_scalar type = bc_scalar_of(s->code, inst->dst[0]);
+    bool only_moves_bits = op == BC_COPY || op == BC_BITS || op == BC_AND;
+    bool is_trusted = only_moves_bits || ((op == BC_ADD || op == BC_MUL) && !bc_is_64(type));
+    return s->distrusts_arithmetic && !is_trusted ? bc_type_mask(type)
+                                                  : bc_bound_of_result(s->code, inst, in->ranges);
 }
 
 static void simplify(simplifier *s, uint32_t i, bc_inst *inst) {
@@ -359,7 +364,7 @@ static fact initial_fact(simplifier *s, const bc_function *function, uint32_t in
     return f;
 }
 
-void bc_simplify(bc_code *code, const bc_function *function, bool distrusts_arithmetic) {
+void bc_simplify(bc_code *code, const bc_function *function, bc_distrust distrusts_arithmetic) {
     bc_arena *scratch = bc_arena_child(code->arena);
     simplifier s = {.code = code,
                     .scratch = scratch,

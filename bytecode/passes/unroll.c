@@ -1,5 +1,5 @@
-/* Writes out the trips of a short loop in which threads cooperate, as in a tree of shuffles or barriers. Its
- * distances then become constants, which decide lanes and bounds.
+/* Writes out the trips of a short loop in which threads cooperate, as in a tree of shuffles or barriers; or,
+ * for a GPU, of any that touches memory. Its distances then become constants, which decide lanes and bounds.
  *
  *     d = 2                             d = 2
  *     while gt d, 0                     v = warp.shfl_xor v, d
@@ -11,19 +11,25 @@
 #include "bytecode/eval.h"
 #include "bytecode/passes/passes.h"
 
-enum { MOST_TRIPS = 10, LONGEST_LOOP = 48, MOST_GROWTH = 512 };
+typedef struct policy {
+    uint32_t most_trips, longest_loop, longest_unrolled, most_growth;
+    bool takes_accesses;
+} policy;
 
-/* Whether threads cooperate in it, and its exit is its only jump. `block.*` instructions are too long to
- * copy. */
-static bool is_tree(const bc_inst *insts, const bc_loop_facts *loop) {
-    bool cooperates = false;
+static const policy trees = {10, 48, 512, 512, false}, accesses = {32, 256, 1024, 4096, true};
+
+/* Whether it has the work that the policy is for, and its exit is its only jump. `block.*` instructions are
+ * too long to copy. */
+static bool suits(const policy *p, const bc_inst *insts, const bc_loop_facts *loop) {
+    bool has_work = false;
     for (uint32_t at = loop->first + 1; at < loop->last; at++) {
         bc_op op = insts[at].op;
         if ((op == BC_BREAK) != (at == loop->exit) || (bc_op_is(op, BC_IS_BLOCK) && op != BC_BARRIER))
             return false;
-        cooperates |= op == BC_WARP_SHFL || op == BC_BARRIER;
+        has_work |=
+            op == BC_WARP_SHFL || op == BC_BARRIER || (p->takes_accesses && bc_op_is(op, BC_IS_ACCESS));
     }
-    return cooperates;
+    return has_work;
 }
 
 /* Whether a value that unrolling makes constant meets work that remains. `known_in` holds, for each value,
@@ -49,20 +55,21 @@ static void copy_range(bc_code *code, const bc_inst *insts, uint32_t first, uint
     for (uint32_t at = first; at < end; at++) bc_add_copy(code, &insts[at]);
 }
 
-bool bc_unroll(bc_code *code) {
+static bool unroll(bc_code *code, const policy *p) {
     if (!bc_contains(code, BC_LOOP)) return false;
     bc_arena *scratch = bc_arena_child(code->arena);
     bc_loops loops = bc_find_loops(scratch, code);
     uint32_t count = code->insts.count, *known_in = BC_NEW(scratch, uint32_t, code->values.count);
-    uint64_t room = MOST_GROWTH;
+    uint64_t room = p->most_growth;
     const bc_inst *old = bc_duplicate(scratch, code->insts.at, count, sizeof *old);
     code->insts.count = 0;
     for (uint32_t at = 0; at < count; at++) {
         const bc_loop_facts *loop = old[at].op == BC_LOOP ? bc_loop_at(&loops, at) : NULL;
-        bool is_short = loop && loop->has_exact_trips && loop->most_trips <= MOST_TRIPS &&
-                        loop->is_innermost && !loop->has_continue && loop->last - at <= LONGEST_LOOP;
+        bool is_short = loop && loop->has_exact_trips && loop->most_trips <= p->most_trips &&
+                        loop->is_innermost && !loop->has_continue && loop->last - at <= p->longest_loop;
         uint64_t length = is_short ? loop->most_trips * (loop->last - at - 1) + loop->exit - at : 0;
-        if (!is_short || length > room || !is_tree(old, loop) || !gains(code, old, loop, known_in)) {
+        if (!is_short || length > room || length > p->longest_unrolled || !suits(p, old, loop) ||
+            !gains(code, old, loop, known_in)) {
             BC_PUSH(code->arena, code->insts, old[at]);
             continue;
         }
@@ -74,7 +81,18 @@ bool bc_unroll(bc_code *code) {
         at = loop->last;
     }
     bc_arena_free(scratch);
-    if (room == MOST_GROWTH) return false;
+    if (room == p->most_growth) return false;
     bc_split_registers(code);
+    return true;
+}
+
+bool bc_unroll(bc_code *code) {
+    return unroll(code, &trees);
+}
+
+/* The second round takes the loops around the first's, as in a stencil of 3 by 3. */
+bool bc_unroll_accesses(bc_code *code) {
+    if (!unroll(code, &accesses)) return false;
+    unroll(code, &accesses);
     return true;
 }

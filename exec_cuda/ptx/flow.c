@@ -9,6 +9,13 @@ static void write_branch(ptx_writer *w, const char *sense, uint32_t label) {
         PTX_PRINT(w, "\tbra $L%u;\n", label);
 }
 
+/* The passes have unrolled such a loop as far as pays. The compiler would also unroll what is left over. */
+static bool loads_from_device(const ptx_writer *w, uint32_t first, uint32_t last) {
+    for (const bc_inst *inst = &w->code->insts.at[first]; inst < &w->code->insts.at[last]; inst++)
+        if (inst->op == BC_LOAD && bc_is_register(w->code, inst->src[0])) return true;
+    return false;
+}
+
 static void write_flow(ptx_writer *w, const uint32_t *partners, uint32_t at) {
     uint32_t partner = partners[at];
     switch (w->inst->op) {
@@ -23,10 +30,12 @@ static void write_flow(ptx_writer *w, const uint32_t *partners, uint32_t at) {
     default: break;
     }
     PTX_PRINT(w, "$L%u:\n", at);
+    if (w->inst->op == BC_LOOP && loads_from_device(w, at, partner)) ptx_write(w, ".pragma \"nounroll\"");
 }
 
 void ptx_write_body(ptx_writer *w) {
     const uint32_t *partners = bc_partners(w->arena, w->code);
+    w->addresses = bc_find_addresses(w->arena, w->code, true);
     bc_loc shown = {0};
     for (uint32_t at = 0; at < w->code->insts.count;) {
         w->inst = &w->code->insts.at[at];

@@ -19,29 +19,41 @@ static const ptx_value *array_of(const ptx_writer *w) {
     return &w->values[w->inst->src[0]];
 }
 
-/* Leaves the element's address in a scratch register, and returns its name. */
-static const char *write_element_address(ptx_writer *w, unsigned element_size) {
+/* Leaves the element's address in this instruction's own register. */
+static void write_element_address(ptx_writer *w, uint32_t at, unsigned element_size) {
     const char *base = array_of(w)->text, *index = w->values[w->inst->src[1]].text;
-    bool is_wide = bc_is_64(bc_scalar_of(w->code, w->inst->src[1]));
-    if (array_of(w)->space == PTX_SHARED) {
+    bool is_wide = bc_is_64(bc_scalar_of(w->code, w->inst->src[1])),
+         is_shared = array_of(w)->space == PTX_SHARED;
+    bc_address from = w->addresses[at];
+    PTX_PRINT(w, "\t.reg .b%d %%a%u;\n", is_shared ? 32 : 64, at);
+    if (is_shared) {
         if (is_wide) ptx_write(w, "cvt.u32.u64 %t, $1");
-        PTX_PRINT(w, "\tmad.lo.u32 %%t, %s, %u, %s;\n", is_wide ? "%t" : index, element_size, base);
-        return "%t";
+        PTX_PRINT(w, "\tmad.lo.u32 %%a%u, %s, %u, %s;\n", at, is_wide ? "%t" : index, element_size, base);
+    } else if (from.step != BC_NONE) {
+        PTX_PRINT(w, "\tmul.lo.s32 %%t, %s, %d;\n", w->values[from.step].text, from.factor);
+        PTX_PRINT(w, "\tmul.wide.s32 %%w, %%t, %u;\n\tadd.u64 %%a%u, %%a%u, %%w;\n", element_size, at,
+                  from.anchor);
+    } else {
+        PTX_PRINT(w, "\tmul.%s %%w, %s, %u;\n", is_wide ? "lo.u64" : "wide.u32", index, element_size);
+        PTX_PRINT(w, "\tadd.u64 %%a%u, %s, %%w;\n", at, base);
     }
-    PTX_PRINT(w, "\tmul.%s %%w, %s, %u;\n", is_wide ? "lo.u64" : "wide.u32", index, element_size);
-    ptx_write(w, "add.u64 %w, $0, %w");
-    return "%w";
 }
 
 static void write_address(ptx_writer *w, kvm_type type, char text[MAX_ADDRESS_TEXT]) {
     const bc_value *index = &w->code->values.at[w->inst->src[1]];
-    unsigned size = bc_element_size(type),
-             offset = bc_access_component(w->inst) * bc_scalar_size(type.scalar);
-    if (index->kind == BC_CONSTANT && index->bits <= LAST_FOLDED_INDEX)
-        (void)snprintf(text, MAX_ADDRESS_TEXT, "[%s+%u]", array_of(w)->text,
-                       (unsigned)index->bits * size + offset);
-    else
-        (void)snprintf(text, MAX_ADDRESS_TEXT, "[%s+%u]", write_element_address(w, size), offset);
+    uint32_t at = (uint32_t)(w->inst - w->code->insts.at);
+    int size = (int)bc_element_size(type),
+        offset = (int)(bc_access_component(w->inst) * bc_scalar_size(type.scalar));
+    bc_address from = w->addresses[at];
+    if (index->kind == BC_CONSTANT && index->bits <= LAST_FOLDED_INDEX) {
+        (void)snprintf(text, MAX_ADDRESS_TEXT, "[%s+%d]", array_of(w)->text,
+                       (int)index->bits * size + offset);
+    } else if (from.anchor != BC_NONE && from.step == BC_NONE) {
+        (void)snprintf(text, MAX_ADDRESS_TEXT, "[%%a%u+%d]", from.anchor, from.factor * size + offset);
+    } else {
+        write_element_address(w, at, (unsigned)size);
+        (void)snprintf(text, MAX_ADDRESS_TEXT, "[%%a%u+%d]", at, offset);
+    }
 }
 
 /* Whether this instruction and the next `width - 1` move neighbouring components of one element. */

@@ -36,6 +36,7 @@ static bool has(const void *device, bc_gpu_need need) {
 bc_gpu_target ptx_target(const ptx_options *options) {
     return (bc_gpu_target){.keeps = keeps,
                            .settings = options->settings,
+                           .distrusts_arithmetic = BC_DISTRUSTS_RANGES,
                            .has = has,
                            .device = options,
                            .native_warps = true,

@@ -8,10 +8,12 @@
  *   $T  the result's type    $r  .rn, unless the kernel lets the compiler contract
  *   $m  a state space        $a  an address               $x  whatever else the writer has set
  *
- * %t, %w, %h and %q are scratch registers of 32, 64 and 16 bits, and a predicate. */
+ * %t, %w, %h and %q are scratch registers of 32, 64 and 16 bits, and a predicate. %aN holds the address that
+ * instruction N has computed. */
 #ifndef EXEC_CUDA_PTX_WRITER_H
 #define EXEC_CUDA_PTX_WRITER_H
 
+#include "bytecode/gpu/addresses.h"
 #include "exec_cuda/ptx/ptx.h"
 
 typedef enum ptx_space { PTX_GLOBAL, PTX_READ_ONLY, PTX_HOST, PTX_SHARED, PTX_LOCAL } ptx_space;
@@ -32,6 +34,7 @@ typedef struct ptx_writer {
     const ptx_options *options;
     bc_buffer text;
     ptx_value *values;
+    const bc_address *addresses; /* for each instruction */
     uint32_t registers[PTX_BANKS];
     bool has_hidden_zero; /* operations.c has declared it */
 

@@ -10,6 +10,16 @@
 #define PORTABILITY_SUBSET "VK_KHR_portability_subset"
 #define CONTROL_FLOW VK_KHR_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_EXTENSION_NAME
 
+/* Debian 12's headers predate this extension. */
+#define SHADER_FMA "VK_KHR_shader_fma"
+#define SHADER_FMA_FEATURES ((VkStructureType)1000579000)
+
+typedef struct fma_features {
+    VkStructureType sType;
+    void *pNext;
+    VkBool32 f16, f32, f64;
+} fma_features;
+
 typedef struct features {
     VkPhysicalDeviceFeatures2 v10;
     VkPhysicalDeviceVulkan11Features v11;
@@ -17,6 +27,7 @@ typedef struct features {
     VkPhysicalDeviceVulkan13Features v13;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
     VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR flow;
+    fma_features fma;
 } features;
 
 typedef struct properties {
@@ -28,7 +39,7 @@ typedef struct properties {
 
 /* The optional parts of `features`. */
 typedef struct extras {
-    bool has_1_3, has_float_atomics, has_control_flow;
+    bool has_1_3, has_float_atomics, has_control_flow, has_fma;
 } extras;
 
 static void link_features(features *f, extras wanted) {
@@ -40,8 +51,10 @@ static void link_features(features *f, extras wanted) {
         .atomics = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT},
         .flow = {.sType =
                      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_FEATURES_KHR},
+        .fma = {.sType = SHADER_FMA_FEATURES},
     };
-    f->atomics.pNext = wanted.has_control_flow ? &f->flow : NULL;
+    f->flow.pNext = wanted.has_fma ? &f->fma : NULL;
+    f->atomics.pNext = wanted.has_control_flow ? &f->flow : f->flow.pNext;
     f->v13.pNext = wanted.has_float_atomics ? &f->atomics : f->atomics.pNext;
     f->v12.pNext = wanted.has_1_3 ? &f->v13 : f->v13.pNext;
 }
@@ -68,6 +81,7 @@ static kvm_status find_extensions(const vk_instance *instance, const kvm_allocat
         VK_CALL(instance->vk, EnumerateDeviceExtensionProperties, error, adapter->handle, NULL, &count, list);
     for (uint32_t i = 0; !status && i < count; i++) {
         found->has_control_flow |= !strcmp(list[i].extensionName, CONTROL_FLOW);
+        found->has_fma |= !strcmp(list[i].extensionName, SHADER_FMA);
         found->has_float_atomics |= !strcmp(list[i].extensionName, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME);
         adapter->is_portability_subset |= !strcmp(list[i].extensionName, PORTABILITY_SUBSET);
     }
@@ -114,7 +128,9 @@ static void read_floats(const features *f, const VkPhysicalDeviceVulkan12Propert
     f32->rounds_to_even = p->shaderRoundingModeRTEFloat32;
     f32->keeps_subnormals = p->shaderDenormPreserveFloat32;
     f32->adds_atomically = f->atomics.shaderBufferFloat32AtomicAdd && f->atomics.shaderSharedFloat32AtomicAdd;
+    f32->has_fma = f->fma.f32;
     if (!profile->has_f64) return;
+    f64->has_fma = f->fma.f64;
     f64->keeps_specials = p->shaderSignedZeroInfNanPreserveFloat64;
     f64->rounds_to_even = p->shaderRoundingModeRTEFloat64;
     f64->keeps_subnormals = p->shaderDenormPreserveFloat64;
@@ -203,6 +219,7 @@ kvm_status vk_adapter_query(const vk_instance *instance, VkPhysicalDevice handle
     instance->vk.GetPhysicalDeviceMemoryProperties(handle, &adapter->memory);
     read_profile(&f, &p, &adapter->profile);
     read_limits(&p, adapter);
+    adapter->profile.has_small_arrays = adapter->max_allocation <= UINT64_C(1) << 32;
     return KVM_OK;
 }
 
@@ -224,6 +241,8 @@ static void ask_for(features *f, const vks_profile *profile) {
     f->v12.bufferDeviceAddress = f->v12.timelineSemaphore = f->v12.vulkanMemoryModel = VK_TRUE;
     f->v13.subgroupSizeControl = f->v13.computeFullSubgroups = profile->has_warps;
     f->flow.shaderSubgroupUniformControlFlow = profile->reconverges;
+    f->fma.f32 = profile->f32.has_fma;
+    f->fma.f64 = profile->f64.has_fma;
     f->atomics.shaderBufferFloat32AtomicAdd = f->atomics.shaderSharedFloat32AtomicAdd =
         profile->f32.adds_atomically;
     f->atomics.shaderBufferFloat64AtomicAdd = f->atomics.shaderSharedFloat64AtomicAdd =
@@ -234,14 +253,16 @@ kvm_status vk_adapter_connect(const vk_instance *instance, const vk_adapter *ada
                               kvm_error *error) {
     const vks_profile *profile = &adapter->profile;
     bool has_float_atomics = profile->f32.adds_atomically || profile->f64.adds_atomically;
+    bool has_fma = profile->f32.has_fma || profile->f64.has_fma;
     features f;
-    link_features(&f, (extras){profile->has_warps, has_float_atomics, profile->reconverges});
+    link_features(&f, (extras){profile->has_warps, has_float_atomics, profile->reconverges, has_fma});
     ask_for(&f, profile);
 
-    const char *extensions[3];
+    const char *extensions[4];
     uint32_t count = 0;
     if (has_float_atomics) extensions[count++] = VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME;
     if (profile->reconverges) extensions[count++] = CONTROL_FLOW;
+    if (has_fma) extensions[count++] = SHADER_FMA;
     if (adapter->is_portability_subset) extensions[count++] = PORTABILITY_SUBSET;
     const float priority = 0.5f;
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,

@@ -130,6 +130,14 @@ static vks_id multiply_high(vks_translator *t, kvm_scalar type, vks_id x, vks_id
     return VKS_OP(t, SpvOpCompositeExtract, type, product, 1);
 }
 
+/* GLSL's Fma may be split, as RADV does on its older GPUs. Debian 12's headers predate these numbers. */
+static vks_id fuse(vks_translator *t, kvm_scalar type, const vks_id *operands) {
+    enum { CAPABILITY_FMA_KHR = 6030, OP_FMA_KHR = 4427 };
+    vks_need(&t->w, (SpvCapability)CAPABILITY_FMA_KHR);
+    vks_need_extension(&t->w, "SPV_KHR_fma");
+    return exactly(t, vks_result(&t->w, t->section, (SpvOp)OP_FMA_KHR, vks_type(t, type), operands, 3));
+}
+
 static bool looks_like_infinity(const bc_value *value) {
     return bc_is_64(value->type.scalar) ? (value->bits & INT64_MAX) == bc_f64_bits(INFINITY)
                                         : (value->bits & INT32_MAX) == bc_f32_bits(INFINITY);
@@ -169,6 +177,10 @@ vks_id vks_compute(vks_translator *t, const bc_inst *inst) {
     case BC_COPY: return x;
     case BC_TO: return convert(t, from, to, x);
     case BC_BITS: return reinterpret(t, from, to, x);
+    case BC_FMA:
+        if (t->source->fast || !vks_floats(t->profile, to)->has_fma)
+            return compute_directly(t, inst, operands);
+        return fuse(t, to, operands);
     case BC_MULHI: return multiply_high(t, to, x, operands[1]);
     /* Mesa 22.3 takes a shifted `abs` to be never negative, and finds `abs` in selects and maxima too. */
     case BC_SHR:

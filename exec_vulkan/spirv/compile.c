@@ -44,7 +44,8 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                        const vks_profile *profile, const bc_settings *settings, kvm_error *error) {
     bc_gpu_target target = {.keeps = keeps,
                             .settings = settings,
-                            .distrusts_arithmetic = profile->miscompiles_integers,
+                            .distrusts_arithmetic =
+                                profile->miscompiles_integers ? BC_DISTRUSTS_ALL_ELSE : BC_DISTRUSTS_NOTHING,
                             .has = has,
                             .device = profile,
                             .native_warps = profile->has_warps,
@@ -52,12 +53,14 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .has_f64 = profile->has_f64,
                             .rounds_loosely = true,
                             .never_skips_arms = profile->is_software,
-                            .pays_for_untaken_arms = true};
+                            .reshapes_loops = !profile->is_software,
+                            .pays_for_untaken_arms = profile->is_software};
     const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);
     vks_source source = {.code = &kernel->code,
                          .inputs = bc_gpu_inputs(kernel->interface),
                          .threads = kernel->interface->workgroup[0],
                          .fast = kernel->function->fast,
+                         .is_aligned = !variant.unaligned,
                          .uses_warps = kernel->interface->uses_native_warps};
     return (vks_kernel){kernel->interface, vks_translate(arena, &source, profile, error)};
 }

@@ -9,7 +9,10 @@ typedef struct construct {
     vks_id header; /* a loop's; 0 for an `if` */
     vks_id other;  /* a loop's continue block; an `if`'s else block, until it begins */
     vks_id merge;
-    bool is_merged; /* something branches to `merge` */
+    bool is_merged;    /* something branches to `merge` */
+    bool had_no_lane;  /* `may_have_no_lane` at its start */
+    bool has_jump;     /* an `if`: some lanes may leave it by a jump; a loop: by a return */
+    bool has_continue; /* an `if` */
     uint32_t outer_exits, outer_continues;
     uint32_t outer_loop; /* counted from 1 */
 } construct;
@@ -43,8 +46,10 @@ static bool branch(flow *f, vks_id label) {
 }
 
 static void begin_if(flow *f, vks_id condition, bool has_else) {
-    construct c = {
-        .merge = vks_new_id(f->w), .other = has_else ? vks_new_id(f->w) : 0, .is_merged = !has_else};
+    construct c = {.merge = vks_new_id(f->w),
+                   .other = has_else ? vks_new_id(f->w) : 0,
+                   .is_merged = !has_else,
+                   .had_no_lane = f->t->may_have_no_lane};
     vks_id then = vks_new_id(f->w);
     VKS_PUT(f->w, VKS_BODY, SpvOpSelectionMerge, c.merge, SpvSelectionControlMaskNone);
     VKS_PUT(f->w, VKS_BODY, SpvOpBranchConditional, condition, then, has_else ? c.other : c.merge);
@@ -58,10 +63,12 @@ static void begin_else(flow *f) {
     construct *c = &f->open.at[f->open.count - 1];
     c->is_merged |= branch(f, c->merge);
     begin_block(f, c->other);
+    f->t->may_have_no_lane = c->had_no_lane;
 }
 
 static void begin_loop(flow *f) {
     construct c = {.header = vks_new_id(f->w),
+                   .had_no_lane = f->t->may_have_no_lane,
                    .outer_loop = f->loop,
                    .outer_exits = f->exits,
                    .outer_continues = f->continues};
@@ -77,8 +84,17 @@ static void begin_loop(flow *f) {
     f->loop = f->open.count;
 }
 
+/* RADV skips an arm that no lane enters, and ends a loop when the last lane breaks. But when the last lane of
+ * an arm jumps, or that of a trip continues, it may run the rest with no lane. */
+static void note_lost_lanes(flow *f, const construct *ended) {
+    construct *outer = f->open.count ? &f->open.at[f->open.count - 1] : NULL;
+    bool is_in_arm = outer && !outer->header;
+    f->t->may_have_no_lane = ended->had_no_lane || ended->has_continue || (ended->has_jump && is_in_arm);
+}
+
 static void end_construct(flow *f) {
     construct c = f->open.at[--f->open.count];
+    note_lost_lanes(f, &c);
     if (c.header) {
         branch(f, c.other);
         begin_block(f, c.other);
@@ -94,6 +110,10 @@ static void end_construct(flow *f) {
 }
 
 static void jump(flow *f, bc_op op) {
+    for (uint32_t level = op == BC_RETURN ? 0 : f->loop; level < f->open.count; level++) {
+        f->open.at[level].has_jump = true;
+        f->open.at[level].has_continue |= op == BC_CONTINUE;
+    }
     if (op == BC_RETURN) {
         end_block(f, SpvOpReturn);
         return;

@@ -23,7 +23,8 @@ typedef struct vks_source {
     const bc_gpu_input *inputs; /* one for each of code->params */
     uint32_t threads;           /* in a workgroup, which has one dimension */
     bool fast, uses_warps;
-    bool is_probe; /* so the driver must see its literals */
+    bool is_aligned; /* each array of vectors, to its bc_gpu_array_alignment */
+    bool is_probe;   /* so the driver must see its literals */
 } vks_source;
 
 /* Throws KVM_ERROR_UNSUPPORTED, with `error` filled in, past a limit of SPIR-V. */

@@ -2,14 +2,16 @@
 #ifndef EXEC_VULKAN_SPIRV_TRANSLATOR_H
 #define EXEC_VULKAN_SPIRV_TRANSLATOR_H
 
+#include "bytecode/gpu/addresses.h"
 #include "exec_vulkan/spirv/spirv.h"
 
 typedef struct vks_value {
-    vks_id id;        /* the value, or its variable; for an array in a buffer, its address */
-    vks_id hidden;    /* a constant, as vks_read_hidden gives it */
-    bool is_variable; /* a register without one assignment that dominates its uses */
-    bool is_product;  /* of floats */
-    bool is_written;  /* an array */
+    vks_id id;                 /* the value, or its variable; for an array in a buffer, its address */
+    vks_id hidden;             /* a constant, as vks_read_hidden gives it */
+    bool is_variable;          /* a register without one assignment that dominates its uses */
+    bool is_product;           /* of floats */
+    bool is_written;           /* an array */
+    const bc_gpu_input *input; /* or NULL */
 } vks_value;
 
 typedef struct vks_translator {
@@ -19,11 +21,16 @@ typedef struct vks_translator {
     const bc_code *code;
     const vks_profile *profile;
     vks_value *values;
-    vks_id types[BC_SCALAR_LIMIT];
+    const bc_address *addresses; /* for each instruction */
+    vks_id *places; /* for each access that is an anchor: its address, or its index in a variable */
+    const bool *orders_buffers; /* for each barrier and fence */
+    vks_id types[BC_SCALAR_LIMIT], read_only_blocks[BC_SCALAR_LIMIT];
     vks_id glsl, push_constants, hidden_zero, varying_zero, lane, thread, workgroup_id;
-    vks_words globals; /* every global variable */
-    bool synchronises; /* the code has a barrier or a fence */
-    uint32_t nesting;  /* how deep a driver's optimiser may make it */
+    vks_words globals;         /* every global variable */
+    bool synchronises;         /* the code has a barrier or a fence */
+    bool synchronises_buffers; /* and one of them orders buffers */
+    bool may_have_no_lane;     /* a jump may have taken every lane away; see flow.c */
+    uint32_t nesting;          /* how deep a driver's optimiser may make it */
 } vks_translator;
 
 /* values.c */
@@ -62,6 +69,9 @@ void vks_write(vks_translator *t, bc_ref ref, vks_id value);
 
 /* arithmetic.c: the result of a pure instruction. */
 vks_id vks_compute(vks_translator *t, const bc_inst *inst);
+
+/* barriers.c: for each instruction, whether it is a barrier or fence that must order accesses to buffers. */
+const bool *vks_find_buffer_barriers(vks_translator *t);
 
 /* memory.c: these give the result, or 0 if there is none. */
 vks_id vks_access(vks_translator *t, const bc_inst *inst);

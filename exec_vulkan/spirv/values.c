@@ -257,6 +257,11 @@ void vks_prepare_values(vks_translator *t) {
         if (bc_op_is(inst->op, BC_IS_ACCESS) && bc_access_value_count(inst->op))
             t->values[inst->src[0]].is_written = true;
     }
+    for (uint32_t i = 0; i < code->params.count; i++)
+        t->values[code->params.at[i]].input = &t->source->inputs[i];
+    t->addresses = bc_find_addresses(t->w.arena, code, false);
+    t->places = BC_NEW(t->w.arena, vks_id, code->insts.count);
+    t->orders_buffers = vks_find_buffer_barriers(t);
     t->section = VKS_PROLOGUE;
     uint32_t fitting = declare_push_constants(t);
     vks_id all_arguments = fitting < code->params.count ? pushed(t, KVM_U64, fitting) : 0;

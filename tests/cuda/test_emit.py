@@ -62,3 +62,27 @@ class Emit(Case):
         program = self.write("k.kasm", SAXPY)
         for word in "sm_52", "sm_", "sm_9x", "sm_1000", "quick":
             self.refused("emit", program, "--target", f"ptx:sm_90,{word}", says=[f"no variant '{word}'", "sm_60"])
+
+    def test_a_neighbour_is_reached_from_an_earlier_address(self):
+        source = "kernel k(x: in f32[,], y: out f32[], r: u32)\ny[gid.x] = x[r, gid.x] + x[r, gid.x - 2] + x[r + 1, gid.x]\nend\n"
+        ptx = self.ptx(source)
+        self.assertRegex(ptx, r"ld\.global\.nc\.f32 %r\d+, \[%a\d+\+-8\]")
+        self.assertIn("mul.wide.s32", ptx)
+
+    def test_a_check_stays_where_only_a_minimum_proves_it(self):
+        source = "kernel k(n: u32, y: out u32[])\nlocal t: u32[8]\nt[{}] = 1\ny[gid.x] = t[0]\nend\n"
+        self.assertIn("atom.global.cas", self.ptx(source.format("min(n, 7)"), "ptx:unchecked"))
+        self.assertNotIn("atom.global.cas", self.ptx(source.format("(n & 3) * 2 + 1"), "ptx:unchecked"))
+
+    def test_a_test_for_the_edge_proves_a_neighbour(self):
+        source = "kernel k(y: inout u32[])\nreturn if gid.x == 0\ny[gid.x] = y[gid.x] + y[gid.x - 1]\nend\n"
+        self.assertNotIn("atom.global.cas", self.ptx(source, "ptx:unchecked"))
+
+    def test_a_fast_erf_uses_the_hardware(self):
+        source = "kernel k(y: inout f32[]) {}\ny[gid.x] = erf(y[gid.x])\nend\n"
+        self.assertIn("ex2.approx", self.ptx(source.format("fast")))
+        self.assertNotIn("ex2.approx", self.ptx(source.format("")))
+
+    def test_a_table_needs_no_load_once_its_loop_is_written_out(self):
+        source = "const T: u32[3] = 7, 8, 9\nkernel k(y: inout u32[])\nfor i in 0, 3\ny[gid.x] *= T[i]\nend\nend\n"
+        self.assertNotIn("table", self.ptx(source))

@@ -30,7 +30,7 @@ static bool has_some(const void *device, bc_gpu_need need) {
 #define LIKE_CUDA                                                                                \
     {                                                                                            \
         .has = has_all, .native_warps = true, .barriers_ignore_exits = true, .has_3d_ids = true, \
-        .keeps_tables = true                                                                     \
+        .keeps_tables = true, .reshapes_loops = true                                             \
     }
 #define WITH_SUBGROUPS \
     { .has = has_some, .native_warps = true, .needs_whole_warps = true, .pays_for_untaken_arms = true }

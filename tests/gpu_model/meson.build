@@ -23,6 +23,14 @@ test(
   env: unit_environment,
 )
 
+test(
+  'reshaping for GPUs',
+  executable('test_reshaping', 'test_reshaping.c', link_with: model_machine, dependencies: [check, bytecode, assembler]),
+  suite: 'unit',
+  env: unit_environment,
+  timeout: 300,
+)
+
 if not is_variable('kvm_program')
   subdir_done()
 endif

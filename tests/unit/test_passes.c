@@ -122,6 +122,8 @@ static const struct {
     {"return if eq n, 0\na = load x[n]\nb = load x[n - 1]", 1},
     {"shared s: u32[64]\nstore s[lid.x], 1", 0},
     {"i = and n, 3\nv = load T[i]", 0},
+    {"i = and n, 1\ni = mul i, 4\nv = load T[i + 1]", 0},
+    {"i = min n, 5\nv = load T[i]", 1},
     {"for i in 0, 6\nv = load T[i]\nend", 0},
     {"v = load y[n]\nstore y[n], v", 0},
 };
@@ -129,7 +131,7 @@ static const struct {
 START_TEST(checks_that_arithmetic_proves_needless_stay_for_a_faulty_driver)
 {
     lowering sound = lower(distrusted[_i].body, (bc_target){0}),
-             faulty = lower(distrusted[_i].body, (bc_target){.distrusts_arithmetic = true});
+             faulty = lower(distrusted[_i].body, (bc_target){.distrusts_arithmetic = BC_DISTRUSTS_ALL_ELSE});
     unsigned expected = count_at_depth(&sound, BC_CHECK_INDEX, 0) + distrusted[_i].more;
     ck_assert_msg(count_at_depth(&faulty, BC_CHECK_INDEX, 0) == expected, "%s", faulty.listing.at);
 }
@@ -146,6 +148,19 @@ START_TEST(a_launch_decides_the_checks_of_gid_plus_a_constant)
     ck_assert_uint_eq(guard.param, 1);
     ck_assert(bc_guard_holds(guard, (uint32_t[]){10, 1, 1}, (uint32_t[]){12}));
     ck_assert(!bc_guard_holds(guard, (uint32_t[]){10, 1, 1}, (uint32_t[]){11}));
+}
+END_TEST
+
+START_TEST(a_guard_adds_up_constants_but_leaves_an_edge_that_the_kernel_tests)
+{
+    lowering sum = lower("i = add gid.x, 3\nstore y[i - 1], 1", (bc_target){.guards_hold = true});
+    ck_assert_uint_eq(count_at_depth(&sum, BC_CHECK_INDEX, 0), 0);
+    ck_assert_uint_eq(sum.kernel->guards.at[0].offset, 2);
+    lowering edge = lower("m = len x\nreturn if gid.x >= m - 2\ny[gid.x] = x[gid.x + 2]",
+                          (bc_target){.guards_hold = true});
+    ck_assert_uint_eq(count_at_depth(&edge, BC_CHECK_INDEX, 0), 1);
+    ck_assert_uint_eq(edge.kernel->guards.count, 1);
+    ck_assert_uint_eq(edge.kernel->guards.at[0].offset, 0);
 }
 END_TEST
 
@@ -358,6 +373,7 @@ int main(void) {
     tcase_add_loop_test(tests, checks_that_arithmetic_proves_needless_stay_for_a_faulty_driver, 0,
                         BC_COUNT(distrusted));
     tcase_add_test(tests, a_launch_decides_the_checks_of_gid_plus_a_constant);
+    tcase_add_test(tests, a_guard_adds_up_constants_but_leaves_an_edge_that_the_kernel_tests);
     tcase_add_test(tests, a_launch_decides_the_checks_of_a_constant_or_masked_index);
     tcase_add_test(tests, invariant_work_leaves_a_loop_unless_its_pass_is_skipped);
     tcase_add_loop_test(tests, a_load_leaves_a_loop_only_if_the_first_trip_starts_with_it, 0,

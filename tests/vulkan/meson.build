@@ -58,6 +58,15 @@ test(
 )
 
 test(
+  'SPIR-V code',
+  python,
+  args: ['-B', files('test_code.py')],
+  env: {'KVM': kvm_program.full_path(), 'KASM': kasm_program.full_path(), 'PYTHONPATH': tests_folder / 'cli'},
+  depends: kvm_program,
+  suite: 'vulkan',
+)
+
+test(
   'vulkan cache and compare',
   python,
   args: ['-B', '-m', 'unittest', 'test_cache.OnEachDevice', 'test_compare.OnEachDevice.test_it_agrees_with_the_cpu_on_results_and_traps'],

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import unittest
+from pathlib import Path
 
 MODULE = """
 OpCapability Shader
@@ -18,6 +20,7 @@ OpDecorate %lane_variable BuiltIn SubgroupLocalInvocationId
 %subgroup = OpConstant %u32 3
 %width = OpConstant %u32 32
 %odd_address = OpConstant %u64 4097
+%word_address = OpConstant %u64 4100
 %unmapped_address = OpConstant %u64 4096
 %array = OpTypeArray %u32 %width
 %input = OpTypePointer Input %u32
@@ -41,6 +44,7 @@ REFUSALS = {
     "past a shared or local array": "%p = OpAccessChain %shared %cells %width",
     "a stray access": "%p = OpConvertUToPtr %buffer %unmapped_address\n%v = OpLoad %u32 %p",
     "a misaligned access": "%p = OpConvertUToPtr %buffer %odd_address\n%v = OpLoad %u32 %p",
+    "not aligned to 16 bytes": "%p = OpConvertUToPtr %buffer %word_address\n%v = OpLoad %u32 %p Aligned 16",
     "a division by zero": "%v = OpUDiv %u32 %width %lane",
     "a shift by the width": "%v = OpShiftLeftLogical %u32 %lane %width",
     "do not come to the same barrier": ONLY_FIRST.format(BARRIER),
@@ -72,6 +76,16 @@ class StandinTest(unittest.TestCase):
                 status, said = dispatch(body)
                 self.assertNotEqual(status, 0)
                 self.assertIn(message, said)
+
+    def test_an_exact_fma_is_one_instruction_where_the_extension_is_offered(self):
+        with tempfile.TemporaryDirectory() as folder:
+            program = Path(folder, "k.kasm")
+            program.write_text("kernel k(x: inout f32[])\nx[0] = fma(x[0], x[1], x[2])\nend\n")
+            command = [os.environ["KVM"], program, "--device", "vulkan", "--threads", "1", "x=1.00000012,0.99999988,-1"]
+            shown = subprocess.check_output(command, env=os.environ | {"KVM_CACHE_DIR": f"{folder}/cache"}, text=True)
+            self.assertIn("[-1.4210855e-14, ", shown)
+            cached = [path.read_bytes() for path in Path(folder, "cache").rglob("*") if path.is_file()]
+            self.assertTrue(any(b"SPV_KHR_fma" in entry for entry in cached))
 
     def test_kvm_finds_a_gpu_with_native_warps(self):
         for settings, flushes in (({}, False), ({"VULKAN_STANDIN_FLUSHES": "1"}, True)):

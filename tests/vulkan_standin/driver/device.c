@@ -41,7 +41,8 @@ VkResult vkEnumerateDeviceExtensionProperties(VkPhysicalDevice device, const cha
                                               VkExtensionProperties *extensions) {
     static const VkExtensionProperties offered[] = {
         {VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, 1},
-        {VK_KHR_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_EXTENSION_NAME, 1}};
+        {VK_KHR_SHADER_SUBGROUP_UNIFORM_CONTROL_FLOW_EXTENSION_NAME, 1},
+        {"VK_KHR_shader_fma", 1}};
     *count = sizeof offered / sizeof *offered;
     if (extensions) memcpy(extensions, offered, sizeof offered);
     return VK_SUCCESS;
@@ -95,6 +96,9 @@ void vkGetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDevicePro
 }
 
 static size_t size_of_features(VkStructureType type) {
+    enum { SHADER_FMA_FEATURES = 1000579000 }; /* newer than the headers */
+    if (type == (VkStructureType)SHADER_FMA_FEATURES)
+        return sizeof(VkBaseOutStructure) + 3 * sizeof(VkBool32);
     switch (type) {
     case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2: return sizeof(VkPhysicalDeviceFeatures2);
     case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES:

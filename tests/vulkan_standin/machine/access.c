@@ -48,6 +48,15 @@ static uint64_t read_bytes(const char *place, uint32_t size) {
     return value;
 }
 
+/* `operands` are the memory operands of an OpLoad or OpStore. */
+static void refuse_misalignment(const thread *t, const uint32_t *inst, uint32_t pointer,
+                                const uint32_t *operands) {
+    bool promises = operands < inst + length_of(inst) && operands[0] & SpvMemoryAccessAlignedMask;
+    if (promises && t->values[pointer] % operands[1])
+        refuse("an access at 0x%" PRIx64 " that is not aligned to %u bytes, as it says", t->values[pointer],
+               operands[1]);
+}
+
 uint64_t run_load(workgroup *g, const thread *t, const uint32_t *inst) {
     const definition *pointer = &g->module->ids[inst[3]];
     if (pointer->builtin == SpvBuiltInSubgroupId) return t->number / SUBGROUP_SIZE;
@@ -56,6 +65,7 @@ uint64_t run_load(workgroup *g, const thread *t, const uint32_t *inst) {
     if (pointer->builtin == SpvBuiltInLocalInvocationId) return g->module->threads - 1 - t->number;
     if (pointer->builtin) return 0; /* the workgroup's id is read as each component is taken */
     access a = {.pointer = inst[3], .is_atomic = opcode_of(inst) == SpvOpAtomicLoad};
+    if (!a.is_atomic) refuse_misalignment(t, inst, a.pointer, inst + 4);
     return read_bytes(locate(g, t, a), pointer->size);
 }
 
@@ -63,6 +73,7 @@ void run_store(workgroup *g, const thread *t, const uint32_t *inst) {
     access a = {inst[1], .writes = true, .is_atomic = opcode_of(inst) == SpvOpAtomicStore};
     const definition *pointer = &g->module->ids[a.pointer];
     const uint64_t *value = &t->values[inst[a.is_atomic ? 4 : 2]];
+    if (!a.is_atomic) refuse_misalignment(t, inst, a.pointer, inst + 3);
     /* Threads may all store the same value. */
     if (pointer->storage == SpvStorageClassWorkgroup &&
         !memcmp(g->shared_memory + t->values[a.pointer], value, pointer->size))
@@ -100,6 +111,7 @@ uint64_t run_access_chain(const workgroup *g, const thread *t, const uint32_t *i
     const definition *array = &g->module->ids[inst[3]];
     uint64_t index = t->values[inst[4]], offset = index * g->module->ids[inst[2]].size;
     if (array->storage == SpvStorageClassPushConstant) return g->module->member_offsets[index];
+    if (array->storage == SpvStorageClassPhysicalStorageBuffer) return t->values[inst[3]];
     if (offset >= array->size) refuse("index %" PRIu64 " is past a shared or local array", index);
     return t->values[inst[3]] + offset;
 }

@@ -1,5 +1,5 @@
-/* Instructions on floats, as a GPU may run them: `fma` is fused, division and roots are off by an ulp, an f32
- * NaN loses its payload, and f32 subnormals are flushed unless the module asks to keep them. */
+/* Instructions on floats, as a GPU may run them: only OpFmaKHR is fused, division and roots are off by an
+ * ulp, an f32 NaN loses its payload, and f32 subnormals are flushed unless the module asks to keep them. */
 #include "tests/vulkan_standin/machine/machine.h"
 
 #include <float.h>
@@ -61,9 +61,7 @@ static bool compute_extended(uint32_t number, format f, const double *in, uint64
     case GLSLstd450FAbs: *result = encode(f, fabs(x)); break;
     case GLSLstd450NMin: *result = encode(f, fmin(x, in[1])); break;
     case GLSLstd450NMax: *result = encode(f, fmax(x, in[1])); break;
-    case GLSLstd450Fma:
-        *result = encode(f, f.bits == 32 ? fmaf((float)x, (float)in[1], (float)in[2]) : fma(x, in[1], in[2]));
-        break;
+    case GLSLstd450Fma: *result = encode(f, decode(f, encode(f, x * in[1])) + in[2]); break;
     case GLSLstd450Floor: *result = encode(f, floor(x)); break;
     case GLSLstd450Ceil: *result = encode(f, ceil(x)); break;
     case GLSLstd450Trunc: *result = encode(f, trunc(x)); break;
@@ -89,6 +87,11 @@ bool compute_float(const module *m, const uint64_t *values, const uint32_t *inst
     double x = in[0], y = in[1];
     uint64_t natural = values[ids[0]];
     int64_t integer = sign_extend(natural, from.bits);
+    enum { OP_FMA_KHR = 4427 }; /* newer than the headers */
+    if (opcode_of(inst) == (SpvOp)OP_FMA_KHR) {
+        *result = encode(to, to.bits == 32 ? fmaf((float)x, (float)y, (float)in[2]) : fma(x, y, in[2]));
+        return true;
+    }
     switch (opcode_of(inst)) {
     case SpvOpExtInst: return compute_extended(inst[4], to, in, result);
     case SpvOpFAdd: *result = encode(to, x + y); break;

@@ -16,6 +16,12 @@ static void decorate(module *m, const uint32_t *inst) {
     m->numbers_subgroups |= inst[3] == SpvBuiltInSubgroupId;
 }
 
+/* The push constants come first. Any other block has one member, and lies in a buffer. */
+static void decorate_member(module *m, const uint32_t *inst) {
+    if (inst[3] == SpvDecorationOffset && inst[2] == m->member_count)
+        m->member_offsets[m->member_count++] = inst[4];
+}
+
 static void place_variable(module *m, uint32_t id) {
     const definition *variable = &m->ids[id];
     uint32_t *used = variable->storage == SpvStorageClassWorkgroup ? &m->shared_bytes : &m->private_bytes;
@@ -44,7 +50,7 @@ static void decode_instruction(module *m, const uint32_t *inst) {
     switch (opcode_of(inst)) {
     case SpvOpExecutionMode: set_mode(m, inst); break;
     case SpvOpDecorate: decorate(m, inst); break;
-    case SpvOpMemberDecorate: m->member_offsets[m->member_count++] = inst[4]; break;
+    case SpvOpMemberDecorate: decorate_member(m, inst); break;
     case SpvOpTypeBool: ids[inst[1]] = (definition){.bits = 1, .size = 1}; break;
     case SpvOpTypeInt:
     case SpvOpTypeFloat: ids[inst[1]] = (definition){.bits = inst[2], .size = inst[2] / 8}; break;

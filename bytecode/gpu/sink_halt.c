@@ -1,0 +1,76 @@
+/* Moves the test for an earlier dispatch's halt down to a thread's first effect. Its own loads can then be in
+ * flight together with that of the status. They are harmless: each still has its check.
+ *
+ *     halted = load status               halted = load status
+ *     if halted: return                  if i >= n
+ *     if i >= n                              if halted: return
+ *         trap                   =>          trap
+ *     end                                end
+ *     v = load x[i]                      v = load x[i]
+ *     store y[i], v                      if halted: return
+ *                                        store y[i], v
+ */
+#include "bytecode/gpu/teams.h"
+
+enum { TEST_LENGTH = 3, MOST_COPIES = 4 };
+
+/* A loop counts too, since it might never end on what a halted dispatch has left. */
+static bool is_effect(const bc_code *code, const bc_inst *inst) {
+    if (inst->op == BC_STORE) return bc_is_register(code, inst->src[0]);
+    return !bc_op_is(inst->op, BC_IS_PURE) && inst->op != BC_LOAD && inst->op != BC_IF &&
+           inst->op != BC_ELSE && inst->op != BC_END && inst->op != BC_RETURN;
+}
+
+static bool loads_from_device(const bc_code *code, const bc_inst *inst) {
+    return inst->op == BC_LOAD && bc_is_register(code, inst->src[0]);
+}
+
+static bool contains(const bc_code *code, const bc_inst *first, const bc_inst *end,
+                     bool (*matches)(const bc_code *code, const bc_inst *inst)) {
+    while (first < end && !matches(code, first)) first++;
+    return first < end;
+}
+
+static bool cooperates(const bc_code *code, const bc_inst *inst) {
+    (void)code;
+    return bc_op_is(inst->op, BC_IS_WARP | BC_IS_BLOCK);
+}
+
+/* The statement behind the last load that the test can pass. On the way, it is copied into `if`s with
+ * effects. */
+static uint32_t find_place(const bc_code *code, const uint32_t *partners, uint32_t from) {
+    const bc_inst *insts = code->insts.at;
+    uint32_t place = from, copies = 0;
+    for (uint32_t at = from, end; at < code->insts.count; at = end) {
+        end = bc_gpu_statement_end(insts, partners, at);
+        if (contains(code, &insts[at], &insts[end], is_effect)) {
+            bool is_one_arm = insts[at].op == BC_IF && partners[at] + 1 == end;
+            if (!is_one_arm || contains(code, &insts[at], &insts[end], cooperates) || ++copies > MOST_COPIES)
+                break;
+        } else if (contains(code, &insts[at], &insts[end], loads_from_device)) {
+            place = end;
+        }
+    }
+    return place;
+}
+
+void bc_gpu_sink_halt(bc_gpu_lowering *g) {
+    bc_code *code = g->code;
+    bc_arena *scratch = bc_arena_child(g->arena);
+    const uint32_t *partners = bc_partners(scratch, code);
+    uint32_t test = 0;
+    while (!bc_gpu_is_guarded_jump(&code->insts.at[test])) test++;
+    uint32_t place = find_place(code, partners, test + TEST_LENGTH);
+    bc_gpu_old_code old = bc_gpu_take_code(g);
+    bc_gpu_keep(g, old.at, test);
+    for (uint32_t at = test + TEST_LENGTH, end; at < place; at = end) {
+        end = bc_gpu_statement_end(old.at, partners, at);
+        bc_gpu_keep(g, &old.at[at], 1);
+        for (unsigned k = 0; k < TEST_LENGTH && contains(code, &old.at[at], &old.at[end], is_effect); k++)
+            bc_add_copy(code, &old.at[test + k]);
+        bc_gpu_keep(g, &old.at[at + 1], end - at - 1);
+    }
+    bc_gpu_keep(g, &old.at[test], TEST_LENGTH);
+    bc_gpu_keep(g, &old.at[place], old.count - place);
+    bc_arena_free(scratch);
+}

@@ -1,0 +1,76 @@
+"""What the SPIR-V writer tells a driver about memory, where a run cannot tell."""
+
+import re
+import unittest
+
+from harness import Case
+
+HEAD = "kernel k(n: u32, x: in u32[], y: inout u32[], z: inout u32[], v: inout f32x4[]) block 64\nshared s: u32[64]\n"
+UNIFORM_MEMORY = 0x40
+
+
+class Code(Case):
+    def spirv(self, body, target="spirv:unchecked"):
+        self.kvm("emit", self.write("k.kasm", f"{HEAD}{body}\nend\n"), "--target", target, "-o", "k.spv")
+        self.call("spirv-val", "--target-env", "vulkan1.2", "k.spv")
+        return self.call("spirv-dis", "k.spv").out
+
+    def orders_buffers(self, body):
+        """For each barrier of the program itself."""
+        semantics = re.findall(r"OpControlBarrier \S+ \S+ %uint_(\d+)", self.spirv(f"s[lid.x] += 1\n{body}"))
+        return [bool(int(bits) & UNIFORM_MEMORY) for bits in semantics[1:]]
+
+    def test_a_barrier_orders_buffers_only_between_a_write_and_an_access(self):
+        for body, expected in {
+            "s[lid.x] = x[gid.x]\nbarrier\ny[gid.x] = s[0]": [False],
+            "y[gid.x] = 1\nbarrier\ns[lid.x] = x[gid.x]": [False],
+            "y[gid.x] = 1\nbarrier\ns[lid.x] = y[0]\nbarrier": [True, False],
+            "a = y[0]\nbarrier\ny[gid.x] = a": [True],
+            "y[gid.x] = 1\nbarrier\ns[lid.x] = z[0]": [True],
+            "atomic.add y[0], 1\nbarrier\ns[lid.x] = y[0]": [True],
+            "a = y[0]\nbarrier\na += y[1]\nbarrier\ny[gid.x] = a": [True, True],
+            "for i in 0, n\nbarrier\ny[gid.x] += 1\nend": [True],
+            "for i in 0, n\nbarrier\ns[lid.x] += x[0]\nend\ny[gid.x] = s[lid.x]": [False],
+            "barrier\nfence\ny[gid.x] = 1": [True],
+        }.items():
+            self.assertEqual(self.orders_buffers(body), expected, body)
+
+    def test_buffers_stay_private_unless_a_barrier_orders_them(self):
+        for body, expected in ("barrier\ny[gid.x] = 1", 0), ("y[gid.x] = 2\nbarrier\nz[gid.x] = 1", 2):
+            self.assertEqual(self.spirv(body).count("NonPrivatePointer"), expected, body)
+
+    def read_only_loads(self, body):
+        """Besides that of the status."""
+        return len(re.findall(r"OpAccessChain %_ptr_PhysicalStorageBuffer", self.spirv(body))) - 1
+
+    def test_in_arrays_are_read_only(self):
+        self.assertEqual(self.read_only_loads("y[gid.x] += x[gid.x]"), 1)
+        self.assertIn("NonWritable", self.spirv("y[gid.x] += x[gid.x]"))
+        self.assertEqual(self.read_only_loads("y[gid.x] += z[gid.x]"), 0)
+
+    def test_no_load_is_read_only_where_no_lane_may_be_left(self):
+        self.assertEqual(self.read_only_loads("y[gid.x] = x[n]"), 1)
+        self.assertEqual(self.read_only_loads("if lid.x < 3\ny[gid.x] = x[n]\nend"), 0)
+        self.assertEqual(self.read_only_loads("for i in 0, n\ncontinue if y[gid.x] == i\nz[gid.x] = x[0]\nend"), 0)
+
+    def test_vectors_are_aligned_unless_the_launch_says_otherwise(self):
+        body = "v[gid.x] *= 2.0"
+        self.assertEqual(re.findall(r"OpStore .* Aligned (\d+)", self.spirv(body)), ["16", "4", "8", "4"])
+        self.assertNotIn("Aligned 16", self.spirv(body, "spirv:unchecked,unaligned"))
+
+    def test_offsets_have_32_bits_unless_an_array_may_be_larger(self):
+        self.assertNotIn("OpIMul %ulong", self.spirv("y[gid.x] = 1"))
+        for target in "spirv:wide", "spirv:minimal":
+            self.assertIn("OpIMul %ulong", self.spirv("y[gid.x] = 1", target))
+
+    def test_a_neighbour_is_reached_by_a_constant(self):
+        self.assertRegex(self.spirv("y[gid.x] = x[gid.x] + x[gid.x + 3]"), r"OpIAdd %ulong \S+ %ulong_12\n")
+
+    def test_a_small_table_of_small_numbers_is_a_word(self):
+        source = "const T: i32[6] = 1, -1, 0, 0, 5, 2\nkernel k(y: out i32[])\ny[gid.x] = T[gid.x % 6]\nend\n"
+        self.kvm("emit", self.write("k.kasm", source), "--target", "spirv:unchecked", "-o", "k.spv")
+        self.assertIn(f"OpShiftRightLogical %uint %uint_{0x361102}", self.call("spirv-dis", "k.spv").out)
+
+
+if __name__ == "__main__":
+    unittest.main()
