@@ -24,6 +24,7 @@ executable('smoke', 'smoke.c', dependencies: kvmrt)
 foreach name : ['mpm', 'scatter']
   test('verify ' + name, kvm_program, args: ['info', files('sums' / name + '.kasm')], suite: 'bench')
 endforeach
+test('verify strides', kvm_program, args: ['info', files('compiled/strides.kasm')], suite: 'bench')
 foreach name : [
   'calls', 'hist_private', 'histogram', 'mandelbrot', 'matmul', 'nbody', 'one_line', 'overheads', 'reduce', 'stencil', 'walk',
 ]
@@ -34,3 +35,13 @@ foreach name : [
     suite: 'bench',
   )
 endforeach
+
+if has_cuda and has_vulkan
+  executable(
+    'launch_code',
+    'compiled/launch_code.c',
+    link_with: exec_cuda_lib,
+    dependencies: [assembler, bytecode, exec_vulkan],
+    build_by_default: false,
+  )
+endif

@@ -56,8 +56,7 @@ def our_resources(kvm: Path, scratch: Path, name: str, variant: str) -> Resource
     execute(
         [kvm, "emit", f"kvmrt/{name}.kasm", "--entry", name, "--target", f"ptx:{ARCHITECTURE},{variant}", "-o", ptx]
     )
-    # The driver's linker, which gives the image for the cache, compiles relocatable code.
-    return assemble(ptx, f"kvm_{name}", "-c")
+    return assemble(ptx, f"kvm_{name}")
 
 
 def resource_rows(bench: Bench, kinds: Sequence[str]) -> list[Row]:

@@ -16,6 +16,7 @@ import nvidia
 from embedding import CALLS, SIZES, measure_calls, measure_size
 from exact_sums import SUM_ROWS, measure_sums
 from first_step import FIRST_STEP_ROWS, measure_first_step
+from gpu_code import RADV_ROWS, SASS_ROWS, measure_radv, measure_sass
 from imported import IMPORTED_ROWS, measure_imported
 from long_kernels import LONG_ROWS, measure_long_kernels
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
@@ -36,13 +37,15 @@ SECTIONS = {
     "sums": (tuple(SUM_ROWS), measure_sums),
     "size": (SIZES, measure_size),
     "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
+    "sass": (SASS_ROWS, measure_sass),
+    "radv": (RADV_ROWS, measure_radv),
     "vulkan": (RUN_ROWS, measure_runs),
     "spirv": (TRANSLATION_ROWS, measure_translation),
     "long": (tuple(LONG_ROWS), measure_long_kernels),
 }
 # A software device takes many minutes over these, so they run only when named.
 SLOW_SECTIONS = {"vulkan"}
-AVERAGED = {"workloads", "checks", "threads", "glsl", "vulkan", "spirv"}
+AVERAGED = {"sass", "radv", "workloads", "checks", "threads", "glsl", "vulkan", "spirv"}
 
 
 def positive(text: str) -> int:
@@ -67,6 +70,7 @@ def parse_arguments() -> argparse.Namespace:
         "glsl: each glsl_WORKLOAD but the walk, imported, beside its kasm twin and lavapipe\n"
         "first_step: from importing the package to the first step of examples/mpm.py, beside Taichi and Warp\n"
         f"smoke: examples/smoke.kasm beside Taichi; {' '.join(SMOKE_ROWS)}\n"
+        "sass, radv: the instructions of a trip of each hot loop, from ptxas beside CUDA C and from RADV beside GLSL\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
         "ISPC is found through $ISPC or the PATH, Taichi through $TAICHI_PYTHON, and Warp through $WARP_PYTHON.\n"
