@@ -253,6 +253,15 @@ class Memory(unittest.TestCase):
         tape, x, y = self.run_steps(4 * math.isqrt(self.STEPS), makes_arrays=True)
         np.testing.assert_allclose(tape.gradient([(y, 1)], x), slope, 1e-11)
 
+    def test_the_same_constants_are_kept_once(self):
+        vm = k.VM(max_memory=8 * self.COUNT * 4 * math.isqrt(self.STEPS))
+        kernels, a, y = vm.assemble(SOURCE), vm.zeros(self.COUNT, k.f64), vm.zeros(self.COUNT, k.f64)
+        with k.Tape(vm) as tape:
+            for step in range(self.STEPS):
+                b = np.full(self.COUNT, 1.0 + step % 3)
+                kernels.mix(a, b if step % 2 else vm.array(b), y, threads=self.COUNT)
+        np.testing.assert_allclose(tape.gradient([(y, 1)], a), (3 + 2 / 2 + 1 / 4) * 8 / 7, 1e-14)
+
     def test_without_room_the_work_goes_on(self):
         tape, x, y = self.run_steps(8, makes_arrays=False)
         np.testing.assert_allclose(y, 1, 1e-12)

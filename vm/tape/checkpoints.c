@@ -14,6 +14,8 @@
 #include "vm/sched/wait.h"
 #include "vm/tape/tape.h"
 
+#include <xxhash.h>
+
 static vm_tape_use *last_use(const kvm_tape *tape) {
     return &tape->uses.at[tape->uses.count - 1];
 }
@@ -145,16 +147,46 @@ static const vm_snapshot *new_snapshot_of(vm_recorder *r, vm_tape_use *use, cons
     return new_snapshot(r, use, device, is_zeros || !use->size);
 }
 
+static void share(vm_tape_use *use, vm_snapshot *snapshot) {
+    use->snapshot = snapshot;
+    snapshot->references++;
+}
+
+/* A program may well bring the same constants at every step, each time in a new buffer. */
+static bool shares_contents(kvm_tape *tape, vm_tape_use *use, const void *bytes) {
+    XXH128_hash_t hash = XXH3_128bits(bytes, use->size);
+    const uint64_t key[] = {hash.low64, hash.high64, use->size};
+    uint32_t *saver = bc_map_slot(tape->arena, &tape->contents, key, sizeof key);
+    vm_snapshot *snapshot = *saver ? tape->uses.at[*saver - 1].snapshot : NULL;
+    if (snapshot)
+        share(use, snapshot);
+    else
+        *saver = tape->uses.count;
+    return snapshot;
+}
+
+/* Whether these are borrowed bytes that the tape meets for the first time, and that no work is writing. */
+static bool can_be_hashed(const vm_recorder *r, const vm_tape_use *use, kvm_buffer *buffer) {
+    if (!use->size || buffer->owned_bytes ||
+        r->tape->storages.at[use->storage].first_entry + 1 != r->tape->entries.count)
+        return false;
+    vm_lock(buffer->vm);
+    const vm_order *order = r->call ? vm_call_order(r->call, buffer) : &buffer->order;
+    bool is_settled = buffer->on_host && !order->uses.first && !order->mark;
+    vm_unlock(buffer->vm);
+    return is_settled;
+}
+
 void vm_save_use(vm_recorder *r, kvm_buffer *buffer, bool is_wanted) {
     kvm_tape *tape = r->tape;
     vm_tape_use *use = last_use(tape);
     const vm_tape_use *previous = use->previous == BC_NONE ? NULL : &tape->uses.at[use->previous];
     if (previous && previous->snapshot && vm_sees_the_same(use, previous)) {
-        use->snapshot = previous->snapshot;
-        use->snapshot->references++;
+        share(use, previous->snapshot);
         return;
     }
     if (!is_wanted && !vm_is_in_checkpoint(use, last_segment(tape))) return;
+    if (can_be_hashed(r, use, buffer) && shares_contents(tape, use, buffer->bytes + use->offset)) return;
     const vm_snapshot *snapshot = new_snapshot_of(r, use, buffer);
     if (!snapshot->buffer) return;
     if (is_wanted) last_segment(tape)->bytes += use->size;
@@ -167,6 +199,7 @@ void vm_save_use(vm_recorder *r, kvm_buffer *buffer, bool is_wanted) {
 
 void vm_save_upload(vm_recorder *r, const void *bytes) {
     vm_tape_use *use = last_use(r->tape);
+    if (shares_contents(r->tape, use, bytes)) return;
     kvm_buffer *to = new_snapshot(r, use, NULL, false)->buffer;
     submit(r, &(vm_transfer){.kind = KVM_COMMAND_UPLOAD, .to = to, .host = (void *)bytes, .size = use->size});
 }

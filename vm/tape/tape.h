@@ -154,6 +154,8 @@ struct kvm_tape {
     BC_LIST(const char *) files;
 
     BC_LIST(vm_segment) segments;
+    bc_map
+        contents; /* from the hash of some of the host program's bytes to a use that saved them, plus one */
     uint64_t ample_bytes, held_bytes;
     uint64_t segment_bytes; /* at which a segment ends */
     bool keeps_all;

@@ -19,9 +19,7 @@ __all__ = ["function"]
 
 def _tensor(values: Array[Any], device: Any) -> Any:
     """A copy, since the function may keep the array and write it again."""
-    host = values.numpy()
-    is_bfloat16 = host.dtype.name == "bfloat16"
-    return (torch.from_numpy(host.view("int16")).view(torch.bfloat16) if is_bfloat16 else torch.from_numpy(host)).to(device)
+    return torch.from_dlpack(values.copy()).to(device)
 
 
 def _arrays(vm: VM, given: tuple[Any, ...]) -> list[Any]:
