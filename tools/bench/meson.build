@@ -21,8 +21,8 @@ executable('stopwatch', 'stopwatch.c')
 executable('smoke', 'smoke.c', dependencies: kvmrt)
 
 # No test runs the benchmark, so these keep its kernels from going stale.
-foreach name : ['mpm', 'scatter']
-  test('verify ' + name, kvm_program, args: ['info', files('sums' / name + '.kasm')], suite: 'bench')
+foreach name : ['ordinary/kernels', 'sums/mpm', 'sums/scatter']
+  test('verify ' + name, kvm_program, args: ['info', files(name + '.kasm')], suite: 'bench')
 endforeach
 test('verify strides', kvm_program, args: ['info', files('compiled/strides.kasm')], suite: 'bench')
 foreach name : [

@@ -5,7 +5,6 @@ import json
 import math
 import os
 import platform
-import statistics
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -19,6 +18,8 @@ from first_step import FIRST_STEP_ROWS, measure_first_step
 from gpu_code import RADV_ROWS, SASS_ROWS, measure_radv, measure_sass
 from imported import IMPORTED_ROWS, measure_imported
 from long_kernels import LONG_ROWS, measure_long_kernels
+from means import geometric_means, headline_rows
+from ordinary_kernels import ORDINARY_ROWS, measure_ordinary
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
 from scaling import CHECK_ROWS, THREAD_ROWS, measure_checks, measure_threads
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
@@ -27,6 +28,7 @@ from vulkan import RUN_ROWS, TRANSLATION_ROWS, measure_runs, measure_translation
 
 SECTIONS = {
     "workloads": (WORKLOADS, measure_workloads),
+    "ordinary": (ORDINARY_ROWS, measure_ordinary),
     "checks": (CHECK_ROWS, measure_checks),
     "threads": (THREAD_ROWS, measure_threads),
     "glsl": (IMPORTED_ROWS, measure_imported),
@@ -45,7 +47,7 @@ SECTIONS = {
 }
 # A software device takes many minutes over these, so they run only when named.
 SLOW_SECTIONS = {"vulkan"}
-AVERAGED = {"sass", "radv", "workloads", "checks", "threads", "glsl", "vulkan", "spirv"}
+AVERAGED = {"sass", "radv", "workloads", "ordinary", "checks", "threads", "glsl", "vulkan", "spirv"}
 
 
 def positive(text: str) -> int:
@@ -65,6 +67,7 @@ def parse_arguments() -> argparse.Namespace:
         prog="./dev bench",
         description=__doc__,
         epilog=f"workloads:\n  {' '.join(WORKLOADS)}\n\noverheads:{meanings}\n\n"
+        f"ordinary: kernels written as for a GPU, beside C, ISPC, OpenBLAS and NumPy; {' '.join(ORDINARY_ROWS)}\n"
         "checks: each checks_WORKLOAD beside a build without bounds checks\n"
         f"threads: beside one thread alone; {' '.join(THREAD_ROWS)}\n"
         "glsl: each glsl_WORKLOAD but the walk, imported, beside its kasm twin and lavapipe\n"
@@ -74,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
         "ISPC is found through $ISPC or the PATH, Taichi through $TAICHI_PYTHON, and Warp through $WARP_PYTHON.\n"
-        "An absent peer is named and skipped.",
+        "$NUMPY_PYTHON has NumPy 2 from a wheel. An absent peer is named and skipped. The histogram is in no mean.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -91,11 +94,6 @@ def parse_arguments() -> argparse.Namespace:
         if name not in known:
             parser.error(f"{name!r} is none of: {' '.join(known)}")
     return arguments
-
-
-def geometric_means(rows: Sequence[Row]) -> dict[str, float]:
-    devices = rows[0].ratios if rows else {}
-    return {device: statistics.geometric_mean(row.ratios[device] for row in rows) for device in devices}
 
 
 def figure(value: float | None) -> str:
@@ -122,7 +120,8 @@ def print_table(title: str, rows: Sequence[Row], means: dict[str, float]) -> Non
 
 def report(bench: Bench, sections: dict[str, list[Row]], as_json: bool) -> None:
     cpu = cpu_fact("model name") or platform.machine()
-    means = geometric_means(sections.get("workloads", []))
+    headline = headline_rows(sections)
+    means = geometric_means(headline)
     if as_json:
         settings = {"cpu": cpu, "threads": bench.threads, "rounds": bench.rounds, "skipped": bench.skipped}
         tables = {title: [asdict(row) for row in rows] for title, rows in sections.items()}
@@ -134,6 +133,9 @@ def report(bench: Bench, sections: dict[str, list[Row]], as_json: bool) -> None:
     for title, rows in sections.items():
         if rows:
             print_table(title, rows, geometric_means(rows) if title in AVERAGED else {})
+    if means:
+        figures = ", ".join(f"{device} {figure(mean)}" for device, mean in means.items())
+        print(f"\ngeometric mean of {len(headline)} kernels, over the best peer: {figures}")
 
 
 def run(arguments: argparse.Namespace, scratch: Path) -> None:
