@@ -58,6 +58,12 @@ static chk_clock *part_of(chk_clock *clock, unsigned height, unsigned side) {
     return side_of(clock->key, height) == side ? clock : NULL;
 }
 
+static chk_join *find_join(chk_clocks *clocks, const chk_clock *a, const chk_clock *b) {
+    if (!clocks->joins) clocks->joins = chk_take(clocks->launch, 1 << CHK_JOIN_BITS, sizeof *clocks->joins);
+    uint64_t hash = ((uintptr_t)a + UINT64_C(31) * (uintptr_t)b) * UINT64_C(0x9e3779b97f4a7c15);
+    return &clocks->joins[hash >> (64 - CHK_JOIN_BITS)];
+}
+
 /* Gives a new reference. NOLINTNEXTLINE(misc-no-recursion) */
 static chk_clock *join(chk_clocks *clocks, chk_clock *a, chk_clock *b) {
     if (!a || !b || a == b) return retain(a ? a : b);
@@ -65,14 +71,20 @@ static chk_clock *join(chk_clocks *clocks, chk_clock *a, chk_clock *b) {
     if (a->height > height) height = a->height;
     if (b->height > height) height = b->height;
     if (!height) return retain(a->time > b->time ? a : b);
+    chk_join *cached = find_join(clocks, a, b);
+    if (cached->a == a && cached->b == b) return retain(cached->result);
     chk_clock *sides[2];
     for (unsigned side = 0; side < 2; side++)
         sides[side] = join(clocks, part_of(a, height, side), part_of(b, height, side));
     chk_clock *same = has_sides(b, height, sides) ? b : has_sides(a, height, sides) ? a : NULL;
-    if (!same)
-        return new_node(clocks, (chk_clock){.key = a->key, .sides = {sides[0], sides[1]}, .height = height});
-    for (unsigned side = 0; side < 2; side++) release(clocks, sides[side]);
-    return retain(same);
+    for (unsigned side = 0; same && side < 2; side++) release(clocks, sides[side]);
+    chk_clock *result =
+        same ? retain(same)
+             : new_node(clocks, (chk_clock){.key = a->key, .sides = {sides[0], sides[1]}, .height = height});
+    chk_clock_assign(clocks, &cached->a, a);
+    chk_clock_assign(clocks, &cached->b, b);
+    chk_clock_assign(clocks, &cached->result, result);
+    return result;
 }
 
 void chk_clock_join(chk_clocks *clocks, chk_clock **clock, chk_clock *other) {

@@ -10,10 +10,18 @@
 
 typedef struct chk_clock chk_clock;
 
+/* A recent join. It owns references to all three. */
+typedef struct chk_join {
+    chk_clock *a, *b, *result;
+} chk_join;
+
+enum { CHK_JOIN_BITS = 9 };
+
 /* Where nodes come from. */
 typedef struct chk_clocks {
     chk_launch *launch;
     chk_clock *free;
+    chk_join *joins; /* a cache: neighbouring threads join clocks that share most of their nodes */
 } chk_clocks;
 
 uint64_t chk_clock_read(const chk_clock *clock, uint64_t key);

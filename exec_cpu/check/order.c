@@ -75,24 +75,41 @@ void chk_order_warp_sync(chk_launch *l) {
     }
 }
 
+/* What barriers and `warp.sync` have ordered before a thread. */
+static void find_heard(chk_launch *l, uint32_t thread, chk_clock **heard) {
+    chk_order *order = l->order;
+    uint64_t first_of_warp = thread_key(l->block, thread / CHK_WARP * CHK_WARP);
+    chk_clock_assign(&order->clocks, heard, NULL);
+    if (order->barrier_time > order->block_time)
+        chk_clock_raise(&order->clocks, heard, thread_key(l->block, WHOLE_BLOCK), order->barrier_time);
+    for (uint32_t lane = 0; order->warp_times && lane < CHK_WARP; lane++)
+        if (order->warp_times[thread][lane] > order->barrier_time)
+            chk_clock_raise(&order->clocks, heard, first_of_warp + lane, order->warp_times[thread][lane]);
+}
+
+static bool have_heard_alike(const chk_order *order, uint32_t a, uint32_t b) {
+    return !order->warp_times ||
+           (a / CHK_WARP == b / CHK_WARP &&
+            !memcmp(order->warp_times[a], order->warp_times[b], sizeof *order->warp_times));
+}
+
 void chk_order_fence(chk_launch *l) {
     chk_order *order = l->order;
     chk_clocks *clocks = &order->clocks;
+    chk_clock *heard = NULL;
+    uint32_t previous = BC_NONE;
     tick(l);
     CHK_EACH_THREAD (thread, l) {
         chk_thread_clocks *own = &order->threads[thread];
+        if (previous == BC_NONE || !have_heard_alike(order, previous, thread)) find_heard(l, thread, &heard);
+        previous = thread;
         chk_clock_join(clocks, &own->acquired, own->to_acquire);
         chk_clock_assign(clocks, &own->to_acquire, NULL);
         chk_clock_assign(clocks, &own->to_release, own->acquired);
+        chk_clock_join(clocks, &own->to_release, heard);
         chk_clock_raise(clocks, &own->to_release, thread_key(l->block, thread), order->time);
-        if (order->barrier_time > order->block_time)
-            chk_clock_raise(clocks, &own->to_release, thread_key(l->block, WHOLE_BLOCK), order->barrier_time);
-        for (uint32_t lane = 0; order->warp_times && lane < CHK_WARP; lane++)
-            if (order->warp_times[thread][lane] > order->barrier_time)
-                chk_clock_raise(clocks, &own->to_release,
-                                thread_key(l->block, thread / CHK_WARP * CHK_WARP + lane),
-                                order->warp_times[thread][lane]);
     }
+    chk_clock_assign(clocks, &heard, NULL);
 }
 
 /* A shared array is a new one in each block, so what the cell holds from before counts for nothing. */
