@@ -21,6 +21,7 @@ from long_kernels import LONG_ROWS, measure_long_kernels
 from means import geometric_means, headline_rows
 from ordinary_kernels import ORDINARY_ROWS, measure_ordinary
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
+from race_checks import RACE_MEMORY_ROWS, RACE_ROWS, measure_race_memory, measure_races
 from scaling import CHECK_ROWS, THREAD_ROWS, measure_checks, measure_threads
 from sections import OVERHEADS, WORKLOADS, Row, measure_overheads, measure_workloads
 from smoke import SMOKE_ROWS, measure_smoke
@@ -43,6 +44,8 @@ SECTIONS = {
     "radv": (RADV_ROWS, measure_radv),
     "vulkan": (RUN_ROWS, measure_runs),
     "spirv": (TRANSLATION_ROWS, measure_translation),
+    "races": (RACE_ROWS, measure_races),
+    "races_memory": (RACE_MEMORY_ROWS, measure_race_memory),
     "long": (tuple(LONG_ROWS), measure_long_kernels),
 }
 # A software device takes many minutes over these, so they run only when named.
@@ -75,6 +78,8 @@ def parse_arguments() -> argparse.Namespace:
         f"smoke: examples/smoke.kasm beside Taichi; {' '.join(SMOKE_ROWS)}\n"
         "sass, radv: the instructions of a trip of each hot loop, from ptxas beside CUDA C and from RADV beside GLSL\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
+        f"races: kvm --check beside oclgrind --data-races; {' '.join(RACE_ROWS)}\n"
+        "races_memory: the peak memory of a check, beside that with a hundredth of the accesses\n"
         "spirv: the time to translate each spirv_WORKLOAD, beside shaderc\n\n"
         "ISPC is found through $ISPC or the PATH, Taichi through $TAICHI_PYTHON, and Warp through $WARP_PYTHON.\n"
         "$NUMPY_PYTHON has NumPy 2 from a wheel. An absent peer is named and skipped. The histogram is in no mean.",
