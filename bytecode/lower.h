@@ -53,6 +53,12 @@ typedef struct bc_target {
     /* A GPU's compiler follows, which writes out no loop that has checks in it. */
     bool unrolls_accesses;
 
+    /* No driver will contract a `fast` kernel, or make selects of short `if`s. */
+    bool contracts, selects;
+
+    /* Only masks and shifts are better than a division by a constant, which is easier to see through. */
+    bool divides;
+
     /* The caller runs passes of its own, and simplifies after them. */
     bool simplifies_later;
 

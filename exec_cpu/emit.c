@@ -26,18 +26,18 @@ typedef struct emission {
 } emission;
 
 static void choose(emission *e, bc_word word) {
-    if (bc_word_is(word, "llvm") || bc_word_is(word, "asm")) {
+    if (bc_word_is(word, "plan") || bc_word_is(word, "llvm") || bc_word_is(word, "asm")) {
         e->is_native = true;
-        e->product = *word.at == 'l' ? CPU_LLVM_IR : CPU_ASSEMBLY;
+        e->product = *word.at == 'p' ? CPU_PLAN : *word.at == 'l' ? CPU_LLVM_IR : CPU_ASSEMBLY;
     } else if (bc_word_is(word, "unchecked")) {
         e->variant.checks = BC_UNCHECKED;
     } else if (bc_word_is(word, "wide")) {
         e->variant.checks = BC_WIDE;
     } else if (bc_word_is(word, "rows")) {
-        e->variant.rows = CPU_LONG_ROWS;
+        e->variant.rows = CPU_LONGEST_ROWS;
     } else {
         bc_fail(e->error, KVM_ERROR_ARGUMENT, "target 'cpu' has no variant '%.*s'", word.length, word.at);
-        bc_hint(e->error, "choose from: llvm, asm, unchecked, wide, rows");
+        bc_hint(e->error, "choose from: plan, llvm, asm, unchecked, wide, rows");
         bc_throw(e->arena, KVM_ERROR_ARGUMENT);
     }
 }

@@ -39,10 +39,11 @@ static asm_operand floor_divide_integers(asm_body *body, asm_operand a, asm_oper
         return asm_op2(body, BC_SHR, a, asm_integer(body, __builtin_ctzll(divisor.bits)));
     asm_operand quotient = asm_op2(body, BC_DIV, a, b);
     asm_operand remainder = asm_op2(body, BC_SUB, a, asm_op2(body, BC_MUL, quotient, b));
-    asm_operand rounded_up =
-        is_negative(body, constant > 0 ? remainder : asm_op2(body, BC_XOR, remainder, b));
-    if (constant <= 0)
-        rounded_up = asm_op2(body, BC_AND, rounded_up, asm_op2(body, BC_NE, remainder, asm_integer(body, 0)));
+    if (constant <= 0) {
+        asm_operand choice[] = {is_negative(body, b), asm_op1(body, BC_NEG, remainder), remainder};
+        remainder = asm_apply(body, BC_SELECT, choice, KVM_NO_TYPE);
+    }
+    asm_operand rounded_up = is_negative(body, remainder);
     return asm_op2(body, BC_SUB, quotient, asm_promote(body, rounded_up, divisor.type.scalar));
 }
 

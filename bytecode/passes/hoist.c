@@ -25,7 +25,8 @@ static bool can_move(const hoister *h, const bc_inst *inst) {
     if (inst->op == BC_CHECK_INDEX) return true;
     if ((!bc_op_is(inst->op, BC_IS_PURE) && !must_be_reached(h, inst)) || inst->dst_count != 1) return false;
     /* An integer division must stay behind its check. */
-    bool divides = inst->op == BC_DIV || inst->op == BC_REM || inst->op == BC_MOD;
+    bool divides = (inst->op == BC_DIV || inst->op == BC_REM || inst->op == BC_MOD) &&
+                   !(bc_is_constant(h->code, inst->src[1]) && h->code->values.at[inst->src[1]].bits);
     return h->assignments[inst->dst[0]] != BC_ASSIGNED_OFTEN &&
            !(divides && bc_is_int(bc_scalar_of(h->code, inst->dst[0])));
 }

@@ -19,6 +19,9 @@ void bc_inline(bc_code *code, const bc_module *module, const bc_function *functi
 /* Writes each `else if` as plain ifs. */
 void bc_unchain(bc_code *code);
 
+/* For a `fast` kernel: fuses products into sums, and divides by a root with `rsqrt`. */
+void bc_contract(bc_code *code);
+
 /* Writes math, rand, `gt`, `ge` and the derived warp instructions as basic ones. */
 void bc_expand(bc_code *code, const bc_target *target, bool fast);
 
@@ -40,6 +43,9 @@ void bc_simplify(bc_code *code, const bc_function *function, bc_distrust distrus
 /* Writes cheap short-circuit conditions as plain logic. Returns whether there were any. */
 bool bc_flatten(bc_code *code);
 
+/* Writes short `if`s that only assign integers as selects. False if there is none. */
+bool bc_make_selects(bc_code *code);
+
 /* Writes `bid * bdim + lid` as `gid`. False if there is none. */
 bool bc_join_ids(bc_code *code, const bc_function *kernel);
 
@@ -49,8 +55,9 @@ bool bc_unroll(bc_code *code);
 /* The same for any short loop that touches memory, as a GPU's compiler would if it had no checks. */
 bool bc_unroll_accesses(bc_code *code);
 
-/* Divides by constants with multiplications and shifts. False if there is no such division. */
-bool bc_reduce_divisions(bc_code *code);
+/* Divides by constants with multiplications and shifts, or if `only_by_bits` with one shift or mask. False if
+ * there is no such division. */
+bool bc_reduce_divisions(bc_code *code, bool only_by_bits);
 
 /* Lists the bounds checks that a launch can decide, and drops them if `hold`. */
 void bc_find_guards(bc_kernel *kernel, bool hold);

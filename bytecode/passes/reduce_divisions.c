@@ -41,6 +41,10 @@ static bc_ref reduce(bc_builder *b, const bc_inst *inst, uint64_t divisor) {
     return bc_op2(b, BC_ADD, remainder, bc_op2(b, BC_AND, sign_mask(b, remainder), inst->src[1]));
 }
 
+typedef struct reducer {
+    bool only_by_bits, has_changed;
+} reducer;
+
 static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     if ((inst->op != BC_DIV && inst->op != BC_REM && inst->op != BC_MOD) ||
         !bc_is_constant(b->code, inst->src[1]))
@@ -48,13 +52,15 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
     kvm_scalar type = bc_scalar_of(b->code, inst->src[1]);
     uint64_t divisor = b->code->values.at[inst->src[1]].bits;
     if (!bc_is_int(type) || bc_eval(BC_LE, type, KVM_BOOL, divisor, 0, 0)) return false;
-    if (bc_is_64(type) && !is_power_of_two(divisor)) return false;
+    reducer *r = context;
+    if ((bc_is_64(type) || r->only_by_bits) && !is_power_of_two(divisor)) return false;
+    if (r->only_by_bits && type == KVM_I32 && inst->op != BC_MOD) return false;
     bc_assign(b, inst->dst[0], reduce(b, inst, divisor));
-    return *(bool *)context = true;
+    return r->has_changed = true;
 }
 
-bool bc_reduce_divisions(bc_code *code) {
-    bool has_changed = false;
-    bc_rewrite(code, rewrite, &has_changed);
-    return has_changed;
+bool bc_reduce_divisions(bc_code *code, bool only_by_bits) {
+    reducer r = {only_by_bits, false};
+    bc_rewrite(code, rewrite, &r);
+    return r.has_changed;
 }

@@ -88,12 +88,19 @@ static bool keeps(bc_op op, kvm_scalar type, bool fast) {
     return op == BC_RAND_U32;
 }
 
+static bool keeps_estimates(bc_op op, kvm_scalar type, bool fast) {
+    return keeps(op, type, fast) || (op == BC_RSQRT && type == KVM_F32 && fast);
+}
+
 cpu_program *cpu_compile(bc_arena *arena, const kvm_kernel_source *source, cpu_variant variant,
                          const cpu_isa *isa, kvm_error *error) {
     bc_target target = {.wide = variant.checks == BC_WIDE,
                         .guards_hold = variant.checks == BC_UNCHECKED,
-                        .keeps = keeps,
+                        .keeps = isa->operation(BC_RSQRT, KVM_F32, KVM_F32) ? keeps_estimates : keeps,
                         .unrolls = true,
+                        .contracts = true,
+                        .selects = true,
+                        .divides = true,
                         .settings = source->settings};
     cpu_compiler c = {.pipeline =
                           bc_start_pipeline(arena, source->internal, source->function, &target, error),

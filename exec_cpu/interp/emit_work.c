@@ -113,6 +113,7 @@ static void select_handler(cpu_emitter *e, const cpu_choice *choice, cpu_step *s
     switch (op) {
     case BC_CASES_BASIC:
     case BC_CASES_STEPS:
+    case BC_RSQRT:
     case BC_RAND_U32: select_operation(e, step); break;
     case BC_CASES_ATOMIC:
     case BC_LOAD:

@@ -1,9 +1,7 @@
 /* Which thread each lane of a batch is. */
 #include "exec_cpu/interp/compiler.h"
 
-enum { LONGEST_ROW = 512, BATCHES_A_CORE = 4, FEWEST_THREADS = 128 };
-
-static const uint32_t row_lengths[] = {0, WARP, 128, LONGEST_ROW};
+enum { BATCHES_A_CORE = 4, FEWEST_THREADS = 128 };
 
 bool cpu_may_use_rows(const bc_kernel *kernel, const bc_lanes *lanes) {
     const bc_code *code = &kernel->code;
@@ -24,17 +22,18 @@ cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_
     enum { FEWEST_BATCHES = 32 }; /* to be worth a translation */
     const uint32_t *block = program->layout.size, *threads = job->threads;
     if (!program->may_use_rows) return CPU_OWN_BLOCKS;
-    double batches = (double)threads[0] * threads[1] * threads[2] / LONGEST_ROW;
+    double batches = (double)threads[0] * threads[1] * threads[2] / CPU_LONGEST_ROWS;
     if (batches < FEWEST_BATCHES || batches < (double)BATCHES_A_CORE * cores) return CPU_OWN_BLOCKS;
-    cpu_rows rows = CPU_LONG_ROWS;
-    while (row_lengths[rows] / 4 * 3 > threads[0]) rows--;
-    if (rows == CPU_OWN_BLOCKS || threads[1] < LONGEST_ROW / row_lengths[rows]) return CPU_OWN_BLOCKS;
-    return rows == CPU_LONG_ROWS && block[1] * block[2] == 1 ? CPU_OWN_BLOCKS : rows;
+    /* The shortest that holds a whole row of the launch. Lanes with no thread cost little. */
+    cpu_rows rows = WARP;
+    while (rows < threads[0] && rows < CPU_LONGEST_ROWS) rows *= 2;
+    if (threads[0] < WARP / 4 * 3 || threads[1] < CPU_LONGEST_ROWS / rows) return CPU_OWN_BLOCKS;
+    return rows == CPU_LONGEST_ROWS && block[1] * block[2] == 1 ? CPU_OWN_BLOCKS : rows;
 }
 
 void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     const bc_function *kernel = c->program->kernel->function;
-    uint32_t row = c->rows == CPU_LONG_ROWS ? lanes : row_lengths[c->rows];
+    uint32_t row = c->rows < lanes ? c->rows : lanes;
     const uint32_t *size =
         c->rows != CPU_OWN_BLOCKS ? (const uint32_t[]){row, lanes / row, 1} : kernel->block;
     uint32_t threads = size[0] * size[1] * size[2], padded = (threads + WARP - 1) / WARP * WARP;

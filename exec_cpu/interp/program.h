@@ -243,8 +243,9 @@ static inline kvm_scalar cpu_type_of(const cpu_batch *batch, bc_ref value) {
 }
 
 /* A kernel that knows its threads by `gid` alone can have blocks of any shape, and long rows walk through
- * memory in order. */
-typedef enum cpu_rows { CPU_OWN_BLOCKS, CPU_SHORT_ROWS, CPU_MIDDLE_ROWS, CPU_LONG_ROWS } cpu_rows;
+ * memory in order. This is their length, a power of two. */
+typedef uint32_t cpu_rows;
+enum { CPU_OWN_BLOCKS = 0, CPU_LONGEST_ROWS = 512 };
 
 /* The best for a launch, given the program with CPU_OWN_BLOCKS. */
 cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_t cores);

@@ -3,7 +3,7 @@
 #include "exec_cpu/native/native.h"
 
 /* LLVM's time grows faster than the code does. */
-enum { MOST_INSTS = 12000, MOST_SAVED_BYTES = 2 << 20 };
+enum { MOST_INSTS = 12000, MOST_SAVED_BYTES = 2 << 20, MOST_STACK_BYTES = 16 << 10 };
 
 static bool is_barrier(const bc_inst *inst) {
     return bc_op_is(inst->op, BC_IS_BLOCK);
@@ -38,10 +38,20 @@ static uint32_t reserve_input(cpu_program *program, kvm_type type) {
                      : cpu_reserve_register(program, type.scalar, false).offset;
 }
 
+/* Without barriers, each group can use the same few bytes of the stack, where LLVM may make registers of
+ * them. */
+static bool keeps_locals_on_stack(const bc_kernel *kernel) {
+    uint64_t bytes = 0;
+    BC_EACH (const bc_value, value, kernel->code.values)
+        if (value->kind == BC_LOCAL_ARRAY) bytes += value->bits * bc_element_size(value->type);
+    return !kernel->function->facts.needs_whole_blocks && bytes <= MOST_STACK_BYTES / WARP;
+}
+
 /* Constants and the thread's ids are in the code itself, and have no place. */
 static uint32_t place_input(cpu_program *program, bc_ref v) {
     const bc_value *value = &program->kernel->code.values.at[v];
     if (value->kind == BC_CONSTANT || (value->kind == BC_BUILTIN && value->bits != BC_GDIM)) return 0;
+    if (value->kind == BC_LOCAL_ARRAY && keeps_locals_on_stack(program->kernel)) return 0;
     if (value->kind == BC_SHARED_ARRAY || value->kind == BC_LOCAL_ARRAY) {
         cpu_reserve(program, CPU_ARRAY_MARGIN);
         uint32_t place = cpu_reserve_own_array(program, value);

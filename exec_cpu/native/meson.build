@@ -37,6 +37,7 @@ native_programs += executable(
   'compiler/atomics.c',
   'compiler/collective.c',
   'compiler/crossings.c',
+  'compiler/describe.c',
   'compiler/flow.c',
   'compiler/gathers.c',
   'compiler/ids.c',

@@ -19,8 +19,8 @@ enum {
 /* The slots for block instructions: each warp's total, the block's, and the five steps of a scan. */
 enum { CPU_SLOT_TOTALS, CPU_SLOT_RESULT, CPU_SLOT_STEPS, CPU_SLOT_SCANS = CPU_SLOT_STEPS + 5 };
 
-/* What the compiler is to reply with. The last two are text, for `kvm emit`. */
-typedef enum cpu_product { CPU_MACHINE_CODE, CPU_LLVM_IR, CPU_ASSEMBLY } cpu_product;
+/* What the compiler is to reply with. All but the first are text, for `kvm emit`. */
+typedef enum cpu_product { CPU_MACHINE_CODE, CPU_PLAN, CPU_LLVM_IR, CPU_ASSEMBLY } cpu_product;
 
 /* The machine that the code is for. LLVM splits what is too wide for its instructions. */
 typedef struct cpu_target {

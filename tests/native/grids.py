@@ -12,7 +12,20 @@ from pathlib import Path
 from conformance.machine import SKIPPED, Machine
 
 BATCH = 8
-BLOCKS = [(256, 1), (64, 1), (32, 8), (16, 16), (8, 8), (32, 1), (128, 1), (48, 2), (100, 1), (32, 4), (16, 4), (1024, 1)]
+BLOCKS = [
+    (256, 1),
+    (64, 1),
+    (32, 8),
+    (16, 16),
+    (8, 8),
+    (32, 1),
+    (128, 1),
+    (48, 2),
+    (100, 1),
+    (32, 4),
+    (16, 4),
+    (1024, 1),
+]
 WIDTHS = [1, 7, 31, 64, 100, 128, 190, 256, 300, 517]
 NARROW = ["u8", "i8", "u16", "i16", "u8x4", "u8x2", "u8x3", "i16x2"]
 WIDE = ["u32", "i32", "f32", "f64", "f16", "bf16", "u64", "f32x2", "f32x3", "f32x4", "f64x2", "u32x4"]
@@ -49,7 +62,9 @@ class Kernel:
         self.int = rng.choice(["i32", "u32"])
         self.width, self.height = rng.choice(WIDTHS), rng.choice([1, 3, 9, 20])
         if self.cooperates:
-            self.width, self.height = (-(-n // b) * b for n, b in zip((self.width, self.height), self.block, strict=True))
+            self.width, self.height = (
+                -(-n // b) * b for n, b in zip((self.width, self.height), self.block, strict=True)
+            )
         self.sources = [rng.choice(NARROW if self.is_narrow else NARROW + WIDE) for _ in range(2)]
         self.result = rng.choice(NARROW if self.is_narrow else NARROW + WIDE[:4] + WIDE[7:])
         self.indices = ["x", "x", "x", "y", "t"]
@@ -139,7 +154,9 @@ class Kernel:
             self.mix(f"{self.int}({part})")
 
     def use_index(self, *_):
-        self.indices.append(self.within(self.rng.choice(["n", "m"])) if self.rng.random() < 0.7 else self.let(self.index()))
+        self.indices.append(
+            self.within(self.rng.choice(["n", "m"])) if self.rng.random() < 0.7 else self.let(self.index())
+        )
         self.mix(self.indices[-1])
 
     def branch(self, loops, _):
@@ -155,7 +172,12 @@ class Kernel:
         self.names += 1
         counter, end = f"c{self.names}", (1 << (31 if self.int == "i32" else 32)) - 1
         level = [f"0, {rng.randint(1, 5)}", "0, m // 16"]
-        strided = [f"t, n * 9, {self.threads}", f"{self.int}(lane >> 4), 7, 2", f"x, n * 3, {self.int}(gdim.x)", "x, n + 40, m"]
+        strided = [
+            f"t, n * 9, {self.threads}",
+            f"{self.int}(lane >> 4), 7, 2",
+            f"x, n * 3, {self.int}(gdim.x)",
+            "x, n + 40, m",
+        ]
         strided += [f"t + {end - 1500}, {end - rng.choice([0, 600])}, 500", "x % 4, 5"]
         bounds = rng.choice(level if self.depth > 2 else level + strided)
         self.say(f"for {counter}: {self.int} in {bounds}", 1)
@@ -204,10 +226,10 @@ class Kernel:
 
     def source(self):
         a, b = self.sources
+        parameters = f"a0: in {a}[,], a1: in {b}[,], out: inout {self.result}[,], m: {self.int}"
         size = f"{self.height}, {self.width}"
         return "\n".join([
-            f"kernel {self.name}(a0: in {a}[,], a1: in {b}[,], out: inout {self.result}[,], m: {self.int}) "
-            f"block {self.block[0]}, {self.block[1]}",
+            f"kernel {self.name}({parameters}) block {self.block[0]}, {self.block[1]}",
             *([f"    shared tile: {self.int}[{self.threads}]"] * self.cooperates),
             f"    x = {self.int}(gid.x)",
             f"    y = {self.int}(gid.y)",
@@ -233,7 +255,10 @@ class Kernel:
 def helpers(element):
     """These run on the host, so that only the kernels under test are compiled."""
     parts = components_of(element)
-    filled = [f"{register_of(element)}(((y * 977 + x * 4 + {k}) * 2654435761 + salt >> 13) % 40000)" for k in range(len(parts))]
+    filled = [
+        f"{register_of(element)}(((y * 977 + x * 4 + {k}) * 2654435761 + salt >> 13) % 40000)"
+        for k in range(len(parts))
+    ]
     digested = " + ".join(f"u32(i64(a[y, x]{part})) * {2 * k + 1}" for k, part in enumerate(parts))
     return f"""
 host fill_{element}(a: inout {element}[,], salt: u32)
@@ -257,7 +282,9 @@ end"""
 def module(kernels):
     elements = sorted({element for kernel in kernels for element in (*kernel.sources, kernel.result)})
     calls = [f"    call run_{kernel.name}()" for kernel in kernels]
-    return "\n".join([*map(helpers, elements), *(kernel.source() for kernel in kernels), "host main()", *calls, "end", ""])
+    return "\n".join(
+        [*map(helpers, elements), *(kernel.source() for kernel in kernels), "host main()", *calls, "end", ""]
+    )
 
 
 def check(options, machines, numbers):
@@ -271,7 +298,9 @@ def check(options, machines, numbers):
         outcome = machine.run_text(text)
         wrong = [line.split()[0] for line in expected.stdout.splitlines() if line not in outcome.stdout.splitlines()]
         if wrong or outcome.status:
-            reports.append(f"{machine.device} {machine.environment}: {wrong[:1]}, status {outcome.status} {outcome.stderr}")
+            reports.append(
+                f"{machine.device} {machine.environment}: {wrong[:1]}, status {outcome.status} {outcome.stderr}"
+            )
     return reports
 
 
@@ -288,7 +317,9 @@ def main():
     if options.show:
         print(module([Kernel(options.seed, number) for number in numbers]))
         return 0
-    machines = [Machine(options.kvm, device, 300, environment=settings) for device, settings in (STANDARD, *CONFIGURATIONS)]
+    machines = [
+        Machine(options.kvm, device, 300, environment=settings) for device, settings in (STANDARD, *CONFIGURATIONS)
+    ]
     if reason := next(filter(None, (machine.why_absent() for machine in machines)), None):
         print(reason)
         return SKIPPED

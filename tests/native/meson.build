@@ -22,6 +22,8 @@ written = written_cases.full_path()
 # name: [suite, a Python module and its arguments, environment]
 native_tests = {
   'tiers': ['native', ['unittest', 'native.test_tiers'], {}],
+  'code': ['native', ['unittest', 'native.test_code'], {}],
+  'random grids': ['thorough', ['native.grids', '--kvm', guarded_kvm.full_path(), '--seed', '1', '--count', '40'], {}],
   'conformance': ['native', [native_cases, compiled, tests_folder / 'conformance', written / 'blocks'], {}],
   'random kernels': ['native', [native_kernels, compiled, '--seed', '4', '--count', '8'], {}],
   'specialising': ['native', ['unittest', 'native.test_specialising'], {}],
@@ -43,7 +45,7 @@ foreach name, run : native_tests
       'KVM_BUILT_COMPILER': native_programs[0].full_path(),
       'PYTHONPATH': tests_folder / 'cli',
     },
-    depends: [kvm_program, written_cases, native_programs],
+    depends: [kvm_program, guarded_kvm, written_cases, native_programs],
     workdir: tests_folder,
     suite: [run[0], 'hardware'],
     timeout: 900,

@@ -178,7 +178,7 @@ class Emitting(Case):
         self.write("saxpy.kasm", SAXPY)
         self.assertIn("@llvm.fma.v", self.kvm("emit", "saxpy.kasm", "--target=cpu:llvm").out)
         self.assertIn("\tvfmadd", self.kvm("emit", "saxpy.kasm", "--target=cpu:asm,unchecked").out)
-        self.refused("emit", "saxpy.kasm", "--target=cpu:ir", says=["no variant 'ir'", "llvm, asm"])
+        self.refused("emit", "saxpy.kasm", "--target=cpu:ir", says=["no variant 'ir'", "plan, llvm, asm"])
         self.environment["KVM_NATIVE_COMPILER"] = "absent"
         self.refused("emit", "saxpy.kasm", "--target=cpu:asm", status=3, says="KVM_NATIVE_COMPILER names no file")
 

@@ -48,6 +48,12 @@ static const bc_constants *launch(trial *t, uint64_t a, uint64_t b, uint32_t col
     return chosen;
 }
 
+static bool divides_by_constant(const bc_code *code) {
+    BC_EACH (const bc_inst, inst, code->insts)
+        if ((inst->op == BC_REM || inst->op == BC_MOD) && bc_is_constant(code, inst->src[1])) return true;
+    return false;
+}
+
 START_TEST(a_hot_kernel_gets_what_its_launches_repeat)
 {
     trial t = start(kernel, NULL);
@@ -61,8 +67,8 @@ START_TEST(a_hot_kernel_gets_what_its_launches_repeat)
     ck_assert_ptr_eq(launch(&t, 3, 7, 640), set);
 
     const bc_code *general = &t.kernel->code, *specialised = &start(kernel, set).kernel->code;
-    ck_assert(bc_contains(general, BC_CHECK_DIVISOR) && !bc_contains(general, BC_MULHI));
-    ck_assert(!bc_contains(specialised, BC_CHECK_DIVISOR) && bc_contains(specialised, BC_MULHI));
+    ck_assert(bc_contains(general, BC_CHECK_DIVISOR) && !divides_by_constant(general));
+    ck_assert(!bc_contains(specialised, BC_CHECK_DIVISOR) && divides_by_constant(specialised));
 }
 END_TEST
 

@@ -1,4 +1,4 @@
-"""The section `ordinary`: kernels written as for a GPU, on the CPU, beside the best of C, ISPC, OpenBLAS and NumPy."""
+"""The sections `ordinary` and `further`: kernels written as for a GPU, on the CPU, beside the best peers."""
 
 import json
 import os
@@ -14,6 +14,8 @@ NAMES = (
     *("q4_matvec", "ray_tracer", "life", "blur", "scatter", "transpose", "black_scholes", "stencil3d"),
 )
 ORDINARY_ROWS = tuple(f"ordinary_{name}" for name in NAMES)
+FURTHER_NAMES = ("sobel", "halo_filter", "lattice", "row_scan", "layer_norm", "byte_matvec", "forces", "pair_sort")
+FURTHER_ROWS = tuple(f"ordinary_{name}" for name in FURTHER_NAMES)
 
 FLAGS = ("-fopenmp", "-fno-trapping-math", "-ffp-contract=fast", "-Wno-psabi", "-shared", "-fPIC")
 COMPILERS = {"gcc": (), "clang": ("-Wno-pass-failed", "-fveclib=libmvec", "-fno-honor-nans")}
@@ -36,7 +38,7 @@ def ray_tracer_inputs(bench: Bench) -> list[Word]:
 def build_libraries(bench: Bench) -> list[Path]:
     if "avx2" not in cpu_fact("flags").split():
         raise AbsentError("its peers need AVX2")
-    inputs = ["ordinary/peers.c", "ordinary/scatter.c", *ray_tracer_inputs(bench)]
+    inputs = ["ordinary/peers.c", "ordinary/further.c", "ordinary/scatter.c", *ray_tracer_inputs(bench)]
     libraries = []
     for family, flags in COMPILERS.items():
         bench.require(newest(family), "OpenMP", "omp.h", "-fopenmp")

@@ -19,7 +19,7 @@ from gpu_code import RADV_ROWS, SASS_ROWS, measure_radv, measure_sass
 from imported import IMPORTED_ROWS, measure_imported
 from long_kernels import LONG_ROWS, measure_long_kernels
 from means import geometric_means, headline_rows
-from ordinary_kernels import ORDINARY_ROWS, measure_ordinary
+from ordinary_kernels import FURTHER_ROWS, ORDINARY_ROWS, measure_ordinary
 from peers import FAMILIES, Bench, BenchError, cpu_fact, note
 from race_checks import RACE_MEMORY_ROWS, RACE_ROWS, measure_race_memory, measure_races
 from scaling import CHECK_ROWS, THREAD_ROWS, measure_checks, measure_threads
@@ -30,6 +30,7 @@ from vulkan import RUN_ROWS, TRANSLATION_ROWS, measure_runs, measure_translation
 SECTIONS = {
     "workloads": (WORKLOADS, measure_workloads),
     "ordinary": (ORDINARY_ROWS, measure_ordinary),
+    "further": (FURTHER_ROWS, measure_ordinary),
     "checks": (CHECK_ROWS, measure_checks),
     "threads": (THREAD_ROWS, measure_threads),
     "glsl": (IMPORTED_ROWS, measure_imported),
@@ -50,7 +51,7 @@ SECTIONS = {
 }
 # A software device takes many minutes over these, so they run only when named.
 SLOW_SECTIONS = {"vulkan"}
-AVERAGED = {"sass", "radv", "workloads", "ordinary", "checks", "threads", "glsl", "vulkan", "spirv"}
+AVERAGED = {"sass", "radv", "workloads", "ordinary", "further", "checks", "threads", "glsl", "vulkan", "spirv"}
 
 
 def positive(text: str) -> int:
@@ -71,6 +72,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__,
         epilog=f"workloads:\n  {' '.join(WORKLOADS)}\n\noverheads:{meanings}\n\n"
         f"ordinary: kernels written as for a GPU, beside C, ISPC, OpenBLAS and NumPy; {' '.join(ORDINARY_ROWS)}\n"
+        f"further: more of those, of other shapes; {' '.join(FURTHER_ROWS)}\n"
         "checks: each checks_WORKLOAD beside a build without bounds checks\n"
         f"threads: beside one thread alone; {' '.join(THREAD_ROWS)}\n"
         "glsl: each glsl_WORKLOAD but the walk, imported, beside its kasm twin and lavapipe\n"

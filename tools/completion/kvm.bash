@@ -38,7 +38,7 @@ _kvmrt() {
         _kvmrt_offer_found '^([a-z][a-z0-9_:]*) ' devices
         ;;
     --entry) _kvmrt_offer_found '^[a-z]+ ([A-Za-z0-9_]+)\(' info -- "$source" ;;
-    --target) _kvmrt_offer -W 'cpu cpu:asm cpu:llvm ptx spirv' ;;
+    --target) _kvmrt_offer -W 'cpu cpu:asm cpu:llvm cpu:plan ptx spirv' ;;
     cache) _kvmrt_offer -W 'info clear' ;;
     -I | --include-dir) _kvmrt_offer_files -d ;;
     -D | --define | --after | --threads | --blocks | --timeout | --cpu-threads | --max-memory) ;;

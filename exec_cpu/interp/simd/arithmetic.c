@@ -207,6 +207,29 @@ HANDLER(random_u32) {
     return step + 1;
 }
 
+#if VECTOR_BYTES > 16
+/* The processor's estimate and one step of Newton's, which fails only at 0 and infinity. Native code does the
+ * same. */
+HANDLER(rsqrt_f32) {
+    EACH_BIT (warp, cpu_result_warps(step, batch)) {
+        const vf32 *xs = cpu_lanes(batch->frame, step->a, warp, 4);
+        vf32 *out = cpu_lanes(batch->frame, step->dst, warp, 4);
+        EACH_VECTOR (v, LANES32) {
+#if VECTOR_BYTES == 64
+            vf32 y = _mm512_rsqrt14_ps(xs[v]), half = y * 0.5f;
+            vf32 better = _mm512_fmadd_ps(half, _mm512_fnmadd_ps(xs[v] * y, y, (vf32){0} + 1), y);
+#else
+            vf32 y = _mm256_rsqrt_ps(xs[v]), half = y * 0.5f;
+            vf32 better = _mm256_fmadd_ps(half, _mm256_fnmadd_ps(xs[v] * y, y, (vf32){0} + 1), y);
+#endif
+            vu32 is_number = (vu32)(better == better); /* NOLINT(misc-redundant-expression) */
+            out[v] = (vf32)(((vu32)better & is_number) | ((vu32)y & ~is_number));
+        }
+    }
+    return step + 1;
+}
+#endif
+
 HANDLER(bool_to_32) {
     vu32 one = (vu32){0} + (cpu_type_of(batch, step->inst->dst[0]) == KVM_F32 ? 0x3f800000u : 1u);
     EACH_BIT (warp, cpu_result_warps(step, batch)) {
@@ -252,6 +275,9 @@ static by_type operations[BC_RAND_U32 + 1] = {
     [BC_MAX] = {SIGNED(max), FLOATS(max)},
     [BC_FMA] = {FLOATS(fma)},
     [BC_SQRT] = {FLOATS(sqrt)},
+#if VECTOR_BYTES > 16
+    [BC_RSQRT] = {[KVM_F32] = rsqrt_f32},
+#endif
     [BC_FLOOR] = {FLOATS(floor)},
     [BC_CEIL] = {FLOATS(ceil)},
     [BC_TRUNC] = {FLOATS(trunc)},

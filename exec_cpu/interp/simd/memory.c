@@ -68,6 +68,25 @@ INLINE void move_run(const cpu_step *step, const cpu_batch *batch, bool is_store
     }
 }
 
+/* As in a block whose rows are half a warp, or where each half of a warp takes an item. */
+INLINE bool move_halves(bool is_store, char *data, const u32 *indices, u32 addend, char *lanes, size_t size) {
+    enum { HALF = WARP / 2 };
+    u32 slope = indices[1] - indices[0], differences = 0;
+    if (slope > 1 || (is_store && !slope) || indices[HALF - 1] - indices[0] != slope * (HALF - 1))
+        return false;
+    for (u32 first = 0; first < WARP; first += HALF)
+        for (u32 lane = 0; lane < HALF; lane++)
+            differences |= (indices[first + lane] - indices[first]) ^ (lane & -slope);
+    for (size_t first = 0; !differences && first < WARP; first += HALF) {
+        char *memory = data + (u32)(indices[first] + addend) * size, repeated[sizeof(u64)];
+        if (slope) move(is_store, memory, lanes + first * size, HALF * size);
+        if (slope) continue;
+        memcpy(repeated, memory, size);
+        for (size_t lane = 0; lane < HALF; lane++) memcpy(lanes + (first + lane) * size, repeated, size);
+    }
+    return !differences;
+}
+
 /* Moves a warp's scalars of `size` bytes, as they are, between an array and `lanes`. */
 INLINE void move_warp(const cpu_step *step, cpu_batch *batch, u32 warp, bool is_store, size_t size,
                       char *lanes) {
@@ -82,7 +101,7 @@ INLINE void move_warp(const cpu_step *step, cpu_batch *batch, u32 warp, bool is_
                  size);
     else if (!step->is_local && is_consecutive(indices))
         move_run(step, batch, is_store, data + (u32)(indices[0] + addend) * stride, lanes, size);
-    else
+    else if (stride != size || !move_halves(is_store, data, indices, addend, lanes, size))
         _Pragma("GCC unroll 4") for (size_t lane = 0; lane < WARP; lane++, data += skew)
             move(is_store, data + (u32)(indices[lane] + addend) * stride, lanes + lane * size, size);
 }
@@ -99,20 +118,69 @@ typedef union packed {
     uint16_t words[WARP];
 } packed;
 
-INLINE void widen(kvm_scalar stored, const packed *in, u32 *out) {
+/* Of the low bits. */
+INLINE u32 widened(kvm_scalar stored, u32 bits) {
+    return stored == KVM_U8     ? (uint8_t)bits
+           : stored == KVM_I8   ? ((uint8_t)bits ^ 0x80u) - 0x80u
+           : stored == KVM_U16  ? (uint16_t)bits
+           : stored == KVM_I16  ? ((uint16_t)bits ^ 0x8000u) - 0x8000u
+           : stored == KVM_BF16 ? bits << 16
+                                : bc_unpack_f16((uint16_t)bits);
+}
+
+INLINE size_t size_of(kvm_scalar stored) {
+    return stored == KVM_U8 || stored == KVM_I8 ? 1 : 2;
+}
+
+INLINE vu32 load_zero_extended(const char *in, size_t size) {
+#if VECTOR_BYTES == 64
+    return (vu32)(size == 1 ? _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)in))
+                            : _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)in)));
+#elif VECTOR_BYTES == 32
+    return (vu32)(size == 1 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)in))
+                            : _mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)in)));
+#else
+    vu32 v = {0};
+    for (size_t lane = 0; lane < LANES32; lane++)
+        v[lane] = size == 1 ? (uint8_t)in[lane] : ((const uint16_t *)in)[lane];
+    return v;
+#endif
+}
+
+INLINE void widen(kvm_scalar stored, const char *in, u32 *out) {
 #if defined(__F16C__)
     for (size_t lane = 0; stored == KVM_F16 && lane < WARP; lane += 8)
-        _mm256_store_ps((f32 *)out + lane,
-                        _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)&in->words[lane])));
+        _mm256_store_ps((f32 *)out + lane, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(in + 2 * lane))));
     if (stored == KVM_F16) return;
 #endif
-    for (unsigned lane = 0; lane < WARP; lane++)
-        out[lane] = stored == KVM_U8     ? in->bytes[lane]
-                    : stored == KVM_I8   ? (in->bytes[lane] ^ 0x80u) - 0x80u
-                    : stored == KVM_U16  ? in->words[lane]
-                    : stored == KVM_I16  ? (in->words[lane] ^ 0x8000u) - 0x8000u
-                    : stored == KVM_BF16 ? (u32)in->words[lane] << 16
-                                         : bc_unpack_f16(in->words[lane]);
+    EACH_VECTOR (v, LANES32) {
+        vu32 bits = load_zero_extended(in + (size_t)v * LANES32 * size_of(stored), size_of(stored));
+        u32 sign = stored == KVM_I8 ? 0x80 : stored == KVM_I16 ? 0x8000 : 0;
+        store_vector(out + (size_t)v * LANES32, stored == KVM_BF16 ? bits << 16 : (bits ^ sign) - sign);
+    }
+    for (unsigned lane = 0; stored == KVM_F16 && lane < WARP; lane++) out[lane] = widened(stored, out[lane]);
+}
+
+/* Widens consecutive elements where they lie, if each is one scalar or one word. */
+INLINE bool load_narrow_run(const cpu_step *step, cpu_batch *batch, u32 warp, kvm_scalar stored,
+                            u32 *restrict out) {
+    const u32 *indices = cpu_lanes(batch->frame, step->a, warp, 4);
+    size_t element_size = step->components * size_of(stored);
+    bool is_word = element_size == sizeof(u32) && stored != KVM_F16;
+    if ((step->components > 1 && !is_word) || step->is_local || batch->active.warps[warp] != ALL_LANES ||
+        !is_consecutive(indices))
+        return false;
+    const char *restrict run =
+        cpu_array_of(step, batch)->data + (u32)(indices[0] + addend_of(step, batch)) * element_size;
+    if (!step->component) prefetch(batch, run, is_word ? sizeof(u32) : size_of(stored));
+    if (!is_word) widen(stored, run, out);
+    u32 shift = step->component * 8 * (u32)size_of(stored);
+    for (size_t lane = 0; is_word && lane < WARP; lane++) {
+        u32 word;
+        memcpy(&word, run + lane * sizeof word, sizeof word);
+        out[lane] = widened(stored, word >> shift);
+    }
+    return true;
 }
 
 INLINE void narrow(kvm_scalar stored, const u32 *in, packed *out) {
@@ -137,8 +205,9 @@ INLINE const cpu_step *access_narrow(const cpu_step *step, cpu_batch *batch, boo
     EACH_BIT (warp, batch->active.live) {
         u32 *values = cpu_lanes(batch->frame, step->dst, warp, 4);
         if (is_store) narrow(stored, values, &lanes);
-        move_warp(step, batch, warp, is_store, stored == KVM_U8 || stored == KVM_I8 ? 1 : 2, (char *)&lanes);
-        if (!is_store) widen(stored, &lanes, values);
+        if (!is_store && load_narrow_run(step, batch, warp, stored, values)) continue;
+        move_warp(step, batch, warp, is_store, size_of(stored), (char *)&lanes);
+        if (!is_store) widen(stored, (const char *)&lanes, values);
     }
     return step + 1;
 }

@@ -1,6 +1,8 @@
 /* Quick forms of the commonest warp and block instructions; collective.c has them all. */
 #include "exec_cpu/interp/simd/simd.h"
 
+#include <math.h>
+
 HANDLER(shuffle_32) {
     EACH_BIT (warp, batch->active.live) {
         const u32 *sources = cpu_lanes(batch->frame, step->b, warp, 4);
@@ -66,6 +68,8 @@ REDUCTION(least_u32, u32, UINT32_MAX, x < y ? x : y)
 REDUCTION(least_i32, i32, INT32_MAX, x < y ? x : y)
 REDUCTION(greatest_u32, u32, 0, x < y ? y : x)
 REDUCTION(greatest_i32, i32, INT32_MIN, x < y ? y : x)
+REDUCTION(least_f32, f32, NAN, (isnan(y) != 0) | (x < y) | ((x == y) & (signbit(x) != 0)) ? x : y)
+REDUCTION(greatest_f32, f32, NAN, (isnan(y) != 0) | (x > y) | ((x == y) & (signbit(y) != 0)) ? x : y)
 
 HANDLER(scan_u32) {
     bool of_block = step->inst->op == BC_BLOCK_SCAN;
@@ -84,15 +88,18 @@ HANDLER(scan_u32) {
 cpu_handler *FOR_ISA(cpu_collective)(bc_op op, kvm_scalar type) {
     static cpu_handler *const sums[KVM_F64 + 1] = {
         [KVM_I32] = sum_u32, sum_u32, sum_u64, sum_u64, sum_f32, sum_f64};
+    static cpu_handler *const least[KVM_F64 + 1] = {[KVM_I32] = least_i32, least_u32, [KVM_F32] = least_f32};
+    static cpu_handler *const greatest[KVM_F64 + 1] = {
+        [KVM_I32] = greatest_i32, greatest_u32, [KVM_F32] = greatest_f32};
     bool is_word = type == KVM_I32 || type == KVM_U32;
     switch (op) {
     case BC_WARP_SHFL: return is_word || type == KVM_F32 ? shuffle_32 : NULL;
     case BC_WARP_ADD:
     case BC_BLOCK_ADD: return sums[type];
     case BC_WARP_MIN:
-    case BC_BLOCK_MIN: return !is_word ? NULL : type == KVM_I32 ? least_i32 : least_u32;
+    case BC_BLOCK_MIN: return least[type];
     case BC_WARP_MAX:
-    case BC_BLOCK_MAX: return !is_word ? NULL : type == KVM_I32 ? greatest_i32 : greatest_u32;
+    case BC_BLOCK_MAX: return greatest[type];
     case BC_WARP_SCAN:
     case BC_BLOCK_SCAN: return is_word ? scan_u32 : NULL;
     default: return NULL;

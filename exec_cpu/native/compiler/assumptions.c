@@ -157,7 +157,7 @@ static ir stays_in_period(generator *g, bc_op op, run a, ir operand) {
                  gen_compare_int(g, LLVMIntEQ, gen_op(g, LLVMAnd, last, gen_op_int(g, LLVMAdd, last, 1)), 0));
     } else {
         last = gen_op_int(g, LLVMSub, operand, 1);
-        place = gen_operate(g, BC_REM, a.type, a.type, a.first, operand, NULL);
+        place = gen_operate(g, BC_REM, KVM_U32, KVM_U32, a.first, operand, NULL);
         is_sound = both(g, is_sound, gen_compare_int(g, LLVMIntSGT, operand, 0));
     }
     return both(g, is_sound,

@@ -263,6 +263,7 @@ static unsigned emit(walker *w, uint32_t i) {
     case BC_CASES_BASIC:
     case BC_CASES_STEPS:
     case BC_LEN:
+    case BC_RSQRT:
     case BC_RAND_U32: gen_pure(g, inst); break;
     case BC_LOAD: return gen_load_element(g, inst);
     case BC_STORE: return gen_store_element(g, inst);
@@ -294,6 +295,7 @@ void gen_body(generator *g) {
     walker w = {.g = g};
     w.top = w.open;
     start_group(&w, 0);
+    gen_clear_stack_arrays(g);
     for (g->at = 0; g->at < g->code.insts.count;) {
         if (g->is_second_copy && g->crossings[g->at]) meet_crossing(&w, g->crossings[g->at]);
         gen_test_assumptions(g);

@@ -96,6 +96,7 @@ static unsigned count_together(const gen_access *a, unsigned k) {
 
 void gen_gather(generator *g, const gen_access *a, gen_loaded *loaded) {
     bool is_even = a->index.shape.form != GEN_LANES && g->is_full;
+    gen_prefetch_gather(g, a);
     if (a->count == 1 && !is_even && !bc_is_storage_only(a->stored) && has_fast_gathers()) {
         gather_by_instruction(g, a, 0, loaded->at[0]);
         return;
@@ -105,8 +106,7 @@ void gen_gather(generator *g, const gen_access *a, gen_loaded *loaded) {
         for (unsigned k = 0, count; k < a->count; k += count) {
             count = count_together(a, k);
             ir all = load_pieces(g, a, spilled, p, gen_component_offset(a, k), count);
-            for (unsigned c = 0; c < count; c++)
-                loaded->at[k + c][p] = gen_slice(g, all, c, count, g->vector_lanes);
+            for (unsigned c = 0; c < count; c++) loaded->at[k + c][p] = gen_deinterleave(g, all, c, count);
         }
     }
 }

@@ -167,6 +167,11 @@ static inline bool gen_holds_thread(const generator *g, uint32_t lane) {
     return g->words[g->request->threads + lane / BC_WARP_SIZE] >> lane % BC_WARP_SIZE & 1;
 }
 
+/* Whether a value is a local array that is not in the frame, which all groups use in turn. */
+static inline bool gen_is_on_stack(const generator *g, bc_ref v) {
+    return g->values[v].kind == BC_LOCAL_ARRAY && !g->values[v].place;
+}
+
 static inline gen_phase *gen_phase_at(const generator *g, uint32_t i) {
     return &g->phases.at[g->phase_numbers[i]];
 }
@@ -206,6 +211,9 @@ ir gen_slice(generator *g, ir vector, unsigned first, unsigned step, unsigned co
 ir gen_concatenate(generator *g, const ir *vectors, unsigned count);
 /* Of up to four: their first lanes, then their second ones, and so on. */
 ir gen_interleave(generator *g, const ir *vectors, unsigned count);
+ir gen_deinterleave(generator *g, ir all, unsigned which, unsigned count);
+ir gen_call_intrinsic(generator *g, const char *name, LLVMTypeRef *types, unsigned type_count, ir *arguments,
+                      unsigned count);
 /* An overloaded one takes its type from the first argument. */
 ir gen_intrinsic(generator *g, const char *name, ir *arguments, unsigned count);
 ir gen_offset(generator *g, LLVMTypeRef type, ir pointer, ir count);
@@ -227,10 +235,12 @@ typedef enum gen_odds { GEN_EVEN, GEN_RARELY, GEN_MOSTLY } gen_odds;
 /* Jumps unless the condition holds, and else goes on. `odds` are those of the jump. */
 void gen_unless(generator *g, ir condition, ir_block to, gen_odds odds);
 
-/* ---- plan.c, shapes.c, ids.c and narrow.c: what is decided before any code is written ---- */
+/* ---- plan.c, describe.c, shapes.c, ids.c and narrow.c: what is decided before any code is written ---- */
 
 void gen_plan(generator *g);
 bool gen_are_all_groups_full(const generator *g);
+/* Of the first copy. */
+void gen_describe(const generator *g, bc_buffer *text);
 
 /* Sets a group's size, and finds what lanes have in common in `general` and `assuming`. */
 void gen_find_shapes(generator *g, unsigned vector_lanes, unsigned vector_count);
@@ -267,6 +277,7 @@ void gen_take_registers(generator *g);
 /* ---- values.c ---- */
 
 void gen_declare_values(generator *g);
+void gen_clear_stack_arrays(generator *g);
 void gen_clear_registers(generator *g, const gen_phase *phase);
 gen_value gen_read(generator *g, bc_ref value);
 /* This one leaves a split register so. */
@@ -378,6 +389,8 @@ ir gen_permute(generator *g, const ir *vectors, unsigned count, ir indices);
 void gen_gather(generator *g, const gen_access *a, gen_loaded *loaded);
 /* Asks for what a consecutive access will want in later trips or batches. */
 void gen_prefetch(generator *g, const gen_access *a);
+/* The same for a gather into a tile, whose lanes mostly follow each other. */
+void gen_prefetch_gather(generator *g, const gen_access *a);
 void gen_prefetch_line(generator *g, ir address);
 /* These take the neighbours that name the same element too, and return how many they took. */
 unsigned gen_load_element(generator *g, const bc_inst *inst);
@@ -424,7 +437,8 @@ void gen_body(generator *g);
 void gen_resume(generator *g, const gen_phase *phase, uint32_t number);
 /* Makes `module`, whose one function is a cpu_entry. */
 void gen_kernel(generator *g);
-/* Optimises, compiles and links, into a whole cpu_reply. Returns what went wrong, or NULL. */
+/* Optimises, compiles and links, behind the cpu_reply that `reply` starts with. Returns what went wrong, or
+ * NULL. */
 const char *gen_object(generator *g, bc_buffer *reply);
 
 #endif

@@ -123,8 +123,24 @@ ir gen_concatenate(generator *g, const ir *vectors, unsigned count) {
     return gen_shuffle(g, low, high, lanes, 2 * gen_count_lanes(low));
 }
 
+/* Whether `count` narrow scalars fill a 32-bit lane, and so come apart and together by shifts. */
+static bool fill_a_word(const generator *g, ir vector, unsigned count) {
+    LLVMTypeRef scalar = element_of(vector);
+    return !g->narrow_types && LLVMGetTypeKind(scalar) == LLVMIntegerTypeKind && count > 1 &&
+           LLVMGetIntTypeWidth(scalar) * count == 32;
+}
+
 ir gen_interleave(generator *g, const ir *vectors, unsigned count) {
     if (count == 1) return vectors[0];
+    if (fill_a_word(g, vectors[0], count)) {
+        ir words = gen_ramp(g, 0, 0);
+        for (unsigned k = 0; k < count; k++)
+            words = gen_op(
+                g, LLVMOr, words,
+                gen_op_int(g, LLVMShl, gen_cast(g, LLVMZExt, vectors[k], LLVMInt32Type()), k * 32 / count));
+        return LLVMBuildBitCast(g->b, words, LLVMVectorType(element_of(vectors[0]), count * g->vector_lanes),
+                                "");
+    }
     unsigned lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
     for (unsigned k = 0; k < count * g->vector_lanes; k++) lanes[k] = k % count * g->vector_lanes + k / count;
     ir low = gen_concatenate(g, vectors, 2);
@@ -132,11 +148,22 @@ ir gen_interleave(generator *g, const ir *vectors, unsigned count) {
     return gen_shuffle(g, low, high, lanes, count * g->vector_lanes);
 }
 
-ir gen_intrinsic(generator *g, const char *name, ir *arguments, unsigned count) {
+ir gen_deinterleave(generator *g, ir all, unsigned which, unsigned count) {
+    if (!fill_a_word(g, all, count)) return gen_slice(g, all, which, count, g->vector_lanes);
+    ir words = LLVMBuildBitCast(g->b, all, gen_type(g, KVM_U32, GEN_LANES), "");
+    return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, words, which * 32 / count), element_of(all));
+}
+
+ir gen_call_intrinsic(generator *g, const char *name, LLVMTypeRef *types, unsigned type_count, ir *arguments,
+                      unsigned count) {
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
-    LLVMTypeRef type = LLVMTypeOf(arguments[0]);
-    ir function = LLVMGetIntrinsicDeclaration(g->module, id, &type, LLVMIntrinsicIsOverloaded(id));
+    ir function =
+        LLVMGetIntrinsicDeclaration(g->module, id, types, LLVMIntrinsicIsOverloaded(id) ? type_count : 0);
     return LLVMBuildCall2(g->b, LLVMGlobalGetValueType(function), function, arguments, count, "");
+}
+
+ir gen_intrinsic(generator *g, const char *name, ir *arguments, unsigned count) {
+    return gen_call_intrinsic(g, name, &(LLVMTypeRef){LLVMTypeOf(arguments[0])}, 1, arguments, count);
 }
 
 ir gen_offset(generator *g, LLVMTypeRef type, ir pointer, ir count) {

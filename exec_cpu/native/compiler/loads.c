@@ -51,8 +51,8 @@ static ir load_elements(generator *g, const gen_access *a, ir start) {
 
 static void take_apart(generator *g, const gen_access *a, ir elements, unsigned p, gen_loaded *loaded) {
     for (unsigned k = 0; k < a->count; k++)
-        loaded->at[k][p] = gen_slice(g, elements, a->stride == 1 ? 0 : bc_access_component(a->inst + k),
-                                     a->stride, g->vector_lanes);
+        loaded->at[k][p] =
+            gen_deinterleave(g, elements, a->stride == 1 ? 0 : bc_access_component(a->inst + k), a->stride);
 }
 
 /* There are no masked loads that shuffle, and without mask registers none of narrow scalars. */
@@ -106,16 +106,21 @@ static void load_strided(generator *g, const gen_access *a, gen_loaded *loaded) 
 
 typedef struct patch {
     const gen_access *access;
-    ir indices, elements; /* spilled, and a variable */
+    ir indices;           /* spilled */
+    gen_loaded variables; /* of the results */
 } patch;
 
 static void patch_lane(generator *g, ir lane, void *context) {
-    const patch *p = context;
-    const gen_access *a = p->access;
-    LLVMTypeRef element = LLVMIntType(8 * bc_scalar_size(a->stored) * a->stride);
-    ir index = gen_spilled_lane(g, p->indices, LLVMInt32Type(), lane);
-    gen_store(g, gen_load_from(g, a, element, element_at(g, a, gen_address(g, a, index))),
-              gen_offset(g, LLVMArrayType2(a->scalar, a->stride), p->elements, lane));
+    const patch *fix = context;
+    ir index = gen_spilled_lane(g, fix->indices, LLVMInt32Type(), lane);
+    gen_value own = gen_bits_mask(g, gen_op(g, LLVMShl, gen_int(lane, 1), lane));
+    for (unsigned k = 0; k < fix->access->count; k++) {
+        ir scalar = gen_splat(g, load_scalar(g, fix->access, k, index));
+        EACH_GROUP_VECTOR(p, g) {
+            ir variable = fix->variables.at[k][p];
+            gen_store(g, gen_choose(g, gen_truth(g, own.at[p]), scalar, gen_get(g, variable)), variable);
+        }
+    }
 }
 
 static ir count_elements(generator *g, const gen_access *a) {
@@ -136,39 +141,33 @@ static gen_value guess_run(generator *g, const gen_access *a) {
     return run;
 }
 
-/* Copies the run, if the array has all of it, and then each lane that it does not serve. */
+/* Loads the run, if the array has all of it, and then each lane that it does not serve. */
 static void load_patched(generator *g, const gen_access *a, gen_loaded *loaded) {
     gen_access run = *a;
     run.index = guess_run(g, a);
-    LLVMTypeRef vector = LLVMArrayType2(a->scalar, (uint64_t)g->vector_lanes * a->stride);
-    patch fix = {a, NULL, gen_new_variable(g, LLVMArrayType2(vector, g->vector_count))};
+    patch fix = {.access = a};
+    LLVMTypeRef vector = gen_type(g, a->stored, GEN_LANES);
+    for (unsigned k = 0; k < a->count; k++) EACH_GROUP_VECTOR(p, g) {
+            fix.variables.at[k][p] = gen_new_variable(g, vector);
+            gen_store(g, LLVMConstNull(vector), fix.variables.at[k][p]);
+        }
     ir lanes = gen_new_variable(g, LLVMInt64Type());
     gen_store(g, gen_mask_bits(g, gen_active(g)), lanes);
-    ir_block patching = gen_block(g), done = gen_block(g), from[2];
+    ir_block patching = gen_block(g), done = gen_block(g);
     gen_unless(g, gen_ends_fit(g, run.index, count_elements(g, a)), patching, GEN_RARELY);
-    ir elements[2][MAX_VECTORS];
-    EACH_GROUP_VECTOR(p, g)
-    elements[0][p] = load_elements(g, a, element_at(g, a, gen_vector_address(g, &run, p)));
+    EACH_GROUP_VECTOR(p, g) {
+        take_apart(g, a, load_elements(g, a, element_at(g, a, gen_vector_address(g, &run, p))), p, loaded);
+        for (unsigned k = 0; k < a->count; k++) gen_store(g, loaded->at[k][p], fix.variables.at[k][p]);
+    }
     gen_value strays = gen_is_consecutive(a) ? gen_constant_mask(g, false) : gen_find_strays(g, a, run.index);
-    from[0] = LLVMGetInsertBlock(g->b);
-    gen_unless(g, gen_any(g, strays), done, GEN_EVEN);
     gen_store(g, gen_mask_bits(g, strays), lanes);
-    EACH_GROUP_VECTOR(p, g) gen_store(g, elements[0][p], gen_offset(g, vector, fix.elements, gen_u32(p)));
+    gen_unless(g, gen_compare_int(g, LLVMIntNE, gen_get(g, lanes), 0), done, GEN_EVEN);
     gen_enter(g, patching);
     fix.indices = gen_spill(g, 0, a->index);
     gen_each_lane_of(g, gen_get(g, lanes), patch_lane, &fix);
-    EACH_GROUP_VECTOR(p, g) {
-        ir patched = gen_load(g, LLVMTypeOf(elements[0][p]), gen_offset(g, vector, fix.elements, gen_u32(p)));
-        elements[1][p] = LLVMBuildFreeze(g->b, patched, "");
-    }
-    from[1] = LLVMGetInsertBlock(g->b);
     gen_enter(g, done);
-    EACH_GROUP_VECTOR(p, g) {
-        ir ways[] = {elements[0][p], elements[1][p]};
-        elements[0][p] = LLVMBuildPhi(g->b, LLVMTypeOf(ways[0]), "");
-        LLVMAddIncoming(elements[0][p], ways, from, 2);
-    }
-    EACH_GROUP_VECTOR(p, g) take_apart(g, a, elements[0][p], p, loaded);
+    for (unsigned k = 0; k < a->count; k++)
+        EACH_GROUP_VECTOR(p, g) loaded->at[k][p] = gen_get(g, fix.variables.at[k][p]);
 }
 
 /* Whether the lanes are consecutive but for those at an edge. */

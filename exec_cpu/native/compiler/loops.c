@@ -24,25 +24,27 @@ uint32_t gen_few_trips(const generator *g, uint32_t loop) {
     return trips <= MOST_TRIPS ? (uint32_t)trips : 0;
 }
 
-/* About how many instructions this one becomes, for each vector; or 0 if it gains nothing from being written
- * out. */
+/* About how many instructions this one becomes; or 0 if it gains nothing from being written out. */
 static unsigned weight_of(const generator *g, const bc_inst *inst) {
     switch (inst->op) {
     case BC_LOAD:
     case BC_STORE: {
         gen_shape index = gen_shape_of(g, inst->src[1]);
-        return index.form == GEN_LANES ? 0 : index.slope > 1 ? g->vector_lanes : 1;
+        return index.form == GEN_LANES ? 0 : index.slope > 1 ? g->width : g->vector_count;
     }
     case BC_IF:
     case BC_LOOP: return !g->copy->lanes.diverges[gen_number_of(g, inst)];
-    case BC_CHECK_INDEX: return g->is_full;
+    case BC_CHECK_INDEX:
+    case BC_CHECK_DIVISOR: return g->is_full || gen_is_uniform(gen_shape_of(g, inst->src[0]));
     case BC_ELSE:
     case BC_END:
     case BC_BREAK: return 1;
-    default: return bc_op_is(inst->op, BC_IS_PURE);
+    default:
+        return bc_op_is(inst->op, BC_IS_PURE) ? gen_count_held(g, gen_shape_of(g, inst->dst[0]).form) : 0;
     }
 }
 
+/* A general copy that only crossings lead to is seldom run. */
 static bool is_worth_unrolling(const generator *g, uint32_t loop) {
     if (g->parked[loop] || (g->is_second_copy && gen_are_all_groups_full(g))) return false;
     uint64_t size = 0;
@@ -51,7 +53,7 @@ static bool is_worth_unrolling(const generator *g, uint32_t loop) {
         if (!weight) return false;
         size += weight;
     }
-    size *= (uint64_t)gen_few_trips(g, loop) * g->vector_count;
+    size *= gen_few_trips(g, loop);
     return size && size <= MOST_UNROLLED_INSTS;
 }
 

@@ -72,10 +72,16 @@ static void serve(void *context) {
     g->words = (const void *)(insts + g->request->inst_count);
     read_code(g, insts);
     gen_plan(g);
-    gen_kernel(g);
     bc_buffer reply = {0};
-    const char *failure = gen_object(g, &reply);
-    if (failure) fail(failure);
+    bc_append(g->arena, &reply, &(cpu_reply){.entry = sizeof(cpu_reply)}, sizeof(cpu_reply));
+    if (g->request->product == CPU_PLAN) {
+        gen_describe(g, &reply);
+    } else {
+        gen_kernel(g);
+        const char *failure = gen_object(g, &reply);
+        if (failure) fail(failure);
+    }
+    ((cpu_reply *)reply.at)->size = reply.count;
     send_all(reply.at, reply.count);
     shutdown(STDIN_FILENO, SHUT_WR);
 }

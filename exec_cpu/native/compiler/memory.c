@@ -5,13 +5,12 @@
  * one that is used, and LLVM is told nothing about their bounds, or that two of them differ. */
 #include "exec_cpu/native/compiler/generator.h"
 
-#include <string.h>
-
 /* A local array keeps each group's lanes side by side. */
 static void index_own_lanes(generator *g, gen_access *a, uint64_t count) {
     uint32_t step = a->stride * g->width;
-    a->data =
-        gen_offset(g, a->scalar, a->data, gen_op_int(g, LLVMMul, gen_get(g, g->group), count * a->stride));
+    if (!gen_is_on_stack(g, a->inst->src[0]))
+        a->data = gen_offset(g, a->scalar, a->data,
+                             gen_op_int(g, LLVMMul, gen_get(g, g->group), count * a->stride));
     a->stride = 1;
     bool is_uniform = gen_is_uniform(a->index.shape);
     if (!is_uniform) a->index = gen_widen(g, a->index, GEN_LANES);
@@ -119,6 +118,5 @@ gen_access gen_test_consecutive(generator *g, const gen_access *a, ir_block othe
 ir gen_call_masked(generator *g, const char *name, LLVMTypeRef vector, ir *arguments) {
     bool loads = LLVMGetTypeKind(LLVMTypeOf(arguments[1])) == LLVMIntegerTypeKind;
     LLVMTypeRef types[] = {vector, LLVMTypeOf(arguments[!loads])};
-    ir function = LLVMGetIntrinsicDeclaration(g->module, LLVMLookupIntrinsicID(name, strlen(name)), types, 2);
-    return LLVMBuildCall2(g->b, LLVMGlobalGetValueType(function), function, arguments, 4, "");
+    return gen_call_intrinsic(g, name, types, HANDLE_COUNT(types), arguments, 4);
 }

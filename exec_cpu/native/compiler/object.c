@@ -16,7 +16,7 @@
 /* The bytecode's passes have done most of the work. InstCombine would narrow the masks. */
 #define PASSES                                                                                             \
     "function(simplifycfg,mem2reg,adce,early-cse,simplifycfg,adce,loop-mssa(licm),loop(loop-unroll-full)," \
-    "correlated-propagation,early-cse,simplifycfg,loop-mssa(licm),sink)"
+    "correlated-propagation,early-cse,simplifycfg,sroa<preserve-cfg>,loop-mssa(licm),sink)"
 
 static void set_attribute(ir function, const char *name, const char *value) {
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
@@ -88,18 +88,14 @@ static const char *link_image(bc_arena *arena, const char *file, bc_buffer *imag
     const Elf64_Ehdr *head = (const void *)file;
     linker l = {arena, file, (const void *)(file + head->e_shoff), BC_NEW(arena, uint32_t, head->e_shnum),
                 image};
-    cpu_reply reply = {0};
-    bc_append(arena, image, &reply, sizeof reply);
     for (unsigned s = 0; s < head->e_shnum; s++) {
         const Elf64_Shdr *section = &l.sections[s];
         if (section->sh_type != SHT_PROGBITS || !(section->sh_flags & SHF_ALLOC)) continue;
         while (image->count % ALIGNMENT) bc_append(arena, image, "", 1);
         l.starts[s] = image->count;
-        if (section->sh_flags & SHF_EXECINSTR) reply.entry = image->count;
+        if (section->sh_flags & SHF_EXECINSTR) ((cpu_reply *)image->at)->entry = image->count;
         bc_append(arena, image, file + section->sh_offset, section->sh_size);
     }
-    reply.size = image->count;
-    memcpy(image->at, &reply, sizeof reply);
     const char *failure = NULL;
     for (unsigned s = 0; s < head->e_shnum && !failure; s++)
         if (l.sections[s].sh_type == SHT_RELA && l.starts[l.sections[s].sh_info])
@@ -115,8 +111,6 @@ const char *gen_object(generator *g, bc_buffer *reply) {
     size_t size = LLVMGetBufferSize(object);
     if (g->request->product == CPU_MACHINE_CODE)
         return link_image(g->arena, bc_duplicate(g->arena, bytes, size, 1), reply);
-    cpu_reply head = {(uint32_t)(sizeof head + size), sizeof head};
-    bc_append(g->arena, reply, &head, sizeof head);
     bc_append(g->arena, reply, bytes, size);
     return NULL;
 }

@@ -39,6 +39,29 @@ static ir float_extreme(generator *g, bool is_min, kvm_scalar type, ir a, ir b) 
     return gen_choose(g, compare_reals(g, LLVMRealOEQ, a, b), reinterpret(g, tie, type), winner);
 }
 
+static ir estimate_root(generator *g, ir x) {
+    if (!gen_is_vector(x)) return gen_lane(g, estimate_root(g, gen_splat(g, x)), 0);
+    bool has_avx512 = g->request->target.has_avx512;
+    unsigned lanes = gen_count_lanes(x), half = lanes / 2;
+    if (lanes > (has_avx512 ? 2 * FEWEST_VECTOR_LANES : FEWEST_VECTOR_LANES))
+        return gen_concatenate(g,
+                               (ir[]){estimate_root(g, gen_slice(g, x, 0, 1, half)),
+                                      estimate_root(g, gen_slice(g, x, half, 1, half))},
+                               2);
+    if (!has_avx512) return call(g, "llvm.x86.avx.rsqrt.ps.256", x, NULL, NULL);
+    return call(
+        g, lanes == FEWEST_VECTOR_LANES ? "llvm.x86.avx512.rsqrt14.ps.256" : "llvm.x86.avx512.rsqrt14.ps.512",
+        x, x, LLVMConstAllOnes(LLVMIntType(lanes)));
+}
+
+/* Only in a `fast` kernel, and as the interpreter does it. */
+static ir reciprocal_root(generator *g, ir x) {
+    ir y = estimate_root(g, x);
+    ir residue = call(g, "llvm.fma", LLVMBuildFNeg(g->b, gen_op(g, LLVMFMul, x, y), ""), y, gen_real(x, 1));
+    ir better = call(g, "llvm.fma", gen_op(g, LLVMFMul, y, gen_real(x, 0.5)), residue, y);
+    return gen_choose(g, compare_reals(g, LLVMRealORD, better, better), better, y);
+}
+
 static ir operate_float(generator *g, bc_op op, kvm_scalar type, ir a, ir b, ir c) {
     switch (op) {
     case BC_ADD: return gen_op(g, LLVMFAdd, a, b);
@@ -212,6 +235,7 @@ ir gen_from_stored(generator *g, kvm_scalar stored, ir value) {
 }
 
 ir gen_operate(generator *g, bc_op op, kvm_scalar type, kvm_scalar result, ir a, ir b, ir c) {
+    if (op == BC_RSQRT) return reciprocal_root(g, a);
     switch (op) {
     case BC_COPY: return a;
     case BC_BITS: return reinterpret(g, a, result);
@@ -284,10 +308,11 @@ gen_value gen_evaluate(generator *g, const bc_inst *inst) {
               x[3] = {0};
     gen_form form = result.shape.form;
     bc_op op = inst->op;
-    /* The loop has made sure that no counter wraps. */
-    if (bc_is_step(op) && form != GEN_LANES && g->copy->assumes && g->copy->assumes[gen_number_of(g, inst)])
-        op = op == BC_STEP_UP ? BC_ADD : BC_SUB;
     for (unsigned k = 0; k < inst->src_count; k++) x[k] = gen_reform(g, gen_read(g, inst->src[k]), form);
+    /* Tests have made sure that no counter wraps, and that nothing negative is divided. */
+    bool is_tested = form != GEN_LANES && g->copy->assumes && g->copy->assumes[gen_number_of(g, inst)];
+    if (is_tested && bc_is_step(op)) op = op == BC_STEP_UP ? BC_ADD : BC_SUB;
+    if (is_tested && (op == BC_DIV || op == BC_REM || op == BC_MOD)) x[0].type = KVM_U32;
     bool is_narrow =
         form == GEN_LANES && g->narrow_types && g->narrow_types[gen_number_of(g, inst)] != KVM_NO_TYPE;
     for (unsigned p = 0; p < gen_count_held(g, form); p++)

@@ -132,3 +132,12 @@ void gen_prefetch(generator *g, const gen_access *a) {
             gen_prefetch_line(g, gen_offset(g, LLVMInt8Type(), address, gen_u32(at)));
     }
 }
+
+void gen_prefetch_gather(generator *g, const gen_access *a) {
+    bool fills_tile = g->request->collective && a->kind == BC_REGISTER && gen_is_word(a->index.type);
+    ir distance = fills_tile && a->index.shape.form == GEN_LANES ? find_distance(g, a) : NULL;
+    for (unsigned lane = 0; distance && lane < g->width; lane += FEWEST_VECTOR_LANES) {
+        ir index = gen_lane(g, a->index.at[lane / g->vector_lanes], lane % g->vector_lanes);
+        gen_prefetch_line(g, gen_address(g, a, gen_op(g, LLVMAdd, index, distance)));
+    }
+}

@@ -80,6 +80,8 @@ bool gen_find_turns(generator *g) {
     g->parked = BC_NEW(g->arena, const bool *, g->code.insts.count);
     if (g->request->lanes <= g->width || (g->request->block[0] <= g->width && g->request->block[1] > 1))
         return false;
+    for (bc_ref v = 0; v < g->code.values.count; v++)
+        if (gen_is_on_stack(g, v)) return false;
     bool takes_turns = false;
     for (uint32_t i = 0, tried = 0, room = MOST_PARKED_BYTES; i < g->code.insts.count; i++) {
         if (g->code.insts.at[i].op != BC_LOOP) continue;

@@ -133,6 +133,10 @@ static ir declare_input(generator *g, bc_ref v) {
     if (!value->place && value->kind == BC_BUILTIN && value->words != BC_NONE)
         return declare_constant(g, g->words + value->words,
                                 (uint64_t)g->request->batches_per_block * g->request->lanes);
+    if (gen_is_on_stack(g, v)) {
+        LLVMTypeRef row = LLVMVectorType(gen_scalar_type(value->scalar), g->vector_lanes);
+        return gen_new_variable(g, LLVMArrayType2(row, value->bits * value->components * g->vector_count));
+    }
     if (!value->place) return NULL;
     ir place = gen_in_frame(g, value->place);
     if (value->kind == BC_SHARED_ARRAY || value->kind == BC_LOCAL_ARRAY) {
@@ -163,6 +167,19 @@ void gen_declare_values(generator *g) {
         g->general.variables[v] = declare_register(g, &g->general, v);
         bool differs = g->fast && gen_shape_of_stride(g, g->fast->strides[v]).form != gen_shape_of(g, v).form;
         g->assuming.variables[v] = differs ? declare_register(g, g->fast, v) : g->general.variables[v];
+    }
+}
+
+void gen_clear_stack_arrays(generator *g) {
+    for (bc_ref v = 0; v < g->code.values.count; v++) {
+        if (!gen_is_on_stack(g, v)) continue;
+        const cpu_request_value *array = &g->values[v];
+        uint64_t size = array->bits * array->components * bc_scalar_size(array->scalar) * g->width;
+        LLVMTypeRef types[] = {LLVMTypeOf(g->frame), LLVMInt64Type()};
+        gen_call_intrinsic(g, "llvm.memset.inline", types, HANDLE_COUNT(types),
+                           (ir[]){g->registers[v].input, gen_constant(KVM_U8, 0), gen_constant(KVM_U64, size),
+                                  gen_constant(KVM_BOOL, false)},
+                           4);
     }
 }
 

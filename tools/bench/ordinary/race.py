@@ -18,6 +18,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 import kvmrt
 import numpy as np
 from cases import Case, Parts, Run
+from further import FURTHER_PROBLEMS
 from workloads import PROBLEMS
 
 REST_S = 0.015  # for the last contestant's threads to stop spinning
@@ -44,11 +45,12 @@ def turn_ms(case: Case, run: Run) -> float:
 
 
 def main(threads: str, rounds: str, devices: str, name: str, gcc: str, clang: str) -> None:
-    case = PROBLEMS[name](Parts({"gcc": ctypes.CDLL(gcc), "clang": ctypes.CDLL(clang)}, np.random.default_rng(1)))
+    parts = Parts({"gcc": ctypes.CDLL(gcc), "clang": ctypes.CDLL(clang)}, np.random.default_rng(1))
+    case = (PROBLEMS | FURTHER_PROBLEMS)[name](parts)
     contestants = dict(case.peers)
     for device in devices.split(","):
         vm = kvmrt.VM(device=device, cpu_threads=int(threads))
-        contestants[device] = case.ours(vm.load("ordinary/kernels.kasm"))
+        contestants[device] = case.ours(vm.load("ordinary/kernels.kasm" if name in PROBLEMS else "ordinary/further.kasm"))
         warm_up(contestants[device], WARM_UP_S.get(device, 0))
     times: dict[str, list[float]] = {who: [] for who in contestants}
     for _ in range(int(rounds)):
