@@ -95,6 +95,8 @@ static const char peeking[] =
     "for round in 0, 3\nlaunch bump(x) threads 2\nsum: u32 = 0\n"
     "for i in 0, reads\nv = load x[i]\nsum = add sum, v\nend\n"
     "store x[1], sum\nprint \"{}\", sum\nend\nend\n"
+    "host fill_row()\na = alloc f32x3x3[4, 50001]\nfill a[2], eye(3)\n"
+    "print \"{} {} {} {}\", a[1, 50000][2, 2], a[2, 50000][2, 2], a[2, 777][1, 2], a[3, 0][0, 0]\nend\n"
     "host add_one()\nx = alloc u32[1048576]\nlaunch bump(x) threads 2\n"
     "old = atomic.add x[1], 4\nlaunch bump(x) threads 2\nprint \"{} {}\", old, x[1]\nend\n";
 
@@ -112,6 +114,10 @@ START_TEST(a_host_function_moves_the_few_elements_that_it_touches)
     OK(call("add_one", NULL, 0));
     ck_assert_uint_eq(mock.moved_bytes, sizeof(uint32_t) * 2);
     ck_assert_ptr_nonnull(strstr(output, "1 6\n"));
+    mock.moved_bytes = 0;
+    OK(call("fill_row", NULL, 0));
+    ck_assert_uint_lt(mock.moved_bytes, 200);
+    ck_assert_ptr_nonnull(strstr(output, "0.0 1.0 0.0 0.0\n"));
 }
 END_TEST
 

@@ -88,12 +88,28 @@ static vm_transfer transfer_to(kvm_command_kind kind, const vm_array *to) {
                          .size = vm_array_bytes(to->type, to->shape)};
 }
 
-/* For an element that is longer than the pattern that a device takes. */
-static kvm_status fill_on_host(vm_machine *m, vm_array *array, const void *element, bc_loc loc) {
-    kvm_status status = vm_array_await(m, array, true, loc);
-    uint64_t size = bc_element_size(array->type), total = vm_array_bytes(array->type, array->shape);
-    for (uint64_t at = 0; !status && at < total; at += size)
-        memcpy(vm_array_memory(array) + at, element, size);
+static uint64_t at_most(uint64_t size, uint64_t limit) {
+    return size < limit ? size : limit;
+}
+
+/* For an element that is longer than the pattern that a device takes: writes the first, and doubles it. */
+static kvm_status fill_by_copies(vm_machine *m, vm_array *array, const void *element, bc_loc loc) {
+    vm_transfer part = transfer_to(KVM_COMMAND_FILL, array);
+    uint64_t total = part.size, first = at_most(total, bc_element_size(array->type));
+    kvm_status status = KVM_OK;
+    for (uint64_t filled = 0; !status && filled < total; filled += part.size) {
+        part.to_offset = array->offset + filled;
+        if (filled < first) {
+            part.size = part.pattern_size = (uint32_t)at_most(first - filled, VM_MAX_PATTERN);
+            memcpy(part.pattern, (const char *)element + filled, part.size);
+        } else {
+            part.kind = KVM_COMMAND_COPY;
+            part.from = part.to;
+            part.from_offset = array->offset;
+            part.size = at_most(total - filled, filled);
+        }
+        status = vm_host_submit(m, vm_transfer_new(m->vm, &part), loc);
+    }
     return status;
 }
 
@@ -106,7 +122,7 @@ kvm_status vm_host_fill(vm_machine *m, const bc_inst *inst, const vm_slot *slots
         is_one_scalar &= slots[inst->src[1 + k]].bits == slots[inst->src[1]].bits;
     }
     if (array->type.components > KVM_MAX_COMPONENTS && !is_one_scalar)
-        return fill_on_host(m, array, element, inst->loc);
+        return fill_by_copies(m, array, element, inst->loc);
     vm_transfer fill = transfer_to(KVM_COMMAND_FILL, array);
     fill.pattern_size = is_one_scalar ? bc_scalar_size(array->type.scalar) : bc_element_size(array->type);
     memcpy(fill.pattern, element, fill.pattern_size);
