@@ -102,7 +102,7 @@ class Installed(unittest.TestCase):
         write_script(shell.folder / "gpus", "printf '%s x\\n' cpu cuda:0 cuda:1 cuda:10 vulkan:2")
         for line, expected in (
             ("kvm --th", "--threads"),
-            ("kasm --d", "--define --disassemble"),
+            ("kasm --d", "--define --depfile --disassemble"),
             ("kvm ca", "cache"),
             ("kvm cache c", "clear"),
             ("kvm --device = cp", "cpu"),
