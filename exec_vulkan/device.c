@@ -13,12 +13,13 @@ enum { LEAST_LOOP_LIMIT = 1024 };
 static bool take_out(const char *list, vks_profile *p) {
     const struct {
         const char *name;
-        bool *flags[2];
+        bool *flags[4];
     } features[] = {
-        {"f64", {&p->has_f64, &p->f64.adds_atomically}},
-        {"atomic64", {&p->has_atomic64, &p->has_atomic64}},
+        {"f64", {&p->has_f64, &p->f64.adds_in_buffers, &p->f64.adds_in_shared}},
+        {"atomic64", {&p->has_atomic64, &p->has_shared_atomic64}},
         {"narrow", {&p->has_8_bits, &p->has_16_bits}},
-        {"float-atomics", {&p->f32.adds_atomically, &p->f64.adds_atomically}},
+        {"float-atomics",
+         {&p->f32.adds_in_buffers, &p->f32.adds_in_shared, &p->f64.adds_in_buffers, &p->f64.adds_in_shared}},
         {"fma", {&p->f32.fuses, &p->f64.fuses}},
         {"subgroups", {&p->has_warps, &p->reconverges}},
     };
@@ -26,7 +27,8 @@ static bool take_out(const char *list, vks_profile *p) {
         size_t i = 0;
         while (i < BC_COUNT(features) && !bc_word_is(word, features[i].name)) i++;
         if (i == BC_COUNT(features)) return false;
-        *features[i].flags[0] = *features[i].flags[1] = false;
+        for (size_t k = 0; k < BC_COUNT(features[i].flags) && features[i].flags[k]; k++)
+            *features[i].flags[k] = false;
     }
     return true;
 }

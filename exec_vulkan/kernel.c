@@ -206,12 +206,14 @@ static vks_profile typical_profile(void) {
     const vks_float_profile floats = {.keeps_specials = true,
                                       .rounds_to_even = true,
                                       .keeps_subnormals = true,
-                                      .adds_atomically = true,
+                                      .adds_in_buffers = true,
+                                      .adds_in_shared = true,
                                       .fuses = true};
     return (vks_profile){.f32 = floats,
                          .f64 = floats,
                          .has_f64 = true,
                          .has_atomic64 = true,
+                         .has_shared_atomic64 = true,
                          .has_8_bits = true,
                          .has_16_bits = true,
                          .has_small_arrays = true,
@@ -222,7 +224,8 @@ static vks_profile typical_profile(void) {
 static kvm_status choose(const char *words, vks_profile *profile, bc_gpu_variant *which, kvm_error *error) {
     for (bc_word word; (word = bc_next_word(&words)).length;) {
         if (bc_word_is(word, "minimal")) {
-            *profile = (vks_profile){.misfolds = true,
+            *profile = (vks_profile){.has_shared_atomic64 = true,
+                                     .misfolds = true,
                                      .miscompiles_integers = true,
                                      .is_software = true,
                                      .loads_for_no_lane = true};

@@ -18,7 +18,8 @@ typedef struct prober {
     bc_ref array;
 } prober;
 
-enum { WARP_THREADS = 2 * BC_WARP_SIZE, WARP_RESULTS = 4, MAX_WORDS = WARP_THREADS * WARP_RESULTS };
+enum { VISITS, BEHIND_BRANCH, BEHIND_LOOP, SHUFFLED, WARP_RESULTS };
+enum { WARP_THREADS = 2 * BC_WARP_SIZE, MAX_WORDS = WARP_THREADS * WARP_RESULTS };
 
 static void begin_kernel(prober *p, kvm_scalar type) {
     p->code = (bc_code){.arena = p->arena};
@@ -150,7 +151,7 @@ static void probe_loops(prober *p) {
 
 /* ---- Warps ---- */
 
-static const uint32_t every_lane = UINT32_MAX, odd_lanes = 0xaaaaaaaa, every_fourth_lane = 0x11111111;
+static const uint32_t every_lane = UINT32_MAX;
 
 static bc_ref on_warp(prober *p, bc_op op, bc_ref x, bc_ref y, bc_ref z) {
     bc_ref result = bc_temporary(&p->b, KVM_U32);
@@ -167,34 +168,35 @@ static void write_warp_kernel(prober *p) {
     bc_builder *b = &p->b;
     begin_kernel(p, KVM_U32);
     bc_ref thread = bc_component(&p->code, bc_builtin_value(&p->code, BC_LID), 0);
-    bc_ref in_branch = bc_variable(b, u32(p, 0)), in_loop = bc_variable(b, u32(p, 0));
-    bc_ref trips = bc_variable(b, bc_op_int(b, BC_AND, thread, 3));
+    bc_ref first = bc_op_int(b, BC_MUL, bc_op_int(b, BC_AND, thread, WARP_THREADS - 1), WARP_RESULTS);
+    bc_ref own = bc_op_int(b, BC_ADD, first, VISITS), trips = bc_variable(b, bc_op_int(b, BC_AND, thread, 3));
+    /* The atomics keep the driver from flattening the branch and the loop. */
     bc_if(b, bc_op_int(b, BC_NE, bc_op_int(b, BC_AND, thread, 1), 0));
-    bc_assign(b, in_branch, present(p));
+    bc_emit(b, BC_ATOMIC_ADD, BC_NONE, p->array, own, u32(p, 1));
     bc_end(b);
+    put(p, bc_op_int(b, BC_ADD, first, BEHIND_BRANCH), present(p));
     bc_loop(b);
-    bc_if(b, bc_op_int(b, BC_EQ, trips, 0));
-    bc_assign(b, in_loop, present(p));
-    bc_break(b, BC_NONE);
-    bc_end(b);
+    bc_break(b, bc_op_int(b, BC_EQ, trips, 0));
+    bc_emit(b, BC_ATOMIC_ADD, BC_NONE, p->array, own, u32(p, 1));
     bc_assign(b, trips, bc_op_int(b, BC_SUB, trips, 1));
     bc_end(b);
+    put(p, bc_op_int(b, BC_ADD, first, BEHIND_LOOP), present(p));
     bc_ref mirror = bc_op_int(b, BC_AND, bc_op1(b, BC_NOT, thread), BC_WARP_SIZE - 1);
-    bc_ref results[WARP_RESULTS] = {in_branch, in_loop, present(p)};
-    results[3] = on_warp(p, BC_WARP_SHFL, thread, mirror, u32(p, every_lane));
-    bc_ref first = bc_op_int(b, BC_MUL, bc_op_int(b, BC_AND, thread, WARP_THREADS - 1), WARP_RESULTS);
-    for (unsigned k = 0; k < WARP_RESULTS; k++) put(p, bc_op_int(b, BC_ADD, first, k), results[k]);
+    put(p, bc_op_int(b, BC_ADD, first, SHUFFLED),
+        on_warp(p, BC_WARP_SHFL, thread, mirror, u32(p, every_lane)));
 }
 
-/* Lanes must diverge and meet again as the text says, which core Vulkan does not promise. */
+/* All 32 lanes must meet again behind a branch or a loop, which core Vulkan does not promise. Which of them
+ * run together inside one does not matter, since no warp instruction stands there. */
 static bool warps_work(prober *p) {
     uint32_t data[WARP_THREADS][WARP_RESULTS] = {{0}};
     write_warp_kernel(p);
     run_kernel(p, WARP_THREADS, data, sizeof data);
     for (uint32_t thread = 0; thread < WARP_THREADS; thread++) {
-        const uint32_t expected[WARP_RESULTS] = {thread & 1 ? odd_lanes : 0,
-                                                 every_fourth_lane << (thread & 3), every_lane,
-                                                 thread ^ (BC_WARP_SIZE - 1)};
+        const uint32_t expected[WARP_RESULTS] = {[VISITS] = (thread & 1) + (thread & 3),
+                                                 [BEHIND_BRANCH] = every_lane,
+                                                 [BEHIND_LOOP] = every_lane,
+                                                 [SHUFFLED] = thread ^ (BC_WARP_SIZE - 1)};
         if (memcmp(data[thread], expected, sizeof expected) != 0) return false;
     }
     return true;

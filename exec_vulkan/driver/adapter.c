@@ -2,6 +2,7 @@
 #include "exec_vulkan/driver/adapter.h"
 
 #include "bytecode/limits.h"
+#include "exec_vulkan/spirv/spirv.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -104,16 +105,21 @@ static bool find_queue_family(const vk_instance *instance, vk_adapter *adapter) 
     return found;
 }
 
+static bool sets_subgroup_size(const features *f, const properties *p) {
+    return f->v13.subgroupSizeControl && (p->v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
+           p->v13.minSubgroupSize <= BC_WARP_SIZE && p->v13.maxSubgroupSize >= BC_WARP_SIZE &&
+           (uint64_t)p->v13.maxComputeWorkgroupSubgroups * BC_WARP_SIZE >=
+               p->v10.properties.limits.maxComputeWorkGroupInvocations;
+}
+
+/* NVK, Asahi and MoltenVK let no pipeline set the size. Before SPIR-V 1.6, it is then the device's usual one.
+ */
 static bool offers_warps(const features *f, const properties *p) {
     const VkSubgroupFeatureFlags needed =
         VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
     return (p->v11.subgroupSupportedOperations & needed) == needed &&
-           (p->v11.subgroupSupportedStages & p->v13.requiredSubgroupSizeStages &
-            VK_SHADER_STAGE_COMPUTE_BIT) &&
-           f->v13.subgroupSizeControl && f->v13.computeFullSubgroups &&
-           p->v13.minSubgroupSize <= BC_WARP_SIZE && p->v13.maxSubgroupSize >= BC_WARP_SIZE &&
-           (uint64_t)p->v13.maxComputeWorkgroupSubgroups * BC_WARP_SIZE >=
-               p->v10.properties.limits.maxComputeWorkGroupInvocations;
+           (p->v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) && f->v13.computeFullSubgroups &&
+           (sets_subgroup_size(f, p) || p->v11.subgroupSize == BC_WARP_SIZE);
 }
 
 /* Some devices set a mode for every width or for none. */
@@ -127,14 +133,16 @@ static void read_floats(const features *f, const VkPhysicalDeviceVulkan12Propert
     f32->keeps_specials = p->shaderSignedZeroInfNanPreserveFloat32;
     f32->rounds_to_even = p->shaderRoundingModeRTEFloat32;
     f32->keeps_subnormals = p->shaderDenormPreserveFloat32;
-    f32->adds_atomically = f->atomics.shaderBufferFloat32AtomicAdd && f->atomics.shaderSharedFloat32AtomicAdd;
+    f32->adds_in_buffers = f->atomics.shaderBufferFloat32AtomicAdd;
+    f32->adds_in_shared = f->atomics.shaderSharedFloat32AtomicAdd;
     f32->has_fma = f->fma.f32;
     if (!profile->has_f64) return;
     f64->has_fma = f->fma.f64;
     f64->keeps_specials = p->shaderSignedZeroInfNanPreserveFloat64;
     f64->rounds_to_even = p->shaderRoundingModeRTEFloat64;
     f64->keeps_subnormals = p->shaderDenormPreserveFloat64;
-    f64->adds_atomically = f->atomics.shaderBufferFloat64AtomicAdd && f->atomics.shaderSharedFloat64AtomicAdd;
+    f64->adds_in_buffers = f->atomics.shaderBufferFloat64AtomicAdd;
+    f64->adds_in_shared = f->atomics.shaderSharedFloat64AtomicAdd;
     join_modes(p->roundingModeIndependence, &f32->rounds_to_even, &f64->rounds_to_even);
     join_modes(p->denormBehaviorIndependence, &f32->keeps_subnormals, &f64->keeps_subnormals);
 }
@@ -152,7 +160,12 @@ static bool is_old_mesa(const properties *p) {
 static void read_profile(const features *f, const properties *p, vks_profile *profile) {
     const VkPhysicalDeviceFeatures *core = &f->v10.features;
     profile->has_f64 = core->shaderFloat64;
-    profile->has_atomic64 = f->v12.shaderBufferInt64Atomics && f->v12.shaderSharedInt64Atomics;
+    profile->has_atomic64 = f->v12.shaderBufferInt64Atomics;
+    profile->has_shared_atomic64 = f->v12.shaderSharedInt64Atomics;
+    profile->extra_push_steps =
+        (uint8_t)(least(p->v10.properties.limits.maxPushConstantsSize, VKS_MOST_PUSHED_BYTES) /
+                      VKS_PUSH_STEP -
+                  1);
     profile->has_8_bits = f->v12.storageBuffer8BitAccess && f->v12.shaderInt8;
     profile->has_16_bits = f->v11.storageBuffer16BitAccess && core->shaderInt16;
     profile->has_warps = offers_warps(f, p);
@@ -219,6 +232,7 @@ kvm_status vk_adapter_query(const vk_instance *instance, VkPhysicalDevice handle
     instance->vk.GetPhysicalDeviceMemoryProperties(handle, &adapter->memory);
     read_profile(&f, &p, &adapter->profile);
     read_limits(&p, adapter);
+    adapter->sets_subgroup_size = sets_subgroup_size(&f, &p);
     adapter->profile.has_small_arrays = adapter->max_allocation <= UINT64_C(1) << 32;
     return KVM_OK;
 }
@@ -237,26 +251,29 @@ static void ask_for(features *f, const vks_profile *profile) {
     f->v10.features.shaderInt64 = VK_TRUE;
     f->v10.features.shaderInt16 = f->v11.storageBuffer16BitAccess = profile->has_16_bits;
     f->v12.shaderInt8 = f->v12.storageBuffer8BitAccess = profile->has_8_bits;
-    f->v12.shaderBufferInt64Atomics = f->v12.shaderSharedInt64Atomics = profile->has_atomic64;
+    f->v12.shaderBufferInt64Atomics = profile->has_atomic64;
+    f->v12.shaderSharedInt64Atomics = profile->has_shared_atomic64;
     f->v12.bufferDeviceAddress = f->v12.timelineSemaphore = f->v12.vulkanMemoryModel = VK_TRUE;
-    f->v13.subgroupSizeControl = f->v13.computeFullSubgroups = profile->has_warps;
+    f->v13.computeFullSubgroups = profile->has_warps;
     f->flow.shaderSubgroupUniformControlFlow = profile->reconverges;
     f->fma.f32 = profile->f32.has_fma;
     f->fma.f64 = profile->f64.has_fma;
-    f->atomics.shaderBufferFloat32AtomicAdd = f->atomics.shaderSharedFloat32AtomicAdd =
-        profile->f32.adds_atomically;
-    f->atomics.shaderBufferFloat64AtomicAdd = f->atomics.shaderSharedFloat64AtomicAdd =
-        profile->f64.adds_atomically;
+    f->atomics.shaderBufferFloat32AtomicAdd = profile->f32.adds_in_buffers;
+    f->atomics.shaderSharedFloat32AtomicAdd = profile->f32.adds_in_shared;
+    f->atomics.shaderBufferFloat64AtomicAdd = profile->f64.adds_in_buffers;
+    f->atomics.shaderSharedFloat64AtomicAdd = profile->f64.adds_in_shared;
 }
 
 kvm_status vk_adapter_connect(const vk_instance *instance, const vk_adapter *adapter, VkDevice *device,
                               kvm_error *error) {
     const vks_profile *profile = &adapter->profile;
-    bool has_float_atomics = profile->f32.adds_atomically || profile->f64.adds_atomically;
+    bool has_float_atomics = profile->f32.adds_in_buffers || profile->f32.adds_in_shared ||
+                             profile->f64.adds_in_buffers || profile->f64.adds_in_shared;
     bool has_fma = profile->f32.has_fma || profile->f64.has_fma;
     features f;
     link_features(&f, (extras){profile->has_warps, has_float_atomics, profile->reconverges, has_fma});
     ask_for(&f, profile);
+    f.v13.subgroupSizeControl = profile->has_warps && adapter->sets_subgroup_size;
 
     const char *extensions[4];
     uint32_t count = 0;

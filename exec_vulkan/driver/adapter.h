@@ -22,6 +22,7 @@ typedef struct vk_adapter {
     uint32_t max_grid[3], max_block_threads, max_shared_bytes;
     uint32_t cores; /* that a software device shares its blocks between; else 0 */
     uint32_t queue_family;
+    bool sets_subgroup_size; /* a pipeline may ask for 32 lanes; else any warps are its usual subgroups */
     bool is_portability_subset;
 } vk_adapter;
 

@@ -5,7 +5,8 @@
 
 static kvm_status create_layout(vk_connection *c, kvm_error *error) {
     VkPushConstantRange range = {.stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
-                                 .size = sizeof(vks_push_constants)};
+                                 .size =
+                                     sizeof(vks_push_head) + vks_pushed_argument_bytes(&c->adapter->profile)};
     VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                        .pushConstantRangeCount = 1,
                                        .pPushConstantRanges = &range};
@@ -47,7 +48,7 @@ static kvm_status compile(const vk_connection *c, const vk_pipeline_source *sour
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
         .requiredSubgroupSize = BC_WARP_SIZE};
     if (source->uses_warps) {
-        info.stage.pNext = &warps;
+        info.stage.pNext = c->adapter->sets_subgroup_size ? &warps : NULL;
         info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     }
     kvm_status status = VK_CALL(c->vk, CreateShaderModule, error, c->handle, &code, NULL, &info.stage.module);

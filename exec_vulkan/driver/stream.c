@@ -196,16 +196,20 @@ kvm_status vk_stage(vk_stream *s, uint64_t size, vk_place *place, kvm_error *err
 
 kvm_status vk_record_dispatch(vk_stream *s, const vk_dispatch *dispatch, kvm_error *error) {
     const vk_connection *c = s->c;
-    vks_push_constants pushed = {0};
-    size_t size = dispatch->argument_bytes;
+    struct {
+        vks_push_head head;
+        unsigned char arguments[VKS_MOST_PUSHED_BYTES - sizeof(vks_push_head)];
+    } pushed;
+    pushed.head = (vks_push_head){0};
+    uint32_t size = dispatch->argument_bytes, room = vks_pushed_argument_bytes(&c->adapter->profile);
     kvm_status status;
-    if (size > sizeof pushed.arguments) {
+    if (size > room) {
         vk_place all;
         status = vk_stage(s, size, &all, error);
         if (status) return status;
         memcpy(vk_bytes(all), dispatch->arguments, size);
-        pushed.all_arguments = vk_address(all);
-        size = sizeof pushed.arguments;
+        pushed.head.all_arguments = vk_address(all);
+        size = room;
     }
     memcpy(pushed.arguments, dispatch->arguments, size);
     status = vk_begin_command(s, dispatch->uses, dispatch->use_count, error);
@@ -213,7 +217,8 @@ kvm_status vk_record_dispatch(vk_stream *s, const vk_dispatch *dispatch, kvm_err
     if (s->bound != dispatch->pipeline)
         c->vk.CmdBindPipeline(s->commands, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch->pipeline);
     s->bound = dispatch->pipeline;
-    c->vk.CmdPushConstants(s->commands, c->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof pushed, &pushed);
+    c->vk.CmdPushConstants(s->commands, c->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof pushed.head + size,
+                           &pushed);
     c->vk.CmdDispatch(s->commands, dispatch->groups[0], dispatch->groups[1], dispatch->groups[2]);
     return KVM_OK;
 }

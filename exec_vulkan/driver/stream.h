@@ -68,7 +68,7 @@ kvm_status vk_begin_command(vk_stream *s, const vk_use *uses, size_t count, kvm_
 typedef struct vk_dispatch {
     VkPipeline pipeline;
     const void *arguments;
-    size_t argument_bytes;
+    uint32_t argument_bytes;
     const uint32_t *groups; /* three */
     const vk_use *uses;
     size_t use_count; /* at most VK_MAX_DISPATCH_USES */

@@ -1,4 +1,5 @@
 /* Telling the shared passes what the translator and the device can do. */
+#include "bytecode/support/error.h"
 #include "exec_vulkan/spirv/spirv.h"
 
 /* The device's other math functions leave out part of their domain, and it has none for f64. */
@@ -18,7 +19,7 @@ static bool has_on_floats(const vks_float_profile *floats, bc_gpu_need need) {
     case BC_ABS:
     case BC_MIN:
     case BC_MAX: return need.fast; /* no execution mode binds GLSL.std.450 to the sign of a zero */
-    case BC_ATOMIC_ADD: return floats->adds_atomically;
+    case BC_ATOMIC_ADD: return need.shared ? floats->adds_in_shared : floats->adds_in_buffers;
     default: return false;
     }
 }
@@ -40,6 +41,17 @@ static bool has(const void *device, bc_gpu_need need) {
     }
 }
 
+/* Also the compare-and-swap loop that stands for an f64 atomic. */
+static bool has_shared_atomic64(const bc_code *code) {
+    BC_EACH (const bc_inst, inst, code->insts) {
+        if (!bc_op_is(inst->op, BC_IS_ATOMIC)) continue;
+        const bc_value *array = &code->values.at[inst->src[0]];
+        if (array->kind == BC_SHARED_ARRAY && bc_is_64(array->type.scalar) && bc_is_int(array->type.scalar))
+            return true;
+    }
+    return false;
+}
+
 vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
                        const vks_profile *profile, const bc_settings *settings, kvm_error *error) {
     bc_gpu_target target = {.keeps = keeps,
@@ -56,6 +68,13 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .reshapes_loops = !profile->is_software,
                             .pays_for_untaken_arms = profile->is_software};
     const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);
+    if (!profile->has_shared_atomic64 && has_shared_atomic64(&kernel->code))
+        bc_throw(
+            arena,
+            bc_fail(
+                error, KVM_ERROR_UNSUPPORTED,
+                "kernel '%s' needs 64-bit atomics in shared memory, and the device has them only for arrays",
+                kernel->function->name));
     vks_source source = {.code = &kernel->code,
                          .inputs = bc_gpu_inputs(kernel->interface),
                          .threads = kernel->interface->workgroup[0],

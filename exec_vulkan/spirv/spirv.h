@@ -8,14 +8,19 @@
 #include "exec_vulkan/spirv/profile.h"
 #include "exec_vulkan/spirv/writer.h"
 
-enum { VKS_PUSHED_ARGUMENT_BYTES = 112 };
+/* Every device has the first number of bytes for push constants, and none is asked for more than the second.
+ */
+enum { VKS_PUSH_STEP = 128, VKS_MOST_PUSHED_BYTES = 4096 };
 
-/* Within the 128 bytes that every device has. */
-typedef struct vks_push_constants {
-    unsigned char arguments[VKS_PUSHED_ARGUMENT_BYTES]; /* the start of the argument block */
-    uint64_t all_arguments;                             /* the address of all of it, if it is longer */
-    uint64_t zero;                                      /* a zero that the driver cannot fold */
-} vks_push_constants;
+/* The push constants are this, and then as much of the argument block as fits. */
+typedef struct vks_push_head {
+    uint64_t all_arguments; /* the address of all of it, if it is longer */
+    uint64_t zero;          /* a zero that the driver cannot fold */
+} vks_push_head;
+
+static inline uint32_t vks_pushed_argument_bytes(const vks_profile *profile) {
+    return (profile->extra_push_steps + 1u) * VKS_PUSH_STEP - (uint32_t)sizeof(vks_push_head);
+}
 
 /* GPU code (see bytecode/gpu/gpu.h), with what its translation must know. */
 typedef struct vks_source {

@@ -49,23 +49,24 @@ static kvm_scalar input_type(const vks_translator *t, uint32_t input) {
     return type.rank ? KVM_U64 : type.scalar;
 }
 
-/* Its members are the inputs that fit, which come first, and then the last two of vks_push_constants. Returns
- * how many fit. */
+enum { ALL_ARGUMENTS_MEMBER, ZERO_MEMBER, FIRST_INPUT_MEMBER };
+
+/* Its members are those of vks_push_head, and then the inputs that fit. Returns how many fit. */
 static uint32_t declare_push_constants(vks_translator *t) {
-    enum { MOST_MEMBERS = sizeof(vks_push_constants) / sizeof(uint32_t) };
-    uint32_t types[MOST_MEMBERS], offsets[MOST_MEMBERS], count = 0;
-    for (; count < t->code->params.count && t->source->inputs[count].offset < VKS_PUSHED_ARGUMENT_BYTES;
-         count++) {
-        types[count] = vks_type(t, input_type(t, count));
-        offsets[count] = t->source->inputs[count].offset;
+    enum { MOST_MEMBERS = VKS_MOST_PUSHED_BYTES / sizeof(uint32_t) };
+    uint32_t types[MOST_MEMBERS], offsets[MOST_MEMBERS], count = 0,
+                                                         room = vks_pushed_argument_bytes(t->profile);
+    types[ALL_ARGUMENTS_MEMBER] = vks_type(t, KVM_U64);
+    offsets[ALL_ARGUMENTS_MEMBER] = offsetof(vks_push_head, all_arguments);
+    types[ZERO_MEMBER] = vks_type(t, KVM_U32);
+    offsets[ZERO_MEMBER] = offsetof(vks_push_head, zero);
+    for (; count < t->code->params.count && t->source->inputs[count].offset < room; count++) {
+        types[FIRST_INPUT_MEMBER + count] = vks_type(t, input_type(t, count));
+        offsets[FIRST_INPUT_MEMBER + count] = sizeof(vks_push_head) + t->source->inputs[count].offset;
     }
-    types[count] = vks_type(t, KVM_U64);
-    offsets[count] = offsetof(vks_push_constants, all_arguments);
-    types[count + 1] = vks_type(t, KVM_U32);
-    offsets[count + 1] = offsetof(vks_push_constants, zero);
-    vks_id block = vks_result(&t->w, VKS_GLOBALS, SpvOpTypeStruct, 0, types, count + 2);
+    vks_id block = vks_result(&t->w, VKS_GLOBALS, SpvOpTypeStruct, 0, types, FIRST_INPUT_MEMBER + count);
     VKS_PUT(&t->w, VKS_DECORATIONS, SpvOpDecorate, block, SpvDecorationBlock);
-    for (uint32_t k = 0; k < count + 2; k++)
+    for (uint32_t k = 0; k < FIRST_INPUT_MEMBER + count; k++)
         VKS_PUT(&t->w, VKS_DECORATIONS, SpvOpMemberDecorate, block, k, SpvDecorationOffset, offsets[k]);
     t->push_constants = vks_variable(t, SpvStorageClassPushConstant, block);
     return count;
@@ -264,11 +265,11 @@ void vks_prepare_values(vks_translator *t) {
     t->orders_buffers = vks_find_buffer_barriers(t);
     t->section = VKS_PROLOGUE;
     uint32_t fitting = declare_push_constants(t);
-    vks_id all_arguments = fitting < code->params.count ? pushed(t, KVM_U64, fitting) : 0;
-    t->hidden_zero = pushed(t, KVM_U32, fitting + 1);
+    vks_id all_arguments = fitting < code->params.count ? pushed(t, KVM_U64, ALL_ARGUMENTS_MEMBER) : 0;
+    t->hidden_zero = pushed(t, KVM_U32, ZERO_MEMBER);
     for (uint32_t i = 0; i < code->params.count; i++)
         vks_write(t, code->params.at[i],
-                  i < fitting ? pushed(t, input_type(t, i), i)
+                  i < fitting ? pushed(t, input_type(t, i), FIRST_INPUT_MEMBER + i)
                               : staged(t, input_type(t, i), all_arguments, t->source->inputs[i].offset));
     t->section = VKS_BODY;
 }

@@ -121,6 +121,14 @@ host main(launches: u32 = 1, threads: u32 = 1)
     end
 end
 """
+WIDE_AND_SHARED = """\
+kernel k(y: inout u64[]) block 64
+    shared all: u64[6144]
+    atomic.add all[0], 1
+    barrier
+    atomic.add y[0], all[0] + u64(block.add(lid.x) - 2016)
+end
+"""
 TOUCH = "kernel k(x: inout u32[])\n    x[0] = 0\nend\n"
 SAXPY_WORDS = ["--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
 
@@ -231,6 +239,12 @@ class Driver(Case):
         self.environment["CUDA_STANDIN_DEVICES"] = "60"
         result = self.kvm(self.write("busy.kasm", BUSY), "x=2", status=3, says=["shared memory", "has 49152"])
         self.assertEqual(result.out, "")
+
+    def test_auto_translates_a_kernel_with_shared_memory_and_64_bit_atomics_before_it_chooses(self):
+        self.environment["CUDA_STANDIN_DEVICES"] = "60"
+        program = self.write("wide.kasm", WIDE_AND_SHARED)
+        result = self.kvm(program, "--blocks", "1", "y=0", "--device", "auto", says="not using cuda:0")
+        self.assertEqual(result.out, "y = [4096]\n")
 
     def test_a_costly_loop_stays_within_the_time_limit(self):
         program = self.write("loops.kasm", CHEAP_THEN_COSTLY)

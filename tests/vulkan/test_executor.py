@@ -144,6 +144,11 @@ class Devices(Vulkan):
         self.environment["LP_NATIVE_VECTOR_WIDTH"] = "1024"
         self.assertIn("subgroups of 32, emulated warps", self.listed()[0]["description"])
 
+    def test_a_device_whose_probes_fail_is_listed_as_unusable(self):
+        self.meddle()
+        self.environment |= {"KVM_CACHE_DIR": "/dev/null", "MEDDLER_FAIL": f"vkQueueSubmit:1:{DEVICE_LOST}"}
+        self.assertIn("unusable: vkQueueSubmit failed", self.listed()[0]["description"])
+
     def test_a_second_run_neither_probes_nor_translates(self):
         self.meddle()
         self.environment["KVM_CACHE_DIR"] = os.path.abspath("cache")
@@ -184,6 +189,12 @@ class Launches(Vulkan):
 
     def test_launches_behind_a_pause_run_once(self):
         self.assertEqual(self.steps("pause_between", 70000), f"a = [{3 * (3 * 70000 + 1)}]\nb = [6]\n")
+
+    def test_a_long_transfer_keeps_its_pieces_in_order(self):
+        data = bytes(range(251)) * 84000
+        Path("x.bin").write_bytes(data)
+        self.kvm(self.write("p.kasm", STEPS), "--entry", "step", "--threads", "1", "x=x.bin", "-o", "x=y.bin")
+        self.assertTrue(Path("y.bin").read_bytes() == b"\1" + data[1:])
 
     def test_an_endless_kernel_is_stopped(self):
         self.steps("endless", 0, "--timeout", "1", status=1, says="timed out")

@@ -19,3 +19,7 @@ void *new_items(size_t count, size_t size) {
     if (!items) refuse("out of memory");
     return items;
 }
+
+bool is_modest(void) {
+    return getenv("VULKAN_STANDIN_MODEST") != NULL;
+}

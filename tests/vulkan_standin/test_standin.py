@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -58,6 +59,23 @@ standin.module_decode.restype = ctypes.c_void_p
 module = ctypes.c_void_p(standin.module_decode(words, ctypes.c_size_t(len(words) // 4)))
 standin.run_dispatch(module, None, (ctypes.c_uint32 * 3)(1, 1, 1))
 """
+MODEST = {"VULKAN_STANDIN_MODEST": "1"}
+COUNTS = """\
+kernel k(y: inout {type}[]) block 64 fast
+    shared counts: {type}[1]
+    atomic.add {array}[0], 1
+    barrier
+    y[1] = counts[0] + {type}(warp.add(1))
+end
+"""
+
+
+def run_modestly(**words):
+    with tempfile.NamedTemporaryFile("w", suffix=".kasm") as program:
+        program.write(COUNTS.format(**words))
+        program.flush()
+        command = [os.environ["KVM"], program.name, "--blocks", "1", "y=0,0", "--device", "vulkan"]
+        return subprocess.run(command, env=os.environ | MODEST, capture_output=True, text=True, check=False)
 
 
 def dispatch(body):
@@ -88,8 +106,17 @@ class StandinTest(unittest.TestCase):
             self.assertTrue(any(b"SPV_KHR_fma" in entry for entry in cached))
 
     def test_kvm_finds_a_gpu_with_native_warps(self):
-        for settings, flushes in (({}, False), ({"VULKAN_STANDIN_FLUSHES": "1"}, True)):
+        for settings, flushes in (({}, False), ({"VULKAN_STANDIN_FLUSHES": "1"}, True), (MODEST, False)):
             listing = subprocess.check_output([os.environ["KVM"], "devices", "--json"], env=os.environ | settings)
             (device,) = (device for device in json.loads(listing)["devices"] if device["name"] == "vulkan:0")
             self.assertIn("stand-in, no GPU, subgroups of 32, native warps", device["description"])
             self.assertEqual(device["flushes_f32_subnormals"], flushes)
+
+    def test_atomics_count_for_arrays_and_shared_memory_apart(self):
+        for type_, array, expected in ("f32", "counts", "0.0, 96.0"), ("f64", "y", "64.0, 32.0"), ("u64", "y", "64, 32"):
+            done = run_modestly(type=type_, array=array)
+            self.assertEqual((done.stdout, done.stderr), (f"y = [{expected}]\n", ""))
+        for type_ in "u64", "f64":
+            done = run_modestly(type=type_, array="counts")
+            self.assertEqual(done.returncode, 3)
+            self.assertIn("needs 64-bit atomics in shared memory", done.stderr)

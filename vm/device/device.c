@@ -214,6 +214,19 @@ static kvm_status find_named(kvm_vm *vm, const char *name, const kvm_module *mod
     return open_for(vm, driver, index, module, device, error);
 }
 
+/* A GPU may have 64-bit atomics for arrays alone. Only translating a kernel shows where it uses them. */
+static kvm_status try_doubtful_kernels(kvm_device *device, const kvm_module *module, kvm_error *error) {
+    kvm_status status = KVM_OK;
+    for (uint32_t i = 0; module && !status && i < module->code->functions.count; i++) {
+        const bc_function *code = module->functions[i].code;
+        void *loaded;
+        if (code->kind == KVM_KERNEL && code->facts.shared_bytes &&
+            (code->facts.features & KVM_FEATURE_ATOMIC64))
+            status = vm_device_load(device, &module->functions[i], &loaded, error);
+    }
+    return status;
+}
+
 /* `notice` gets the reason against the first GPU that is passed over. */
 static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **device, kvm_error *notice,
                             kvm_error *error) {
@@ -230,7 +243,9 @@ static kvm_status find_best(kvm_vm *vm, const kvm_module *module, kvm_device **d
             describe(driver, i, &info);
             if (info.kind != KVM_DEVICE_GPU) continue;
             kvm_status refusal = open_for(vm, driver, i, module, device, error);
+            if (!refusal) refusal = try_doubtful_kernels(*device, module, error);
             if (!refusal) return KVM_OK;
+            *device = NULL;
             if (!notice->status) bc_fail(notice, refusal, "not using %s: %s", info.name, error->message);
         }
     }

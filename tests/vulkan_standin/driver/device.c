@@ -80,7 +80,7 @@ static void describe_1_2(VkPhysicalDeviceVulkan12Properties *p) {
 static void describe_1_3(VkPhysicalDeviceVulkan13Properties *p) {
     p->minSubgroupSize = p->maxSubgroupSize = SUBGROUP_SIZE;
     p->maxComputeWorkgroupSubgroups = MAX_THREADS / SUBGROUP_SIZE;
-    p->requiredSubgroupSizeStages = VK_SHADER_STAGE_COMPUTE_BIT;
+    p->requiredSubgroupSizeStages = is_modest() ? 0 : VK_SHADER_STAGE_COMPUTE_BIT;
 }
 
 void vkGetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDeviceProperties2 *properties) {
@@ -115,11 +115,22 @@ static size_t size_of_features(VkStructureType type) {
     }
 }
 
-/* It has every feature in each struct that it knows. Behind its head, such a struct is all flags. */
+static void deny_shared_atomics(VkBaseOutStructure *part) {
+    if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)
+        ((VkPhysicalDeviceVulkan12Features *)part)->shaderSharedInt64Atomics = VK_FALSE;
+    if (part->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT) return;
+    VkPhysicalDeviceShaderAtomicFloatFeaturesEXT *floats = (void *)part;
+    floats->shaderSharedFloat32AtomicAdd = floats->shaderSharedFloat64AtomicAdd = VK_FALSE;
+}
+
+/* Unless it is modest, it has every feature in each struct that it knows. Behind its head, such a struct is
+ * all flags. */
 void vkGetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDeviceFeatures2 *features) {
     for (VkBaseOutStructure *part = (void *)features; part; part = part->pNext)
         for (size_t at = sizeof *part; at < size_of_features(part->sType); at += sizeof(VkBool32))
             memcpy((char *)part + at, &(VkBool32){VK_TRUE}, sizeof(VkBool32));
+    for (VkBaseOutStructure *part = (void *)features; part && is_modest(); part = part->pNext)
+        deny_shared_atomics(part);
 }
 
 void vkGetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint32_t *count,

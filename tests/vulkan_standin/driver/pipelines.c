@@ -25,7 +25,8 @@ static void check_stage(const VkPipelineShaderStageCreateInfo *stage, const modu
     bool wants_full_subgroups = stage->flags & VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     if (wants_full_subgroups && m->threads % SUBGROUP_SIZE)
         refuse("full subgroups in a workgroup of %u", m->threads);
-    if (m->numbers_subgroups && !(wants_full_subgroups && stage->pNext))
+    if (stage->pNext && is_modest()) refuse("no pipeline may set the size of its subgroups");
+    if (m->numbers_subgroups && !(wants_full_subgroups && (stage->pNext || is_modest())))
         refuse("the module numbers its threads by subgroup, but the pipeline does not fix their size");
     if (m->threads > MAX_THREADS || m->shared_bytes > MAX_SHARED_BYTES) refuse("the workgroup is too large");
 }

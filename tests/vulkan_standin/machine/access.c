@@ -101,6 +101,9 @@ static uint64_t updated(const module *m, const uint64_t *values, const uint32_t 
 
 uint64_t run_atomic(workgroup *g, const thread *t, const uint32_t *inst) {
     uint32_t size = g->module->ids[inst[3]].size;
+    if (g->module->ids[inst[3]].storage == SpvStorageClassWorkgroup &&
+        (size == sizeof(uint64_t) || opcode_of(inst) == SpvOpAtomicFAddEXT) && is_modest())
+        refuse("shared memory lacks this atomic");
     char *place = locate(g, t, (access){inst[3], .writes = true, .is_atomic = true});
     uint64_t old = read_bytes(place, size), value = updated(g->module, t->values, inst, old);
     memcpy(place, &value, size);

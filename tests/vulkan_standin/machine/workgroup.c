@@ -20,12 +20,6 @@ static bool waits_for_subgroup(const module *m, const thread *t) {
            (opcode_of(inst) != SpvOpControlBarrier || t->values[inst[1]] != SpvScopeWorkgroup);
 }
 
-/* kvm promises that a subgroup instruction has all its lanes, except in its probe of how lanes part and meet.
- * A probe has one argument beside the two push constants of every module, and a kernel has more. */
-static bool is_probe(const module *m) {
-    return m->member_count == 3;
-}
-
 static void exchange(thread *lanes, uint32_t present, const uint32_t *inst) {
     uint64_t given[SUBGROUP_SIZE] = {0}, votes = 0;
     for (uint32_t k = 0; k < SUBGROUP_SIZE; k++) {
@@ -47,8 +41,7 @@ static void run_subgroup_instruction(workgroup *g, thread *lanes, uint32_t count
     uint32_t present = 0;
     for (uint32_t k = 0; k < count; k++)
         present |= (uint32_t)(!lanes[k].has_ended && !compare_progress(&lanes[k], first)) << k;
-    if (present != UINT32_MAX && !is_probe(g->module))
-        refuse("only lanes 0x%08x come to a subgroup instruction", present);
+    if (present != UINT32_MAX) refuse("only lanes 0x%08x come to a subgroup instruction", present);
     if (opcode_of(inst) == SpvOpControlBarrier)
         g->subgroup_barriers[first->number / SUBGROUP_SIZE]++;
     else
