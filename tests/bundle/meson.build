@@ -24,6 +24,26 @@ if has_cuda
     workdir: tests_folder,
     suite: 'cuda',
   )
+  tools_folder = meson.project_source_root() / 'tools'
+  cuda_twin = executable(
+    'cuda_twin',
+    tools_folder / 'bench/cuda/twin.c',
+    include_directories: '../..',
+    dependencies: [dl, libm],
+  )
+  test(
+    'kernels and their twins in CUDA C',
+    python,
+    args: ['-B', '-m', 'unittest', 'bundle.test_twins'],
+    env: cuda_standin_environment + {
+      'KVM_BUILD_ROOT': meson.project_build_root(),
+      'PYTHONPATH': '@0@/bench:@0@/bundle'.format(tools_folder),
+    },
+    depends: [cuda_twin, kvm_program, cuda_standin],
+    workdir: tests_folder,
+    suite: 'thorough',
+    timeout: 300,
+  )
 endif
 if has_vulkan
   stopping_devices += {'vulkan': vulkan_standin_environment}

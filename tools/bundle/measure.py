@@ -68,6 +68,7 @@ def plan(bench: Bench) -> list[tuple[str, str, Measurement]]:
         ("overheads", name, partial(measure_overheads, bench, [name])) for name in ("launch_queued", "launch_wait")
     ]
     rows += [("workloads", name, partial(measure_workloads, bench, [name])) for name in WORKLOADS]
+    rows += [("workloads", name, partial(twins.measure_kernel, bench, name)) for name in twins.kernels()]
     if any(not peer.ours for peer in bench.peers):
         rows.append(("overheads", "bandwidth", partial(nvidia.bandwidth_rows, bench)))
     return rows

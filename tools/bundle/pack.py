@@ -19,6 +19,7 @@ PROGRAMS = [
     "tools/kvm",
     "tests/bundle/resident_kvm",
     "tools/bench/long_walks",
+    "tests/bundle/cuda_twin",
     *(f"tools/bench/{peer}{driver}" for peer in ("", "cuda_") for driver in ("workloads", "overheads")),
 ]
 SOURCES = [
@@ -69,6 +70,17 @@ def add_benchmark(bundle: Path) -> None:
     execute(["cc", "-O3", "-ffp-contract=off", "-o", bundle / "tools/bench/reference", *sources, "-lm"])
     if shutil.which("nvcc"):
         nvidia.build_image(bundle / "tools/bench/kernels.fatbin")
+        execute(
+            [
+                "nvcc",
+                "-O3",
+                *nvidia.IMAGE_TARGETS,
+                "-fatbin",
+                "compiled/twins.cu",
+                "-o",
+                bundle / "tools/bench/twins.fatbin",
+            ]
+        )
     else:
         print("nvcc is not on the PATH, so the bundle lacks the CUDA C peer", file=sys.stderr)
 

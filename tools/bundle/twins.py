@@ -135,7 +135,7 @@ def twin_ms(bench: Bench, peer: Peer, name: str, kernel: Kernel, launches: int) 
     blocks = [-(-threads // size) for threads, size in zip(kernel.threads, kernel.block, strict=True)]
     words = [f"a:{bench.scratch}/{k}.bin" if isinstance(a, Array) else f"f:{a}" for k, a in enumerate(kernel.arguments)]
     command: list[Word] = [
-        bench.build / "tools/bench/cuda_twin",
+        bench.build / "tests/bundle/cuda_twin",
         Path(peer.device).with_stem("twins"),
         name,
         str(launches),

@@ -1,77 +1,8 @@
 /* CUDA C through the bare driver, for both drivers. The device's name is the file that nvcc made of
  * kernels.cu. After "copy:", the time of saxpy is instead that of a device copy that moves as many bytes. */
-#include "../bench.h"
-#include "exec_cuda/driver/api.h"
+#include "session.h"
 
-#include <dlfcn.h>
-#include <string.h>
-
-enum { BLOCK = 256, SIDE = 16, ITEMS_PER_THREAD = 64, MATMUL_TILE = 64, MAX_IMAGE = 16 << 20 };
-
-static struct {
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration */
-#define CUDA_FUNCTION(name, symbol, parameters) CUresult(*name) parameters;
-#include "exec_cuda/driver/functions.def"
-#undef CUDA_FUNCTION
-} driver;
-
-static void check(const char *call, CUresult result) {
-    const char *name = NULL;
-    if (result == CUDA_SUCCESS) return;
-    fail(call, driver.cuGetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown error");
-}
-
-#define CALL(name, ...) check(#name, driver.name(__VA_ARGS__))
-
-static void find_function(void *library, const char *symbol, void *pointer) {
-    void *function = dlsym(library, symbol);
-    if (!function) fail(symbol, "the driver lacks it");
-    memcpy(pointer, &function, sizeof function);
-}
-
-static void load_driver(void) {
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
-    if (!library) fail("libcuda.so.1", dlerror());
-#define CUDA_FUNCTION(name, symbol, parameters) find_function(library, #symbol, &driver.name);
-#include "exec_cuda/driver/functions.def"
-#undef CUDA_FUNCTION
-}
-
-typedef struct session {
-    CUdevice device;
-    CUmodule module;
-    CUstream stream;
-} session;
-
-static void open_session(session *s, const char *path) {
-    char *image = allocated(calloc(MAX_IMAGE + 1, 1));
-    FILE *file = fopen(path, "rb");
-    if (!file || !fread(image, 1, MAX_IMAGE, file) || !feof(file) || fclose(file))
-        fail(path, "cannot read it");
-    CUcontext context;
-    load_driver();
-    CALL(cuInit, 0);
-    CALL(cuDeviceGet, &s->device, 0);
-    CALL(cuDevicePrimaryCtxRetain, &context, s->device);
-    CALL(cuCtxPushCurrent, context);
-    CALL(cuModuleLoadDataEx, &s->module, image, 0, NULL, NULL);
-    CALL(cuStreamCreate, &s->stream, CU_STREAM_NON_BLOCKING);
-    free(image);
-}
-
-static void close_session(const session *s) {
-    CUcontext context;
-    CALL(cuStreamDestroy, s->stream);
-    CALL(cuModuleUnload, s->module);
-    CALL(cuCtxPopCurrent, &context);
-    CALL(cuDevicePrimaryCtxRelease, s->device);
-}
-
-static CUfunction kernel_named(const session *s, const char *name) {
-    CUfunction kernel;
-    CALL(cuModuleGetFunction, &kernel, s->module, name);
-    return kernel;
-}
+enum { BLOCK = 256, SIDE = 16, ITEMS_PER_THREAD = 64, MATMUL_TILE = 64 };
 
 static CUdeviceptr upload(const session *s, const void *words, uint32_t count) {
     CUdeviceptr array;
