@@ -75,9 +75,9 @@ static void give_to_copy(ad_stage *s, const ad_node *load, bc_ref term) {
 /* ---- Loads ---- */
 
 /* In a loop, the lanes that all read one element send one term. */
-static void give_to_sum(ad_stage *s, const ad_node *load, bc_ref term, const ad_region *region) {
+static void give_to_sum(ad_stage *s, const ad_node *load, bc_ref term) {
     bc_builder *b = &s->b;
-    bool combines = region->loop && ad_index_variance(load) != AD_VARYING;
+    bool combines = load->region->loop && ad_index_variance(load) != AD_VARYING;
     if (combines) {
         term = bc_op1(b, BC_WARP_ADD, term);
         bc_if(b, is_first_of(s, bc_op1(b, BC_WARP_ACTIVE, BC_NONE)));
@@ -87,10 +87,10 @@ static void give_to_sum(ad_stage *s, const ad_node *load, bc_ref term, const ad_
 }
 
 /* Without a race, an element that the launch writes is read by that thread alone, or by its block. */
-static void give_late(ad_stage *s, const ad_node *load, bc_ref term, const ad_region *region) {
+static void give_late(ad_stage *s, const ad_node *load, bc_ref term) {
     bc_builder *b = &s->b;
     bc_if(b, bc_op_int(b, BC_EQ, ad_load(s, ad_element_of(s, AD_WRITTEN, load)), 0));
-    give_to_sum(s, load, term, region);
+    give_to_sum(s, load, term);
     bc_else(b);
     if (ad_has_copies(s->tree, load->array))
         give_to_copy(s, load, term);
@@ -112,11 +112,11 @@ static void give_gathered(ad_stage *s, const ad_node *load, bc_ref term) {
         return;
     }
     bc_if(b, bc_op1(b, BC_NOT, is_at_offset));
-    give_to_sum(s, load, term, load->region);
+    give_to_sum(s, load, term);
     bc_end(b);
 }
 
-void ad_give(ad_stage *s, const ad_node *load, bc_ref term, const ad_region *region) {
+void ad_give(ad_stage *s, const ad_node *load, bc_ref term) {
     const ad_array *array = load->array;
     if (load->gathered) give_gathered(s, load, term);
     if (load->gathered || s->offset) return;
@@ -125,9 +125,9 @@ void ad_give(ad_stage *s, const ad_node *load, bc_ref term, const ad_region *reg
     else if (array->space == AD_SHARED)
         give_to_copy(s, load, term);
     else if (load->is_late)
-        give_late(s, load, term, region);
+        give_late(s, load, term);
     else
-        give_to_sum(s, load, term, region);
+        give_to_sum(s, load, term);
     if (load->is_late && ad_has_copies(s->tree, array)) ad_emit_effect(s, BC_WARP_SYNC);
 }
 

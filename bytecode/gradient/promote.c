@@ -7,10 +7,17 @@
  *     end                                v *= 2
  *                                    end
  *                                    x[gid.x] = v          ; likewise
- */
+ *
+ * An element that a loop only reads is loaded before it too. Its adjoint then collects in a register. */
 #include "bytecode/gradient/nodes.h"
 
 enum { MOST_ELEMENTS = 64 };
+
+static bool has_invariant_indices(const ad_node *access, const ad_region *body) {
+    for (unsigned d = 0; d < ad_rank(access); d++)
+        if (ad_is_within(access->src[d], body)) return false;
+    return true;
+}
 
 /* One access for each element that the loop names; or none, if those might not be told apart. */
 static ad_nodes find_elements(ad_tree *tree, const ad_array *array, const ad_region *body) {
@@ -19,8 +26,7 @@ static ad_nodes find_elements(ad_tree *tree, const ad_array *array, const ad_reg
     AD_EACH (access, array->accesses) {
         if (!access->array || !ad_is_within(access, body)) continue;
         if (access->op != BC_LOAD && access->op != BC_STORE && access->op != BC_ATOMIC_ADD) return none;
-        for (unsigned d = 0; d < ad_rank(access); d++)
-            if (ad_is_within(access->src[d], body)) return none;
+        if (!has_invariant_indices(access, body)) return none;
         bool is_new = true;
         AD_EACH (other, elements) {
             is_new &= !ad_name_one_element(access, other);
@@ -81,17 +87,25 @@ static ad_node *follow(ad_maker *m, ad_node *node, const ad_node *element, ad_no
     return carried->exit = add_member(m, AD_EXIT, node, node->region, carried, NULL);
 }
 
+static ad_node *length_of(ad_maker *m, ad_array *array, unsigned dimension) {
+    if (array->cells) return ad_constant(m, KVM_U32, array->cells);
+    if (array->space == AD_TABLE)
+        return ad_constant(m, KVM_U32, m->tree->module->tables.at[array->table].shape[dimension]);
+    ad_node *whole = ad_leaf(m, AD_ARRAY, KVM_NO_TYPE, array->number, 0);
+    whole->array = array;
+    ad_node *length = ad_add_node(m, BC_LEN, KVM_U32, &whole, 1);
+    length->aux = dimension;
+    return length;
+}
+
 /* The loop may make no trip, or never reach the access. So this is a load or store only within the bounds. */
 static ad_node *access_if_there(ad_maker *m, const ad_node *element, ad_node *stored) {
     ad_array *array = element->array;
     ad_node *src[KVM_MAX_RANK + 1], *exists = ad_constant(m, KVM_BOOL, true);
-    ad_node *whole = ad_leaf(m, AD_ARRAY, KVM_NO_TYPE, array->number, 0);
-    whole->array = array;
+
     for (unsigned d = 0; d < array->type.rank; d++) {
         src[d] = ad_add_node(m, BC_TO, KVM_U32, &element->src[d], 1);
-        ad_node *length =
-            array->cells ? ad_constant(m, KVM_U32, array->cells) : ad_add_node(m, BC_LEN, KVM_U32, &whole, 1);
-        if (!array->cells) length->aux = d;
+        ad_node *length = length_of(m, array, d);
         ad_node *is_below = ad_add_node(m, BC_LT, KVM_BOOL, (ad_node *[]){src[d], length}, 2);
         exists = ad_add_node(m, BC_AND, KVM_BOOL, (ad_node *[]){exists, is_below}, 2);
     }
@@ -106,11 +120,21 @@ static ad_node *access_if_there(ad_maker *m, const ad_node *element, ad_node *st
     return stored ? NULL : ad_join(m, branch, access, NULL);
 }
 
+static void hoist_loads(ad_maker *m, const ad_region *body) {
+    /* By number, since the list grows. */
+    for (uint32_t n = body->first; n < body->end; n++) {
+        ad_node *load = m->tree->nodes.at[n];
+        if (load->op == BC_LOAD && !load->is_late && has_invariant_indices(load, body))
+            replace_access(m, load, access_if_there(m, load, NULL));
+    }
+}
+
 /* Adds the loop to its region, between the loads and the stores of its elements. */
 static void promote_in_loop(ad_maker *m, ad_node *loop) {
     ad_tree *tree = m->tree;
     ad_nodes elements = {0}, results = {0};
     m->loc = loop->loc;
+    hoist_loads(m, loop->construct->arms[0]);
     for (uint32_t a = 0; a < tree->arrays.count; a++) {
         const ad_array *array = tree->arrays.at[a];
         if (!array->is_owned || bc_is_storage_only(array->type.scalar)) continue;

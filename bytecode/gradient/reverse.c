@@ -38,6 +38,14 @@ void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing sli
 
 /* ---- Operations ---- */
 
+/* `value` is a register that nothing else uses. */
+static void replace_adjoint(ad_stage *s, ad_node *node, bc_ref value) {
+    if (node->adjoint == BC_NONE)
+        node->adjoint = value;
+    else
+        bc_assign(&s->b, node->adjoint, value);
+}
+
 /* The commonest rule, fused with its addition. A square takes it once, for both operands. */
 static void reverse_product(ad_stage *s, const ad_node *node, unsigned k) {
     bc_builder *b = &s->b;
@@ -48,10 +56,29 @@ static void reverse_product(ad_stage *s, const ad_node *node, unsigned k) {
     bc_ref sum = operand->adjoint == BC_NONE ? bc_op2(b, BC_MUL, scale, factor)
                                              : bc_op3(b, BC_FMA, scale, factor, before);
     if (!ad_is_finite(other)) sum = bc_op3(b, BC_SELECT, bc_op_float(b, BC_EQ, g, 0), before, sum);
-    if (operand->adjoint == BC_NONE)
-        operand->adjoint = sum;
-    else
-        bc_assign(b, operand->adjoint, sum);
+    replace_adjoint(s, operand, sum);
+}
+
+/* A vector over a scalar is several quotients, and their backward code divides only once. */
+static bool shares_divisor(const ad_stage *s, const ad_node *node) {
+    const ad_nodes all = s->tree->nodes;
+    for (uint32_t n = node->number - 1; n <= node->number + 1 && n < all.count; n += 2)
+        if (all.at[n]->op == BC_DIV && all.at[n]->src[1] == node->src[1])
+            return node->src[1]->op != AD_CONSTANT;
+    return false;
+}
+
+static void reverse_quotient(ad_stage *s, const ad_node *node) {
+    bc_builder *b = &s->b;
+    bc_ref g = node->adjoint, is_zero = bc_op_float(b, BC_EQ, g, 0), zero = ad_zero(s, node->type);
+    bc_ref share =
+        bc_op2(b, BC_MUL, g, bc_op2(b, BC_DIV, bc_float(b, node->type, 1), ad_value(s, node->src[1])));
+    ad_accumulate(s, node->src[0], bc_op3(b, BC_SELECT, is_zero, zero, share));
+    ad_node *divisor = node->src[1];
+    if (!divisor->is_active) return;
+    bc_ref before = adjoint_or_zero(s, divisor);
+    bc_ref after = bc_op3(b, BC_FMA, bc_op1(b, BC_NEG, share), node->value, before);
+    replace_adjoint(s, divisor, bc_op3(b, BC_SELECT, is_zero, before, after));
 }
 
 static bc_ref derivative(ad_stage *s, const ad_node *node, unsigned k) {
@@ -215,11 +242,13 @@ static void reverse_node(ad_stage *s, ad_node *node) {
     } else if (ad_is_load(node) && node->total != BC_NONE && !node->gathered) {
         bc_emit(&s->b, BC_ADD, node->total, node->total, node->adjoint, BC_NONE);
     } else if (ad_is_load(node)) {
-        ad_give(s, node, node->adjoint, node->region);
+        ad_give(s, node, node->adjoint);
     } else if (node->op == AD_RESULT || node->op == AD_ROUNDED) {
         ad_accumulate(s, node->src[node->op == AD_ROUNDED], node->adjoint);
     } else if (ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
         ad_accumulate(s, node->src[0], ad_reverse_collective(s, node, node->adjoint));
+    } else if (node->op == BC_DIV && node->region->loop && shares_divisor(s, node)) {
+        reverse_quotient(s, node);
     } else {
         reverse_operation(s, node);
     }

@@ -157,7 +157,7 @@ void ad_reverse_loop(ad_stage *s, ad_node *loop);
 
 typedef struct ad_totals {
     const ad_node *loop;
-    ad_nodes invariant;
+
     BC_LIST(struct ad_held) held;
     bc_ref rank, lanes, turn; /* this lane's place among the active ones; their count; and who holds next */
 } ad_totals;
@@ -195,8 +195,8 @@ static inline ad_role ad_sum_role(const ad_array *array) {
 /* Whether the backward code of a region updates the warps' copies of an adjoint. */
 bool ad_updates_copies(const ad_tree *tree, const ad_region *region);
 
-/* Adds to the adjoint of the element that a load read. `region` is where that is done. */
-void ad_give(ad_stage *s, const ad_node *load, bc_ref term, const ad_region *region);
+/* Adds to the adjoint of the element that a load read. */
+void ad_give(ad_stage *s, const ad_node *load, bc_ref term);
 void ad_reverse_write(ad_stage *s, const ad_node *write);
 
 /* Reverses the accesses to several components of one element together, if they are plain; or returns false.

@@ -1,10 +1,7 @@
-/* Loads in a loop that need not each send a term to an exact sum. A register, the load's `total`, collects
- * what it gives.
- *
- * If every trip reads the same element, the total is given once, behind the loop.
- *
- * If all lanes read the same element in each trip, as in a loop over all pairs, the warp adds its totals. The
- * lanes take turns to hold that sum and its indices. When each holds one, all send theirs together. */
+/* If all lanes read the same element in each trip of a loop, as in one over all pairs, they need not each
+ * send a term to an exact sum. A register, the load's `total`, collects what it gives in a trip, and the warp
+ * adds those. The lanes take turns to hold that sum and its indices. When each holds one, all send theirs
+ * together. */
 #include "bytecode/gradient/stage.h"
 
 typedef struct ad_held {
@@ -13,31 +10,21 @@ typedef struct ad_held {
     bool shares_indices; /* with the one before */
 } ad_held;
 
-/* Whether all its indices are known in that region, outside of any construct there. */
-static bool has_indices_in(const ad_node *load, const ad_region *region) {
-    for (unsigned d = 0; d < ad_rank(load); d++)
-        if (load->src[d]->region->depth > region->depth) return false;
-    return true;
-}
-
-/* The same lanes must make every trip. */
+/* The same lanes must make every trip, and all of them know the indices. */
 static bool may_be_held(const ad_node *load, const ad_node *loop) {
+    if (!load->is_active || !ad_is_load(load) || load->is_late || load->total != BC_NONE) return false;
+    for (unsigned d = 0; d < ad_rank(load); d++)
+        if (load->src[d]->region->depth > loop->construct->arms[0]->depth) return false;
     return loop->variance != AD_VARYING && ad_index_variance(load) != AD_VARYING &&
-           !ad_is_private(load->array) && has_indices_in(load, loop->construct->arms[0]);
+           !ad_is_private(load->array);
 }
 
 ad_totals ad_start_totals(ad_stage *s, const ad_node *loop) {
     bc_builder *b = &s->b;
     ad_totals totals = {.loop = loop};
     AD_EACH_WITHIN (load, s->tree, loop->construct->arms[0]) {
-        if (!load->is_active || !ad_is_load(load) || load->is_late || load->total != BC_NONE) continue;
-        bool is_invariant = has_indices_in(load, loop->region);
-        if (!is_invariant && !may_be_held(load, loop)) continue;
+        if (!may_be_held(load, loop)) continue;
         load->total = bc_variable(b, ad_zero(s, load->type));
-        if (is_invariant) {
-            BC_PUSH(s->tree->arena, totals.invariant, load);
-            continue;
-        }
         ad_held held = {.load = load, .sum = bc_variable(b, ad_zero(s, load->type))};
         const ad_held *last = totals.held.count ? &totals.held.at[totals.held.count - 1] : NULL;
         held.shares_indices = last && last->load->array == load->array &&
@@ -57,7 +44,7 @@ ad_totals ad_start_totals(ad_stage *s, const ad_node *loop) {
 }
 
 /* The indices of a load that never ran may be out of bounds, so no total of zero is sent. */
-static void send_held(ad_stage *s, const ad_totals *totals) {
+void ad_give_totals(ad_stage *s, const ad_totals *totals) {
     bc_builder *b = &s->b;
     BC_EACH (const ad_held, held, totals->held) {
         const ad_node *load = held->load;
@@ -87,18 +74,7 @@ void ad_end_trip_totals(ad_stage *s, const ad_totals *totals) {
     }
     bc_emit(b, BC_ADD, totals->turn, totals->turn, ad_u32(s, 1), BC_NONE);
     bc_if(b, bc_op2(b, BC_EQ, totals->turn, totals->lanes));
-    send_held(s, totals);
+    ad_give_totals(s, totals);
     bc_assign(b, totals->turn, ad_u32(s, 0));
     bc_end(b);
-}
-
-void ad_give_totals(ad_stage *s, const ad_totals *totals) {
-    bc_builder *b = &s->b;
-    send_held(s, totals);
-    AD_EACH (load, totals->invariant) {
-        b->loc = load->loc;
-        bc_if(b, bc_op_float(b, BC_NE, load->total, 0));
-        ad_give(s, load, load->total, totals->loop->region);
-        bc_end(b);
-    }
 }
