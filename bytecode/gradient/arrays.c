@@ -75,9 +75,7 @@ static bool has_extremes(const ad_array *array) {
 }
 
 static bool has_barrier(const ad_tree *tree, const ad_node *loop) {
-    AD_EACH_WITHIN (node, tree, loop->construct->arms[0])
-        if (ad_op_is(node, BC_IS_BLOCK)) return true;
-    return false;
+    return ad_holds(tree, loop->construct->arms[0], BC_IS_BLOCK);
 }
 
 /* Between two barriers, an element that a thread also loads or stores is that thread's alone. */

@@ -187,6 +187,18 @@ static ad_nodes choose_loads(ad_tree *tree) {
     return loads;
 }
 
+/* Leaves active only what leads back to the loads at one offset; or, without one, to the rest. */
+static void narrow_activity(ad_tree *tree, const int32_t *offset) {
+    AD_EACH (node, tree->nodes) {
+        const ad_gathered *gathered = node->gathered;
+        bool leads = !offset && (node->op == AD_PARAM || ad_is_load(node));
+        if (gathered)
+            leads = offset ? !memcmp(offset, gathered->offset, sizeof gathered->offset) : !gathered->is_exact;
+        for (unsigned k = 0; k < node->count; k++) leads |= node->src[k]->is_active && ad_passes(node, k);
+        node->is_active = node->is_on_path && leads;
+    }
+}
+
 /* Opens an `if` on whether the launch had a thread so far back from this one, along an axis. */
 static void if_there_was_thread(ad_stage *s, unsigned axis, int32_t offset) {
     bc_builder *b = &s->b;
@@ -213,6 +225,7 @@ static bool collect(ad_stage *s, ad_nodes loads) {
             if ((uint64_t)seen.count * s->tree->nodes.count > MOST_NODES) return false;
             for (unsigned axis = 1; axis < 3; axis++) if_there_was_thread(s, axis, offset[axis]);
             s->offset = offset;
+            narrow_activity(s->tree, offset);
             ad_reverse_kernel(s);
             s->offset = NULL;
             for (unsigned axis = 1; axis < 3; axis++) bc_end(&s->b);
@@ -288,6 +301,10 @@ static bool write_gather(ad_context *context, ad_nodes loads) {
 void ad_write_gather(ad_context *context) {
     if (!can_run_as_another_thread(context->tree)) return;
     ad_nodes loads = choose_loads(context->tree);
-    if (!loads.count || write_gather(context, loads)) return;
-    AD_EACH (load, loads) load->gathered = NULL;
+    if (!loads.count) return;
+    AD_EACH (node, context->tree->nodes) node->is_on_path = node->is_active;
+    bool gathers = write_gather(context, loads);
+    AD_EACH (load, loads)
+        if (!gathers) load->gathered = NULL;
+    narrow_activity(context->tree, NULL);
 }

@@ -67,12 +67,20 @@ static bool may_run_forward(ad_tree *tree, const ad_node *loop) {
 /* ---- One trip ---- */
 
 /* While the loop runs backward, an exit's adjoint is that of its carried value behind the current trip. */
-static void reverse_trip(ad_stage *s, const ad_node *loop, const ad_totals *totals) {
+void ad_reverse_trip(ad_stage *s, const ad_node *loop) {
     AD_EACH (carried, loop->construct->values)
         if (carried->is_active) ad_accumulate(s, carried->src[1], carried->exit->adjoint);
     ad_reverse_region(s, loop->construct->arms[0]);
     s->b.loc = loop->loc;
-    ad_end_trip_totals(s, totals);
+}
+
+static void reverse_trip(ad_stage *s, const ad_node *loop, const ad_totals *totals) {
+    ad_reverse_trip(s, loop);
+    if (!totals->held.count) return;
+    ad_hold_totals(s, totals);
+    ad_if_all_hold(s, totals);
+    ad_give_totals(s, totals);
+    bc_end(&s->b);
 }
 
 static void need_exits(ad_tree *tree, const ad_node *loop) {
@@ -81,15 +89,22 @@ static void need_exits(ad_tree *tree, const ad_node *loop) {
     ad_close_slice(tree, loop->construct->arms[0], AD_ALL_TRIPS);
 }
 
+static void slice_for_all_trips(ad_tree *tree, const ad_node *loop) {
+    ad_slice_for_reverse(tree, loop->construct->arms[0], AD_ALL_TRIPS);
+    need_exits(tree, loop);
+}
+
 static void reverse_in_forward_order(ad_stage *s, const ad_node *loop, const ad_totals *totals) {
-    ad_slice_for_reverse(s->tree, loop->construct->arms[0], AD_ALL_TRIPS);
-    need_exits(s->tree, loop);
+    slice_for_all_trips(s->tree, loop);
     ad_nodes carried = ad_start_carried(s, loop);
+    bool speculates = ad_speculate(s, totals, carried);
+    if (speculates) slice_for_all_trips(s->tree, loop);
     ad_begin_trips(s, loop);
     bc_ref cursor = loop->has_log ? bc_variable(&s->b, s->cursor) : BC_NONE;
     reverse_trip(s, loop, totals);
     if (loop->has_log) bc_assign(&s->b, s->cursor, cursor);
     ad_end_trips(s, loop, carried);
+    if (speculates) bc_end(&s->b);
 }
 
 /* ---- The state ---- */
@@ -126,12 +141,6 @@ static void set_inductions(const reversal *r, bc_ref trip) {
     }
 }
 
-static bool holds(const ad_tree *tree, const ad_region *region, unsigned traits) {
-    AD_EACH_WITHIN (node, tree, region)
-        if (ad_op_is(node, traits)) return true;
-    return false;
-}
-
 static kvm_scalar slot_type(const reversal *r, bc_ref value) {
     kvm_scalar type = bc_scalar_of(r->s->b.code, value);
     return type == KVM_BOOL ? KVM_U32 : type;
@@ -154,7 +163,7 @@ static void start_state(reversal *r) {
     ad_stage *s = r->s;
     ad_tree *tree = s->tree;
     const ad_region *body = r->loop->construct->arms[0];
-    bool has_barriers = holds(tree, body, BC_IS_BLOCK);
+    bool has_barriers = ad_holds(tree, body, BC_IS_BLOCK);
     ad_slice_for_reverse(tree, body, AD_ALL_TRIPS);
     ad_nodes needed = ad_start_carried(s, r->loop);
     AD_EACH (carried, needed) {
@@ -258,7 +267,7 @@ static bool lanes_cooperate(const ad_tree *tree, const ad_region *body) {
         if (node->is_active && ad_is_load(node) && ad_index_variance(node) != AD_VARYING &&
             !ad_is_private(node->array))
             return true;
-    return holds(tree, body, BC_IS_WARP) || ad_updates_copies(tree, body);
+    return ad_holds(tree, body, BC_IS_WARP) || ad_updates_copies(tree, body);
 }
 
 static void reverse_from_last_trip(ad_stage *s, const ad_node *loop, const ad_totals *totals) {
@@ -278,9 +287,7 @@ static void reverse_from_last_trip(ad_stage *s, const ad_node *loop, const ad_to
     ad_run_region(s, body);
     reverse_trip(s, loop, totals);
     AD_EACH (carried, loop->construct->values)
-        if (carried->is_active)
-            bc_assign(b, carried->exit->adjoint,
-                      carried->adjoint != BC_NONE ? carried->adjoint : ad_zero(s, carried->type));
+        if (carried->is_active) bc_assign(b, carried->exit->adjoint, ad_adjoint_or_zero(s, carried));
     end_trip(&r);
     if (r.is_aligned && ad_updates_copies(s->tree, body)) ad_emit_effect(s, BC_WARP_SYNC);
     bc_emit(b, BC_SUB, left, left, ad_u32(s, 1), BC_NONE);

@@ -103,8 +103,7 @@ static void give_late(ad_stage *s, const ad_node *load, bc_ref term) {
 static void give_gathered(ad_stage *s, const ad_node *load, bc_ref term) {
     bc_builder *b = &s->b;
     const ad_gathered *gathered = load->gathered;
-    if (s->offset ? memcmp(s->offset, gathered->offset, sizeof gathered->offset) != 0 : gathered->is_exact)
-        return;
+
     bc_ref is_at_offset = ad_is_at_offset(s, load), total = gathered->group->total;
     if (s->offset) {
         term = bc_op3(b, BC_SELECT, is_at_offset, term, ad_zero(s, load->type));
@@ -118,9 +117,9 @@ static void give_gathered(ad_stage *s, const ad_node *load, bc_ref term) {
 
 void ad_give(ad_stage *s, const ad_node *load, bc_ref term) {
     const ad_array *array = load->array;
-    if (load->gathered) give_gathered(s, load, term);
-    if (load->gathered || s->offset) return;
-    if (ad_is_private(array))
+    if (load->gathered)
+        give_gathered(s, load, term);
+    else if (ad_is_private(array))
         ad_add_to(s, ad_element_of(s, AD_ADJOINT, load), term);
     else if (array->space == AD_SHARED)
         give_to_copy(s, load, term);

@@ -1,4 +1,5 @@
 gradient_sources = files(
-  'activity.c', 'arrays.c', 'bounds.c', 'build.c', 'collectives.c', 'forward.c', 'gather.c', 'gradient.c', 'host.c', 'indices.c', 'log.c', 'loops.c',
-  'memory.c', 'nodes.c', 'promote.c', 'reverse.c', 'rules.c', 'schedule.c', 'slices.c', 'snapshots.c', 'stage.c', 'totals.c',
+  'activity.c', 'arrays.c', 'bounds.c', 'build.c', 'collectives.c', 'forward.c', 'gather.c', 'gradient.c', 'host.c',
+  'indices.c', 'log.c', 'loops.c', 'memory.c', 'nodes.c', 'operations.c', 'promote.c', 'reverse.c', 'rules.c',
+  'schedule.c', 'slices.c', 'snapshots.c', 'speculate.c', 'stage.c', 'totals.c',
 )

@@ -8,21 +8,7 @@
  *     end                            d_x += d_t * cos x
  *                                end
  */
-#include "bytecode/gradient/rules.h"
 #include "bytecode/gradient/stage.h"
-
-/* An adjoint is BC_NONE until something adds to it. */
-void ad_accumulate(ad_stage *s, ad_node *node, bc_ref term) {
-    if (!node->is_active || term == BC_NONE) return;
-    if (node->adjoint == BC_NONE)
-        node->adjoint = bc_variable(&s->b, term);
-    else
-        bc_emit(&s->b, BC_ADD, node->adjoint, node->adjoint, term, BC_NONE);
-}
-
-static bc_ref adjoint_or_zero(ad_stage *s, const ad_node *node) {
-    return node->adjoint != BC_NONE ? node->adjoint : ad_zero(s, node->type);
-}
 
 void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing slicing) {
     ad_begin_slice(tree);
@@ -34,75 +20,6 @@ void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing sli
         if (node->slice == wider && node->region == region && !node->construct) ad_need(tree, node);
     ad_need_log(tree, region);
     ad_close_slice(tree, region, slicing);
-}
-
-/* ---- Operations ---- */
-
-/* `value` is a register that nothing else uses. */
-static void replace_adjoint(ad_stage *s, ad_node *node, bc_ref value) {
-    if (node->adjoint == BC_NONE)
-        node->adjoint = value;
-    else
-        bc_assign(&s->b, node->adjoint, value);
-}
-
-/* The commonest rule, fused with its addition. A square takes it once, for both operands. */
-static void reverse_product(ad_stage *s, const ad_node *node, unsigned k) {
-    bc_builder *b = &s->b;
-    ad_node *operand = node->src[k], *other = node->src[!k];
-    if (operand == other && k) return;
-    bc_ref g = node->adjoint, factor = ad_value(s, other), before = adjoint_or_zero(s, operand);
-    bc_ref scale = operand == other ? bc_op2(b, BC_ADD, g, g) : g;
-    bc_ref sum = operand->adjoint == BC_NONE ? bc_op2(b, BC_MUL, scale, factor)
-                                             : bc_op3(b, BC_FMA, scale, factor, before);
-    if (!ad_is_finite(other)) sum = bc_op3(b, BC_SELECT, bc_op_float(b, BC_EQ, g, 0), before, sum);
-    replace_adjoint(s, operand, sum);
-}
-
-/* A vector over a scalar is several quotients, and their backward code divides only once. */
-static bool shares_divisor(const ad_stage *s, const ad_node *node) {
-    const ad_nodes all = s->tree->nodes;
-    for (uint32_t n = node->number - 1; n <= node->number + 1 && n < all.count; n += 2)
-        if (all.at[n]->op == BC_DIV && all.at[n]->src[1] == node->src[1])
-            return node->src[1]->op != AD_CONSTANT;
-    return false;
-}
-
-static void reverse_quotient(ad_stage *s, const ad_node *node) {
-    bc_builder *b = &s->b;
-    bc_ref g = node->adjoint, is_zero = bc_op_float(b, BC_EQ, g, 0), zero = ad_zero(s, node->type);
-    bc_ref share =
-        bc_op2(b, BC_MUL, g, bc_op2(b, BC_DIV, bc_float(b, node->type, 1), ad_value(s, node->src[1])));
-    ad_accumulate(s, node->src[0], bc_op3(b, BC_SELECT, is_zero, zero, share));
-    ad_node *divisor = node->src[1];
-    if (!divisor->is_active) return;
-    bc_ref before = adjoint_or_zero(s, divisor);
-    bc_ref after = bc_op3(b, BC_FMA, bc_op1(b, BC_NEG, share), node->value, before);
-    replace_adjoint(s, divisor, bc_op3(b, BC_SELECT, is_zero, before, after));
-}
-
-static bc_ref derivative(ad_stage *s, const ad_node *node, unsigned k) {
-    bc_builder *b = &s->b;
-    bc_ref operands[3] = {BC_NONE, BC_NONE, BC_NONE};
-    for (unsigned j = 0; j < node->count; j++) operands[j] = ad_value(s, node->src[j]);
-    bc_ref term =
-        bc_emit_derivative(b, node->op, k, node->src[k]->type, operands, node->value, node->adjoint);
-    if (node->aux != AD_SHARES_TIES) return term;
-    bc_ref half = bc_op_float(b, BC_MUL, node->adjoint, 0.5);
-    return bc_op3(b, BC_SELECT, bc_op2(b, BC_EQ, operands[0], operands[1]), half, term);
-}
-
-static void reverse_operation(ad_stage *s, const ad_node *node) {
-    for (unsigned k = 0; k < node->count; k++) {
-        ad_node *operand = node->src[k];
-        if (!operand->is_active || !ad_passes(node, k)) continue;
-        if ((node->op == BC_MUL || node->op == BC_FMA) && k < 2)
-            reverse_product(s, node, k);
-        else if (node->op == BC_SUB && k && operand->adjoint != BC_NONE)
-            bc_emit(&s->b, BC_SUB, operand->adjoint, operand->adjoint, node->adjoint, BC_NONE);
-        else
-            ad_accumulate(s, operand, derivative(s, node, k));
-    }
 }
 
 /* ---- Funcs that have an adjoint ---- */
@@ -166,7 +83,7 @@ static void reverse_call(ad_stage *s, const ad_node *call) {
     AD_EACH (result, results) *next++ = ad_value(s, result);
     AD_EACH (result, results) {
         if (!bc_is_float(result->type)) continue;
-        *next = adjoint_or_zero(s, result);
+        *next = ad_adjoint_or_zero(s, result);
         any = bc_op2(b, BC_OR, any, bc_op_float(b, BC_NE, *next++, 0));
     }
     /* Adjoints of zero add 0, whatever the func would make of them. One in which threads meet needs all. */
@@ -247,10 +164,8 @@ static void reverse_node(ad_stage *s, ad_node *node) {
         ad_accumulate(s, node->src[node->op == AD_ROUNDED], node->adjoint);
     } else if (ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
         ad_accumulate(s, node->src[0], ad_reverse_collective(s, node, node->adjoint));
-    } else if (node->op == BC_DIV && node->region->loop && shares_divisor(s, node)) {
-        reverse_quotient(s, node);
     } else {
-        reverse_operation(s, node);
+        ad_reverse_operation(s, node);
     }
 }
 
@@ -261,15 +176,31 @@ static bool is_next_component(const ad_node *access, const ad_node *next) {
 }
 
 /* The components of one element keep their order, so that an executor can still access it whole. */
-void ad_reverse_region(ad_stage *s, const ad_region *region) {
-    ad_node **nodes = region->nodes.at;
-    for (uint32_t end = region->nodes.count, first; end; end = first) {
+static void reverse_nodes(ad_stage *s, ad_node *const *nodes, uint32_t count, bool skips_arithmetic) {
+    for (uint32_t end = count, first; end; end = first) {
         first = end - 1;
         while (first && is_next_component(nodes[first - 1], nodes[first])) first--;
         s->b.loc = nodes[first]->loc;
         if (end - first > 1 && ad_reverse_element(s, nodes + first, end - first)) continue;
         for (uint32_t k = first; k < end; k++)
-            if (nodes[k]->has_reverse) reverse_node(s, nodes[k]);
+            if (nodes[k]->has_reverse && !(skips_arithmetic && ad_is_arithmetic(nodes[k])))
+                reverse_node(s, nodes[k]);
+    }
+}
+
+/* A load only gives, and can wait until the arithmetic around it is done. */
+static bool is_straight(const ad_node *node) {
+    return !node->has_reverse || ad_is_arithmetic(node) || ad_is_load(node);
+}
+
+void ad_reverse_region(ad_stage *s, const ad_region *region) {
+    ad_node **nodes = region->nodes.at;
+    for (uint32_t end = region->nodes.count, first; end; end = first) {
+        first = end - 1;
+        bool is_run = is_straight(nodes[first]);
+        while (first && is_straight(nodes[first - 1]) == is_run) first--;
+        reverse_nodes(s, nodes + first, end - first,
+                      is_run && ad_reverse_without_tests(s, nodes + first, end - first));
     }
 }
 

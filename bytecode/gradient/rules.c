@@ -74,12 +74,6 @@ static bool is_one(bc_builder *b, bc_ref x) {
     return x != BC_NONE && x == number_like(b, x, 1);
 }
 
-/* `op` is MUL or DIV. */
-static bc_ref scaled(bc_builder *b, bc_ref adjoint, bc_op op, bc_ref factor) {
-    bc_ref term = bc_op2(b, op, adjoint, factor);
-    return is_ordinary_constant(b->code, factor) ? term : unless_zero(b, adjoint, term);
-}
-
 static bc_ref square(bc_builder *b, bc_ref x) {
     return bc_op2(b, BC_MUL, x, x);
 }
@@ -109,22 +103,22 @@ static bc_ref of_math(bc_builder *b, bc_op op, unsigned operand, const bc_ref *o
     bc_ref x = operands[0];
     switch (op) {
     case BC_RSQRT:
-        return scaled(b, g, BC_MUL, bc_op2(b, BC_MUL, bc_op_float(b, BC_MUL, square(b, r), -0.5), r));
-    case BC_EXP: return scaled(b, g, BC_MUL, r);
-    case BC_EXP2: return scaled(b, g, BC_MUL, bc_op_float(b, BC_MUL, r, M_LN2));
-    case BC_LOG: return scaled(b, g, BC_DIV, x);
-    case BC_LOG2: return scaled(b, g, BC_DIV, bc_op_float(b, BC_MUL, x, M_LN2));
-    case BC_POW: return scaled(b, g, BC_MUL, of_pow(b, operand, x, operands[1], r));
-    case BC_SIN: return scaled(b, g, BC_MUL, bc_op1(b, BC_COS, x));
-    case BC_COS: return scaled(b, g, BC_MUL, bc_op1(b, BC_NEG, bc_op1(b, BC_SIN, x)));
-    case BC_TAN: return scaled(b, g, BC_MUL, bc_op_float(b, BC_ADD, square(b, r), 1));
-    case BC_ASIN: return scaled(b, g, BC_DIV, bc_op1(b, BC_SQRT, one_less_square(b, x)));
-    case BC_ACOS: return scaled(b, g, BC_DIV, bc_op1(b, BC_NEG, bc_op1(b, BC_SQRT, one_less_square(b, x))));
-    case BC_ATAN: return scaled(b, g, BC_DIV, bc_op_float(b, BC_ADD, square(b, x), 1));
-    case BC_ATAN2: return scaled(b, g, BC_MUL, of_atan2(b, operand, x, operands[1]));
-    case BC_TANH: return scaled(b, g, BC_MUL, one_less_square(b, r));
+        return bc_op2(b, BC_MUL, g, bc_op2(b, BC_MUL, bc_op_float(b, BC_MUL, square(b, r), -0.5), r));
+    case BC_EXP: return bc_op2(b, BC_MUL, g, r);
+    case BC_EXP2: return bc_op2(b, BC_MUL, g, bc_op_float(b, BC_MUL, r, M_LN2));
+    case BC_LOG: return bc_op2(b, BC_DIV, g, x);
+    case BC_LOG2: return bc_op2(b, BC_DIV, g, bc_op_float(b, BC_MUL, x, M_LN2));
+    case BC_POW: return bc_op2(b, BC_MUL, g, of_pow(b, operand, x, operands[1], r));
+    case BC_SIN: return bc_op2(b, BC_MUL, g, bc_op1(b, BC_COS, x));
+    case BC_COS: return bc_op2(b, BC_MUL, g, bc_op1(b, BC_NEG, bc_op1(b, BC_SIN, x)));
+    case BC_TAN: return bc_op2(b, BC_MUL, g, bc_op_float(b, BC_ADD, square(b, r), 1));
+    case BC_ASIN: return bc_op2(b, BC_DIV, g, bc_op1(b, BC_SQRT, one_less_square(b, x)));
+    case BC_ACOS: return bc_op2(b, BC_DIV, g, bc_op1(b, BC_NEG, bc_op1(b, BC_SQRT, one_less_square(b, x))));
+    case BC_ATAN: return bc_op2(b, BC_DIV, g, bc_op_float(b, BC_ADD, square(b, x), 1));
+    case BC_ATAN2: return bc_op2(b, BC_MUL, g, of_atan2(b, operand, x, operands[1]));
+    case BC_TANH: return bc_op2(b, BC_MUL, g, one_less_square(b, r));
     default: /* erf */
-        return scaled(b, g, BC_MUL,
+        return bc_op2(b, BC_MUL, g,
                       bc_op_float(b, BC_MUL, bc_op1(b, BC_EXP, bc_op1(b, BC_NEG, square(b, x))), M_2_SQRTPI));
     }
 }
@@ -134,8 +128,8 @@ static bc_ref of_sign_change(bc_builder *b, bc_ref x, bc_ref keeps_sign, bc_ref 
     return unless_zero(b, x, bc_op3(b, BC_SELECT, keeps_sign, g, bc_op1(b, BC_NEG, g)));
 }
 
-bc_ref bc_emit_derivative(bc_builder *b, bc_op op, unsigned operand, kvm_scalar type, const bc_ref *operands,
-                          bc_ref result, bc_ref adjoint) {
+bc_ref bc_emit_bare_derivative(bc_builder *b, bc_op op, unsigned operand, kvm_scalar type,
+                               const bc_ref *operands, bc_ref result, bc_ref adjoint) {
     bc_ref x = operands[0], g = adjoint;
     switch (op) {
     case BC_COPY:
@@ -145,16 +139,28 @@ bc_ref bc_emit_derivative(bc_builder *b, bc_op op, unsigned operand, kvm_scalar 
     case BC_SUB: return operand ? bc_op1(b, BC_NEG, g) : g;
     case BC_NEG: return bc_op1(b, BC_NEG, g);
     case BC_MUL:
-    case BC_FMA: return operand == 2 ? g : scaled(b, g, BC_MUL, operands[!operand]);
+    case BC_FMA: return operand == 2 ? g : bc_op2(b, BC_MUL, g, operands[!operand]);
     case BC_DIV:
-        if (!operand) return scaled(b, g, BC_DIV, operands[1]);
+        if (!operand) return bc_op2(b, BC_DIV, g, operands[1]);
         x = is_one(b, x) ? bc_op2(b, BC_MUL, g, result) : bc_op2(b, BC_DIV, g, operands[1]);
-        return unless_zero(b, g, bc_op1(b, BC_NEG, bc_op2(b, BC_MUL, x, result)));
+        return bc_op1(b, BC_NEG, bc_op2(b, BC_MUL, x, result));
     case BC_ABS: return of_sign_change(b, x, bc_op_float(b, BC_GT, x, 0), g);
     case BC_COPYSIGN: return of_sign_change(b, x, bc_op2(b, BC_EQ, x, result), g);
     case BC_MIN:
     case BC_MAX: return (operand ? unless : only_if)(b, bc_op2(b, BC_EQ, x, result), g);
-    case BC_SQRT: return scaled(b, g, BC_DIV, bc_op2(b, BC_ADD, result, result));
+    case BC_SQRT: return bc_op2(b, BC_DIV, g, bc_op2(b, BC_ADD, result, result));
     default: return of_math(b, op, operand, operands, result, g);
     }
+}
+
+bool bc_derivative_scales(bc_op op, unsigned operand) {
+    return op == BC_MUL || op == BC_DIV || op == BC_SQRT || (op == BC_FMA && operand < 2) ||
+           bc_op_is(op, BC_IS_MATH);
+}
+
+bc_ref bc_emit_derivative(bc_builder *b, bc_op op, unsigned operand, kvm_scalar type, const bc_ref *operands,
+                          bc_ref result, bc_ref adjoint) {
+    bc_ref term = bc_emit_bare_derivative(b, op, operand, type, operands, result, adjoint);
+    bool is_harmless = op == BC_DIV && !operand && is_ordinary_constant(b->code, operands[1]);
+    return bc_derivative_scales(op, operand) && !is_harmless ? unless_zero(b, adjoint, term) : term;
 }

@@ -16,4 +16,11 @@ unsigned bc_derivative_reads(bc_op op, unsigned operand);
 bc_ref bc_emit_derivative(bc_builder *b, bc_op op, unsigned operand, kvm_scalar type, const bc_ref *operands,
                           bc_ref result, bc_ref adjoint);
 
+/* Whether the derivative is a factor that could be infinite or NaN. */
+bool bc_derivative_scales(bc_op op, unsigned operand);
+
+/* As above, but a zero adjoint times such a factor gives a NaN. */
+bc_ref bc_emit_bare_derivative(bc_builder *b, bc_op op, unsigned operand, kvm_scalar type,
+                               const bc_ref *operands, bc_ref result, bc_ref adjoint);
+
 #endif

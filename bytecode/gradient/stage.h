@@ -41,6 +41,7 @@ typedef struct ad_stage {
     bc_map bound; /* for each binding: its array or register, plus one */
     BC_LIST(bc_inst) declarations;
     ad_purpose purpose;
+    bool omits_tests;  /* for adjoints of zero */
     bc_ref cursor;     /* this thread's next row in the log */
     bc_ref mirrors[2]; /* the shared arrays for scans of f32 and of f64, or 0 */
 
@@ -136,9 +137,23 @@ bc_ref ad_read_snapshot(ad_stage *s, const ad_node *load);
 /* Adds the nodes within `scope` that move the cursor to the slice. */
 void ad_need_log(ad_tree *tree, const ad_region *scope);
 
-/* ---- reverse.c ---- */
+/* ---- operations.c ---- */
 
 void ad_accumulate(ad_stage *s, ad_node *node, bc_ref term);
+bc_ref ad_adjoint_or_zero(ad_stage *s, const ad_node *node);
+bool ad_is_arithmetic(const ad_node *node);
+void ad_reverse_operation(ad_stage *s, const ad_node *node);
+
+/* Whether the derivative by that operand needs a test for a zero adjoint. */
+bool ad_needs_test(const ad_node *node, unsigned operand);
+
+/* Whether any of the floats is a NaN, or perhaps whether two are opposite infinities. */
+bc_ref ad_has_nan(ad_stage *s, const bc_ref *floats, uint32_t count);
+
+/* Reverses the arithmetic among these nodes, if that is faster this way; or returns false. */
+bool ad_reverse_without_tests(ad_stage *s, ad_node *const *nodes, uint32_t count);
+
+/* ---- reverse.c ---- */
 
 /* Starts a slice with the values of the region's own nodes that its backward code needs. */
 void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing slicing);
@@ -153,19 +168,37 @@ void ad_reverse_kernel(ad_stage *s);
 
 void ad_reverse_loop(ad_stage *s, ad_node *loop);
 
+/* The backward code of a trip that has just run forward. */
+void ad_reverse_trip(ad_stage *s, const ad_node *loop);
+
 /* ---- totals.c ---- */
+
+typedef struct ad_held {
+    ad_node *load;
+    bc_ref sum, indices[KVM_MAX_RANK];
+    bool shares_indices; /* with the one before */
+} ad_held;
 
 typedef struct ad_totals {
     const ad_node *loop;
-
-    BC_LIST(struct ad_held) held;
+    BC_LIST(ad_held) held;
     bc_ref rank, lanes, turn; /* this lane's place among the active ones; their count; and who holds next */
 } ad_totals;
 
-/* Before the loop's backward code, behind that of each trip, and behind all of it. */
 ad_totals ad_start_totals(ad_stage *s, const ad_node *loop);
-void ad_end_trip_totals(ad_stage *s, const ad_totals *totals);
+
+/* Behind the backward code of each trip. */
+void ad_hold_totals(ad_stage *s, const ad_totals *totals);
+
+/* Opens an `if` for when every lane holds a sum. They must be given then, and behind the loop. */
+void ad_if_all_hold(ad_stage *s, const ad_totals *totals);
 void ad_give_totals(ad_stage *s, const ad_totals *totals);
+
+/* ---- speculate.c ---- */
+
+/* Runs a loop that only accumulates without the tests for zero adjoints, if that is possible and worth it.
+ * Then it returns true, within an `if` where the loop must go on with them from its carried values. */
+bool ad_speculate(ad_stage *s, const ad_totals *totals, ad_nodes carried);
 
 /* ---- memory.c ---- */
 

@@ -4,12 +4,6 @@
  * together. */
 #include "bytecode/gradient/stage.h"
 
-typedef struct ad_held {
-    ad_node *load;
-    bc_ref sum, indices[KVM_MAX_RANK];
-    bool shares_indices; /* with the one before */
-} ad_held;
-
 /* The same lanes must make every trip, and all of them know the indices. */
 static bool may_be_held(const ad_node *load, const ad_node *loop) {
     if (!load->is_active || !ad_is_load(load) || load->is_late || load->total != BC_NONE) return false;
@@ -59,9 +53,8 @@ void ad_give_totals(ad_stage *s, const ad_totals *totals) {
     }
 }
 
-void ad_end_trip_totals(ad_stage *s, const ad_totals *totals) {
+void ad_hold_totals(ad_stage *s, const ad_totals *totals) {
     bc_builder *b = &s->b;
-    if (!totals->held.count) return;
     bc_ref has_turn = bc_op2(b, BC_EQ, totals->rank, totals->turn);
     BC_EACH (const ad_held, held, totals->held) {
         const ad_node *load = held->load;
@@ -73,8 +66,9 @@ void ad_end_trip_totals(ad_stage *s, const ad_totals *totals) {
             bc_emit(b, BC_SELECT, held->indices[d], has_turn, ad_value(s, load->src[d]), held->indices[d]);
     }
     bc_emit(b, BC_ADD, totals->turn, totals->turn, ad_u32(s, 1), BC_NONE);
-    bc_if(b, bc_op2(b, BC_EQ, totals->turn, totals->lanes));
-    ad_give_totals(s, totals);
-    bc_assign(b, totals->turn, ad_u32(s, 0));
-    bc_end(b);
+}
+
+void ad_if_all_hold(ad_stage *s, const ad_totals *totals) {
+    bc_if(&s->b, bc_op2(&s->b, BC_EQ, totals->turn, totals->lanes));
+    bc_assign(&s->b, totals->turn, ad_u32(s, 0));
 }

@@ -136,6 +136,7 @@ struct ad_node {
     bool is_late; /* a load that may see what this launch wrote */
     uint64_t sources;
     bool is_useful, is_active;
+    bool is_on_path;  /* it is active in some stage; see gather.c */
     bool has_reverse; /* the backward launch does something for it, or for a node within it */
     bool is_kept;     /* a late load that the backward launch needs. In a loop it goes to the log */
     bool has_log;     /* it moves the cursor of the log, or holds a node that does */
@@ -320,5 +321,12 @@ static inline bool ad_is_within(const ad_node *node, const ad_region *region) {
          array##_at && array##_at < (tree)->arrays.at + (tree)->arrays.count && (array = *array##_at); \
          array##_at++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Whether an instruction within the region has any of these traits. */
+static inline bool ad_holds(const ad_tree *tree, const ad_region *region, unsigned traits) {
+    AD_EACH_WITHIN (node, tree, region)
+        if (ad_op_is(node, traits)) return true;
+    return false;
+}
 
 #endif

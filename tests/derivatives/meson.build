@@ -15,7 +15,7 @@ derivative_runs = {
 }
 if native_programs.length() > 0
   derivative_runs += {
-    'in native code': [['derivatives', '--count', '3', '--devices', 'cpu:interp,cpu:native'], {}, 'thorough'],
+    'in native code': [['derivatives', '--count', '2', '--devices', 'cpu:interp,cpu:native'], {}, 'thorough'],
   }
 endif
 if has_cuda

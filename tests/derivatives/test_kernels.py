@@ -69,6 +69,24 @@ class SpecialPoints(Case):
                 self.assertEqual(of_formula(f"select(a > 0, {formula}, b)", 0, 1), [0, 1])
                 self.assertEqual(of_formula(f"{formula} if a > 0 else b", 0, 1), [0, 1])
 
+    def test_nor_does_it_in_a_long_run_of_arithmetic(self):
+        long = "log(a) * sin(b) / sqrt(a * b) * exp(a * b) * tan(a / b)"
+        self.assertEqual(of_formula(f"select(a > 0, {long}, 3 * b)", 0, 1), [0, 3])
+        self.assertFalse(np.isfinite(of_formula(long, 0, 1)).any())
+
+    def test_nor_in_a_loop_over_all_pairs(self):
+        source = """kernel k(x: in f64x2[], y: out f64x2[])
+            sum: f64x2 = 0
+            for j in 0, len(x)
+                arm = x[j] - x[gid.x]
+                sum += select(j == gid.x, 0, arm / length(arm) ** 3)
+            end
+            y[gid.x] = sum
+        end"""
+        self.check(source, 10 * RANDOM.normal(size=(75, 2)), np.zeros((75, 2)), threads=75)
+        self.check(source.replace("j == gid.x, 0, arm / length(arm)", "j == 99, 0, arm / (1 + dot(arm, arm))"),
+                   RANDOM.normal(size=(75, 2)), np.zeros((75, 2)), threads=75)
+
     def test_atomic_extremes_share_among_all_that_tie(self):
         source = "kernel k(x: in f32[], y: inout f32[])\natomic.min(y[gid.x // 4], x[gid.x])\nend"
         x = np.float32([1, 5, 1, 1, 2, 3, 4, 5, 7, 7, 8, 8])
