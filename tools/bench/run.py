@@ -12,6 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import nvidia
+from differentiation import GRADIENT_ROWS, measure_gradients
 from embedding import CALLS, SIZES, measure_calls, measure_size
 from exact_sums import SUM_ROWS, measure_sums
 from first_step import FIRST_STEP_ROWS, measure_first_step
@@ -38,6 +39,7 @@ SECTIONS = {
     "python": (tuple(CALLS), measure_calls),
     "first_step": (FIRST_STEP_ROWS, measure_first_step),
     "smoke": (tuple(SMOKE_ROWS), measure_smoke),
+    "gradients": (tuple(GRADIENT_ROWS), measure_gradients),
     "sums": (tuple(SUM_ROWS), measure_sums),
     "size": (SIZES, measure_size),
     "cuda": (tuple(nvidia.ROWS), nvidia.measure_cuda),
@@ -66,6 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     meanings += "\n\nsize:\n  library_size   libkvmrt.so, stripped"
     meanings += "\n\ncuda:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in nvidia.ROWS.items())
     meanings += "\n\nlong:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in LONG_ROWS.items())
+    meanings += "\n\ngradients:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in GRADIENT_ROWS.items())
     meanings += "\n\nsums:" + "".join(f"\n  {name:15}{meaning}" for name, meaning in SUM_ROWS.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
@@ -77,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
         f"threads: beside one thread alone; {' '.join(THREAD_ROWS)}\n"
         "glsl: each glsl_WORKLOAD but the walk, imported, beside its kasm twin and lavapipe\n"
         "first_step: from importing the package to the first step of examples/mpm.py, beside Taichi and Warp\n"
-        f"smoke: examples/smoke.kasm beside Taichi; {' '.join(SMOKE_ROWS)}\n"
+        f"smoke: with hand-written adjoints, beside Taichi; {' '.join(SMOKE_ROWS)}\n"
         "sass, radv: the instructions of a trip of each hot loop, from ptxas beside CUDA C and from RADV beside GLSL\n"
         "vulkan (only when named): each vulkan_WORKLOAD, fast and exact, beside hand-written GLSL\n"
         f"races: kvm --check beside oclgrind --data-races; {' '.join(RACE_ROWS)}\n"
@@ -152,7 +155,7 @@ def run(arguments: argparse.Namespace, scratch: Path) -> None:
     bench = Bench(arguments.build.resolve(), scratch, threads, arguments.rounds)
 
     note("building")
-    needs_taichi = chosen["python"] or chosen["first_step"] or chosen["smoke"]
+    needs_taichi = chosen["python"] or chosen["first_step"] or chosen["smoke"] or chosen["gradients"]
     needed = FAMILIES if chosen["workloads"] else ("pocl", "taichi") if needs_taichi else ("pocl",)
     for family in needed:
         if family in (arguments.peer or FAMILIES):
