@@ -89,9 +89,10 @@ class Kernel:
         period = rng.choice([8, 16, 32, 64, 100, 256])
         return rng.choice([
             i, i, f"{i} + {rng.randint(1, 5)}", f"{i} - {rng.randint(1, 5)}", f"{i} + {rng.choice(self.indices)}",
-            f"{i} * {rng.choice([2, 3, 4, 33])}", f"n - 1 - {i}", f"{i} + {near_end}", f"{i} // {period}", f"{i} % {period}",
-            f"{i} // m", f"{i} % m", f"{i} >> {rng.randint(3, 6)}", f"{i} & (m - 1)", f"{i} & {period - 1}",
-            f"{self.int}(lane >> 4)", f"{self.int}(lane & 15)", f"{self.int}(gid.x >> 5)", f"{self.int}(gid.x % {period})",
+            f"{i} * {rng.choice([2, 3, 4, 33])}", f"n - 1 - {i}", f"{i} + {near_end}", f"{i} // {period}",
+            f"{i} % {period}", f"{i} // m", f"{i} % m", f"{i} >> {rng.randint(3, 6)}", f"{i} & (m - 1)",
+            f"{i} & {period - 1}", f"{self.int}(lane >> 4)", f"{self.int}(lane & 15)", f"{self.int}(gid.x >> 5)",
+            f"{self.int}(gid.x % {period})",
         ])  # fmt: skip
 
     def within(self, limit, value=None):
@@ -227,7 +228,7 @@ class Kernel:
     def source(self):
         a, b = self.sources
         parameters = f"a0: in {a}[,], a1: in {b}[,], out: inout {self.result}[,], m: {self.int}"
-        size = f"{self.height}, {self.width}"
+        size, period = f"{self.height}, {self.width}", self.rng.choice([3, 32, 64, 77, 128])
         return "\n".join([
             f"kernel {self.name}({parameters}) block {self.block[0]}, {self.block[1]}",
             *([f"    shared tile: {self.int}[{self.threads}]"] * self.cooperates),
@@ -245,7 +246,7 @@ class Kernel:
             f"    out = alloc {self.result}[{size} * 2]",
             f"    call fill_{a}(a0, 1)",
             f"    call fill_{b}(a1, 2)",
-            f"    launch {self.name}(a0, a1, out, {self.rng.choice([3, 32, 64, 77, 128])}) threads {self.width}, {self.height}",
+            f"    launch {self.name}(a0, a1, out, {period}) threads {self.width}, {self.height}",
             f"    digest = call digest_{self.result}(out)",
             f'    print "{self.name} {{}}", digest',
             "end",

@@ -115,7 +115,7 @@ ir gen_slice(generator *g, ir vector, unsigned first, unsigned step, unsigned co
 
 ir gen_concatenate(generator *g, const ir *vectors, unsigned count) {
     if (count == 1) return vectors[0];
-    unsigned half = 1, lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
+    unsigned half = 1, lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES] = {0};
     while (2 * half < count) half *= 2;
     ir low = gen_concatenate(g, vectors, half), high = gen_concatenate(g, vectors + half, count - half);
     while (gen_count_lanes(high) < gen_count_lanes(low)) high = gen_concatenate(g, (ir[]){high, high}, 2);

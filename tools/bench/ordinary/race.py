@@ -50,7 +50,7 @@ def main(threads: str, rounds: str, devices: str, name: str, gcc: str, clang: st
     contestants = dict(case.peers)
     for device in devices.split(","):
         vm = kvmrt.VM(device=device, cpu_threads=int(threads))
-        contestants[device] = case.ours(vm.load("ordinary/kernels.kasm" if name in PROBLEMS else "ordinary/further.kasm"))
+        contestants[device] = case.ours(vm.load(f"ordinary/{'kernels' if name in PROBLEMS else 'further'}.kasm"))
         warm_up(contestants[device], WARM_UP_S.get(device, 0))
     times: dict[str, list[float]] = {who: [] for who in contestants}
     for _ in range(int(rounds)):
