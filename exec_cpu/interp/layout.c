@@ -33,8 +33,9 @@ cpu_rows cpu_choose_rows(const cpu_program *program, const kvm_job *job, uint32_
 
 void cpu_lay_out(cpu_compiler *c, uint32_t lanes) {
     const bc_function *kernel = c->program->kernel->function;
-    uint32_t row = c->rows < lanes ? c->rows : lanes;
-    const uint32_t *size = row != CPU_OWN_BLOCKS ? (const uint32_t[]){row, lanes / row, 1} : kernel->block;
+    uint32_t height = c->rows != CPU_OWN_BLOCKS && lanes / c->rows > 1 ? lanes / c->rows : 1;
+    const uint32_t *size =
+        c->rows != CPU_OWN_BLOCKS ? (const uint32_t[]){lanes / height, height, 1} : kernel->block;
     uint32_t threads = size[0] * size[1] * size[2], padded = (threads + WARP - 1) / WARP * WARP;
     bool together = cpu_keeps_blocks_whole(kernel);
     uint32_t stride = together || kernel->facts.uses_warps ? padded : threads;

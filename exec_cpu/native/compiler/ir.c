@@ -115,7 +115,7 @@ ir gen_slice(generator *g, ir vector, unsigned first, unsigned step, unsigned co
 
 ir gen_concatenate(generator *g, const ir *vectors, unsigned count) {
     if (count == 1) return vectors[0];
-    unsigned half = 1, lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES] = {0};
+    unsigned half = 1, lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
     while (2 * half < count) half *= 2;
     ir low = gen_concatenate(g, vectors, half), high = gen_concatenate(g, vectors + half, count - half);
     while (gen_count_lanes(high) < gen_count_lanes(low)) high = gen_concatenate(g, (ir[]){high, high}, 2);
@@ -141,7 +141,7 @@ ir gen_interleave(generator *g, const ir *vectors, unsigned count) {
         return LLVMBuildBitCast(g->b, words, LLVMVectorType(element_of(vectors[0]), count * g->vector_lanes),
                                 "");
     }
-    unsigned lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
+    unsigned lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES] = {0};
     for (unsigned k = 0; k < count * g->vector_lanes; k++) lanes[k] = k % count * g->vector_lanes + k / count;
     ir low = gen_concatenate(g, vectors, 2);
     ir high = count == 2 ? low : gen_concatenate(g, (ir[]){vectors[2], vectors[count - 1]}, 2);
