@@ -77,6 +77,8 @@ class Guarded:
         array = self.rng.choice((self.read, self.read, self.counted))
         steps: list[Statement] = []
         index = self.index(steps, uniform)
+        if any(register.name == index.name for register in self.scope.assignable):
+            index = self.values.step(steps, "copy", index.type, index)  # the first load could overwrite it
         type_, offsets = index.type, self.rng.choice(([0], [0, -1], [0, -1], [0, 1], [0, -1, 1]))
         end = self.length(steps, array, type_)
         guards = [self.at_least(index, -min(offsets) - self.memory.slack())]
