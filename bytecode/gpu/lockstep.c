@@ -99,7 +99,7 @@ static void emit_exit(rewriter *s, exit_kind how) {
 
 static void emit_poll(rewriter *s, uint32_t start, bc_team team, exit_kind how) {
     bc_builder *b = &s->b;
-    if (!bc_gpu_polls(s->g, &s->insts[start])) return;
+    if (!s->costs || !bc_gpu_polls(s->g, &s->insts[start])) return;
     bc_ref countdown = s->countdowns[team];
     uint64_t cost = s->costs[s->teams.partners[start]] - s->costs[start];
     bc_emit(b, BC_SUB, countdown, countdown,

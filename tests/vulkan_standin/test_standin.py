@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import tempfile
 import unittest
 from pathlib import Path
 
