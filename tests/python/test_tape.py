@@ -62,6 +62,17 @@ host norm(x: in f64[]) -> (count: u32, length: f64)
     end
     return len(x), sqrt(sum)
 end
+kernel multiply(x: in f64x3x3[], y: inout f64x3x3[])
+    y[gid.x] = x[gid.x] @ y[gid.x]
+end
+host cubes(x: in f64x3x3[]) -> f64x3x3[]
+    y = alloc f64x3x3[len(x)]
+    for round in 0, 8
+        fill y, x[0] + y[1] / 4
+        launch multiply(x, y) threads len(x)
+    end
+    return y
+end
 host twice(x: in f64[]) -> f64[]
     y = alloc f64[len(x)]
     copy y, x
@@ -119,6 +130,16 @@ class Work(unittest.TestCase):
             _, length = m.norm(m.twice(x))
         np.testing.assert_allclose(tape.gradient(length, x), [1.2, 1.6], 1e-15)
         self.assertRaisesRegex(TypeError, "a float that the tape has not seen", tape.gradient, 2 * length, x)
+
+    def test_a_fill_of_matrices_runs_again(self):
+        start, results = np.random.default_rng(1).uniform(-1, 1, (5, 3, 3)), []
+        for ample_bytes in None, 1:
+            x = k.array(start)
+            with k.Tape(ample_bytes=ample_bytes) as tape:
+                y = m.cubes(x)
+            results.append(tape.gradient([(y, 1)], x).tolist())
+        self.assertEqual(*results)
+        self.assertTrue(k.gradcheck(m.cubes, [start], samples=9))
 
     def test_half_floats_have_a_gradient_of_f32(self):
         x, y = k.array([1.5, 3], dtype=k.f16), k.zeros(2)

@@ -118,6 +118,11 @@ static inline bool vm_is_empty_transfer(const vm_task *task) {
     return task->kind == VM_TRANSFER && !task->transfer.size && !task->device;
 }
 
+/* A fill whose element is longer than a pattern writes the first in pieces, and then doubles it. This gives
+ * the step that follows `filled` bytes. */
+vm_transfer vm_part_of_fill(const vm_transfer *whole, const void *element, uint64_t element_size,
+                            uint64_t filled);
+
 /* On the host: */
 uint64_t vm_transfer_pieces(const vm_transfer *transfer);
 void vm_transfer_run(const vm_transfer *transfer, uint64_t first_piece, uint64_t piece_count);

@@ -33,6 +33,25 @@ vm_task *vm_move_new(kvm_buffer *buffer, kvm_device *device) {
     return task;
 }
 
+static uint64_t at_most(uint64_t size, uint64_t limit) {
+    return size < limit ? size : limit;
+}
+
+vm_transfer vm_part_of_fill(const vm_transfer *whole, const void *element, uint64_t element_size,
+                            uint64_t filled) {
+    vm_transfer part = {.kind = KVM_COMMAND_FILL, .to = whole->to, .to_offset = whole->to_offset + filled};
+    if (filled < element_size) {
+        part.size = part.pattern_size = (uint32_t)at_most(element_size - filled, VM_MAX_PATTERN);
+        memcpy(part.pattern, (const char *)element + filled, part.size);
+        return part;
+    }
+    part.kind = KVM_COMMAND_COPY;
+    part.from = whole->to;
+    part.from_offset = whole->to_offset;
+    part.size = at_most(whole->size - filled, filled);
+    return part;
+}
+
 static uint64_t piece_size(const vm_transfer *transfer) {
     return transfer->kind == KVM_COMMAND_FILL ? PIECE_BYTES - PIECE_BYTES % transfer->pattern_size
                                               : PIECE_BYTES;

@@ -88,26 +88,12 @@ static vm_transfer transfer_to(kvm_command_kind kind, const vm_array *to) {
                          .size = vm_array_bytes(to->type, to->shape)};
 }
 
-static uint64_t at_most(uint64_t size, uint64_t limit) {
-    return size < limit ? size : limit;
-}
-
-/* For an element that is longer than the pattern that a device takes: writes the first, and doubles it. */
+/* For an element that is longer than the pattern that a device takes. */
 static kvm_status fill_by_copies(vm_machine *m, vm_array *array, const void *element, bc_loc loc) {
-    vm_transfer part = transfer_to(KVM_COMMAND_FILL, array);
-    uint64_t total = part.size, first = at_most(total, bc_element_size(array->type));
+    vm_transfer whole = transfer_to(KVM_COMMAND_FILL, array), part;
     kvm_status status = KVM_OK;
-    for (uint64_t filled = 0; !status && filled < total; filled += part.size) {
-        part.to_offset = array->offset + filled;
-        if (filled < first) {
-            part.size = part.pattern_size = (uint32_t)at_most(first - filled, VM_MAX_PATTERN);
-            memcpy(part.pattern, (const char *)element + filled, part.size);
-        } else {
-            part.kind = KVM_COMMAND_COPY;
-            part.from = part.to;
-            part.from_offset = array->offset;
-            part.size = at_most(total - filled, filled);
-        }
+    for (uint64_t filled = 0; !status && filled < whole.size; filled += part.size) {
+        part = vm_part_of_fill(&whole, element, bc_element_size(array->type), filled);
         status = vm_host_submit(m, vm_transfer_new(m->vm, &part), loc);
     }
     return status;

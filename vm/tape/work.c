@@ -108,20 +108,6 @@ kvm_buffer *vm_zeros(vm_sweep *s, uint64_t size) {
     return s->zeros;
 }
 
-/* A device repeats only short patterns. A longer one is written in pieces, and then doubled. */
-static void fill_by_doubling(vm_sweep *s, vm_bytes to, const char *pattern, uint32_t pattern_size) {
-    for (uint32_t at = 0; at < pattern_size; at += sizeof(uint32_t)) {
-        vm_transfer word = {.kind = KVM_COMMAND_FILL, .to = to.buffer, .to_offset = to.offset + at};
-        word.size = word.pattern_size = sizeof(uint32_t);
-        memcpy(word.pattern, pattern + at, sizeof(uint32_t));
-        transfer(s, &word);
-    }
-    for (uint64_t done = pattern_size; done < to.size; done *= 2) {
-        uint64_t size = done < to.size - done ? done : to.size - done;
-        vm_sweep_copy(s, (vm_bytes){to.buffer, to.offset + done, size}, to.buffer, to.offset);
-    }
-}
-
 static vm_transfer fill_of(vm_bytes to, const void *pattern, uint32_t pattern_size) {
     vm_transfer fill = {.kind = KVM_COMMAND_FILL, .to = to.buffer, .to_offset = to.offset, .size = to.size};
     fill.pattern_size = pattern ? pattern_size : to.size % sizeof(uint32_t) ? 1 : sizeof(uint32_t);
@@ -130,12 +116,12 @@ static vm_transfer fill_of(vm_bytes to, const void *pattern, uint32_t pattern_si
 }
 
 void vm_sweep_fill(vm_sweep *s, vm_bytes to, const void *pattern, uint32_t pattern_size) {
-    if (pattern_size > VM_MAX_PATTERN) {
-        fill_by_doubling(s, to, pattern, pattern_size);
-        return;
+    bool is_long = pattern_size > VM_MAX_PATTERN;
+    vm_transfer whole = fill_of(to, is_long ? NULL : pattern, pattern_size), part = whole;
+    for (uint64_t filled = 0; filled < to.size; filled += part.size) {
+        if (is_long) part = vm_part_of_fill(&whole, pattern, pattern_size, filled);
+        transfer(s, &part);
     }
-    vm_transfer fill = fill_of(to, pattern, pattern_size);
-    transfer(s, &fill);
 }
 
 void vm_sweep_copy(vm_sweep *s, vm_bytes to, kvm_buffer *from, uint64_t from_offset) {
