@@ -56,9 +56,13 @@ static bool is_fallback(const grouper *g) {
 static uint32_t choose_trips(const grouper *g) {
     const bc_code *code = g->b.code;
     uint64_t cost = g->costs[g->loop->last] - g->costs[g->loop->first], words = 0;
-    for (const bc_inst *inst = &g->insts[g->loop->first]; inst < &g->insts[g->loop->last]; inst++)
-        if (inst->op == BC_LOAD && bc_is_register(code, inst->src[0]))
-            words += bc_gpu_word_count(bc_scalar_of(code, inst->dst[0]));
+    for (const bc_inst *inst = &g->insts[g->loop->first]; inst < &g->insts[g->loop->last]; inst++) {
+        if (inst->op != BC_LOAD || !bc_is_register(code, inst->src[0])) continue;
+        words += bc_gpu_word_count(bc_scalar_of(code, inst->dst[0]));
+        /* A wide index is checked and added to the array's address on each trip, which takes registers too.
+         */
+        if (bc_is_64(bc_scalar_of(code, inst->src[1]))) words += 4;
+    }
     uint32_t trips = words ? MOST_TRIPS : 1;
     while (trips > 1 &&
            (trips * cost > MOST_COST || trips * words > MOST_LOADED_WORDS || trips > g->loop->most_trips))
