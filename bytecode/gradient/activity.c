@@ -99,7 +99,7 @@ static void find_useful(ad_tree *tree, uint64_t outputs) {
 /* ---- Refusals ---- */
 
 static _Noreturn void refuse_unordered(const ad_tree *tree, const ad_node *node) {
-    const ad_node *cause = node->op == BC_LOAD ? node->array->unordered : node;
+    const ad_node *cause = ad_cause_of(node);
     const char *name = node->array->name;
     if (cause->op == BC_ATOMIC_ADD && cause != node)
         ad_refuse(
@@ -110,7 +110,7 @@ static _Noreturn void refuse_unordered(const ad_tree *tree, const ad_node *node)
               node->is_active ? "read the array in a second kernel, or cut the path with stop_gradient"
                               : "store the value to an array in a kernel of its own, and use it in the next",
               "the gradient needs %s '%s', which depends on the order in which atomics landed",
-              cause == node ? "what this atomic read from" : "what this atomic left in", name);
+              cause == node ? "what is read here from" : "what this atomic left in", name);
 }
 
 static void check_write(const ad_tree *tree, const ad_node *write) {
@@ -137,7 +137,7 @@ static void check_path(const ad_tree *tree, const ad_node *node) {
                   "keep floats in float arrays and registers, give the func an adjoint of its own, or cut "
                   "the path with stop_gradient",
                   "this float is made of another's bits, which have no derivative");
-    if (ad_op_is(node, BC_IS_ATOMIC) && ad_is_unordered(node)) refuse_unordered(tree, node);
+    if (node->races || (ad_op_is(node, BC_IS_ATOMIC) && ad_is_unordered(node))) refuse_unordered(tree, node);
     for (unsigned k = 0; node->op == BC_CALL && k < node->count; k++)
         if (node->src[k]->op == AD_ARRAY && (node->src[k]->array->is_written || node->src[k]->array->cells))
             ad_refuse(tree, node, "pass the elements that it needs",

@@ -17,7 +17,7 @@ static unsigned separated_axis(const ad_tree *tree, const ad_array *array, unsig
         if (only_writes && !ad_is_write(access)) continue;
         const ad_form *form = &access->src[dimension]->form;
         if (!first) axis = ad_followed_axis(tree, first = form, &factor);
-        if (form->rest != first->rest || memcmp(form, first, offsetof(ad_form, offset)) != 0) return 0;
+        if (!ad_differ_by_constant(form, first)) return 0;
         int64_t offset = (int32_t)(form->offset - first->offset);
         least = offset < least ? offset : least;
         most = offset > most ? offset : most;
@@ -78,10 +78,27 @@ static bool has_barrier(const ad_tree *tree, const ad_node *loop) {
     return ad_holds(tree, loop->construct->arms[0], BC_IS_BLOCK);
 }
 
+/* Whether several threads surely add to one element. */
+static bool is_contended(const ad_tree *tree, const ad_node *add) {
+    bool needs_one_block = add->array->space == AD_GLOBAL && bc_block_threads(tree->kernel) == 1;
+    ad_variance most = needs_one_block ? AD_SAME_IN_LAUNCH : AD_SAME_IN_BLOCK;
+    for (const ad_node *around = add->region->owner; around; around = around->region->owner)
+        if (around->variance > most) return false;
+    return ad_index_variance(add) <= most;
+}
+
+static void find_races(const ad_tree *tree, const ad_array *array) {
+    AD_EACH (add, array->accesses) {
+        if (add->op != BC_ATOMIC_ADD || !is_contended(tree, add)) continue;
+        AD_EACH (load, array->accesses)
+            load->races |= load->op == BC_LOAD && load->phase == add->phase && ad_name_one_element(load, add);
+    }
+}
+
 /* Between two barriers, an element that a thread also loads or stores is that thread's alone. */
 static bool is_also_accessed_plainly(const ad_tree *tree, const ad_node *add) {
     AD_EACH (other, add->array->accesses) {
-        if (other->op != BC_LOAD && other->op != BC_STORE) continue;
+        if ((other->op != BC_LOAD && other->op != BC_STORE) || other->races) continue;
         if (other->phase != add->phase || !ad_is_within(add, other->region) ||
             !ad_name_one_element(add, other))
             continue;
@@ -123,6 +140,7 @@ static uint64_t study_arrays(ad_tree *tree) {
         array->is_owned = is_owned(tree, array, false);
         array->has_owned_writes = is_owned(tree, array, true);
         array->has_extremes = has_extremes(array);
+        if (!array->is_owned) find_races(tree, array);
         if (!array->is_owned) array->unordered = find_unordered_write(tree, array);
         if (array->space != AD_GLOBAL || !array->is_owned || array->has_extremes) continue;
         AD_EACH (access, array->accesses)
@@ -145,14 +163,14 @@ ad_tree *ad_study_kernel(bc_arena *arena, const bc_module *module, uint32_t kern
 
 bool ad_is_unordered(const ad_node *node) {
     if (!ad_op_is(node, BC_IS_ACCESS) || node->array->is_owned) return false;
-    if (node->op == BC_LOAD) return node->is_late && node->array->unordered;
+    if (node->op == BC_LOAD) return node->races || (node->is_late && node->array->unordered);
     return ad_op_is(node, BC_IS_ATOMIC) && node->is_used && node->array->is_written;
 }
 
 const ad_node *ad_find_unordered(const ad_tree *tree) {
     AD_EACH (node, tree->nodes) {
         const ad_array *array = node->array;
-        if (ad_is_unordered(node)) return node->op == BC_LOAD ? array->unordered : node;
+        if (ad_is_unordered(node)) return ad_cause_of(node);
         if (!ad_is_write(node) || array->space != AD_GLOBAL || array->is_owned) continue;
         if (bc_is_sum(tree->kernel, array->number)) continue;
         if (node == array->unordered) return node;

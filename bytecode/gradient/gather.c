@@ -44,8 +44,8 @@ static usual_index find_usual(const ad_tree *tree, const ad_node *node, const ad
     const usual_index unknown = {0};
     uint32_t factor = 0;
     int axis = ad_followed_axis(tree, &node->form, &factor);
-    bool is_modulus =
-        modulus && modulus->form.rest && !memcmp(&node->form, &modulus->form, sizeof node->form);
+    bool is_modulus = modulus && modulus->form.rest && ad_differ_by_constant(&node->form, &modulus->form) &&
+                      node->form.offset == modulus->form.offset;
     if (node->op == AD_CONSTANT || is_modulus)
         return (usual_index){true, !is_modulus, -1, is_modulus ? 0 : node->form.offset};
     if (!node->form.rest)

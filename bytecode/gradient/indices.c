@@ -86,6 +86,11 @@ void ad_study_values(ad_tree *tree) {
     }
 }
 
+bool ad_differ_by_constant(const ad_form *x, const ad_form *y) {
+    return x->rest == y->rest && !memcmp(x->by_lid, y->by_lid, sizeof x->by_lid) &&
+           !memcmp(x->by_bid, y->by_bid, sizeof x->by_bid);
+}
+
 int ad_followed_axis(const ad_tree *tree, const ad_form *form, uint32_t *factor) {
     int found = -1;
     for (int axis = 0; axis < 3; axis++) {
@@ -129,8 +134,7 @@ bool ad_name_one_element(const ad_node *a, const ad_node *b) {
 bool ad_are_apart(const ad_node *a, const ad_node *b) {
     for (unsigned d = 0; d < ad_rank(a); d++) {
         const ad_form *x = &a->src[d]->form, *y = &b->src[d]->form;
-        if (x->rest == y->rest && !memcmp(x, y, offsetof(ad_form, offset)) && x->offset != y->offset)
-            return true;
+        if (ad_differ_by_constant(x, y) && x->offset != y->offset) return true;
     }
     return a->aux != b->aux;
 }

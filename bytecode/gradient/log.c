@@ -74,11 +74,12 @@ static void write_snapshot(ad_stage *s, const ad_snapshot *snapshot, bc_ref star
 /* The threads may have logged different amounts, and must agree on the rows. */
 bc_ref ad_take_snapshots(ad_stage *s, const ad_node *barrier) {
     bc_ref start = bc_op1(&s->b, BC_BLOCK_MAX, s->cursor);
+    uint32_t rows = barrier->snapshot->end_row;
     for (const ad_snapshot *each = barrier->snapshot; each && s->purpose == AD_KEEPING_LOADS;
          each = each->before)
         write_snapshot(s, each, start);
     bc_assign(&s->b, s->cursor, start);
-    ad_skip_rows(s, barrier->snapshot->end_row);
+    ad_skip_rows(s, rows);
     return start;
 }
 

@@ -113,7 +113,7 @@ ad_node *ad_pure2(ad_maker *m, bc_op op, ad_node *x, ad_node *y) {
 
 ad_node *ad_join(ad_maker *m, ad_node *branch, ad_node *then, ad_node *otherwise) {
     ad_node *any = then ? then : otherwise, *condition = branch->src[0];
-    if (then == otherwise || ((!then || !otherwise) && any->region->is_open)) return any;
+    if (!any || then == otherwise || ((!then || !otherwise) && any->region->is_open)) return any;
     ad_node *zero = ad_constant(m, any->type, 0);
     ad_node *src[] = {then ? then : zero, otherwise ? otherwise : zero, branch};
     if (any->type == KVM_BOOL && src[1] == zero && (src[0] == condition || ad_is_constant(src[0], true)))

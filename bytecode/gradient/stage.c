@@ -100,12 +100,11 @@ static bool is_always_flat(ad_role role) {
     return role == AD_TIES || role == AD_WRITTEN || role == AD_COPIES || role == AD_ROWS;
 }
 
-static kvm_type type_for(ad_binding binding, const ad_array *array) {
+static kvm_type type_for(ad_binding binding, kvm_type type) {
     if (binding.role == AD_LENGTH || binding.role == AD_THREADS) return bc_scalar_type(KVM_U32);
     if (binding.role == AD_LOG) return (kvm_type){KVM_U32, 1, 2, KVM_INOUT};
     if (binding.role == AD_ROWS || binding.role == AD_TIES || binding.role == AD_WRITTEN)
         return (kvm_type){KVM_U32, 1, 1, KVM_INOUT};
-    kvm_type type = array->type;
     if (binding.role == AD_PRIMAL && !type.rank) return type;
     if (binding.role == AD_ADJOINT || binding.role == AD_TERMS || binding.role == AD_COPIES)
         type.scalar = bc_widened(type.scalar);
@@ -117,10 +116,10 @@ static kvm_type type_for(ad_binding binding, const ad_array *array) {
 static bc_ref add_binding(ad_stage *s, ad_binding binding, const ad_array *array) {
     static const char *const names[] = {"before", "adjoint", "length",  "threads", "working", "extremes",
                                         "terms",  "ties",    "written", "copies",  "log",     "rows"};
-    kvm_type type = type_for(binding, array);
+    kvm_type type = type_for(binding, array ? array->type : (kvm_type){0});
     if (array && array->space == AD_TABLE)
         return bc_table_value(s->b.code, array->table, array->type, array->name);
-    if (binding.cells && binding.role != AD_COPIES) {
+    if (array && binding.cells && binding.role != AD_COPIES) {
         bool is_shared = array->space == AD_SHARED && binding.role == AD_WORKING;
         return ad_declare(s, is_shared ? BC_SHARED : BC_LOCAL, type.scalar, binding.cells);
     }

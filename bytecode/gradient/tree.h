@@ -134,6 +134,7 @@ struct ad_node {
     ad_bounds bounds;
     bool is_used;
     bool is_late; /* a load that may see what this launch wrote */
+    bool races;   /* a load of an element that other threads are surely adding to */
     uint64_t sources;
     bool is_useful, is_active;
     bool is_on_path;  /* it is active in some stage; see gather.c */
@@ -175,6 +176,8 @@ ad_tree *ad_build_tree(bc_arena *arena, const bc_module *module, uint32_t kernel
 
 void ad_study_values(ad_tree *tree);
 
+bool ad_differ_by_constant(const ad_form *x, const ad_form *y);
+
 /* The axis whose `gid` the form follows, and by what factor; or -1. */
 int ad_followed_axis(const ad_tree *tree, const ad_form *form, uint32_t *factor);
 
@@ -208,6 +211,11 @@ ad_tree *ad_study_kernel(bc_arena *arena, const bc_module *module, uint32_t kern
 
 /* Whether a node's value depends on the order in which atomics landed. */
 bool ad_is_unordered(const ad_node *node);
+
+/* Where that comes from: an atomic, or a load that races. */
+static inline const ad_node *ad_cause_of(const ad_node *node) {
+    return node->op == BC_LOAD && !node->races ? node->array->unordered : node;
+}
 
 /* An atomic whose order may show in the launch's results, or NULL. */
 const ad_node *ad_find_unordered(const ad_tree *tree);
@@ -308,17 +316,18 @@ static inline bool ad_is_within(const ad_node *node, const ad_region *region) {
 /* NOLINTBEGIN(bugprone-macro-parentheses): `node` declares */
 #define AD_EACH(node, list)                      \
     for (ad_node **node##_at = (list).at, *node; \
-         node##_at && node##_at < (list).at + (list).count && (node = *node##_at); node##_at++)
+         node##_at && node##_at < (list).at + (list).count && ((node = *node##_at), true); node##_at++)
 
 /* Each node within a region, at any depth. */
-#define AD_EACH_WITHIN(node, tree, scope)                                                 \
-    for (ad_node **node##_at = (tree)->nodes.at + (scope)->first, *node;                  \
-         node##_at < (tree)->nodes.at + (scope)->end && (node = *node##_at); node##_at++) \
+#define AD_EACH_WITHIN(node, tree, scope)                                                         \
+    for (ad_node **node##_at = (tree)->nodes.at + (scope)->first, *node;                          \
+         node##_at < (tree)->nodes.at + (scope)->end && ((node = *node##_at), true); node##_at++) \
         if (node->region->depth >= (scope)->depth)
 
-#define AD_EACH_ARRAY(array, tree)                                                                     \
-    for (ad_array **array##_at = (tree)->arrays.at, *array;                                            \
-         array##_at && array##_at < (tree)->arrays.at + (tree)->arrays.count && (array = *array##_at); \
+#define AD_EACH_ARRAY(array, tree)                                              \
+    for (ad_array **array##_at = (tree)->arrays.at, *array;                     \
+         array##_at && array##_at < (tree)->arrays.at + (tree)->arrays.count && \
+         ((array = *array##_at), true);                                         \
          array##_at++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -2,7 +2,8 @@
 #include "bytecode/gradient/gradient.h"
 #include "tests/unit/assembling.h"
 
-/* Each is the body of `kernel k(x: in f32[], y: inout f32[])`, with `i = i32(gid.x)` and `n = i32(len(x))`. */
+/* Each is the body of `kernel k(x: in f32[], y: inout f32[])`, with `i = i32(gid.x)` and `n = i32(len(x))`.
+ */
 static const struct {
     const char *body;
     uint32_t stages, loops, atomics, locals;
@@ -40,8 +41,10 @@ static uint32_t count(const bc_module *module, bc_op op) {
     return found;
 }
 
-START_TEST(the_backward_code_has_its_form) {
-    const bc_adjoint *adjoint = bc_differentiate(test_arena, module_of(forms[_i].body), request_for_all(), NULL);
+START_TEST(the_backward_code_has_its_form)
+{
+    const bc_adjoint *adjoint =
+        bc_differentiate(test_arena, module_of(forms[_i].body), request_for_all(), NULL);
     ck_assert_uint_eq(adjoint->module->functions.count, forms[_i].stages);
     ck_assert_uint_eq(count(adjoint->module, BC_LOOP), forms[_i].loops);
     ck_assert_uint_eq(count(adjoint->module, BC_ATOMIC_ADD), forms[_i].atomics);
@@ -64,7 +67,8 @@ static const struct {
     {"shared s: f32[1]\ns[0] += x[i]\nbarrier\ny[i] = s[0]", 3, false},
 };
 
-START_TEST(the_dependence_is_exact) {
+START_TEST(the_dependence_is_exact)
+{
     const bc_dependence *found = bc_find_dependence(test_arena, module_of(dependences[_i].body), 0, 1);
     ck_assert_uint_eq(found->writes, 2);
     ck_assert_uint_eq(found->sources[1], dependences[_i].sources);

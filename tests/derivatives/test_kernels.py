@@ -123,6 +123,15 @@ class Arrays(Case):
             with self.subTest(body):
                 self.check(head + body + "\nend", 1, RANDOM.normal(size=(2, 9, 13, 2)), RANDOM.normal(size=(7, 11)), threads=(11, 7))
 
+    def test_threads_that_a_colouring_keeps_apart(self):
+        source = """kernel k(ends: in u32x2[], x: inout f64[])
+            a, b = ends[gid.x]
+            pull = sin(x[a] - x[b])
+            x[a] -= pull
+            x[b] += pull * x[a]
+        end"""
+        self.check(source, RANDOM.permutation(40).reshape(20, 2).astype("u4"), RANDOM.normal(size=40), threads=20)
+
     def test_one_array_holds_both_steps(self):
         source = "kernel k(t: u32, h: inout f64[,])\nh[t + 1, gid.x + 1] = h[t, gid.x] * h[t, gid.x + 2]\nend"
         self.check(source, 1, RANDOM.normal(size=(3, 12)), threads=10)
@@ -302,6 +311,7 @@ class Refusals(Case):
             ("y[gid.x] = atomic.add(other[0], v)", "order in which atomics landed"),
             ("slot = atomic.add(n[0], 1)\ny[slot] = v", "order in which atomics landed"),
             ("if atomic.add(n[0], 1) == 0\ny[0] = v\nend", "order in which atomics landed"),
+            ("y[gid.x] = other[0]\nother[0] += v", "order in which atomics landed"),
             ("atomic.xchg(y[0], v)", "order in which atomics landed"),
             ("s[0] += v\nbarrier\ny[gid.x] = v * s[0]", "order in which these additions landed"),
             ("y[gid.x] = bits.f32(bits.u32(v) + 1)", "made of another's bits"),
