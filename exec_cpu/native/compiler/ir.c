@@ -119,8 +119,9 @@ ir gen_concatenate(generator *g, const ir *vectors, unsigned count) {
     while (2 * half < count) half *= 2;
     ir low = gen_concatenate(g, vectors, half), high = gen_concatenate(g, vectors + half, count - half);
     while (gen_count_lanes(high) < gen_count_lanes(low)) high = gen_concatenate(g, (ir[]){high, high}, 2);
-    for (unsigned k = 0; k < 2 * gen_count_lanes(low); k++) lanes[k] = k;
-    return gen_shuffle(g, low, high, lanes, 2 * gen_count_lanes(low));
+    unsigned length = 2 * gen_count_lanes(low);
+    for (unsigned k = 0; k < length; k++) lanes[k] = k;
+    return gen_shuffle(g, low, high, lanes, length);
 }
 
 /* Whether `count` narrow scalars fill a 32-bit lane, and so come apart and together by shifts. */
