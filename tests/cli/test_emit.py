@@ -55,18 +55,22 @@ class Passes(Case):
 
     def setUp(self):
         super().setUp()
-        self.write("k.kasm", "kernel k(y: out u32[])\n    q = div gid.x, 7\n    store y[gid.x], q\nend\n")
+        self.write_division(7)
+
+    def write_division(self, divisor):
+        self.write("k.kasm", f"kernel k(y: out u32[])\n    q = div gid.x, {divisor}\n    store y[gid.x], q\nend\n")
 
     def emit(self, target):
         return self.kvm("emit", "k.kasm", "--target", target).out
 
     def test_the_code_after_a_pass(self):
-        for target in ("cpu:", "ptx:sm_90,", "spirv:"):
+        for target, divisor, result in ("cpu:", 8, "shr"), ("ptx:sm_90,", 7, "mulhi"), ("spirv:", 7, "mulhi"):
             with self.subTest(target):
+                self.write_division(divisor)
                 before, after = self.emit(target + "after=flatten"), self.emit(target + "after=divisions")
-                self.assertRegex(before, r"^; after flatten\n(.|\n)* 2  q%\d+: u32 = div gid.x, 7:u32\n")
+                self.assertRegex(before, rf"^; after flatten\n(.|\n)* 2  q%\d+: u32 = div gid.x, {divisor}:u32\n")
                 self.assertNotIn("div ", after)
-                self.assertIn("mulhi", after)
+                self.assertIn(result, after)
 
     def test_each_run_of_each_pass(self):
         heads = re.findall(r"^; after (.*)", self.emit("cpu:after=all"), re.MULTILINE)
@@ -76,6 +80,7 @@ class Passes(Case):
     def test_every_target_skips_passes(self):
         self.environment.update(KVM_SKIP_PASSES="hoist,divisions")
         self.assertIn("div.u32", self.emit("ptx"))
+        self.write_division(8)
         self.assertIn("= div ", self.emit("cpu"))
         self.assertIn("; after divisions, which did not run here", self.emit("spirv:after=divisions"))
 
