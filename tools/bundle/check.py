@@ -124,7 +124,7 @@ def plan(devices: Sequence[str], scratch: Path) -> list[Stage]:
         *cases("pausing", 2, [*folders("warps", "blocks", "flow", "printing", "long"), *light], KVM_FUEL="99"),
         *cases("exact sums", 2, [*folders("sums"), *light]),
         *cases("gradients", 2, [*folders("gradients"), *light]),
-        Stage("benchmark", 10 * len(devices), partial(run_benchmark, devices), needs_all=False),
+        Stage("benchmark", 16 * len(devices), partial(run_benchmark, devices), needs_all=False),
         *cases("the other cases", 14, [*rest, scratch / "written", "--examples", BUNDLE / "examples", *light]),
         *cases("heavy cases", 8, [CASES, scratch / "written", "--heavy", "only"]),
     ]

@@ -20,7 +20,7 @@ from run import print_table
 from sections import WORKLOADS, Row, measure, measure_overheads, measure_workloads
 
 # A row may take this many times its even share of the time that is left.
-OVERDRAFT = 3
+OVERDRAFT = 4
 Measurement = Callable[[], list[Row]]
 
 
