@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-HEADERS = "#include <kvmrt/kvm.h>\n#include <kvmrt/executor.h>\n#include <kvmrt/reader.h>\n"
+HEADERS = "#include <kvmrt/kvm.h>\n#include <kvmrt/executor.h>\n#include <kvmrt/reader.h>\n#include <kvmrt/tape.h>\n"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 SAXPY = """kernel saxpy(a: f32, x: in f32[], y: inout f32[])
     i = gid.x
