@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 enum {
@@ -53,11 +54,20 @@ static bool run_launch(CUcontext context, launch *l) {
     return true;
 }
 
+/* Fresh pages cost nothing until they are written, so clearing a huge array is about as quick as on a GPU. */
+static bool map_fresh_pages(const work *w) {
+    enum { LARGE = 16 << 20, WHOLE_PAGES = 64 << 10 };
+    return !w->pattern && w->size >= LARGE && w->size % WHOLE_PAGES == 0 &&
+           mmap(w->to, w->size, PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+}
+
 /* False if the work needs another slice. */
 static bool run_work(CUcontext context, const work *w) {
     switch (w->kind) {
     case WORK_COPY: memcpy(w->to, w->from, w->size); break;
     case WORK_FILL:
+        if (map_fresh_pages(w)) break;
         if (w->pattern_size == 1) memset(w->to, (int)w->pattern, w->size);
         for (size_t at = 0; w->pattern_size > 1 && at < w->size; at += w->pattern_size)
             memcpy(w->to + at, &w->pattern, w->pattern_size);
