@@ -9,6 +9,7 @@
  */
 #include "bytecode/analysis/array_uses.h"
 #include "bytecode/gradient/stage.h"
+#include "bytecode/support/error.h"
 
 /* The least that a device offers, less room for scans. Larger copies go to a temporary. */
 enum { MOST_SHARED_BYTES = 24 << 10 };
@@ -109,12 +110,18 @@ static void list_arguments(bc_adjoint *adjoint) {
     }
 }
 
+static void verify(void *context) {
+    ad_context *made = context;
+    bc_end_transform(&made->transform, "to be differentiated", made->error);
+}
+
 const bc_adjoint *bc_differentiate(bc_arena *arena, const bc_module *source, bc_adjoint_request request,
                                    kvm_error *error) {
     bc_arena *scratch = bc_arena_child(arena);
     ad_tree *tree = ad_study_kernel(scratch, source, request.kernel, request.spread_axes, error);
     ad_find_activity(tree, request.inputs, request.outputs);
     ad_context context = {.tree = tree,
+                          .error = error,
                           .transform = bc_begin_transform(arena, source, request.kernel),
                           .plan = BC_NEW(arena, ad_plan, 1),
                           .adjoint_funcs = BC_NEW(scratch, uint32_t, source->functions.count),
@@ -126,8 +133,12 @@ const bc_adjoint *bc_differentiate(bc_arena *arena, const bc_module *source, bc_
 
     bc_adjoint *adjoint = BC_NEW(arena, bc_adjoint, 1);
     adjoint->plan = context.plan;
-    if (context.plan->stages.count)
-        adjoint->module = bc_end_transform(&context.transform, "to be differentiated", error);
+    if (!context.plan->stages.count) return adjoint;
+    kvm_status status = bc_try(arena, verify, &context);
+    if (status == KVM_ERROR_UNSUPPORTED)
+        bc_hint(error, "split the kernel, or give one of its funcs an adjoint");
+    if (status) bc_throw(arena, status);
+    adjoint->module = context.transform.module;
     list_arguments(adjoint);
     return adjoint;
 }

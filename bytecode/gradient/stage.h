@@ -13,6 +13,7 @@ typedef struct ad_context {
     ad_plan *plan;
     uint32_t *adjoint_funcs; /* for each function of the source: its copy, plus one */
     bool shares_copies;      /* the warps' copies of shared adjoints fit shared memory */
+    kvm_error *error;
 } ad_context;
 
 /* Why the kernel's code is being run forward. All but the last write to arrays as the launch did. */

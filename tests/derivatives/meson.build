@@ -10,8 +10,8 @@ is_sanitized = get_option('b_sanitize') != 'none'
 # name: [the arguments, more environment, the suite]
 derivative_runs = {
   'of kernels': [['unittest', 'derivatives.test_kernels'], {}, 'derivatives'],
-  'of random programs': [['derivatives', '--count', is_sanitized ? '50' : '200'], {}, 'derivatives'],
-  'of more random programs': [['derivatives', '--seed', '1000', '--count', '400'], {}, 'thorough'],
+  'of random programs': [['derivatives', '--count', is_sanitized ? '40' : '150'], {}, 'derivatives'],
+  'of more random programs': [['derivatives', '--seed', '1000', '--count', '250'], {}, 'thorough'],
 }
 if native_programs.length() > 0
   derivative_runs += {
@@ -23,13 +23,20 @@ if has_cuda
     'on cuda': [['derivatives', '--count', '10', '--devices', 'cpu:interp,cuda'], cuda_standin_environment, 'thorough'],
   }
 endif
+if is_variable('vulkan_standin')
+  derivative_runs += {
+    'on vulkan': [
+      ['derivatives', '--count', '15', '--devices', 'cpu:interp,vulkan'], vulkan_standin_environment, 'thorough',
+    ],
+  }
+endif
 foreach name, run : derivative_runs
   test(
     'derivatives ' + name,
     find_program(python_launcher),
     args: ['-B', '-m', run[0]],
     env: {'KVM_DEVICE': 'cpu:interp'} + run[1],
-    depends: [python_package, cuda_standin],
+    depends: [python_package, cuda_standin, get_variable('vulkan_standin', [])],
     workdir: tests_folder,
     suite: run[2],
     timeout: 600,

@@ -214,7 +214,7 @@ class KernelWriter:
     def scatter(self, scope):
         element, value = self.element("acc", scope), squash(self.number(scope))
         if self.combine == "add":
-            return Part(f"{element.text} += 0.125 * {value.text}", lambda t: t.add("acc", element.run(t), value.run(t) / 8))
+            return Part(f"{element.text} += 0.125 * {value.text}", lambda t: t.add("sums", element.run(t), value.run(t) / 8))
         return Part(
             f"atomic.{self.combine}({element.text}, {value.text})",
             lambda t: t.names["offers"].append((element.run(t)[t.active], value.run(t)[:, t.active])),
@@ -363,7 +363,9 @@ u, v, w = src[i], own[{self.own.text}], a"""
             t.arrays.update(mine=constant(np.zeros(t.count * LOCAL)), ours=constant(np.zeros(t.count + self.block)))
             t.names.update(u=t.load("src", t.gid), v=t.load("own", self.own.run(t)), w=t.names["a"], offers=[], tickets=0)
             t.names["state"] = (t.gid + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+            t.arrays["sums"] = np.zeros(t.arrays["acc"].shape, np.longdouble)  # as near to an exact sum as NumPy gets
             body.run(t)
+            t.arrays["acc"] += t.arrays["sums"]
             if t.names["offers"]:
                 places, values = zip((t.gid, t.arrays["acc"]), *t.names["offers"], strict=True)
                 t.arrays["acc"][:] = model.extreme(self.combine, t.gid[:, None] == np.concatenate(places), np.hstack(values))
