@@ -15,13 +15,6 @@ static bool has_base(const cpu_request_value *builtin) {
     return builtin->bits == BC_GID || builtin->bits == BC_BID;
 }
 
-/* What a loop assigns may be stale in the lanes that never entered it. */
-static bool is_assigned_in_loop(const generator *g, bc_ref v) {
-    BC_EACH (const bc_loop_facts, loop, g->loops.all)
-        if (loop->first < g->assignments[v] && g->assignments[v] < loop->last) return true;
-    return false;
-}
-
 /* A value's bits in each lane, or NULL if they depend on more than the lane. */
 static const uint32_t *tabulate(const generator *g, bc_arena *arena, bc_ref v, unsigned *budget) {
     const cpu_request_value *value = &g->values[v];
@@ -33,7 +26,7 @@ static const uint32_t *tabulate(const generator *g, bc_arena *arena, bc_ref v, u
     const uint32_t *operands[3] = {NULL};
     *budget -= inst != NULL;
     for (unsigned k = 0; inst && k < inst->src_count; k++) {
-        operands[k] = is_assigned_in_loop(g, inst->src[k]) ? NULL : tabulate(g, arena, inst->src[k], budget);
+        operands[k] = tabulate(g, arena, inst->src[k], budget);
         if (!operands[k]) return NULL;
     }
     uint32_t *table = BC_NEW(arena, uint32_t, count_lanes(g));

@@ -92,6 +92,15 @@ static bc_agreement *guess_agreements(const analysis *a) {
     return agreements;
 }
 
+/* A measured value is read off the first lane of its operands, which may be inactive. So whatever the ids
+ * alone decide is assigned in every lane, which cannot harm those that wait. */
+static const uint8_t *unmask_measured(const generator *g, const uint8_t *masked_results) {
+    uint8_t *masked = BC_NEW(g->arena, uint8_t, g->code.insts.count);
+    for (uint32_t i = 0; i < g->code.insts.count; i++)
+        if (masked_results[i] && !g->measured[g->code.insts.at[i].dst[0]].run) masked[i] = masked_results[i];
+    return masked;
+}
+
 /* Where lanes diverge depends on the strides, and those on where lanes diverge. So this starts from the best
  * case, and withdraws each guess that does not bear itself out. */
 static gen_copy analyse(const analysis *a) {
@@ -104,6 +113,7 @@ static gen_copy analyse(const analysis *a) {
         for (bc_ref v = 0; v < g->code.values.count; v++)
             if (g->assignments[v] == BC_NEVER_ASSIGNED) copy.strides[v] = within_group(g, g->measured[v]);
         copy.lanes = bc_analyse_lanes(g->arena, &g->code, builtin_varies, g, agreements);
+        copy.lanes.masked_results = unmask_measured(g, copy.lanes.masked_results);
         bc_find_strides(&g->code, &copy.lanes, g->assignments, stride_of_register, a, copy.strides);
         is_settled = true;
         for (uint32_t i = 0; i < g->code.insts.count; i++) {
