@@ -169,8 +169,10 @@ static kvm_scalar narrow_type_of(const narrower *n, const bc_inst *inst) {
     if (!bc_op_is(inst->op, BC_IS_PURE) || inst->dst_count != 1 || inst->op == BC_LEN) return KVM_NO_TYPE;
     bc_ref x = inst->src[inst->op == BC_SELECT], y = inst->src[inst->src_count - 1];
     kvm_scalar type = bc_scalar_of(&n->g->code, x);
-    if (is_modular(n->g, inst, inst->op == BC_SELECT))
-        return extension_of(n, inst->dst[0]) ? KVM_U32 : KVM_NO_TYPE;
+    /* Only the register knows how to widen the result. */
+    if (bc_scalar_of(&n->g->code, inst->dst[0]) != KVM_BOOL && !extension_of(n, inst->dst[0]))
+        return KVM_NO_TYPE;
+    if (is_modular(n->g, inst, inst->op == BC_SELECT)) return KVM_U32;
     if (!gen_is_word(type)) return KVM_NO_TYPE;
     if (inst->op == BC_SHR && demand_on(n, inst, 0) <= NARROW_BITS) return KVM_U32;
     bool is_equality = inst->op == BC_EQ || inst->op == BC_NE;
