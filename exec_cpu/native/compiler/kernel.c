@@ -81,7 +81,9 @@ static void choose_copy(generator *g, gen_phase *phase, ir active, ir resume_at)
     bool is_always_full = gen_are_all_groups_full(g);
     if (g->fast) {
         ir_block partial = is_always_full ? phase->next_group : gen_block(g);
-        if (!is_always_full || g->request->blocks > 1)
+        /* Lanes past one block's threads pad its last warp, or are for blocks that a batch may lack. */
+        const uint32_t *block = g->request->block;
+        if (!is_always_full || phase->lanes > block[0] * block[1] * block[2])
             gen_unless(g, gen_compare_int(g, LLVMIntEQ, bits, UINT64_MAX), partial, GEN_RARELY);
         enter_copy(g, phase, g->fast, false, resume_at);
         if (is_always_full) return;
