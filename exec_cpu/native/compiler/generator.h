@@ -92,7 +92,7 @@ typedef struct generator {
     const cpu_request_value *values;
     const uint32_t *words;
     bc_code code;
-    const uint32_t *partners, *assignments;
+    const uint32_t *partners, *assignments, *uses;
     bc_loops loops;
 
     unsigned vector_lanes, vector_count, width; /* `width` counts a group's lanes */
@@ -169,7 +169,7 @@ static inline bool gen_holds_thread(const generator *g, uint32_t lane) {
 
 /* Whether a value is a local array that is not in the frame, which all groups use in turn. */
 static inline bool gen_is_on_stack(const generator *g, bc_ref v) {
-    return g->values[v].kind == BC_LOCAL_ARRAY && !g->values[v].place;
+    return g->values[v].kind == BC_LOCAL_ARRAY && g->uses[v] && !g->values[v].place;
 }
 
 static inline gen_phase *gen_phase_at(const generator *g, uint32_t i) {

@@ -167,6 +167,7 @@ static void choose_copies(generator *g) {
 void gen_plan(generator *g) {
     g->partners = bc_partners(g->arena, &g->code);
     g->assignments = bc_find_assignments(g->arena, &g->code);
+    g->uses = bc_count_uses(g->arena, &g->code);
     g->loops = bc_find_loops(g->arena, &g->code);
     g->registers = BC_NEW(g->arena, gen_register, g->code.values.count);
     find_states(g);

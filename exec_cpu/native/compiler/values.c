@@ -170,16 +170,11 @@ void gen_declare_values(generator *g) {
     }
 }
 
+/* Not by llvm.memset.inline, part of which LLVM would turn into a call. */
 void gen_clear_stack_arrays(generator *g) {
     for (bc_ref v = 0; v < g->code.values.count; v++) {
-        if (!gen_is_on_stack(g, v)) continue;
-        const cpu_request_value *array = &g->values[v];
-        uint64_t size = array->bits * array->components * bc_scalar_size(array->scalar) * g->width;
-        LLVMTypeRef types[] = {LLVMTypeOf(g->frame), LLVMInt64Type()};
-        gen_call_intrinsic(g, "llvm.memset.inline", types, HANDLE_COUNT(types),
-                           (ir[]){g->registers[v].input, gen_constant(KVM_U8, 0), gen_constant(KVM_U64, size),
-                                  gen_constant(KVM_BOOL, false)},
-                           4);
+        ir array = g->registers[v].input;
+        if (gen_is_on_stack(g, v)) gen_store(g, LLVMConstNull(LLVMGetAllocatedType(array)), array);
     }
 }
 
