@@ -1,5 +1,6 @@
 """Random kernels in the idioms of GPU code: edges that are clamped, wrapped or mirrored, strided loops, tiles between
-barriers, and bytes. Each must give on every configuration what the interpreter gives without the optimiser."""
+barriers, local arrays, atomics and bytes. Each must give on every configuration what the interpreter gives
+without the optimiser."""
 
 import argparse
 import functools
@@ -12,6 +13,7 @@ from pathlib import Path
 from conformance.machine import SKIPPED, Machine
 
 BATCH = 8
+PLACES = 70  # of the arrays that atomics update
 BLOCKS = [
     (256, 1),
     (64, 1),
@@ -25,6 +27,8 @@ BLOCKS = [
     (32, 4),
     (16, 4),
     (1024, 1),
+    (80, 1),
+    (24, 3),
 ]
 WIDTHS = [1, 7, 31, 64, 100, 128, 190, 256, 300, 517]
 NARROW = ["u8", "i8", "u16", "i16", "u8x4", "u8x2", "u8x3", "i16x2"]
@@ -67,6 +71,7 @@ class Kernel:
             )
         self.sources = [rng.choice(NARROW if self.is_narrow else NARROW + WIDE) for _ in range(2)]
         self.result = rng.choice(NARROW if self.is_narrow else NARROW + WIDE[:4] + WIDE[7:])
+        self.has_local, self.has_sum = rng.random() < 0.2, rng.random() < 0.2
         self.indices = ["x", "x", "x", "y", "t"]
         self.lines, self.names, self.depth = [], 0, 1
         self.statements(rng.randint(2, 5), loops=0, is_uniform=True)
@@ -92,7 +97,7 @@ class Kernel:
             f"{i} * {rng.choice([2, 3, 4, 33])}", f"n - 1 - {i}", f"{i} + {near_end}", f"{i} // {period}",
             f"{i} % {period}", f"{i} // m", f"{i} % m", f"{i} >> {rng.randint(3, 6)}", f"{i} & (m - 1)",
             f"{i} & {period - 1}", f"{self.int}(lane >> 4)", f"{self.int}(lane & 15)", f"{self.int}(gid.x >> 5)",
-            f"{self.int}(gid.x % {period})",
+            f"{self.int}(gid.x % {period})", f"t ^ {rng.choice([1, 5, 32])}",
         ])  # fmt: skip
 
     def within(self, limit, value=None):
@@ -131,6 +136,11 @@ class Kernel:
             f"{self.int}(({value} - {other} | 1) == 3)", f"abs({value} - {other})", f"({value} * {other}) >> 7",
             f"{value} << {rng.randint(1, 9)}",
         ])  # fmt: skip
+        if rng.random() < 0.3:
+            part = self.let(f"{rng.choice(['min', 'max'])}({value} - {other}, {other} - {value} * 2)")
+            self.say(f"if {value} > {other} + 50", 1)
+            self.say(f"{part} = {self.int}(a0[y, x]{components_of(self.sources[0])[0]})")
+            self.say("end")
         self.say(f"acc = acc + ({part})")
 
     def load(self, number):
@@ -143,7 +153,9 @@ class Kernel:
     def statements(self, count, loops, is_uniform):
         known = len(self.indices)
         for _ in range(count):
-            kinds = [self.read, self.read, self.use_index]
+            kinds = [self.read, self.read, self.use_index, self.rng.choice([self.count, self.count, self.crowd])]
+            kinds += [self.use_local] * 2 * self.has_local + [self.add_terms] * 2 * self.has_sum
+            kinds += [self.survive] * (not self.cooperates or (loops > 0 and not is_uniform))
             kinds += [self.branch, self.loop] * (self.depth < 4 and len(self.lines) < 60)
             kinds += [self.jump] * (not is_uniform and (loops > 0 or not self.cooperates))
             kinds += [self.exchange, self.exchange, self.tree, self.collective] * (is_uniform and self.cooperates)
@@ -160,6 +172,40 @@ class Kernel:
         )
         self.mix(self.indices[-1])
 
+    def count(self, *_):
+        place = self.within(PLACES, self.rng.choice([None, "m"]))
+        self.say(self.rng.choice([f"counts[{place}] += u32(acc)", f"atomic.max peaks[{place}], acc"]))
+
+    def add_terms(self, *_):
+        term = "f32(acc & 1023)"
+        target, terms = self.rng.choice([("", f"vec({term}, 0.5, {term} * 3)"), (".y", term)])
+        self.say(f"sums[{self.within(PLACES)}]{target} += {terms}")
+
+    def use_local(self, *_):
+        self.say(f"own[{self.within(5, self.rng.choice([None, 'm', 'acc']))}] = acc + x")
+        self.mix(f"own[{self.within(5, self.rng.choice([None, 'm', 'acc']))}]")
+
+    def crowd(self, *_):
+        """A loop that carries so many registers that the group shrinks."""
+        self.names += 1
+        wide = f"w{self.names}"
+        self.say(f"{wide} = u64x4(u64(acc + x))")
+        self.say(f"for c{self.names} in 0, m // 32", 1)
+        self.say(f"{wide} = {wide}.yzwx * 3 + {wide} + vec(1, 2, 3, 4)")
+        self.say("end")
+        self.mix(f"{self.int}({wide}.x ^ {wide}.w)")
+
+    def survive(self, loops, is_uniform):
+        """A value that only the threads which go on have assigned."""
+        self.say(f"if {self.condition()}", 1)
+        self.read()
+        value = self.let(self.index())
+        self.say("else", 1)
+        self.say(self.rng.choice(self.jumps(0 if is_uniform else loops)))
+        self.say("end")
+        self.indices.append(self.let(f"{value} {self.rng.choice(['>> 4', '>> 5', '^ 5', '+ 1'])}"))
+        self.mix(self.indices[-1])
+
     def branch(self, loops, _):
         self.say(f"if {self.condition()}", 1)
         self.statements(self.rng.randint(1, 2), loops, False)
@@ -172,7 +218,7 @@ class Kernel:
         rng = self.rng
         self.names += 1
         counter, end = f"c{self.names}", (1 << (31 if self.int == "i32" else 32)) - 1
-        level = [f"0, {rng.randint(1, 5)}", "0, m // 16"]
+        level = [f"0, {rng.randint(1, 5)}", "0, m // 16", "3, 0, -1"]
         strided = [
             f"t, n * 9, {self.threads}",
             f"{self.int}(lane >> 4), 7, 2",
@@ -180,6 +226,7 @@ class Kernel:
             "x, n + 40, m",
         ]
         strided += [f"t + {end - 1500}, {end - rng.choice([0, 600])}, 500", "x % 4, 5"]
+        strided += ["x + n, n // 2, -200", f"t + 900, {rng.choice([0, 300])}, -400"]
         bounds = rng.choice(level if self.depth > 2 else level + strided)
         self.say(f"for {counter}: {self.int} in {bounds}", 1)
         self.indices += [counter, counter]
@@ -188,9 +235,11 @@ class Kernel:
         del self.indices[-2:]
         self.say("end")
 
+    def jumps(self, loops):
+        return ["break", "continue"] * loops + ["return"] * (not self.cooperates)
+
     def jump(self, loops, _):
-        jumps = ["break", "continue"] * loops + ["return"] * (not self.cooperates)
-        self.say(f"{self.rng.choice(jumps)} if {self.condition()}")
+        self.say(f"{self.rng.choice(self.jumps(loops))} if {self.condition()}")
 
     def exchange(self, *_):
         across = f"{self.int}(lid.x * {self.block[1]} + lid.y)"
@@ -228,10 +277,12 @@ class Kernel:
     def source(self):
         a, b = self.sources
         parameters = f"a0: in {a}[,], a1: in {b}[,], out: inout {self.result}[,], m: {self.int}"
+        parameters += f", counts: inout u32[], peaks: inout {self.int}[], sums: inout f32x3[]"
         size, period = f"{self.height}, {self.width}", self.rng.choice([3, 32, 64, 77, 128])
         return "\n".join([
             f"kernel {self.name}({parameters}) block {self.block[0]}, {self.block[1]}",
             *([f"    shared tile: {self.int}[{self.threads}]"] * self.cooperates),
+            *([f"    local own: {self.int}[5]"] * self.has_local),
             f"    x = {self.int}(gid.x)",
             f"    y = {self.int}(gid.y)",
             f"    t = {self.int}(lid.y * {self.block[0]} + lid.x)",
@@ -244,10 +295,16 @@ class Kernel:
             f"    a0 = alloc {a}[{size}]",
             f"    a1 = alloc {b}[{size}]",
             f"    out = alloc {self.result}[{size} * 2]",
+            f"    counts = alloc u32[{PLACES}]",
+            f"    peaks = alloc {self.int}[{PLACES}]",
+            f"    sums = alloc f32x3[{PLACES}]",
             f"    call fill_{a}(a0, 1)",
             f"    call fill_{b}(a1, 2)",
-            f"    launch {self.name}(a0, a1, out, {period}) threads {self.width}, {self.height}",
+            f"    launch {self.name}(a0, a1, out, {period}, counts, peaks, sums) threads {self.width}, {self.height}",
             f"    digest = call digest_{self.result}(out)",
+            f"    for k in 0, {PLACES}",
+            "        digest = digest * 31 + counts[k] + u32(peaks[k]) + bits.u32(dot(sums[k], vec(1, 2, 3)))",
+            "    end",
             f'    print "{self.name} {{}}", digest',
             "end",
         ])  # fmt: skip
