@@ -208,6 +208,10 @@ static _Noreturn void fail_on_define(asm_context *as, const char *define, const 
 static _Noreturn void fail_on_define_name(asm_context *as, const char *define, size_t length) {
     bc_buffer problem = {0};
     unsigned count = 0;
+    if (as->sources.at[0].is_shader && memchr(define, '.', length))
+        fail_on_define(as, define, "nothing in the shader has that name and that setting",
+                       "an image has NAME.format, a sampler NAME.filter, NAME.address and NAME.compare, and "
+                       "an array of blocks or images NAME.count");
     if (as->sources.at[0].is_shader)
         fail_on_define(as, define,
                        "the shader has no specialization constant of that name or number, and nothing in it "

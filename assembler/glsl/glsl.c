@@ -107,6 +107,14 @@ static glsl_text text_of(const asm_context *as, uint32_t file) {
     return (glsl_text){as->module->files.at[file].path, as->sources.at[file].text, as->sources.at[file].size};
 }
 
+/* Godot's compute shaders open with a line that is not GLSL. Its end stays, and so the lines' numbers do. */
+static glsl_text without_godot_header(glsl_text source) {
+    static const char header[] = "#[compute]";
+    size_t length = strlen(header);
+    if (source.size < length || memcmp(source.text, header, length) != 0) return source;
+    return (glsl_text){source.name, source.text + length, source.size - length};
+}
+
 static void read_include(void *context) {
     compilation *c = context;
     asm_context *as = c->as;
@@ -202,7 +210,7 @@ static _Noreturn void report_errors(const compilation *c) {
 static void compile(compilation *c, void (*compiler)(const glsl_job *)) {
     asm_context *as = c->as;
     const char **macros = BC_NEW(as->arena, const char *, as->options->define_count);
-    glsl_job job = {.source = text_of(as, c->file),
+    glsl_job job = {.source = without_godot_header(text_of(as, c->file)),
                     .macros = macros,
                     .include = on_include,
                     .finish = on_finish,

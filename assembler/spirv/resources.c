@@ -61,6 +61,7 @@ static int compare_resources(const void *left, const void *right) {
     const spv_id *x = a->variable, *y = b->variable;
     if ((a->kind == KVM_PUSH_CONSTANT) != (b->kind == KVM_PUSH_CONSTANT))
         return a->kind == KVM_PUSH_CONSTANT ? -1 : 1;
+    if (a->place != b->place && a->kind == KVM_PUSH_CONSTANT) return a->place < b->place ? -1 : 1;
     if (x->notes.set != y->notes.set) return x->notes.set < y->notes.set ? -1 : 1;
     if (x->notes.binding != y->notes.binding) return x->notes.binding < y->notes.binding ? -1 : 1;
     if (a->place != b->place) return a->place < b->place ? -1 : 1;
@@ -130,6 +131,11 @@ static void share_parameter(spv_importer *im, const view_list *views) {
     }
 }
 
+/* Where the source gives no bindings, the compiler numbers what is used, and puts all the rest at 0. */
+static bool states_no_binding(spv_importer *im) {
+    return spv_place_in_source(im, "main") && !spv_place_in_source(im, "binding");
+}
+
 /* OpenGL counts the bindings of each kind apart. Views that are only read stay parameters of their own. */
 static void match_views(spv_importer *im, spv_resource *start, const spv_resource *end, kvm_resource kind) {
     view_list used = {0};
@@ -140,7 +146,7 @@ static void match_views(spv_importer *im, spv_resource *start, const spv_resourc
         const spv_usage *usage = spv_usage_of(im, r->variable);
         if (!first) first = r;
         if (usage->is_used) BC_PUSH(im->scratch, used, r);
-        r->is_unused = !usage->is_used;
+        r->is_unused = !usage->is_used && !states_no_binding(im);
         is_written |= usage->is_written;
     }
     if (first && !used.count) first->is_unused = false;

@@ -30,6 +30,8 @@ class Blocks(unittest.TestCase):
         volume, reals = np.zeros((1, 2, 3), np.float16), np.array([1.375], np.float32)
         kernel(np.array([[[9, 0], [9, 255]]], np.uint8), volume, reals, threads=1)
         self.assertEqual((volume.tolist(), reals.tolist()), ([[[0, 0, 0], [0, 0, 0.25]]], [-1.375]))
+        with self.assertRaisesRegex(TypeError, "scaled so that white is that type's greatest value"):
+            kernel(np.ones((1, 2, 2), np.float32), volume, reals, threads=1)
 
     def test_block_of_floats(self):
         kernel = shader("struct Body { vec3 at; float mass; }; layout(binding = 0) buffer B { Body b[]; };\n"

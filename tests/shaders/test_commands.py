@@ -90,6 +90,10 @@ class Shaders(Case):
         self.shader(others + "void main() { z[0] = y[0]; }")
         self.assertEqual(self.signature("s.comp")[0], ["y: inout i32[]", "z: inout i32[]"])
 
+    def test_blocks_without_bindings_are_no_views(self):
+        self.write("s.comp", "#version 450\nbuffer A { int a[]; };\nbuffer B { int b[]; };\nvoid main() { a[0] = 1; }")
+        self.assertEqual(self.kvm("s.comp", "--blocks", "1", "a=0", "b=7").out, "a = [1]\nb = [7]\n")
+
     def test_views_keep_the_first_one_s_values(self):
         self.write("s.comp", """#version 450
             #extension GL_EXT_shader_explicit_arithmetic_types : require
@@ -107,23 +111,13 @@ class Shaders(Case):
             self.assertEqual(self.signature("s.comp", *defines)[0], [f"one: inout {kind}[]"])
             self.assertEqual(self.kvm("s.comp", *defines, "--blocks", "1", "one=1,2,3,4").out, f"one = [{expected}]\n")
 
-    def test_opengl_uniforms_and_counters(self):
-        self.shader("""struct Lamp { vec3 at; bool on; mat2 turn; };
-            uniform int gain = 3;
-            uniform bool flip;
-            uniform mat3 m;
-            uniform Lamp lamps[2];
+    def test_uniforms_outside_a_block_keep_the_source_s_order(self):
+        self.shader("""uniform bool flip;
             uniform struct { ivec2 size; int steps[2]; } grid;
-            layout(binding = 0) uniform atomic_uint hits;
-            void main() {
-                x[atomicCounterIncrement(hits)] = int[](grid.size.y + grid.steps[1], int(m[2].y), flip ? -gain : gain,
-                    lamps[1].on ? int(lamps[1].turn[1].x + lamps[1].at.z) : 0)[gl_LocalInvocationID.x];
-            }""")
-        signature = self.signature("s.comp")[0]
-        self.assertEqual(signature[:6], ["gain: i32", "flip: bool", "m: in f32[]", "lamps: in u32[]", "size: i32x2", "steps: in i32[]"])
-        words = "flip=true", "m=1,2,3,4,5,6,7,8,9", "lamps=0,0,0,0,0,0,0,0,1,2,3,1,10,20,30,40", "size=1,2", "steps=5,6", "hits=0"
-        printed = dict(line.split(" = ") for line in self.result("s.comp", *words).splitlines())
-        self.assertEqual((sorted(json.loads(printed["x"])), printed["hits"]), ([-3, 8, 8, 33], "4"))
+            uniform float unused;
+            uniform mat3 m;
+            void main() { x[0] = flip ? int(m[2].y) : grid.steps[1]; }""")
+        self.assertEqual(self.signature("s.comp")[0][:5], ["flip: bool", "size: i32x2", "steps: in i32[]", "unused: f32", "m: in f32[]"])
 
     def test_arrays_of_blocks_without_a_length(self):
         self.write("s.comp", """#version 450
@@ -175,8 +169,12 @@ class Shaders(Case):
         self.assertEqual([(p["type"], p["resource"], p["binding"], p["format"]) for p in (stored, sampled)],
                          [("f16[,]", "image", 0, "r16f"), ("f32x4[,]", "texture", 1, "rgba32f")])  # fmt: skip
         for define, says in {"sampled.filter=cubic": "linear or nearest", "sampled.format=r32i": "must be rgba32f,",
-                             "stored.filter=linear": "-D stored.filter", "stored.format=r8": "must be rgba8"}.items():  # fmt: skip
+                             "stored.filter=linear": "a sampler NAME.filter", "stored.format=r8": "must be rgba8"}.items():  # fmt: skip
             self.refused("s.comp", "-DFORMAT=rgba8", "-D", define, says=says)
+        np.save("bytes.npy", np.zeros((2, 3, 4), "u1"))
+        for form, refused in ("rgba8", "sampled"), ("rgba16", "stored"):
+            given = "stored=bytes.npy", f"sampled={'bytes.npy' if refused == 'sampled' else 'in.png'}", "mean=zeros:2x3"
+            self.refused("s.comp", f"-DFORMAT={form}", "--blocks", "1", *given, says=[f"{refused}=bytes.npy", "divided by 255"])
         words = "stored=in.png", "sampled=zeros:0x3", "mean=zeros:2x3"
         self.refused("s.comp", "-DFORMAT=rgba8", "--blocks", "1", *words, status=1, says=["s.comp:7", "texels along each axis"])
 
@@ -400,6 +398,10 @@ class Shaders(Case):
         self.write("bad.glsl", "\nint f() { return missing; }\n")
         self.refused(self.shader('#include "bad.glsl"\nvoid main() {}'), says=["bad.glsl:2:", "undeclared identifier"])
         self.refused(self.shader("void main() {\n  x[0] = ;\n}"), says=["s.comp:5:3: error: syntax error", "x[0] = ;"])
+
+    def test_godot_s_header(self):
+        self.write("s.glsl", "#[compute]\r\n" + HEAD + "void main() { x[4] = 1; }")
+        self.refused("s.glsl", "--blocks", "1", "x=0", status=1, says=["s.glsl:5:", "x[4] is out of bounds"])
 
     def test_unsupported(self):
         reference = "#extension GL_EXT_buffer_reference : require\nlayout(buffer_reference) buffer R { int v; };"

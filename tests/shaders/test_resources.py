@@ -1,4 +1,4 @@
-"""Images, samplers, arrays of blocks and robust access, through kvm and directly on lavapipe.
+"""Images, samplers, arrays of blocks, OpenGL's uniforms and robust access, through kvm and directly on lavapipe.
 
     test_resources.py DEVICE
 
@@ -7,6 +7,7 @@ On another device than `cpu`, the results must also have the same bits as there.
 
 import json
 import os
+import struct
 import sys
 import unittest
 from dataclasses import dataclass
@@ -111,7 +112,7 @@ class Resources(Case):
         return name
 
     def on_lavapipe(self):
-        self.call(GLSLC, "--target-env=vulkan1.2", "s.comp", "-o", "s.spv")
+        self.call(GLSLC, "--target-env=vulkan1.2", "-DON_LAVAPIPE", "s.comp", "-o", "s.spv")
         held = [r.data if r.held is None else r.held for r in self.resources]
         for k, data in enumerate(held):
             data.tofile(f"{k}.bin")
@@ -268,6 +269,50 @@ class Resources(Case):
                           put(vec4(atomicAdd(rows[k].cells[L], rows[(k + 1) % 3].cells[L])));
                       }
                       rows[1].cells[L] *= 2;""")
+
+    def test_uniforms_outside_a_block_and_atomic_counters(self):
+        """Vulkan has neither, so lavapipe gets a block of the same members, and buffers."""
+        self.source += """
+            struct Lamp { vec3 at; bool lit; mat2 turn; };
+            struct Grid { ivec2 size; float steps[3]; };
+            #define UNIFORMS(_, initial) _ float gain initial; _ bool flip; _ uvec3 cell; _ mat3x2 skew; _ vec3 colours[2]; \\
+                                         _ Lamp lamps[2]; _ Grid grid; _ dvec2 fine;
+            #ifdef ON_LAVAPIPE
+            layout(binding = 2, std430) readonly buffer Uniforms { UNIFORMS(, ) };
+            layout(binding = 3) buffer Alive { uint alive; };
+            layout(binding = 4) buffer Bins { uint bins[3]; };
+            #define atomicCounterIncrement(c) atomicAdd(c, 1u)
+            #define atomicCounterDecrement(c) (atomicAdd(c, ~0u) - 1u)
+            #define atomicCounter(c) c
+            #define ATOMIC(operation) atomic##operation
+            #else
+            UNIFORMS(uniform, = 2.5)
+            layout(binding = 0) uniform atomic_uint alive;
+            layout(binding = 0, offset = 4) uniform atomic_uint bins[3];
+            #define ATOMIC(operation) atomicCounter##operation
+            #endif
+        """
+        self.source = self.source.replace("#version 450", "#version 460")
+        given = (
+            "flip=true cell=7,8,4000000000 skew=1,2,3,4,5,6 colours=0.5,1.5,2.5,-1,-2,-3 size=-3,9 steps=0.25,8,16 fine=0.1,-7 "
+            "lamps=[{at:[1,2,3],lit:false,turn:[[4,5],[6,7]]},{at:[8,9,10],lit:true,turn:[[11,12],[13,14]]}]"
+        )
+        std430 = struct.pack(
+            "<fI8x3I4x6f8x" + "3f4x" * 2 + "3fI4f" * 2 + "2i3f12x2d",
+            *(2.5, 1, 7, 8, 4000000000, 1, 2, 3, 4, 5, 6, 0.5, 1.5, 2.5, -1, -2, -3),
+            *(1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 10, 1, 11, 12, 13, 14, -3, 9, 0.25, 8, 16, 0.1, -7),
+        )
+        self.resources += [Resource(given, "", np.frombuffer(std430, "u1")), Resource("alive", "", np.array([100], "u4")),
+                           Resource("bins", "", np.array([5, 6, 7], "u4"))]  # fmt: skip
+        results, _ = self.agree("""
+            Lamp lamp = lamps[L % 2];
+            put(vec4(flip ? -gain : gain, cell)); put(vec4(skew * P.xyz, skew[L % 3])); put(vec4(colours[L % 2], grid.steps[L % 3]));
+            put(vec4(lamp.at, lamp.lit)); put(vec4(lamp.turn * P.xy, lamps[1].turn[L % 2])); put(vec4(grid.size, fine * L));
+            if (L == 9) put(vec4(atomicCounterIncrement(alive), atomicCounterDecrement(alive), atomicCounter(alive),
+                                 ATOMIC(CompSwap)(alive, 100u, 40u)));
+            if (L == 9) put(vec4(ATOMIC(Exchange)(alive, 77u), ATOMIC(Min)(alive, 60u), ATOMIC(And)(alive, 29u), ATOMIC(Or)(alive, 3u)));
+            ATOMIC(Add)(bins[L % 2], uint(L)); ATOMIC(Max)(bins[2], uint(L) * 70000000u);""")
+        self.assertEqual(results["alive"], 31)
 
     def test_robust_access(self):
         self.environment["ROBUST"] = "1"

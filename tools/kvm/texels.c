@@ -1,6 +1,7 @@
 #include "tools/kvm/texels.h"
 
 #include "tools/arrays/internal.h"
+#include "tools/common/image_formats.h"
 #include "tools/common/messages.h"
 
 #include <math.h>
@@ -9,8 +10,7 @@
 
 /* The integer that stands for 1.0; 0 if integers stand for themselves, as in rgba8ui, or there are none. */
 static uint32_t full_scale_of(const kvm_param_info *param) {
-    if (!param->binding || param->binding->resource < KVM_STORAGE_IMAGE) return 0;
-    if (strchr(param->binding->layout.name, 'i')) return 0;
+    if (!param_is_float_image(param)) return 0;
     kvm_scalar scalar = (kvm_scalar)param->type.scalar;
     return scalar == KVM_U8    ? UINT8_MAX
            : scalar == KVM_U16 ? UINT16_MAX
@@ -27,7 +27,20 @@ static bool make_doubles(const array *values, array *doubles, kvm_error *error) 
     return array_convert(values, KVM_F64, doubles->owned, &(uint64_t){0}, error);
 }
 
+/* NumPy holds a picture in these types, but also counts and heights, which must not be scaled. */
+static bool check_unambiguous(const kvm_param_info *param, const array *values, kvm_error *error) {
+    bool is_bytes = values->scalar == KVM_U8;
+    if (!param_is_float_image(param) || values->scalar == param->type.scalar) return true;
+    if (!is_bytes && values->scalar != KVM_U16) return true;
+    return ARRAY_BAD(
+        error,
+        "for an image of the format %s, %s may be a picture's samples or plain numbers: save the "
+        "array as floats, divided by %d if it is a picture",
+        param->binding->layout.name, is_bytes ? "uint8" : "uint16", is_bytes ? UINT8_MAX : UINT16_MAX);
+}
+
 bool texels_from_fractions(const kvm_param_info *param, int picture_depth, array *values, kvm_error *error) {
+    if (!picture_depth && !check_unambiguous(param, values, error)) return false;
     uint32_t full_scale = full_scale_of(param), given_scale = (1U << picture_depth) - 1;
     if (!full_scale || given_scale == full_scale || !(picture_depth || scalar_is_float(values->scalar)))
         return true;

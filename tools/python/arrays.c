@@ -1,5 +1,6 @@
 /* Binding an array: a kvmrt.Array, or plain memory that the buffer protocol lends. kvmrt/_host.py turns any
  * other array into the second kind. */
+#include "tools/common/image_formats.h"
 #include "tools/common/matrices.h"
 #include "tools/python/core.h"
 #include "tools/python/dlpack.h"
@@ -53,6 +54,9 @@ static void refuse_elements(const parameter *param, const layout *array) {
                          : array->code == DLPACK_UINT && array->bits == 16
                              ? ", unless these are the bits of bfloat16"
                              : "";
+    if (param_is_float_image(&param->info) && !(is_float && array->code == DLPACK_FLOAT))
+        caveat = is_float ? ", and scale a picture so that white is 1.0"
+                          : ", once it is scaled so that white is that type's greatest value";
     if (type == KVM_BF16)
         refuse(PyExc_TypeError, param, "and the array holds %s: give bfloat16, or its bits as uint16", found);
     else if (param->info.type.access != KVM_IN || !array->start)
