@@ -86,6 +86,7 @@ def check(
     timeout = min(machine.timeout, max(deadline - time.monotonic(), 1e-3))
     outcome = replace(machine, timeout=timeout).run(case.module or path, case.args)
     if outcome.status == TIMED_OUT and timeout < machine.timeout:
+        print(f"CUT {path}: it had run for {timeout:.0f} s when the time was up", flush=True)
         return NOT_RUN
     faults = case.faults(outcome, excused)
     if excused and not faults:

@@ -86,7 +86,9 @@ class RunnerTest(unittest.TestCase):
 
     def test_a_run_that_is_cut_short_still_counts(self):
         cases = {"a": "; exit: 0\n", "b": "; exit: 0\n$ exec sleep 60\n", "c": "; exit: 0\n"}
-        self.assert_ends(self.run_cases(cases, "--seconds", "2", "--jobs", "1"), 75, "1 passed, 0 failed, 2 not run")
+        done = self.run_cases(cases, "--seconds", "2", "--jobs", "1")
+        self.assert_ends(done, 75, "1 passed, 0 failed, 2 not run")
+        self.assertIn(f"CUT {self.cases / 'b'}.kasm", done.stdout)
 
     def test_running_nothing_fails(self):
         self.assert_ends(self.run_cases({}), 1, "0 passed, 0 failed")

@@ -125,8 +125,9 @@ def plan(devices: Sequence[str], scratch: Path) -> list[Stage]:
         *cases("exact sums", 2, [*folders("sums"), *light]),
         *cases("gradients", 2, [*folders("gradients"), *light]),
         Stage("benchmark", 16 * len(devices), partial(run_benchmark, devices), needs_all=False),
-        *cases("the other cases", 14, [*rest, scratch / "written", "--examples", BUNDLE / "examples", *light]),
+        *cases("the other cases", 14, [*rest, scratch / "written", BUNDLE / "examples/saxpy.kasm", *light]),
         *cases("heavy cases", 8, [CASES, scratch / "written", "--heavy", "only"]),
+        *cases("the full random walk", 1, [BUNDLE / "examples/walk.kasm"]),
     ]
     return [*stages, Stage("random kernels", 6 * len(devices), partial(run_random, devices, scratch), needs_all=False)]
 
