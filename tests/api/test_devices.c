@@ -2,6 +2,7 @@
 #include "tests/api/mock.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -134,7 +135,17 @@ static void *resize_watching(void *user, void *block, size_t size) {
         return NULL;
     }
     if (size < LARGE) return realloc(block, size);
-    return refuses_large ? NULL : (large_block = realloc(block, size));
+    if (refuses_large) return NULL;
+    large_block = realloc(block, size);
+    return large_block;
+}
+
+/* Multiplies the first two elements by 3. */
+static void triple(kvm_device *device, kvm_buffer *y) {
+    kvm_value args[] = {kvm_u32(0), whole(zeros(2)), whole(y)};
+    OK(kvm_launch(kvm_module_find(module, "mix"), kvm_threads(2, 1, 1), args, 3,
+                  &(kvm_run_options){.size = sizeof(kvm_run_options), .device = device}, NULL, &error));
+    OK(kvm_vm_sync(vm, NULL, &error));
 }
 
 START_TEST(a_buffer_on_a_device_takes_host_memory_only_while_it_is_needed_there)
@@ -154,16 +165,35 @@ START_TEST(a_buffer_on_a_device_takes_host_memory_only_while_it_is_needed_there)
     refuses_large = true;
     FAILS(kvm_buffer_map(y, KVM_INOUT, &memory, &error), KVM_ERROR_MEMORY, "cannot allocate 4194304 bytes");
     refuses_large = false;
-    for (uint32_t expected = 5; expected <= 15; expected *= 3) {
-        OK(kvm_buffer_map(y, KVM_IN, &memory, &error));
-        ck_assert(large_block && ((uint32_t *)memory)[1] == expected);
-        OK(kvm_buffer_unmap(y, &error));
-        kvm_value args[] = {kvm_u32(0), whole(zeros(2)), whole(y)};
-        OK(kvm_launch(kvm_module_find(module, "mix"), kvm_threads(2, 1, 1), args, 3, &on_mock, NULL, &error));
-        OK(kvm_vm_sync(vm, NULL, &error));
+    for (uint32_t expected = 15; expected <= 135; expected *= 9) {
+        triple(device_named("cpu"), y);
+        ck_assert(large_block && element(y, 1) == expected);
+        triple(on_mock.device, y);
         ck_assert(!large_block);
     }
     kvm_buffer_release(y);
+}
+END_TEST
+
+START_TEST(every_map_gives_the_same_address)
+{
+    start_with(&(kvm_vm_options){.allocator.resize = _i ? resize_watching : NULL}, kernels);
+    OK(kvm_executor_register(vm, mock_executor(), &error));
+    kvm_buffer *y = zeros(LARGE / 4);
+    void *first, *again;
+    OK(kvm_buffer_map(y, KVM_INOUT, &first, &error));
+    ((uint32_t *)first)[1] = 5;
+    OK(kvm_buffer_unmap(y, &error));
+    for (uint32_t expected = 15; expected <= 45; expected *= 3) {
+        triple(device_named("mock"), y);
+        unsigned char is_resident = 0;
+        if (!_i) ck_assert(!mincore(first, 1, &is_resident) && !(is_resident & 1));
+        refuses_large = true;
+        OK(kvm_buffer_map(y, KVM_IN, &again, &error));
+        refuses_large = false;
+        ck_assert(again == first && ((uint32_t *)first)[1] == expected);
+        OK(kvm_buffer_unmap(y, &error));
+    }
 }
 END_TEST
 
@@ -343,6 +373,7 @@ int main(void) {
     tcase_add_test(tests, buffers_move_only_when_they_must);
     tcase_add_test(tests, a_host_function_moves_the_few_elements_that_it_touches);
     tcase_add_test(tests, a_buffer_on_a_device_takes_host_memory_only_while_it_is_needed_there);
+    tcase_add_loop_test(tests, every_map_gives_the_same_address, 0, 2);
     tcase_add_test(tests, an_export_to_the_host_keeps_its_address);
     tcase_add_test(tests, a_chain_of_launches_is_one_batch);
     tcase_add_test(tests, after_a_trap_the_rest_of_a_batch_is_replayed_or_failed);

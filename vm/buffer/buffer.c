@@ -284,6 +284,7 @@ kvm_status kvm_buffer_map(kvm_buffer *buffer, kvm_access access, void **memory, 
     vm_enter(vm);
     status = map(buffer, touch, access != KVM_IN, error);
     if (!status) *memory = buffer->bytes;
+    buffer->was_mapped |= !status;
     vm_task_release(touch);
     vm_leave(vm);
     return status;

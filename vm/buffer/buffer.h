@@ -34,10 +34,11 @@ struct kvm_buffer {
     vm_task *release_task; /* for wrapped memory: set aside, so that the release cannot fail */
 
     /* The host's replica. Whoever holds a granted use on the host may read `bytes` without the lock. */
-    char *bytes;    /* NULL until it is needed */
-    vm_block block; /* empty if the bytes are borrowed */
-    bool on_host;   /* it is current; if not, a device's is */
-    bool is_pinned; /* it has been exported, so its address must stay */
+    char *bytes;       /* NULL until it is needed */
+    vm_block block;    /* empty if the bytes are borrowed */
+    bool on_host;      /* it is current; if not, a device's is */
+    bool was_mapped;   /* so its address must stay */
+    bool was_exported; /* so its pages must too */
 
     bool all_zeros; /* nothing has written it */
     vm_replica *replicas;

@@ -104,12 +104,19 @@ void vm_choose_place(vm_task *task) {
     }
 }
 
-void vm_note_write(kvm_buffer *buffer, const kvm_device *device) {
-    if (!buffer->size) return;
-    if (vm_has_own_memory(device) && buffer->block.size >= FREED_FROM_BYTES && !buffer->is_pinned) {
+static void free_host_replica(kvm_buffer *buffer) {
+    if (buffer->block.size < FREED_FROM_BYTES || buffer->was_exported) return;
+    if (!buffer->was_mapped) {
         vm_block_free(&buffer->vm->options.allocator, &buffer->block);
         buffer->bytes = NULL;
+    } else if (buffer->on_host) {
+        vm_block_discard(&buffer->block);
     }
+}
+
+void vm_note_write(kvm_buffer *buffer, const kvm_device *device) {
+    if (!buffer->size) return;
+    if (vm_has_own_memory(device)) free_host_replica(buffer);
     buffer->all_zeros = false;
     buffer->on_host = !vm_has_own_memory(device);
     for (vm_replica *replica = buffer->replicas; replica; replica = replica->next)

@@ -94,7 +94,7 @@ kvm_status kvm_buffer_export(kvm_buffer *buffer, kvm_device *device, uint64_t st
     if (!address) return bc_fail(error, KVM_ERROR_ARGUMENT, "the place for the address is NULL");
     kvm_vm *vm = buffer->vm;
     vm_enter(vm);
-    buffer->is_pinned |= !sharing;
+    buffer->was_exported |= !sharing;
     status = bring(buffer, device, error);
     void *memory = status ? NULL : vm_region(buffer, device, 0).memory;
     vm_leave(vm);

@@ -60,6 +60,10 @@ void vm_block_free(const kvm_allocator *allocator, vm_block *block) {
     *block = (vm_block){0};
 }
 
+void vm_block_discard(const vm_block *block) {
+    if (block->bytes && !block->allocation) (void)madvise(block->bytes, block->size, MADV_DONTNEED);
+}
+
 kvm_status vm_try(bc_arena *arena, void (*body)(void *context), void *context, kvm_error *error) {
     if (!arena) return bc_out_of_memory(error);
     vm_floats floats;

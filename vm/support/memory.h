@@ -30,6 +30,8 @@ typedef struct vm_block {
 
 bool vm_block_create(const kvm_allocator *allocator, size_t size, vm_block *block);
 void vm_block_free(const kvm_allocator *allocator, vm_block *block);
+/* Keeps the address, and gives the pages back to the system if they are its own. The contents are lost. */
+void vm_block_discard(const vm_block *block);
 
 /* bc_try in the default float environment. Running out of memory fills in `error`. */
 kvm_status vm_try(bc_arena *arena, void (*body)(void *context), void *context, kvm_error *error);
