@@ -8,6 +8,7 @@ import sys
 import types
 import unittest
 import unittest.mock
+import weakref
 
 import kvmrt
 import numpy as np
@@ -39,6 +40,14 @@ end
 host same(v: f32 = 1e-40) -> (f32, u32)
     raw = bits.u32 v
     return v, raw
+end
+host last_rows(a: in f32[,], b: in f32[,]) -> (in f32[], in f32[])
+    return a[len(a) - 1], b[len(b) - 1]
+end
+host new_rows() -> (f32[], f32[])
+    a = alloc f32[2, 2]
+    a[1, 0] = 3
+    return a[1], a[0]
 end
 """
 own = kvmrt.assemble(SOURCE)
@@ -154,6 +163,28 @@ class Views(unittest.TestCase):
             made = kvmrt.array([1e-40])
         self.assertEqual(results, ((71362 * 2.0**-149, 71362),) * 3)
         self.assertEqual((y.view(np.uint32)[0], made.numpy().view(np.uint32)[0]), (71362, 71362))
+
+
+class RowsAsResults(unittest.TestCase):
+    def test_a_row_keeps_its_argument_alive(self):
+        whole = np.ones((2, 3), np.float32)
+        alive, (row, _) = weakref.ref(whole), own.last_rows(Tensor(whole), np.zeros((1, 0), np.float32))
+        whole[1] = 5
+        del whole
+        self.assertEqual((alive() is None, row.tolist()), (False, [5, 5, 5]))
+        del row
+        self.assertIsNone(alive())
+
+    def test_rows_of_overlapping_read_only_and_strided_arguments(self):
+        whole = np.arange(6, dtype=np.float32).reshape(3, 2)
+        whole.flags.writeable = False
+        rows = *own.last_rows(whole[:2], whole[1:]), *own.last_rows(whole.T, whole[::-1])
+        self.assertEqual([row.tolist() for row in rows], [[2, 3], [4, 5], [1, 3, 5], [0, 1]])
+        self.assertFalse(rows[0].flags.writeable or rows[1].flags.writeable)
+
+    def test_two_rows_of_a_new_array(self):
+        self.assertEqual([row.tolist() for row in own.new_rows()], [[3, 0], [0, 0]])
+        self.assertEqual(own.new_rows()[1].tolist(), [0, 0])
 
 
 class Torch(unittest.TestCase):

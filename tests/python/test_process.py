@@ -133,7 +133,7 @@ square(1)
 if os.fork() == 0:
     try:
         flags.numpy()
-    except kvmrt.Error as error:
+    except ValueError as error:
         module.spin(kvmrt.array([0, 1], dtype="u4"), threads=1)
         print("forked" in str(error), square(2), kvmrt.assemble({SOURCE!r}).square(3))
     sys.exit()

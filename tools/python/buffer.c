@@ -65,6 +65,13 @@ static void destroy_buffer(PyObject *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
+bool check_process(const buffer_object *buffer) {
+    if (!is_inherited(buffer->vm)) return true;
+    PyErr_SetString(PyExc_ValueError, "the array belongs to the process that forked this one: "
+                                      "make it in the child, or give the child its numpy()");
+    return false;
+}
+
 typedef struct transfer {
     enum { UPLOAD, DOWNLOAD, FILL, COPY } kind;
     buffer_object *buffer, *source;
@@ -104,7 +111,8 @@ static bool perform(const transfer *t) {
 
 static PyObject *conclude(transfer *t) {
     bool writes = t->kind != DOWNLOAD;
-    bool is_done = take_back(t->buffer, writes) && (t->kind != COPY || take_back(t->source, false)) &&
+    bool is_done = check_process(t->buffer) && take_back(t->buffer, writes) &&
+                   (t->kind != COPY || (check_process(t->source) && take_back(t->source, false))) &&
                    perform(t) && (!writes || give_back(t->buffer));
     if (t->host.obj) PyBuffer_Release(&t->host);
     return is_done ? Py_NewRef(Py_None) : NULL;

@@ -273,6 +273,35 @@ static PyObject *find_whole(const call *c, uint32_t count, const kvm_buffer *buf
     return NULL;
 }
 
+/* Whether the result is a row of this host array. Arguments that overlap have one buffer. */
+static bool is_within(const kvm_value *result, const loan *borrowed) {
+    if (!borrowed->view.obj) return false;
+    const kvm_view *part = &result->as.array, *whole = &borrowed->value->as.array;
+    uint64_t size = kvm_scalar_size(result->type.scalar) * result->type.components;
+    for (int d = 0; d < result->type.rank; d++) size *= part->shape[d];
+    return part->buffer == whole->buffer && part->offset >= whole->offset &&
+           part->offset + size <= whole->offset + borrowed->size;
+}
+
+/* A row of an argument is a view of it, and results in one buffer share its one map. */
+static PyObject *make_host_result(call *c, uint32_t index) {
+    const parameter *all = c->function->params;
+    const kvm_value *value = &c->values[all[index].value];
+    uint32_t rows = all[index].info.rows;
+    for (uint32_t i = 0; i < index; i++) {
+        const slot *other = &c->slots[i];
+        const kvm_view *whole = &c->values[all[i].value].as.array;
+        if (is_within(value, &other->borrowed))
+            return view_memory(value, rows, passed_object(c, i), value->as.array.offset - whole->offset);
+        if (!other->is_adopted || whole->buffer != value->as.array.buffer) continue;
+        PyObject *memory = PyObject_GetAttrString(other->object, "base");
+        PyObject *made = memory ? view_memory(value, rows, memory, value->as.array.offset) : NULL;
+        Py_XDECREF(memory);
+        return made;
+    }
+    return adopt_array(value, rows, &c->slots[index].is_adopted);
+}
+
 /* An array that is an argument, or an earlier result, is that object again. */
 static PyObject *make_result(call *c, uint32_t index) {
     const parameter *all = c->function->params, *result = &all[index];
@@ -283,7 +312,7 @@ static PyObject *make_result(call *c, uint32_t index) {
         if (is_same_array(value, &c->values[all[i].value])) return Py_NewRef(c->slots[i].object);
     PyObject *whole = find_whole(c, index, value->as.array.buffer);
     if (whole) return view_buffer(value, rows, whole, &((array_object *)whole)->buffer->base);
-    if (!c->first_array || c->loan_count) return adopt_array(value, rows, &c->slots[index].is_adopted);
+    if (!c->first_array || c->loan_count) return make_host_result(c, index);
     c->slots[index].is_adopted = true;
     const module_object *module = c->function->module;
     PyObject *buffer =

@@ -118,6 +118,8 @@ extern PyTypeObject buffer_type, array_type;
 
 /* Takes the handle, even if it fails. */
 PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_device *home, kvm_buffer *handle);
+/* Raises if the buffer is the parent's, in a forked child. */
+bool check_process(const buffer_object *buffer);
 
 /* ---- sharing.c ---- */
 
@@ -257,6 +259,8 @@ extern PyTypeObject memory_type;
 
 /* A NumPy array over an array result's own memory. It may take the buffer even if it fails. */
 PyObject *adopt_array(const kvm_value *value, uint32_t rows, bool *took_buffer);
+/* One over part of the memory that `whole` lends, which it keeps alive. */
+PyObject *view_memory(const kvm_value *value, uint32_t rows, PyObject *whole, uint64_t offset);
 /* A kvmrt.Array over `buffer`, in the VM of `like`, which is one. */
 PyObject *view_buffer(const kvm_value *value, uint32_t rows, PyObject *like, PyObject *buffer);
 

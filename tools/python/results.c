@@ -70,6 +70,18 @@ PyObject *adopt_array(const kvm_value *value, uint32_t rows, bool *took_buffer) 
     return array;
 }
 
+PyObject *view_memory(const kvm_value *value, uint32_t rows, PyObject *whole, uint64_t offset) {
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    /* Unlike ndarray, frombuffer holds the loan, so that the owner cannot resize its memory. */
+    PyObject *bytes = numpy ? PyObject_CallMethod(numpy, "frombuffer", "Os", whole, "uint8") : NULL;
+    PyObject *array = NULL;
+    if (bytes)
+        array = PyObject_CallMethod(numpy, "ndarray", "NsNK", shape_of(value, rows),
+                                    dtype_name(value->type.scalar), bytes, (unsigned long long)offset);
+    Py_XDECREF(numpy);
+    return array;
+}
+
 PyObject *view_buffer(const kvm_value *value, uint32_t rows, PyObject *like, PyObject *buffer) {
     PyObject *arrays = PyImport_ImportModule("kvmrt._array");
     if (!arrays) return NULL;

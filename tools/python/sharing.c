@@ -47,8 +47,7 @@ PyObject *acquire_buffer(PyObject *self, PyObject *args) {
     int is_on_gpu, waits;
     unsigned long long stream;
     if (!PyArg_ParseTuple(args, "pKp", &is_on_gpu, &stream, &waits)) return NULL;
-    if (is_inherited(vm)) return PyErr_Format(PyExc_ValueError, "the array belongs to the parent process");
-    if (!note_queued(vm) || !begin_call()) return NULL;
+    if (!check_process(buffer) || !note_queued(vm) || !begin_call()) return NULL;
     kvm_error error;
     kvm_device *place;
     kvm_event *event;
