@@ -33,6 +33,9 @@ class Making(unittest.TestCase):
             (k.array([1, 2], dtype=np.uint64), np.uint64, [1, 2]),
             (k.array([True, False]), bool, [True, False]),
             (k.array(np.ones(1)), np.float64, [1]),
+            (k.array([[np.sqrt(4.0)], [1]]), np.float32, [[2], [1]]),
+            (k.array([np.array([0.1]), [0.2]]), np.float64, [[0.1], [0.2]]),
+            (k.array([[k.array([2**40], dtype=np.int64)]]), np.int64, [[[2**40]]]),
             (k.array(Tensor(floats(1, 2, 3)[::2])), np.float32, [1, 3]),
         ):
             self.assertEqual((made.dtype, made.tolist()), (dtype, values))
@@ -48,7 +51,8 @@ class Making(unittest.TestCase):
         self.assertRaises(TypeError, k.zeros, 1, np.complex64)
         self.assertRaises(ValueError, k.zeros, -1)
         self.assertRaises(MemoryError, k.zeros, (2**31, 2**20))
-        self.assertRaises(ValueError, a.__setitem__, ..., [1, 2, 3])
+        self.assertRaisesRegex(ValueError, r"shape \(3,\) cannot be assigned", a.__setitem__, ..., [1, 2, 3])
+        self.assertRaisesRegex(TypeError, "dtype=", k.array, [1], np.float32)
         self.assertRaises(TypeError, k.Array)
 
     def test_views_share_their_array(self):
@@ -62,6 +66,18 @@ class Making(unittest.TestCase):
         self.assertEqual((a[0, 0, 1] == 7, float(a[0][0][1]), a[3:1].shape, len(list(a))), (True, 7, (0, 3, 2), 4))
         for index in 4, -5, slice(0, 4, 2), (slice(2), 0), [0, 1], (0, 0, 0, 0), True, None:
             self.assertRaises(IndexError, a.__getitem__, index)
+
+    def test_a_reshaped_array_is_a_view(self):
+        a = k.zeros((2, 2, 3))
+        a[1].reshape(-1)[2:4] = [[1, 2]]
+        self.assertEqual(a.reshape((2, 6)).tolist(), [[0] * 6, [0, 0, 1, 2, 0, 0]])
+        self.assertRaisesRegex(ValueError, "size 12", a.reshape, 5, -1)
+        self.assertRaisesRegex(ValueError, "an axis has a length", a[:0].reshape, 0, 2**32)
+
+    def test_printing_and_comparing_read_the_values(self):
+        a = k.array([0.5, 2])
+        self.assertEqual((str(a), f"{a}", f"{a[1]:.2f}"), ("[0.5 2. ]", "[0.5 2. ]", "2.00"))
+        self.assertEqual((a[0] < 1, a[0] > 1, a[0] <= a[1], a[1] >= 3, float(max(a))), (True, False, True, False, 2))
 
     def test_copies(self):
         a = k.array([1, 2, 3])[1:]
@@ -169,6 +185,12 @@ class SharedWithTheHost(unittest.TestCase):
         self.assertRaisesRegex(k.Refused, "overlaps", module.saxpy, 1, theirs, a[1], threads=2)
         del a
         self.assertEqual(theirs.tolist(), [3, 3])
+
+    def test_assigning_the_other_librarys_view_of_the_same_memory(self):
+        values = np.arange(1 << 18, dtype=np.int32)
+        a = k.array(values, "cpu")
+        a[1:] = np.from_dlpack(a)[:-1]
+        np.testing.assert_array_equal(a.numpy()[1:], values[:-1])
 
     def test_calls_wait_only_while_the_memory_is_held(self):
         x, y = k.zeros(1), k.zeros(2, device="cpu")

@@ -229,6 +229,13 @@ class Exporting(OnTheGpu):
         self.check_sharing(a, fields["data"][0], self.stream)
         self.assertEqual(a[1].tolist(), [5, 6])
 
+    def test_assigning_the_other_librarys_view_of_the_same_memory(self):
+        values = np.arange(1 << 18, dtype=np.int32)
+        a = k.array(values)
+        head = a[:-1]
+        a[1:] = types.SimpleNamespace(__cuda_array_interface__=head.__cuda_array_interface__)
+        np.testing.assert_array_equal(a.numpy()[1:], values[:-1])
+
     def test_the_capsule_alone_keeps_the_memory(self):
         capsule, address = self.take(k.array([1.0, 2]), None)
         gc.collect()

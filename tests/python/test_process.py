@@ -150,6 +150,31 @@ for method in "fork", "spawn":
 """
         self.assertEqual(self.python(script), "[4, 9] True\n" * 2)
 
+    def test_the_modules_and_arrays_of_a_vm_still_fit_in_a_worker_and_back(self):
+        script = f"""
+import multiprocessing, pickle, warnings; warnings.simplefilter("ignore", DeprecationWarning)
+vm = kvmrt.VM(cpu_threads=1)
+spin, flags = vm.assemble({SOURCE!r}).spin, vm.array([0, 1], dtype="u4")
+work = "import pickle; f, a = map(pickle.loads, parts); f(a, threads=1); results.append(a)"
+run = f"(exec({{work!r}}), results)[1]"
+for method in "fork", "spawn":
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        (back,) = pool.apply(eval, [run, dict(parts=[pickle.dumps(spin), pickle.dumps(flags)], results=[])])
+    print(back)
+    spin(back, threads=1)
+"""
+        self.assertEqual(self.python(script), "[1 1]\n" * 2)
+
+    def test_a_forked_worker_prints_the_error_that_nothing_collects(self):
+        script = """
+import multiprocessing, warnings; warnings.simplefilter("ignore", DeprecationWarning)
+sys.stderr = sys.stdout
+worker = multiprocessing.get_context("fork").Process(target=lambda: module.spin(kvmrt.zeros(1, "u4"), threads=1))
+worker.start()
+worker.join()
+"""
+        self.assertEqual(self.python(script).count("flags[1] is out of bounds"), 1)
+
     def test_a_pickled_module_keeps_its_device_constants_and_source(self):
         text = "const N = 1\nhost f(n: u32) -> u32\nr = div N, n\nreturn r\nend\n"
         made = kvmrt.VM(cpu_threads=1).assemble(text, name="a/p.kasm", defines={"N": 12}, device="cpu:interp")

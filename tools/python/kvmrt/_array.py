@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 from . import _core, _host, _sharing
@@ -59,6 +59,25 @@ def _from_gpu(vm: VM, data: Any) -> Any:
     from ._cuda import read
 
     return read(vm, data)
+
+
+def _is_literal(data: Any, ndim: int) -> bool:
+    """Whether it is a number or nested lists of them, with no array to give them a type."""
+    if not ndim:
+        return isinstance(data, int | float) and not isinstance(data, np.generic)
+    return isinstance(data, list | tuple | range) and (ndim == 1 or all(_is_literal(each, ndim - 1) for each in data))
+
+
+def _broadcast(values: Any, shape: tuple[int, ...]) -> Any:
+    """As in NumPy's assignment, which also drops leading axes of length 1."""
+    try:
+        return np.broadcast_to(values, (1,) * (values.ndim - len(shape)) + shape)
+    except ValueError:
+        raise ValueError(f"data of shape {values.shape} cannot be assigned to an array of shape {shape}") from None
+
+
+def _by_value(operation: Callable[[Any, Any], Any]) -> Callable[["Array[Any]", object], Any]:
+    return lambda self, other: operation(self.numpy(), other)
 
 
 def _bytes_of(values: Any) -> Any:
@@ -142,6 +161,11 @@ class Array(_core.Array, Generic[T]):
         made._copy_from(self)
         return made
 
+    def reshape(self, *shape: Any) -> "Array[T]":
+        """A view of the same elements with other axes, of which one may be -1."""
+        nothing = np.broadcast_to(False, self._shape)
+        return _view(self._vm, self._buffer, self._offset, self._dtype, _check_lengths(nothing.reshape(*shape).shape))
+
     def __getitem__(self, index: Any) -> Any:
         """A view: of one index of the first axis, or of a range of them."""
         parts = list(index) if isinstance(index, tuple) else [index]
@@ -159,12 +183,14 @@ class Array(_core.Array, Generic[T]):
     def __setitem__(self, index: Any, data: Any) -> None:
         target, data = self[index], _from_gpu(self._vm, data)
         is_alike = isinstance(data, Array) and (data._vm, data.dtype, data.shape) == (self._vm, self.dtype, target.shape)
+        is_shared = self._buffer.share is not None  # so the data may be the other library's view of this memory
         if is_alike:
-            target._copy_from(data.copy() if data._buffer is self._buffer else data)
+            target._copy_from(data.copy() if is_shared or data._buffer is self._buffer else data)
             return
         values = _core.exactly(_convert, _values(data), self._dtype)
         if not target._fill(values):
-            self._buffer.upload(target._offset, _bytes_of(np.broadcast_to(values, target.shape)))
+            whole = _broadcast(values, target.shape)
+            self._buffer.upload(target._offset, _bytes_of(whole.copy() if is_shared else whole))
 
     def __len__(self) -> int:
         if not self._shape:
@@ -222,13 +248,10 @@ class Array(_core.Array, Generic[T]):
             raise TypeError(f"an array of shape {self._shape} is not an integer")
         return operator.index(self.item())
 
-    def __eq__(self, other: object) -> Any:
-        """By value, as in NumPy, so that `a[i] == 0` is not always false."""
-        return self.numpy() == other
-
-    def __ne__(self, other: object) -> Any:
-        return self.numpy() != other
-
+    # As in NumPy, so that `a[i] == 0` is not always false.
+    __eq__, __ne__ = _by_value(operator.eq), _by_value(operator.ne)
+    __lt__, __le__ = _by_value(operator.lt), _by_value(operator.le)
+    __gt__, __ge__ = _by_value(operator.gt), _by_value(operator.ge)
     __hash__ = object.__hash__
 
     def __copy__(self) -> "Array[T]":
@@ -238,7 +261,13 @@ class Array(_core.Array, Generic[T]):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return array, (self.numpy(), self.device and self.device.name)
+        return array_in, (self._vm, self.numpy(), self.device and self.device.name, None)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.numpy(), specification)
+
+    def __str__(self) -> str:
+        return str(self.numpy())
 
     def __repr__(self) -> str:
         return f"<kvmrt.Array of {self._dtype}, shape {self._shape}{f', on {self.device.name}' if self.device else ''}>"
@@ -270,6 +299,12 @@ def _select(part: Any, length: int, is_last: bool) -> tuple[int, tuple[int, ...]
     return index % length, ()
 
 
+def _check_lengths(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if not all(0 <= length < 2**32 for length in shape):
+        raise ValueError(f"an axis has a length from 0 to 2**32 - 1, and the shape is {shape}")
+    return shape
+
+
 def _view(vm: VM, buffer: _core.Buffer, offset: int, dtype: Any, shape: tuple[int, ...]) -> Array[Any]:
     code = _host.CODES.get(dtype.kind.replace("b", "u"), _host.BFLOAT)
     made: Array[Any] = _core.Array.__new__(Array, buffer, offset, code, 8 * dtype.itemsize, shape)
@@ -285,9 +320,7 @@ def adopt(like: Array[Any], buffer: _core.Buffer, offset: int, dtype: str, shape
 def zeros_in(vm: VM, shape: Any, dtype: Any, device: str | Device | None) -> Array[Any]:
     scalar, axes = _element("float32" if dtype is None else dtype)
     has_axes = isinstance(shape, Sequence) or getattr(shape, "ndim", None)
-    lengths = (*map(operator.index, shape if has_axes else [shape]), *axes)
-    if not all(0 <= length < 2**32 for length in lengths):
-        raise ValueError(f"an axis has a length from 0 to 2**32 - 1, and the shape is {lengths}")
+    lengths = _check_lengths((*map(operator.index, shape if has_axes else [shape]), *axes))
     size = math.prod(lengths) * scalar.itemsize
     if size >= 2**63:
         raise MemoryError(f"no machine has the memory for an array of shape {lengths}")
@@ -298,13 +331,15 @@ def zeros_in(vm: VM, shape: Any, dtype: Any, device: str | Device | None) -> Arr
 
 
 def array_in(vm: VM, data: Any, device: str | Device | None, dtype: Any) -> Array[Any]:
+    if not isinstance(device, str | Device | None):
+        raise TypeError(f"the second argument of array() is a device's name, not {device!r}; a type goes in dtype=")
     data = _from_gpu(vm, data)
     if isinstance(data, Array) and data._vm is vm and dtype is None:
         made = zeros_in(vm, data.shape, data.dtype, device or data.device)
         made._copy_from(data)
         return made
     values = _values(data)
-    if dtype is None and isinstance(data, list | tuple | range | int | float) and not isinstance(data, np.generic):
+    if dtype is None and _is_literal(data, values.ndim):
         dtype = {"float64": "float32", "int64": "int32"}.get(values.dtype.name)
     scalar, axes = _element(values.dtype if dtype is None else dtype)
     if axes and values.shape[-len(axes) :] != axes:

@@ -1,11 +1,13 @@
 """The VM, and the one that serves the package's own functions."""
 
 import atexit
+import functools
 import operator
 import os
 import sys
 import traceback
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -80,6 +82,18 @@ def _finish_queued_work() -> None:
         _report_uncollected(handle)
 
 
+@functools.cache
+def _finish_with_worker(process_id: int) -> None:
+    """A forked worker of multiprocessing ends without atexit's handlers, but with these."""
+    sys.modules["multiprocessing.util"].Finalize(None, _finish_queued_work, exitpriority=0)
+
+
+def _make_handle(options: tuple[str | None, int, int, bytes | None]) -> _core.VM:
+    if "multiprocessing.util" in sys.modules and sys.modules["multiprocessing"].parent_process():
+        _finish_with_worker(os.getpid())
+    return _core.VM(*options)
+
+
 class VM:
     """A scheduler with its own threads and devices. It ends with the last of its modules and results."""
 
@@ -94,7 +108,8 @@ class VM:
         threads, memory = _limit("cpu_threads", cpu_threads, 32), _limit("max_memory", max_memory, 64)
         folder = None if cache_dir is None else _encode(cache_dir)
         self._options = _device_name(device), threads, memory, folder
-        self._handles = {os.getpid(): _core.VM(*self._options)}
+        self._handles = {os.getpid(): _make_handle(self._options)}
+        self._identity = os.urandom(16)
         self._own_modules: dict[str, Module] = {}  # the package's kernels, by their source
         for abandoned in _core.busy_vms(True):
             _report_uncollected(abandoned)
@@ -102,11 +117,14 @@ class VM:
     @property
     def _handle(self) -> _core.VM:
         """A forked child cannot use its parent's, and makes its own."""
-        return self._handles.get(os.getpid()) or self._handles.setdefault(os.getpid(), _core.VM(*self._options))
+        return self._handles.get(os.getpid()) or self._handles.setdefault(os.getpid(), _make_handle(self._options))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By its options."""
-        return (default_vm, ()) if self in _defaults[:1] else (_restore_vm, self._options)
+        """A process makes one VM with these options, so that modules and arrays still fit when pickled apart."""
+        if self in _defaults[:1]:
+            return default_vm, ()
+        _pickled[self._identity] = self
+        return _restore_vm, (self._identity, *self._options)
 
     def __deepcopy__(self, memo: object) -> "VM":
         return self
@@ -201,9 +219,16 @@ class VM:
         return Module(handle, Origin(self, handle, name, device, find_sources(handle)))
 
 
-def _restore_vm(device: str | None, cpu_threads: int, max_memory: int, cache_dir: bytes | None) -> VM:
+_pickled: "weakref.WeakValueDictionary[bytes, VM]" = weakref.WeakValueDictionary()
+
+
+def _restore_vm(identity: bytes, device: str | None, cpu_threads: int, max_memory: int, cache_dir: bytes | None) -> VM:
+    if known := _pickled.get(identity):
+        return known
     folder = None if cache_dir is None else os.fsdecode(cache_dir)
-    return VM(device=device, cpu_threads=cpu_threads or None, max_memory=max_memory or None, cache_dir=folder)
+    made = VM(device=device, cpu_threads=cpu_threads or None, max_memory=max_memory or None, cache_dir=folder)
+    made._identity = identity
+    return _pickled.setdefault(identity, made)
 
 
 # Its first item serves, should two threads each add one.
