@@ -201,15 +201,21 @@ typedef struct loop_survey {
     uint32_t first_break; /* the first that leaves this loop */
     uint32_t breaks;
     bool returns;
-    uint64_t size; /* with its calls written out */
+    bool uses_shared; /* whose backward code is too long to copy */
+    uint64_t size;    /* with its calls written out */
 } loop_survey;
 
-static loop_survey survey_loop(const builder *b, const source *s, uint32_t at) {
+static loop_survey survey_loop(const builder *b, const frame *f, uint32_t at) {
+    const source *s = f->source;
     loop_survey found = {0};
     for (uint32_t i = at + 1; i < s->partners[at]; i++) {
         const bc_inst *inst = &s->code.insts.at[i];
         if (inst->op == BC_BREAK && s->partners[i] == at && !found.breaks++) found.first_break = i;
         found.returns |= inst->op == BC_RETURN;
+        for (unsigned k = 0; k < inst->src_count; k++) {
+            const ad_node *operand = f->values[inst->src[k]];
+            found.uses_shared |= operand && operand->op == AD_ARRAY && operand->array->space == AD_SHARED;
+        }
         found.size += inst->op == BC_CALL ? b->m.tree->module->functions.at[inst->aux].facts.inst_count : 1;
     }
     return found;
@@ -227,7 +233,8 @@ static uint64_t count_trips(builder *b, const frame *f, const bc_inst *written) 
 }
 
 static bool unroll(builder *b, frame *f, uint32_t at, loop_survey survey, uint64_t trips) {
-    if (trips > MOST_UNROLLED_TRIPS || survey.breaks > 1 || survey.returns) return false;
+    if (trips > MOST_UNROLLED_TRIPS || survey.breaks > 1 || survey.returns || survey.uses_shared)
+        return false;
     if (trips * b->copies > MOST_COPIES || trips * b->copies * survey.size > MOST_UNROLLED_INSTS)
         return false;
     uint32_t copies = b->copies;
@@ -318,7 +325,7 @@ static void build_trips(builder *b, frame *f, uint32_t at, loop_survey survey, u
 static uint32_t build_loop(builder *b, frame *f, uint32_t at) {
     const source *s = f->source;
     const bc_inst *inst = &s->code.insts.at[at];
-    loop_survey survey = survey_loop(b, s, at);
+    loop_survey survey = survey_loop(b, f, at);
     bc_ref outer_counter = f->counter;
     uint64_t trips = UINT64_MAX;
     f->counter = BC_NONE;

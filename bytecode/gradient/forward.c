@@ -155,7 +155,7 @@ void ad_run_nodes(ad_stage *s, const ad_region *region, uint32_t first, uint32_t
         ad_node *node = region->nodes.at[k];
         if (!ad_in_slice(s->tree, node)) continue;
         s->b.loc = node->loc;
-        if (node->construct && node->has_log) node->cursor = bc_variable(&s->b, s->cursor);
+        if (node->has_log && !ad_is_load(node)) node->cursor = bc_variable(&s->b, s->cursor);
         if (node->op == BC_IF)
             run_if(s, node);
         else if (node->op == BC_LOOP)

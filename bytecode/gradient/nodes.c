@@ -98,6 +98,7 @@ ad_node *ad_pure(ad_maker *m, bc_op op, kvm_scalar type, uint32_t aux, ad_node *
     ad_region *here = m->region;
     if (may_hoist(op, type)) m->region = m->tree->root;
     for (unsigned k = 0; k < count; k++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `fold` gives no operand that is NULL */
         if (src[k]->region->depth > m->region->depth) m->region = src[k]->region;
     node = ad_add_node(m, op, type, src, count);
     node->aux = aux;
