@@ -306,10 +306,20 @@ static asm_operand view_rows(asm_body *body, const asm_place *place) {
     return view;
 }
 
+/* Loading every component and selecting one would race with a thread that writes another. */
+static bool must_load_only_chosen(const asm_body *body, const asm_place *place) {
+    if (!place->index_count || !place->selector_count) return false;
+    const bc_value *array = &body->code->values.at[place->base.value];
+    return array->type.access == KVM_INOUT && array->kind != BC_LOCAL_ARRAY;
+}
+
 asm_operand asm_read_place(asm_body *body, const asm_place *place) {
     asm_part outer = body->part;
     body->part = place->part;
-    asm_operand result = place->type.rank ? view_rows(body, place) : read_chosen(body, place, 0, 0);
+    asm_operand result = place->type.rank ? view_rows(body, place)
+                         : must_load_only_chosen(body, place)
+                             ? asm_access_place(body, place, BC_LOAD, NULL, true)
+                             : read_chosen(body, place, 0, 0);
     body->part = outer;
     result.span = place->part.span;
     result.is_weak = place->base.is_weak;
