@@ -79,6 +79,15 @@ class Check(unittest.TestCase):
         self.assertEqual(tape.gradient(y, x).tolist(), [1])
         self.assertRaisesRegex(k.Trap, "NaN", lambda: tape.gradient([(y, np.nan)], x).numpy())
 
+    def test_a_gradient_is_checked_inside_the_block_alone(self):
+        module = k.assemble("kernel norm(x: in f32[], y: out f32[])\n    y[0] = length(vec(x[0], 0))\nend\n")
+        x, y = k.zeros(1), k.zeros(1)
+        with k.Tape() as tape:
+            module.norm(x, y, threads=1)
+        with self.assertRaisesRegex(k.Trap, r"(?s):2:.* makes a NaN.*norm_backward"), k.check():
+            tape.gradient(y, x)
+        self.assertTrue(np.isnan(tape.gradient(y, x).numpy()).all())
+
     def test_it_ends_with_the_block_and_leaves_other_threads_alone(self):
         x, y = -np.ones(1, np.float32), -np.ones(1, np.float32)
         with k.check():

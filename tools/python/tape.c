@@ -139,9 +139,13 @@ static PyObject *answer(question *q) {
         if (!read_seed(PyTuple_GET_ITEM(q->seed_objects, i), &q->seeds[i])) return NULL;
     for (Py_ssize_t i = 0; i < input_count; i++)
         if (!read_array(PyTuple_GET_ITEM(q->input_objects, i), &q->inputs[i].array)) return NULL;
+    call_mode mode;
+    if (!read_call_mode(q->tape->vm, &mode)) return NULL;
+    Py_XDECREF(mode.comparer);
     if (!begin_call()) return NULL;
     kvm_error error;
-    kvm_gradient_options options = {.size = sizeof options, .should_stop = should_stop, .user = q};
+    kvm_gradient_options options = {
+        .size = sizeof options, .should_stop = should_stop, .user = q, .checks = mode.checks};
     q->w.state = PyEval_SaveThread();
     kvm_status status = kvm_tape_gradient(q->tape->handle, q->seeds, (size_t)seed_count, q->inputs,
                                           q->gradients, (size_t)input_count, &options, &error);

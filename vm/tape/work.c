@@ -160,7 +160,10 @@ static void launch_on(vm_sweep *s, kvm_device *device, const kvm_function *kerne
 
 void vm_sweep_launch(vm_sweep *s, const kvm_function *kernel, const uint32_t threads[3],
                      const kvm_value *args, const vm_tape_launch *origin) {
-    launch_on(s, origin->device, kernel, threads, args, origin);
+    kvm_device *device = origin->device;
+    kvm_run_options checked = {.size = sizeof checked, .checks = s->options.checks};
+    if (checked.checks) vm_check(s, vm_device_choose(kernel->module, &checked, &device, &s->error));
+    launch_on(s, device, kernel, threads, args, origin);
 }
 
 void vm_sweep_add(vm_sweep *s, kvm_scalar scalar, vm_bytes to, kvm_buffer *from, uint64_t from_offset) {

@@ -54,6 +54,7 @@ typedef struct kvm_gradient_options {
     /* Asked on the calling thread, about every 20 ms. True ends the call with KVM_ERROR_CANCELLED. */
     bool (*should_stop)(void *user);
     void *user;
+    uint64_t checks; /* kvm_check bits for its launches. With 0, each is checked as the recorded one was */
 } kvm_gradient_options;
 
 /* Gives the derivative of the loss by each input: by an argument, or by what an array held at the tape's
