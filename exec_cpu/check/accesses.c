@@ -30,10 +30,29 @@ static uint64_t read_cell(kvm_scalar stored, const char *bytes, uint64_t cell) {
     return word;
 }
 
+/* A local array is a thread's variable, in a shader often one that the author did not write as an array. So a
+ * NaN in it is no finding yet, and keeps its note. Gives NULL for any other array. */
+static chk_nan *note_of(chk_launch *l, chk_memory *memory, uint32_t thread, uint64_t cell) {
+    if (memory->value->kind != BC_LOCAL_ARRAY) return NULL;
+    if (!memory->nans.pages)
+        chk_reserve_pages(l, &memory->nans, memory->cells * l->program->threads, sizeof(chk_nan));
+    return chk_item(l, &memory->nans, thread * memory->cells + cell);
+}
+
+static chk_nan nan_in_cell(chk_launch *l, const chk_step *step, uint32_t thread, uint64_t cell) {
+    const chk_nan *note = note_of(l, &l->memories[step->array], thread, cell);
+    return note ? *note : (chk_nan){.inst = step->inst, .kind = CHK_NAN_OF_ARRAY, .operands = {cell}};
+}
+
+static void store_nan(chk_launch *l, const chk_step *step, uint32_t thread, uint64_t cell, chk_nan nan) {
+    chk_nan *note = note_of(l, &l->memories[step->array], thread, cell);
+    if (!note) chk_report_stored_nan(l, step, thread, cell, nan);
+    *note = nan;
+}
+
 static void give(chk_launch *l, const chk_step *step, uint32_t thread, uint64_t cell, uint64_t bits) {
     if (l->finds_nans && step->follows_nans && chk_is_nan(step->result, bits))
-        chk_set_nan(l, step, thread,
-                    (chk_nan){.inst = step->inst, .kind = CHK_NAN_OF_ARRAY, .operands = {cell}});
+        chk_set_nan(l, step, thread, nan_in_cell(l, step, thread, cell));
     *chk_at(l, step->dst, thread) = bits;
 }
 
@@ -50,7 +69,7 @@ static void store(chk_launch *l, const chk_step *step, chk_memory *memory) {
     CHK_EACH_THREAD (thread, l) {
         uint64_t cell = cell_of(l, step, memory, thread), bits = *chk_at(l, step->src[2], thread);
         if (l->finds_nans && chk_is_nan(widened, bits))
-            chk_report_stored_nan(l, step, thread, cell, chk_nan_in(l, step, 2, thread));
+            store_nan(l, step, thread, cell, chk_nan_in(l, step, 2, thread));
         char *bytes = bytes_of(memory, thread);
         uint64_t old = read_cell(step->type, bytes, cell);
         bc_store_scalar(step->type, bytes, cell, bits);
@@ -60,15 +79,13 @@ static void store(chk_launch *l, const chk_step *step, chk_memory *memory) {
     }
 }
 
-/* An atomic has left a NaN in its cell. */
-static _Noreturn void report_atomic(chk_launch *l, const chk_step *step, uint32_t thread, uint64_t cell,
-                                    uint64_t old) {
+/* The NaN that an atomic leaves in its cell. */
+static chk_nan nan_of_atomic(chk_launch *l, const chk_step *step, uint32_t thread, uint64_t cell,
+                             uint64_t old) {
     uint64_t value = *chk_at(l, step->src[2], thread);
-    chk_nan nan = {.inst = step->inst, .kind = CHK_NAN_OF_OPERANDS, .operands = {old, value}};
-    if (chk_is_nan(step->type, old))
-        nan = (chk_nan){.inst = step->inst, .kind = CHK_NAN_OF_ARRAY, .operands = {cell}};
-    if (chk_is_nan(step->type, value)) nan = chk_nan_in(l, step, 2, thread);
-    chk_report_stored_nan(l, step, thread, cell, nan);
+    if (chk_is_nan(step->type, value)) return chk_nan_in(l, step, 2, thread);
+    if (chk_is_nan(step->type, old)) return nan_in_cell(l, step, thread, cell);
+    return (chk_nan){.inst = step->inst, .kind = CHK_NAN_OF_OPERANDS, .operands = {old, value}};
 }
 
 static void atomic(chk_launch *l, const chk_step *step, chk_memory *memory) {
@@ -84,12 +101,13 @@ static void atomic(chk_launch *l, const chk_step *step, chk_memory *memory) {
         if (memory->releases.pages)
             chk_order_atomic(l, memory, cell, thread, inst->op != BC_ATOMIC_STORE,
                              writes && (inst->op != BC_ATOMIC_CAS || old == expected));
-        if (writes) {
-            uint64_t bits = bc_eval_atomic(inst->op, step->type, old, expected, *chk_at(l, last, thread));
-            if (l->finds_nans && chk_is_nan(step->type, bits)) report_atomic(l, step, thread, cell, old);
-            bc_store_scalar(step->type, bytes, cell, bits);
-        }
+        uint64_t bits =
+            writes ? bc_eval_atomic(inst->op, step->type, old, expected, *chk_at(l, last, thread)) : old;
+        bool leaves_nan = writes && l->finds_nans && chk_is_nan(step->type, bits);
+        chk_nan nan = leaves_nan ? nan_of_atomic(l, step, thread, cell, old) : (chk_nan){0};
         if (inst->dst_count) give(l, step, thread, cell, old);
+        if (leaves_nan) store_nan(l, step, thread, cell, nan);
+        if (writes) bc_store_scalar(step->type, bytes, cell, bits);
     }
 }
 
@@ -98,8 +116,9 @@ static void add_terms(chk_launch *l, const chk_step *step, chk_memory *sum) {
     CHK_EACH_THREAD (thread, l) {
         uint64_t cell = cell_of(l, step, sum, thread), bits = *chk_at(l, step->src[2], thread);
         double term = is_f64 ? bc_f64(bits) : bc_f32(bits), before = chk_add_term(l, sum, cell, term);
-        if (l->finds_nans && chk_is_nan(KVM_F64, bc_f64_bits(before + term)))
-            report_atomic(l, step, thread, cell, is_f64 ? bc_f64_bits(before) : bc_f32_bits((float)before));
+        if (!l->finds_nans || !chk_is_nan(KVM_F64, bc_f64_bits(before + term))) continue;
+        uint64_t old = is_f64 ? bc_f64_bits(before) : bc_f32_bits((float)before);
+        store_nan(l, step, thread, cell, nan_of_atomic(l, step, thread, cell, old));
     }
 }
 

@@ -106,12 +106,8 @@ static void fill_frame(chk_launch *l, ids *found) {
         if (!bc_type_of(code, *ref).rank) fill_warp(l, *ref, l->job->args[given.param].bits[given.component]);
     }
     l->active = (chk_mask){{UINT32_MAX}};
-    for (const chk_step *step = program->steps; step < program->steps + code->insts.count; step++) {
-        if (step->inst->op == BC_LEN && step->is_invariant)
-            fill_warp(l, step->inst->dst[0], l->memories[step->array].shape[step->inst->aux]);
-        else if (step->is_invariant)
-            chk_compute(l, step);
-    }
+    for (const chk_step *step = program->steps; step < program->steps + code->insts.count; step++)
+        if (step->is_invariant) chk_run_step(l, step);
 }
 
 static void start_threads(chk_launch *l, const ids *found) {

@@ -26,6 +26,7 @@ typedef struct chk_memory {
     uint64_t cells;     /* of a local array, for one thread */
     chk_pages accesses; /* races.c */
     chk_pages releases; /* order.c */
+    chk_pages nans;     /* accesses.c */
     chk_pages totals;   /* sums.c */
 } chk_memory;
 
@@ -94,10 +95,11 @@ static inline void *chk_item(chk_launch *l, chk_pages *pages, uint64_t cell) {
 
 void chk_find_gid(const chk_launch *l, uint64_t block, uint32_t thread, uint32_t gid[3]);
 
-/* ---- steps.c, collectives.c, accesses.c ---- */
+/* ---- flow.c, steps.c, collectives.c, accesses.c ---- */
 
-void chk_compute(chk_launch *l, const chk_step *step);
 void chk_run_block(chk_launch *l);
+/* Any but a flow instruction. */
+void chk_run_step(chk_launch *l, const chk_step *step);
 void chk_run_collective(chk_launch *l, const chk_step *step);
 void chk_run_access(chk_launch *l, const chk_step *step);
 void chk_declare(chk_launch *l, const chk_step *step);

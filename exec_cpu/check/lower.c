@@ -21,6 +21,33 @@ static void mark_broadcasts(bc_code *code) {
     }
 }
 
+static bool is_shader(const bc_function *kernel) {
+    BC_EACH (const bc_param, param, kernel->params)
+        if (param->binding) return true;
+    return false;
+}
+
+/* A shader's author wrote none of its votes and broadcasts. Its BLOCK_MIN stands for a barrier that is
+ * checked as it runs: see assembler/spirv/rounds.c. */
+static void mark_votes(bc_code *code) {
+    BC_EACH (bc_inst, inst, code->insts)
+        if (inst->op == BC_BLOCK_ANY || inst->op == BC_BLOCK_ALL || inst->op == BC_BLOCK_FIRST)
+            inst->aux = CHK_IMPLIED;
+}
+
+/* For `v[i].xy`, SPIR-V loads the whole vector. The other components are then read by no instruction. */
+static void drop_unread_loads(bc_code *code) {
+    bc_arena *scratch = bc_arena_child(code->arena);
+    bool *is_read = BC_NEW(scratch, bool, code->values.count);
+    BC_EACH (const bc_inst, inst, code->insts)
+        for (unsigned k = 0; k < inst->src_count; k++) is_read[inst->src[k]] = true;
+    uint32_t kept = 0;
+    BC_EACH (const bc_inst, inst, code->insts)
+        if (inst->op != BC_LOAD || is_read[inst->dst[0]]) code->insts.at[kept++] = *inst;
+    code->insts.count = kept;
+    bc_arena_free(scratch);
+}
+
 static bool write_out_math(bc_builder *b, const bc_inst *inst, void *context) {
     (void)context;
     if (!bc_op_is(inst->op, BC_IS_MATH)) return false;
@@ -41,6 +68,9 @@ static void run_passes(void *context) {
     bc_expand(code, p->target, false);
     bc_rewrite(code, write_out_math, NULL);
     bc_add_checks(code, kernel->module, p->target->wide);
+    if (!is_shader(kernel->function)) return;
+    mark_votes(code);
+    drop_unread_loads(code);
 }
 
 const bc_kernel *chk_lower(bc_arena *arena, const kvm_kernel_source *source, kvm_error *error) {

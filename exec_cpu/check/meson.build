@@ -4,6 +4,8 @@ check_sources = files(
   'collectives.c',
   'executor.c',
   'findings.c',
+  'fixes.c',
+  'flow.c',
   'launch.c',
   'lower.c',
   'nans.c',

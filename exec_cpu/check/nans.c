@@ -125,6 +125,7 @@ static bool has_nan(kvm_scalar type, const uint64_t *lanes) {
 
 static chk_nan find_source(const chk_launch *l, const chk_step *step, uint32_t thread) {
     const bc_inst *inst = step->inst;
+    if (step->is_round_trip) return chk_nan_in(l, step, 0, thread);
     if (step->word)
         return (chk_nan){.inst = step->word, .kind = CHK_NAN_OF_ARRAY, .operands = {UNKNOWN_CELL}};
     if (inst->op == BC_SELECT) return chk_nan_in(l, step, *chk_at(l, step->src[0], thread) ? 1 : 2, thread);
@@ -143,7 +144,7 @@ void chk_follow_nans(chk_launch *l, const chk_step *step, uint32_t warp, const u
     if (!has_nan(type, lanes)) return;
     CHK_EACH_IN_WARP (thread, l, warp) {
         if (!chk_is_nan(type, lanes[thread % CHK_WARP])) continue;
-        if (converts) report_conversion(l, step, thread);
+        if (converts && (step->word || !step->is_round_trip)) report_conversion(l, step, thread);
         chk_set_nan(l, step, thread, find_source(l, step, thread));
     }
 }

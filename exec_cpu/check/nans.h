@@ -1,5 +1,5 @@
 /* Following NaNs. A lane that holds one has a note of where it came from, which moves with it from register
- * to register. No note goes through memory, since storing a NaN ends the launch. */
+ * to register. It also goes through a local array. Storing a NaN in any other ends the launch. */
 #ifndef EXEC_CPU_CHECK_NANS_H
 #define EXEC_CPU_CHECK_NANS_H
 

@@ -17,7 +17,8 @@ void chk_begin_order(chk_launch *l, uint64_t blocks) {
     order->block_shift = (unsigned)__builtin_clzll(blocks) - (64 - CHK_TIME_BITS);
     order->clocks.launch = l;
     if (program->has_warp_syncs) order->warp_times = chk_take(l, program->threads, sizeof *order->warp_times);
-    if (program->has_fences) order->threads = chk_take(l, program->threads, sizeof *order->threads);
+    if (program->has_fences && program->has_atomic_writes)
+        order->threads = chk_take(l, program->threads, sizeof *order->threads);
 }
 
 void chk_begin_block(chk_launch *l) {

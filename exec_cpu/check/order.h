@@ -8,9 +8,9 @@
  *   s is before what t has heard of u in their warp   `warp_times`
  *   s is before what t has acquired of u              the thread's vector clock
  *
- * Only a kernel that has a fence has vector clocks. A fence puts all that the thread knows into a clock,
- * which its later atomics *release* into their cells. An atomic that reads a cell takes that clock, and the
- * thread's next fence *acquires* it. */
+ * Only a kernel with a fence and an atomic has vector clocks. A fence puts all that the thread knows into a
+ * clock, which its later atomics *release* into their cells. An atomic that reads a cell takes that clock,
+ * and the thread's next fence *acquires* it. */
 #ifndef EXEC_CPU_CHECK_ORDER_H
 #define EXEC_CPU_CHECK_ORDER_H
 
@@ -28,7 +28,7 @@ typedef struct chk_order {
     uint64_t time, block_time, barrier_time;
     unsigned block_shift;
     uint64_t (*warp_times)[CHK_WARP]; /* for each thread and lane; NULL without a `warp.sync` */
-    chk_thread_clocks *threads;       /* NULL without a fence */
+    chk_thread_clocks *threads;       /* NULL without a fence, or without an atomic that writes */
     chk_clocks clocks;
 } chk_order;
 

@@ -149,13 +149,25 @@ static void find_word_casts(planner *p, chk_step *step) {
     }
 }
 
+/* A NaN keeps its note on the way to an integer and straight back. Arithmetic on halves is made of that. */
+static void find_round_trip(planner *p, chk_step *step) {
+    bc_op op = step->inst->op;
+    if ((op != BC_BITS && op != BC_UNPACK_F16) || !bc_is_int(step->type) || !step->follows_nans) return;
+    uint32_t at = p->assignments[step->inst->src[0]];
+    if (at >= (size_t)(step - p->program->steps)) return;
+    chk_step *first = &p->program->steps[at];
+    if (first->inst->op != (op == BC_BITS ? BC_BITS : BC_PACK_F16) || first->type != step->result) return;
+    first->follows_nans = first->is_round_trip = step->is_round_trip = true;
+}
+
 static void note_access(planner *p, chk_step *step) {
     chk_array *array = &p->program->arrays.at[step->array];
     bc_op op = step->inst->op;
     array->has_loads |= op == BC_LOAD;
     array->has_stores |= op == BC_STORE;
-    array->has_atomics |= bc_op_is(op, BC_IS_ATOMIC);
     array->has_atomic_writes |= bc_op_is(op, BC_IS_ATOMIC) && op != BC_ATOMIC_LOAD;
+    p->program->has_atomic_writes |= array->has_atomic_writes;
+    p->program->has_atomic_results |= bc_op_is(op, BC_IS_ATOMIC) && step->inst->dst_count;
     step->site = p->program->sites.count;
     BC_PUSH(p->arena, p->program->sites, step);
 }
@@ -207,6 +219,7 @@ const chk_program *chk_new_program(bc_arena *arena, const bc_kernel *kernel) {
     for (uint32_t i = 0; i < code->insts.count; i++) {
         fill_step(&p, &program->steps[i], &code->insts.at[i]);
         find_word_casts(&p, &program->steps[i]);
+        find_round_trip(&p, &program->steps[i]);
         note_source(&p, &program->steps[i]);
     }
     bc_arena_free(scratch);

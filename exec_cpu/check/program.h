@@ -34,6 +34,7 @@ typedef struct chk_step {
     uint8_t result;      /* likewise */
     bool is_invariant;   /* it runs once, before the first block */
     bool follows_nans;   /* it may give or convert a NaN, and is not inside a math function */
+    bool is_round_trip;  /* it is either half of `unpack.f16(pack.f16(x))`, or of the same with `bits` */
     const bc_inst *word; /* of a cast in a shader: the access to a block of words that it serves; or NULL */
 } chk_step;
 
@@ -41,7 +42,7 @@ typedef struct chk_array {
     bc_ref value;
     uint32_t param;             /* BC_NONE unless it is one */
     const bc_inst *declaration; /* of a shared or local array */
-    bool has_loads, has_stores, has_atomics, has_atomic_writes;
+    bool has_loads, has_stores, has_atomic_writes;
 } chk_array;
 
 typedef struct chk_program {
@@ -52,7 +53,7 @@ typedef struct chk_program {
     chk_step *steps;       /* for each instruction */
     BC_LIST(chk_array) arrays;
     BC_LIST(const chk_step *) sites; /* the accesses */
-    bool has_warp_syncs, has_fences;
+    bool has_warp_syncs, has_fences, has_atomic_writes, has_atomic_results;
 } chk_program;
 
 /* ---- lower.c ---- */
@@ -61,7 +62,7 @@ typedef struct chk_program {
  * with their result as one more operand. */
 #define CHK_INSIDE_MATH UINT32_MAX
 
-/* The `aux` of a BLOCK_FIRST that the compiler added, and which therefore orders nothing. */
+/* The `aux` of a block instruction that the compiler added, and which therefore orders nothing. */
 enum { CHK_IMPLIED = 1 };
 
 /* Declarations of arrays stay, and each index is wide. This and the next run under bc_try. */

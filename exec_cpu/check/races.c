@@ -63,33 +63,15 @@ static const char *verb_of(const bc_inst *inst) {
     return inst->op == BC_ATOMIC_LOAD ? "loads it atomically" : "updates it atomically";
 }
 
-static const char *find_fix(const chk_launch *l, const chk_access *earlier, const bc_inst *inst,
-                            uint32_t thread) {
-    const bc_inst *other = l->program->sites.at[earlier->site]->inst;
-    bool is_in_block = earlier->time >= l->order->block_time;
-    if (other->op == BC_STORE && inst->op == BC_STORE && (other == inst || !is_in_block))
-        return "give each thread an element of its own, let only one thread store, or combine the values "
-               "with an atomic";
-    if (!is_in_block && l->program->has_fences)
-        return "to publish a value, write it, run 'fence', then an atomic; the reader needs an atomic that "
-               "sees that one, "
-               "then a 'fence'. No 'barrier' orders different blocks";
-    if (!is_in_block)
-        return "no 'barrier' orders different blocks: make both accesses atomic, write to a second array, or "
-               "split the "
-               "kernel into two launches";
-    if (other->loc.line == inst->loc.line && other->loc.file == inst->loc.file)
-        return "to update one element from many threads use an atomic, such as '+='; else load first, then "
-               "put a "
-               "'barrier', then store";
-    if (earlier->thread / CHK_WARP == thread / CHK_WARP)
-        return "put a 'barrier' between the two, or make both atomic. These are lanes of one warp: if no "
-               "other warp "
-               "shares their elements, a 'warp.sync' that both reach will do";
-    return "put a 'barrier' between the two, or make both atomic";
+/* Whether `thread` has made the same load of the cell as the earlier access, as in `a[0] = a[0] + 1`. */
+static bool has_loaded_too(const chk_launch *l, const chk_access *list, const chk_access *earlier,
+                           uint32_t thread) {
+    for (; list && list->time >= l->order->block_time; list = entry_at(l->pool, list->next))
+        if (list->kind == CHK_LOAD && list->site == earlier->site && list->thread == thread) return true;
+    return false;
 }
 
-static _Noreturn void report(chk_launch *l, const chk_step *step, const chk_memory *memory, uint64_t cell,
+static _Noreturn void report(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell,
                              uint32_t thread, const chk_access *earlier) {
     const bc_inst *other = l->program->sites.at[earlier->site]->inst;
     bool both_store = other->op == BC_STORE && step->inst->op == BC_STORE;
@@ -98,7 +80,12 @@ static _Noreturn void report(chk_launch *l, const chk_step *step, const chk_memo
             chk_name_thread(l, l->block, thread).text, verb_of(step->inst),
             chk_name_thread(l, (uint64_t)earlier->time >> l->order->block_shift, earlier->thread).text,
             both_store ? "stores another value" : verb_of(other), chk_name_place(l, other).text);
-    bc_hint(l->error, "%s", find_fix(l, earlier, step->inst, thread));
+    chk_race race = {.earlier = l->program->sites.at[earlier->site],
+                     .later = step,
+                     .is_in_block = earlier->time >= l->order->block_time,
+                     .is_in_warp = earlier->thread / CHK_WARP == thread / CHK_WARP,
+                     .both_load = has_loaded_too(l, chk_item(l, &memory->accesses, cell), earlier, thread)};
+    chk_suggest_fix(l, &race);
     chk_trap(l, step->inst, thread);
 }
 

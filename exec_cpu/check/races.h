@@ -47,4 +47,15 @@ static inline void chk_note_access(chk_launch *l, const chk_step *step, chk_memo
 void chk_note_store(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
                     bool changes_bits);
 
+/* ---- fixes.c ---- */
+
+typedef struct chk_race {
+    const chk_step *earlier, *later;
+    bool is_in_block, is_in_warp; /* the second counts only with the first */
+    bool both_load;               /* the earlier access is a load, which the later thread has made too */
+} chk_race;
+
+/* Sets the error's hint. */
+void chk_suggest_fix(chk_launch *l, const chk_race *race);
+
 #endif

@@ -1,4 +1,4 @@
-/* Runs one block's threads in lock step. An instruction changes only the lanes of the active threads. */
+/* Runs one instruction. It changes only the lanes of the active threads. */
 #include "bytecode/op_cases.h"
 #include "bytecode/report.h"
 #include "exec_cpu/check/nans.h"
@@ -31,7 +31,7 @@ static void compute_warp(chk_launch *l, const chk_step *step, uint32_t warp) {
         CHK_EACH_BIT (lane, active) dst[lane] = results[lane];
 }
 
-void chk_compute(chk_launch *l, const chk_step *step) {
+static void compute(chk_launch *l, const chk_step *step) {
     for (uint32_t warp = 0; warp < l->program->warps; warp++)
         if (l->active.warps[warp]) compute_warp(l, step, warp);
 }
@@ -80,67 +80,16 @@ static void print(chk_launch *l, const bc_inst *inst) {
     }
 }
 
-static void check_stop(chk_launch *l) {
-    if (__atomic_load_n(l->job->stop, __ATOMIC_RELAXED)) bc_throw(l->arena, KVM_ERROR_CANCELLED);
-}
-
-/* The threads that wait at an open construct. */
-typedef struct construct {
-    chk_mask at_end;    /* for its END; before an ELSE, for that */
-    chk_mask continued; /* for a loop's next trip */
-} construct;
-
-/* The active threads of a warp whose first operand is true; all of them if there is no operand. */
-static uint32_t taking(const chk_launch *l, const chk_step *step, uint32_t warp) {
-    uint32_t active = l->active.warps[warp], holds = 0;
-    if (!active || !step->inst->src_count) return active;
-    const uint64_t *conditions = chk_at(l, step->src[0], warp * CHK_WARP);
-    for (unsigned lane = CHK_WARP; lane--;) holds = 2 * holds + (uint32_t)(conditions[lane] & 1);
-    return active & holds;
-}
-
-static const chk_step *run_flow(chk_launch *l, const chk_step *step, construct *open) {
-    const chk_step *steps = l->program->steps;
-    bc_op op = step->inst->op;
-    uint32_t *active = l->active.warps, *at_end = open->at_end.warps, *continued = open->continued.warps;
-    uint32_t warps = l->program->warps, any = 0;
-    bool ends_loop = op == BC_END && steps[step->opener].inst->op == BC_LOOP;
-    if (ends_loop) {
-        for (uint32_t w = 0; w < warps; w++) any |= active[w] |= continued[w];
-        memset(continued, 0, warps * sizeof *continued);
-        check_stop(l);
-        if (any) return &steps[step->opener + 1];
-    }
-    for (uint32_t w = 0; w < warps; any |= active[w++]) {
-        uint32_t taken = taking(l, step, w);
-        if (op == BC_IF) {
-            at_end[w] = active[w] & ~taken;
-            active[w] = taken;
-        } else if (op == BC_ELSE) {
-            active[w] = at_end[w];
-            at_end[w] = taken;
-        } else if (op == BC_LOOP) {
-            at_end[w] = continued[w] = 0;
-        } else if (op == BC_END) {
-            active[w] |= at_end[w];
-        } else {
-            active[w] &= ~taken;
-            if (op != BC_RETURN) (op == BC_BREAK ? at_end : continued)[w] |= taken;
-        }
-    }
-    return any ? step + 1 : &steps[step->closer];
-}
-
-static const chk_step *run_step(chk_launch *l, const chk_step *step, construct *constructs) {
+void chk_run_step(chk_launch *l, const chk_step *step) {
     bc_op op = step->inst->op;
     if (op == BC_SHARED || op == BC_LOCAL) {
         chk_declare(l, step);
-        return step + 1;
+        return;
     }
     switch (op) {
     case BC_CASES_BASIC:
     case BC_CASES_STEPS:
-    case BC_CASES_MATH: chk_compute(l, step); break;
+    case BC_CASES_MATH: compute(l, step); break;
     case BC_LEN:
         CHK_EACH_THREAD (thread, l)
             *chk_at(l, step->dst, thread) = l->memories[step->array].shape[step->inst->aux];
@@ -149,25 +98,17 @@ static const chk_step *run_step(chk_launch *l, const chk_step *step, construct *
     case BC_STORE:
     case BC_CASES_ATOMIC: chk_run_access(l, step); break;
     case BC_FENCE:
-        if (l->finds_races) chk_order_fence(l);
+        if (l->finds_races && l->order->threads) chk_order_fence(l);
         break;
     case BC_CASES_WARP:
     case BC_CASES_BLOCK: chk_run_collective(l, step); break;
     case BC_CASES_CHECKS: run_check(l, step); break;
     case BC_PRINT: print(l, step->inst); break;
-    case BC_CASES_FLOW: return run_flow(l, step, &constructs[step->depth]);
+    case BC_CASES_FLOW:
     case BC_RAND_U32:
     case BC_CASES_HOST:
     case BC_CASES_UNLOWERED:
         bc_throw(l->arena,
                  bc_fail(l->error, KVM_ERROR_UNSUPPORTED, "'%s' cannot be checked", bc_op_name(op)));
     }
-    return step + 1;
-}
-
-void chk_run_block(chk_launch *l) {
-    construct constructs[BC_MAX_LOWERED_NESTING + 1];
-    const chk_step *step = l->program->steps, *end = step + l->program->kernel->code.insts.count;
-    check_stop(l);
-    while (step < end) step = step->is_invariant ? step + 1 : run_step(l, step, constructs);
 }
