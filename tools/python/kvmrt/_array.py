@@ -47,9 +47,19 @@ def _convert(values: Any, dtype: Any) -> Any:
     return converted
 
 
+def _read_numbers(data: Any) -> Any:
+    """NumPy makes floats of a list that has integers on both sides of 2**63, and so rounds them."""
+    values = np.asarray(data)
+    if values.dtype == np.float64 and (values >= 2.0**53).any():
+        given = np.asarray(data, object)
+        if all(isinstance(each, int | np.integer) and each >= 0 for each in given.flat):
+            return given.astype(np.uint64)
+    return values
+
+
 def _values(data: Any) -> Any:
     values = data.numpy() if isinstance(data, Array) else _host.read(data)
-    return np.asarray(data) if values is None else values
+    return _read_numbers(data) if values is None else values
 
 
 def _from_gpu(vm: VM, data: Any) -> Any:
