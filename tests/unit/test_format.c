@@ -243,7 +243,7 @@ static bc_buffer with_first_section(const char *tag, uint32_t size) {
 START_TEST(an_unknown_section_is_skipped_only_if_it_is_optional)
 {
     kvm_error error;
-    bc_buffer optional = with_first_section("grad", 5), required = with_first_section("GRAD", 5);
+    bc_buffer optional = with_first_section("news", 5), required = with_first_section("NEWS", 5);
     ck_assert_int_eq(load(optional.at, optional.count, true, &error), KVM_OK);
     ck_assert_int_eq(load(required.at, required.count, true, &error), KVM_ERROR_MODULE);
     assert_holds(error.message, "required section is unknown");
