@@ -132,6 +132,29 @@ START_TEST(a_map_that_may_keep_some_values_is_refused)
 }
 END_TEST
 
+START_TEST(a_detour_is_refused_only_between_an_input_and_the_loss)
+{
+    kvm_value x = floats(zeros(2)), y = floats(zeros(2)), number = kvm_f32(1), beyond = x;
+    beyond.as.array.offset = 4;
+    kvm_tape *one_way, *and_back;
+    OK(kvm_tape_begin(vm, NULL, &one_way, &error));
+    OK(kvm_tape_begin(vm, NULL, &and_back, &error));
+    FAILS(kvm_tape_note_detour(&y, &number, NULL, &error), KVM_ERROR_ARGUMENT, "from an array to an array");
+    FAILS(kvm_tape_note_detour(&y, &beyond, NULL, &error), KVM_ERROR_ARGUMENT, "its buffer has 8");
+    OK(kvm_tape_note_detour(&y, &x, NULL, &error));
+    OK(kvm_tape_end(one_way, &error));
+    OK(kvm_tape_note_detour(
+        &x, &y, &(kvm_run_options){.size = sizeof(kvm_run_options), .file = "a.c", .line = 7}, &error));
+    OK(kvm_tape_end(and_back, &error));
+    float d_x = 0;
+    OK(differentiate(one_way, x.as.array.buffer, &d_x));
+    FAILS(differentiate(and_back, x.as.array.buffer, &d_x), KVM_ERROR_REFUSED, "come back here");
+    ck_assert(d_x == 1 && error.at.line == 7 && !strcmp(error.at.file, "a.c"));
+    kvm_tape_release(one_way);
+    kvm_tape_release(and_back);
+}
+END_TEST
+
 /* A device on which no two launches give the same, as if the kernel had a race. */
 static kvm_status execute_unsteadily(void *device, uint32_t queue, kvm_command *const *commands, size_t count,
                                      size_t *done, kvm_error *why) {
@@ -215,6 +238,7 @@ int main(void) {
     tcase_add_checked_fixture(tests, begin, stop);
     tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
     tcase_add_test(tests, a_map_that_may_keep_some_values_is_refused);
+    tcase_add_test(tests, a_detour_is_refused_only_between_an_input_and_the_loss);
     tcase_add_test(tests, work_that_does_not_repeat_is_refused_only_if_it_must_run_again);
     tcase_add_test(tests, bad_calls_are_refused);
     return run_suite(suite);

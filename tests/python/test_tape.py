@@ -141,6 +141,14 @@ class Work(unittest.TestCase):
         self.assertEqual(*results)
         self.assertTrue(k.gradcheck(m.cubes, [start], samples=9))
 
+    def test_an_array_may_be_broadcast(self):
+        x, rows, filled = doubles(1, 2), k.zeros((5, 2), k.f64), k.zeros(3, k.f64)
+        with k.Tape() as tape:
+            rows[...] = k.array(x, dtype=k.f64)
+            filled.fill(x[1:])
+        self.assertEqual((rows.tolist(), filled.tolist()), ([[1, 2]] * 5, [2] * 3))
+        self.assertEqual(tape.gradient([(rows, np.arange(10).reshape(5, 2)), (filled, 1)], x).tolist(), [20, 28])
+
     def test_half_floats_have_a_gradient_of_f32(self):
         x, y = k.array([1.5, 3], dtype=k.f16), k.zeros(2)
         with k.Tape() as tape:
@@ -210,15 +218,52 @@ class Refusals(unittest.TestCase):
         self.assertEqual(outer.gradient(loss, x).tolist(), [1, 1])
         self.assertRaisesRegex(k.Refused, "another tape's gradient", outer.gradient, second, x)
 
-    def test_the_callers_own_arrays_carry_no_gradient(self):
-        x, own = doubles(1, 2), np.zeros(2)
+    def test_the_callers_own_arrays_may_be_written_off_the_path(self):
+        x, frames, weights = doubles(1, 2), np.zeros((3, 2)), np.ones(2)
         with k.Tape() as tape:
-            self.assertRaisesRegex(TypeError, "may write 'y', which is no kvmrt.Array", m.halve, x, own, threads=2)
-            m.scale(2, own, threads=2)
+            m.scale(2, weights, threads=2)
+            m.halve(x, frames[1], threads=2)
+            m.mix(k.array(frames[1].copy()), weights, x, threads=2)
             loss = total(x)
-        self.assertRaisesRegex(TypeError, "an input must be a kvmrt.Array", tape.gradient, loss, own)
-        self.assertRaisesRegex(TypeError, "the loss must be a kvmrt.Array", tape.gradient, own, [x])
-        m.halve(x, own, threads=2)
+            total(frames[1])
+        self.assertEqual((tape.gradient(loss, x).tolist(), frames[1, 0]), ([0.5, 0.5], 0.5))
+        self.assertRaisesRegex(TypeError, "an input must be a kvmrt.Array", tape.gradient, loss, weights)
+        self.assertRaisesRegex(TypeError, "the loss must be a kvmrt.Array", tape.gradient, weights, [x])
+
+    def test_floats_that_come_back_from_the_host_are_no_constants(self):
+        def written(x):
+            frames = np.zeros((2, 4))
+            m.halve(x, frames[0, ::2], threads=2)
+            return frames.T[0]
+
+        def passed_on(x):
+            return m.twice(written(x))[:1]
+
+        def assigned(x):
+            y = doubles(0, 0)
+            y[1:] = written(x)[:1]
+            return y
+
+        def converted(x):
+            return k.array(k.array(x, dtype=k.f32), dtype=k.f64)
+
+        for detour in written, passed_on, assigned, converted, lambda x: k.array([x[1], 2.0], dtype=k.f64):
+            x, other = doubles(1, 2), doubles(0)
+            with k.Tape() as tape:
+                m.total(detour(x), other, threads=1)
+                loss = total(detour(x))
+            self.assertEqual(tape.gradient(other, other).item(), 1)
+            with self.assertRaisesRegex(k.Refused, "left the tape's arrays") as caught:
+                tape.gradient(loss, x)
+            self.assertEqual(caught.exception.location.file, __file__)
+
+    def test_an_array_does_not_become_a_constant_number(self):
+        c, y = doubles(2), doubles(1)
+        with k.Tape():
+            self.assertRaisesRegex(TypeError, "'c' takes numbers", m.scale, c[0], y, threads=1)
+            m.scale(c.item(), y, threads=1)
+        m.scale(c[0], y, threads=1)
+        self.assertEqual(y.item(), 4)
 
     def test_bad_questions(self):
         x = doubles(1, 2)

@@ -20,6 +20,7 @@ typedef struct slot {
     PyObject *object; /* owned */
     bool is_adopted;  /* the object has taken the result's buffer */
     loan borrowed;
+    PyObject *marker; /* owned, from find_marker; NULL unless a tape is recording */
 } slot;
 
 typedef struct call {
@@ -194,6 +195,9 @@ static kvm_status start(call *c, const kvm_run_options *options, kvm_event **eve
     const function_object *function = c->function;
     uint32_t count = function->argument_values;
     kvm_status status = wrap_loans(function->module->vm->handle, c->loans, c->loan_count, c->error);
+    for (uint32_t i = 0; !status && i < function->info.param_count; i++)
+        if (function->params[i].info.type.access != KVM_OUT)
+            status = note_read(c->slots[i].marker, &c->values[function->params[i].value], options, c->error);
     if (status) return status;
     if (function->info.kind == KVM_KERNEL)
         return kvm_launch(function->handle, c->grid, c->values, count, options, event, c->error);
@@ -211,23 +215,28 @@ static bool finish_adapted(const call *c) {
     return none;
 }
 
-static bool is_own_array(const call *c, uint32_t index) {
-    return c->slots[index].object && PyObject_TypeCheck(c->slots[index].object, &array_type);
+static bool may_write(const call *c, uint32_t index) {
+    return index >= c->function->info.param_count || c->function->params[index].info.type.access != KVM_IN;
 }
 
-/* Only a kvmrt.Array can be an input of a gradient, so a call without one is beyond any gradient's reach. */
-static bool may_record(const call *c) {
-    const function_object *function = c->function;
-    if (!function->module->vm->tapes) return true;
-    uint32_t count = function->info.param_count;
-    bool has_own_array = false;
-    for (uint32_t i = 0; i < count; i++) has_own_array |= is_own_array(c, i);
-    for (uint32_t i = 0; has_own_array && i < count + function->info.result_count; i++) {
-        bool is_foreign = i < count ? !is_own_array(c, i) : c->loan_count != 0;
-        if (is_foreign && !check_foreign_array((PyObject *)function, &function->params[i], i >= count))
-            return false;
+static bool find_markers(call *c, uint32_t first, uint32_t end) {
+    vm_object *vm = c->function->module->vm;
+    for (uint32_t i = first; vm->tapes && i < end; i++) {
+        slot *each = &c->slots[i];
+        each->marker =
+            find_marker(vm, (PyObject *)c->function, &c->function->params[i], each->object, may_write(c, i));
+        if (!each->marker) return false;
     }
     return true;
+}
+
+/* Without the GIL. */
+static kvm_status note_writes(const call *c, uint32_t first, uint32_t end) {
+    kvm_status status = KVM_OK;
+    for (uint32_t i = first; !status && i < end; i++)
+        if (may_write(c, i))
+            status = note_written(c->slots[i].marker, &c->values[c->function->params[i].value], c->error);
+    return status;
 }
 
 static bool run(call *c) {
@@ -239,7 +248,7 @@ static bool run(call *c) {
     options.checks = c->mode.checks;
     if (c->mode.device) options.device = c->mode.device;
     if (c->mode.checks || c->mode.device) is_queued = false;
-    if (c->first_array) name_call_site(&options);
+    if (c->first_array || vm->tapes) name_call_site(&options);
     if (is_queued && !note_queued(vm)) return false;
     kvm_event *event;
     waiter w = {.state = PyEval_SaveThread(), .cancels_all = c->first_array};
@@ -248,6 +257,7 @@ static bool run(call *c) {
     if (!status && !is_queued) c->id = kvm_event_id(event);
     if (!status && !is_queued) status = await_event(vm, event, &w, c->error);
     c->has_results = !status;
+    if (!status) status = note_writes(c, 0, c->function->info.param_count);
     if (!status) status = fetch_loans(c->loans, c->loan_count, c->error);
     unwrap_loans(c->loans, c->loan_count);
     if (!end_wait(vm, &w) || (is_queued && !note_queued(vm))) return false;
@@ -322,18 +332,31 @@ static PyObject *make_result(call *c, uint32_t index) {
     return made;
 }
 
+/* A float may become the loss, and a NumPy array may come back in a later call. */
+static bool note_results(call *c) {
+    const function_object *function = c->function;
+    uint32_t first = function->info.param_count, end = first + function->info.result_count;
+    for (uint32_t i = first; i < end; i++) {
+        uint32_t index = function->params[i].value - function->argument_values;
+        PyObject *result = c->slots[i].object;
+        if (PyFloat_Check(result) && !note_taped_result(function->module->vm, c->id, index, result))
+            return false;
+    }
+    if (!find_markers(c, first, end)) return false;
+    PyThreadState *state = PyEval_SaveThread();
+    kvm_status status = note_writes(c, first, end);
+    PyEval_RestoreThread(state);
+    return !status || raise_error(c->error, NULL);
+}
+
 static PyObject *take_results(call *c) {
     uint32_t first = c->function->info.param_count, count = c->function->info.result_count;
     if (!count) Py_RETURN_NONE;
     for (uint32_t i = first; i < first + count; i++) {
         c->slots[i].object = make_result(c, i);
         if (!c->slots[i].object) return NULL;
-        vm_object *vm = c->function->module->vm;
-        uint32_t index = c->function->params[i].value - c->function->argument_values;
-        if (vm->tapes && PyFloat_Check(c->slots[i].object) &&
-            !note_taped_result(vm, c->id, index, c->slots[i].object))
-            return NULL;
     }
+    if (c->function->module->vm->tapes && !note_results(c)) return NULL;
     if (count == 1) return Py_NewRef(c->slots[first].object);
     PyObject *all = PyTuple_New(count);
     for (uint32_t i = 0; all && i < count; i++)
@@ -351,6 +374,7 @@ static bool clean_up(call *c) {
     for (uint32_t i = 0; i < count; i++) {
         return_array(&c->slots[i].borrowed);
         Py_XDECREF(c->slots[i].object);
+        Py_XDECREF(c->slots[i].marker);
     }
     PyMem_Free(c->slots);
     bool is_finished = !c->adapted || finish_adapted(c);
@@ -388,7 +412,7 @@ static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keyword
     c.loans = (loan **)(c.values + count);
     PyObject *results = NULL;
     if (bind_exactly(&c, args, keywords) && begin_call()) {
-        if (may_record(&c) && run(&c)) results = take_results(&c);
+        if (find_markers(&c, 0, c.function->info.param_count) && run(&c)) results = take_results(&c);
         end_call();
     }
     if (!clean_up(&c)) Py_CLEAR(results);

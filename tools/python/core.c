@@ -18,6 +18,7 @@ static PyMethodDef functions[] = {
     {"describe_tensor", describe_tensor, METH_VARARGS, "The memory of an object that has __dlpack__."},
     {"make_tensor", make_tensor, METH_VARARGS, "A DLPack capsule of contiguous memory."},
     {"import_buffer", import_buffer, METH_VARARGS, "A Buffer over memory on a CUDA device."},
+    {"note_detour", note_detour, METH_VARARGS, "Tells the tapes of floats that went by way of the host."},
     {"busy_vms", list_busy_vms, METH_O,
      "The VMs with work that no sync has followed; or only those that are idle and unused."},
     {"take_notices", take_notices, METH_NOARGS,

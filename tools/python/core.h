@@ -245,12 +245,20 @@ bool check_uniform(const parameter *param, const kvm_value *value);
 
 PyObject *describe_binding(const kvm_binding *binding);
 
-/* ---- tape.c: the last two are for a call that a tape records ---- */
+/* ---- tape.c: the last four are for a call that a tape records ---- */
 
 extern PyTypeObject tape_type;
 
-/* Refuses a parameter or result that is no kvmrt.Array, if the call could write floats to it. */
-bool check_foreign_array(PyObject *function, const parameter *param, bool is_result);
+PyObject *note_detour(PyObject *module, PyObject *args);
+
+/* For an argument or a result. Gives what stands for it between calls if it is another library's array, as in
+ * kvmrt/_detours.py; else None. It refuses a kvmrt.Array in place of numbers. */
+PyObject *find_marker(vm_object *vm, PyObject *function, const parameter *param, PyObject *object,
+                      bool is_written);
+/* Without the GIL. These do nothing unless the marker is a Buffer. */
+kvm_status note_read(PyObject *marker, const kvm_value *array, const kvm_run_options *options,
+                     kvm_error *error);
+kvm_status note_written(PyObject *marker, const kvm_value *array, kvm_error *error);
 bool note_taped_result(vm_object *vm, uint64_t call, uint32_t index, PyObject *result);
 
 /* ---- results.c ---- */

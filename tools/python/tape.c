@@ -169,25 +169,66 @@ static PyObject *gradient(PyObject *self, PyObject *args) {
     return all;
 }
 
-static bool call_hook(const char *name, PyObject *args) {
-    PyObject *tapes = args ? PyImport_ImportModule("kvmrt._tape") : NULL;
-    PyObject *none = tapes ? PyObject_CallMethod(tapes, name, "O", args) : NULL;
-    Py_XDECREF(none);
-    Py_XDECREF(tapes);
-    Py_XDECREF(args);
-    return none;
+PyObject *note_detour(PyObject *module, PyObject *args) {
+    (void)module;
+    kvm_value to = {.as.array = {0}}, from = to;
+    if (!PyArg_ParseTuple(args, "O&O&", read_array, &to, read_array, &from) || !begin_call()) return NULL;
+    kvm_error error;
+    kvm_run_options options = {.size = sizeof options};
+    name_call_site(&options);
+    PyThreadState *state = PyEval_SaveThread();
+    kvm_status status = kvm_tape_note_detour(&to, &from, &options, &error);
+    PyEval_RestoreThread(state);
+    end_call();
+    return status ? raise_error(&error, NULL) : Py_NewRef(Py_None);
 }
 
-bool check_foreign_array(PyObject *function, const parameter *param, bool is_result) {
-    kvm_type type = param->info.type;
-    bool is_float =
-        type.scalar == KVM_F32 || type.scalar == KVM_F64 || type.scalar >= KVM_F16 || param->info.binding;
-    if (!type.rank || !is_float || (!is_result && type.access == KVM_IN)) return true;
-    return call_hook("refuse_foreign_array", Py_BuildValue("Osi", function, param->info.name, is_result));
+/* Takes `args`, which may be NULL. */
+static PyObject *call_hook(const char *module_name, const char *name, PyObject *args) {
+    PyObject *module = args ? PyImport_ImportModule(module_name) : NULL;
+    PyObject *result = module ? PyObject_CallMethod(module, name, "O", args) : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(args);
+    return result;
+}
+
+static bool may_hold_floats(const parameter *param) {
+    kvm_scalar scalar = param->info.type.scalar;
+    return scalar == KVM_F32 || scalar == KVM_F64 || scalar >= KVM_F16 || holds_words(param);
+}
+
+PyObject *find_marker(vm_object *vm, PyObject *function, const parameter *param, PyObject *object,
+                      bool is_written) {
+    if (!object || !may_hold_floats(param) || PyFloat_Check(object)) Py_RETURN_NONE;
+    if (!param->info.type.rank)
+        return call_hook("kvmrt._detours", "check_numbers",
+                         Py_BuildValue("OsO", function, param->info.name, object));
+    if (PyObject_TypeCheck(object, &array_type)) Py_RETURN_NONE;
+    return call_hook("kvmrt._detours", "find_marker", Py_BuildValue("OOi", vm, object, is_written));
+}
+
+static bool read_marker(PyObject *marker, kvm_value *value) {
+    if (!marker || marker == Py_None) return false;
+    *value = kvm_array(((buffer_object *)marker)->handle, KVM_F32, 1);
+    return true;
+}
+
+kvm_status note_read(PyObject *marker, const kvm_value *array, const kvm_run_options *options,
+                     kvm_error *error) {
+    kvm_value from;
+    return read_marker(marker, &from) ? kvm_tape_note_detour(array, &from, options, error) : KVM_OK;
+}
+
+kvm_status note_written(PyObject *marker, const kvm_value *array, kvm_error *error) {
+    kvm_value to;
+    return read_marker(marker, &to) ? kvm_tape_note_detour(&to, array, NULL, error) : KVM_OK;
 }
 
 bool note_taped_result(vm_object *vm, uint64_t call, uint32_t index, PyObject *result) {
-    return call_hook("note_result", Py_BuildValue("OKIO", vm, (unsigned long long)call, index, result));
+    PyObject *none = call_hook("kvmrt._tape", "note_result",
+                               Py_BuildValue("OKIO", vm, (unsigned long long)call, index, result));
+    Py_XDECREF(none);
+    return none;
 }
 
 static PyMethodDef methods[] = {

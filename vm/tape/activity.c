@@ -2,14 +2,17 @@
  * that the code alone decides is made here, before anything runs. */
 #include "vm/tape/sweep.h"
 
+static void set_caller(kvm_place *place, const char *file, uint32_t line) {
+    *place = (kvm_place){.line = line};
+    bc_copy_text(place->file, sizeof place->file, file);
+}
+
 void vm_fail_at_launch(vm_sweep *s, const vm_tape_launch *launch, kvm_status status) {
     kvm_place *place = &s->error.launch;
-    if (launch->file) {
-        *place = (kvm_place){.line = launch->loc.line};
-        bc_copy_text(place->file, sizeof place->file, launch->file);
-    } else {
+    if (launch->file)
+        set_caller(place, launch->file, launch->loc.line);
+    else
         bc_set_place(launch->kernel->module->code, launch->loc, place);
-    }
     const bc_function *kernel = launch->kernel->code;
     if (!s->error.at.line) bc_set_place(launch->kernel->module->code, kernel->loc, &s->error.at);
     bc_copy_text(s->error.function, sizeof s->error.function, kernel->name);
@@ -42,7 +45,7 @@ static const vm_tape_use *use_of(const vm_sweep *s, const vm_tape_entry *entry, 
     return vm_entry_use(s->tape, entry, entry->launch->args[param].use);
 }
 
-/* The only use, or a copy's destination. */
+/* The only use, or the destination of a copy or a detour. */
 static const vm_tape_use *target_of(const vm_sweep *s, const vm_tape_entry *entry) {
     return vm_entry_use(s->tape, entry, entry->use_count - 1U);
 }
@@ -73,6 +76,7 @@ static bool is_result_varied(const vm_sweep *s, const vm_tape_entry *entry) {
     case VM_ENTRY_STORE: return s->is_varied[entry->node];
     case VM_ENTRY_COPY:
     case VM_ENTRY_LOAD:
+    case VM_ENTRY_DETOUR:
     case VM_ENTRY_MAP: return has_any(&storage_of(s, first)->varied, first);
     case VM_ENTRY_GRADIENT: return true;
     case VM_ENTRY_UPLOAD:
@@ -89,7 +93,7 @@ static void vary(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept)
     swept->outputs = is_result_varied(s, entry);
     if (entry->kind == VM_ENTRY_LOAD)
         s->is_varied[entry->node] |= swept->outputs;
-    else
+    else if (swept->outputs || target_of(s, entry)->replaces)
         mark(s, &storage_of(s, target_of(s, entry))->varied, target_of(s, entry), swept->outputs);
 }
 
@@ -152,8 +156,14 @@ static void use_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *
     }
 }
 
-static void refuse_unseen(vm_sweep *s, vm_entry_kind kind) {
-    if (kind == VM_ENTRY_MAP) {
+static void refuse_unseen(vm_sweep *s, const vm_tape_entry *entry) {
+    if (entry->kind == VM_ENTRY_DETOUR) {
+        bc_fail(&s->error, KVM_ERROR_REFUSED,
+                "the gradient passes through floats that left the tape's arrays, and come back here");
+        bc_hint(&s->error, "keep them in kvmrt's own arrays, and convert them in a kernel; or, if they are "
+                           "constants, pass a NumPy copy");
+        if (entry->place->file) set_caller(&s->error.at, entry->place->file, entry->place->line);
+    } else if (entry->kind == VM_ENTRY_MAP) {
         bc_fail(
             &s->error, KVM_ERROR_REFUSED,
             "the gradient passes through an array that other code could write while the tape was recording");
@@ -176,14 +186,14 @@ static void use(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept, 
     swept->outputs &= entry->kind == VM_ENTRY_LOAD ? is_useful[entry->node] : has_any(useful, target);
     if (target->replaces) mark(s, useful, target, false);
     if (!swept->outputs) return;
-    if (!first->replaces)
+    if (entry->kind == VM_ENTRY_COPY || entry->kind == VM_ENTRY_LOAD)
         mark(s, &storage_of(s, first)->useful, first, true);
     else if (entry->kind == VM_ENTRY_FILL)
         mark_nodes(is_useful, entry->fill->nodes, entry->fill->node_count);
     else if (entry->kind == VM_ENTRY_STORE)
         is_useful[entry->node] = true;
     else
-        refuse_unseen(s, entry->kind);
+        refuse_unseen(s, entry);
 }
 
 static bool writes_relevant(const vm_sweep *s, const vm_tape_entry *entry) {

@@ -272,6 +272,7 @@ static void reverse_active(vm_sweep *s, const vm_tape_entry *entry, const vm_swe
     case VM_ENTRY_LOAD: reverse_load(s, entry, use); break;
     case VM_ENTRY_UPLOAD: /* never active */
     case VM_ENTRY_MAP:    /* refused if active */
+    case VM_ENTRY_DETOUR:
     case VM_ENTRY_GRADIENT: break;
     }
 }

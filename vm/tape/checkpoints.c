@@ -165,11 +165,9 @@ static bool shares_contents(kvm_tape *tape, vm_tape_use *use, const void *bytes)
     return snapshot;
 }
 
-/* Whether these are borrowed bytes that the tape meets for the first time, and that no work is writing. */
+/* Whether these are borrowed bytes that no work on the tape has written, and no other work is writing. */
 static bool can_be_hashed(const vm_recorder *r, const vm_tape_use *use, kvm_buffer *buffer) {
-    if (!use->size || buffer->owned_bytes ||
-        r->tape->storages.at[use->storage].first_entry + 1 != r->tape->entries.count)
-        return false;
+    if (!use->size || buffer->owned_bytes || use->last_write != BC_NONE) return false;
     vm_lock(buffer->vm);
     const vm_order *order = r->call ? vm_call_order(r->call, buffer) : &buffer->order;
     bool is_settled = buffer->on_host && !order->uses.first && !order->mark;

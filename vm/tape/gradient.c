@@ -28,9 +28,7 @@ static void check_array(vm_sweep *s, const kvm_value *array, const char *what) {
     kvm_type type = array->type;
     if (type.scalar >= BC_SCALAR_LIMIT || !vm_holds_floats(type.scalar))
         REFUSE(s, "%s does not hold floats, so it has no gradient", what);
-    if (type.rank > KVM_MAX_RANK || !type.components || type.components > BC_MAX_ELEMENT_SCALARS)
-        REFUSE(s, "%s has no valid type", what);
-    vm_check(s, vm_check_view(s->vm, &(bc_param){.name = what, .type = type}, &array->as.array, &s->error));
+    vm_check(s, vm_check_array(s->vm, array, what, &s->error));
 }
 
 static vm_port port_of_array(question *q, const kvm_value *array, const char *what) {

@@ -36,23 +36,30 @@ vm_tape_entry *vm_add_entry(vm_recorder *r, vm_entry_kind kind) {
     return &tape->entries.at[last_entry(tape)];
 }
 
-static vm_tape_use *add_use(kvm_tape *tape, const kvm_buffer *buffer, uint64_t offset, uint64_t size,
-                            bool replaces) {
+/* One that neither reads nor writes. */
+static vm_tape_use *add_mention(kvm_tape *tape, const kvm_buffer *buffer, uint64_t offset, uint64_t size) {
     uint32_t number = storage_of(tape, buffer);
     vm_tape_storage *storage = &tape->storages.at[number];
     storage->last_entry = last_entry(tape);
-    storage->is_new &= replaces;
-    if (storage->is_new) storage->start = tape->entries.count;
     BC_PUSH(tape->arena, tape->uses,
             (vm_tape_use){.offset = offset,
                           .size = size,
                           .storage = number,
                           .previous = BC_NONE,
                           .covered_by = BC_NONE,
-                          .last_write = storage->last_write,
-                          .replaces = replaces});
+                          .last_write = storage->last_write});
     tape->entries.at[last_entry(tape)].use_count++;
     return &tape->uses.at[tape->uses.count - 1];
+}
+
+static vm_tape_use *add_use(kvm_tape *tape, const kvm_buffer *buffer, uint64_t offset, uint64_t size,
+                            bool replaces) {
+    vm_tape_use *use = add_mention(tape, buffer, offset, size);
+    use->replaces = replaces;
+    vm_tape_storage *storage = &tape->storages.at[use->storage];
+    storage->is_new &= replaces;
+    if (storage->is_new) storage->start = tape->entries.count;
+    return use;
 }
 
 /* Finds the last use of the same bytes, and the last entry that had them all. */
@@ -128,6 +135,15 @@ static const char *keep_file(kvm_tape *tape, const char *file) {
         *number = tape->files.count;
     }
     return tape->files.at[*number - 1];
+}
+
+void vm_record_detour(vm_recorder *r, const kvm_value *to, const kvm_value *from, vm_tape_place place) {
+    kvm_tape *tape = r->tape;
+    if (place.file) place.file = keep_file(tape, place.file);
+    vm_add_entry(r, VM_ENTRY_DETOUR)->place = bc_duplicate(tape->arena, &place, 1, sizeof place);
+    const kvm_view *source = &from->as.array, *target = &to->as.array;
+    add_use(tape, source->buffer, source->offset, vm_array_bytes(from->type, source->shape), false);
+    add_mention(tape, target->buffer, target->offset, vm_array_bytes(to->type, target->shape));
 }
 
 static vm_tape_launch *new_launch(vm_recorder *r, const vm_task *task) {

@@ -107,7 +107,8 @@ static void run_again(vm_sweep *s, uint32_t e) {
         if (use->snapshot) vm_sweep_copy(s, replayed(s, use), use->snapshot->buffer, 0);
         break;
     case VM_ENTRY_LOAD: /* whatever came of it is on the tape */
-    case VM_ENTRY_MAP:  /* the next use is in the checkpoint */
+    case VM_ENTRY_DETOUR:
+    case VM_ENTRY_MAP: /* the next use is in the checkpoint */
     case VM_ENTRY_GRADIENT: break;
     }
 }

@@ -4,6 +4,7 @@
 #include "vm/buffer/buffer.h"
 #include "vm/sched/wait.h"
 #include "vm/tape/hooks.h"
+#include "vm/values.h"
 
 enum { AMPLE_BYTES = 96 << 20, AMPLE_SHARE = 4, FIRST_SEGMENTS = 6 };
 
@@ -131,12 +132,17 @@ static void record_unseen(vm_recorder *r, const void *what) {
     vm_record_unseen_write(r, write->kind, write->buffer);
 }
 
-static kvm_status note_unseen(kvm_buffer *buffer, vm_entry_kind kind, kvm_error *error) {
-    kvm_status status = take_turn(buffer->vm, error);
+static kvm_status record_in_turn(kvm_vm *vm, void (*record)(vm_recorder *r, const void *what),
+                                 const void *what, kvm_error *error) {
+    kvm_status status = take_turn(vm, error);
     if (status) return status;
-    vm_tapes_record(buffer->vm, NULL, (bc_loc){0}, record_unseen, &(unseen_write){kind, buffer});
-    give_turn(buffer->vm);
+    vm_tapes_record(vm, NULL, (bc_loc){0}, record, what);
+    give_turn(vm);
     return KVM_OK;
+}
+
+static kvm_status note_unseen(kvm_buffer *buffer, vm_entry_kind kind, kvm_error *error) {
+    return record_in_turn(buffer->vm, record_unseen, &(unseen_write){kind, buffer}, error);
 }
 
 kvm_status vm_record_map(kvm_buffer *buffer, kvm_access access, kvm_error *error) {
@@ -145,6 +151,37 @@ kvm_status vm_record_map(kvm_buffer *buffer, kvm_access access, kvm_error *error
 
 kvm_status vm_tapes_note_gradient(kvm_buffer *buffer, kvm_error *error) {
     return vm_is_recording(buffer->vm) ? note_unseen(buffer, VM_ENTRY_GRADIENT, error) : KVM_OK;
+}
+
+kvm_status vm_check_array(const kvm_vm *vm, const kvm_value *array, const char *what, kvm_error *error) {
+    kvm_type type = array->type;
+    if (type.scalar <= KVM_BOOL || type.scalar >= BC_SCALAR_LIMIT || type.rank > KVM_MAX_RANK ||
+        !type.components || type.components > BC_MAX_ELEMENT_SCALARS)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "%s has no valid type", what);
+    return vm_check_view(vm, &(bc_param){.name = what, .type = type}, &array->as.array, error);
+}
+
+typedef struct detour {
+    const kvm_value *to, *from;
+    kvm_run_options options;
+} detour;
+
+static void record_detour(vm_recorder *r, const void *what) {
+    const detour *d = what;
+    vm_record_detour(r, d->to, d->from, (vm_tape_place){d->options.file, (uint32_t)d->options.line});
+}
+
+kvm_status kvm_tape_note_detour(const kvm_value *to, const kvm_value *from, const kvm_run_options *options,
+                                kvm_error *error) {
+    if (!to || !from || !to->type.rank || !from->type.rank)
+        return bc_fail(error, KVM_ERROR_ARGUMENT, "a detour leads from an array to an array");
+    kvm_vm *vm = VM_OF(to->as.array.buffer);
+    detour d = {.to = to, .from = from};
+    kvm_status status = vm_check_handle(vm, "buffer", error);
+    if (!status) status = vm_check_array(vm, to, "to", error);
+    if (!status) status = vm_check_array(vm, from, "from", error);
+    if (!status) status = vm_read_sized(&d.options, sizeof d.options, options, "kvm_run_options", error);
+    return status || !vm_is_recording(vm) ? status : record_in_turn(vm, record_detour, &d, error);
 }
 
 static kvm_tape *new_tape(kvm_vm *vm, uint64_t ample_bytes) {

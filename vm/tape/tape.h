@@ -74,6 +74,12 @@ typedef struct vm_tape_fill {
     uint64_t pattern[BC_MAX_ELEMENT_SCALARS];
 } vm_tape_fill;
 
+/* Where a detour stands in the caller's own source. */
+typedef struct vm_tape_place {
+    const char *file; /* or NULL */
+    uint32_t line;
+} vm_tape_place;
+
 typedef enum vm_entry_kind {
     VM_ENTRY_LAUNCH,
     VM_ENTRY_FILL,
@@ -82,6 +88,7 @@ typedef enum vm_entry_kind {
     VM_ENTRY_LOAD, /* one scalar, by a host function */
     VM_ENTRY_STORE,
     VM_ENTRY_MAP,     /* the host program may have changed any part of the buffer */
+    VM_ENTRY_DETOUR,  /* the host program has carried values from its first use into its second */
     VM_ENTRY_GRADIENT /* another tape's result */
 } vm_entry_kind;
 
@@ -94,8 +101,9 @@ typedef struct vm_tape_entry {
     uint32_t node;         /* of a load or a store; node 0 stands for every constant */
     union {
         const vm_tape_launch *launch;
-        const vm_tape_fill *fill; /* NULL for zeros */
-        uint64_t bits;            /* of a load or a store, as they lie in memory */
+        const vm_tape_fill *fill;   /* NULL for zeros */
+        const vm_tape_place *place; /* of a detour */
+        uint64_t bits;              /* of a load or a store, as they lie in memory */
     };
 } vm_tape_entry;
 
@@ -217,6 +225,9 @@ void vm_tapes_record(kvm_vm *vm, vm_call *call, bc_loc loc, void (*record)(vm_re
 /* Tells the tapes that are recording about a gradient's new buffer. */
 kvm_status vm_tapes_note_gradient(kvm_buffer *buffer, kvm_error *error);
 
+/* Checks an array of any type, which no parameter describes. */
+kvm_status vm_check_array(const kvm_vm *vm, const kvm_value *array, const char *what, kvm_error *error);
+
 /* ---- record.c ---- */
 
 /* The pointer holds until the next entry. */
@@ -235,6 +246,9 @@ void vm_record_transfer(vm_recorder *r, const vm_transfer *transfer);
 
 /* A write whose bytes the tape does not get to see. `kind` may be VM_ENTRY_UPLOAD, for constants. */
 void vm_record_unseen_write(vm_recorder *r, vm_entry_kind kind, const kvm_buffer *buffer);
+
+/* It takes no snapshot, and changes no bytes. */
+void vm_record_detour(vm_recorder *r, const kvm_value *to, const kvm_value *from, vm_tape_place place);
 
 void vm_keep_module(kvm_tape *tape, kvm_module *module);
 

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, SupportsIndex, TypeVar
 
-from . import _core, _host, _sharing
+from . import _core, _detours, _host, _sharing
 from ._errors import Error
 from ._module import Device
 from ._numpy import np
@@ -68,7 +68,9 @@ def _from_gpu(vm: VM, data: Any) -> Any:
         return data
     from ._cuda import read
 
-    return read(vm, data)
+    made = read(vm, data)
+    _detours.note_assignment(made, data)
+    return made
 
 
 def _is_literal(data: Any, ndim: int) -> bool:
@@ -162,7 +164,7 @@ class Array(_core.Array, Generic[T]):
         """Queues setting each element to a number, or each vector or matrix to one."""
         if type(value) is int and value == 0:  # the usual case, without NumPy's microseconds
             self._buffer.fill(self._offset, self.nbytes, bytes(self._dtype.itemsize))
-        elif not self._fill(_core.exactly(_convert, _values(value), self._dtype)):
+        else:
             self[...] = value
 
     def copy(self) -> "Array[T]":
@@ -192,15 +194,18 @@ class Array(_core.Array, Generic[T]):
 
     def __setitem__(self, index: Any, data: Any) -> None:
         target, data = self[index], _from_gpu(self._vm, data)
-        is_alike = isinstance(data, Array) and (data._vm, data.dtype, data.shape) == (self._vm, self.dtype, target.shape)
+        is_alike = isinstance(data, Array) and (data._vm, data.dtype) == (self._vm, self.dtype)
         is_shared = self._buffer.share is not None  # so the data may be the other library's view of this memory
-        if is_alike:
+        if is_alike and self._vm._handle in _detours.markers:
+            data = data._repeated(target.shape)
+        if is_alike and data.shape == target.shape:
             target._copy_from(data.copy() if is_shared or data._buffer is self._buffer else data)
             return
         values = _core.exactly(_convert, _values(data), self._dtype)
         if not target._fill(values):
             whole = _broadcast(values, target.shape)
             self._buffer.upload(target._offset, _bytes_of(whole.copy() if is_shared else whole))
+        _detours.note_assignment(target, data)
 
     def __len__(self) -> int:
         if not self._shape:
@@ -288,6 +293,25 @@ class Array(_core.Array, Generic[T]):
     def _copy_from(self, source: "Array[Any]") -> None:
         self._buffer.copy(self._offset, self.nbytes, source._buffer, source._offset)
 
+    def _repeated(self, shape: tuple[int, ...]) -> "Array[T]":
+        """Broadcast by copies, which a tape can follow, if `shape` has more axes in front; else the array itself."""
+        axes = self._shape[next((axis for axis, length in enumerate(self._shape) if length != 1), self.ndim) :]
+        if shape == self._shape or shape[len(shape) - len(axes) :] != axes or not math.prod(shape):
+            return self
+        made, filled = zeros_in(self._vm, shape, self._dtype, self.device), self.nbytes
+        made._buffer.copy(0, filled, self._buffer, self._offset)
+        while filled < made.nbytes:
+            made._buffer.copy(filled, min(filled, made.nbytes - filled), made._buffer, 0)
+            filled *= 2
+        return made
+
+    def _floats(self) -> tuple[_core.Buffer, int, str, int, int]:
+        """As a tape takes it."""
+        rows, columns = math.prod(self._shape[:1]), math.prod(self._shape[1:])
+        if columns >= 2**32:
+            raise ValueError(f"the array has rows of {columns} floats, and a tape's limit is 2**32 - 1")
+        return self._buffer, self._offset, self._dtype.name, rows, columns
+
     def _fill(self, values: Any) -> bool:
         """False if the values are not a short pattern of the last axes."""
         if not 0 < values.nbytes <= _MAX_PATTERN or (values.ndim and self._shape[-values.ndim :] != values.shape):
@@ -344,7 +368,7 @@ def array_in(vm: VM, data: Any, device: str | Device | None, dtype: Any) -> Arra
     if not isinstance(device, str | Device | None):
         raise TypeError(f"the second argument of array() is a device's name, not {device!r}; a type goes in dtype=")
     data = _from_gpu(vm, data)
-    if isinstance(data, Array) and data._vm is vm and dtype is None:
+    if isinstance(data, Array) and data._vm is vm and (dtype is None or _element(dtype) == (data.dtype, ())):
         made = zeros_in(vm, data.shape, data.dtype, device or data.device)
         made._copy_from(data)
         return made
@@ -356,6 +380,7 @@ def array_in(vm: VM, data: Any, device: str | Device | None, dtype: Any) -> Arra
         raise ValueError(f"the shape is {values.shape}, but {dtype} needs one that ends in {axes}")
     made = zeros_in(vm, values.shape, scalar, device)
     made._buffer.upload(0, _bytes_of(_core.exactly(_convert, values, scalar)))
+    _detours.note_assignment(made, data)
     return made
 
 

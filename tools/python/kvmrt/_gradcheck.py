@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._array import Array, array_in
+from ._detours import holds_floats
 from ._numpy import np
-from ._tape import Tape, _holds_floats
+from ._tape import Tape
 from ._vm import default_vm
 
 _ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
@@ -30,7 +31,7 @@ def gradcheck(
         inputs = [inputs]
     vm = next((each._vm for each in inputs if isinstance(each, Array)), default_vm())
     given = [array_in(vm, each, None, None) if hasattr(each, "shape") and each.shape else each for each in inputs]
-    wanted = [i for i, each in enumerate(given) if isinstance(each, Array) and _holds_floats(each)]
+    wanted = [i for i, each in enumerate(given) if isinstance(each, Array) and holds_floats(each)]
     if not wanted:
         raise ValueError("gradcheck() needs an input that is an array of floats")
 
@@ -38,7 +39,7 @@ def gradcheck(
         return [each.copy() if isinstance(each, Array) else each for each in given]
 
     def run(arguments: list[Any]) -> list[Array[Any]]:
-        return [each for each in list_outputs(function(*arguments)) if _holds_floats(each)]
+        return [each for each in list_outputs(function(*arguments)) if holds_floats(each)]
 
     def nudged(number: int, index: tuple[int, ...], step: float) -> tuple[float, Any]:
         arguments = copies()

@@ -1,21 +1,15 @@
 """The tape, which records work and then gives gradients."""
 
-import math
 from collections.abc import Iterable
 from typing import Any, TypeAlias, overload
 
-from . import _core, _host
+from . import _core, _detours
 from ._array import Array, _view, array_in
-from ._module import Function
 from ._numpy import np
 from ._vm import VM, _limit, default_vm
 
 _Loss: TypeAlias = Array[Any] | float | Iterable[tuple[Array[Any], Any]]
 _recording: list["Tape"] = []
-
-
-def _holds_floats(values: Array[Any]) -> bool:
-    return bool(values.dtype.kind == "f" or _host.is_bfloat16(values.dtype))
 
 
 def _adjoint_type(values: Array[Any]) -> Any:
@@ -41,11 +35,14 @@ class Tape:
             raise RuntimeError("a Tape records one `with` block; make a new one for each")
         self._handle = _core.Tape(self._vm._handle, self._ample_bytes)
         _recording.append(self)
+        _detours.markers.setdefault(self._vm._handle, {})
         return self
 
     def __exit__(self, *raised: object) -> None:
         assert self._handle is not None
         _recording.remove(self)
+        if all(other._vm is not self._vm for other in _recording):
+            _detours.markers.pop(self._vm._handle, None)
         self._handle.end()
 
     @overload
@@ -73,12 +70,9 @@ class Tape:
             raise TypeError(f"{what} must be a kvmrt.Array, not {type(values).__name__}: {way_out}")
         if values._vm is not self._vm:
             raise ValueError(f"{what} belongs to another VM than the tape: record it with Tape(vm)")
-        if not _holds_floats(values):
+        if not _detours.holds_floats(values):
             raise TypeError(f"{what} holds {values.dtype}, and only floats have a gradient")
-        rows, columns = math.prod(values.shape[:1]), math.prod(values.shape[1:])
-        if columns >= 2**32:
-            raise ValueError(f"{what} has rows of {columns} floats, and the limit is 2**32 - 1")
-        return values._buffer, values._offset, values.dtype.name, rows, columns
+        return values._floats()
 
     def _seeds(self, loss: Any) -> Iterable[tuple[Any, int, int, Any]]:
         if id(loss) in self._results:
@@ -107,12 +101,3 @@ def note_result(vm: _core.VM, call: int, index: int, result: float) -> None:
     for tape in _recording[:]:
         if tape._vm._handle is vm:
             tape._results[id(result)] = result, call, index
-
-
-def refuse_foreign_array(function: Function, name: str, is_result: bool) -> None:
-    """The tape knows a caller's own array only for one call, so a gradient would end there. tape.c calls this."""
-    if is_result:
-        fault, way_out = "would return a NumPy array", "give it only kvmrt.Arrays"
-    else:
-        fault, way_out = f"may write '{name}', which is no kvmrt.Array", "make that with kvmrt.array() or kvmrt.zeros()"
-    raise TypeError(f"{function.name}() {fault}, and the tape could not follow a gradient through it: {way_out}")

@@ -36,6 +36,7 @@ package_files = [
   '_comparison.py',
   '_core.pyi',
   '_cuda.py',
+  '_detours.py',
   '_errors.py',
   '_gradcheck.py',
   '_habits.py',

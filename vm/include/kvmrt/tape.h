@@ -36,6 +36,12 @@ KVM_API kvm_status kvm_tape_end(kvm_tape *tape, kvm_error *error);
 /* Also ends it, which a callback cannot. No gradient of it may be in progress. */
 KVM_API void kvm_tape_release(kvm_tape *tape);
 
+/* Tells the tapes that are recording that your own code has carried values from one array into another, as by
+ * a download and an upload. They then refuse a gradient that would pass that way, and do not take the values
+ * as constants. Of `options`, which may be NULL, only the place counts. Neither array is touched. */
+KVM_API kvm_status kvm_tape_note_detour(const kvm_value *to, const kvm_value *from,
+                                        const kvm_run_options *options, kvm_error *error);
+
 /* Some floats on a tape: an array, or else an argument or a result of a host function. */
 typedef struct kvm_variable {
     kvm_value array; /* all zeros for the second kind */
