@@ -30,11 +30,11 @@ typedef struct bc_gpu_variant {
 
 #define BC_GPU_FIRST_VARIANT ((bc_gpu_variant){.checks = BC_UNCHECKED, .pace = BC_GPU_SHORT})
 
-/* The bytes that one access to an array of this type may span, if the array is aligned to as many. */
+/* The bytes that one access to an array of this type may span, if the array is aligned to as many. It divides
+ * the element's size, so every element is aligned as the first is. */
 static inline unsigned bc_gpu_array_alignment(kvm_type type) {
     enum { WIDEST_ACCESS = 16 };
-    unsigned size = type.components == 3 ? bc_scalar_size(type.scalar) : bc_element_size(type);
-    return size < WIDEST_ACCESS ? size : WIDEST_ACCESS;
+    return 1u << __builtin_ctz(bc_element_size(type) | WIDEST_ACCESS);
 }
 
 typedef enum bc_gpu_input_kind {

@@ -58,6 +58,13 @@ class Code(Case):
         self.assertEqual(re.findall(r"OpStore .* Aligned (\d+)", self.spirv(body)), ["16", "4", "8", "4"])
         self.assertNotIn("Aligned 16", self.spirv(body, "spirv:unchecked,unaligned"))
 
+    def test_a_matrix_is_aligned_no_further_than_its_size_allows(self):
+        for element, most in {"f32x3x3": 4, "f32x2x3": 8, "f32x3x4": 16, "f64x3x3": 8, "f64x3x2": 16}.items():
+            source = f"kernel k(m: inout {element}[])\nm[gid.x] *= 2.0\nend\n"
+            self.kvm("emit", self.write("k.kasm", source), "--target", "spirv:unchecked", "-o", "k.spv")
+            stated = re.findall(r"Aligned (\d+)", self.call("spirv-dis", "k.spv").out)
+            self.assertEqual(max(map(int, stated)), most, element)
+
     def test_offsets_have_32_bits_unless_an_array_may_be_larger(self):
         self.assertNotIn("OpIMul %ulong", self.spirv("y[gid.x] = 1"))
         for target in "spirv:wide", "spirv:minimal":
