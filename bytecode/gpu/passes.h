@@ -116,7 +116,7 @@ bool bc_gpu_fuses_in_integers(const bc_gpu_lowering *g, kvm_scalar type);
 /* The other arithmetic that the target lacks. */
 void bc_gpu_adapt_arithmetic(bc_gpu_lowering *g);
 
-/* Starts the code with the test for an earlier dispatch's halt. */
+/* Starts the code with a load of the ticket that has halted, and bc_gpu_return_if_earlier. */
 void bc_gpu_skip_after_halt(bc_gpu_lowering *g);
 
 /* Moves that test behind the loads that come before any effect. */
@@ -157,6 +157,8 @@ bc_ref bc_gpu_must_end(bc_gpu_lowering *g, bc_builder *b);
 bc_ref bc_gpu_must_not_start(bc_gpu_lowering *g, bc_builder *b);
 /* Makes later dispatches skip themselves. */
 void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b, bc_gpu_outcome cause);
+/* Returns if `halted`, a ticket or 0, is that of an earlier dispatch. */
+void bc_gpu_return_if_earlier(bc_gpu_lowering *g, bc_builder *b, bc_ref halted);
 
 /* emit.c */
 

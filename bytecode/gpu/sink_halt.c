@@ -1,15 +1,16 @@
 /* Moves the test for an earlier dispatch's halt down to a thread's first effect. Its own loads can then be in
  * flight together with that of the status. They are harmless: each still has its check.
  *
- *     halted = load status               halted = load status
- *     if halted: return                  if i >= n
- *     if i >= n                              if halted: return
+ *     ticket = load status               ticket = load status
+ *     if earlier(ticket): return         if i >= n
+ *     if i >= n                              if earlier(ticket): return
  *         trap                   =>          trap
  *     end                                end
  *     v = load x[i]                      v = load x[i]
- *     store y[i], v                      if halted: return
+ *     store y[i], v                      if earlier(ticket): return
  *                                        store y[i], v
- */
+ *
+ * The comparison moves too, since it is what waits for the status, and no compiler moves it past a branch. */
 #include "bytecode/gpu/teams.h"
 
 enum { TEST_LENGTH = 3, MOST_COPIES = 4 };
@@ -36,8 +37,8 @@ static bool cooperates(const bc_code *code, const bc_inst *inst) {
     return bc_op_is(inst->op, BC_IS_WARP | BC_IS_BLOCK);
 }
 
-/* The statement behind the last load that the test can pass. On the way, it is copied into `if`s with
- * effects. */
+/* The first effect behind the last load that the test can pass. On the way, it is copied into `if`s with
+ * effects. It passes the load's uses too, or a compiler would move the load down to them. */
 static uint32_t find_place(const bc_code *code, const uint32_t *partners, uint32_t from) {
     const bc_inst *insts = code->insts.at;
     uint32_t place = from, copies = 0;
@@ -47,7 +48,8 @@ static uint32_t find_place(const bc_code *code, const uint32_t *partners, uint32
             bool is_one_arm = insts[at].op == BC_IF && partners[at] + 1 == end;
             if (!is_one_arm || contains(code, &insts[at], &insts[end], cooperates) || ++copies > MOST_COPIES)
                 break;
-        } else if (contains(code, &insts[at], &insts[end], loads_from_device)) {
+        } else if (contains(code, &insts[at], &insts[end], loads_from_device) ||
+                   (place == at && at != from)) {
             place = end;
         }
     }
@@ -62,15 +64,16 @@ void bc_gpu_sink_halt(bc_gpu_lowering *g) {
     while (!bc_gpu_is_guarded_jump(&code->insts.at[test])) test++;
     uint32_t place = find_place(code, partners, test + TEST_LENGTH);
     bc_gpu_old_code old = bc_gpu_take_code(g);
-    bc_gpu_keep(g, old.at, test);
+    bc_builder b = bc_gpu_builder(g);
+    bc_ref ticket = old.at[0].dst[0];
+    bc_gpu_keep(g, old.at, 1);
     for (uint32_t at = test + TEST_LENGTH, end; at < place; at = end) {
         end = bc_gpu_statement_end(old.at, partners, at);
         bc_gpu_keep(g, &old.at[at], 1);
-        for (unsigned k = 0; k < TEST_LENGTH && contains(code, &old.at[at], &old.at[end], is_effect); k++)
-            bc_add_copy(code, &old.at[test + k]);
+        if (contains(code, &old.at[at], &old.at[end], is_effect)) bc_gpu_return_if_earlier(g, &b, ticket);
         bc_gpu_keep(g, &old.at[at + 1], end - at - 1);
     }
-    bc_gpu_keep(g, &old.at[test], TEST_LENGTH);
+    bc_gpu_return_if_earlier(g, &b, ticket);
     bc_gpu_keep(g, &old.at[place], old.count - place);
     bc_arena_free(scratch);
 }

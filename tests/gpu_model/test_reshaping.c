@@ -122,6 +122,23 @@ START_TEST(the_first_load_does_not_wait_for_the_status)
 }
 END_TEST
 
+/* A compiler would wait for the status before a branch, or move a load down to its uses. */
+START_TEST(the_status_is_first_read_behind_the_loads_and_their_uses)
+{
+    trial t = lowered("sum = x[a] ^ n", true, BC_GPU_SHORT);
+    const bc_inst *status = t.kernel->code.insts.at;
+    unsigned depth = 0;
+    bool has_used_load = false;
+    ck_assert_int_eq(status->op, BC_LOAD);
+    BC_EACH (const bc_inst, inst, t.kernel->code.insts) {
+        if (!depth && inst->src_count && inst->src[0] == status->dst[0]) break;
+        has_used_load |= !depth && inst->op == BC_XOR;
+        depth += (inst->op == BC_IF) - (inst->op == BC_END);
+    }
+    ck_assert_msg(has_used_load, "%s", listing_of(&t));
+}
+END_TEST
+
 static const struct {
     const char *body;
     bool has_anchor, has_step;
@@ -294,6 +311,7 @@ int main(void) {
     TCase *tests = add_case_with_arena(suite, "passes");
     tcase_add_loop_test(tests, loads_are_in_flight_together, 0, BC_COUNT(cases));
     tcase_add_test(tests, the_first_load_does_not_wait_for_the_status);
+    tcase_add_test(tests, the_status_is_first_read_behind_the_loads_and_their_uses);
     tcase_add_loop_test(tests, an_address_follows_from_an_earlier_one, 0, BC_COUNT(neighbours));
     tcase_add_loop_test(tests, an_array_that_is_written_first_gets_no_zeros, 0, BC_COUNT(tiles));
     tcase_add_loop_test(tests, memory_and_traps_stay_the_same, 0, BC_COUNT(cases));
