@@ -52,12 +52,18 @@ static bool has_shared_atomic64(const bc_code *code) {
     return false;
 }
 
+/* An edge's test proves its neighbours with u32 sums and comparisons, as the check itself would be made. Only
+ * a software device keeps even those checks, since its stray access would be one in our own process. */
+static bc_distrust distrust_of(const vks_profile *profile) {
+    if (!profile->miscompiles_integers) return BC_DISTRUSTS_NOTHING;
+    return profile->is_software ? BC_DISTRUSTS_ALL_ELSE : BC_DISTRUSTS_RANGES;
+}
+
 vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
                        const vks_profile *profile, const bc_settings *settings, kvm_error *error) {
     bc_gpu_target target = {.keeps = keeps,
                             .settings = settings,
-                            .distrusts_arithmetic =
-                                profile->miscompiles_integers ? BC_DISTRUSTS_ALL_ELSE : BC_DISTRUSTS_NOTHING,
+                            .distrusts_arithmetic = distrust_of(profile),
                             .has = has,
                             .device = profile,
                             .native_warps = profile->has_warps,

@@ -16,8 +16,8 @@ vulkan_environment = {
   'LSAN_OPTIONS': 'detect_leaks=0',
 }
 
-parts = executable('test_parts', 'test_parts.c', dependencies: [check, exec_vulkan])
-test('spans and pacing', parts, suite: 'vulkan', env: {'CK_DEFAULT_TIMEOUT': '0'})
+parts = executable('test_parts', 'test_parts.c', dependencies: [check, exec_vulkan, assembler])
+test('spans and profiles', parts, suite: 'vulkan', env: {'CK_DEFAULT_TIMEOUT': '0'})
 
 on_device = executable('test_device', 'test_device.c', link_with: api_fixture, kwargs: api_options)
 without_validation_errors = ['-c', 'said=$("$0") && [ "${said#*Validation}" = "$said" ] || { echo "$said"; exit 1; }']

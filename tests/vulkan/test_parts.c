@@ -1,7 +1,8 @@
-/* The part of the Vulkan executor that needs no driver: dividing chunks. */
+/* The parts of the Vulkan executor that need no driver: dividing chunks, and what a profile trusts. */
 #include "bytecode/support/arena.h"
 #include "exec_vulkan/driver/spans.h"
-#include "tests/unit/harness.h"
+#include "exec_vulkan/spirv/spirv.h"
+#include "tests/unit/assembling.h"
 
 enum { CHUNK = 1 << 16, SLOTS = 64 };
 
@@ -55,10 +56,43 @@ START_TEST(spans_never_overlap_and_merge_again)
 }
 END_TEST
 
+typedef struct translation {
+    const bc_module *module;
+    vks_profile profile;
+    uint32_t checks;
+    kvm_error error;
+} translation;
+
+static void translate(void *context) {
+    translation *t = context;
+    vks_kernel kernel =
+        vks_compile(test_arena, t->module, 0, BC_GPU_FIRST_VARIANT, &t->profile, NULL, &t->error);
+    t->checks = kernel.interface->sites.count;
+}
+
+static bool is_checked(const char *body, vks_profile profile) {
+    const char *source = bc_sprintf(
+        test_arena, "const T: u32[9] = 1,2,3,4,5,6,7,8,9\nkernel k(y: inout u32[])\n%s\nend\n", body);
+    translation t = {.module = accepted(assemble(source)).module, .profile = profile};
+    ck_assert_msg(bc_try(test_arena, translate, &t) == KVM_OK, "%s", t.error.message);
+    return t.checks;
+}
+
+START_TEST(a_faulty_driver_keeps_its_checks_but_a_gpu_trusts_an_edge)
+{
+    const vks_profile sound = {0}, gpu = {.miscompiles_integers = true},
+                      software = {.miscompiles_integers = true, .is_software = true};
+    const char *clamped = "y[gid.x] = T[min(gid.x, 8)]",
+               *edge = "return if gid.x == 0\ny[gid.x] = y[gid.x] + y[gid.x - 1]";
+    ck_assert(!is_checked(clamped, sound) && is_checked(clamped, gpu) && is_checked(clamped, software));
+    ck_assert(!is_checked(edge, sound) && !is_checked(edge, gpu) && is_checked(edge, software));
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("vulkan parts");
-    TCase *all = tcase_create("all");
+    TCase *all = add_case_with_arena(suite, "all");
     tcase_add_test(all, spans_never_overlap_and_merge_again);
-    suite_add_tcase(suite, all);
+    tcase_add_test(all, a_faulty_driver_keeps_its_checks_but_a_gpu_trusts_an_edge);
     return run_suite(suite);
 }
