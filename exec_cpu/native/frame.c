@@ -94,7 +94,7 @@ static void place_the_rest(cpu_native_program *native) {
         }
         if (is_barrier(inst) && !native->collective)
             native->collective = cpu_reserve(
-                program, (uint64_t)(CPU_SLOT_SCANS + program->layout.lanes / WARP) * CPU_SLOT_BYTES);
+                program, (uint64_t)(CPU_SLOT_WARPS + program->layout.lanes / WARP) * CPU_SLOT_BYTES);
     }
     native->exchange = cpu_reserve(program, (uint64_t)slots * CPU_SLOT_BYTES);
     program->line_offset = cpu_reserve(program, program->line_size);

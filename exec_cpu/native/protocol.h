@@ -16,8 +16,9 @@ enum {
     CPU_SMALL_TABLE = 32               /* the most elements of a table that is compiled into the code */
 };
 
-/* The slots for block instructions: each warp's total, the block's, and the five steps of a scan. */
-enum { CPU_SLOT_TOTALS, CPU_SLOT_RESULT, CPU_SLOT_STEPS, CPU_SLOT_SCANS = CPU_SLOT_STEPS + 5 };
+/* The slots for block instructions: each warp's total, the block's, the five steps of a scan, and each warp's
+ * lanes. */
+enum { CPU_SLOT_TOTALS, CPU_SLOT_RESULT, CPU_SLOT_STEPS, CPU_SLOT_WARPS = CPU_SLOT_STEPS + 5 };
 
 /* What the compiler is to reply with. All but the first are text, for `kvm emit`. */
 typedef enum cpu_product { CPU_MACHINE_CODE, CPU_PLAN, CPU_LLVM_IR, CPU_ASSEMBLY } cpu_product;

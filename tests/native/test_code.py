@@ -111,13 +111,20 @@ class Code(Case):
             self.assertIn("add <32 x i16>", self.emit(BYTES.format(value), "llvm"))
         self.assertNotIn("narrow", self.emit(BYTES.format("(a[gid.x] * 700 + a[gid.x + 1] * 1000) >> 9")))
 
+    def test_words_are_not_packed_for_one_operation(self):
+        self.assertNotIn("narrow", self.emit("kernel k(a: in u32[], b: inout u32[])\nb[a[gid.x] & 255] += 1\nend\n"))
+
     def test_a_phase_runs_only_the_lanes_that_work(self):
         self.assertEqual(re.findall(r"phase \d+: (\d+) lanes", self.emit(TREE)), ["256", "128", "32"])
         self.assertNotIn("switch", self.emit(TREE, "llvm"))
 
     def test_the_next_tile_is_prefetched(self):
         self.assertIn("@llvm.prefetch", self.emit(TREE, "llvm"))
-        self.assertNotIn("@llvm.prefetch", self.emit(COPY.format("b[i] = a[i]"), "llvm"))
+
+    def test_each_stream_is_prefetched_once(self):
+        for value, streams in ("a[i - 1] + a[i] + a[i + 1]", 2), ("a[i] + a[i + n]", 3):
+            text = self.emit(COPY.format(f"b[i] = {value}"), "llvm")
+            self.assertEqual(text.count("call void @llvm.prefetch"), 2 * 2 * streams)  # lines, copies
 
     def test_a_gather_moves_whole_elements(self):
         source = "kernel k(a: in f32x4[], at: in u32[], b: out f32[])\ne = a[at[gid.x]]\nb[gid.x] = dot(e, e)\nend\n"

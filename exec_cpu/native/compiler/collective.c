@@ -50,28 +50,29 @@ gen_value gen_scan(generator *g, bc_op op, gen_value value) {
     return climb(g, op, only_in(g, gen_active(g), op, value), NULL);
 }
 
-/* Only a float sum depends on the order, which is neighbours first. */
-static ir reduce(generator *g, bc_op op, gen_value value) {
-    bool is_ordered = op == BC_ADD && bc_is_float(value.type);
-    for (unsigned count = g->vector_count; count > 1; count /= 2)
+/* Of `count` vectors, a power of two, which it overwrites. Only a float sum depends on the order, which is
+ * neighbours first. */
+static ir reduce(generator *g, bc_op op, kvm_scalar type, ir *vectors, unsigned count) {
+    bool is_ordered = op == BC_ADD && bc_is_float(type);
+    for (; count > 1; count /= 2)
         for (size_t p = 0; p < count / 2; p++) {
-            ir pair = gen_concatenate(g, &value.at[2 * p], 2);
-            ir left = is_ordered ? gen_slice(g, pair, 0, 2, g->vector_lanes) : value.at[2 * p];
-            ir right = is_ordered ? gen_slice(g, pair, 1, 2, g->vector_lanes) : value.at[2 * p + 1];
-            value.at[p] = gen_operate(g, op, value.type, value.type, left, right, NULL);
+            ir pair = gen_concatenate(g, &vectors[2 * p], 2);
+            ir left = is_ordered ? gen_slice(g, pair, 0, 2, g->vector_lanes) : vectors[2 * p];
+            ir right = is_ordered ? gen_slice(g, pair, 1, 2, g->vector_lanes) : vectors[2 * p + 1];
+            vectors[p] = gen_operate(g, op, type, type, left, right, NULL);
         }
-    ir x = value.at[0];
+    ir x = vectors[0];
     for (unsigned half = 1; half < g->vector_lanes; half *= 2) {
         unsigned lanes[MOST_VECTOR_LANES];
         for (unsigned k = 0; k < g->vector_lanes; k++) lanes[k] = k ^ half;
-        x = gen_operate(g, op, value.type, value.type, x, gen_shuffle(g, x, x, lanes, g->vector_lanes), NULL);
+        x = gen_operate(g, op, type, type, x, gen_shuffle(g, x, x, lanes, g->vector_lanes), NULL);
     }
     return gen_lane(g, x, 0);
 }
 
 ir gen_total(generator *g, bc_op op, gen_value value) {
     if (op != BC_ADD || !bc_is_int(value.type) || !gen_is_uniform(value.shape))
-        return reduce(g, op, only_in(g, gen_active(g), op, value));
+        return reduce(g, op, value.type, only_in(g, gen_active(g), op, value).at, g->vector_count);
     ir count = gen_operate(g, BC_POPCNT, KVM_U64, KVM_U64, gen_mask_bits(g, gen_active(g)), NULL, NULL);
     return gen_op(g, LLVMMul, value.at[0], gen_operate(g, BC_TO, KVM_U64, value.type, count, NULL, NULL));
 }
@@ -154,7 +155,7 @@ void gen_warp(generator *g, const bc_inst *inst) {
 
 /* ---- Blocks: the warps' totals are combined as the lanes of one more warp. ---- */
 
-enum { SCAN_STEPS = CPU_SLOT_SCANS - CPU_SLOT_STEPS };
+enum { SCAN_STEPS = CPU_SLOT_WARPS - CPU_SLOT_STEPS };
 
 static kvm_scalar combined_type(const generator *g, const bc_inst *inst) {
     return number_type(bc_scalar_of(&g->code, inst->src[0]));
@@ -168,37 +169,47 @@ static ir own_entry(generator *g, LLVMTypeRef type, unsigned number) {
     return gen_offset(g, type, slot(g, number), gen_op_int(g, LLVMUDiv, gen_get(g, g->group), BC_WARP_SIZE));
 }
 
-static ir own_scan(generator *g) {
-    return own_entry(g, LLVMArrayType2(LLVMInt8Type(), CPU_SLOT_BYTES), CPU_SLOT_SCANS);
+static ir own_lanes(generator *g) {
+    return own_entry(g, LLVMArrayType2(LLVMInt8Type(), CPU_SLOT_BYTES), CPU_SLOT_WARPS);
 }
 
+/* A reduction leaves all of its work for the barrier, where the warps' trees overlap. */
 void gen_block_arrive(generator *g, const bc_inst *inst) {
     gen_value x = convert_lanes(g, gen_read_lanes(g, inst->src[0]), combined_type(g, inst));
-    ir total;
-    if (inst->op == BC_BLOCK_SCAN) {
-        x = gen_scan(g, BC_ADD, x);
-        gen_spill_to(g, own_scan(g), x);
-        total = last_lane(g, x);
-    } else {
-        total =
-            inst->op == BC_BLOCK_FIRST ? gen_lane(g, x.at[0], 0) : gen_total(g, operation_of(inst->op), x);
+    if (inst->op != BC_BLOCK_SCAN) {
+        gen_spill_to(g, own_lanes(g), only_in(g, gen_active(g), operation_of(inst->op), x));
+        return;
     }
-    gen_store(g, total, own_entry(g, LLVMTypeOf(total), CPU_SLOT_TOTALS));
+    x = gen_scan(g, BC_ADD, x);
+    gen_spill_to(g, own_lanes(g), x);
+    gen_store(g, last_lane(g, x), own_entry(g, gen_scalar_type(x.type), CPU_SLOT_TOTALS));
+}
+
+static ir reduce_block(generator *g, bc_op op, kvm_scalar type) {
+    ir vectors[BC_MAX_BLOCK_THREADS / FEWEST_VECTOR_LANES] = {NULL};
+    unsigned count = 0;
+    for (unsigned warp = 0; warp < g->request->lanes / BC_WARP_SIZE; warp++) {
+        gen_value lanes = gen_reload(g, slot(g, CPU_SLOT_WARPS + warp), type);
+        EACH_GROUP_VECTOR(p, g) vectors[count++] = lanes.at[p];
+    }
+    while (count & (count - 1)) vectors[count++] = gen_splat(g, identity(op, type));
+    return reduce(g, op, type, vectors, count);
 }
 
 void gen_block_combine(generator *g, const bc_inst *inst) {
     bc_op op = operation_of(inst->op);
-    gen_value warps = gen_bits_mask(
-        g, gen_constant(KVM_U64, UINT32_MAX >> (BC_WARP_SIZE - g->request->lanes / BC_WARP_SIZE)));
-    gen_value totals = only_in(g, warps, op, gen_reload(g, slot(g, CPU_SLOT_TOTALS), combined_type(g, inst)));
+    kvm_scalar type = combined_type(g, inst);
     if (inst->op != BC_BLOCK_SCAN) {
-        gen_store(g, inst->op == BC_BLOCK_FIRST ? gen_lane(g, totals.at[0], 0) : reduce(g, op, totals),
-                  slot(g, CPU_SLOT_RESULT));
+        ir result = inst->op == BC_BLOCK_FIRST ? gen_load(g, gen_scalar_type(type), slot(g, CPU_SLOT_WARPS))
+                                               : reduce_block(g, op, type);
+        gen_store(g, result, slot(g, CPU_SLOT_RESULT));
         return;
     }
+    gen_value warps = gen_bits_mask(
+        g, gen_constant(KVM_U64, UINT32_MAX >> (BC_WARP_SIZE - g->request->lanes / BC_WARP_SIZE)));
     ir steps[SCAN_STEPS];
     for (unsigned k = 0; k < SCAN_STEPS; k++) steps[k] = slot(g, CPU_SLOT_STEPS + k);
-    climb(g, op, totals, steps);
+    climb(g, op, only_in(g, warps, op, gen_reload(g, slot(g, CPU_SLOT_TOTALS), type)), steps);
 }
 
 void gen_block_leave(generator *g, const bc_inst *inst) {
@@ -209,7 +220,7 @@ void gen_block_leave(generator *g, const bc_inst *inst) {
         gen_assign(g, inst, 0, gen_uniform(result, gen_operate(g, BC_TO, type, result, total, NULL, NULL)));
         return;
     }
-    gen_value scan = gen_reload(g, own_scan(g), type);
+    gen_value scan = gen_reload(g, own_lanes(g), type);
     for (unsigned k = 0; BC_WARP_SIZE << k < (int)g->request->lanes; k++) {
         ir lower = gen_splat(g, gen_load(g, scalar, own_entry(g, scalar, CPU_SLOT_STEPS + k)));
         EACH_GROUP_VECTOR(p, g) scan.at[p] = gen_operate(g, BC_ADD, type, type, lower, scan.at[p], NULL);

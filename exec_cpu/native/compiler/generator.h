@@ -132,6 +132,7 @@ typedef struct generator {
     bool starts_full, is_full; /* every lane is known to be active: after a barrier, and now */
     bool is_in_loop;           /* one without a barrier */
     bool is_in_turns;
+    bc_map streams; /* those that are prefetched already */
 } generator;
 
 #define EACH_GROUP_VECTOR(p, g) \

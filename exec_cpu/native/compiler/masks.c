@@ -56,6 +56,8 @@ gen_value gen_mask_not(generator *g, gen_value mask) {
 /* An integer with as many bits as the vector has lanes. */
 static ir pack(generator *g, ir mask) {
     LLVMTypeRef type = LLVMIntType(g->vector_lanes);
+    if (mask == LLVMConstAllOnes(LLVMTypeOf(mask)))
+        return LLVMConstAllOnes(type); /* LLVM does not fold this */
     if (!is_wide(g, mask) || g->vector_lanes != FEWEST_VECTOR_LANES || LLVMIsConstant(mask))
         return LLVMBuildBitCast(g->b, gen_truth(g, mask), type, "");
     ir signs = gen_cast(g, LLVMBitCast, mask, LLVMFloatType());

@@ -197,6 +197,9 @@ static bool gains(const narrower *n) {
         if (reads_data && inst->op != BC_LOAD &&
             bc_scalar_of(&g->code, inst->src[inst->src_count - 1]) != KVM_BOOL)
             balance += narrow_type_of(n, inst) != KVM_NO_TYPE ? 1 : -1;
+        /* Packing whole words costs more than an operation saves. */
+        if (reads_data && inst->op == BC_LOAD && !bc_is_storage_only(g->values[inst->src[0]].scalar))
+            balance -= 2;
     }
     return balance > 0;
 }

@@ -1,6 +1,6 @@
-/* Asks for memory before the code needs it, where the processor's own prefetching would not follow: when
- * threads stride through an array together, and when a block loads a tile and then works on it between
- * barriers.
+/* Asks for memory before the code needs it. The processor's own prefetching does not follow threads that
+ * stride through an array together or a block's tiles, and does not run far enough ahead of several plain
+ * streams.
  *
  * How far an index moves in a trip, or from one batch to the next, is its **rate**, which is found as a
  * derivative is. A wrong guess only wastes time. */
@@ -97,28 +97,56 @@ static ir distance_in_order(generator *g) {
     return gen_op(g, LLVMSub, gen_op_int(g, LLVMAdd, forth, (uint64_t)TRIPS_A_TURN * row), back);
 }
 
+static bool is_within_group(const generator *g, ir rate) {
+    return LLVMIsAConstantInt(rate) && LLVMConstIntGetZExtValue(rate) <= g->width;
+}
+
 static ir distance_in_loop(generator *g, const gen_access *a, ir rate) {
-    bool is_near = LLVMIsAConstantInt(rate) && LLVMConstIntGetZExtValue(rate) <= g->width;
-    if (is_near || a->inst->op != BC_LOAD || a->index.shape.form != GEN_GROUP) return NULL;
+    if (is_within_group(g, rate) || a->index.shape.form != GEN_GROUP) return NULL;
     ir ahead = gen_op_int(g, LLVMMul, rate, TRIPS_A_TURN);
     if (!g->is_in_turns) return ahead;
     return gen_choose(g, gen_compare_int(g, LLVMIntEQ, rate, g->request->block[0]), distance_in_order(g),
                       ahead);
 }
 
+/* The same number for indices that differ by a few elements, as a stencil's left and right neighbours do. */
+static uint32_t stream_of(const generator *g, bc_ref v, unsigned depth) {
+    if (bc_is_constant(&g->code, v) && (uint32_t)(g->values[v].bits + LINE_BYTES) < 2 * LINE_BYTES) return 0;
+    if (g->assignments[v] >= BC_ASSIGNED_OFTEN || !gen_shape_of(g, v).slope || !depth)
+        return (v + 1) * (v + 7) * 2654435761u;
+    const bc_inst *inst = &g->code.insts.at[g->assignments[v]];
+    uint32_t stream = 0;
+    for (unsigned k = 0; k < inst->src_count; k++)
+        if (inst->op == BC_ADD || inst->op == BC_SUB || gen_shape_of(g, inst->src[k]).slope)
+            stream = inst->op == BC_SELECT ? stream_of(g, inst->src[k], depth - 1)
+                                           : stream + stream_of(g, inst->src[k], depth - 1);
+    return stream;
+}
+
+static bool starts_stream(generator *g, const gen_access *a) {
+    enum { DEEPEST = 8 };
+    uint32_t key[] = {g->is_second_copy, a->inst->src[0], stream_of(g, a->inst->src[1], DEEPEST)};
+    uint32_t *is_known = bc_map_slot(g->arena, &g->streams, key, sizeof key);
+    return !(*is_known)++;
+}
+
 /* In elements, by the innermost thing that moves the index many times. */
 static ir find_distance(generator *g, const gen_access *a) {
+    bool has_tiles = g->request->collective;
     for (uint32_t k = g->loops.all.count; k--;) {
         const bc_loop_facts *loop = &g->loops.all.at[k];
-        if (loop->first > g->at || loop->last < g->at || loop->most_trips <= MOST_TRIPS_WITHIN_A_TILE)
-            continue;
-        ir rate = rate_of(&(rater){g, loop, MOST_INSTS_FOLLOWED}, a->inst->src[1]);
+        ir rate = loop->first < g->at && g->at < loop->last
+                      ? rate_of(&(rater){g, loop, MOST_INSTS_FOLLOWED}, a->inst->src[1])
+                      : NULL;
         if (!rate) continue;
-        return gen_holds_barrier(g, loop->first) ? gen_op_int(g, LLVMMul, rate, TILES_AHEAD)
-                                                 : distance_in_loop(g, a, rate);
+        if (loop->most_trips > MOST_TRIPS_WITHIN_A_TILE)
+            return gen_holds_barrier(g, loop->first) ? gen_op_int(g, LLVMMul, rate, TILES_AHEAD)
+                                                     : distance_in_loop(g, a, rate);
+        /* Each tap of a filter would ask for the same lines again. */
+        if (!has_tiles && is_within_group(g, rate)) return NULL;
     }
-    ir rate =
-        g->request->collective ? rate_of(&(rater){g, NULL, MOST_INSTS_FOLLOWED}, a->inst->src[1]) : NULL;
+    if (!has_tiles && !starts_stream(g, a)) return NULL;
+    ir rate = rate_of(&(rater){g, NULL, MOST_INSTS_FOLLOWED}, a->inst->src[1]);
     return rate ? gen_op_int(g, LLVMMul, rate, TILES_AHEAD) : NULL;
 }
 
