@@ -13,6 +13,7 @@ from pathlib import Path
 from conformance.machine import SKIPPED, Machine
 
 BATCH = 8
+LARGE = 17_000  # threads
 PLACES = 70  # of the arrays that atomics update
 BLOCKS = [
     (256, 1),
@@ -37,6 +38,7 @@ STANDARD = ("cpu:interp", {"KVM_SKIP_PASSES": "all"})
 CONFIGURATIONS = [
     ("cpu:interp", {}),
     ("cpu:native", {}),
+    ("cpu:native", {"KVM_SPECIALISE_AFTER": "1"}),
     ("cpu:native", {"KVM_CPU_ISA": "avx2"}),
     ("cpu:native", {"KVM_CPU_ISA": "avx2", "KVM_NATIVE_WIDE": "1"}),
 ]
@@ -69,6 +71,11 @@ class Kernel:
             self.width, self.height = (
                 -(-n // b) * b for n, b in zip((self.width, self.height), self.block, strict=True)
             )
+        # A large launch that does not ask for its blocks is laid out in rows.
+        self.is_large = not self.cooperates and self.width > 7 and rng.random() < 0.15
+        self.lane = "gid.x % 32" if self.is_large else "lane"
+        if self.is_large:
+            self.height += LARGE // self.width
         self.sources = [rng.choice(NARROW if self.is_narrow else NARROW + WIDE) for _ in range(2)]
         self.result = rng.choice(NARROW if self.is_narrow else NARROW + WIDE[:4] + WIDE[7:])
         self.has_local, self.has_sum = rng.random() < 0.2, rng.random() < 0.2
@@ -96,7 +103,7 @@ class Kernel:
             i, i, f"{i} + {rng.randint(1, 5)}", f"{i} - {rng.randint(1, 5)}", f"{i} + {rng.choice(self.indices)}",
             f"{i} * {rng.choice([2, 3, 4, 33])}", f"n - 1 - {i}", f"{i} + {near_end}", f"{i} // {period}",
             f"{i} % {period}", f"{i} // m", f"{i} % m", f"{i} >> {rng.randint(3, 6)}", f"{i} & (m - 1)",
-            f"{i} & {period - 1}", f"{self.int}(lane >> 4)", f"{self.int}(lane & 15)", f"{self.int}(gid.x >> 5)",
+            f"{i} & {period - 1}", f"{self.int}({self.lane} >> 4)", f"{self.int}({self.lane} & 15)", f"{self.int}(gid.x >> 5)",
             f"{self.int}(gid.x % {period})", f"t ^ {rng.choice([1, 5, 32])}",
         ])  # fmt: skip
 
@@ -221,7 +228,7 @@ class Kernel:
         level = [f"0, {rng.randint(1, 5)}", "0, m // 16", "3, 0, -1"]
         strided = [
             f"t, n * 9, {self.threads}",
-            f"{self.int}(lane >> 4), 7, 2",
+            f"{self.int}({self.lane} >> 4), 7, 2",
             f"x, n * 3, {self.int}(gdim.x)",
             "x, n + 40, m",
         ]
@@ -278,6 +285,7 @@ class Kernel:
         a, b = self.sources
         parameters = f"a0: in {a}[,], a1: in {b}[,], out: inout {self.result}[,], m: {self.int}"
         parameters += f", counts: inout u32[], peaks: inout {self.int}[], sums: inout f32x3[]"
+        lid = [f"gid.{x} % {n}" if self.is_large else f"lid.{x}" for x, n in zip("xy", self.block, strict=True)]
         size, period = f"{self.height}, {self.width}", self.rng.choice([3, 32, 64, 77, 128])
         return "\n".join([
             f"kernel {self.name}({parameters}) block {self.block[0]}, {self.block[1]}",
@@ -285,7 +293,7 @@ class Kernel:
             *([f"    local own: {self.int}[5]"] * self.has_local),
             f"    x = {self.int}(gid.x)",
             f"    y = {self.int}(gid.y)",
-            f"    t = {self.int}(lid.y * {self.block[0]} + lid.x)",
+            f"    t = {self.int}({lid[1]} * {self.block[0]} + {lid[0]})",
             f"    rows = {self.int}(len(a0))",
             f"    n = {self.int}(len(a0, 1))",
             f"    acc: {self.int} = 0",

@@ -23,7 +23,7 @@ written = written_cases.full_path()
 native_tests = {
   'tiers': ['native', ['unittest', 'native.test_tiers'], {}],
   'code': ['native', ['unittest', 'native.test_code'], {}],
-  'random grids': ['thorough', ['native.grids', '--kvm', guarded_kvm.full_path(), '--seed', '1', '--count', '40'], {}],
+  'random grids': ['thorough', ['native.grids', '--kvm', guarded_kvm.full_path(), '--seed', '1', '--count', '32'], {}],
   'conformance': ['native', [native_cases, compiled, tests_folder / 'conformance', written / 'blocks'], {}],
   'random kernels': ['native', [native_kernels, compiled, '--seed', '4', '--count', '8'], {}],
   'specialising': ['native', ['unittest', 'native.test_specialising'], {}],
