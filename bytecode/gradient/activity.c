@@ -52,7 +52,7 @@ static uint64_t own_bit(const ad_array *array) {
 }
 
 static uint64_t sources_of(const ad_node *node) {
-    if (node->op == AD_PARAM) return bc_is_float(node->type) ? UINT64_C(1) << node->bits : 0;
+    if (node->op == AD_PARAM) return UINT64_C(1) << node->bits;
     if (reads_memory(node)) return own_bit(node->array) | (sees_writes(node) ? node->array->sources : 0);
     uint64_t sources = 0;
     for (unsigned k = 0; k < node->count; k++)
@@ -205,6 +205,7 @@ void ad_check_repeats(const ad_tree *tree) {
 void ad_find_activity(ad_tree *tree, uint64_t inputs, uint64_t outputs) {
     find_useful(tree, outputs);
     find_reverse(tree, inputs);
+    ad_part_repeated_values(tree);
     AD_EACH (node, tree->nodes) check_path(tree, node);
     find_kept(tree);
     ad_choose_snapshots(tree);

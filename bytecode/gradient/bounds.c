@@ -1,5 +1,5 @@
 /* Which floats are surely finite, as those are that have been clamped. A zero adjoint times such a factor
- * needs no test to stay zero. */
+ * needs no test to stay zero. And which are sums of squares, whose root is a length. */
 #include "bytecode/gradient/tree.h"
 
 #include <math.h>
@@ -50,8 +50,21 @@ static ad_bounds bounds_of(const ad_node *node) {
     }
 }
 
+static bool is_sum_of_squares(const ad_node *node) {
+    ad_node *const *src = node->src;
+    switch (node->op) {
+    case BC_MUL: return src[0] == src[1];
+    case BC_FMA: return src[0] == src[1] && src[2]->is_sum_of_squares;
+    case BC_ADD: return src[0]->is_sum_of_squares && src[1]->is_sum_of_squares;
+    default: return ad_is_constant(node, 0);
+    }
+}
+
 void ad_find_bounds(ad_tree *tree) {
-    AD_EACH (node, tree->nodes) node->bounds = bc_is_float(node->type) ? bounds_of(node) : unknown;
+    AD_EACH (node, tree->nodes) {
+        node->bounds = bc_is_float(node->type) ? bounds_of(node) : unknown;
+        node->is_sum_of_squares = is_sum_of_squares(node);
+    }
 }
 
 bool ad_is_finite(const ad_node *node) {

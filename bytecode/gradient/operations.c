@@ -76,6 +76,9 @@ static bc_ref derivative(ad_stage *s, const ad_node *node, unsigned k) {
     for (unsigned j = 0; j < node->count; j++) operands[j] = ad_value(s, node->src[j]);
     bc_ref term = (s->omits_tests ? bc_emit_bare_derivative : bc_emit_derivative)(
         b, node->op, k, node->src[k]->type, operands, node->value, node->adjoint);
+    /* A length has a kink at 0, as `abs` has. Its squares would make a NaN of the root's infinite slope. */
+    if (node->op == BC_SQRT && node->src[0]->is_sum_of_squares)
+        return bc_op3(b, BC_SELECT, bc_op_float(b, BC_EQ, node->value, 0), ad_zero(s, node->type), term);
     if (node->aux != AD_SHARES_TIES) return term;
     bc_ref half = bc_op_float(b, BC_MUL, node->adjoint, 0.5);
     return bc_op3(b, BC_SELECT, bc_op2(b, BC_EQ, operands[0], operands[1]), half, term);

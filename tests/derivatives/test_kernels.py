@@ -52,6 +52,8 @@ class SpecialPoints(Case):
             ("clamp(a, b, 3)", (1, 1), [1, 0]),
             ("abs(a) + abs(b)", (0, -2), [0, -1]),
             ("round(a) + ceil(a) + trunc(b) + f64(i32(b)) + sign(b)", (1.5, 2), [0, 0]),
+            ("length(vec(a, b - 1, 2 * a)) + sqrt(a ** 2) + b", (0, 1), [0, 1]),
+            ("sqrt(a) + length(vec(b, b, b, b))", (0, 1), [np.inf, 2]),
             ("a % b", (7, 2), [1, -3]),
             ("pow(a, b)", (0, 2), [0, 0]),
             ("pow(a, stop_gradient(b))", (0, 0), [0, 0]),
@@ -295,9 +297,24 @@ class OwnDerivatives(Case):
                 "r, s = polar(m)\ny[gid.x] = r + s * s",
                 "u, s, v = svd(m)\ny[gid.x] = u @ v.T * dot(s, s)",
                 "w, v = eigen(m @ m.T)\ny[gid.x] = dot(w, w)",
+                "u, s, v = svd(m)\nfor i in 0, len(m)\nv[i] *= clamp(s, 0.9, 1.1)\nend\ny[gid.x] = u @ v.T",
+                "w, v = eigen(m @ m.T)\nt = v\nfor i in 0, len(m)\nt[i] *= log(w)\nend\ny[gid.x] = t @ v.T",
             ]:
                 with self.subTest(n=n, body=body):
                     self.check(self.decomposing(n, body), x, np.zeros((2, n, n)), threads=2)
+
+    def test_values_are_moved_apart_only_where_they_meet_the_vectors(self):
+        at_rest = self.decomposing(3, "u, s, v = svd(m)\ny[gid.x] = m - u @ v.T + dot(s - 1, s - 1)")
+        self.assertEqual(gradient(at_rest, np.eye(3)[None], np.zeros((1, 3, 3)))[0].tolist(), np.ones((1, 3, 3)).tolist())
+
+    def test_decompositions_where_singular_values_are_nearly_equal(self):
+        x = np.eye(3) + RANDOM.normal(size=(8, 3, 3)) * 1e-13
+        self.check(self.decomposing(3, "u, s, v = svd(m)\ny[gid.x] = u @ v.T"), x, 0 * x, threads=8)
+        whole = self.decomposing(3, "u, s, v = svd(m)\ny[gid.x] = u @ mat(v[0] * s, v[1] * s, v[2] * s).T")
+        x = (np.eye(3) + RANDOM.normal(size=(8, 3, 3)) * np.logspace(-9, -2, 8)[:, None, None]).astype("f4")
+        seed = RANDOM.uniform(-1, 1, x.shape)
+        found = gradient(whole.replace("f64", "f32"), x, 0 * x, threads=8, seed=seed)[0]
+        np.testing.assert_allclose(found, seed, atol=0.01)
 
 
 class Refusals(Case):
