@@ -14,6 +14,9 @@ typedef struct tracing {
 
 typedef BC_LIST(bc_ref) refs;
 
+/* The `aux` of a MIN or MAX that stands for an atomic. */
+enum { SHARES_TIES = 1 };
+
 static bool is_float(const bc_code *code, bc_ref ref) {
     return !bc_type_of(code, ref).rank && bc_is_float(bc_scalar_of(code, ref));
 }
@@ -21,6 +24,10 @@ static bool is_float(const bc_code *code, bc_ref ref) {
 static bool has_node(const tracing *t, const bc_code *code, bc_ref ref) {
     return is_float(code, ref) ||
            (t->follows_bits && !bc_type_of(code, ref).rank && bc_is_int(bc_scalar_of(code, ref)));
+}
+
+static bool is_extreme(bc_op op) {
+    return op == BC_MIN || op == BC_MAX;
 }
 
 static bool makes_float_of_bits(const bc_code *code, const bc_inst *inst) {
@@ -111,6 +118,17 @@ static void trace_arithmetic(bc_builder *b, tracing *t, const bc_inst *inst) {
     bc_assign(b, inst->dst[0], result);
 }
 
+static void trace_extreme(bc_builder *b, tracing *t, const bc_inst *inst) {
+    bc_emit_copy(b, inst);
+    bc_ref terms[4];
+    for (size_t k = 0; k < 2; k++) {
+        terms[2 * k] = node_of(b, t, inst->src[k]);
+        terms[2 * k + 1] = bc_op2(b, BC_EQ, inst->src[k], inst->dst[0]);
+    }
+    bc_ref node = node_of(b, t, inst->dst[0]);
+    emit_call(b, BC_HOOK_EXTREME, 1, terms, BC_COUNT(terms))->dst[0] = node;
+}
+
 static void add_temporaries(bc_builder *b, tracing *t, refs *to, const bc_function *like) {
     BC_EACH (const bc_param, result, like->results)
         for (unsigned k = 0; k < result->type.components; k++)
@@ -179,6 +197,8 @@ static bool trace_floats(bc_builder *b, const bc_inst *inst, void *context) {
     }
     if (gives_node && inst->op == BC_COPY)
         bc_assign(b, node_of(b, t, inst->dst[0]), node_of(b, t, inst->src[0]));
+    else if (is_extreme(inst->op) && inst->aux == SHARES_TIES)
+        trace_extreme(b, t, inst);
     else if (gives_node)
         trace_arithmetic(b, t, inst);
     return gives_node && inst->op != BC_COPY;
@@ -192,6 +212,14 @@ static bc_inst *emit_access(bc_builder *b, bc_op op, const bc_inst *atomic, unsi
     return access;
 }
 
+static bc_ref combine(bc_builder *b, bc_op op, bc_ref old, bc_ref value) {
+    bc_ref result = bc_temporary(b, bc_scalar_of(b->code, old)), operands[] = {old, value};
+    bc_inst inst = {.op = op, .dst_count = 1, .src_count = 2, .dst = &result, .src = operands, .loc = b->loc};
+    if (is_extreme(op) && is_float(b->code, old)) inst.aux = SHARES_TIES;
+    bc_emit_copy(b, &inst);
+    return result;
+}
+
 /* Nothing else is running on a host function's array, so an atomic is a load and a store. */
 static bool write_out_atomic(bc_builder *b, const bc_inst *inst, void *context) {
     (void)context;
@@ -201,7 +229,8 @@ static bool write_out_atomic(bc_builder *b, const bc_inst *inst, void *context) 
     emit_access(b, BC_LOAD, inst, operands)->dst[0] = old;
     if (inst->op == BC_ATOMIC_CAS)
         value = bc_op3(b, BC_SELECT, bc_op2(b, BC_EQ, old, inst->src[operands]), value, old);
-    if (bc_atomic_operation(inst->op) != BC_NOP) value = bc_op2(b, bc_atomic_operation(inst->op), old, value);
+    if (bc_atomic_operation(inst->op) != BC_NOP)
+        value = combine(b, bc_atomic_operation(inst->op), old, value);
     if (inst->op != BC_ATOMIC_LOAD) emit_access(b, BC_STORE, inst, operands)->src[operands] = value;
     if (inst->dst_count) bc_assign(b, inst->dst[0], old);
     return true;

@@ -16,6 +16,8 @@ typedef enum bc_hook {
     BC_HOOK_PUT = 1 << 30, /* node...: fills the list, for the next call, return, launch, fill or store */
     BC_HOOK_GET,           /* node... = the list, as the last call, return or load left it */
     BC_HOOK_LINK,          /* node = (node, partial derivative)... */
+    BC_HOOK_EXTREME, /* node = (node, whether it equals the result) for an element that was just loaded, and
+                        for the value of an `atomic.min` or `max` on it. The store follows */
     BC_HOOK_REFUSE, /* node = node: no gradient may pass. Its text is the cause, a line break, and the way out
                      */
     /* These follow the instruction that they report. */

@@ -67,6 +67,20 @@ static uint32_t link_node(const report *what) {
     return what->m->node_count;
 }
 
+/* The values that tie share the adjoint equally, and the element stands for all that have tied so far. */
+static void record_extreme(vm_recorder *r, const void *context) {
+    const report *what = context;
+    kvm_tape *tape = r->tape;
+    const uint32_t shares[] = {operand(what, 1) ? vm_count_loaded_ties(tape) : 0, operand(what, 3) != 0};
+    uint32_t to = on_tape(tape, what->m->node_count);
+    tape->next_ties = shares[0] + shares[1];
+    for (unsigned k = 0; k < 2; k++) {
+        uint32_t from = on_tape(tape, (uint32_t)operand(what, 2 * k));
+        if (from && shares[k])
+            BC_PUSH(tape->arena, tape->links, (vm_tape_link){to, from, (double)shares[k] / tape->next_ties});
+    }
+}
+
 static void record_refusal(vm_recorder *r, const void *context) {
     const report *what = context;
     kvm_tape *tape = r->tape;
@@ -138,6 +152,11 @@ void vm_trace_hook(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_s
         for (unsigned k = 0; k < inst->dst_count; k++) slots[inst->dst[k]].bits = m->nodes[k];
         break;
     case BC_HOOK_LINK: slots[inst->dst[0]].bits = link_node(&what); break;
+    case BC_HOOK_EXTREME:
+        m->node_count++;
+        tell_tapes(record_extreme, &what);
+        slots[inst->dst[0]].bits = m->node_count;
+        break;
     case BC_HOOK_REFUSE: slots[inst->dst[0]].bits = refuse_node(&what); break;
     case BC_HOOK_LOAD:
         m->nodes[0] = array_operand(&what, 0)->storage->is_table ? 0 : ++m->node_count;

@@ -21,6 +21,7 @@ static uint32_t storage_of(kvm_tape *tape, const kvm_buffer *buffer) {
             (vm_tape_storage){.size = buffer->size,
                               .first_entry = last_entry(tape),
                               .last_write = BC_NONE,
+                              .last_queued_write = BC_NONE,
                               .last_whole = BC_NONE,
                               .is_new = buffer->serial >= tape->first_serial});
     *number = tape->storages.count;
@@ -84,6 +85,8 @@ static void link_use(kvm_tape *tape, vm_tape_use *use) {
 static void note_write(kvm_tape *tape, const vm_tape_use *use, bool repeats) {
     vm_tape_storage *storage = &tape->storages.at[use->storage];
     storage->last_write = last_entry(tape);
+    if (tape->entries.at[last_entry(tape)].kind != VM_ENTRY_STORE)
+        storage->last_queued_write = last_entry(tape);
     if (!repeats) storage->known_from = tape->entries.count;
 }
 
@@ -100,12 +103,38 @@ static void add_read(vm_recorder *r, kvm_buffer *buffer, uint64_t offset, uint64
     vm_save_use(r, buffer, is_wanted);
 }
 
+/* Any queued write starts the counts of a storage afresh. */
+typedef struct tie_key {
+    uint64_t offset;
+    uint32_t storage, last_queued_write;
+} tie_key;
+
+static tie_key key_of_last_use(const kvm_tape *tape) {
+    const vm_tape_use *use = &tape->uses.at[tape->uses.count - 1];
+    return (tie_key){use->offset, use->storage, tape->storages.at[use->storage].last_queued_write};
+}
+
+uint32_t vm_count_loaded_ties(const kvm_tape *tape) {
+    tie_key key = key_of_last_use(tape);
+    const uint32_t *count = bc_map_find(&tape->ties, &key, sizeof key);
+    return count && *count ? *count : 1;
+}
+
+static void store_ties(kvm_tape *tape) {
+    tie_key key = key_of_last_use(tape);
+    if (tape->next_ties > 1 || bc_map_find(&tape->ties, &key, sizeof key))
+        *bc_map_slot(tape->arena, &tape->ties, &key, sizeof key) = tape->next_ties;
+    tape->next_ties = 0;
+}
+
 vm_tape_entry *vm_add_access(vm_recorder *r, vm_entry_kind kind, const kvm_buffer *buffer, uint64_t offset,
                              kvm_scalar scalar) {
     vm_tape_entry *entry = vm_add_entry(r, kind);
     entry->scalar = (uint8_t)scalar;
     vm_tape_use *use = add_use(r->tape, buffer, offset, bc_scalar_size(scalar), kind == VM_ENTRY_STORE);
-    if (use->replaces) note_write(r->tape, use, true);
+    if (!use->replaces) return entry;
+    note_write(r->tape, use, true);
+    store_ties(r->tape);
     return entry;
 }
 

@@ -29,10 +29,11 @@ typedef struct vm_snapshot {
 typedef struct vm_tape_storage {
     uint64_t size;
     uint32_t first_entry, last_entry, last_write;
-    uint32_t last_whole; /* the last entry that used all of it */
-    uint32_t known_from; /* the entry behind the last write that cannot be repeated, or 0 */
-    uint32_t start;      /* the entry behind those that gave a new buffer its first contents, or 0 */
-    bool is_new;         /* it was made while the tape was recording, and nothing has read it yet */
+    uint32_t last_queued_write; /* the last that was no host function's store */
+    uint32_t last_whole;        /* the last entry that used all of it */
+    uint32_t known_from;        /* the entry behind the last write that cannot be repeated, or 0 */
+    uint32_t start;             /* the entry behind those that gave a new buffer its first contents, or 0 */
+    bool is_new;                /* it was made while the tape was recording, and nothing has read it yet */
 } vm_tape_storage;
 
 typedef struct vm_tape_use {
@@ -152,6 +153,10 @@ struct kvm_tape {
     BC_LIST(vm_tape_call) calls;
     uint32_t node_count;
     uint32_t node_base; /* the running host function counts its nodes from here */
+    /* From an element to how many values of host functions' `atomic.min` or `max` tie there, if several do.
+     */
+    bc_map ties;
+    uint32_t next_ties; /* that count, for the store that comes next */
 
     uint64_t first_serial; /* of the buffers that were made later */
     bc_map serials;        /* of storages, plus one */
@@ -239,6 +244,9 @@ vm_tape_use *vm_add_replacement(vm_recorder *r, const kvm_buffer *buffer, uint64
 /* Adds a load or a store, which takes no snapshot. */
 vm_tape_entry *vm_add_access(vm_recorder *r, vm_entry_kind kind, const kvm_buffer *buffer, uint64_t offset,
                              kvm_scalar scalar);
+
+/* How many tied values the element of the last entry, a load, stands for: 1 or more. */
+uint32_t vm_count_loaded_ties(const kvm_tape *tape);
 
 /* Both come before the task is submitted. The first gives its record, for the nodes to be filled in. */
 vm_tape_launch *vm_record_launch(vm_recorder *r, const vm_task *task);
