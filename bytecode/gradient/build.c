@@ -389,6 +389,14 @@ static ad_node *update(ad_maker *m, bc_op op, ad_array *array, uint32_t componen
     return old;
 }
 
+/* A load or a store in a shader's block. The shader's own casts of a float member cancel these. */
+static ad_node *access_word(ad_maker *m, bc_op op, ad_array *array, uint32_t component, ad_node **src) {
+    unsigned rank = array->type.rank;
+    if (op == BC_STORE) src[rank] = ad_pure(m, BC_BITS, KVM_F32, 0, &src[rank], 1);
+    ad_node *access = ad_access(m, op, array, component, src, rank + (op == BC_STORE));
+    return op == BC_STORE ? access : ad_pure(m, BC_BITS, KVM_U32, 0, &access, 1);
+}
+
 static ad_node *build_access(builder *b, const bc_inst *inst, ad_node **operands) {
     ad_array *array = operands[0]->array;
     unsigned values = bc_access_value_count(inst->op), rank = inst->src_count - 1u - values;
@@ -401,6 +409,9 @@ static ad_node *build_access(builder *b, const bc_inst *inst, ad_node **operands
         *src = scale_and_add(&b->m, cell, array->components, ad_constant(&b->m, KVM_U32, component));
         component = 0;
     }
+    if (array->space == AD_GLOBAL &&
+        array->type.scalar != b->m.tree->kernel->params.at[array->number].type.scalar)
+        return access_word(&b->m, inst->op, array, component, src);
     bool is_plain =
         array->space == AD_GLOBAL ? b->plain >> array->number & 1 : ad_has_one_user(b->m.tree, array);
     if (is_plain && bc_op_is(inst->op, BC_IS_ATOMIC) && (inst->op != BC_ATOMIC_ADD || inst->dst_count))
@@ -587,8 +598,9 @@ ad_tree *ad_build_tree(bc_arena *arena, const bc_module *module, uint32_t kernel
     BC_RESERVE(arena, arguments, function->scalar.params.count + 1);
     for (uint32_t p = 0; p < function->params.count; p++) {
         const bc_param *param = &function->params.at[p];
-        ad_node *array =
-            add_array(&b, (ad_array){.space = AD_GLOBAL, .name = param->name, .type = param->type});
+        ad_node *array = add_array(
+            &b,
+            (ad_array){.space = AD_GLOBAL, .name = param->name, .type = bc_differentiated_type(function, p)});
         if (param->type.rank) BC_PUSH(arena, arguments, array);
         for (unsigned c = 0; !param->type.rank && c < param->type.components; c++)
             BC_PUSH(arena, arguments, ad_leaf(&b.m, AD_PARAM, param->type.scalar, p, c));

@@ -9,11 +9,23 @@
 #ifndef BYTECODE_GRADIENT_GRADIENT_H
 #define BYTECODE_GRADIENT_GRADIENT_H
 
+#include "bytecode/analysis/array_uses.h"
 #include "bytecode/lower.h"
 
 /* A bit for each axis that has more than one thread. Which elements belong to one thread depends on it. */
 static inline unsigned bc_spread_axes(const uint32_t threads[3]) {
     return (threads[0] > 1) | (threads[1] > 1) << 1 | (threads[2] > 1) << 2;
+}
+
+/* The type as which a parameter is differentiated. A shader's block of words counts as an array of f32, in
+ * which the other members are the bits of floats. One with atomics cannot. */
+static inline kvm_type bc_differentiated_type(const bc_function *kernel, uint32_t index) {
+    const bc_param *param = &kernel->params.at[index];
+    kvm_type type = param->type;
+    bool is_block = type.rank && param->binding && !param->binding->is_packed;
+    if (is_block && type.scalar == KVM_U32 && !kernel->array_uses->params[index].has_atomics)
+        type.scalar = KVM_F32;
+    return type;
 }
 
 /* What a launch does to its arguments. It errs on the safe side, and never refuses. */

@@ -18,6 +18,21 @@ def shader(text):
 
 
 class Blocks(unittest.TestCase):
+    def test_a_gradient_passes_through_structs(self):
+        weigh = shader("""struct Particle { vec2 place; float mass; float unused; };
+            layout(std430, binding = 0) buffer Block { Particle particles[]; };
+            void main() {
+                Particle p = particles[gl_GlobalInvocationID.x];
+                if (p.mass > 0) p.place *= p.mass;
+                particles[gl_GlobalInvocationID.x] = p;
+            }""")
+        for ample_bytes in None, 1:
+            x = kvmrt.array([[1.0, 2, 3, 0], [4, 5, -6, 0]])
+            with kvmrt.Tape(ample_bytes=ample_bytes) as tape:
+                for _ in range(3):
+                    weigh(x, threads=2)
+            self.assertEqual(tape.gradient([(x, 1)], x).tolist(), [[27, 27, 82, 1], [1, 1, 1, 1]])
+
     def test_images_and_views(self):
         source = HEAD + """layout(binding = 0) uniform sampler2D picture;
             layout(binding = 1, r16f) uniform writeonly image3D volume;

@@ -126,7 +126,7 @@ static void find_adjoint(vm_sweep *s, const vm_tape_launch *launch, vm_swept_ent
 static void refuse_integers(vm_sweep *s, const vm_tape_launch *launch, uint64_t params) {
     EACH_BIT (p, params) {
         const bc_param *param = &launch->kernel->code->params.at[p];
-        if (vm_holds_floats(param->type.scalar)) continue;
+        if (vm_holds_floats(bc_differentiated_type(launch->kernel->code, (uint32_t)p).scalar)) continue;
         bc_fail(&s->error, KVM_ERROR_REFUSED,
                 "the gradient passes through '%s', which holds floats as integers", param->name);
         bc_hint(&s->error, "give those floats an array of their own type");

@@ -104,7 +104,6 @@ typedef struct reversal {
     vm_sweep *s;
     const vm_tape_entry *entry;
     const vm_tape_launch *launch;
-    const bc_param *params;
     bc_adjoint_stages stages;
     vm_bytes adjoints[BC_MAX_KERNEL_PARAMS];
     uint64_t detached; /* the inputs whose adjoints go to a temporary first */
@@ -131,7 +130,7 @@ static bool overlaps_earlier(const reversal *r, uint64_t param, uint64_t bound) 
 static void bind_adjoints(reversal *r, const vm_swept_entry *swept) {
     uint64_t bound = 0;
     EACH_BIT (p, swept->adjoint->adjoint->adjoints) {
-        kvm_type type = r->params[p].type;
+        kvm_type type = bc_differentiated_type(r->launch->kernel->code, (uint32_t)p);
         uint64_t bit = UINT64_C(1) << p;
         if (type.rank && (swept->inputs | swept->outputs) & bit && !overlaps_earlier(r, p, bound)) {
             r->adjoints[p] = adjoint_of_use(r->s, use_of(r, p), type.scalar);
@@ -147,7 +146,7 @@ static void bind_adjoints(reversal *r, const vm_swept_entry *swept) {
 
 static void collect_detached(reversal *r) {
     EACH_BIT (p, r->detached) {
-        kvm_type type = r->params[p].type;
+        kvm_type type = bc_differentiated_type(r->launch->kernel->code, (uint32_t)p);
         if (type.rank) {
             add_to_adjoint(r->s, use_of(r, p)->storage, type.scalar, use_of(r, p)->offset, r->adjoints[p]);
             continue;
@@ -207,11 +206,7 @@ static void schedule(void *context) {
 
 static void reverse_launch(vm_sweep *s, const vm_tape_entry *entry, const vm_swept_entry *swept) {
     if (!swept->adjoint->adjoint->module) return;
-    reversal r = {.s = s,
-                  .entry = entry,
-                  .launch = entry->launch,
-                  .params = entry->launch->kernel->code->params.at,
-                  .scratch = bc_arena_child(s->arena)};
+    reversal r = {.s = s, .entry = entry, .launch = entry->launch, .scratch = bc_arena_child(s->arena)};
     s->device = r.launch->device;
     kvm_status status = bc_try(s->arena, schedule, &(scheduling){&r, swept->adjoint->adjoint});
     if (status == KVM_ERROR_MEMORY) bc_throw(s->arena, status);

@@ -21,7 +21,7 @@ typedef struct derivation {
 static uint64_t float_params(const bc_function *kernel) {
     uint64_t mask = 0;
     for (uint32_t p = 0; p < kernel->params.count; p++)
-        mask |= (uint64_t)bc_is_float(bc_widened(kernel->params.at[p].type.scalar)) << p;
+        mask |= (uint64_t)bc_is_float(bc_widened(bc_differentiated_type(kernel, p).scalar)) << p;
     return mask;
 }
 
