@@ -1,6 +1,7 @@
 """Kernels inside the real PyTorch's autograd."""
 
 import unittest
+import warnings
 
 import kvmrt as k
 import kvmrt.torch
@@ -55,6 +56,25 @@ class Autograd(unittest.TestCase):
         self.assertEqual((x.tolist(), y.tolist(), x.grad.tolist()), ([2, -1], [8, -1], [12, -3]))
         with torch.no_grad():
             self.assertFalse(cubed(x)[0].requires_grad)
+
+    def test_a_parameter_that_is_no_argument_is_refused(self):
+        def times(weights, gain):
+            def run(x):
+                y = k.zeros((1, 1), k.f64)
+                dense(x, weights(), gain, y, over=y.shape)
+                return y
+
+            return kvmrt.torch.function(run)
+
+        w, fixed = normal(1, 1), torch.ones(1, 1, dtype=torch.float64)
+        for x in normal(1, 1), fixed:
+            self.assertRaisesRegex(ValueError, "'weights'.* would get none", times(lambda: 2 * w, 1), x)
+            self.assertEqual(times(w.detach, 1)(x).requires_grad, x.requires_grad)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # PyTorch has a warning of its own
+            self.assertRaisesRegex(ValueError, "'gain'.* would get none", times(lambda: fixed, normal(())), w)
+        with torch.no_grad():
+            torch.testing.assert_close(times(lambda: w, 1)(fixed), w.tanh())
 
     def test_a_second_derivative_is_refused(self):
         x = torch.ones(1, requires_grad=True)

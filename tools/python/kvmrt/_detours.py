@@ -75,6 +75,11 @@ def note_assignment(target: "Array[Any]", data: Any) -> None:
 def check_numbers(function: "Function", name: str, given: Any) -> None:
     """A number is a constant, so an array must not silently become one. tape.c calls this."""
     for each in _leaves(given):
+        if _host.escapes_autograd(each):
+            raise ValueError(
+                f"{function.name}(): '{name}' is a tensor that requires a gradient, and would get none: "
+                "make it an array, and an argument of the torch function; or detach it"
+            )
         if isinstance(each, _core.Array) and holds_floats(each):  # type: ignore[arg-type]
             raise TypeError(
                 f"{function.name}(): '{name}' takes numbers, and a tape cannot follow a kvmrt.Array into those: "

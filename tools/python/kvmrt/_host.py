@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,6 +21,9 @@ _KINDS = {code: kind for kind, code in CODES.items()} | {BFLOAT: "u"}
 _HOST_DEVICES = 1, 3, 11  # DLPack's: the CPU, and memory that CUDA or ROCm has pinned
 _CUDA_DEVICES = 2, 13  # and CUDA's own memory, plain or managed
 _OVERLAP_WORK = 100_000  # for NumPy, which may take exponential time to be exact
+
+# True while a kvmrt.torch.function runs for autograd, which follows only the tensors that were its arguments.
+in_autograd = ContextVar("in_autograd", default=False)
 
 
 def bfloat16() -> Any:
@@ -91,9 +95,15 @@ class _Held:
     is_negated: bool = False  # PyTorch may note a minus sign without applying it
 
 
+def escapes_autograd(given: Any) -> bool:
+    return in_autograd.get() and is_torch(given) and bool(given.requires_grad)
+
+
 def detached(given: Any, is_written: bool) -> Any:
     if not is_torch(given):
         return given
+    if escapes_autograd(given):
+        raise ValueError("requires a gradient, and would get none: make it an argument of the torch function, or detach it")
     if is_written and given.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("requires a gradient, which would miss the writes: call under torch.no_grad()")
     return given.detach()

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from . import _host
 from ._array import Array, array_in
 from ._gradcheck import list_outputs
 from ._tape import Tape
@@ -77,13 +78,21 @@ def function(f: Callable[..., Any], /, *, vm: VM | None = None) -> Callable[...,
 
     @functools.wraps(f)
     def on_tensors(*positional: Any, **keywords: Any) -> Any:
+        wants_gradients = torch.is_grad_enabled()
+
         def run(arguments: list[Any]) -> Any:
-            return f(*arguments[: len(positional)], **dict(zip(keywords, arguments[len(positional) :], strict=True)))
+            named = dict(zip(keywords, arguments[len(positional) :], strict=True))
+            before = _host.in_autograd.set(wants_gradients)
+            try:
+                with torch.set_grad_enabled(wants_gradients):  # so that what `f` makes of a parameter shows as one
+                    return f(*arguments[: len(positional)], **named)
+            finally:
+                _host.in_autograd.reset(before)
 
         given, machine = (*positional, *keywords.values()), vm or default_vm()
         if any(isinstance(part, torch.Tensor) for each in given if isinstance(each, list | tuple) for part in each):
             raise TypeError(f"{on_tensors.__name__}() takes each tensor as an argument of its own, not in a list")
-        if torch.is_grad_enabled() and any(isinstance(each, torch.Tensor) and each.requires_grad for each in given):
+        if wants_gradients and any(isinstance(each, torch.Tensor) and each.requires_grad for each in given):
             return _Recorded.apply(machine, run, *given)
         return _tensors(run(_arrays(machine, given)), given)
 
