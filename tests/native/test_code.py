@@ -66,6 +66,11 @@ class Code(Case):
             self.environment["KVM_CPU_ISA"] = "avx512"
             self.assertRegex(self.emit(source, "asm"), r"%zmm\d+ \{%k")
 
+    @unittest.skipUnless(" avx512vl " in FLAGS, "needs AVX-512")
+    def test_llvm_cannot_see_that_a_mask_was_an_integer(self):
+        self.environment["KVM_CPU_ISA"] = "avx512"
+        self.assertNotRegex(self.emit(COPY.format("b[i] = a[max(i - 1, 0)]"), "llvm"), r"bitcast i16 %\S+ to <16 x i1>")
+
     def test_short_rows_take_short_vectors(self):
         source = TREE.replace("block 256", "block 8, 32").replace("a[gid.x]", "a[gid.y * 1000 + gid.x]")
         self.assertRegex(self.emit(source), r"group: 4 x 8 lanes[\s\S]*load: index rises by 1 in each vector")

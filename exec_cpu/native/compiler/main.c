@@ -4,9 +4,11 @@
 
 #include <llvm-c/ErrorHandling.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static void send_all(const void *bytes, size_t size) {
@@ -22,6 +24,18 @@ static _Noreturn void fail(const char *message) {
     send_all(&(cpu_reply){(uint32_t)(sizeof(cpu_reply) + size), BC_NONE}, sizeof(cpu_reply));
     send_all(message, size);
     _exit(1);
+}
+
+static void give_up(int signal) {
+    (void)signal;
+    fail("LLVM did not finish within a minute");
+}
+
+/* A fault in LLVM must not keep a core busy for as long as the user's program runs. */
+static void limit_time(void) {
+    enum { MOST_SECONDS = 60 };
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = give_up}, NULL);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_SECONDS}, NULL);
 }
 
 static bool receive(void *bytes, size_t size) {
@@ -97,6 +111,7 @@ int main(void) {
     if (request.version != CPU_PROTOCOL_VERSION)
         fail("the compiler belongs to another version of the library");
     LLVMInstallFatalErrorHandler(fail);
+    limit_time();
     generator g = {.arena = bc_arena_new(&bc_libc_allocator), .request = &request};
     kvm_status status = g.arena ? bc_try(g.arena, serve, &g) : KVM_ERROR_MEMORY;
     if (status) fail(status == KVM_ERROR_MEMORY ? "out of memory" : "an instruction has no translation");

@@ -3,6 +3,8 @@
  * to another. */
 #include "exec_cpu/native/compiler/generator.h"
 
+#include <string.h>
+
 static const gen_value no_mask = {.shape = {GEN_LANES, 0}, .type = KVM_BOOL};
 
 static bool is_wide(const generator *g, ir mask) {
@@ -94,10 +96,29 @@ ir gen_mask_bits(generator *g, gen_value mask) {
     return bits;
 }
 
+/* LLVM 19 can combine logic on masks that were integers for ever, so this hides where one came from. */
+static ir move_to_mask_register(generator *g, ir bits) {
+    static const char constraints[] = "=k,0", *const promises[] = {"memory", "nounwind", "willreturn"};
+    LLVMTypeRef from = LLVMTypeOf(bits),
+                type = LLVMFunctionType(gen_type(g, KVM_BOOL, GEN_LANES), &from, 1, false);
+    ir nothing = LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), false, false,
+                                  LLVMInlineAsmDialectATT, false);
+    ir mask = LLVMBuildCall2(g->b, type, nothing, &bits, 1, "");
+    for (size_t k = 0; k < BC_COUNT(promises); k++) {
+        unsigned kind = LLVMGetEnumAttributeKindForName(promises[k], strlen(promises[k]));
+        LLVMAddCallSiteAttribute(mask, LLVMAttributeFunctionIndex,
+                                 LLVMCreateEnumAttribute(LLVMGetGlobalContext(), kind, 0));
+    }
+    return mask;
+}
+
 static ir unpack(generator *g, ir bits) {
-    if (g->request->target.has_mask_registers)
-        return LLVMBuildBitCast(g->b, gen_cast(g, LLVMTrunc, bits, LLVMIntType(g->vector_lanes)),
-                                gen_type(g, KVM_BOOL, GEN_LANES), "");
+    if (g->request->target.has_mask_registers) {
+        bits = gen_cast(g, LLVMTrunc, bits, LLVMIntType(g->vector_lanes));
+        return g->request->target.has_avx512 && !LLVMIsConstant(bits)
+                   ? move_to_mask_register(g, bits)
+                   : LLVMBuildBitCast(g->b, bits, gen_type(g, KVM_BOOL, GEN_LANES), "");
+    }
     ir own = gen_op(g, LLVMShl, gen_ramp(g, 1, 0), gen_ramp(g, 0, 1));
     ir all = gen_splat(g, gen_cast(g, LLVMTrunc, bits, LLVMInt32Type()));
     return gen_held(g, gen_compare(g, LLVMIntEQ, gen_op(g, LLVMAnd, all, own), own));
