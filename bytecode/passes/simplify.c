@@ -224,6 +224,19 @@ static uint32_t id_of_unchanging(simplifier *s, bc_ref value) {
     return s->facts[bc_result_node(s->flow, s->assignments[value], 0)].id;
 }
 
+/* The greater of a float and its negation is its absolute value, which needs no care for zeros and NaNs. */
+static void find_absolute(const simplifier *s, bc_inst *inst, operands *in) {
+    for (unsigned k = 0; k < 2 && inst->op == BC_MAX; k++) {
+        if (in->ids[k] & CONSTANT_ID) continue;
+        expression e = s->facts[in->ids[k]].defined_as;
+        if (e.op != BC_NEG || !bc_is_float(e.type) || e.ids[0] != in->ids[!k]) continue;
+        inst->op = BC_ABS;
+        inst->src[0] = inst->src[!k];
+        inst->src_count = 1;
+        *in = (operands){{in->ids[!k]}, {in->ranges[!k]}};
+    }
+}
+
 static void simplify_pure(simplifier *s, bc_inst *inst, operands in, fact *result) {
     bc_code *code = s->code;
     kvm_scalar type = bc_scalar_of(code, inst->src[inst->op == BC_SELECT]),
@@ -237,6 +250,7 @@ static void simplify_pure(simplifier *s, bc_inst *inst, operands in, fact *resul
         in.ids[2] = 0;
     }
     if ((inst->op == BC_TO || inst->op == BC_BITS) && type == to) inst->op = BC_COPY;
+    find_absolute(s, inst, &in);
     if (bc_op_is(inst->op, BC_IS_COMMUTES) && in.ids[0] > in.ids[1]) swap_operands(inst, &in);
     expression e = {
         (uint8_t)inst->op, (uint8_t)type, (uint8_t)to, (uint8_t)inst->aux, {in.ids[0], in.ids[1], in.ids[2]}};
