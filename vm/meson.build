@@ -49,6 +49,7 @@ vm_sources = files(
   'tape/backward.c',
   'tape/byte_sets.c',
   'tape/checkpoints.c',
+  'tape/clearing.c',
   'tape/derivatives.c',
   'tape/gradient.c',
   'tape/record.c',

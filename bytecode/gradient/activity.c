@@ -205,7 +205,6 @@ void ad_check_repeats(const ad_tree *tree) {
 void ad_find_activity(ad_tree *tree, uint64_t inputs, uint64_t outputs) {
     find_useful(tree, outputs);
     find_reverse(tree, inputs);
-    ad_part_repeated_values(tree);
     AD_EACH (node, tree->nodes) check_path(tree, node);
     find_kept(tree);
     ad_choose_snapshots(tree);

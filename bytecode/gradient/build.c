@@ -505,25 +505,14 @@ static ad_node **call_with_adjoint(builder *b, const bc_inst *inst, ad_node **ar
     return results;
 }
 
-/* See repeated_values.c. The arguments are `count` values, and then the same apart. */
-static ad_node **offer_apart(builder *b, ad_node **arguments, unsigned count) {
-    for (unsigned k = 0; k < count; k++) {
-        ad_node *choice[] = {ad_constant(&b->m, KVM_BOOL, false), arguments[count + k], arguments[k]};
-        arguments[k] = ad_add_node(&b->m, BC_SELECT, arguments[k]->type, choice, 3);
-        arguments[k]->aux = AD_MAY_BE_APART;
-    }
-    return arguments;
-}
-
 static void build_call(builder *b, frame *f, const bc_inst *inst) {
     const bc_function *callee = &b->m.tree->module->functions.at[inst->aux];
     ad_node **arguments = BC_NEW(f->arena, ad_node *, inst->src_count);
     for (unsigned k = 0; k < inst->src_count; k++) arguments[k] = value_of(b, f, inst->src[k]);
     bc_loc outer = b->m.call;
     if (b->call_depth == 1) b->m.call = inst->loc;
-    ad_node **results = ad_offers_apart(callee) ? offer_apart(b, arguments, inst->dst_count)
-                        : callee->adjoint       ? call_with_adjoint(b, inst, arguments)
-                                                : build_function(b, callee, arguments);
+    ad_node **results =
+        callee->adjoint ? call_with_adjoint(b, inst, arguments) : build_function(b, callee, arguments);
     b->m.call = outer;
     for (unsigned k = 0; k < inst->dst_count; k++) assign(f, inst->dst[k], results[k]);
 }

@@ -159,22 +159,85 @@ static bool can_run_as_another_thread(ad_tree *tree) {
     return true;
 }
 
+/* ---- Boxes of zeros ---- */
+
+static bool find_swept(const ad_node *access, const ad_gathered *place, ad_swept *swept) {
+    const ad_array *array = access->array;
+    if (array->space != AD_GLOBAL || array->type.components > 1) return false;
+    *swept = (ad_swept){.array = array->number};
+    for (unsigned d = 0; d < ad_rank(access); d++) {
+        if (place->axes[d] < 0) return false;
+        swept->axes[d] = (uint32_t)place->axes[d];
+        swept->offsets[d] = (uint32_t)place->offset[place->axes[d]];
+    }
+    return true;
+}
+
+void ad_note_clearing(ad_stage *s) {
+    const ad_node *store = NULL;
+    AD_EACH (node, s->tree->nodes) {
+        if (node->is_active || (store && ad_is_write(node) && node->has_reverse)) return;
+        if (ad_is_write(node) && node->has_reverse) store = node;
+    }
+    if (!store || store->op != BC_STORE || store->region->parent || s->context->is_update[store->number])
+        return;
+    const ad_gathered *place = describe(s->tree, store);
+    s->plan.only_clears = place && place->is_exact && find_swept(store, place, &s->plan.cleared);
+}
+
+/* An adjoint's element, or zero if it lies in the stale box. */
+static bc_ref load_unless_stale(ad_stage *s, const ad_node *group, ad_element element) {
+    bc_builder *b = &s->b;
+    bc_ref before = ad_load(s, element);
+    ad_swept swept;
+    uint32_t most_params = s->function.params.count + s->tree->kernel->params.count + 1 + 2 * KVM_MAX_RANK;
+    if (group->array->takes || most_params > BC_MAX_KERNEL_PARAMS ||
+        !find_swept(group, group->gathered, &swept))
+        return before;
+    BC_PUSH(s->function.code.arena, s->plan.absorbs, swept);
+    bc_ref is_stale = bc_op_int(b, BC_EQ, ad_bind(s, AD_STALE_ARRAY, NULL, 0), swept.array + 1);
+    for (unsigned d = 0; d < ad_rank(group); d++) {
+        bc_ref place = bc_op2(b, BC_SUB, element.indices[d], ad_bind(s, AD_STALE_FIRST, NULL, d));
+        is_stale = bc_op2(b, BC_AND, is_stale, bc_op2(b, BC_LT, place, ad_bind(s, AD_STALE_COUNT, NULL, d)));
+    }
+    return bc_op3(b, BC_SELECT, is_stale, ad_zero(s, group->type), before);
+}
+
 /* ---- The stage ---- */
+
+static bool is_same_index(const ad_node *a, const ad_node *b) {
+    return a == b || (a->op == AD_CONSTANT && ad_is_constant(b, a->bits));
+}
 
 static bool share_elements(const ad_node *a, const ad_node *b) {
     for (unsigned d = 0; a->array == b->array && d < ad_rank(a); d++)
-        if (a->gathered->axes[d] < 0 && a->src[d] != b->src[d]) return false;
+        if (a->gathered->axes[d] < 0 && !is_same_index(a->src[d], b->src[d])) return false;
     return a->array == b->array && a->aux == b->aux;
+}
+
+/* What a thread reads alone needs no gather. It joins one if that leaves the last stage a box to clear. */
+static bool takes_own_loads(const ad_tree *tree) {
+    unsigned writes = 0, shared = 0;
+    AD_EACH (node, tree->nodes) {
+        writes += ad_is_write(node) && node->has_reverse;
+        if (!node->is_active || (node->op != AD_PARAM && !ad_is_load(node))) continue;
+        const ad_gathered *place =
+            node->op == AD_PARAM || node->array->is_written ? NULL : describe(tree, node);
+        if (!place || !place->is_exact) return false;
+        shared += !ad_is_private(node->array);
+    }
+    return writes == 1 && shared;
 }
 
 /* An array's loads must agree on the axes, so that one thread of the gather has each element. */
 static ad_nodes choose_loads(ad_tree *tree) {
     ad_nodes loads = {0}, groups = {0};
+    bool takes_own = takes_own_loads(tree);
     AD_EACH_ARRAY (array, tree) {
         const ad_gathered *first = NULL;
         AD_EACH (load, array->accesses) {
-            if (!load->is_active || ad_is_private(array) || !(load->gathered = describe(tree, load)))
-                continue;
+            if (!load->is_active || (ad_is_private(array) && !takes_own)) continue;
+            if (!(load->gathered = describe(tree, load))) continue;
             if (!first) first = load->gathered;
             if (memcmp(first->axes, load->gathered->axes, sizeof first->axes) != 0) load->gathered = NULL;
             if (!load->gathered) continue;
@@ -197,6 +260,17 @@ static void narrow_activity(ad_tree *tree, const int32_t *offset) {
         for (unsigned k = 0; k < node->count; k++) leads |= node->src[k]->is_active && ad_passes(node, k);
         node->is_active = node->is_on_path && leads;
     }
+}
+
+static void count_users(ad_nodes loads) {
+    AD_EACH (load, loads) load->gathered->users = 0;
+    AD_EACH (load, loads) load->gathered->group->gathered->users += load->is_active;
+}
+
+bool ad_continues_total(const ad_stage *s, const ad_node *load) {
+    const ad_gathered *gathered = load->gathered;
+    return s->offset && load->is_active && gathered->is_exact && !load->region->parent &&
+           gathered->group->gathered->users == 1;
 }
 
 /* Opens an `if` on whether the launch had a thread so far back from this one, along an axis. */
@@ -226,6 +300,7 @@ static bool collect(ad_stage *s, ad_nodes loads) {
             for (unsigned axis = 1; axis < 3; axis++) if_there_was_thread(s, axis, offset[axis]);
             s->offset = offset;
             narrow_activity(s->tree, offset);
+            count_users(loads);
             ad_reverse_kernel(s);
             s->offset = NULL;
             for (unsigned axis = 1; axis < 3; axis++) bc_end(&s->b);
@@ -279,7 +354,7 @@ static void add_total(ad_stage *s, const ad_node *group) {
         bc_if(b, bc_op2(b, BC_LT, element.indices[d], length));
         tests++;
     }
-    ad_add_to(s, element, group->total);
+    ad_store(s, element, bc_op2(b, BC_ADD, load_unless_stale(s, group, element), group->total));
     while (tests--) bc_end(b);
 }
 

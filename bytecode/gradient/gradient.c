@@ -86,11 +86,13 @@ static void write_stages(ad_context *context) {
     if (has_log) write_recording(context, AD_COUNTING_ROWS, "rows");
     if (has_extremes) write_recording(context, AD_FINDING_EXTREMES, "extremes");
     if (has_extremes) write_recording(context, AD_COUNTING_TIES, "ties");
+    ad_find_updates(context);
     ad_write_gather(context);
     ad_stage s;
     ad_begin_stage(&s, context, "backward");
     ad_record(&s, AD_KEEPING_LOADS);
     ad_reverse_kernel(&s);
+    ad_note_clearing(&s);
     ad_end_stage(&s);
     AD_EACH_ARRAY (array, tree)
         if (ad_has_terms(array) || (array->has_extremes && array->takes)) ad_write_merge(context, array);

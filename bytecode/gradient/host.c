@@ -1,6 +1,7 @@
 #include "bytecode/gradient/host.h"
 
 #include "bytecode/gradient/rules.h"
+#include "bytecode/gradient/spectra.h"
 #include "bytecode/passes/passes.h"
 #include "bytecode/pipeline.h"
 
@@ -164,6 +165,21 @@ static bc_ref link_by_adjoint(bc_builder *b, tracing *t, const bc_inst *call, re
     return node;
 }
 
+/* Host code runs only once, so it cannot be probed as a kernel is. */
+static void refuse_close_pairs(bc_builder *b, const tracing *t, uint32_t func, refs results,
+                               const bc_ref *nodes) {
+    ad_spectrum spectrum = ad_spectrum_of(t->module, func);
+    if (!spectrum.side) return;
+    bc_if(b, ad_has_close_pair(b, &spectrum, results.at));
+    for (unsigned k = 0; k < results.count; k++)
+        if (!ad_is_value(&spectrum, k))
+            refuse_node(
+                b, nodes[k],
+                "in a host function, these vectors have no derivative where two values are nearly equal\n"
+                "decompose the matrix in a kernel, or use polar");
+    bc_end(b);
+}
+
 static void trace_call_with_adjoint(bc_builder *b, tracing *t, const bc_inst *call) {
     refs results = {0};
     BC_RESERVE(t->scratch, results, call->dst_count);
@@ -173,6 +189,7 @@ static void trace_call_with_adjoint(bc_builder *b, tracing *t, const bc_inst *ca
     bc_ref *nodes = BC_NEW(t->scratch, bc_ref, call->dst_count);
     for (unsigned k = 0; k < call->dst_count; k++)
         nodes[k] = is_float(b->code, call->dst[k]) ? link_by_adjoint(b, t, call, results, k) : no_node(b);
+    refuse_close_pairs(b, t, call->aux, results, nodes);
     for (unsigned k = 0; k < call->dst_count; k++) {
         bc_assign(b, call->dst[k], results.at[k]);
         if (has_node(t, b->code, call->dst[k])) bc_assign(b, node_of(b, t, call->dst[k]), nodes[k]);

@@ -103,7 +103,7 @@ static void give_late(ad_stage *s, const ad_node *load, bc_ref term) {
 static void give_gathered(ad_stage *s, const ad_node *load, bc_ref term) {
     bc_builder *b = &s->b;
     const ad_gathered *gathered = load->gathered;
-
+    if (ad_continues_total(s, load)) return;
     bc_ref is_at_offset = ad_is_at_offset(s, load), total = gathered->group->total;
     if (s->offset) {
         term = bc_op3(b, BC_SELECT, is_at_offset, term, ad_zero(s, load->type));
@@ -130,12 +130,55 @@ void ad_give(ad_stage *s, const ad_node *load, bc_ref term) {
     if (load->is_late && ad_has_copies(s->tree, array)) ad_emit_effect(s, BC_WARP_SYNC);
 }
 
+/* ---- Updates ---- */
+
+/* The load of a store's own element that is a term of the stored value, or NULL. */
+static ad_node *find_own_term(const ad_node *store) {
+    const ad_node *sum = ad_written_value(store);
+    for (unsigned k = 0; k < sum->count; k++) {
+        ad_node *term = sum->src[k];
+        bool is_term = sum->op == BC_ADD || (sum->op == BC_SUB && !k) || (sum->op == BC_FMA && k == 2);
+        if (is_term && term->op == BC_LOAD && term->array == store->array && ad_name_one_element(term, store))
+            return term;
+    }
+    return NULL;
+}
+
+static bool is_overwritten_between(const ad_node *load, const ad_node *store) {
+    AD_EACH (other, store->array->accesses)
+        if (ad_is_write(other) && other->number > load->number && other->number < store->number &&
+            !ad_are_apart(other, store))
+            return true;
+    return false;
+}
+
+void ad_find_updates(ad_context *context) {
+    ad_tree *tree = context->tree;
+    uint32_t *uses = BC_NEW(tree->arena, uint32_t, tree->nodes.count);
+    context->is_update = BC_NEW(tree->arena, bool, tree->nodes.count);
+    AD_EACH (node, tree->nodes)
+        for (unsigned k = 0; node->has_reverse && k < node->count; k++) uses[node->src[k]->number]++;
+    AD_EACH (store, tree->nodes) {
+        if (store->op != BC_STORE || !store->has_reverse || !ad_is_private(store->array)) continue;
+        ad_node *load = find_own_term(store);
+        if (!load || !load->is_active || load->is_late || load->region != store->region) continue;
+        if (uses[load->number] > 1 || uses[ad_written_value(store)->number] > 1) continue;
+        if (is_overwritten_between(load, store)) continue;
+        context->is_update[store->number] = true;
+        load->is_active = load->has_reverse = false;
+    }
+}
+
+static bool clears_adjoint(const ad_stage *s, const ad_node *write) {
+    return ad_overwrites(write) && !s->context->is_update[write->number];
+}
+
 /* ---- Writes ---- */
 
 /* If several threads store one value to an element, only one of them may take its adjoint. */
 static bc_ref take_from(ad_stage *s, const ad_node *write, ad_element element, bool is_alone) {
     bc_ref zero = ad_zero(s, ad_written_value(write)->type);
-    if (!ad_overwrites(write) || s->offset) return ad_load(s, element);
+    if (!clears_adjoint(s, write) || s->offset) return ad_load(s, element);
     if (!is_alone && ad_written_value(write)->is_active)
         return ad_emit_access(s, BC_ATOMIC_XCHG, element, zero, true);
     bc_ref adjoint = ad_load(s, element);
@@ -192,7 +235,7 @@ void ad_reverse_write(ad_stage *s, const ad_node *write) {
 static bool is_plain(const ad_stage *s, const ad_node *access) {
     const ad_array *array = access->array;
     if (s->offset || array->has_extremes || ad_has_copies(s->tree, array)) return false;
-    if (ad_is_load(access)) return ad_is_private(array) && access->total == BC_NONE;
+    if (ad_is_load(access)) return ad_is_private(array) && !access->gathered && access->total == BC_NONE;
     return !ad_overwrites(access) || array->has_owned_writes;
 }
 
@@ -212,7 +255,7 @@ bool ad_reverse_element(ad_stage *s, ad_node *const *accesses, uint32_t count) {
                                             : bc_op2(&s->b, BC_ADD, adjoints[k], parts[k]->adjoint);
     }
     for (uint32_t k = 0; k < used; k++)
-        if (ad_is_load(parts[k]) || ad_overwrites(parts[k]))
+        if (ad_is_load(parts[k]) || clears_adjoint(s, parts[k]))
             ad_store(s, ad_element_of(s, AD_ADJOINT, parts[k]), adjoints[k]);
     return true;
 }

@@ -11,6 +11,11 @@ typedef enum ad_role {
     AD_LENGTH,  /* a number: its length in dimension `part` */
     AD_THREADS, /* a number: the launch's threads along axis `part` */
 
+    /* Numbers, for a box of an adjoint that counts as zeros; see clearing.h. */
+    AD_STALE_ARRAY, /* the parameter plus one, or 0 */
+    AD_STALE_FIRST, /* in dimension `part` */
+    AD_STALE_COUNT,
+
     /* Temporaries of the array's shape. */
     AD_WORKING,  /* a copy that this stage alone writes, as the launch wrote the array */
     AD_EXTREMES, /* a copy that ends as `atomic.min` or `atomic.max` left the array */
@@ -25,6 +30,10 @@ typedef enum ad_role {
     AD_ROWS /* how many rows that needs */
 } ad_role;
 
+static inline bool ad_is_stale(ad_role role) {
+    return role >= AD_STALE_ARRAY && role <= AD_STALE_COUNT;
+}
+
 /* Its bytes are compared, so it has no padding. */
 typedef struct ad_binding {
     ad_role role;
@@ -34,11 +43,20 @@ typedef struct ad_binding {
     uint32_t is_flat; /* the stage sees a plain run of scalars */
 } ad_binding;
 
+/* An array of scalars in which each thread has the element at its `gid`, plus offsets. */
+typedef struct ad_swept {
+    uint32_t array;
+    uint32_t axes[KVM_MAX_RANK], offsets[KVM_MAX_RANK]; /* for each dimension */
+} ad_swept;
+
 typedef struct ad_stage_plan {
     uint32_t kernel;
     uint32_t more_threads[3]; /* than the launch had */
     uint32_t over;            /* or, unless this is BC_NONE, a thread for each scalar of this parameter */
     BC_LIST(ad_binding) bindings;
+    BC_LIST(ad_swept) absorbs; /* the adjoints in which a gather heeds a stale box */
+    bool only_clears;          /* the adjoint in `cleared` */
+    ad_swept cleared;
 } ad_stage_plan;
 
 typedef struct bc_adjoint_plan {

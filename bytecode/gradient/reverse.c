@@ -8,7 +8,7 @@
  *     end                            d_x += d_t * cos x
  *                                end
  */
-#include "bytecode/gradient/stage.h"
+#include "bytecode/gradient/turns.h"
 
 void ad_slice_for_reverse(ad_tree *tree, const ad_region *region, ad_slicing slicing) {
     ad_begin_slice(tree);
@@ -70,6 +70,7 @@ static void start_at_zero(ad_stage *s, ad_node *node) {
     if (node->adjoint == BC_NONE) ad_accumulate(s, node, ad_zero(s, node->type));
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): by way of a probe, which reverses no call */
 static void reverse_call(ad_stage *s, const ad_node *call) {
     bc_builder *b = &s->b;
     ad_nodes results = call->construct->values;
@@ -92,6 +93,7 @@ static void reverse_call(ad_stage *s, const ad_node *call) {
     bc_if(b, facts.uses_warps || facts.needs_whole_blocks ? bc_int(b, KVM_BOOL, true) : any);
     call_adjoint(s, call, number, scalars);
     bc_end(b);
+    ad_reverse_close_pairs(s, call);
 }
 
 /* ---- Control ---- */
@@ -152,7 +154,7 @@ static void reverse_node(ad_stage *s, ad_node *node) {
     } else if (node->op == BC_CALL) {
         reverse_call(s, node);
     } else if (ad_is_write(node)) {
-        ad_reverse_write(s, node);
+        if (!s->offset) ad_reverse_write(s, node);
     } else if (node->adjoint == BC_NONE) {
         if (ad_is_barrier(node) && s->tree->reverses_barriers)
             ad_emit_effect(s, node->op == BC_WARP_SYNC ? BC_WARP_SYNC : BC_BARRIER);
@@ -181,24 +183,33 @@ static void reverse_nodes(ad_stage *s, ad_node *const *nodes, uint32_t count, bo
         first = end - 1;
         while (first && is_next_component(nodes[first - 1], nodes[first])) first--;
         s->b.loc = nodes[first]->loc;
-        if (end - first > 1 && ad_reverse_element(s, nodes + first, end - first)) continue;
-        for (uint32_t k = first; k < end; k++)
+        ad_meter_sinks(s, nodes + first, end - first, BC_SUB);
+        bool is_done = end - first > 1 && ad_reverse_element(s, nodes + first, end - first);
+        for (uint32_t k = first; !is_done && k < end; k++)
             if (nodes[k]->has_reverse && !(skips_arithmetic && ad_is_arithmetic(nodes[k])))
                 reverse_node(s, nodes[k]);
+        ad_meter_sinks(s, nodes + first, end - first, BC_ADD);
     }
 }
 
 /* A load only gives, and can wait until the arithmetic around it is done. */
-static bool is_straight(const ad_node *node) {
-    return !node->has_reverse || ad_is_arithmetic(node) || ad_is_load(node);
+static bool is_straight(const ad_stage *s, const ad_node *node) {
+    return !node->has_reverse || ad_is_arithmetic(node) || ad_is_load(node) ||
+           (s->offset && ad_is_write(node));
 }
 
 void ad_reverse_region(ad_stage *s, const ad_region *region) {
     ad_node **nodes = region->nodes.at;
+    /* In a gather the writes only read their adjoints. Coming first, they part no run of arithmetic. */
+    AD_EACH (node, region->nodes) {
+        s->b.loc = node->loc;
+        if (s->offset && node->has_reverse && ad_is_write(node)) ad_reverse_write(s, node);
+    }
+    ad_open_cones(s, region);
     for (uint32_t end = region->nodes.count, first; end; end = first) {
         first = end - 1;
-        bool is_run = is_straight(nodes[first]);
-        while (first && is_straight(nodes[first - 1]) == is_run) first--;
+        bool is_run = is_straight(s, nodes[first]);
+        while (first && is_straight(s, nodes[first - 1]) == is_run) first--;
         reverse_nodes(s, nodes + first, end - first,
                       is_run && ad_reverse_without_tests(s, nodes + first, end - first));
     }
@@ -211,6 +222,7 @@ void ad_reverse_kernel(ad_stage *s) {
     AD_EACH (node, tree->nodes) {
         node->value = node->adjoint = BC_NONE;
         if (!node->gathered) node->total = BC_NONE;
+        if (node->gathered && ad_continues_total(s, node)) node->adjoint = node->gathered->group->total;
     }
     bc_assign(&s->b, s->cursor, ad_u32(s, 0));
     ad_slice_for_reverse(tree, tree->root, AD_ALL_TRIPS);

@@ -52,6 +52,7 @@ static uint32_t find_temporary(scheduler *s, ad_binding name, bc_adjoint_tempora
 }
 
 static bc_adjoint_arg bind(scheduler *s, uint32_t stage, ad_binding binding, kvm_type type) {
+    if (ad_is_stale(binding.role)) return (bc_adjoint_arg){BC_NUMBER, 0, {0}};
     if (binding.role == AD_LENGTH)
         return (bc_adjoint_arg){BC_NUMBER, s->args[binding.array].shape[binding.part], {0}};
     if (binding.role == AD_THREADS) return (bc_adjoint_arg){BC_NUMBER, s->threads[binding.part], {0}};

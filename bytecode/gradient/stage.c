@@ -101,7 +101,8 @@ static bool is_always_flat(ad_role role) {
 }
 
 static kvm_type type_for(ad_binding binding, kvm_type type) {
-    if (binding.role == AD_LENGTH || binding.role == AD_THREADS) return bc_scalar_type(KVM_U32);
+    if (binding.role == AD_LENGTH || binding.role == AD_THREADS || ad_is_stale(binding.role))
+        return bc_scalar_type(KVM_U32);
     if (binding.role == AD_LOG) return (kvm_type){KVM_U32, 1, 2, KVM_INOUT};
     if (binding.role == AD_ROWS || binding.role == AD_TIES || binding.role == AD_WRITTEN)
         return (kvm_type){KVM_U32, 1, 1, KVM_INOUT};
@@ -114,8 +115,9 @@ static kvm_type type_for(ad_binding binding, kvm_type type) {
 }
 
 static bc_ref add_binding(ad_stage *s, ad_binding binding, const ad_array *array) {
-    static const char *const names[] = {"before", "adjoint", "length",  "threads", "working", "extremes",
-                                        "terms",  "ties",    "written", "copies",  "log",     "rows"};
+    static const char *const names[] = {"before", "adjoint", "length",  "threads",  "stale",
+                                        "first",  "count",   "working", "extremes", "terms",
+                                        "ties",   "written", "copies",  "log",      "rows"};
     kvm_type type = type_for(binding, array ? array->type : (kvm_type){0});
     if (array && array->space == AD_TABLE)
         return bc_table_value(s->b.code, array->table, array->type, array->name);

@@ -13,6 +13,7 @@ typedef struct ad_context {
     ad_plan *plan;
     uint32_t *adjoint_funcs; /* for each function of the source: its copy, plus one */
     bool shares_copies;      /* the warps' copies of shared adjoints fit shared memory */
+    bool *is_update;         /* for each node: it is a store that only adds to its element */
     kvm_error *error;
 } ad_context;
 
@@ -31,6 +32,7 @@ typedef struct ad_gathered {
     int32_t offset[3];
     bool is_exact;  /* otherwise some threads, such as those at an edge, read elsewhere */
     ad_node *group; /* the first load whose elements are the same; its `total` collects for all */
+    uint32_t users; /* of a group: how many of its loads are at the offset that is being collected */
 } ad_gathered;
 
 typedef struct ad_stage {
@@ -45,6 +47,8 @@ typedef struct ad_stage {
     bool omits_tests;  /* for adjoints of zero */
     bc_ref cursor;     /* this thread's next row in the log */
     bc_ref mirrors[2]; /* the shared arrays for scans of f32 and of f64, or 0 */
+
+    struct ad_cone *cones; /* whose calls have yet to be reversed, the last first; see turns.h */
 
     /* In a gather: the offset whose loads are being collected, and the thread that made them. */
     const int32_t *offset;
@@ -229,6 +233,10 @@ static inline ad_role ad_sum_role(const ad_array *array) {
 /* Whether the backward code of a region updates the warps' copies of an adjoint. */
 bool ad_updates_copies(const ad_tree *tree, const ad_region *region);
 
+/* `x[i] = x[i] + v` leaves the adjoint of x as it is. This finds such stores, and makes their loads inactive.
+ */
+void ad_find_updates(ad_context *context);
+
 /* Adds to the adjoint of the element that a load read. */
 void ad_give(ad_stage *s, const ad_node *load, bc_ref term);
 void ad_reverse_write(ad_stage *s, const ad_node *write);
@@ -249,6 +257,12 @@ bc_ref ad_reverse_collective(ad_stage *s, const ad_node *node, bc_ref adjoint);
 
 /* Writes the stage that gathers, if any loads are worth it, and sets their `gathered`. */
 void ad_write_gather(ad_context *context);
+
+/* Notes in the plan of the last stage whether it only zeroes a box; see clearing.h. */
+void ad_note_clearing(ad_stage *s);
+
+/* Whether a load's adjoint may be its group's total itself, which spares an addition. */
+bool ad_continues_total(const ad_stage *s, const ad_node *load);
 
 /* Whether a gathered load read the element that its offset names. */
 bc_ref ad_is_at_offset(ad_stage *s, const ad_node *load);

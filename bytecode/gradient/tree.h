@@ -35,12 +35,8 @@ enum {
     AD_CLEAR                   /* zeroes `array` */
 };
 
-/* The `aux` of a scalar instruction. */
-enum {
-    AD_SHARES_TIES =
-        1, /* a float's MIN or MAX that stands for an atomic: at a tie its operands share the adjoint */
-    AD_MAY_BE_APART /* a SELECT of repeated_values.c */
-};
+/* The `aux` of a float's MIN or MAX that stands for an atomic, whose operands share the adjoint at a tie. */
+enum { AD_SHARES_TIES = 1 };
 
 typedef struct ad_node ad_node;
 typedef BC_LIST(ad_node *) ad_nodes;
@@ -203,14 +199,6 @@ bool ad_is_finite(const ad_node *node);
 
 /* Gives whether the tree has changed, and must be studied again. */
 bool ad_promote_elements(ad_tree *tree);
-
-/* ---- repeated_values.c ---- */
-
-/* Whether this is the library's func that takes a decomposition's values, and the same slightly apart. */
-bool ad_offers_apart(const bc_function *func);
-
-/* Comes once the active nodes are known. */
-void ad_part_repeated_values(ad_tree *tree);
 
 /* ---- snapshots.c ---- */
 

@@ -9,7 +9,7 @@ is_sanitized = get_option('b_sanitize') != 'none'
 
 # name: [the arguments, more environment, the suite]
 derivative_runs = {
-  'of kernels': [['unittest', 'derivatives.test_kernels'], {}, 'derivatives'],
+  'of kernels': [['unittest', 'derivatives.test_kernels', 'derivatives.test_spectra'], {}, 'derivatives'],
   'of random programs': [['derivatives', '--count', is_sanitized ? '40' : '150'], {}, 'derivatives'],
   'of more random programs': [['derivatives', '--seed', '1000', '--count', '250'], {}, 'thorough'],
 }

@@ -49,6 +49,8 @@ class SpecialPoints(Case):
             ("min(a, b)", (1, 1), [1, 0]),
             ("max(b, a)", (1, 1), [0, 1]),
             ("max(a, b)", (np.nan, 1), [0, 1]),
+            ("max(a, -a) + max(-b, b)", (0, 0), [1, -1]),
+            ("max(a, -a) * max(-b, b)", (-2, 3), [-3, 2]),
             ("clamp(a, b, 3)", (1, 1), [1, 0]),
             ("abs(a) + abs(b)", (0, -2), [0, -1]),
             ("round(a) + ceil(a) + trunc(b) + f64(i32(b)) + sign(b)", (1.5, 2), [0, 0]),
@@ -124,6 +126,45 @@ class Arrays(Case):
         ]:
             with self.subTest(body):
                 self.check(head + body + "\nend", 1, RANDOM.normal(size=(2, 9, 13, 2)), RANDOM.normal(size=(7, 11)), threads=(11, 7))
+
+    def test_a_gather_zeroes_what_the_next_step_overwrote(self):
+        module = k.assemble("""kernel step(f: in f64[,], x: in f64[,], y: out f64[,])
+            i, j = gid.yx + 1
+            y[i, j] = f[i, j] + x[i - 1, j] * x[i + 1, j] + sin(x[i, j - 1] - x[i, j + 1])
+        end""")
+        start, seed, along = RANDOM.normal(size=(3, 3, 7, 9)) / 2
+
+        def record(values, widths):
+            arrays = [k.array(each) for each in values]
+            with k.Tape() as tape:
+                for t, width in enumerate(widths):
+                    module.step(arrays[0], arrays[1 + t % 2], arrays[2 - t % 2], threads=(width, 5))
+            return tape, arrays
+
+        def loss(size, widths):
+            return sum((a.numpy() * s).sum() for a, s in zip(record(start + size * along, widths)[1], seed))
+
+        # The first step's zeroing has no gather after it, and a narrow gather cannot reach all of a wide step's.
+        for widths, zeroings in ([7] * 6, 1), ([7, 7, 2, 7, 5, 7], 3):
+            tape, arrays = record(start, widths)
+            with k.Timeline() as timeline:
+                found = tape.gradient(list(zip(arrays, seed)), arrays)
+            self.assertEqual(sum(span.name == "step_backward" for span in timeline.spans), zeroings)
+            found = sum((each.numpy() * step).sum() for each, step in zip(found, along))
+            np.testing.assert_allclose(found, (loss(1e-6, widths) - loss(-1e-6, widths)) / 2e-6, rtol=1e-7)
+
+    def test_updates_in_place(self):
+        for body in [
+            "y[i] = y[i] - x[i] ** 2",
+            "y[i] = x[i] - y[i]",
+            "y[i] = y[i] + y[i] * x[i]",
+            "old = y[i]\ny[i] = x[i]\nx[i] = y[i] ** 2\ny[i] = old + x[i]",
+            "new = y[i] + x[i]\ny[i] = new\ny[i] *= new",
+            "old = y[i]\nif x[i] > 0\ny[i] = old + x[i]\nend",
+        ]:
+            with self.subTest(body):
+                source = f"kernel k(x: inout f64[], y: inout f64[])\ni = gid.x\n{body}\nend"
+                self.check(source, *RANDOM.normal(size=(2, 9)), threads=9)
 
     def test_threads_that_a_colouring_keeps_apart(self):
         source = """kernel k(ends: in u32x2[], x: inout f64[])
@@ -303,7 +344,7 @@ class OwnDerivatives(Case):
                 with self.subTest(n=n, body=body):
                     self.check(self.decomposing(n, body), x, np.zeros((2, n, n)), threads=2)
 
-    def test_values_are_moved_apart_only_where_they_meet_the_vectors(self):
+    def test_a_solid_at_rest_has_an_exact_gradient(self):
         at_rest = self.decomposing(3, "u, s, v = svd(m)\ny[gid.x] = m - u @ v.T + dot(s - 1, s - 1)")
         self.assertEqual(gradient(at_rest, np.eye(3)[None], np.zeros((1, 3, 3)))[0].tolist(), np.ones((1, 3, 3)).tolist())
 
@@ -314,7 +355,7 @@ class OwnDerivatives(Case):
         x = (np.eye(3) + RANDOM.normal(size=(8, 3, 3)) * np.logspace(-9, -2, 8)[:, None, None]).astype("f4")
         seed = RANDOM.uniform(-1, 1, x.shape)
         found = gradient(whole.replace("f64", "f32"), x, 0 * x, threads=8, seed=seed)[0]
-        np.testing.assert_allclose(found, seed, atol=0.01)
+        np.testing.assert_allclose(found, seed, atol=0.001)
 
 
 class Refusals(Case):

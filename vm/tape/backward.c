@@ -29,6 +29,7 @@ static void set_scalar(vm_sweep *s, vm_swept_storage *storage, kvm_scalar scalar
 static vm_bytes adjoint_of(vm_sweep *s, uint32_t number, kvm_scalar scalar, uint64_t offset, uint64_t size) {
     vm_swept_storage *storage = &s->storages.at[number];
     set_scalar(s, storage, scalar);
+    vm_settle_clearing(s, storage->adjoint);
     uint64_t factor = widening(scalar);
     if (!storage->adjoint) {
         vm_take_buffer(s, &storage->adjoint, storage->size * factor);
@@ -51,6 +52,7 @@ static char *adjoint_on_host(vm_sweep *s, const vm_tape_use *use, kvm_scalar sca
 }
 
 static void drop_adjoint(vm_sweep *s, vm_swept_storage *storage) {
+    vm_forget_clearing(s, storage->adjoint);
     vm_give_buffer(s, &storage->adjoint);
     storage->adjoint_memory = NULL;
 }
@@ -204,6 +206,18 @@ static void schedule(void *context) {
     r->stages = bc_schedule_adjoint(r->scratch, job->adjoint, r->launch->threads, args, &r->s->error);
 }
 
+/* Of the last stage. A temporary would not last until it runs. */
+static bool put_off(const reversal *r, const bc_adjoint *adjoint, const bc_adjoint_stage *stage,
+                    const kvm_function *kernel, const kvm_value *args) {
+    vm_clearing clearing = {.kernel = kernel, .array = args[0], .origin = r->launch};
+    if (!bc_ends_with_clearing(adjoint, &r->stages, &clearing.box)) return false;
+    uint32_t param = stage->args[0].index;
+    if (r->adjoints[param].buffer != r->s->storages.at[use_of(r, param)->storage].adjoint) return false;
+    memcpy(clearing.threads, stage->threads, sizeof clearing.threads);
+    vm_put_off_clearing(r->s, &clearing);
+    return true;
+}
+
 static void reverse_launch(vm_sweep *s, const vm_tape_entry *entry, const vm_swept_entry *swept) {
     if (!swept->adjoint->adjoint->module) return;
     reversal r = {.s = s, .entry = entry, .launch = entry->launch, .scratch = bc_arena_child(s->arena)};
@@ -213,13 +227,16 @@ static void reverse_launch(vm_sweep *s, const vm_tape_entry *entry, const vm_swe
     if (status) vm_fail_at_launch(s, r.launch, KVM_ERROR_REFUSED);
     r.temporaries = BC_NEW(r.scratch, kvm_buffer *, r.stages.temporaries.count);
     r.rows = BC_NEW(r.scratch, uint32_t, r.stages.temporaries.count);
+    vm_offer_clearing(s, r.scratch, entry, swept, &r.stages);
     bind_adjoints(&r, swept);
     BC_EACH (const bc_adjoint_stage, stage, r.stages.list) {
         const kvm_function *kernel = &swept->adjoint->module->functions[stage->kernel];
         kvm_value args[BC_MAX_KERNEL_PARAMS];
         for (uint32_t p = 0; p < kernel->code->params.count; p++)
             args[p] = stage_argument(&r, kernel->code->params.at[p].type, &stage->args[p]);
-        vm_sweep_launch(s, kernel, stage->threads, args, r.launch);
+        bool is_last = stage + 1 == r.stages.list.at + r.stages.list.count;
+        if (!is_last || !put_off(&r, swept->adjoint->adjoint, stage, kernel, args))
+            vm_sweep_launch(s, kernel, stage->threads, args, r.launch);
     }
     collect_detached(&r);
     vm_drop_temporaries(s);

@@ -9,6 +9,7 @@
 #ifndef VM_TAPE_SWEEP_H
 #define VM_TAPE_SWEEP_H
 
+#include "bytecode/gradient/clearing.h"
 #include "vm/tape/byte_sets.h"
 #include "vm/tape/derivatives.h"
 #include "vm/tape/tape.h"
@@ -48,6 +49,15 @@ typedef struct vm_port {
     kvm_buffer *result; /* of an input array */
 } vm_port;
 
+/* A backward stage that only zeroes a box of its argument. */
+typedef struct vm_clearing {
+    const kvm_function *kernel; /* NULL for none */
+    uint32_t threads[3];
+    kvm_value array;
+    bc_box box;
+    const vm_tape_launch *origin;
+} vm_clearing;
+
 typedef struct vm_sweep {
     const kvm_tape *tape;
     kvm_vm *vm;
@@ -70,6 +80,7 @@ typedef struct vm_sweep {
     BC_LIST(kvm_buffer *) temporaries; /* of the entry at hand */
     kvm_buffer *zeros;                 /* only ever read */
 
+    vm_clearing clearing; /* that has been put off */
     vm_spares spares;
     kvm_device *device; /* of the latest launch, or NULL */
     kvm_module *adders;
@@ -97,6 +108,18 @@ void vm_seed_array(vm_sweep *s, const vm_port *output, const kvm_value *seed);
 
 /* Leaves the gradients in the inputs' `result`, and in `adjoints`. */
 void vm_sweep_back(vm_sweep *s);
+
+/* ---- clearing.c ---- */
+
+void vm_put_off_clearing(vm_sweep *s, const vm_clearing *clearing);
+
+/* The first comes before any other use of an adjoint's buffer, and the second before it is given away. */
+void vm_settle_clearing(vm_sweep *s, const kvm_buffer *adjoint);
+void vm_forget_clearing(vm_sweep *s, const kvm_buffer *adjoint);
+
+/* Lets a launch's stages, which are about to run, take it over. */
+void vm_offer_clearing(vm_sweep *s, bc_arena *scratch, const vm_tape_entry *entry,
+                       const vm_swept_entry *swept, bc_adjoint_stages *stages);
 
 /* ---- replay.c ---- */
 
