@@ -209,6 +209,16 @@ class Refusals(unittest.TestCase):
         self.assertIn("atomic.add(running[0]", caught.exception.source_line)
         self.assertIn("test_tape.py", str(caught.exception))
 
+    def test_nor_is_work_whose_results_a_kernel_overwrites(self):
+        for ample_bytes in None, 1:
+            x, running, scratch = doubles(1, 2, 3), doubles(0), doubles(0, 0, 0)
+            with k.Tape(ample_bytes=ample_bytes) as tape:
+                for _ in range(3):
+                    m.prefix(x, running, scratch, threads=3)
+                    m.halve(x, scratch, threads=3)
+            self.assertEqual(tape.gradient([(scratch, [1, 0, 4])], x).tolist(), [0.5, 0, 2])
+            self.assertRaisesRegex(k.Refused, "order in which atomics", tape.gradient, [(scratch, 1)], x)
+
     def test_a_gradient_has_no_gradient(self):
         x = doubles(1, 2)
         with k.Tape() as outer:

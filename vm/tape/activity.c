@@ -1,5 +1,5 @@
-/* Finds the active work: forward over the tape for what is varied, and back for what is useful. Every refusal
- * that the code alone decides is made here, before anything runs. */
+/* Finds the active work: forward over the tape for what is varied, and back for what is useful. It also
+ * refuses the work that the tape could not follow. */
 #include "vm/tape/sweep.h"
 
 static void set_caller(kvm_place *place, const char *file, uint32_t line) {
@@ -116,10 +116,14 @@ static void find_varied(vm_sweep *s) {
 
 /* ---- Back ---- */
 
-static void find_adjoint(vm_sweep *s, const vm_tape_launch *launch, vm_swept_entry *swept) {
+/* One without an adjoint is left to the sweep, since a later kernel may have overwritten all that it gave. */
+static bool find_adjoint(vm_sweep *s, const vm_tape_launch *launch, vm_swept_entry *swept) {
+    kvm_error error;
     kvm_status status = vm_find_adjoint(launch->kernel, launch->threads, swept->inputs, swept->outputs,
-                                        &swept->adjoint, &s->error);
-    if (status) vm_fail_at_launch(s, launch, status == KVM_ERROR_UNSUPPORTED ? KVM_ERROR_REFUSED : status);
+                                        &swept->adjoint, &error);
+    if (!status || status == KVM_ERROR_REFUSED) return !status;
+    s->error = error;
+    vm_fail_at_launch(s, launch, status);
 }
 
 /* One buffer may be given as floats to one kernel, and as integers to another. */
@@ -144,8 +148,7 @@ static void use_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *
             swept->outputs &= ~(UINT64_C(1) << p);
     }
     swept->inputs &= sources;
-    if (!swept->outputs) return;
-    find_adjoint(s, launch, swept);
+    if (!swept->outputs || !find_adjoint(s, launch, swept)) return;
     refuse_integers(s, launch, swept->inputs | swept->outputs);
     EACH_BIT (p, swept->inputs) {
         kvm_type type = launch->kernel->code->params.at[p].type;

@@ -218,6 +218,28 @@ static bool put_off(const reversal *r, const bc_adjoint *adjoint, const bc_adjoi
     return true;
 }
 
+static bool is_adjoint_zero(vm_sweep *s, const vm_tape_use *use) {
+    const vm_swept_storage *storage = &s->storages.at[use->storage];
+    if (!storage->adjoint) return true;
+    const char *memory = adjoint_on_host(s, use, storage->scalar);
+    for (uint64_t i = 0; i < use->size / bc_scalar_size(storage->scalar); i++)
+        if (read_float(bc_widened(storage->scalar), memory, i) != 0) return false;
+    return true;
+}
+
+/* For a launch that has no adjoint. If no gradient has reached what it wrote, it needs none. */
+static void refuse_if_reached(vm_sweep *s, const vm_tape_entry *entry, const vm_swept_entry *swept) {
+    const vm_tape_launch *launch = entry->launch;
+    EACH_BIT (p, swept->outputs) {
+        const vm_tape_use *use = vm_entry_use(s->tape, entry, launch->args[p].use);
+        if (is_adjoint_zero(s, use)) continue;
+        const vm_adjoint *none;
+        vm_fail_at_launch(s, launch,
+                          vm_find_adjoint(launch->kernel, launch->threads, swept->inputs, swept->outputs,
+                                          &none, &s->error));
+    }
+}
+
 static void reverse_launch(vm_sweep *s, const vm_tape_entry *entry, const vm_swept_entry *swept) {
     if (!swept->adjoint->adjoint->module) return;
     reversal r = {.s = s, .entry = entry, .launch = entry->launch, .scratch = bc_arena_child(s->arena)};
@@ -275,7 +297,7 @@ static void reverse_load(vm_sweep *s, const vm_tape_entry *entry, const vm_tape_
 static void reverse_active(vm_sweep *s, const vm_tape_entry *entry, const vm_swept_entry *swept) {
     const vm_tape_use *use = vm_entry_use(s->tape, entry, 0);
     switch ((vm_entry_kind)entry->kind) {
-    case VM_ENTRY_LAUNCH: reverse_launch(s, entry, swept); break;
+    case VM_ENTRY_LAUNCH: (swept->adjoint ? reverse_launch : refuse_if_reached)(s, entry, swept); break;
     case VM_ENTRY_COPY: reverse_copy(s, use, use + 1); break;
     case VM_ENTRY_FILL:
         reverse_stores(s, use, entry->scalar, entry->fill->nodes, entry->fill->node_count);

@@ -8,6 +8,7 @@ typedef struct vm_derivative {
     bc_adjoint_request request;
     vm_effects effects;
     vm_adjoint adjoint;
+    const kvm_error *refusal; /* in place of an adjoint, or NULL */
 } vm_derivative;
 
 typedef struct derivation {
@@ -25,42 +26,60 @@ static uint64_t float_params(const bc_function *kernel) {
     return mask;
 }
 
-typedef struct forecast {
+/* A differentiation that may be refused. Its arena is then freed. */
+typedef struct attempt {
     derivation *d;
     bc_arena *arena;
-} forecast;
+} attempt;
 
 /* Which inputs will be wanted is not known yet, so this asks for all. */
 static void predict_primals(void *context) {
-    const forecast *f = context;
-    derivation *d = f->d;
+    const attempt *a = context;
+    derivation *d = a->d;
     vm_effects *effects = &d->made->effects;
     bc_adjoint_request request = d->request;
     request.inputs = float_params(d->kernel->code);
     request.outputs = request.inputs & effects->dependence->writes;
     effects->primals = request.outputs
-                           ? bc_differentiate(f->arena, d->kernel->module->code, request, &d->error)->primals
+                           ? bc_differentiate(a->arena, d->kernel->module->code, request, &d->error)->primals
                            : 0;
+}
+
+static void differentiate(void *context) {
+    const attempt *a = context;
+    derivation *d = a->d;
+    d->made->adjoint.adjoint = bc_differentiate(a->arena, d->kernel->module->code, d->request, &d->error);
+}
+
+static void derive_adjoint(derivation *d) {
+    bc_arena *arena = d->module->arena;
+    attempt a = {d, bc_arena_child(arena)};
+    kvm_status status = bc_try(arena, differentiate, &a);
+    if (status == KVM_ERROR_UNSUPPORTED) {
+        bc_arena_free(a.arena);
+        d->made->refusal = bc_duplicate(arena, &d->error, 1, sizeof d->error);
+        return;
+    }
+    if (status) bc_throw(arena, status);
+    d->module->code = d->made->adjoint.adjoint->module;
+    if (d->module->code) vm_module_index(d->module);
+}
+
+static void derive_effects(derivation *d) {
+    bc_arena *arena = d->module->arena;
+    const bc_dependence *dependence =
+        bc_find_dependence(arena, d->kernel->module->code, d->request.kernel, d->request.spread_axes);
+    d->made->effects = (vm_effects){.dependence = dependence, .primals = dependence->reads};
+    attempt a = {d, bc_arena_child(arena)};
+    if (bc_try(arena, predict_primals, &a) == KVM_ERROR_MEMORY) bc_throw(arena, KVM_ERROR_MEMORY);
+    bc_arena_free(a.arena);
 }
 
 static void derive(void *context) {
     derivation *d = context;
-    bc_arena *arena = d->module->arena;
-    const bc_module *source = d->kernel->module->code;
-    vm_derivative *made = d->made = BC_NEW(arena, vm_derivative, 1);
-    *made = (vm_derivative){.request = d->request, .adjoint.module = d->module};
-    if (d->request.outputs) {
-        made->adjoint.adjoint = bc_differentiate(arena, source, d->request, &d->error);
-        d->module->code = made->adjoint.adjoint->module;
-        if (d->module->code) vm_module_index(d->module);
-        return;
-    }
-    const bc_dependence *dependence =
-        bc_find_dependence(arena, source, d->request.kernel, d->request.spread_axes);
-    made->effects = (vm_effects){.dependence = dependence, .primals = dependence->reads};
-    forecast f = {d, bc_arena_child(arena)};
-    if (bc_try(arena, predict_primals, &f) == KVM_ERROR_MEMORY) bc_throw(arena, KVM_ERROR_MEMORY);
-    bc_arena_free(f.arena);
+    d->made = BC_NEW(d->module->arena, vm_derivative, 1);
+    *d->made = (vm_derivative){.request = d->request, .adjoint.module = d->module};
+    (d->request.outputs ? derive_adjoint : derive_effects)(d);
 }
 
 static const vm_derivative *find(const kvm_function *kernel, const bc_adjoint_request *request) {
@@ -111,8 +130,16 @@ kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3]
                            uint64_t outputs, const vm_adjoint **adjoint, kvm_error *error) {
     const vm_derivative *found;
     kvm_status status = find_or_add(kernel, threads, inputs, outputs, &found, error);
-    if (!status) *adjoint = &found->adjoint;
-    return status;
+    if (status) return status;
+    if (!found->refusal) {
+        *adjoint = &found->adjoint;
+        return KVM_OK;
+    }
+    if (error) {
+        *error = *found->refusal;
+        error->status = KVM_ERROR_REFUSED;
+    }
+    return KVM_ERROR_REFUSED;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the stages of an adjoint are never recorded */

@@ -19,7 +19,7 @@ typedef struct vm_adjoint {
 kvm_status vm_find_effects(const kvm_function *kernel, const uint32_t threads[3], const vm_effects **effects,
                            kvm_error *error);
 
-/* `inputs` and `outputs` are those of a bc_adjoint_request. */
+/* `inputs` and `outputs` are those of a bc_adjoint_request. KVM_ERROR_REFUSED: there is no such adjoint. */
 kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3], uint64_t inputs,
                            uint64_t outputs, const vm_adjoint **adjoint, kvm_error *error);
 
