@@ -80,7 +80,7 @@ class Check(unittest.TestCase):
         self.assertRaisesRegex(k.Trap, "NaN", lambda: tape.gradient([(y, np.nan)], x).numpy())
 
     def test_a_gradient_is_checked_inside_the_block_alone(self):
-        module = k.assemble("kernel norm(x: in f32[], y: out f32[])\n    y[0] = length(vec(x[0], 0))\nend\n")
+        module = k.assemble("kernel norm(x: in f32[], y: out f32[])\n    y[0] = sqrt(x[0] * sin(x[0]))\nend\n")
         x, y = k.zeros(1), k.zeros(1)
         with k.Tape() as tape:
             module.norm(x, y, threads=1)
