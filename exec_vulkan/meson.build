@@ -25,6 +25,7 @@ exec_vulkan_lib = static_library(
   'spirv/barriers.c',
   'spirv/compile.c',
   'spirv/flow.c',
+  'spirv/hoisting.c',
   'spirv/memory.c',
   'spirv/module.c',
   'spirv/values.c',

@@ -66,7 +66,7 @@ static void begin_else(flow *f) {
     f->t->may_have_no_lane = c->had_no_lane;
 }
 
-static void begin_loop(flow *f) {
+static void begin_loop(flow *f, bool must_stay) {
     construct c = {.header = vks_new_id(f->w),
                    .had_no_lane = f->t->may_have_no_lane,
                    .outer_loop = f->loop,
@@ -77,7 +77,8 @@ static void begin_loop(flow *f) {
     vks_id body = vks_new_id(f->w);
     branch(f, c.header);
     begin_block(f, c.header);
-    VKS_PUT(f->w, VKS_BODY, SpvOpLoopMerge, c.merge, c.other, SpvLoopControlMaskNone);
+    VKS_PUT(f->w, VKS_BODY, SpvOpLoopMerge, c.merge, c.other,
+            must_stay ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone);
     branch(f, body);
     begin_block(f, body);
     BC_PUSH(f->w->arena, f->open, c);
@@ -166,7 +167,7 @@ static void write_flow(flow *f, const bc_inst *inst) {
     case BC_IF: begin_if(f, condition, first[f->partners[inst - first]].op == BC_ELSE); break;
     case BC_ELSE: begin_else(f); break;
     case BC_LOOP:
-        begin_loop(f);
+        begin_loop(f, !f->t->profile->is_software && f->t->hoisting.must_stay[inst - first]);
         if (f->t->profile->is_software && !leaves_only_at_top(f, inst)) write_unused_exit(f);
         break;
     case BC_END: end_construct(f); break;
@@ -236,7 +237,7 @@ void vks_write_body(vks_translator *t) {
     flow f = {.t = t, .w = &t->w, .partners = bc_partners(t->w.arena, code), .is_in_block = true};
     BC_RESERVE(t->w.arena, f.open, BC_MAX_LOWERED_NESTING);
     bool is_wrapped = t->profile->is_software && needs_outer_loop(code);
-    if (is_wrapped) begin_loop(&f);
+    if (is_wrapped) begin_loop(&f, false);
     if (has_idle_lanes(t)) write_jump(&f, BC_RETURN, vks_is_past_workgroup(t));
     for (uint32_t i = 0; i < code->insts.count; i++) {
         const bc_inst *first = code->insts.at;

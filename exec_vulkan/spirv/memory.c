@@ -74,6 +74,7 @@ static vks_id place_of(vks_translator *t, const bc_inst *inst, bool is_buffer) {
 static bool is_read_only(const vks_translator *t, const bc_inst *inst) {
     const vks_value *array = &t->values[inst->src[0]];
     if (inst->op != BC_LOAD || t->profile->is_software || t->may_have_no_lane) return false;
+    if (t->hoisting.may_hoist[inst - t->code->insts.at]) return false;
     return bc_type_of(t->code, inst->src[0]).access == KVM_IN || array->input->kind == BC_GPU_STATUS;
 }
 

@@ -14,6 +14,12 @@ typedef struct vks_value {
     const bc_gpu_input *input; /* or NULL */
 } vks_value;
 
+/* Each is for every instruction. */
+typedef struct vks_hoisting {
+    const bool *may_hoist; /* a load that would leave its loop, were it NonWritable */
+    const bool *must_stay; /* a LOOP whose loads could leave the one around it, were it unrolled */
+} vks_hoisting;
+
 typedef struct vks_translator {
     vks_writer w;
     vks_section section; /* VKS_BODY, or VKS_PROLOGUE while that is being added to */
@@ -24,6 +30,7 @@ typedef struct vks_translator {
     const bc_address *addresses; /* for each instruction */
     vks_id *places; /* for each access that is an anchor: its address, or its index in a variable */
     const bool *orders_buffers; /* for each barrier and fence */
+    vks_hoisting hoisting;      /* only for a GPU */
     vks_id types[BC_SCALAR_LIMIT], read_only_blocks[BC_SCALAR_LIMIT];
     vks_id glsl, push_constants, hidden_zero, varying_zero, lane, thread, workgroup_id;
     vks_words globals;         /* every global variable */
@@ -72,6 +79,9 @@ vks_id vks_compute(vks_translator *t, const bc_inst *inst);
 
 /* barriers.c: for each instruction, whether it is a barrier or fence that must order accesses to buffers. */
 const bool *vks_find_buffer_barriers(vks_translator *t);
+
+/* hoisting.c */
+vks_hoisting vks_find_hoisting(bc_arena *arena, const bc_code *code);
 
 /* memory.c: these give the result, or 0 if there is none. */
 vks_id vks_access(vks_translator *t, const bc_inst *inst);

@@ -263,6 +263,7 @@ void vks_prepare_values(vks_translator *t) {
     t->addresses = bc_find_addresses(t->w.arena, code, false);
     t->places = BC_NEW(t->w.arena, vks_id, code->insts.count);
     t->orders_buffers = vks_find_buffer_barriers(t);
+    if (!t->profile->is_software) t->hoisting = vks_find_hoisting(t->w.arena, code);
     t->section = VKS_PROLOGUE;
     uint32_t fitting = declare_push_constants(t);
     vks_id all_arguments = fitting < code->params.count ? pushed(t, KVM_U64, ALL_ARGUMENTS_MEMBER) : 0;

@@ -53,6 +53,23 @@ class Code(Case):
         self.assertEqual(self.read_only_loads("if lid.x < 3\ny[gid.x] = x[n]\nend"), 0)
         self.assertEqual(self.read_only_loads("for i in 0, n\ncontinue if y[gid.x] == i\nz[gid.x] = x[0]\nend"), 0)
 
+    def test_no_load_is_read_only_that_a_driver_could_hoist_past_its_check(self):
+        loop = "j = n\nwhile y[gid.x] < n\n{}\nend"
+        for body, expected in {
+            "y[gid.x] += x[j + gid.x * 7]": 0,
+            "y[gid.x] += x[j]\nj = n": 0,
+            "y[gid.x] += x[j]\nj += 1": 1,
+            "y[gid.x] += x[z[gid.x]]": 1,
+            "j = x[j]\ny[gid.x] += j": 1,
+            "while z[gid.x] < n\nz[gid.x] += x[j]\nend\nj += 1": 0,
+        }.items():
+            self.assertEqual(self.read_only_loads(loop.format(body)), expected, body)
+
+    def test_a_driver_may_not_unroll_an_inner_loop_with_read_only_loads(self):
+        inner = "for k: u32 in 0, 40\nbreak if z[gid.x] == x[k + n]\nend"
+        self.assertNotIn("DontUnroll", self.spirv(inner))
+        self.assertIn("DontUnroll", self.spirv(f"while y[gid.x] < n\n{inner}\ny[gid.x] += 1\nend"))
+
     def test_vectors_are_aligned_unless_the_launch_says_otherwise(self):
         body = "v[gid.x] *= 2.0"
         self.assertEqual(re.findall(r"OpStore .* Aligned (\d+)", self.spirv(body)), ["16", "4", "8", "4"])
