@@ -72,7 +72,9 @@ static void translate(void *context) {
 
 static bool is_checked(const char *body, vks_profile profile) {
     const char *source = bc_sprintf(
-        test_arena, "const T: u32[9] = 1,2,3,4,5,6,7,8,9\nkernel k(y: inout u32[])\n%s\nend\n", body);
+        test_arena,
+        "const T: u32[9] = 1,2,3,4,5,6,7,8,9\nconst S: u32[3] = 1,2,4\nkernel k(y: inout u32[])\n%s\nend\n",
+        body);
     translation t = {.module = accepted(assemble(source)).module, .profile = profile};
     ck_assert_msg(bc_try(test_arena, translate, &t) == KVM_OK, "%s", t.error.message);
     return t.checks;
@@ -89,10 +91,20 @@ START_TEST(a_faulty_driver_keeps_its_checks_but_a_gpu_trusts_an_edge)
 }
 END_TEST
 
+START_TEST(a_table_that_needs_no_memory_keeps_only_the_checks_that_can_fail)
+{
+    const vks_profile software = {.miscompiles_integers = true, .is_software = true};
+    ck_assert(!is_checked("y[gid.x] = S[mulhi(y[gid.x], 3)]", software));
+    ck_assert(is_checked("y[gid.x] = S[mulhi(y[gid.x], 4)]", software));
+    ck_assert(is_checked("i = mulhi(y[gid.x], 3)\ny[gid.x] = S[i] + T[i]", software));
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("vulkan parts");
     TCase *all = add_case_with_arena(suite, "all");
     tcase_add_test(all, spans_never_overlap_and_merge_again);
     tcase_add_test(all, a_faulty_driver_keeps_its_checks_but_a_gpu_trusts_an_edge);
+    tcase_add_test(all, a_table_that_needs_no_memory_keeps_only_the_checks_that_can_fail);
     return run_suite(suite);
 }
