@@ -25,6 +25,16 @@ if has_cuda
     suite: 'cuda',
   )
   tools_folder = meson.project_source_root() / 'tools'
+  test(
+    'the bundle on a slow device',
+    python,
+    args: ['-B', '-m', 'unittest', 'bundle.test_sizes'],
+    env: cuda_standin_environment + {'KVM': kvm_program.full_path(), 'PYTHONPATH': tests_folder},
+    depends: [kvm_program, cuda_standin],
+    workdir: tools_folder / 'bundle',
+    suite: 'thorough',
+    timeout: 300,
+  )
   cuda_twin = executable(
     'cuda_twin',
     tools_folder / 'bench/cuda/twin.c',

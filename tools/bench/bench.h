@@ -23,6 +23,9 @@ typedef enum workload {
     WALK
 } workload;
 
+/* The side of the square that one block of matmul computes on a GPU. */
+enum { MATMUL_TILE = 64 };
+
 /* Two inputs and one output. The stencil sweeps from OUT to B and back. */
 enum { A, B, OUT, ARRAYS };
 
@@ -30,6 +33,7 @@ typedef struct job {
     workload id;
     bool is_float; /* else u32 */
     const char *name;
+    uint32_t size; /* its items, side, bodies or walkers, as in sizes.h unless the peer is BENCH_SHRINKS */
     uint32_t lengths[ARRAYS];
     void *arrays[ARRAYS];
     double
@@ -71,6 +75,16 @@ static inline uint32_t parse_count(const char *text) {
     unsigned long count = strtoul(text, &end, 10);
     if (*end || count == 0 || count > UINT32_MAX) fail(text, "not a count");
     return (uint32_t)count;
+}
+
+/* On a slow device, the bundle divides each side of a workload by $BENCH_SHRINK, a power of two up to 32.
+ * Only programs built with BENCH_SHRINKS heed it, since the other peers gain from constant sizes. */
+static inline uint32_t requested_shrink(void) {
+#ifdef BENCH_SHRINKS
+    const char *text = getenv("BENCH_SHRINK");
+    if (text) return parse_count(text);
+#endif
+    return 1;
 }
 
 static inline double clock_ms(clockid_t clock) {

@@ -1,7 +1,7 @@
 /* Times long kernels and stopping them, on the random walk. Each prints milliseconds.
  *
- *   PROGRAM DEVICE THREADS time          the median warm time of walks that are just short enough never to
- * pause PROGRAM DEVICE THREADS slice         the median time between two steps of a wide launch's progress
+ *   PROGRAM DEVICE THREADS time          the median warm time of walks just short enough never to pause
+ *   PROGRAM DEVICE THREADS slice         the median time between two steps of a wide launch's progress
  *   PROGRAM DEVICE THREADS cancel_wide   the longest of several waits from a cancel to that launch's end
  *   PROGRAM DEVICE THREADS cancel_long   the same for few walks of billions of steps
  */
@@ -16,8 +16,15 @@ typedef struct walks {
     uint32_t walkers, steps;
 } walks;
 
-static const walks timed = {16384, 16000}, wide = {UINT32_MAX, 1000}, endless = {16384, UINT32_MAX},
-                   tiny = {1, 1};
+static const walks timed = {16384, 16000}, tiny = {1, 1};
+
+static walks wide(void) {
+    return (walks){UINT32_MAX, 1000 / requested_shrink()};
+}
+
+static walks endless(void) {
+    return (walks){16384 / requested_shrink() / requested_shrink(), UINT32_MAX};
+}
 
 typedef struct session {
     kvm_vm *vm;
@@ -74,7 +81,7 @@ static double share_done(session *s, kvm_event *event) {
 
 static double slice_ms(session *s) {
     double times[SLICES];
-    kvm_event *event = start(s, wide);
+    kvm_event *event = start(s, wide());
     sleep_ms(WARM_UP_MS);
     for (int slice = 0; slice < SLICES; slice++) {
         double since = now_ms(), share = share_done(s, event);
@@ -104,8 +111,8 @@ static double cancel_ms(session *s, walks w) {
 static double measure(session *s, const char *what) {
     if (strcmp(what, "time") == 0) return time_ms(s);
     if (strcmp(what, "slice") == 0) return slice_ms(s);
-    if (strcmp(what, "cancel_wide") == 0) return cancel_ms(s, wide);
-    if (strcmp(what, "cancel_long") == 0) return cancel_ms(s, endless);
+    if (strcmp(what, "cancel_wide") == 0) return cancel_ms(s, wide());
+    if (strcmp(what, "cancel_long") == 0) return cancel_ms(s, endless());
     fail(what, "no such measurement");
 }
 

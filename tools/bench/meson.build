@@ -1,8 +1,16 @@
 # Our own side of the benchmark, and CUDA C's host side. run.py builds the rest, whose compilers are optional.
+shrinks = '-DBENCH_SHRINKS'
 foreach driver : ['workloads', 'overheads']
-  executable(driver, driver + '.c', 'kvmrt/peer.c', dependencies: [kvmrt, libm])
+  executable(driver, driver + '.c', 'kvmrt/peer.c', c_args: shrinks, dependencies: [kvmrt, libm])
   if has_cuda
-    executable('cuda_' + driver, driver + '.c', 'cuda/peer.c', include_directories: '../..', dependencies: [dl, libm])
+    executable(
+      'cuda_' + driver,
+      driver + '.c',
+      'cuda/peer.c',
+      c_args: shrinks,
+      include_directories: '../..',
+      dependencies: [dl, libm],
+    )
   endif
 endforeach
 executable(
@@ -16,7 +24,7 @@ executable(
   dependencies: vm_dependencies + [libm],
   build_by_default: false,
 )
-executable('long_walks', 'long_walks.c', dependencies: kvmrt)
+executable('long_walks', 'long_walks.c', c_args: shrinks, dependencies: kvmrt)
 executable('stopwatch', 'stopwatch.c')
 executable('smoke', 'smoke.c', dependencies: kvmrt)
 

@@ -84,8 +84,9 @@ def has_toolkit(bench: Bench) -> bool:
     return False
 
 
-def build_image(image: Path) -> None:
-    execute(["nvcc", "-O3", *IMAGE_TARGETS, "-fatbin", "cuda/kernels.cu", "-o", image])
+def build_image(image: Path, source: str = "cuda/kernels.cu") -> None:
+    """Uncompressed, so that the stand-in driver can find the PTX in it."""
+    execute(["nvcc", "-O3", *IMAGE_TARGETS, "--no-compress", "-fatbin", source, "-o", image])
 
 
 def peer_of(programs: Path, image: Path) -> Peer:

@@ -10,19 +10,21 @@
 
 enum { PAGE = 4096, MAX_RUNS = 50, TIMED_MS = 250 };
 
-static const job jobs[] = {
-    {SAXPY, true, "saxpy", {ITEMS, 0, ITEMS}, {0}, NULL},
-    {REDUCE, false, "reduce", {ITEMS, 0, 1}, {0}, NULL},
-    {STENCIL, true, "stencil", {0, (GRID * GRID), (GRID * GRID)}, {0}, NULL},
-    {MATMUL, true, "matmul", {(MATRIX * MATRIX), (MATRIX * MATRIX), (MATRIX * MATRIX)}, {0}, NULL},
-    {MANDELBROT, false, "mandelbrot", {0, 0, (IMAGE * IMAGE)}, {0}, NULL},
-    {NBODY, true, "nbody", {4 * BODIES, 0, 3 * BODIES}, {0}, NULL}, /* rows of x y z mass, and of ax ay az */
-    {HISTOGRAM, false, "histogram", {ITEMS, 0, BINS}, {0}, NULL},
-    {HIST_PRIVATE, false, "hist_private", {ITEMS, 0, BINS}, {0}, NULL},
-    {WALK, false, "walk", {0, 0, 1}, {0}, NULL},
-};
-
-static job find_job(const char *name) {
+static job find_job(const char *name, uint32_t shrink) {
+    uint32_t items = ITEMS / shrink / shrink, grid = GRID / shrink, image = IMAGE / shrink;
+    uint32_t bodies = BODIES / shrink, side = MATRIX / shrink > MATMUL_TILE ? MATRIX / shrink : MATMUL_TILE;
+    const job jobs[] = {
+        {SAXPY, true, "saxpy", items, {items, 0, items}, {0}, NULL},
+        {REDUCE, false, "reduce", items, {items, 0, 1}, {0}, NULL},
+        {STENCIL, true, "stencil", grid, {0, grid * grid, grid * grid}, {0}, NULL},
+        {MATMUL, true, "matmul", side, {side * side, side * side, side * side}, {0}, NULL},
+        {MANDELBROT, false, "mandelbrot", image, {0, 0, image * image}, {0}, NULL},
+        /* Rows of x y z mass, and of ax ay az. */
+        {NBODY, true, "nbody", bodies, {4 * bodies, 0, 3 * bodies}, {0}, NULL},
+        {HISTOGRAM, false, "histogram", items, {items, 0, BINS}, {0}, NULL},
+        {HIST_PRIVATE, false, "hist_private", items, {items, 0, BINS}, {0}, NULL},
+        {WALK, false, "walk", WALKERS / shrink / shrink, {0, 0, 1}, {0}, NULL},
+    };
     for (size_t k = 0; k < sizeof jobs / sizeof *jobs; k++)
         if (strcmp(jobs[k].name, name) == 0) return jobs[k];
     fail(name, "no such workload");
@@ -92,7 +94,8 @@ static void check_answer(const job *j, const char *path) {
                                : count_wrong_words(j->arrays[OUT], expected, count);
     free(expected);
     /* One rounding changes the counts along mandelbrot's chaotic edge: 0.5% of its pixels may differ. */
-    if (wrong > (j->id == MANDELBROT ? count / 200 : 0)) fail(j->name, "the answer differs from plain C's");
+    if (wrong > (j->id == MANDELBROT ? count / 200 : 0))
+        fail(j->name, "the answer differs from the reference");
 }
 
 static void save_answer(const job *j, const char *path) {
@@ -106,7 +109,7 @@ int main(int argc, char **argv) {
     if (argc != 6 || (strcmp(argv[3], "time") != 0 && strcmp(argv[3], "save") != 0))
         fail("usage", "PROGRAM DEVICE THREADS save|time WORKLOAD FILE");
     bool timed = strcmp(argv[3], "time") == 0;
-    job j = find_job(argv[4]);
+    job j = find_job(argv[4], requested_shrink());
     double device_ms = 0;
     j.device_ms = &device_ms;
     for (int k = 0; k < ARRAYS; k++) j.arrays[k] = new_array(j.lengths[k]);

@@ -1,6 +1,7 @@
 """Tests and measures kvmrt on this machine's GPUs, the most telling stage first, and writes one report."""
 
 import argparse
+import math
 import os
 import platform
 import shutil
@@ -15,8 +16,9 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-BUNDLE = Path(__file__).resolve().parents[2]
-KVM = BUNDLE / "tools/kvm"
+import speed
+from speed import BUNDLE, KVM, Device
+
 CASES = BUNDLE / "tests/conformance"
 # Exit statuses: of kvm, and of a stage whose time has run out.
 DEVICE_ABSENT, CUT_SHORT = 3, 75
@@ -26,8 +28,10 @@ JOBS = min(8, len(os.sched_getaffinity(0)))
 GRACE_SECONDS = 15
 PROBE_SECONDS = 60
 FIRST_KERNELS = 10
-# Cases tell more than what follows them, so they may take this many times their share, up to half of what is left.
+# A stage that must finish may take this many times its share, up to half of what is left.
 OVERDRAFT = 8
+# On a slow device, these are made small enough for so much of the whole time.
+BENCHMARK_SHARE, HEAVY_SHARE, WALK_SHARE = 1 / 8, 1 / 32, 1 / 128
 
 Word = str | Path
 
@@ -72,7 +76,7 @@ class Stage:
     name: str
     weight: float
     run: Callable[[Report, float], Result]  # for at most so many seconds
-    needs_all: bool = True  # else it does as much as there is time for
+    needs_all: bool = True  # else it goes on for as long as there is time
 
 
 def run_cases(words: Sequence[Word], settings: Mapping[str, str], report: Report, seconds: float) -> Result:
@@ -99,16 +103,69 @@ def run_random(devices: Sequence[str], scratch: Path, report: Report, seconds: f
     return Result(status, f"{done} passed")
 
 
-def run_benchmark(devices: Sequence[str], report: Report, seconds: float) -> Result:
-    command: list[Word] = [sys.executable, "-u", BUNDLE / "tools/bundle/measure.py", *devices]
+def run_smaller(cases: Sequence[Path], words: Sequence[str], device: str, report: Report, seconds: float) -> Result:
+    """The cases state their results only for their full size. With these arguments they must print what `cpu` does."""
+    deadline = time.monotonic() + seconds
+    with tempfile.TemporaryDirectory() as folder:
+        for case in cases:
+            try:
+                printed = speed.run_kvm(case, *words, "--device", "cpu", seconds=deadline - time.monotonic()).stdout
+            except subprocess.SubprocessError as error:
+                report.write(describe(error))
+                return Result(1, f"{case.name} does not run on cpu")
+            lines = [f"module: {case}", f"args: {' '.join(words)}", *(f"stdout: {s}" for s in printed.splitlines())]
+            Path(folder, case.name).write_text("".join(f"; {line}\n" for line in lines), encoding="utf-8")
+        return run_cases([folder, "--device", device], {}, report, deadline - time.monotonic())
+
+
+def heavy_cases() -> list[Path]:
+    """Each has the constant SHRINK, which divides its work."""
+    return [path for path in sorted(CASES.rglob("*.kasm")) if b"; heavy" in path.read_bytes().splitlines()]
+
+
+def heavy_stages(device: Device, seconds: float) -> list[Stage]:
+    def stage(name: str, weight: float, cases: Sequence[Path], shrink: int, word: str) -> Stage:
+        name = f"{name} on {device.name}"
+        if shrink == 1:
+            return Stage(name, weight, partial(run_cases, [*cases, "--device", device.name], {}))
+        return Stage(f"{name}, at 1/{shrink} of the size", weight, partial(run_smaller, cases, [word], device.name))
+
+    shrink = device.shrink(speed.HEAVY_WALKS, HEAVY_SHARE * seconds, speed.MOST_HEAVY_SHRINK)
+    fewer = device.shrink(speed.EXAMPLE_WALKS, WALK_SHARE * seconds, speed.EXAMPLE_WALKS // 2)
+    return [
+        stage("heavy cases", 8, heavy_cases(), shrink, f"-DSHRINK={shrink}"),
+        stage("the random walk", 1, [speed.WALK], fewer, f"walkers={speed.EXAMPLE_WALKS // fewer}"),
+    ]
+
+
+def run_benchmark(words: Sequence[str], report: Report, seconds: float) -> Result:
+    command: list[Word] = [sys.executable, "-u", BUNDLE / "tools/bundle/measure.py", *words]
     return report.run([*command, "--seconds", str(seconds)], seconds + GRACE_SECONDS)
 
 
-def plan(devices: Sequence[str], scratch: Path) -> list[Stage]:
+def benchmark_stages(devices: Sequence[Device], seconds: float) -> list[Stage]:
+    """Only like devices share a table, so that a slow one does not shrink a fast one's rows."""
+    groups: dict[tuple[int, bool], list[str]] = {}
+    for device in devices:
+        shrink = device.shrink(speed.BENCHMARK_WALKS, BENCHMARK_SHARE * seconds, speed.MOST_SIDE_SHRINK, dimensions=2)
+        groups.setdefault((shrink, device.is_gpu), []).append(device.name)
+    return [
+        Stage(
+            f"benchmark on {' and '.join(names)}" + f", at 1/{shrink} of each side" * (shrink > 1),
+            16 * len(names),
+            partial(run_benchmark, [*names, f"--shrink={shrink}", *["--no-gpu"] * (not is_gpu)]),
+        )
+        for (shrink, is_gpu), names in groups.items()
+    ]
+
+
+def plan(devices: Sequence[Device], seconds: float, scratch: Path) -> list[Stage]:
+    names = [device.name for device in devices]
+
     def cases(name: str, weight: float, words: Sequence[Word], **settings: str) -> list[Stage]:
         return [
             Stage(f"{name} on {device}", weight, partial(run_cases, [*words, "--device", device], settings))
-            for device in devices
+            for device in names
         ]
 
     def folders(*names: str) -> list[Word]:
@@ -124,30 +181,40 @@ def plan(devices: Sequence[str], scratch: Path) -> list[Stage]:
         *cases("pausing", 2, [*folders("warps", "blocks", "flow", "printing", "long"), *light], KVM_FUEL="99"),
         *cases("exact sums", 2, [*folders("sums"), *light]),
         *cases("gradients", 2, [*folders("gradients"), *light]),
-        Stage("benchmark", 16 * len(devices), partial(run_benchmark, devices), needs_all=False),
+        *benchmark_stages(devices, seconds),
         *cases("the other cases", 14, [*rest, scratch / "written", BUNDLE / "examples/saxpy.kasm", *light]),
-        *cases("heavy cases", 8, [CASES, scratch / "written", "--heavy", "only"]),
-        *cases("the full random walk", 1, [BUNDLE / "examples/walk.kasm"]),
+        *(stage for device in devices for stage in heavy_stages(device, seconds)),
     ]
-    return [*stages, Stage("random kernels", 6 * len(devices), partial(run_random, devices, scratch), needs_all=False)]
+    return [*stages, Stage("random kernels", 6 * len(devices), partial(run_random, names, scratch), needs_all=False)]
 
 
-def find_devices(report: Report, wanted: Sequence[str], seconds: float) -> list[str]:
+def describe(error: subprocess.SubprocessError) -> str:
+    return f"{error}\n{error.stderr}" if isinstance(error, subprocess.CalledProcessError) else str(error)
+
+
+def find_devices(report: Report, wanted: Sequence[str], seconds: float) -> list[Device]:
+    """One whose speed cannot be measured still gets every stage, which may show why."""
     report.write("\n== devices")
     report.run([KVM, "devices"], seconds)
     found = []
-    for device in wanted:
-        probe: list[Word] = [KVM, BUNDLE / "tools/bench/kvmrt/one_line.kasm", "--threads", "1", "--device", device]
+    for name in wanted:
+        probe: list[Word] = [KVM, BUNDLE / "tools/bench/kvmrt/one_line.kasm", "--threads", "1", "--device", name]
         if report.run(probe, seconds).status == DEVICE_ABSENT:
-            report.verdicts.append(("ABSENT", device))
-        else:
-            found.append(device)
+            report.verdicts.append(("ABSENT", name))
+            continue
+        try:
+            device = speed.measure_device(name, seconds)
+        except subprocess.SubprocessError as error:
+            report.write(describe(error))
+            report.verdicts.append(("FAILED", f"measuring the speed of {name}"))
+            found.append(Device(name, is_gpu=False, walks_a_second=math.inf))
+            continue
+        report.write(f"{name}{' is NO GPU, and' * (not device.is_gpu)} makes {device.walks_a_second:.2g} walks a second")
+        found.append(device)
     return found
 
 
-def verdict_of(stage: Stage, result: Result) -> str:
-    if result.status == CUT_SHORT and not stage.needs_all and not result.counts.startswith("0 "):
-        return "partial"
+def verdict_of(result: Result) -> str:
     return "UNFINISHED" if result.status in (None, CUT_SHORT) else "FAILED" if result.status else "passed"
 
 
@@ -158,7 +225,7 @@ def check(report: Report, wanted: Sequence[str], seconds: float, scratch: Path) 
         report.run(["nvidia-smi"], min(seconds, PROBE_SECONDS))
     devices = find_devices(report, wanted, min(seconds, PROBE_SECONDS))
     shutil.unpack_archive(BUNDLE / "tests/written.tar.gz", scratch / "written")
-    stages = plan(devices, scratch) if devices else []
+    stages = plan(devices, seconds, scratch) if devices else []
     try:
         for number, stage in enumerate(stages):
             left = max(start + seconds - time.monotonic(), 0)
@@ -166,7 +233,7 @@ def check(report: Report, wanted: Sequence[str], seconds: float, scratch: Path) 
             report.write(f"\n== {stage.name}")
             share = max(share, min(OVERDRAFT * share, 0.5)) if stage.needs_all else share
             result = stage.run(report, left * share) if left else Result(None, "not started")
-            report.verdicts.append((verdict_of(stage, result), f"{stage.name}: {result.counts}"))
+            report.verdicts.append((verdict_of(result), f"{stage.name}: {result.counts}"))
     finally:
         report.write(f"\n== summary, after {time.monotonic() - start:.0f} s")
         for verdict, name in report.verdicts:
@@ -193,7 +260,7 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     print(f"the report is in {arguments.report}")
-    return int(any(verdict not in ("passed", "partial") for verdict, _ in report.verdicts))
+    return int(any(verdict != "passed" for verdict, _ in report.verdicts))
 
 
 if __name__ == "__main__":

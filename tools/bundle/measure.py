@@ -1,4 +1,4 @@
-"""The benchmark on the devices named, from the bundle's ready-built programs. It measures the rows that fit."""
+"""The benchmark on the devices named, from the bundle's ready-built programs."""
 
 import argparse
 import os
@@ -20,7 +20,8 @@ from run import print_table
 from sections import WORKLOADS, Row, measure, measure_overheads, measure_workloads
 
 # A row may take this many times its even share of the time that is left.
-OVERDRAFT = 4
+OVERDRAFT = 8
+SUM_TERMS = 1 << 22
 Measurement = Callable[[], list[Row]]
 
 
@@ -30,7 +31,8 @@ class OutOfTime(Exception):
 
 class BundledBench(Bench):
     def reference(self) -> Peer:
-        return Peer("reference", SOURCES / "reference")
+        """Our own `cpu`, which takes any size. CUDA C must give its answers too."""
+        return Peer("reference", SOURCES / "workloads")
 
 
 def cancel_rows(bench: Bench, row: str) -> list[Row]:
@@ -40,13 +42,14 @@ def cancel_rows(bench: Bench, row: str) -> list[Row]:
     return [measure(bench, row, "ms", [peer for peer in bench.peers if peer.ours], delay_ms)]
 
 
-def sum_rows(bench: Bench, ours: Peer) -> list[Row]:
-    times = twins.launch_ms(bench, ours, bench.build / "tools/bundle/sums.kasm")
+def sum_rows(bench: Bench, ours: Peer, shrink: int) -> list[Row]:
+    times = twins.launch_ms(bench, ours, bench.build / "tools/bundle/sums.kasm", f"terms={SUM_TERMS // shrink**2}")
     peers = [replace(ours, name="atomics", ours=False), replace(ours, name="exact")]
     return [measure(bench, f"sum on {ours.device}", "ms", peers, lambda peer: times[peer.name])]
 
 
-def add_peers(bench: Bench, devices: Sequence[str]) -> None:
+def add_peers(bench: Bench, devices: Sequence[str]) -> bool:
+    """False if CUDA C is due but cannot run: its code needs CUDA 13, and Turing or later."""
     bench.peers = [Peer(device, SOURCES / "workloads", SOURCES / "overheads", device, ours=True) for device in devices]
     if any(device.startswith("cuda") for device in devices):
         peer = nvidia.peer_of(SOURCES, SOURCES / "kernels.fatbin")
@@ -54,21 +57,24 @@ def add_peers(bench: Bench, devices: Sequence[str]) -> None:
             bench.run(peer, bench.command(peer, SOURCES / "cuda_overheads", "first"))
             bench.peers.append(peer)
         except BenchError as error:
-            note(f"skipped nvcc: {error}")
+            note(f"CUDA C cannot run: {error}")
+            return False
+    return True
 
 
-def plan(bench: Bench) -> list[tuple[str, str, Measurement]]:
+def plan(bench: Bench, shrink: int) -> list[tuple[str, str, Measurement]]:
     """The table, name and measurement of each row. The quick ones come first, and leave their time to the rest."""
     rows: list[tuple[str, str, Measurement]] = []
     rows += [("cancels", name, partial(cancel_rows, bench, name)) for name in ("cancel_wide", "cancel_long")]
     rows += [
-        ("exact sums", f"sum on {peer.device}", partial(sum_rows, bench, peer)) for peer in bench.peers if peer.ours
+        ("exact sums", f"sum on {peer.device}", partial(sum_rows, bench, peer, shrink)) for peer in bench.peers if peer.ours
     ]
     rows += [
         ("overheads", name, partial(measure_overheads, bench, [name])) for name in ("launch_queued", "launch_wait")
     ]
     rows += [("workloads", name, partial(measure_workloads, bench, [name])) for name in WORKLOADS]
-    rows += [("workloads", name, partial(twins.measure_kernel, bench, name)) for name in twins.kernels()]
+    size, launches = twins.SIZE // shrink, max(2, twins.LAUNCHES // shrink)
+    rows += [("workloads", name, partial(twins.measure_kernel, bench, name, size, launches)) for name in twins.kernels()]
     if any(not peer.ours for peer in bench.peers):
         rows.append(("overheads", "bandwidth", partial(nvidia.bandwidth_rows, bench)))
     return rows
@@ -88,10 +94,11 @@ def within(seconds: float, measurement: Measurement) -> list[Row]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def run(devices: Sequence[str], deadline: float, scratch: Path) -> int:
+def run(devices: Sequence[str], shrink: int, is_gpu: bool, deadline: float, scratch: Path) -> int:
+    os.environ["BENCH_SHRINK"] = str(shrink)
     bench = BundledBench(SOURCES.parents[1], scratch, len(os.sched_getaffinity(0)), rounds=1)
-    add_peers(bench, devices)
-    rows = plan(bench)
+    has_all_peers = add_peers(bench, devices)
+    rows = plan(bench, shrink)
     tables: dict[str, list[Row]] = {}
     failed, late = [], []
     for number, (table, name, measurement) in enumerate(rows):
@@ -104,20 +111,25 @@ def run(devices: Sequence[str], deadline: float, scratch: Path) -> int:
             failed.append(name)
             note(f"error: {name}: {error}")
     for table, measured in tables.items():
-        print_table(table, measured, geometric_means(measured) if table == "workloads" else {})
+        title = table + f", sides / {shrink}" * (shrink > 1) + ", NO GPU" * (not is_gpu)
+        print_table(title, measured, geometric_means(measured) if table == "workloads" else {})
     if late:
         print(f"\nout of time: {', '.join(late)}")
-    print(f"{len(rows) - len(failed) - len(late)} measured, {len(failed)} failed, {len(late)} not run")
-    return 1 if failed else CUT_SHORT if late else 0
+    counts = f"{len(rows) - len(failed) - len(late)} measured, {len(failed)} failed, {len(late)} not run"
+    print(counts + ", all without CUDA C" * (not has_all_peers))
+    return 1 if failed else CUT_SHORT if late or not has_all_peers else 0
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devices", nargs="+")
     parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--shrink", type=int, default=1, help="divides each side: a power of two up to 32")
+    parser.add_argument("--no-gpu", action="store_true", help="mark the times as those of a stand-in or of software")
     arguments = parser.parse_args()
+    deadline = time.monotonic() + arguments.seconds
     with tempfile.TemporaryDirectory() as scratch:
-        return run(arguments.devices, time.monotonic() + arguments.seconds, Path(scratch))
+        return run(arguments.devices, arguments.shrink, not arguments.no_gpu, deadline, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -65,26 +65,6 @@ def copy_vulkan_loader(bundle: Path) -> None:
         copy(loader, bundle / "lib/fallback" / loader.name)
 
 
-def add_benchmark(bundle: Path) -> None:
-    sources = ("workloads.c", "in_place.c", "c/peer.c")
-    execute(["cc", "-O3", "-ffp-contract=off", "-o", bundle / "tools/bench/reference", *sources, "-lm"])
-    if shutil.which("nvcc"):
-        nvidia.build_image(bundle / "tools/bench/kernels.fatbin")
-        execute(
-            [
-                "nvcc",
-                "-O3",
-                *nvidia.IMAGE_TARGETS,
-                "-fatbin",
-                "compiled/twins.cu",
-                "-o",
-                bundle / "tools/bench/twins.fatbin",
-            ]
-        )
-    else:
-        print("nvcc is not on the PATH, so the bundle lacks the CUDA C peer", file=sys.stderr)
-
-
 def pack(build: Path, bundle: Path) -> None:
     execute(["ninja", "-C", build, *PROGRAMS, "tests/conformance/written"])
     shutil.rmtree(bundle, ignore_errors=True)
@@ -98,7 +78,8 @@ def pack(build: Path, bundle: Path) -> None:
             copy(library, bundle / "lib" / library.name)
     copy_python(bundle)
     copy_vulkan_loader(bundle)
-    add_benchmark(bundle)
+    nvidia.build_image(bundle / "tools/bench/kernels.fatbin")
+    nvidia.build_image(bundle / "tools/bench/twins.fatbin", "compiled/twins.cu")
     (bundle / "tools/bundle/check").rename(bundle / "check")
     described = subprocess.run(
         ["git", "describe", "--always", "--dirty"], cwd=ROOT, capture_output=True, text=True, check=False

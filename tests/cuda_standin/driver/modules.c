@@ -1,4 +1,4 @@
-/* Modules, which it takes only as PTX, and launches. */
+/* Modules, which it takes only as PTX, alone or in an uncompressed fatbin, and launches. */
 #include "tests/cuda_standin/driver/driver.h"
 
 #include <stdio.h>
@@ -36,6 +36,29 @@ static result parse(const call *c, const char *text, program **out, char message
     return status == SUCCESS ? SUCCESS : refuse(c->name, status, "%s", message);
 }
 
+/* A fatbin has a header, and then entries that each start with one too. The PTX of one ends in a zero. */
+static const char *find_ptx(const char *image) {
+    enum { PTX = 1 };
+    struct {
+        uint16_t kind, version;
+        uint32_t header_size;
+        uint64_t size;
+    } entry;
+    struct {
+        uint32_t magic;
+        uint16_t version, header_size;
+        uint64_t size;
+    } fatbin;
+    if (strncmp(image, "\x50\xed\x55\xba", sizeof fatbin.magic) != 0) return image;
+    memcpy(&fatbin, image, sizeof fatbin);
+    const char *first = image + fatbin.header_size;
+    for (const char *at = first; at < first + fatbin.size; at += entry.header_size + entry.size) {
+        memcpy(&entry, at, sizeof entry);
+        if (entry.kind == PTX) return at + entry.header_size;
+    }
+    return image;
+}
+
 static result read_options(call c, unsigned count, const CUjit_option *options, void **values, char **log,
                            size_t *log_size) {
     REQUIRE(count == 0 || (options && values), ERROR_INVALID_VALUE, "the options are NULL");
@@ -57,7 +80,7 @@ EXPORT cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option_c
     result status = read_options(c, option_count, options, values, &log, &log_size);
     if (status != SUCCESS) return status;
     program *p;
-    status = parse(&c, image, &p, message);
+    status = parse(&c, find_ptx(image), &p, message);
     if (status != SUCCESS && log) snprintf(log, log_size, "%s", message);
     if (status != SUCCESS) return status;
     CUmodule m = *module = object_create(&c, OBJECT_MODULE, sizeof *m);

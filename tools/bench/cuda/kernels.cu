@@ -1,5 +1,5 @@
 // The workloads in CUDA C, by the same methods as the .kasm files, and with no bounds checks.
-// Every kernel takes (a, b, out, n); n is the size that its .kasm twin also learns only at launch.
+// Every kernel takes (a, b, out, n), and two take more: the sizes that its .kasm twin also learns only at launch.
 typedef unsigned u32;
 typedef unsigned long long u64;
 #include "../sizes.h"
@@ -7,9 +7,9 @@ typedef unsigned long long u64;
 #include "../walk.h"
 #undef inline
 
-#define KERNEL(name, T)                                                                              \
+#define KERNEL(name, T, ...)                                                                         \
     extern "C" __global__ void __launch_bounds__(256)                                                \
-        name(const T *__restrict__ a, const T *__restrict__ b, T *__restrict__ out, u32 n)
+        name(const T *__restrict__ a, const T *__restrict__ b, T *__restrict__ out, u32 n, ##__VA_ARGS__)
 #define GID(axis) (blockIdx.axis * blockDim.axis + threadIdx.axis)
 
 KERNEL(empty, u32) {}
@@ -65,16 +65,16 @@ KERNEL(matmul, float) {
         for (int j = 0; j < 4; j++) out[(top + y + 16 * i) * side + left + x + 16 * j] = sums[i][j];
 }
 
-KERNEL(mandelbrot, u32) {
+KERNEL(mandelbrot, u32, u32 side, float pixel) {
     u32 px = GID(x), py = GID(y), count = 0;
-    float cr = fmaf(px, 3.0f / IMAGE, -2), ci = fmaf(py, 3.0f / IMAGE, -1.5f), x = 0, y = 0;
+    float cr = fmaf(px, pixel, -2), ci = fmaf(py, pixel, -1.5f), x = 0, y = 0;
     for (; count < n; count++) {
         float yy = y * y;
         if (fmaf(x, x, yy) > 4) break;
         y = fmaf(x + x, y, ci);
         x = fmaf(x, x, cr - yy);
     }
-    out[py * IMAGE + px] = count;
+    out[py * side + px] = count;
 }
 
 KERNEL(nbody, float) {
@@ -108,9 +108,9 @@ KERNEL(hist_private, u32) {
 // Not __constant__, which serves one address at a time.
 static __device__ const int directions[6][3] = DIRECTIONS;
 
-KERNEL(walk, u32) {
+KERNEL(walk, u32, u32 walkers) {
     u32 id = GID(x);
-    if (id >= WALKERS) return;
+    if (id >= walkers) return;
     u64 state = seed_state(SEED, id);
     u32 first = (u32)state, second = (u32)(state >> 32);
     int x = 0, y = 0, z = 0;

@@ -2,7 +2,7 @@
  * kernels.cu. After "copy:", the time of saxpy is instead that of a device copy that moves as many bytes. */
 #include "session.h"
 
-enum { BLOCK = 256, SIDE = 16, ITEMS_PER_THREAD = 64, MATMUL_TILE = 64 };
+enum { BLOCK = 256, SIDE = 16, ITEMS_PER_THREAD = 64 };
 
 static CUdeviceptr upload(const session *s, const void *words, uint32_t count) {
     CUdeviceptr array;
@@ -20,26 +20,33 @@ static void download(const session *s, void *words, CUdeviceptr array, uint32_t 
 typedef struct shape {
     unsigned blocks_x, blocks_y, block_width;
     uint32_t n;
+    uint32_t size; /* these two only for the kernels that take them */
+    float pixel;
 } shape;
 
 static void launch(const session *s, CUfunction kernel, shape size, CUdeviceptr a, CUdeviceptr b,
                    CUdeviceptr out) {
-    void *params[] = {&a, &b, &out, &size.n};
+    void *params[] = {&a, &b, &out, &size.n, &size.size, &size.pixel};
     CALL(cuLaunchKernel, kernel, size.blocks_x, size.blocks_y, 1, size.block_width, BLOCK / size.block_width,
          1, 0, s->stream, params, NULL);
 }
 
-static const shape shapes[] = {
-    [SAXPY] = {ITEMS / BLOCK, 1, BLOCK, ITEMS},
-    [REDUCE] = {ITEMS / ITEMS_PER_THREAD / BLOCK, 1, BLOCK, ITEMS},
-    [STENCIL] = {GRID / BLOCK, GRID, BLOCK, GRID},
-    [MATMUL] = {MATRIX / MATMUL_TILE, MATRIX / MATMUL_TILE, SIDE, MATRIX},
-    [MANDELBROT] = {IMAGE / SIDE, IMAGE / SIDE, SIDE, ITERATIONS},
-    [NBODY] = {BODIES / BLOCK, 1, BLOCK, BODIES},
-    [HISTOGRAM] = {ITEMS / BLOCK, 1, BLOCK, ITEMS},
-    [HIST_PRIVATE] = {ITEMS / ITEMS_PER_THREAD / BLOCK, 1, BLOCK, ITEMS},
-    [WALK] = {(WALKERS + BLOCK - 1) / BLOCK, 1, BLOCK, STEPS},
-};
+static shape in_a_row(uint32_t threads, uint32_t n) {
+    return (shape){(threads + BLOCK - 1) / BLOCK, 1, BLOCK, n, threads, 0};
+}
+
+static shape shape_of(const job *j) {
+    uint32_t n = j->size;
+    switch (j->id) {
+    case REDUCE:
+    case HIST_PRIVATE: return in_a_row(n / ITEMS_PER_THREAD, n);
+    case STENCIL: return (shape){(n + BLOCK - 1) / BLOCK, n, BLOCK, n, 0, 0};
+    case MATMUL: return (shape){n / MATMUL_TILE, n / MATMUL_TILE, SIDE, n, 0, 0};
+    case MANDELBROT: return (shape){n / SIDE, n / SIDE, SIDE, ITERATIONS, n, 3.0f / (float)n};
+    case WALK: return in_a_row(n, STEPS);
+    default: return in_a_row(n, n);
+    }
+}
 
 struct peer {
     session s;
@@ -51,14 +58,16 @@ struct peer {
 };
 
 /* Saxpy reads two arrays and writes one; a copy of this size moves as much. */
-static const size_t copied_bytes = (size_t)3 * ITEMS * sizeof(float) / 2;
+static size_t copied_bytes(const job *j) {
+    return (size_t)3 * j->size * sizeof(float) / 2;
+}
 
 peer *peer_open(const job *j, const char *device, uint32_t threads) {
     (void)threads;
     peer *p = allocated(calloc(1, sizeof *p));
     bool copies = strncmp(device, "copy:", strlen("copy:")) == 0;
     open_session(&p->s, copies ? device + strlen("copy:") : device);
-    if (copies) CALL(cuMemAlloc, &p->spare, 2 * copied_bytes);
+    if (copies) CALL(cuMemAlloc, &p->spare, 2 * copied_bytes(j));
     p->kernel = kernel_named(&p->s, j->name);
     for (int k = 0; k < 2 * SWEEPS; k++) CALL(cuEventCreate, &p->marks[k / 2][k % 2], CU_EVENT_DEFAULT);
     return p;
@@ -76,13 +85,13 @@ void peer_run(peer *p, const job *j) {
     for (int k = 0; k < launches; k++) {
         bool swaps = j->id == STENCIL && k % 2 == 0;
         CALL(cuEventRecord, p->marks[k][0], s->stream);
-        launch(s, p->kernel, shapes[j->id], p->arrays[A], p->arrays[swaps ? OUT : B],
+        launch(s, p->kernel, shape_of(j), p->arrays[A], p->arrays[swaps ? OUT : B],
                p->arrays[swaps ? B : OUT]);
         CALL(cuEventRecord, p->marks[k][1], s->stream);
     }
     if (p->spare) {
         CALL(cuEventRecord, p->marks[0][0], s->stream);
-        CALL(cuMemcpyDtoDAsync, p->spare, p->spare + copied_bytes, copied_bytes, s->stream);
+        CALL(cuMemcpyDtoDAsync, p->spare, p->spare + copied_bytes(j), copied_bytes(j), s->stream);
         CALL(cuEventRecord, p->marks[0][1], s->stream);
     }
     CALL(cuStreamSynchronize, s->stream);
@@ -121,14 +130,14 @@ runtime *runtime_open(const char *device, uint32_t threads) {
 
 void runtime_saxpy(runtime *r, const float *x, float *y, uint32_t count) {
     CUdeviceptr from = upload(&r->s, x, count), to = upload(&r->s, y, count);
-    launch(&r->s, r->saxpy, (shape){(count + BLOCK - 1) / BLOCK, 1, BLOCK, count}, from, 0, to);
+    launch(&r->s, r->saxpy, in_a_row(count, count), from, 0, to);
     download(&r->s, y, to, count);
     CALL(cuMemFree, from);
     CALL(cuMemFree, to);
 }
 
 void runtime_queue_empty(runtime *r) {
-    launch(&r->s, r->empty, (shape){1, 1, BLOCK, 0}, 0, 0, 0);
+    launch(&r->s, r->empty, in_a_row(1, 0), 0, 0, 0);
 }
 
 void runtime_wait(runtime *r) {

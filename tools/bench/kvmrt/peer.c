@@ -7,8 +7,6 @@
 
 /* How many items one thread of reduce or hist_private takes. */
 enum { ITEMS_PER_THREAD = 64 };
-/* The side of the square that one block of matmul computes. */
-enum { MATMUL_TILE = 64 };
 
 typedef struct session {
     kvm_vm *vm;
@@ -103,23 +101,22 @@ void peer_bind(peer *p, const job *j) {
 }
 
 /* Returns false for a shader that takes what its twin does. */
-static bool launch_flat(session *s, const kvm_function *kernel, workload id, kvm_value a, kvm_value b,
+static bool launch_flat(session *s, const kvm_function *kernel, const job *j, kvm_value a, kvm_value b,
                         kvm_value out) {
-    switch (id) {
+    uint32_t n = j->size;
+    switch (j->id) {
     case STENCIL:
         for (int sweep = 0; sweep < SWEEPS; sweep++)
-            LAUNCH(s, kernel, kvm_threads(GRID, GRID, 1), kvm_u32(GRID), sweep % 2 ? b : out,
-                   sweep % 2 ? out : b);
+            LAUNCH(s, kernel, kvm_threads(n, n, 1), kvm_u32(n), sweep % 2 ? b : out, sweep % 2 ? out : b);
         return true;
     case MATMUL:
-        LAUNCH(s, kernel, kvm_blocks(MATRIX / MATMUL_TILE, MATRIX / MATMUL_TILE, 1), kvm_u32(MATRIX), a, b,
-               out);
+        LAUNCH(s, kernel, kvm_blocks(n / MATMUL_TILE, n / MATMUL_TILE, 1), kvm_u32(n), a, b, out);
         return true;
     case MANDELBROT:
-        LAUNCH(s, kernel, kvm_threads(IMAGE, IMAGE, 1), kvm_f32(3.0f / IMAGE), kvm_u32(ITERATIONS),
-               kvm_u32(IMAGE), out);
+        LAUNCH(s, kernel, kvm_threads(n, n, 1), kvm_f32(3.0f / (float)n), kvm_u32(ITERATIONS), kvm_u32(n),
+               out);
         return true;
-    case NBODY: LAUNCH(s, kernel, kvm_threads(BODIES, 1, 1), a, out); return true;
+    case NBODY: LAUNCH(s, kernel, kvm_threads(n, 1, 1), a, out); return true;
     default: return false;
     }
 }
@@ -127,34 +124,35 @@ static bool launch_flat(session *s, const kvm_function *kernel, workload id, kvm
 void peer_run(peer *p, const job *j) {
     session *s = &p->s;
     const kvm_function *kernel = p->kernel;
+    uint32_t n = j->size;
     kvm_scalar type = j->is_float ? KVM_F32 : KVM_U32;
     kvm_value a = kvm_array(p->buffers[A], type, j->lengths[A]);
     kvm_value b = kvm_array(p->buffers[B], type, j->lengths[B]);
     kvm_value out = kvm_array(p->buffers[OUT], type, j->lengths[OUT]);
-    if (s->is_shader && launch_flat(s, kernel, j->id, a, b, out)) {
+    if (s->is_shader && launch_flat(s, kernel, j, a, b, out)) {
         finish(s);
         return;
     }
     switch (j->id) {
-    case SAXPY: LAUNCH(s, kernel, kvm_threads(ITEMS, 1, 1), kvm_f32(SAXPY_FACTOR), a, out); break;
+    case SAXPY: LAUNCH(s, kernel, kvm_threads(n, 1, 1), kvm_f32(SAXPY_FACTOR), a, out); break;
     case REDUCE:
-    case HIST_PRIVATE: LAUNCH(s, kernel, kvm_threads(ITEMS / ITEMS_PER_THREAD, 1, 1), a, out); break;
+    case HIST_PRIVATE: LAUNCH(s, kernel, kvm_threads(n / ITEMS_PER_THREAD, 1, 1), a, out); break;
     case STENCIL:
         for (int sweep = 0; sweep < SWEEPS; sweep++)
-            LAUNCH(s, kernel, kvm_threads(GRID, GRID, 1), in_rows(sweep % 2 ? b : out, GRID),
-                   in_rows(sweep % 2 ? out : b, GRID));
+            LAUNCH(s, kernel, kvm_threads(n, n, 1), in_rows(sweep % 2 ? b : out, n),
+                   in_rows(sweep % 2 ? out : b, n));
         break;
     case MATMUL:
-        LAUNCH(s, kernel, kvm_blocks(MATRIX / MATMUL_TILE, MATRIX / MATMUL_TILE, 1), in_rows(a, MATRIX),
-               in_rows(b, MATRIX), in_rows(out, MATRIX));
+        LAUNCH(s, kernel, kvm_blocks(n / MATMUL_TILE, n / MATMUL_TILE, 1), in_rows(a, n), in_rows(b, n),
+               in_rows(out, n));
         break;
     case MANDELBROT:
-        LAUNCH(s, kernel, kvm_threads(IMAGE, IMAGE, 1), kvm_f32(3.0f / IMAGE), kvm_u32(ITERATIONS),
-               in_rows(out, IMAGE));
+        LAUNCH(s, kernel, kvm_threads(n, n, 1), kvm_f32(3.0f / (float)n), kvm_u32(ITERATIONS),
+               in_rows(out, n));
         break;
-    case NBODY: LAUNCH(s, kernel, kvm_threads(BODIES, 1, 1), in_rows(a, 4), in_rows(out, 3)); break;
-    case HISTOGRAM: LAUNCH(s, kernel, kvm_threads(ITEMS, 1, 1), a, out); break;
-    case WALK: LAUNCH(s, kernel, kvm_threads(WALKERS, 1, 1), kvm_u32(SEED), kvm_u32(STEPS), out); break;
+    case NBODY: LAUNCH(s, kernel, kvm_threads(n, 1, 1), in_rows(a, 4), in_rows(out, 3)); break;
+    case HISTOGRAM: LAUNCH(s, kernel, kvm_threads(n, 1, 1), a, out); break;
+    case WALK: LAUNCH(s, kernel, kvm_threads(n, 1, 1), kvm_u32(SEED), kvm_u32(STEPS), out); break;
     }
     finish(s);
 }
