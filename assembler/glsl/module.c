@@ -71,9 +71,21 @@ translate_for_either(shaderc_compiler_t compiler, shaderc_compile_options_t opti
     return needs_vulkan ? for_vulkan : for_opengl;
 }
 
+/* glslang parses its built-in functions again whenever the last compiler has been released, which takes many
+ * times as long as most shaders do. So one compiler serves the process, and the module is never unloaded. */
+static shaderc_compiler_t shared_compiler(void) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static shaderc_compiler_t shared;
+    pthread_mutex_lock(&lock);
+    if (!shared) shared = shaderc_compiler_initialize();
+    shaderc_compiler_t compiler = shared;
+    pthread_mutex_unlock(&lock);
+    return compiler;
+}
+
 static void *compile(void *context) {
     const glsl_job *job = context;
-    shaderc_compiler_t compiler = shaderc_compiler_initialize();
+    shaderc_compiler_t compiler = shared_compiler();
     shaderc_compile_options_t options = shaderc_compile_options_initialize();
     shaderc_compilation_result_t result = NULL;
     if (compiler && options) {
@@ -88,7 +100,6 @@ static void *compile(void *context) {
     }
     shaderc_result_release(result);
     shaderc_compile_options_release(options);
-    shaderc_compiler_release(compiler);
     return NULL;
 }
 
