@@ -3,6 +3,7 @@
 #include "assembler/glsl/expansion.h"
 
 #include "assembler/diagnostics.h"
+#include "assembler/glsl/scanner.h"
 #include "assembler/shaders.h"
 
 #include <string.h>
@@ -50,28 +51,6 @@ struct glsl_expansion {
 
 /* ---- Tokens and definitions ---- */
 
-typedef struct scanner {
-    const char *at, *end;
-    char newline;
-    uint32_t line;
-} scanner;
-
-static bool skip(scanner *s, const char *text) {
-    size_t length = strlen(text);
-    if ((size_t)(s->end - s->at) < length || memcmp(s->at, text, length) != 0) return false;
-    s->at += length;
-    s->line += text[length - 1] == s->newline;
-    return true;
-}
-
-static bool skip_continuation(scanner *s) {
-    return skip(s, "\\\r\n") || skip(s, "\\\n") || skip(s, "\\\r");
-}
-
-static bool is_in_word(char c) {
-    return c == '_' || (c >= '0' && c <= '9') || ((c | ' ') >= 'a' && (c | ' ') <= 'z');
-}
-
 static token word_of(glsl_expansion *x, const char *text, size_t length) {
     uint32_t *number = bc_map_slot(x->arena, &x->words, text, length);
     if (!*number) {
@@ -82,29 +61,16 @@ static token word_of(glsl_expansion *x, const char *text, size_t length) {
 }
 
 /* '\n' at the end of a line or of the text. */
-static token scan(glsl_expansion *x, scanner *s) {
-    while (s->at < s->end && *s->at != s->newline) {
-        if (skip(s, "/*")) {
-            while (s->at < s->end && !skip(s, "*/")) s->line += *s->at++ == s->newline;
-        } else if (skip(s, "//")) {
-            while (s->at < s->end && *s->at != s->newline)
-                if (!skip_continuation(s)) s->at++;
-        } else if (!skip_continuation(s)) {
-            const char *start = s->at++;
-            while (is_in_word(*start) && s->at < s->end && is_in_word(*s->at)) s->at++;
-            if (is_in_word(*start)) return word_of(x, start, (size_t)(s->at - start));
-            if (*start > ' ') return (token)*start;
-        }
-    }
-    s->at += s->at < s->end;
-    s->line++;
-    return '\n';
+static token scan(glsl_expansion *x, glsl_scanner *s) {
+    glsl_token found = glsl_scan(s);
+    if (!found.length) return '\n';
+    return glsl_is_in_word(*found.start) ? word_of(x, found.start, found.length) : (token)*found.start;
 }
 
 /* Returns whether the definition is now the one that counts. */
-static bool define(glsl_expansion *x, scanner *s) {
+static bool define(glsl_expansion *x, glsl_scanner *s) {
     token name = scan(x, s), t = name;
-    macro found = {.is_defined = true, .has_params = name != '\n' && skip(s, "(")};
+    macro found = {.is_defined = true, .has_params = name != '\n' && glsl_skip(s, "(")};
     while (found.has_params && (t = scan(x, s)) != ')' && t != '\n')
         if (t != ',') BC_PUSH(x->arena, found.params, t);
     while (t != '\n' && (t = scan(x, s)) != '\n') BC_PUSH(x->arena, found.body, t);
@@ -117,7 +83,7 @@ static bool define(glsl_expansion *x, scanner *s) {
 /* Other directives stay in the text, each as a statement. Returns whether any macro has changed. */
 static bool read_source(glsl_expansion *x, source *into) {
     const asm_source *from = &x->as->sources.at[into->file];
-    scanner s = {from->text, from->text + from->size, from->newline, 1};
+    glsl_scanner s = {from->text, from->text + from->size, from->newline, 1};
     token define_word = word_of(x, "define", strlen("define"));
     bool has_changed = false;
     while (s.at < s.end) {
@@ -277,7 +243,7 @@ glsl_expansion *glsl_start_expansion(asm_context *as, bc_arena *arena, const cha
     for (size_t i = 0; i < count; i++) {
         char *line = bc_sprintf(arena, "%s ", macros[i]);
         line[strcspn(line, "= ")] = ' ';
-        define(x, &(scanner){line, line + strlen(line), '\n', 1});
+        define(x, &(glsl_scanner){line, line + strlen(line), '\n', 1});
     }
     return x;
 }

@@ -4,7 +4,9 @@
 
 #include "assembler/diagnostics.h"
 #include "assembler/glsl/compiler.h"
+#include "assembler/glsl/dialects.h"
 #include "assembler/glsl/expansion.h"
+#include "assembler/glsl/scanner.h"
 #include "assembler/shaders.h"
 #include "bytecode/support/fork_guard.h"
 #include "bytecode/support/plugin.h"
@@ -31,15 +33,11 @@ typedef struct compilation {
     bc_buffer output;
 } compilation;
 
-static bool is_word_character(char c) {
-    return bc_is_identifier((char[]){'_', c, 0}) && c;
-}
-
 static const char *find_word(const char *text, const char *from, const char *end, const char *word,
                              size_t length) {
     for (; length && (from = memmem(from, (size_t)(end - from), word, length)); from++)
-        if ((from == text || !is_word_character(from[-1])) &&
-            (from + length == end || !is_word_character(from[length])))
+        if ((from == text || !glsl_is_in_word(from[-1])) &&
+            (from + length == end || !glsl_is_in_word(from[length])))
             return from;
     return NULL;
 }
@@ -52,7 +50,7 @@ static bool declares_constant(const asm_source *source, const char *name, size_t
         const char *close = memchr(at, ')', (size_t)(stop - at));
         const char *equals = close ? memchr(close, '=', (size_t)(stop - close)) : NULL;
         if (!equals) continue;
-        while (equals > close && !is_word_character(equals[-1])) equals--;
+        while (equals > close && !glsl_is_in_word(equals[-1])) equals--;
         if ((size_t)(equals - close) > length && find_word(text, equals - length, equals, name, length))
             return true;
     }
@@ -104,15 +102,9 @@ static void sort_defines(compilation *c, uint32_t file) {
 }
 
 static glsl_text text_of(const asm_context *as, uint32_t file) {
-    return (glsl_text){as->module->files.at[file].path, as->sources.at[file].text, as->sources.at[file].size};
-}
-
-/* Godot's compute shaders open with a line that is not GLSL. Its end stays, and so the lines' numbers do. */
-static glsl_text without_godot_header(glsl_text source) {
-    static const char header[] = "#[compute]";
-    size_t length = strlen(header);
-    if (source.size < length || memcmp(source.text, header, length) != 0) return source;
-    return (glsl_text){source.name, source.text + length, source.size - length};
+    glsl_text text = {.name = as->module->files.at[file].path};
+    glsl_normalize(as->arena, &as->sources.at[file], &text);
+    return text;
 }
 
 static void read_include(void *context) {
@@ -210,7 +202,7 @@ static _Noreturn void report_errors(const compilation *c) {
 static void compile(compilation *c, void (*compiler)(const glsl_job *)) {
     asm_context *as = c->as;
     const char **macros = BC_NEW(as->arena, const char *, as->options->define_count);
-    glsl_job job = {.source = without_godot_header(text_of(as, c->file)),
+    glsl_job job = {.source = text_of(as, c->file),
                     .macros = macros,
                     .include = on_include,
                     .finish = on_finish,

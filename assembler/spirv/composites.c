@@ -37,6 +37,12 @@ static void extract(spv_importer *im) {
     copy_parts(im, result, 0, whole.parts + find_part(im, whole.type, 4, count), count);
 }
 
+/* The hint of which value to expect is dropped. */
+static void expect(spv_importer *im) {
+    spv_value value = spv_value_at(im, 3), result = spv_result(im);
+    copy_parts(im, result, 0, value.parts, value.type->scalars);
+}
+
 static void insert(spv_importer *im) {
     spv_value part = spv_value_at(im, 3), whole = spv_value_at(im, 4), result = spv_result(im);
     copy_parts(im, result, 0, whole.parts, whole.type->scalars);
@@ -136,16 +142,35 @@ static bc_ref dot_operand(spv_importer *im, spv_value value, uint32_t k, bool is
     return spv_extend(im, spv_op_int(im, BC_SHR, value.parts[0], 8LL * k), 8, is_signed);
 }
 
+/* Of two integers of one type, which has `width` bits. */
+static bc_ref add_saturating(spv_importer *im, bc_ref x, bc_ref y, uint32_t width) {
+    kvm_scalar type = bc_scalar_of(im->b.code, x);
+    uint64_t most = UINT64_MAX >> (64 - width + bc_is_signed(type));
+    bc_ref high = bc_constant(im->b.code, type, most);
+    y = spv_op2(im, BC_MIN, y, spv_op2(im, BC_SUB, high, spv_op_int(im, BC_MAX, x, 0)));
+    if (!bc_is_signed(type)) return spv_op2(im, BC_ADD, x, y);
+    bc_ref low = bc_constant(im->b.code, type, ~most);
+    y = spv_op2(im, BC_MAX, y, spv_op2(im, BC_SUB, low, spv_op_int(im, BC_MIN, x, 0)));
+    return spv_op2(im, BC_ADD, x, y);
+}
+
 static void integer_dot(spv_importer *im) {
+    bool accumulates = im->inst.op >= SpvOpSDotAccSat;
+    SpvOp op = accumulates ? im->inst.op - SpvOpSDotAccSat + SpvOpSDot : im->inst.op;
     spv_value a = spv_numbers_at(im, 3), b = spv_numbers_at(im, 4), result = spv_numbers_result(im);
-    kvm_scalar type = spv_register_type(result.type->scalar);
+    const spv_type *scalar = result.type->scalar;
+    SPV_NEED(im, scalar->kind == SPV_INT, "a result has the wrong type");
+    kvm_scalar type = spv_register_type(scalar);
     bc_ref sum = bc_int(&im->b, type, 0);
     for (uint32_t k = 0; k < (a.type->scalars > 1 ? a.type->scalars : 4); k++) {
-        bc_ref x = spv_to(im, type, dot_operand(im, a, k, im->inst.op != SpvOpUDot));
-        bc_ref y = spv_to(im, type, dot_operand(im, b, k, im->inst.op == SpvOpSDot));
+        bc_ref x = spv_to(im, type, dot_operand(im, a, k, op != SpvOpUDot));
+        bc_ref y = spv_to(im, type, dot_operand(im, b, k, op == SpvOpSDot));
         sum = spv_op2(im, BC_ADD, sum, spv_op2(im, BC_MUL, x, y));
     }
-    result.parts[0] = spv_fit(im, result.type->scalar, sum);
+    if (accumulates)
+        sum = add_saturating(im, spv_integer(im, spv_numbers_at(im, 5), 0, op != SpvOpUDot),
+                             spv_extend(im, sum, scalar->width, op != SpvOpUDot), scalar->width);
+    result.parts[0] = spv_fit(im, scalar, sum);
 }
 
 bool spv_composite(spv_importer *im) {
@@ -162,6 +187,7 @@ bool spv_composite(spv_importer *im) {
     case SpvOpConstantComposite:
     case SpvOpSpecConstantComposite:
     case SpvOpCompositeConstruct: construct(im); break;
+    case SpvOpExpectKHR: expect(im); break;
     case SpvOpCompositeExtract: extract(im); break;
     case SpvOpCompositeInsert: insert(im); break;
     case SpvOpVectorShuffle: shuffle(im); break;
@@ -179,7 +205,10 @@ bool spv_composite(spv_importer *im) {
     case SpvOpTranspose: transpose(im); break;
     case SpvOpSDot:
     case SpvOpUDot:
-    case SpvOpSUDot: integer_dot(im); break;
+    case SpvOpSUDot:
+    case SpvOpSDotAccSat:
+    case SpvOpUDotAccSat:
+    case SpvOpSUDotAccSat: integer_dot(im); break;
     default: return false;
     }
     return true;

@@ -383,6 +383,7 @@ static void translate(const walker *w) {
     spv_importer *im = w->im;
     switch (im->inst.op) {
     case SpvOpNop:
+    case SpvOpAssumeTrueKHR:
     case SpvOpNoLine: break;
     case SpvOpLine: spv_set_line(im, spv_id_at(im, 1), spv_word(im, 2), spv_word(im, 3)); break;
     case SpvOpPhi: copy_phi(w); break;

@@ -2,6 +2,7 @@
  */
 #include "assembler/spirv/importer.h"
 
+#include <spirv/unified1/AMD_shader_trinary_minmax.h>
 #include <string.h>
 
 /* From NonSemantic.Shader.DebugInfo.100. */
@@ -93,18 +94,43 @@ static void print(spv_importer *im) {
     for (uint32_t k = 0; k < p.values.count; k++) inst->src[k] = p.values.at[k];
 }
 
+/* AMD's min3, max3 and mid3, each for floats, unsigned and signed integers in that order. */
+static void choose_of_three(spv_importer *im) {
+    uint32_t function = spv_word(im, 4);
+    SPV_NEED(im,
+             function >= AMD_shader_trinary_minmaxFMin3AMD && function <= AMD_shader_trinary_minmaxSMid3AMD,
+             "an extended instruction is not in its set");
+    spv_value result = spv_numbers_result(im);
+    for (uint32_t k = 0; k < result.type->scalars; k++) {
+        bc_ref x[3];
+        for (uint32_t i = 0; i < 3; i++) {
+            spv_value value = spv_numbers_at(im, 5 + i);
+            x[i] = function % 3 == 1 ? spv_part(im, value, k) : spv_integer(im, value, k, function % 3 == 0);
+        }
+        bc_op op = function <= AMD_shader_trinary_minmaxSMin3AMD ? BC_MIN : BC_MAX;
+        bc_ref pair = spv_op2(im, op, x[0], x[1]);
+        if (function >= AMD_shader_trinary_minmaxFMid3AMD) {
+            x[2] = spv_op2(im, BC_MIN, pair, x[2]);
+            pair = spv_op2(im, BC_MIN, x[0], x[1]);
+        }
+        result.parts[k] = spv_fit(im, result.type->scalar, spv_op2(im, op, pair, x[2]));
+    }
+}
+
 bool spv_extended(spv_importer *im) {
     if (im->inst.op != SpvOpExtInst) return false;
     const char *set = spv_id_at(im, 3)->text;
     SPV_NEED(im, set, "an extended instruction has no set");
     if (!strcmp(set, "GLSL.std.450")) {
         spv_glsl_function(im);
+    } else if (!strcmp(set, "SPV_AMD_shader_trinary_minmax")) {
+        choose_of_three(im);
     } else if (!strcmp(set, "NonSemantic.DebugPrintf")) {
         print(im);
     } else if (!strcmp(set, "NonSemantic.Shader.DebugInfo.100")) {
         if (spv_word(im, 4) == DEBUG_LINE) debug_line(im);
     } else if (strncmp(set, "NonSemantic.", strlen("NonSemantic.")) != 0 &&
-               strcmp(set, "OpenCL.DebugInfo.100") != 0) {
+               strcmp(set, "OpenCL.DebugInfo.100") != 0 && strcmp(set, "DebugInfo") != 0) {
         int length = 0;
         while (length < 80 && set[length] > ' ' && set[length] <= '~') length++;
         spv_refuse(im, "the instruction set '%.*s' is not supported", length, set);

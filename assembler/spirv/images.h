@@ -9,6 +9,7 @@ enum { SPV_CHANNELS = 4, SPV_MAX_COORDINATES = 3, SPV_CUBE_FACES = 6 };
 typedef enum spv_encoding {
     SPV_AS_STORED,
     SPV_NORMALIZED, /* an integer stands for its share of the type's greatest value */
+    SPV_SRGB,       /* likewise, and then sRGB's curve makes all but alpha linear; only for sampling */
     /* The formats that pack a texel into a word. Their channels are held in a type that has all their values.
      */
     SPV_R11G11B10,

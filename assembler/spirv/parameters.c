@@ -168,7 +168,8 @@ static const char *what_is_unsupported(const spv_resource *r) {
     return r->type->members && !r->type->is_opaque ? NULL : "resources of this type";
 }
 
-/* The one parameter, or those of a uniform block. A view has none: it reads those of its owner as words. */
+/* The one parameter, or those of a uniform block. A view has none: it reads its owner's as words,
+ * or as texels. */
 static void add_element(spv_importer *im, parameters *list, const spv_resource *r, uint32_t k,
                         parameter item) {
     spv_storage *storage = item.storage;
@@ -177,7 +178,8 @@ static void add_element(spv_importer *im, parameters *list, const spv_resource *
     if (r->owner) {
         const spv_storage *owned = r->owner->variable->is.storage;
         if (owned->kind == SPV_ELEMENTS) owned = &owned->members[k];
-        storage->kind = SPV_WORDS;
+        storage->format = owned->format;
+        storage->kind = owned->format ? SPV_TYPED : SPV_WORDS;
         storage->refs = owned->kind == SPV_MEMBERS ? owned->members->refs : owned->refs;
         return;
     }

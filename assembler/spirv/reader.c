@@ -32,11 +32,14 @@ void spv_refuse_instruction(spv_importer *im) {
         {SpvOpConvertUToPtr, SpvOpConvertUToPtr, "pointers (buffer references)"},
         {SpvOpDPdx, SpvOpFwidthCoarse, "derivatives"},
         {SpvOpDecorationGroup, SpvOpGroupMemberDecorate, "decoration groups"},
-        {SpvOpSubgroupBallotKHR, SpvOpSubgroupReadInvocationKHR, "the ARB forms of ballots and votes"},
+        {SpvOpGroupAll, SpvOpGroupSMax, "AMD's group operations"},
+        {SpvOpGroupIAddNonUniformAMD, SpvOpGroupSMaxNonUniformAMD, "AMD's group operations"},
+        {SpvOpConvertUToAccelerationStructureKHR, SpvOpConvertUToAccelerationStructureKHR, "ray queries"},
         {SpvOpReadClockKHR, SpvOpReadClockKHR, "clocks"},
         {SpvOpRayQueryInitializeKHR, SpvOpRayQueryGetIntersectionTypeKHR, "ray queries"},
         {SpvOpTypeCooperativeMatrixNV, SpvOpCooperativeMatrixLengthNV, "cooperative matrices"},
         {4456, 4460, "cooperative matrices"}, /* KHR, which older headers lack */
+        {5288, 5293, "cooperative vectors"},  /* likewise */
         {SpvOpGroupNonUniformPartitionNV, SpvOpGroupNonUniformPartitionNV, "subgroup partitions"},
     };
     for (size_t i = 0; i < BC_COUNT(families); i++)

@@ -115,15 +115,38 @@ static spv_resource *choose_owner(spv_importer *im, const view_list *views) {
     return first;
 }
 
-static void share_parameter(spv_importer *im, const view_list *views) {
-    const spv_id *variable = views->at[0]->variable;
-    spv_resource *owner = views->at[0]->kind == KVM_STORAGE_BUFFER ? choose_owner(im, views) : NULL;
+/* The first in the source of those that declare a format. */
+static spv_resource *choose_image(spv_importer *im, const view_list *views) {
+    spv_resource *first = views->at[0];
     BC_EACH (spv_resource *const, each, *views) {
         spv_resource *view = *each;
-        if (!owner || view->is_array != owner->is_array || view->count != owner->count) {
+        if (view->type->image.format == SpvImageFormatUnknown) continue;
+        if (first->type->image.format == SpvImageFormatUnknown ||
+            spv_place_in_source(im, view->variable->notes.name) <
+                spv_place_in_source(im, first->variable->notes.name))
+            first = view;
+    }
+    return first;
+}
+
+static bool has_same_texels(const spv_type *view, const spv_type *owner) {
+    return view->kind == SPV_IMAGE && owner->kind == SPV_IMAGE && view->image.dim == owner->image.dim &&
+           view->image.is_arrayed == owner->image.is_arrayed && view->image.channel == owner->image.channel &&
+           (view->image.format == owner->image.format || view->image.format == SpvImageFormatUnknown);
+}
+
+static void share_parameter(spv_importer *im, const view_list *views) {
+    const spv_id *variable = views->at[0]->variable;
+    bool is_image = views->at[0]->kind != KVM_STORAGE_BUFFER;
+    spv_resource *owner = is_image ? choose_image(im, views) : choose_owner(im, views);
+    BC_EACH (spv_resource *const, each, *views) {
+        spv_resource *view = *each;
+        bool texels_differ = is_image && !has_same_texels(view->type, owner->type);
+        if (texels_differ || view->is_array != owner->is_array || view->count != owner->count) {
             im->b.loc = view->variable->usage.first_use;
             spv_refuse(im, "%s share binding %u of set %u, and one is written: that is not supported",
-                       owner ? "arrays of blocks of different lengths" : "two images",
+                       texels_differ ? "images of different formats or dimensions"
+                                     : "arrays of different lengths",
                        variable->notes.binding, variable->notes.set);
         }
         if (view != owner) view->owner = owner;

@@ -16,7 +16,7 @@ typedef struct spv_resource {
     const bc_ref *defaults;
     kvm_access access;
 
-    /* Several buffers may be views of one parameter, which is then that of the `owner`. */
+    /* Several buffers or images may be views of one parameter, which is then that of the `owner`. */
     struct spv_resource *owner;
     bool needs_words;
 } spv_resource;

@@ -5,6 +5,13 @@
 
 enum { OPERAND = 4, QUAD = 4 };
 
+/* The word of the first operand. The older ARB forms have no scope before it. */
+static uint32_t first_operand(const spv_importer *im) {
+    return OPERAND - (im->inst.op >= SpvOpSubgroupBallotKHR &&
+                      im->inst.op <= SpvOpSubgroupReadInvocationKHR &&
+                      im->inst.op != SpvOpGroupNonUniformRotateKHR);
+}
+
 static bc_ref lane(spv_importer *im) {
     return bc_builtin_value(im->b.code, BC_LANE);
 }
@@ -32,13 +39,17 @@ static void give(spv_importer *im, bc_ref x) {
 }
 
 static void shuffle(spv_importer *im, bc_op op, bc_ref source) {
-    spv_value value = spv_numbers_at(im, OPERAND), result = spv_numbers_result(im);
+    spv_value value = spv_numbers_at(im, first_operand(im)), result = spv_numbers_result(im);
     for (uint32_t k = 0; k < result.type->scalars; k++)
         result.parts[k] = bc_op2(&im->b, op, spv_part(im, value, k), source);
 }
 
+static void vote(spv_importer *im, bc_op op) {
+    give(im, bc_op1(&im->b, op, spv_scalar_at(im, first_operand(im))));
+}
+
 static void all_equal(spv_importer *im) {
-    spv_value value = spv_numbers_at(im, OPERAND);
+    spv_value value = spv_numbers_at(im, first_operand(im));
     bc_ref first = spv_op1(im, BC_CTZ, active(im)), same = BC_NONE;
     for (uint32_t k = 0; k < value.type->scalars; k++) {
         bc_ref equal =
@@ -142,22 +153,26 @@ bool spv_subgroup(spv_importer *im) {
     case SpvOpGroupNonUniformElect:
         give(im, spv_op2(im, BC_EQ, lane(im), spv_op1(im, BC_CTZ, active(im))));
         break;
-    case SpvOpGroupNonUniformAll: give(im, bc_op1(&im->b, BC_WARP_ALL, spv_scalar_at(im, OPERAND))); break;
-    case SpvOpGroupNonUniformAny: give(im, bc_op1(&im->b, BC_WARP_ANY, spv_scalar_at(im, OPERAND))); break;
+    case SpvOpSubgroupAllKHR:
+    case SpvOpGroupNonUniformAll: vote(im, BC_WARP_ALL); break;
+    case SpvOpSubgroupAnyKHR:
+    case SpvOpGroupNonUniformAny: vote(im, BC_WARP_ANY); break;
+    case SpvOpSubgroupAllEqualKHR:
     case SpvOpGroupNonUniformAllEqual: all_equal(im); break;
-    case SpvOpGroupNonUniformBallot:
-        give(im, bc_op1(&im->b, BC_WARP_BALLOT, spv_scalar_at(im, OPERAND)));
-        break;
+    case SpvOpSubgroupBallotKHR:
+    case SpvOpGroupNonUniformBallot: vote(im, BC_WARP_BALLOT); break;
     case SpvOpGroupNonUniformInverseBallot: test_bit(im, lane(im)); break;
     case SpvOpGroupNonUniformBallotBitExtract: test_bit(im, word_at(im, OPERAND + 1)); break;
     case SpvOpGroupNonUniformBallotBitCount: count_bits(im); break;
     case SpvOpGroupNonUniformBallotFindLSB: give(im, spv_op1(im, BC_CTZ, word_at(im, OPERAND))); break;
     case SpvOpGroupNonUniformBallotFindMSB: give(im, highest(im, word_at(im, OPERAND))); break;
+    case SpvOpSubgroupFirstInvocationKHR:
     case SpvOpGroupNonUniformBroadcastFirst:
         shuffle(im, BC_WARP_SHFL, spv_op1(im, BC_CTZ, active(im)));
         break;
+    case SpvOpSubgroupReadInvocationKHR:
     case SpvOpGroupNonUniformBroadcast:
-    case SpvOpGroupNonUniformShuffle: shuffle(im, BC_WARP_SHFL, word_at(im, OPERAND + 1)); break;
+    case SpvOpGroupNonUniformShuffle: shuffle(im, BC_WARP_SHFL, word_at(im, first_operand(im) + 1)); break;
     case SpvOpGroupNonUniformShuffleXor: shuffle(im, BC_WARP_SHFL_XOR, word_at(im, OPERAND + 1)); break;
     case SpvOpGroupNonUniformShuffleUp: shuffle(im, BC_WARP_SHFL_UP, word_at(im, OPERAND + 1)); break;
     case SpvOpGroupNonUniformShuffleDown: shuffle(im, BC_WARP_SHFL_DOWN, word_at(im, OPERAND + 1)); break;

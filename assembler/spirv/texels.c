@@ -30,11 +30,17 @@ static const spv_format formats[] = {
     FORMAT("rgb10_a2ui", Rgb10a2ui, U16, 4, RGB10A2),
     FORMAT("rgb32f", Unknown, F32, 3, AS_STORED),
     FORMAT("rgb8", Unknown, U8, 3, NORMALIZED),
+    FORMAT("srgb8_alpha8", Unknown, U8, 4, SRGB),
+    FORMAT("srgb8", Unknown, U8, 3, SRGB),
 };
+
+static bool is_normalized(const spv_format *format) {
+    return format->encoding == SPV_NORMALIZED || format->encoding == SPV_SRGB;
+}
 
 /* Of a channel, as the shader sees it. */
 static kvm_scalar register_type(const spv_format *format) {
-    return format->encoding == SPV_NORMALIZED ? KVM_F32 : bc_widened(format->scalar);
+    return is_normalized(format) ? KVM_F32 : bc_widened(format->scalar);
 }
 
 const spv_format *spv_format_of(spv_importer *im, const spv_type *image, const char *name) {
@@ -45,6 +51,7 @@ const spv_format *spv_format_of(spv_importer *im, const spv_type *image, const c
         if (register_type(f) != spv_register_type(image->image.channel)) continue;
         if (image->image.format != SpvImageFormatUnknown && image->image.format != f->number) continue;
         if (image->image.is_depth && f->channels > 1) continue;
+        if (image->image.is_storage && f->encoding == SPV_SRGB) continue;
         names[count] = f->name;
         suiting[count++] = f;
     }
@@ -105,18 +112,25 @@ static int64_t full_scale(const spv_format *format, uint32_t channel) {
     return (1LL << (8 * bc_scalar_size(format->scalar) - bc_is_signed(bc_widened(format->scalar)))) - 1;
 }
 
+static bc_ref linear_from_srgb(spv_importer *im, bc_ref x) {
+    bc_ref base = spv_op2(im, BC_DIV, spv_op2(im, BC_ADD, x, spv_like(im, x, 0.055)), spv_like(im, x, 1.055));
+    bc_ref curved = spv_op2(im, BC_POW, base, spv_like(im, x, 2.4));
+    bc_ref straight = spv_op2(im, BC_DIV, x, spv_like(im, x, 12.92));
+    return spv_op3(im, BC_SELECT, spv_op2(im, BC_LE, x, spv_like(im, x, 0.04045)), straight, curved);
+}
+
 void spv_load_texel(spv_importer *im, const spv_pointer *image, const bc_ref *coordinates, bc_ref *texel) {
     const spv_format *format = image->storage->format;
     spv_pointer p = spv_texel_pointer(im, image, coordinates);
     for (uint32_t k = 0; k < format->channels; k++) {
         p.offset = k;
         bc_ref x = spv_access(im, &p, BC_LOAD, BC_NONE, BC_NONE);
-        if (format->encoding == SPV_NORMALIZED) {
+        if (is_normalized(format)) {
             x = spv_to(im, KVM_F32, x);
             x = spv_op2(im, BC_DIV, x, spv_like(im, x, (double)full_scale(format, k)));
             if (p.type->is_signed) x = spv_op2(im, BC_MAX, x, spv_like(im, x, -1));
         }
-        texel[k] = x;
+        texel[k] = format->encoding == SPV_SRGB && k < 3 ? linear_from_srgb(im, x) : x;
     }
 }
 

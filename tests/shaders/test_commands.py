@@ -403,13 +403,61 @@ class Shaders(Case):
         self.write("s.glsl", "#[compute]\r\n" + HEAD + "void main() { x[4] = 1; }")
         self.refused("s.glsl", "--blocks", "1", "x=0", status=1, says=["s.glsl:5:", "x[4] is out of bounds"])
 
+    def test_opengl_s_dialects(self):
+        self.write("blocks.glsl", "layout(binding = 1,\n  shared) buffer W { int w[2], last; };\n")
+        self.write("s.comp", """\
+            #version 330 compatibility
+            #extension GL_ARB_compute_shader : require
+            #extension GL_NV_shader_atomic_float : require
+            #include "blocks.glsl"
+            const int packed = 2; // layout(
+            shared float total;
+            layout(local_size_x = packed) in;
+            layout(packed, binding = 0) buffer B { float sums[1]; };
+            void main() { atomicAdd(total, 1.5); barrier(); sums[0] = total + w[last]; }""")
+        self.kasm("s.comp")
+        self.assertEqual(self.signature("s.kbc")[1]["params"][1]["layout"]["members"][1]["offset"], 32)
+        self.assertIn("B = [10.0]", self.kvm("s.kbc", "--blocks", "1", "B=0", "W=6,7,1").out)
+        self.refused("s.kbc", "--blocks", "1", "B=0", "W=6,7,2", status=1, says="s.comp:9")
+
+    def test_choices_of_three_and_saturating_dot_products(self):
+        """lavapipe has neither, and Debian 12's glslc has the second only as an instruction's number."""
+        self.write("s.comp", """#version 450
+            #extension GL_AMD_shader_trinary_minmax : require
+            #extension GL_EXT_spirv_intrinsics : require
+            #define DOT spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019],
+            DOT id = 4453) int signed_dot(int a, int b, int sum, spirv_literal int packing);
+            DOT id = 4454) uint unsigned_dot(uint a, uint b, uint sum, spirv_literal int packing);
+            DOT id = 4455) int mixed_dot(int a, uint b, int sum, spirv_literal int packing);
+            spirv_instruction(id = 5631) int expect(int value, int likely);
+            layout(binding = 0) readonly buffer X { ivec3 x[]; };
+            layout(binding = 1) writeonly buffer Y { ivec3 y[]; };
+            #define ALL(v) ivec3(min3(v.x, v.y, v.z), mid3(v.x, v.y, v.z), max3(v.x, v.y, v.z))
+            void main() {
+                uint i = gl_GlobalInvocationID.x;
+                ivec3 s = x[i];
+                uvec3 u = uvec3(s);
+                y[4 * i] = ALL(s); y[4 * i + 1] = ALL(u); y[4 * i + 2] = ALL(vec3(s >> 8));
+                y[4 * i + 3] = ivec3(signed_dot(s.x, s.y, s.z, 0), unsigned_dot(u.x, u.y, u.z, 0), mixed_dot(s.x, u.y, expect(s.z, 1), 0));
+            }""")  # fmt: skip
+        x = np.random.default_rng(5).integers(-(2**31), 2**31, (200, 3), "i4")
+        x[:160, 2] = np.tile([2**31 - 1000, 1000 - 2**31, -1000, 0], 40)
+        np.save("x.npy", x)
+        self.kvm("s.comp", "--threads", "200", "x=x.npy", "y=zeros:800", "-o", "y=y.npy")
+        y = np.load("y.npy").reshape(200, 4, 3)
+        for k, values in enumerate([x, x.view("u4"), x >> 8]):
+            np.testing.assert_array_equal(y[:, k], np.sort(values).view("i4"))
+        for k, (a, b, total) in enumerate([("i1", "i1", "i4"), ("u1", "u1", "u4"), ("i1", "u1", "i4")]):
+            exact = (x.view(a)[:, :4].astype("i8") * x.view(b)[:, 4:8]).sum(1) + x.view(total)[:, 2]
+            np.testing.assert_array_equal(y[:, 3, k].view(total), exact.clip(np.iinfo(total).min, np.iinfo(total).max))
+
     def test_unsupported(self):
         reference = "#extension GL_EXT_buffer_reference : require\nlayout(buffer_reference) buffer R { int v; };"
         for declaration, use, says in [
             ("\nlayout(binding = 1) uniform isampler2DMS t;", "texelFetch(t, ivec2(0), 0).x", "multisampled images"),
             ("layout(constant_id = 0) const int N = 2;\nint quads[N / 4];", "quads[x[1]]", "'quads' cannot be imported: arrays of length 0"),
             ("layout(binding = 1, r32i) uniform iimage2D a;\nlayout(binding = 1, r32i) uniform iimage3D b;",
-             "imageAtomicAdd(a, ivec2(0), imageLoad(b, ivec3(0)).x)", "two images share binding 1"),
+             "imageAtomicAdd(a, ivec2(0), imageLoad(b, ivec3(0)).x)", "different formats or dimensions share binding 1"),
             (reference + "layout(push_constant) uniform P { R r; };", "r.v", "pointers"),
         ]:
             self.refused(self.shader(f"{declaration}\nvoid main() {{\nx[0] = {use};\n}}"), says=["s.comp:7:", says])

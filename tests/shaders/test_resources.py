@@ -33,7 +33,7 @@ FORMATS = {
     "rgba16i": (96, "i2", 4), "r8i": (14, "i1", 1), "rgba32ui": (107, "u4", 4), "r32ui": (98, "u4", 1), "rg16ui": (81, "u2", 2),
     "rgba8ui": (41, "u1", 4),
 }  # fmt: skip
-DEPTH, PACKED_FLOATS, PACKED_UNORM, PACKED_UINT = 126, 122, 64, 68
+DEPTH, PACKED_FLOATS, PACKED_UNORM, PACKED_UINT, SRGB = 126, 122, 64, 68, 43
 SHAPES = {"1D": (7,), "Buffer": (7,), "2D": (5, 7), "1DArray": (3, 7), "3D": (3, 5, 7), "2DArray": (3, 5, 7),
           "Cube": (6, 3, 3), "CubeArray": (12, 3, 3)}  # fmt: skip
 
@@ -188,6 +188,9 @@ class Resources(Case):
             body += f"put(imageLoad({name}, {at})); imageStore({name}, {at}, P); put(vec4(imageSize({name}){padding}));\n"
         for operation in "Add", "Min", "Max", "And", "Or", "Xor":
             body += f"imageAtomic{operation}({self.image('r32i')}, ivec2(L % 8, L % 3), int(P.x * 1e6));\n"
+        name = self.image("rg32f")
+        self.source += f"layout(binding = {self.binding}) uniform writeonly image2D other_view;\n"
+        body += f"if (L < 35) imageStore(other_view, ivec2(L % 7, L / 7), 2 * imageLoad({name}, ivec2(L % 7, L / 7)));\n"
         name = self.image("r32ui", "3D")
         body += f"""uint old = imageAtomicExchange({name}, at, uint(L));
                     put(vec4(old, imageAtomicCompSwap({name}, at, uint(L & ~1), 99u), 0, 0));"""
@@ -218,6 +221,17 @@ class Resources(Case):
     def test_bytes_are_filtered_as_floats(self):
         """lavapipe, like hardware, filters these with weights of 8 bits."""
         self.agree(f"put(texture({self.texture('2D', form='rgba8')}, P.xy / 2));", 3 / 255)
+
+    def test_srgb(self):
+        """lavapipe only approximates the curve, so the texels are also compared with its definition."""
+        self.declare("uniform sampler2D picture")
+        bound = self.bind("picture", COMBINED, "rgba8", "2D", ("linear", "clamp", None), SRGB)
+        bound.data[0, 0, :3] = 0, 10, 11
+        self.defines.append("picture.format=srgb8_alpha8")
+        results, _ = self.agree("put(texelFetch(picture, ivec2(L % 7, L / 7 % 5), 0)); put(texture(picture, P.xy / 2));", 3 / 255)
+        want = bound.data.reshape(-1, 4) / 255
+        want[:, :3] = np.where(want <= 0.04045, want / 12.92, ((want + 0.055) / 1.055) ** 2.4)[:, :3]
+        np.testing.assert_allclose(results["results"][: len(want) * SLOTS : SLOTS], want, 1e-6)
 
     def test_cubes(self):
         body = "vec3 way = L < 16 ? sign(P.xyz - 0.5) + P.yzw / 16 : P.xyz - 0.5;\n"

@@ -1,5 +1,7 @@
 #version 450
 #extension GL_KHR_shader_subgroup_ballot : require
+#extension GL_ARB_shader_ballot : require
+#extension GL_ARB_shader_group_vote : require
 #define BLOCK local_size_x = 4
 #include "common.glsl"
 
@@ -12,4 +14,9 @@ void main() {
         if (I(k) > 0) put(subgroupBroadcastFirst(I(9)));
     }
     put(gl_SubgroupEqMask.x); put(gl_SubgroupLtMask.x); put(gl_SubgroupLeMask.x); put(gl_SubgroupGtMask.x & 15); put(gl_SubgroupGeMask.x & 15);
+
+    // The older ARB forms.
+    put64(ballotARB(I(0) > 0)); put(readInvocationARB(F2(0), 2u)); put(uint(gl_SubGroupLtMaskARB));
+    put(anyInvocationARB(L == 1)); put(allInvocationsARB(L != 1 || GROUP == 0)); put(allInvocationsEqualARB(L < 2 + 2 * GROUP));
+    if (L > 0) put(readFirstInvocationARB(I(8)));
 }
