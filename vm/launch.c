@@ -9,6 +9,7 @@
 #include "vm/output/lines.h"
 #include "vm/sched/claims.h"
 #include "vm/stages.h"
+#include "vm/tape/hooks.h"
 #include "vm/values.h"
 
 #include <inttypes.h>
@@ -233,5 +234,6 @@ kvm_status kvm_launch(const kvm_function *kernel, kvm_grid grid, const kvm_value
         task->caller_file = options->file;
         task->caller_line = (uint32_t)options->line;
     }
+    vm_borrow_numbers(task, options);
     return vm_task_run(task, false, event, error);
 }

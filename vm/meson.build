@@ -52,6 +52,7 @@ vm_sources = files(
   'tape/clearing.c',
   'tape/derivatives.c',
   'tape/gradient.c',
+  'tape/notes.c',
   'tape/record.c',
   'tape/replay.c',
   'tape/spares.c',

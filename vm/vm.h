@@ -61,8 +61,9 @@ typedef struct vm_timeline {
 typedef struct vm_tapes {
     atomic_bool is_recording;
     bool is_turn_taken;
-    vm_list recording; /* changes only in a turn */
-    vm_task *call;     /* the host function that was last submitted in a turn, until the next */
+    vm_list recording;    /* changes only in a turn */
+    vm_task *call;        /* the host function that was last submitted in a turn, until the next */
+    uint64_t last_number; /* that kvm_tape_note_number gave; changes only in a turn */
 } vm_tapes;
 
 struct kvm_vm {

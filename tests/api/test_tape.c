@@ -155,6 +155,44 @@ START_TEST(a_detour_is_refused_only_between_an_input_and_the_loss)
 }
 END_TEST
 
+/* With t = 4 x[1], which is 1, the loss is 2 t ((t x[0]^2)^8 + t^8). */
+START_TEST(numbers_carry_a_gradient_through_the_callers_code)
+{
+    kvm_value x = floats(zeros(2)), second = kvm_array(x.as.array.buffer, KVM_F32, 1), result, d_x;
+    second.as.array.offset = sizeof(float);
+    OK(kvm_buffer_upload(x.as.array.buffer, 0, (float[]){1, 1 / 4.f}, 2 * sizeof(float), NULL, &error));
+    uint64_t t = 1, loss;
+    OK(kvm_tape_note_number(vm, NULL, 0, &t, &error));
+    ck_assert(!t);
+    kvm_tape *tape;
+    OK(kvm_tape_begin(vm, NULL, &tape, &error));
+    FAILS(kvm_tape_note_number(vm, &(kvm_term){.from.array = x}, 1, &t, &error), KVM_ERROR_ARGUMENT,
+          "one float");
+    FAILS(kvm_tape_note_store(&second, NULL, t, &error), KVM_ERROR_ARGUMENT, "an array and a value");
+    OK(kvm_tape_note_number(vm, &(kvm_term){.from.array = second, .slope = 4}, 1, &t, &error));
+    kvm_run_options options = {.size = sizeof options, .numbers = &t, .number_count = 1};
+    OK(kvm_launch(kvm_module_find(module, "square"), kvm_threads(2, 1, 1), (kvm_value[]){kvm_f32(1), x}, 2,
+                  &options, NULL, &error));
+    OK(kvm_buffer_upload(x.as.array.buffer, sizeof(float), &(float){1}, sizeof(float), NULL, &error));
+    OK(kvm_tape_note_store(&second, &(float){1}, t, &error));
+    options.numbers = (uint64_t[]){0, 0, t};
+    options.number_count = 3;
+    kvm_value args[] = {x, {.type = {KVM_F32, 2, 0, 0}, .as.f32 = {1, 1}}};
+    OK(kvm_call(kvm_module_find(module, "main"), args, 2, &result, 1, &options, NULL, &error));
+    OK(kvm_tape_note_number(vm, &(kvm_term){.slope = 2}, 1, &loss, &error));
+    OK(kvm_tape_end(tape, &error));
+    kvm_seed seed = {.output.number = loss};
+    FAILS(kvm_tape_gradient(tape, &seed, 1, &seed.output, &d_x, 1, NULL, &error), KVM_ERROR_ARGUMENT,
+          "not a number");
+    OK(kvm_tape_gradient(tape, &seed, 1, &(kvm_variable){.array = x}, &d_x, 1, NULL, &error));
+    float found[2];
+    OK(kvm_buffer_download(d_x.as.array.buffer, 0, found, sizeof found, NULL, &error));
+    ck_assert(found[0] == 2 * 16 && found[1] == 4 * 4 * 9);
+    kvm_buffer_release(d_x.as.array.buffer);
+    kvm_tape_release(tape);
+}
+END_TEST
+
 /* A device on which no two launches give the same, as if the kernel had a race. */
 static kvm_status execute_unsteadily(void *device, uint32_t queue, kvm_command *const *commands, size_t count,
                                      size_t *done, kvm_error *why) {
@@ -239,6 +277,7 @@ int main(void) {
     tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
     tcase_add_test(tests, a_map_that_may_keep_some_values_is_refused);
     tcase_add_test(tests, a_detour_is_refused_only_between_an_input_and_the_loss);
+    tcase_add_test(tests, numbers_carry_a_gradient_through_the_callers_code);
     tcase_add_test(tests, work_that_does_not_repeat_is_refused_only_if_it_must_run_again);
     tcase_add_test(tests, bad_calls_are_refused);
     return run_suite(suite);

@@ -18,6 +18,7 @@ python_runs = {
   'timeline': ['test_timeline.py', [], {}],
   'queue model': ['test_queue_model.py', ['cpu'], {}],
   'tape': ['test_tape.py', [], {}],
+  'floats on a tape': ['test_tape_floats.py', [], {}],
   'process': ['test_process.py', [], {}],
 }
 if glsl_modules.length() > 0

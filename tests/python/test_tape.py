@@ -233,7 +233,7 @@ class Refusals(unittest.TestCase):
         with k.Tape() as tape:
             m.scale(2, weights, threads=2)
             m.halve(x, frames[1], threads=2)
-            m.mix(k.array(frames[1].copy()), weights, x, threads=2)
+            m.mix(k.array(k.stop_gradient(frames[1])), weights, x, threads=2)
             loss = total(x)
             total(frames[1])
         self.assertEqual((tape.gradient(loss, x).tolist(), frames[1, 0]), ([0.5, 0.5], 0.5))
@@ -266,14 +266,6 @@ class Refusals(unittest.TestCase):
             with self.assertRaisesRegex(k.Refused, "left the tape's arrays") as caught:
                 tape.gradient(loss, x)
             self.assertEqual(caught.exception.location.file, __file__)
-
-    def test_an_array_does_not_become_a_constant_number(self):
-        c, y = doubles(2), doubles(1)
-        with k.Tape():
-            self.assertRaisesRegex(TypeError, "'c' takes numbers", m.scale, c[0], y, threads=1)
-            m.scale(c.item(), y, threads=1)
-        m.scale(c[0], y, threads=1)
-        self.assertEqual(y.item(), 4)
 
     def test_bad_questions(self):
         x = doubles(1, 2)
@@ -411,7 +403,7 @@ class Checks(unittest.TestCase):
             return y, m.twice(a)
 
         def cut(a):
-            return k.array(a.numpy() ** 2)
+            return k.array(k.stop_gradient(a.numpy() ** 2))
 
         self.assertTrue(k.gradcheck(stirred, [np.array([0.3, -1, 2]), doubles(1, 0, -0.5)]))
         self.assertRaisesRegex(AssertionError, r"element \(0,\) of input 0", k.gradcheck, cut, [np.ones(2, "f4")])

@@ -20,7 +20,7 @@ typedef struct slot {
     PyObject *object; /* owned */
     bool is_adopted;  /* the object has taken the result's buffer */
     loan borrowed;
-    PyObject *marker; /* owned, from find_marker; NULL unless a tape is recording */
+    marker marker;
 } slot;
 
 typedef struct call {
@@ -35,6 +35,8 @@ typedef struct call {
     PyObject *first_array; /* the first kvmrt.Array, borrowed; or NULL */
     kvm_device *device;    /* that the module names, else the first that an array names; or NULL */
     uint64_t id;           /* of its event, if it had one */
+    uint64_t *numbers;     /* of the arguments' scalars, if a tape is recording */
+    size_t number_count;
     call_mode mode;
     kvm_error *error;
 } call;
@@ -197,7 +199,7 @@ static kvm_status start(call *c, const kvm_run_options *options, kvm_event **eve
     kvm_status status = wrap_loans(function->module->vm->handle, c->loans, c->loan_count, c->error);
     for (uint32_t i = 0; !status && i < function->info.param_count; i++)
         if (function->params[i].info.type.access != KVM_OUT)
-            status = note_read(c->slots[i].marker, &c->values[function->params[i].value], options, c->error);
+            status = note_read(&c->slots[i].marker, &c->values[function->params[i].value], options, c->error);
     if (status) return status;
     if (function->info.kind == KVM_KERNEL)
         return kvm_launch(function->handle, c->grid, c->values, count, options, event, c->error);
@@ -219,23 +221,30 @@ static bool may_write(const call *c, uint32_t index) {
     return index >= c->function->info.param_count || c->function->params[index].info.type.access != KVM_IN;
 }
 
-static bool find_markers(call *c, uint32_t first, uint32_t end) {
-    vm_object *vm = c->function->module->vm;
-    for (uint32_t i = first; vm->tapes && i < end; i++) {
+static bool follow_arguments(call *c) {
+    const function_object *function = c->function;
+    vm_object *vm = function->module->vm;
+    c->numbers = PyMem_Calloc(function->argument_values * (size_t)KVM_MAX_COMPONENTS + 1, sizeof *c->numbers);
+    if (!c->numbers) return PyErr_NoMemory();
+    for (uint32_t i = 0; i < function->info.param_count; i++) {
+        const parameter *param = &function->params[i];
         slot *each = &c->slots[i];
-        each->marker =
-            find_marker(vm, (PyObject *)c->function, &c->function->params[i], each->object, may_write(c, i));
-        if (!each->marker) return false;
+        if (param->info.type.rank
+                ? !find_marker(vm, param, each->object, param->info.type.access, &each->marker)
+                : !find_numbers(vm, param, each->object, c->numbers + c->number_count))
+            return false;
+        c->number_count += count_scalars(param);
     }
     return true;
 }
 
 /* Without the GIL. */
-static kvm_status note_writes(const call *c, uint32_t first, uint32_t end) {
+static kvm_status note_writes(const call *c, uint32_t first, uint32_t end, const kvm_run_options *options) {
     kvm_status status = KVM_OK;
     for (uint32_t i = first; !status && i < end; i++)
         if (may_write(c, i))
-            status = note_written(c->slots[i].marker, &c->values[c->function->params[i].value], c->error);
+            status = note_written(&c->slots[i].marker, &c->values[c->function->params[i].value], options,
+                                  c->error);
     return status;
 }
 
@@ -246,6 +255,8 @@ static bool run(call *c) {
     kvm_run_options options = {.size = sizeof options,
                                .device = c->device ? c->device : c->function->module->device};
     options.checks = c->mode.checks;
+    options.numbers = c->numbers;
+    options.number_count = c->number_count;
     if (c->mode.device) options.device = c->mode.device;
     if (c->mode.checks || c->mode.device) is_queued = false;
     if (c->first_array || vm->tapes) name_call_site(&options);
@@ -257,7 +268,7 @@ static bool run(call *c) {
     if (!status && !is_queued) c->id = kvm_event_id(event);
     if (!status && !is_queued) status = await_event(vm, event, &w, c->error);
     c->has_results = !status;
-    if (!status) status = note_writes(c, 0, c->function->info.param_count);
+    if (!status) status = note_writes(c, 0, c->function->info.param_count, &options);
     if (!status) status = fetch_loans(c->loans, c->loan_count, c->error);
     unwrap_loans(c->loans, c->loan_count);
     if (!end_wait(vm, &w) || (is_queued && !note_queued(vm))) return false;
@@ -332,19 +343,23 @@ static PyObject *make_result(call *c, uint32_t index) {
     return made;
 }
 
-/* A float may become the loss, and a NumPy array may come back in a later call. */
-static bool note_results(call *c) {
+/* Floats and NumPy arrays may come back in a later call. */
+static bool follow_results(call *c) {
     const function_object *function = c->function;
+    vm_object *vm = function->module->vm;
     uint32_t first = function->info.param_count, end = first + function->info.result_count;
     for (uint32_t i = first; i < end; i++) {
-        uint32_t index = function->params[i].value - function->argument_values;
-        PyObject *result = c->slots[i].object;
-        if (PyFloat_Check(result) && !note_taped_result(function->module->vm, c->id, index, result))
+        const parameter *result = &function->params[i];
+        slot *each = &c->slots[i];
+        if (result->info.type.rank && !find_marker(vm, result, each->object, KVM_OUT, &each->marker))
             return false;
+        if (result->info.type.rank && !each->is_adopted) continue;
+        Py_SETREF(each->object,
+                  follow_result(vm, result, c->id, result->value - function->argument_values, each->object));
+        if (!each->object) return false;
     }
-    if (!find_markers(c, first, end)) return false;
     PyThreadState *state = PyEval_SaveThread();
-    kvm_status status = note_writes(c, first, end);
+    kvm_status status = note_writes(c, first, end, NULL);
     PyEval_RestoreThread(state);
     return !status || raise_error(c->error, NULL);
 }
@@ -356,7 +371,7 @@ static PyObject *take_results(call *c) {
         c->slots[i].object = make_result(c, i);
         if (!c->slots[i].object) return NULL;
     }
-    if (c->function->module->vm->tapes && !note_results(c)) return NULL;
+    if (c->function->module->vm->tapes && !follow_results(c)) return NULL;
     if (count == 1) return Py_NewRef(c->slots[first].object);
     PyObject *all = PyTuple_New(count);
     for (uint32_t i = 0; all && i < count; i++)
@@ -374,9 +389,10 @@ static bool clean_up(call *c) {
     for (uint32_t i = 0; i < count; i++) {
         return_array(&c->slots[i].borrowed);
         Py_XDECREF(c->slots[i].object);
-        Py_XDECREF(c->slots[i].marker);
+        Py_XDECREF(c->slots[i].marker.held);
     }
     PyMem_Free(c->slots);
+    PyMem_Free(c->numbers);
     bool is_finished = !c->adapted || finish_adapted(c);
     Py_XDECREF(c->adapted);
     return is_finished;
@@ -412,7 +428,7 @@ static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keyword
     c.loans = (loan **)(c.values + count);
     PyObject *results = NULL;
     if (bind_exactly(&c, args, keywords) && begin_call()) {
-        if (find_markers(&c, 0, c.function->info.param_count) && run(&c)) results = take_results(&c);
+        if ((!module->vm->tapes || follow_arguments(&c)) && run(&c)) results = take_results(&c);
         end_call();
     }
     if (!clean_up(&c)) Py_CLEAR(results);

@@ -245,21 +245,46 @@ bool check_uniform(const parameter *param, const kvm_value *value);
 
 PyObject *describe_binding(const kvm_binding *binding);
 
-/* ---- tape.c: the last four are for a call that a tape records ---- */
+/* ---- tape.c ---- */
 
 extern PyTypeObject tape_type;
 
-PyObject *note_detour(PyObject *module, PyObject *args);
+/* A converter for "O&", from (buffer, offset, dtype, rows, columns) to a kvm_value. None leaves it as it is.
+ */
+int read_floats(PyObject *object, void *to);
 
-/* For an argument or a result. Gives what stands for it between calls if it is another library's array, as in
- * kvmrt/_detours.py; else None. It refuses a kvmrt.Array in place of numbers. */
-PyObject *find_marker(vm_object *vm, PyObject *function, const parameter *param, PyObject *object,
-                      bool is_written);
-/* Without the GIL. These do nothing unless the marker is a Buffer. */
-kvm_status note_read(PyObject *marker, const kvm_value *array, const kvm_run_options *options,
+/* ---- notes.c: all but the first five are for a call that a tape records ---- */
+
+PyObject *note_detour(PyObject *module, PyObject *args);
+PyObject *note_load(PyObject *module, PyObject *args);
+PyObject *note_result(PyObject *module, PyObject *args);
+PyObject *note_sum(PyObject *module, PyObject *args);
+PyObject *note_store(PyObject *module, PyObject *args);
+
+/* What stands for another library's array between calls; see kvmrt/_detours.py. All zeros for none. */
+typedef struct marker {
+    PyObject *held; /* owned */
+    kvm_value array;
+} marker;
+
+bool find_marker(vm_object *vm, const parameter *param, PyObject *object, kvm_access access, marker *found);
+/* Without the GIL. */
+kvm_status note_read(const marker *from, const kvm_value *array, const kvm_run_options *options,
                      kvm_error *error);
-kvm_status note_written(PyObject *marker, const kvm_value *array, kvm_error *error);
-bool note_taped_result(vm_object *vm, uint64_t call, uint32_t index, PyObject *result);
+kvm_status note_written(const marker *to, const kvm_value *array, const kvm_run_options *options,
+                        kvm_error *error);
+
+/* As kvm_run_options.numbers counts them. */
+static inline uint32_t count_scalars(const parameter *param) {
+    return param->info.type.rank ? 1
+                                 : param->info.type.components * (param->info.rows ? param->info.rows : 1);
+}
+
+/* For an argument that is no array. */
+bool find_numbers(vm_object *vm, const parameter *param, PyObject *object, uint64_t *numbers);
+/* The result, as the program is to get it. */
+PyObject *follow_result(vm_object *vm, const parameter *param, uint64_t call, uint32_t index,
+                        PyObject *result);
 
 /* ---- results.c ---- */
 

@@ -72,8 +72,7 @@ static kvm_scalar float_named(const char *name) {
     return KVM_BF16; /* which NumPy itself has no name for */
 }
 
-/* An array is (buffer, offset, dtype, rows, columns), and None leaves the value as zeros. */
-static int read_array(PyObject *object, void *to) {
+int read_floats(PyObject *object, void *to) {
     kvm_value *value = to;
     if (object == Py_None) return true;
     buffer_object *buffer;
@@ -89,11 +88,11 @@ static int read_array(PyObject *object, void *to) {
 }
 
 static bool read_seed(PyObject *object, kvm_seed *seed) {
-    unsigned long long call;
-    if (!PyArg_ParseTuple(object, "O&KIO&", read_array, &seed->output.array, &call, &seed->output.index,
-                          read_array, &seed->adjoint))
+    unsigned long long number;
+    if (!PyArg_ParseTuple(object, "O&KO&", read_floats, &seed->output.array, &number, read_floats,
+                          &seed->adjoint))
         return false;
-    seed->output.call = call;
+    seed->output.number = number;
     return true;
 }
 
@@ -138,7 +137,7 @@ static PyObject *answer(question *q) {
     for (Py_ssize_t i = 0; i < seed_count; i++)
         if (!read_seed(PyTuple_GET_ITEM(q->seed_objects, i), &q->seeds[i])) return NULL;
     for (Py_ssize_t i = 0; i < input_count; i++)
-        if (!read_array(PyTuple_GET_ITEM(q->input_objects, i), &q->inputs[i].array)) return NULL;
+        if (!read_floats(PyTuple_GET_ITEM(q->input_objects, i), &q->inputs[i].array)) return NULL;
     call_mode mode;
     if (!read_call_mode(q->tape->vm, &mode)) return NULL;
     Py_XDECREF(mode.comparer);
@@ -167,68 +166,6 @@ static PyObject *gradient(PyObject *self, PyObject *args) {
     PyMem_Free(q.inputs);
     PyMem_Free(q.gradients);
     return all;
-}
-
-PyObject *note_detour(PyObject *module, PyObject *args) {
-    (void)module;
-    kvm_value to = {.as.array = {0}}, from = to;
-    if (!PyArg_ParseTuple(args, "O&O&", read_array, &to, read_array, &from) || !begin_call()) return NULL;
-    kvm_error error;
-    kvm_run_options options = {.size = sizeof options};
-    name_call_site(&options);
-    PyThreadState *state = PyEval_SaveThread();
-    kvm_status status = kvm_tape_note_detour(&to, &from, &options, &error);
-    PyEval_RestoreThread(state);
-    end_call();
-    return status ? raise_error(&error, NULL) : Py_NewRef(Py_None);
-}
-
-/* Takes `args`, which may be NULL. */
-static PyObject *call_hook(const char *module_name, const char *name, PyObject *args) {
-    PyObject *module = args ? PyImport_ImportModule(module_name) : NULL;
-    PyObject *result = module ? PyObject_CallMethod(module, name, "O", args) : NULL;
-    Py_XDECREF(module);
-    Py_XDECREF(args);
-    return result;
-}
-
-static bool may_hold_floats(const parameter *param) {
-    kvm_scalar scalar = param->info.type.scalar;
-    return scalar == KVM_F32 || scalar == KVM_F64 || scalar >= KVM_F16 || holds_words(param);
-}
-
-PyObject *find_marker(vm_object *vm, PyObject *function, const parameter *param, PyObject *object,
-                      bool is_written) {
-    if (!object || !may_hold_floats(param) || PyFloat_Check(object)) Py_RETURN_NONE;
-    if (!param->info.type.rank)
-        return call_hook("kvmrt._detours", "check_numbers",
-                         Py_BuildValue("OsO", function, param->info.name, object));
-    if (PyObject_TypeCheck(object, &array_type)) Py_RETURN_NONE;
-    return call_hook("kvmrt._detours", "find_marker", Py_BuildValue("OOi", vm, object, is_written));
-}
-
-static bool read_marker(PyObject *marker, kvm_value *value) {
-    if (!marker || marker == Py_None) return false;
-    *value = kvm_array(((buffer_object *)marker)->handle, KVM_F32, 1);
-    return true;
-}
-
-kvm_status note_read(PyObject *marker, const kvm_value *array, const kvm_run_options *options,
-                     kvm_error *error) {
-    kvm_value from;
-    return read_marker(marker, &from) ? kvm_tape_note_detour(array, &from, options, error) : KVM_OK;
-}
-
-kvm_status note_written(PyObject *marker, const kvm_value *array, kvm_error *error) {
-    kvm_value to;
-    return read_marker(marker, &to) ? kvm_tape_note_detour(&to, array, NULL, error) : KVM_OK;
-}
-
-bool note_taped_result(vm_object *vm, uint64_t call, uint32_t index, PyObject *result) {
-    PyObject *none = call_hook("kvmrt._tape", "note_result",
-                               Py_BuildValue("OKIO", vm, (unsigned long long)call, index, result));
-    Py_XDECREF(none);
-    return none;
 }
 
 static PyMethodDef methods[] = {

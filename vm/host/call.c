@@ -218,6 +218,7 @@ kvm_status kvm_call(const kvm_function *host, const kvm_value *args, size_t arg_
     if (!task) return bc_out_of_memory(error);
     task->call->device = device;
     task->call->results = results;
+    vm_borrow_numbers(task, options);
     if (event) return vm_task_run(task, false, event, error);
     return vm_is_recording(task->vm) ? vm_record_and_run(task, run_on_caller, true, NULL, error)
                                      : run_on_caller(task, true, NULL, error);

@@ -67,6 +67,12 @@ static inline unsigned vm_slots_of(kvm_type type) {
     return type.rank ? 1 : type.components;
 }
 
+static inline uint32_t vm_count_slots(const bc_param *params, uint32_t count) {
+    uint32_t slots = 0;
+    for (uint32_t i = 0; i < count; i++) slots += vm_slots_of(params[i].type);
+    return slots;
+}
+
 /* ---- arrays.c ---- */
 
 kvm_status vm_array_alloc(vm_machine *m, kvm_type type, const uint32_t *shape, vm_array **array);

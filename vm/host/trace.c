@@ -184,25 +184,10 @@ void vm_trace_launch(vm_machine *m, const bc_inst *inst, const vm_task *launch) 
         tell_tapes(record_launch, &(report){.m = m, .inst = inst, .launch = launch});
 }
 
-static uint32_t count_slots(const bc_param *params, uint32_t count) {
-    uint32_t slots = 0;
-    for (uint32_t i = 0; i < count; i++) slots += vm_slots_of(params[i].type);
-    return slots;
-}
-
-static void record_start(vm_recorder *r, const void *context) {
-    kvm_tape *tape = r->tape;
-    const vm_machine *m = ((const report *)context)->m;
-    vm_keep_module(tape, m->module);
-    tape->node_base = tape->node_count - 1;
-    (void)on_tape(tape, m->node_count);
-}
-
 void vm_trace_start(vm_machine *m) {
     const bc_function *host = m->call->task->function->code;
-    m->node_count = count_slots(host->params.at, host->params.count);
+    m->node_count = vm_count_slots(host->params.at, host->params.count);
     for (uint32_t k = 0; k < m->node_count; k++) m->nodes[k] = k + 1;
-    tell_tapes(record_start, &(report){.m = m});
 }
 
 static void record_end(vm_recorder *r, const void *context) {
@@ -210,8 +195,8 @@ static void record_end(vm_recorder *r, const void *context) {
     const vm_machine *m = ((const report *)context)->m;
     const vm_task *task = m->call->task;
     const bc_function *host = task->function->code;
-    uint32_t arg_count = count_slots(host->params.at, host->params.count),
-             result_count = count_slots(host->results.at, host->results.count);
+    uint32_t arg_count = vm_count_slots(host->params.at, host->params.count),
+             result_count = vm_count_slots(host->results.at, host->results.count);
     uint32_t *nodes = BC_NEW(tape->arena, uint32_t, arg_count + result_count);
     for (uint32_t k = 0; k < arg_count + result_count; k++)
         nodes[k] = on_tape(tape, k < arg_count ? k + 1 : m->nodes[k - arg_count]);

@@ -107,6 +107,8 @@ struct kvm_event {
     bc_loc origin;                /* a step's line */
     const char *caller_file;      /* of a launch that is no step, with the next; borrowed */
     uint32_t caller_line;
+    const uint64_t *numbers; /* from the options, with the next; borrowed until it is submitted */
+    size_t number_count;
     vm_failure *failure;
     vm_text output;
     vm_text epilogue; /* what the host function printed between this step and the next */

@@ -163,8 +163,9 @@ static void refuse_unseen(vm_sweep *s, const vm_tape_entry *entry) {
     if (entry->kind == VM_ENTRY_DETOUR) {
         bc_fail(&s->error, KVM_ERROR_REFUSED,
                 "the gradient passes through floats that left the tape's arrays, and come back here");
-        bc_hint(&s->error, "keep them in kvmrt's own arrays, and convert them in a kernel; or, if they are "
-                           "constants, pass a NumPy copy");
+        bc_hint(&s->error,
+                "keep them in kvmrt's own arrays, and compute with them in a kernel; or, if they are "
+                "constants, pass them through kvmrt.stop_gradient");
         if (entry->place->file) set_caller(&s->error.at, entry->place->file, entry->place->line);
     } else if (entry->kind == VM_ENTRY_MAP) {
         bc_fail(

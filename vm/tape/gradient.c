@@ -1,6 +1,5 @@
 /* kvm_tape_gradient: checks what it is asked for, runs a sweep, and hands out the results. */
 #include "vm/buffer/buffer.h"
-#include "vm/host/machine.h"
 #include "vm/support/floats.h"
 #include "vm/tape/sweep.h"
 #include "vm/values.h"
@@ -53,26 +52,27 @@ static vm_port port_of_array(question *q, const kvm_value *array, const char *wh
     return port;
 }
 
-static const vm_tape_call *find_call(vm_sweep *s, uint64_t id, const char *what) {
-    for (uint32_t i = s->tape->calls.count; i--;)
-        if (!id || s->tape->calls.at[i].id == id) return &s->tape->calls.at[i];
-    REFUSE(s, "%s is no array, and the tape has no such call of a host function that succeeded", what);
-    return NULL;
+static vm_port port_of_number(vm_sweep *s, uint64_t number, bool is_input) {
+    uint64_t place = number - s->tape->first_number;
+    if (is_input) REFUSE(s, "an input is an array or an argument, and not a number");
+    if (place >= s->tape->numbers.count) REFUSE(s, "an output is a number that the tape has not seen");
+    return (vm_port){.type = {KVM_F64, 1, 0, 0}, .nodes = &s->tape->numbers.at[place]};
 }
 
 static vm_port port_of(question *q, const kvm_variable *variable, bool is_input, const char *what) {
     vm_sweep *s = &q->sweep;
     if (variable->array.type.rank) return port_of_array(q, &variable->array, what);
-    const vm_tape_call *call = find_call(s, variable->call, what);
+    if (variable->number) return port_of_number(s, variable->number, is_input);
+    const vm_tape_call *call = vm_find_call(s->tape, variable->call);
+    if (!call)
+        REFUSE(s, "%s is no array, and the tape has no such call of a host function that succeeded", what);
     const bc_function *host = call->function->code;
-    const bc_param *params = is_input ? host->params.at : host->results.at;
-    uint32_t count = is_input ? host->params.count : host->results.count, index = variable->index;
-    if (index >= count || params[index].type.rank || !bc_is_float(params[index].type.scalar))
+    const uint32_t *nodes = vm_nodes_of_call(call, is_input, variable->index);
+    if (!nodes)
         REFUSE(s, "%s %u of '%s' is not a float or a vector of floats", is_input ? "argument" : "result",
-               index, host->name);
-    vm_port port = {.type = params[index].type, .nodes = is_input ? call->args : call->results};
-    for (uint32_t i = 0; i < index; i++) port.nodes += vm_slots_of(params[i].type);
-    return port;
+               variable->index, host->name);
+    return (vm_port){.type = (is_input ? host->params.at : host->results.at)[variable->index].type,
+                     .nodes = nodes};
 }
 
 static void check_loss(vm_sweep *s, const vm_port *loss) {

@@ -66,7 +66,8 @@ void vm_tapes_record(kvm_vm *vm, vm_call *call, bc_loc loc, void (*record)(vm_re
 
 static void record_task(vm_recorder *r, const void *what) {
     const vm_task *task = what;
-    if (task->kind == VM_LAUNCH) vm_record_launch(r, task);
+    if (task->kind == VM_LAUNCH) vm_number_launch(r->tape, task, vm_record_launch(r, task));
+    if (task->kind == VM_CALL) vm_number_call(r->tape, task);
     if (task->kind == VM_TRANSFER) vm_record_transfer(r, &task->transfer);
 }
 
@@ -84,6 +85,7 @@ static bool changes_nothing(const vm_task *task) {
 /* The interpreter traces the call that the VM names here. */
 static kvm_status run_call(vm_task *task, vm_runner *run, kvm_event **event, kvm_error *error) {
     kvm_vm *vm = task->vm;
+    vm_tapes_record(vm, NULL, (bc_loc){0}, record_task, task);
     vm_lock(vm);
     task->references++;
     vm->tapes.call = task;
@@ -132,17 +134,18 @@ static void record_unseen(vm_recorder *r, const void *what) {
     vm_record_unseen_write(r, write->kind, write->buffer);
 }
 
-static kvm_status record_in_turn(kvm_vm *vm, void (*record)(vm_recorder *r, const void *what),
-                                 const void *what, kvm_error *error) {
+kvm_status vm_tapes_record_in_turn(kvm_vm *vm, void (*record)(vm_recorder *r, const void *what),
+                                   const void *what, uint64_t *number, kvm_error *error) {
     kvm_status status = take_turn(vm, error);
     if (status) return status;
+    if (number) *number = ++vm->tapes.last_number;
     vm_tapes_record(vm, NULL, (bc_loc){0}, record, what);
     give_turn(vm);
     return KVM_OK;
 }
 
 static kvm_status note_unseen(kvm_buffer *buffer, vm_entry_kind kind, kvm_error *error) {
-    return record_in_turn(buffer->vm, record_unseen, &(unseen_write){kind, buffer}, error);
+    return vm_tapes_record_in_turn(buffer->vm, record_unseen, &(unseen_write){kind, buffer}, NULL, error);
 }
 
 kvm_status vm_record_map(kvm_buffer *buffer, kvm_access access, kvm_error *error) {
@@ -151,37 +154,6 @@ kvm_status vm_record_map(kvm_buffer *buffer, kvm_access access, kvm_error *error
 
 kvm_status vm_tapes_note_gradient(kvm_buffer *buffer, kvm_error *error) {
     return vm_is_recording(buffer->vm) ? note_unseen(buffer, VM_ENTRY_GRADIENT, error) : KVM_OK;
-}
-
-kvm_status vm_check_array(const kvm_vm *vm, const kvm_value *array, const char *what, kvm_error *error) {
-    kvm_type type = array->type;
-    if (type.scalar <= KVM_BOOL || type.scalar >= BC_SCALAR_LIMIT || type.rank > KVM_MAX_RANK ||
-        !type.components || type.components > BC_MAX_ELEMENT_SCALARS)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "%s has no valid type", what);
-    return vm_check_view(vm, &(bc_param){.name = what, .type = type}, &array->as.array, error);
-}
-
-typedef struct detour {
-    const kvm_value *to, *from;
-    kvm_run_options options;
-} detour;
-
-static void record_detour(vm_recorder *r, const void *what) {
-    const detour *d = what;
-    vm_record_detour(r, d->to, d->from, (vm_tape_place){d->options.file, (uint32_t)d->options.line});
-}
-
-kvm_status kvm_tape_note_detour(const kvm_value *to, const kvm_value *from, const kvm_run_options *options,
-                                kvm_error *error) {
-    if (!to || !from || !to->type.rank || !from->type.rank)
-        return bc_fail(error, KVM_ERROR_ARGUMENT, "a detour leads from an array to an array");
-    kvm_vm *vm = VM_OF(to->as.array.buffer);
-    detour d = {.to = to, .from = from};
-    kvm_status status = vm_check_handle(vm, "buffer", error);
-    if (!status) status = vm_check_array(vm, to, "to", error);
-    if (!status) status = vm_check_array(vm, from, "from", error);
-    if (!status) status = vm_read_sized(&d.options, sizeof d.options, options, "kvm_run_options", error);
-    return status || !vm_is_recording(vm) ? status : record_in_turn(vm, record_detour, &d, error);
 }
 
 static kvm_tape *new_tape(kvm_vm *vm, uint64_t ample_bytes) {
@@ -196,6 +168,7 @@ static kvm_tape *new_tape(kvm_vm *vm, uint64_t ample_bytes) {
     *tape = (kvm_tape){.vm = vm,
                        .is_recording = true,
                        .arena = arena,
+                       .first_number = vm->tapes.last_number + 1,
                        .node_count = 1,
                        .first_serial = atomic_load(&vm->buffer_count),
                        .ample_bytes = ample_bytes,

@@ -151,6 +151,8 @@ struct kvm_tape {
     BC_LIST(vm_tape_link) links;
     BC_LIST(vm_tape_refusal) refusals;
     BC_LIST(vm_tape_call) calls;
+    uint64_t first_number;
+    BC_LIST(uint32_t) numbers; /* the node of each, from the first on */
     uint32_t node_count;
     uint32_t node_base; /* the running host function counts its nodes from here */
     /* From an element to how many values of host functions' `atomic.min` or `max` tie there, if several do.
@@ -227,11 +229,29 @@ static inline bool vm_holds_floats(kvm_scalar scalar) {
 void vm_tapes_record(kvm_vm *vm, vm_call *call, bc_loc loc, void (*record)(vm_recorder *r, const void *what),
                      const void *what);
 
+/* The same for any other caller. `number`, unless it is NULL, gets a new one, which `record` must list. */
+kvm_status vm_tapes_record_in_turn(kvm_vm *vm, void (*record)(vm_recorder *r, const void *what),
+                                   const void *what, uint64_t *number, kvm_error *error);
+
 /* Tells the tapes that are recording about a gradient's new buffer. */
 kvm_status vm_tapes_note_gradient(kvm_buffer *buffer, kvm_error *error);
 
+/* ---- notes.c ---- */
+
 /* Checks an array of any type, which no parameter describes. */
 kvm_status vm_check_array(const kvm_vm *vm, const kvm_value *array, const char *what, kvm_error *error);
+
+/* These two never throw. An id of 0 finds the last call. */
+uint32_t vm_node_of_number(const kvm_tape *tape, uint64_t number);
+const vm_tape_call *vm_find_call(const kvm_tape *tape, uint64_t id);
+
+/* The nodes of an argument or a result, or NULL unless it is a float or a vector of floats. */
+const uint32_t *vm_nodes_of_call(const vm_tape_call *call, bool is_argument, uint32_t index);
+
+/* Joins the numbers of a task that the host program submits to its arguments. A host function's have the
+ * nodes from `node_base + 1` on. */
+void vm_number_launch(const kvm_tape *tape, const vm_task *task, vm_tape_launch *launch);
+void vm_number_call(kvm_tape *tape, const vm_task *task);
 
 /* ---- record.c ---- */
 

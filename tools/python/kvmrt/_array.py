@@ -1,5 +1,6 @@
 """Arrays that the VM owns. They stay on the device between calls, and kernels on them are queued."""
 
+import importlib
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,11 @@ from ._vm import VM, _device_name, _warn_of_notices, default_vm
 T = TypeVar("T")
 _MAX_PATTERN = 32  # bytes that a fill repeats
 _SPOILED = "\n  note: the array keeps this error until all of it is filled or assigned"
+
+
+def _following() -> Any:
+    """It needs NumPy at once, and only a tape needs it."""
+    return importlib.import_module("._following", __package__)
 
 
 def _element(dtype: Any) -> tuple[Any, tuple[int, ...]]:
@@ -58,7 +64,7 @@ def _read_numbers(data: Any) -> Any:
 
 
 def _values(data: Any) -> Any:
-    values = data.numpy() if isinstance(data, Array) else _host.read(data)
+    values = data._download() if isinstance(data, Array) else _host.read(data)
     return _read_numbers(data) if values is None else values
 
 
@@ -69,14 +75,15 @@ def _from_gpu(vm: VM, data: Any) -> Any:
     from ._cuda import read
 
     made = read(vm, data)
-    _detours.note_assignment(made, data)
+    made._note_assignment(data, None)
     return made
 
 
 def _is_literal(data: Any, ndim: int) -> bool:
     """Whether it is a number or nested lists of them, with no array to give them a type."""
     if not ndim:
-        return isinstance(data, int | float) and not isinstance(data, np.generic)
+        value = _following().plain(data) if isinstance(data, np.float64) else data
+        return isinstance(value, int | float) and not isinstance(value, np.generic)
     return isinstance(data, list | tuple | range) and (ndim == 1 or all(_is_literal(each, ndim - 1) for each in data))
 
 
@@ -89,7 +96,7 @@ def _broadcast(values: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _by_value(operation: Callable[[Any, Any], Any]) -> Callable[["Array[Any]", object], Any]:
-    return lambda self, other: operation(self.numpy(), other)
+    return lambda self, other: operation(self._download(), other)
 
 
 def _bytes_of(values: Any) -> Any:
@@ -140,6 +147,11 @@ class Array(_core.Array, Generic[T]):
 
     def numpy(self) -> Any:
         """A copy, once the work that writes the array has ended. It raises the error of that work."""
+        values, recording = self._download(), self._recording()
+        return _following().watch_copy(recording, values, self) if recording else values
+
+    def _download(self) -> Any:
+        """One that no tape knows of."""
         values = np.empty(self._shape, self._dtype)
         try:
             self._buffer.download(self._offset, values.reshape(-1).view(np.uint8))
@@ -152,13 +164,18 @@ class Array(_core.Array, Generic[T]):
         return values
 
     def tolist(self) -> Any:
-        return _core.exactly(self.numpy().tolist)
+        values, recording = _core.exactly(self._download().tolist), self._recording()
+        return _following().follow_list(recording, values, self) if recording else values
 
     def item(self) -> Any:
         """The value of an array with one element."""
+        value, recording = self._single_value(), self._recording()
+        return _following().follow_list(recording, value, self) if recording else value
+
+    def _single_value(self) -> Any:
         if self.size != 1:
             raise ValueError(f"only an array of one element has a single value, and this has shape {self._shape}")
-        return _core.exactly(self.numpy().item)
+        return _core.exactly(self._download().item)
 
     def fill(self, value: Any) -> None:
         """Queues setting each element to a number, or each vector or matrix to one."""
@@ -194,9 +211,11 @@ class Array(_core.Array, Generic[T]):
 
     def __setitem__(self, index: Any, data: Any) -> None:
         target, data = self[index], _from_gpu(self._vm, data)
+        if (recording := self._recording()) and _following().has_followed(recording, data):
+            data = array_in(self._vm, data, self.device, self._dtype)
         is_alike = isinstance(data, Array) and (data._vm, data.dtype) == (self._vm, self.dtype)
         is_shared = self._buffer.share is not None  # so the data may be the other library's view of this memory
-        if is_alike and self._vm._handle in _detours.markers:
+        if is_alike and recording:
             data = data._repeated(target.shape)
         if is_alike and data.shape == target.shape:
             target._copy_from(data.copy() if is_shared or data._buffer is self._buffer else data)
@@ -205,7 +224,7 @@ class Array(_core.Array, Generic[T]):
         if not target._fill(values):
             whole = _broadcast(values, target.shape)
             self._buffer.upload(target._offset, _bytes_of(whole.copy() if is_shared else whole))
-        _detours.note_assignment(target, data)
+        target._note_assignment(data, values)
 
     def __len__(self) -> int:
         if not self._shape:
@@ -218,7 +237,7 @@ class Array(_core.Array, Generic[T]):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
             raise ValueError("NumPy can only have a copy of a kvmrt.Array")
-        return np.asarray(self.numpy(), dtype)
+        return np.asarray(self.numpy().astype(dtype or self._dtype, copy=False))
 
     def __dlpack__(
         self,
@@ -245,15 +264,15 @@ class Array(_core.Array, Generic[T]):
         """Shares its memory for as long as this object lives. Only an array on CUDA has this."""
         if self.__dlpack_device__() == _sharing.HOST:
             raise AttributeError("the array is not on a CUDA device")
-        self._holder = _sharing.Holder(self._buffer, _sharing.EVERY_STREAM)
+        self._holder = _sharing.Holder(self, _sharing.EVERY_STREAM)
         data = self._holder.address + self._offset if self.size else 0, False
         return {"version": 3, "shape": self._shape, "typestr": self._dtype.str, "data": data, "strides": None}
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._single_value())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._single_value())
 
     def __float__(self) -> float:
         return float(self.item())
@@ -261,7 +280,7 @@ class Array(_core.Array, Generic[T]):
     def __index__(self) -> int:
         if self._shape:
             raise TypeError(f"an array of shape {self._shape} is not an integer")
-        return operator.index(self.item())
+        return operator.index(self._single_value())
 
     # As in NumPy, so that `a[i] == 0` is not always false.
     __eq__, __ne__ = _by_value(operator.eq), _by_value(operator.ne)
@@ -279,13 +298,22 @@ class Array(_core.Array, Generic[T]):
         return array_in, (self._vm, self.numpy(), self.device and self.device.name, None)
 
     def __format__(self, specification: str) -> str:
-        return format(self.numpy(), specification)
+        return format(self._download(), specification)
 
     def __str__(self) -> str:
-        return str(self.numpy())
+        return str(self._download())
 
     def __repr__(self) -> str:
         return f"<kvmrt.Array of {self._dtype}, shape {self._shape}{f', on {self.device.name}' if self.device else ''}>"
+
+    def _recording(self) -> _detours.Recording | None:
+        """Unless no tape cares for it."""
+        recording = _detours.recordings.get(self._vm._handle)
+        return recording if recording and _detours.holds_floats(self) else None
+
+    def _note_assignment(self, data: Any, values: Any) -> None:
+        if recording := self._recording():
+            _following().note_assignment(recording, self, data, values)
 
     def _like(self) -> "Array[T]":
         return zeros_in(self._vm, self._shape, self._dtype, self.device)
@@ -379,8 +407,20 @@ def array_in(vm: VM, data: Any, device: str | Device | None, dtype: Any) -> Arra
     if axes and values.shape[-len(axes) :] != axes:
         raise ValueError(f"the shape is {values.shape}, but {dtype} needs one that ends in {axes}")
     made = zeros_in(vm, values.shape, scalar, device)
-    made._buffer.upload(0, _bytes_of(_core.exactly(_convert, values, scalar)))
-    _detours.note_assignment(made, data)
+    values = _core.exactly(_convert, values, scalar)
+    made._buffer.upload(0, _bytes_of(values))
+    made._note_assignment(data, values)
+    return made
+
+
+def stop_gradient(data: Any) -> Any:
+    """What kvmrt.stop_gradient does outside a kernel."""
+    if type(data) in (list, tuple):
+        return type(data)(map(stop_gradient, data))
+    if not isinstance(data, Array):
+        return _following().make_constant(data)
+    made = data._like()
+    made._buffer.upload(0, _bytes_of(data._download()))
     return made
 
 

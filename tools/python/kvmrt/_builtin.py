@@ -4,6 +4,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from ._array import stop_gradient
 from ._numpy import np
 
 
@@ -16,6 +17,8 @@ class Builtin:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Outside a kernel, a vector or a matrix is a NumPy array, which a kernel can capture."""
+        if self.name == "stop_gradient":
+            return stop_gradient(*arguments, **keywords)
         if self.name == "vec":
             return np.hstack(arguments, **keywords)
         if self.name == "mat":

@@ -53,11 +53,7 @@ class Tensor:
             raise ValueError("is read-only, so it cannot be written")
         if is_written and not self.is_contiguous:
             _host.check_distinct(view)
-        reaches = [stride * (length - 1) for stride, length in zip(self.strides, self.shape, strict=True)]
-        self.start = self.end = self.address
-        if view.size:
-            self.start += sum(reach for reach in reaches if reach < 0)
-            self.end += sum(reach for reach in reaches if reach > 0) + self.dtype.itemsize
+        self.start, self.end = _host.span_of(view)
 
     def _read_dlpack(self, given: Any, is_written: bool) -> _host.Memory:
         """The producer makes the stream that we name wait for its own."""

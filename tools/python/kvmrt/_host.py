@@ -153,6 +153,26 @@ def read(given: Any) -> Any:
     return values.view(bfloat16()) if held.is_bfloat16 else values
 
 
+def span_of(view: Any) -> tuple[int, int]:
+    """The address of a NumPy array's first byte, and of that behind its last."""
+    start = end = view.__array_interface__["data"][0]
+    if not view.size:
+        return start, end
+    reaches = [stride * (length - 1) for stride, length in zip(view.strides, view.shape, strict=True)]
+    return start + sum(each for each in reaches if each < 0), end + sum(each for each in reaches if each > 0) + view.itemsize
+
+
+def find_span(given: Any) -> tuple[int, int] | None:
+    """The same for any library's array. None for what is no array."""
+    if is_on_gpu(given):
+        from . import _cuda
+
+        tensor = _cuda.Tensor(given, False)
+        return tensor.start, tensor.end
+    held = _Held(given) if isinstance(given, np.ndarray) else _hold(given, False)
+    return span_of(held.values) if held else None
+
+
 def _may_overlap(a: Any, b: Any) -> bool:
     try:
         return a is not None and b is not None and bool(np.shares_memory(a, b, _OVERLAP_WORK))

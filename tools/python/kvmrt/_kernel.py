@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
 from . import _core
+from ._array import _following
 from ._errors import ModuleError
-from ._module import Device, Function, Module
+from ._module import Device, Module
 from ._source import Source
 from ._vm import _device_name, default_vm
 
@@ -48,7 +49,7 @@ class _Build(NamedTuple):
     """kernel.c reads the first two."""
 
     is_current: Callable[[], bool]
-    function: Function
+    function: Callable[..., Any]
     renamed: dict[str, str]  # parameters that kasm knows by another name
 
 
@@ -100,7 +101,10 @@ class Kernel(_Decorated, _core.Kernel):
         module = self._modules.get(text) or translation.listing.assemble(default_vm(), self.device)
         self._modules = dict([*self._modules.items(), (text, module)][-_KEPT_MODULES:])
         renamed = {name: register for name, register in translation.parameters[0].items() if name != register}
-        return _Build(translation.is_current, module[translation.names[0]], renamed)
+        function: Callable[..., Any] = module[translation.names[0]]
+        if captured := translation.captured_from_tapes:
+            function = functools.partial(_following().call_with_captured, function, captured)
+        return _Build(translation.is_current, function, renamed)
 
     def __repr__(self) -> str:
         return f"<kernel {self.__qualname__}>"

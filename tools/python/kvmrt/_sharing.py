@@ -14,6 +14,7 @@ from ._errors import Error
 
 if TYPE_CHECKING:
     from ._array import Array
+    from ._core import _Floats
 
 HOST, _CUDA = (1, 0), 2  # DLPack's devices
 DEFAULT_STREAM, EVERY_STREAM = 1, 2**64 - 1
@@ -45,7 +46,8 @@ class Share:
 class Holder:
     """Keeps a buffer shared for as long as it lives."""
 
-    def __init__(self, buffer: _core.Buffer, stream: int) -> None:
+    def __init__(self, array: "Array[Any]", stream: int) -> None:
+        buffer = array._buffer
         share = buffer.share = buffer.share or Share(place_of(buffer) != HOST, DEFAULT_STREAM)
         share.holders += 1
         weakref.finalize(self, _let_go, buffer, share).atexit = False
@@ -53,6 +55,20 @@ class Holder:
         self.address = share.address = buffer.export(share.on_gpu, stream)
         if stream != share.stream:
             share.stream = EVERY_STREAM  # the consumer may destroy its stream, so we cannot name it again
+        _exported[self] = self.address + array._offset, array.reshape(array.shape)
+
+
+_exported: "weakref.WeakKeyDictionary[Holder, tuple[int, Array[Any]]]" = weakref.WeakKeyDictionary()
+
+
+def find_exporter(vm: _core.VM, given: Any) -> "_Floats | None":
+    """The kvmrt.Array whose memory another library's array views, as a tape takes it."""
+    ours = [(start, array) for start, array in list(_exported.values()) if array._vm._handle is vm]
+    span = _host.find_span(given) if ours else None
+    for start, array in ours:
+        if span and start <= span[0] < span[1] <= start + array.nbytes:
+            return array._floats()
+    return None
 
 
 def _let_go(buffer: _core.Buffer, share: Share) -> None:
@@ -71,7 +87,7 @@ def make_capsule(array: "Array[Any]", stream: int | None, max_version: tuple[int
     if stream is not None and operator.index(stream) < -1:
         raise ValueError(f"the stream must be None, -1 or a handle, not {stream}")
     # With -1 the consumer does not say which stream it will use.
-    holder = Holder(array._buffer, EVERY_STREAM if stream == -1 else stream or DEFAULT_STREAM)
+    holder = Holder(array, EVERY_STREAM if stream == -1 else stream or DEFAULT_STREAM)
     address = holder.address + array._offset if array.size else 0
     code = _host.CODES.get(array.dtype.kind, _host.BFLOAT)
     is_versioned = max_version is not None and max_version[0] >= 1

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias, overload
 
-from . import _core, _detours
-from ._array import Array, _view, array_in
+from . import _core, _detours, _doubts
+from ._array import Array, _following, _view, array_in
 from ._numpy import np
 from ._vm import VM, _limit, default_vm
 
@@ -28,21 +28,23 @@ class Tape:
         self._vm = vm or default_vm()
         self._ample_bytes = _limit("ample_bytes", ample_bytes, 64)
         self._handle: _core.Tape | None = None
-        self._results: dict[int, tuple[float, int, int]] = {}  # of host functions, by id: the call and the index
+        self._doubted: list[tuple[str, int, str, int]] = []
 
     def __enter__(self) -> "Tape":  # noqa: PYI034 - Python 3.10 has no Self
         if self._handle is not None:
             raise RuntimeError("a Tape records one `with` block; make a new one for each")
         self._handle = _core.Tape(self._vm._handle, self._ample_bytes)
         _recording.append(self)
-        _detours.markers.setdefault(self._vm._handle, {})
+        self._recording = _detours.recordings.setdefault(self._vm._handle, _detours.Recording(self._vm._handle))
+        self._first_doubt = len(self._recording.doubts.places)
         return self
 
     def __exit__(self, *raised: object) -> None:
         assert self._handle is not None
         _recording.remove(self)
+        self._doubted = self._recording.doubts.places[self._first_doubt :]
         if all(other._vm is not self._vm for other in _recording):
-            _detours.markers.pop(self._vm._handle, None)
+            self._recording.end()
         self._handle.end()
 
     @overload
@@ -52,7 +54,7 @@ class Tape:
     def gradient(self, loss: _Loss, inputs: Array[Any] | Iterable[Array[Any]]) -> Array[Any] | list[Array[Any]]:
         """New arrays: the derivative of the loss at the tape's end, by what each input held at its start.
 
-        The loss is an array of one element, or a float that a host function returned. In its place, pairs of an
+        The loss is an array of one element, or a float that the tape has followed. In its place, pairs of an
         array and a seed of the same shape give a vector-Jacobian product.
         """
         if self._handle is None or self in _recording:
@@ -62,6 +64,7 @@ class Tape:
         arrays = list(inputs)
         described = tuple(self._describe(each, "an input") for each in arrays)
         buffers = self._handle.gradient(tuple(self._seeds(loss)), described)
+        _doubts.warn(self._doubted)
         return [_view(self._vm, made, 0, _adjoint_type(x), x.shape) for x, made in zip(arrays, buffers, strict=True)]
 
     def _describe(self, values: object, what: str) -> tuple[_core.Buffer, int, str, int, int]:
@@ -74,17 +77,17 @@ class Tape:
             raise TypeError(f"{what} holds {values.dtype}, and only floats have a gradient")
         return values._floats()
 
-    def _seeds(self, loss: Any) -> Iterable[tuple[Any, int, int, Any]]:
-        if id(loss) in self._results:
-            return [(None, *self._results[id(loss)][1:], None)]
-        if isinstance(loss, float):
-            way_out = "compute it in a kernel or a host function, and give that array or result as it is"
+    def _seeds(self, loss: Any) -> Iterable[tuple[Any, int, Any]]:
+        if _following().is_followed(loss) and loss._recording is self._recording and not loss._is_lost:
+            return [(None, loss._number, None)]
+        if isinstance(loss, float | np.floating):
+            way_out = "compute it within the `with` block, in a kernel, a host function or with Python's operators"
             raise TypeError(f"the loss is a float that the tape has not seen: {way_out}")
         if hasattr(loss, "shape") or not isinstance(loss, Iterable):
-            return [(self._describe(loss, "the loss"), 0, 0, None)]
+            return [(self._describe(loss, "the loss"), 0, None)]
         return map(self._seed, loss)
 
-    def _seed(self, pair: Any) -> tuple[Any, int, int, Any]:
+    def _seed(self, pair: Any) -> tuple[Any, int, Any]:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError("in place of a loss, give a list of (array, seed) pairs")
         output, seed = pair
@@ -93,11 +96,4 @@ class Tape:
             seed = array_in(self._vm, np.full(output.shape, seed) if np.isscalar(seed) else seed, output.device, dtype)
         if seed.shape != output.shape:
             raise ValueError(f"a seed has shape {seed.shape}, and its output {output.shape}")
-        return described, 0, 0, self._describe(seed, "a seed")
-
-
-def note_result(vm: _core.VM, call: int, index: int, result: float) -> None:
-    """A float that a host function returned may become the loss. tape.c calls this."""
-    for tape in _recording[:]:
-        if tape._vm._handle is vm:
-            tape._results[id(result)] = result, call, index
+        return described, 0, self._describe(seed, "a seed")

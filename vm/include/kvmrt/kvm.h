@@ -429,6 +429,10 @@ typedef struct kvm_run_options {
     const char *file;
     uint64_t line;
     uint64_t checks; /* kvm_check bits, beside the VM's; for a host function, for all that it launches */
+    /* For tapes: the number (kvmrt/tape.h) of each scalar among the arguments, where an array counts as one.
+     */
+    const uint64_t *numbers;
+    size_t number_count;
 } kvm_run_options;
 
 /* Queues a kernel. The arguments are checked and copied now; trailing ones with defaults may be left out.

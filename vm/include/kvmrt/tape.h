@@ -36,18 +36,40 @@ KVM_API kvm_status kvm_tape_end(kvm_tape *tape, kvm_error *error);
 /* Also ends it, which a callback cannot. No gradient of it may be in progress. */
 KVM_API void kvm_tape_release(kvm_tape *tape);
 
-/* Tells the tapes that are recording that your own code has carried values from one array into another, as by
- * a download and an upload. They then refuse a gradient that would pass that way, and do not take the values
- * as constants. Of `options`, which may be NULL, only the place counts. Neither array is touched. */
-KVM_API kvm_status kvm_tape_note_detour(const kvm_value *to, const kvm_value *from,
-                                        const kvm_run_options *options, kvm_error *error);
-
-/* Some floats on a tape: an array, or else an argument or a result of a host function. */
+/* Some floats on a tape: an array, a number, or else an argument or a result of a host function. */
 typedef struct kvm_variable {
-    kvm_value array; /* all zeros for the second kind */
+    kvm_value array; /* all zeros for the other kinds */
+    uint64_t number; /* from kvm_tape_note_number, and never an input; 0 for the other kinds */
     uint64_t call;   /* the kvm_event_id of the host function; 0: the last on the tape */
     uint32_t index;  /* of its argument or result, which is a scalar or a vector */
 } kvm_variable;
+
+/* ---- Floats in your own code. These tell all the tapes that are recording, and touch no array. ---- */
+
+typedef struct kvm_term {
+    kvm_variable from;  /* a number, a result, or an array of one float as it is now */
+    uint32_t component; /* of a result */
+    double slope;       /* the derivative by it */
+} kvm_term;
+
+/* Gives a **number**, which stands for a float that you have computed from the terms. It goes back to the
+ * tapes in a later term, in `kvm_run_options.numbers`, in a store, or as an output. The number 0 is a
+ * constant, and so is any that is older than a tape. */
+KVM_API kvm_status kvm_tape_note_number(kvm_vm *vm, const kvm_term *terms, size_t count, uint64_t *number,
+                                        kvm_error *error);
+
+/* Says that you have just put a number's float into an array of one float. `value` points to it, as stored.
+ */
+KVM_API kvm_status kvm_tape_note_store(const kvm_value *array, const void *value, uint64_t number,
+                                       kvm_error *error);
+
+/* Says that you have carried values from one array into another, by derivatives that you do not know. A
+ * gradient that would pass that way is then refused. Of `options`, which may be NULL, only the place counts.
+ */
+KVM_API kvm_status kvm_tape_note_detour(const kvm_value *to, const kvm_value *from,
+                                        const kvm_run_options *options, kvm_error *error);
+
+/* ---- Gradients ---- */
 
 /* The derivative of the loss by a result, or by what an array held at the tape's end. */
 typedef struct kvm_seed {

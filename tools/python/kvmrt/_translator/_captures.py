@@ -5,6 +5,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from .._detours import is_from_tape
+from .._doubts import leaves
 from ._values import is_numpy_array, is_numpy_scalar
 
 # Their attributes are taken not to change, so that `k.sqrt` and `np.pi` cost a call nothing.
@@ -15,7 +17,7 @@ def _is_same(a: Any, b: Any) -> bool:
     """Whether two objects are the same constant. `==` would confuse 1 with 1.0, and 0.0 with -0.0."""
     if a is b:
         return True
-    if type(a) is not type(b):
+    if type(a) is not type(b) or is_from_tape(a):
         return False
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(_is_same, a, b))
@@ -81,6 +83,9 @@ class Captures:
         """It may raise, as when a name has been deleted."""
         test: Callable[[], bool] = eval(f"lambda: {' and '.join(self._conditions) or True}", self._variables)
         return test
+
+    def list_from_tapes(self) -> list[Any]:
+        return [each for each in leaves(list(self._variables.values())) if is_from_tape(each)]
 
     def _variable(self, value: object) -> str:
         name = f"v{id(value):x}"

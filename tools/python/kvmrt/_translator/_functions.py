@@ -299,3 +299,4 @@ class Translation:
         includes = [f'include "{file}"' for file in sorted(program.includes)]
         self.listing = Listing(["dialect python", *includes], program.lines, program.func_names)
         self.is_current = program.captures.test()
+        self.captured_from_tapes = program.captures.list_from_tapes()
