@@ -16,7 +16,7 @@ from harness import Case
 DEVICE = sys.argv[1]
 THREADS, SHADERS, WORD = 40, 3 if DEVICE == "vulkan" else 12, 2**32
 MOST_BARRIERS = 24  # lavapipe takes long to compile many more
-HEAD = f"""#version 450
+HEAD = f"""#version 430
 layout(local_size_x = {THREADS}) in;
 layout(binding = 0) buffer X {{ uint x[]; }};
 shared uint tile[{THREADS}];

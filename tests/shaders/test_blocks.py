@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from harness import ROOT, Case
 
-HEAD = """#version 450
+HEAD = """
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 layout(local_size_x = 1) in;
 """
@@ -24,7 +24,8 @@ UNIFORMS = "gain=2", "size=0,10", "turn=1,2,3,4,5,6", "w=7,8"
 
 class Blocks(Case):
     def shader(self, text):
-        self.write("s.comp", HEAD + text)
+        """The compiler starts far sooner for the earlier version, which lacks functions on types such as int8_t."""
+        self.write("s.comp", f"#version {450 if '_t ' in text else 430}{HEAD}{text}")
         self.kasm("s.comp", "--strip")
 
     def launch(self, *words, program="s.kbc", **options):

@@ -37,7 +37,7 @@ DEPTH, PACKED_FLOATS, PACKED_UNORM, PACKED_UINT, SRGB = 126, 122, 64, 68, 43
 SHAPES = {"1D": (7,), "Buffer": (7,), "2D": (5, 7), "1DArray": (3, 7), "3D": (3, 5, 7), "2DArray": (3, 5, 7),
           "Cube": (6, 3, 3), "CubeArray": (12, 3, 3)}  # fmt: skip
 
-HEAD = f"""#version 450
+HEAD = f"""#version 430
 #extension GL_EXT_samplerless_texture_functions : require
 #extension GL_EXT_nonuniform_qualifier : require
 layout(local_size_x = {THREADS}) in;
@@ -306,7 +306,7 @@ class Resources(Case):
             #define ATOMIC(operation) atomicCounter##operation
             #endif
         """
-        self.source = self.source.replace("#version 450", "#version 460")
+        self.source = self.source.replace("#version 430", "#version 460")
         given = (
             "flip=true cell=7,8,4000000000 skew=1,2,3,4,5,6 colours=0.5,1.5,2.5,-1,-2,-3 size=-3,9 steps=0.25,8,16 fine=0.1,-7 "
             "lamps=[{at:[1,2,3],lit:false,turn:[[4,5],[6,7]]},{at:[8,9,10],lit:true,turn:[[11,12],[13,14]]}]"
