@@ -1,6 +1,9 @@
 /* What the operators do, with Python's meanings for `//`, `%` and `**`. */
 #include "assembler/expressions/expressions.h"
 #include "bytecode/eval.h"
+#include "bytecode/marks.h"
+
+#include <math.h>
 
 enum { MAX_MULTIPLIED_POWER = 16 };
 
@@ -69,6 +72,18 @@ static asm_operand variable(asm_body *body, asm_operand initial) {
     return made;
 }
 
+/* `rest`, or a NaN for an infinite dividend or a divisor of 0. */
+static asm_operand unless_undefined(asm_body *body, asm_operand a, asm_operand b, asm_operand rest) {
+    asm_operand is_infinite = asm_op1(body, BC_ISINF, a),
+                is_zero = asm_op2(body, BC_EQ, b, asm_integer(body, 0));
+    asm_operand is_undefined = asm_op2(body, BC_OR, is_infinite, is_zero);
+    kvm_scalar type = bc_scalar_of(body->code, a.value);
+    uint64_t bits = bc_is_64(type) ? bc_f64_bits(NAN) : bc_f32_bits(NAN);
+    asm_operand operands[] = {a, b, asm_implied(body, bc_constant(body->code, type, bits))};
+    return asm_select(body, is_undefined, asm_apply(body, BC_UNDEFINED_REMAINDER, operands, KVM_NO_TYPE),
+                      rest);
+}
+
 /* C's fmod of two scalars, which is exact. A huge quotient is taken off in digits, from the highest. */
 static asm_operand truncated_remainder(asm_body *body, asm_operand a, asm_operand b) {
     bool is_wide = bc_is_64(bc_scalar_of(body->code, a.value));
@@ -89,6 +104,7 @@ static asm_operand truncated_remainder(asm_body *body, asm_operand a, asm_operan
     asm_copy(body, rest, reduce(body, rest, step));
     asm_copy(body, step, asm_op2(body, BC_DIV, step, radix));
     asm_flow(body, BC_END, NULL);
+    asm_copy(body, rest, unless_undefined(body, a, b, rest));
     asm_flow(body, BC_END, NULL);
     return asm_op2(body, BC_COPYSIGN, reduce(body, rest, divisor), a);
 }

@@ -11,6 +11,7 @@
  *                                 end
  *                                 the rounds, from place 1 */
 #include "assembler/spirv/importer.h"
+#include "bytecode/marks.h"
 #include "bytecode/verify/broadcasts.h"
 
 static const bool *find_varying(const spv_importer *im, bc_flow *flow) {
@@ -86,6 +87,12 @@ static bool *mark_votes(spv_importer *im) {
     return is_voted;
 }
 
+static bc_ref implied_vote(spv_importer *im, bc_op op, bc_ref condition) {
+    bc_ref result = bc_temporary(&im->b, KVM_BOOL);
+    bc_emit(&im->b, op, result, condition, BC_NONE, BC_NONE)->aux = BC_IMPLIED;
+    return result;
+}
+
 /* Votes on the conditions of the `if` behind a mark, and leaves if the block disagrees on one. */
 static void vote(spv_importer *im, const spv_rounds *rounds, const bool *is_voted, uint32_t mark,
                  bc_ref *agreed) {
@@ -94,8 +101,8 @@ static void vote(spv_importer *im, const spv_rounds *rounds, const bool *is_vote
          arm = next_arm(rounds->insts, rounds->partners, arm)) {
         bc_ref condition = agreed[arm] = rounds->insts[arm].src[0];
         if (!is_voted[arm]) continue;
-        agreed[arm] = bc_op1(&im->b, BC_BLOCK_ANY, condition);
-        bc_ref all = bc_op1(&im->b, BC_BLOCK_ALL, condition);
+        agreed[arm] = implied_vote(im, BC_BLOCK_ANY, condition);
+        bc_ref all = implied_vote(im, BC_BLOCK_ALL, condition);
         agrees = spv_both(im, agrees, spv_op2(im, BC_EQ, agreed[arm], all));
     }
     bc_if(&im->b, spv_op1(im, BC_NOT, agrees));

@@ -1,5 +1,6 @@
 /* Float operations whose obvious formula rounds twice, or leaves its range. */
 #include "assembler/spirv/importer.h"
+#include "bytecode/marks.h"
 
 #include <math.h>
 
@@ -50,10 +51,10 @@ bc_ref spv_fract(spv_importer *im, const spv_type *type, bc_ref x) {
 /* Of two magnitudes, exactly. What a rounded quotient leaves is exact in an fma, so each trip takes a
  * significand's worth of bits off, and most need one trip. The divisor is scaled while the quotient
  * overflows. */
-static bc_ref exact_remainder(spv_importer *im, bc_ref x, bc_ref y) {
+static bc_ref exact_remainder(spv_importer *im, bc_ref x, bc_ref y, bc_ref undefined) {
     bc_ref is_finite = spv_op2(im, BC_LT, x, spv_like(im, x, INFINITY));
     bc_ref is_defined = spv_op2(im, BC_AND, is_finite, spv_op2(im, BC_LT, spv_like(im, y, 0), y));
-    bc_ref left = bc_variable(&im->b, pick(im, is_defined, x, spv_like(im, x, NAN)));
+    bc_ref left = bc_variable(&im->b, pick(im, is_defined, x, undefined));
     bc_ref divisor = bc_variable(&im->b, y);
     bc_loop(&im->b);
     bc_break(&im->b, spv_op1(im, BC_NOT, spv_op2(im, BC_LE, y, spv_op1(im, BC_ABS, left))));
@@ -67,7 +68,8 @@ static bc_ref exact_remainder(spv_importer *im, bc_ref x, bc_ref y) {
 }
 
 bc_ref spv_float_remainder(spv_importer *im, const spv_type *type, bc_ref x, bc_ref y, bool is_floored) {
-    bc_ref size = spv_op1(im, BC_ABS, y), rest = exact_remainder(im, spv_op1(im, BC_ABS, x), size);
+    bc_ref undefined = spv_op3(im, BC_UNDEFINED_REMAINDER, x, y, spv_like(im, x, NAN));
+    bc_ref size = spv_op1(im, BC_ABS, y), rest = exact_remainder(im, spv_op1(im, BC_ABS, x), size, undefined);
     if (!is_floored) return spv_op2(im, BC_COPYSIGN, rest, x);
     bc_ref x_is_negative = is_negative(im, x),
            signs_differ = spv_op2(im, BC_NE, x_is_negative, is_negative(im, y));

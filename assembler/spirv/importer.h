@@ -101,6 +101,7 @@ typedef struct spv_storage {
     const char *unsupported;
     bool *is_read; /* a uniform's flag among the `members_read`; else NULL */
     bool is_table, is_volatile;
+    bool has_views;                 /* another variable has the same array, and one of them is written */
     const struct spv_storage *next; /* the same part of the next of those elements */
     const char *count_setting;      /* the name of the define that gives their number, if one does */
     const struct spv_format *format;

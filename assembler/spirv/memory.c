@@ -1,12 +1,15 @@
 /* Loads, stores and the accesses that atomics are made of, for each kind of storage. */
 #include "assembler/spirv/importer.h"
 #include "bytecode/eval.h"
+#include "bytecode/marks.h"
 
 typedef struct element {
     bc_ref array;
     uint32_t rank, part;
     const bc_ref *indices;
     bool is_robust;
+    const char *mark; /* NULL unless only the bits of `mask` are meant */
+    bc_ref mask;
 } element;
 
 static bool gives_value(bc_op op) {
@@ -18,6 +21,8 @@ static bc_ref emit_instruction(spv_importer *im, bc_op op, element e, bc_ref exp
     kvm_type array = bc_type_of(im->b.code, e.array);
     if (op == BC_ATOMIC_LOAD && array.access == KVM_IN) op = BC_LOAD;
     bc_ref result = wants_old ? bc_temporary(&im->b, bc_widened(array.scalar)) : BC_NONE;
+    if (e.mark)
+        bc_emit(&im->b, BC_ASSERT, BC_NONE, bc_int(&im->b, KVM_BOOL, true), e.mask, BC_NONE)->text = e.mark;
     bc_inst *inst = bc_add_inst(im->b.code, op, wants_old, 1 + e.rank + bc_access_value_count(op), im->b.loc);
     inst->aux = e.part;
     if (wants_old) inst->dst[0] = result;
@@ -103,7 +108,7 @@ static bc_ref access_element(spv_importer *im, const spv_pointer *p, bc_op op, e
 }
 
 static bc_ref access_typed(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
-    element e = {*p->storage->refs, p->rank, 0, p->indices, p->is_robust};
+    element e = {*p->storage->refs, p->rank, .indices = p->indices, .is_robust = p->is_robust};
     if (bc_type_of(im->b.code, e.array).components > 1) e.part = (uint32_t)p->offset + 1;
     if (p->component == BC_NONE) return access_element(im, p, op, e, expected, value);
     bc_ref result = bc_variable(&im->b, bc_constant(im->b.code, spv_register_type(p->type), 0));
@@ -121,13 +126,16 @@ static bc_ref access_narrow(spv_importer *im, const spv_pointer *p, bc_op op, el
                             bc_ref expected, bc_ref value) {
     kvm_scalar stored = bc_scalar_of(im->b.code, e.array);
     bc_ref shift = spv_op_int(im, BC_SHL, spv_op_int(im, BC_AND, byte, bc_scalar_size(stored) - 1), 3), word;
+    if (op != BC_LOAD || p->storage->has_views || spv_usage_of(im, p->storage->variable)->is_written) {
+        e.mark = bc_op_is(op, BC_IS_ATOMIC) || p->storage->is_volatile ? BC_ATOMIC_PART : BC_PLAIN_PART;
+        e.mask = spv_op2(im, BC_SHL, bc_int(&im->b, stored, (1LL << p->type->width) - 1), shift);
+        if (op == BC_LOAD) op = BC_ATOMIC_LOAD;
+    }
     if (op == BC_STORE) {
-        bc_ref mask = spv_op2(im, BC_SHL, bc_int(&im->b, stored, (1LL << p->type->width) - 1), shift);
-        emit_access(im, BC_ATOMIC_AND, e, BC_NONE, spv_op1(im, BC_NOT, mask), false);
+        emit_access(im, BC_ATOMIC_AND, e, BC_NONE, spv_op1(im, BC_NOT, e.mask), false);
         bc_ref bits = spv_to(im, stored, spv_encode(im, p->type, value));
         return emit_access(im, BC_ATOMIC_OR, e, BC_NONE, spv_op2(im, BC_SHL, bits, shift), false);
     }
-    if (op == BC_LOAD && spv_usage_of(im, p->storage->variable)->is_written) op = BC_ATOMIC_LOAD;
     if (value == BC_NONE)
         word = emit_access(im, op, e, BC_NONE, BC_NONE, true);
     else
@@ -137,7 +145,8 @@ static bc_ref access_narrow(spv_importer *im, const spv_pointer *p, bc_op op, el
 
 static bc_ref access_wide(spv_importer *im, const spv_pointer *p, element low, bc_ref value) {
     bc_ref next = spv_op_int(im, BC_ADD, *low.indices, 1);
-    element high = {low.array, 1, 0, &next, low.is_robust};
+    element high = low;
+    high.indices = &next;
     if (value == BC_NONE) {
         bc_ref bits = spv_to(im, KVM_U64, emit_access(im, BC_LOAD, low, BC_NONE, BC_NONE, true));
         bc_ref upper = spv_to(im, KVM_U64, emit_access(im, BC_LOAD, high, BC_NONE, BC_NONE, true));
@@ -158,7 +167,7 @@ static bc_ref access_words(spv_importer *im, const spv_pointer *p, bc_op op, bc_
         byte = spv_op2(im, BC_ADD, p->bytes, byte);
         word = spv_op2(im, BC_ADD, word, spv_op_int(im, BC_SHR, byte, __builtin_ctz(size)));
     }
-    element e = {*p->storage->refs, 1, 0, &word, p->is_robust};
+    element e = {*p->storage->refs, 1, .indices = &word, .is_robust = p->is_robust};
     if (p->type->width == 8 * size) return access_element(im, p, op, e, expected, value);
     if (p->type->width < 8 * size) return access_narrow(im, p, op, e, byte, expected, value);
     if (bc_op_is(op, BC_IS_ATOMIC))
@@ -184,7 +193,7 @@ static bc_ref access_registers(spv_importer *im, const spv_pointer *p, bc_ref va
 
 static bc_ref access_leaf(spv_importer *im, const spv_pointer *p, bc_op op, bc_ref expected, bc_ref value) {
     bc_ref zero = spv_u32(im, 0);
-    element e = {p->storage->refs[p->offset], p->rank ? p->rank : 1, 0, p->rank ? p->indices : &zero, false};
+    element e = {p->storage->refs[p->offset], p->rank ? p->rank : 1, .indices = p->rank ? p->indices : &zero};
     return access_element(im, p, op, e, expected, value);
 }
 

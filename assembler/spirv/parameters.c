@@ -175,6 +175,7 @@ static void add_element(spv_importer *im, parameters *list, const spv_resource *
     spv_storage *storage = item.storage;
     storage->variable = r->variable;
     storage->is_volatile = r->kind >= KVM_STORAGE_BUFFER && is_volatile(im, r);
+    storage->has_views = r->has_views;
     if (r->owner) {
         const spv_storage *owned = r->owner->variable->is.storage;
         if (owned->kind == SPV_ELEMENTS) owned = &owned->members[k];

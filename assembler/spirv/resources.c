@@ -149,6 +149,7 @@ static void share_parameter(spv_importer *im, const view_list *views) {
                                      : "arrays of different lengths",
                        variable->notes.binding, variable->notes.set);
         }
+        view->has_views = true;
         if (view != owner) view->owner = owner;
         if (view->access != owner->access) owner->access = KVM_INOUT;
     }

@@ -18,7 +18,7 @@ typedef struct spv_resource {
 
     /* Several buffers or images may be views of one parameter, which is then that of the `owner`. */
     struct spv_resource *owner;
-    bool needs_words;
+    bool has_views, needs_words;
 } spv_resource;
 
 /* Finds them, in the order of their parameters. Also declares the other global variables. */

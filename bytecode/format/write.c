@@ -1,6 +1,7 @@
 /* A module as the bytes of a .kbc file. */
 #include "bytecode/binding.h"
 #include "bytecode/format/format.h"
+#include "bytecode/marks.h"
 #include "bytecode/support/error.h"
 
 #include <string.h>
@@ -220,6 +221,7 @@ static bool needs_version_2(const bc_function *function) {
     BC_EACH (const bc_inst, inst, code->insts) {
         if (inst->op == BC_ROW || inst->op == BC_STOP_GRADIENT) return true;
         if (inst->op == BC_ASSERT && inst->src_count > 1) return true;
+        if (bc_may_be_implied(inst->op) && inst->aux) return true;
         if (inst->dst_count && bc_type_of(code, inst->dst[0]).rank && code->values.at[inst->dst[0]].rows)
             return true;
     }

@@ -1,6 +1,7 @@
 #include "bytecode/verify/broadcasts.h"
 
 #include "bytecode/builder.h"
+#include "bytecode/marks.h"
 
 typedef struct finder {
     const bc_flow *flow;
@@ -70,7 +71,7 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
         bc_emit(b, BC_ASSERT, BC_NONE, bc_op_int(b, BC_GE, inst->src[0], 0), BC_NONE, BC_NONE)->text =
             "a barrier depends on this division, which is uniform only for numbers that are not negative";
     bc_emit_copy(b, inst);
-    bc_emit(b, BC_BLOCK_FIRST, inst->dst[0], inst->dst[0], BC_NONE, BC_NONE);
+    bc_emit(b, BC_BLOCK_FIRST, inst->dst[0], inst->dst[0], BC_NONE, BC_NONE)->aux = BC_IMPLIED;
     return true;
 }
 

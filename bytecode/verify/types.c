@@ -1,5 +1,6 @@
 /* Checks each instruction's operands and results. One that fails becomes FAULTY, so that later checks can
  * rely on the layout of the rest. */
+#include "bytecode/marks.h"
 #include "bytecode/report.h"
 #include "bytecode/verify/checker.h"
 
@@ -456,7 +457,8 @@ static bool check_operands(bc_checker *c, const bc_inst *inst) {
     if (bc_op_is(inst->op, BC_IS_ACCESS)) return check_access(c, inst);
     if (bc_op_is(inst->op, BC_IS_LAUNCH) || inst->op == BC_CALL) return check_call(c, inst);
     if (inst->op == BC_LEN) return check_len(c, inst);
-    if (inst->aux > (inst->op == BC_FOR || (inst->op == BC_ASSERT && inst->src_count > 1)))
+    if (inst->aux >
+        (inst->op == BC_FOR || (inst->op == BC_ASSERT && inst->src_count > 1) || bc_may_be_implied(inst->op)))
         return bc_reject(c, BC_NONE, "%s takes no such immediate", name_of(inst));
     switch (inst->op) {
     case BC_VEC: return check_vec(c, inst);

@@ -56,10 +56,29 @@ static void give(chk_launch *l, const chk_step *step, uint32_t thread, uint64_t 
     *chk_at(l, step->dst, thread) = bits;
 }
 
+static uint64_t mask_of(const chk_launch *l, const chk_step *step, uint32_t thread) {
+    return step->is_partial ? *chk_at(l, step->mask, thread) : UINT64_MAX;
+}
+
+/* `changes` has the bits that a store has changed. */
+static inline void note(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell,
+                        uint32_t thread, chk_access_kind kind, uint64_t changes) {
+    if (!memory->accesses.pages) return;
+    if (!memory->byte_shift) {
+        chk_note_access(l, step, memory, cell, thread, kind, changes);
+        return;
+    }
+    uint64_t mask = mask_of(l, step, thread);
+    for (unsigned byte = 0; byte < 1U << memory->byte_shift; byte++)
+        if ((uint8_t)(mask >> 8 * byte))
+            chk_note_access(l, step, memory, (cell << memory->byte_shift) + byte, thread, kind,
+                            (uint8_t)(changes >> 8 * byte));
+}
+
 static void load(chk_launch *l, const chk_step *step, chk_memory *memory) {
     CHK_EACH_THREAD (thread, l) {
         uint64_t cell = cell_of(l, step, memory, thread);
-        if (memory->accesses.pages) chk_note_access(l, step, memory, cell, thread, CHK_LOAD);
+        note(l, step, memory, cell, thread, CHK_LOAD, 0);
         give(l, step, thread, cell, read_cell(step->type, bytes_of(memory, thread), cell));
     }
 }
@@ -72,10 +91,9 @@ static void store(chk_launch *l, const chk_step *step, chk_memory *memory) {
             store_nan(l, step, thread, cell, chk_nan_in(l, step, 2, thread));
         char *bytes = bytes_of(memory, thread);
         uint64_t old = read_cell(step->type, bytes, cell);
-        bc_store_scalar(step->type, bytes, cell, bits);
-        if (memory->accesses.pages)
-            chk_note_store(l, step, memory, cell, thread, read_cell(step->type, bytes, cell) != old);
-        if (memory->releases.pages) chk_forget_releases(l, memory, cell);
+        bc_store_scalar(step->type, bytes, cell, bits | (old & ~mask_of(l, step, thread)));
+        note(l, step, memory, cell, thread, CHK_STORE, read_cell(step->type, bytes, cell) ^ old);
+        if (memory->releases.pages && !step->is_partial) chk_forget_releases(l, memory, cell);
     }
 }
 
@@ -91,11 +109,10 @@ static chk_nan nan_of_atomic(chk_launch *l, const chk_step *step, uint32_t threa
 static void atomic(chk_launch *l, const chk_step *step, chk_memory *memory) {
     const bc_inst *inst = step->inst;
     bool writes = inst->op != BC_ATOMIC_LOAD;
-    chk_operand last = l->program->operands[inst->src[inst->src_count - 1]];
+    chk_operand last = l->program->operands[inst->src[1 + bc_access_value_count(inst->op)]];
     CHK_EACH_THREAD (thread, l) {
         uint64_t cell = cell_of(l, step, memory, thread);
-        if (memory->accesses.pages)
-            chk_note_access(l, step, memory, cell, thread, writes ? CHK_ATOMIC_WRITE : CHK_ATOMIC_LOAD);
+        note(l, step, memory, cell, thread, writes ? CHK_ATOMIC_WRITE : CHK_ATOMIC_LOAD, 0);
         char *bytes = bytes_of(memory, thread);
         uint64_t old = read_cell(step->type, bytes, cell), expected = *chk_at(l, step->src[2], thread);
         if (memory->releases.pages)

@@ -1,4 +1,5 @@
 /* Warp and block instructions. Each acts on a *team*: the active threads of one warp, or of the block. */
+#include "bytecode/marks.h"
 #include "exec_cpu/check/nans.h"
 #include "exec_cpu/check/order.h"
 
@@ -100,7 +101,7 @@ static void run_team(chk_launch *l, const chk_step *step, uint32_t first_warp, u
 void chk_run_collective(chk_launch *l, const chk_step *step) {
     const bc_inst *inst = step->inst;
     bool is_block = bc_op_is(inst->op, BC_IS_BLOCK);
-    if (l->finds_races && is_block && inst->aux != CHK_IMPLIED) chk_order_barrier(l);
+    if (l->finds_races && is_block && inst->aux != BC_IMPLIED) chk_order_barrier(l);
     if (l->finds_races && inst->op == BC_WARP_SYNC) chk_order_warp_sync(l);
     if (!inst->dst_count) return;
     uint32_t warps = l->program->warps, each = is_block ? warps : 1;

@@ -45,7 +45,7 @@ static const char *note_on_scope(const chk_launch *l, const chk_race *race) {
                             : "";
 }
 
-void chk_suggest_fix(chk_launch *l, const chk_race *race) {
+static void suggest_in_kasm(chk_launch *l, const chk_race *race) {
     bool both_store = race->earlier->inst->op == BC_STORE && race->later->inst->op == BC_STORE;
     if (both_store &&
         (race->earlier == race->later || !(race->is_in_block || l->program->has_atomic_results)))
@@ -55,4 +55,31 @@ void chk_suggest_fix(chk_launch *l, const chk_race *race) {
         bc_hint(l->error, "%s", fix_between_blocks(l->program));
     else
         bc_hint(l->error, "%s%s", fix_in_block(l->program, race), note_on_scope(l, race));
+}
+
+typedef enum language { KASM, GLSL, PYTHON, LANGUAGE_LIMIT } language;
+
+static const char *const terms[][LANGUAGE_LIMIT] = {
+    {"'barrier'", "barrier()", "k.barrier()"},
+    {"'warp.sync'", "subgroupBarrier()", "k.warp.sync()"},
+    {"'fence'", "memoryBarrier()", "k.fence()"},
+};
+
+static language language_of(const bc_kernel *kernel, const bc_inst *inst) {
+    if (chk_is_shader(kernel->function)) return GLSL;
+    const char *file = inst->loc.line ? kernel->module->files.at[inst->loc.file].name : "";
+    const char *extension = strrchr(file, '.');
+    return (extension && !strcmp(extension, ".py")) || strstr(file, "<ipython-") ? PYTHON : KASM;
+}
+
+void chk_suggest_fix(chk_launch *l, const chk_race *race) {
+    suggest_in_kasm(l, race);
+    language wanted = language_of(l->program->kernel, race->later->inst);
+    for (size_t k = 0; wanted != KASM && k < BC_COUNT(terms); k++)
+        for (const char *at; (at = strstr(l->error->hint, terms[k][KASM]));) {
+            const char *hint = l->error->hint;
+            bc_hint(l->error, "%s",
+                    bc_sprintf(l->arena, "%.*s%s%s", (int)(at - hint), hint, terms[k][wanted],
+                               at + strlen(terms[k][KASM])));
+        }
 }

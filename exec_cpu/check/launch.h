@@ -24,7 +24,9 @@ typedef struct chk_memory {
     uint32_t shape[KVM_MAX_RANK];
     unsigned rows;      /* 0 unless its elements are matrices */
     uint64_t cells;     /* of a local array, for one thread */
-    chk_pages accesses; /* races.c */
+    chk_pages accesses; /* races.c, as are the next two */
+    chk_pages backlogs;
+    unsigned byte_shift;
     chk_pages releases; /* order.c */
     chk_pages nans;     /* accesses.c */
     chk_pages totals;   /* sums.c */

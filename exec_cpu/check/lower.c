@@ -1,4 +1,5 @@
 /* Lowers a kernel with only the passes that keep every access and every operation that the user wrote. */
+#include "bytecode/marks.h"
 #include "bytecode/math/math.h"
 #include "bytecode/passes/passes.h"
 #include "bytecode/pipeline.h"
@@ -9,42 +10,52 @@ static bool keeps_math(bc_op op, kvm_scalar type, bool fast) {
     return bc_op_is(op, BC_IS_MATH);
 }
 
-/* verify/broadcasts.c puts `x = block.first x` behind the instruction that gives x, in the same place. */
-static void mark_broadcasts(bc_code *code) {
-    for (uint32_t i = 1; i < code->insts.count; i++) {
-        bc_inst *inst = &code->insts.at[i];
-        const bc_inst *before = inst - 1;
-        if (inst->op == BC_BLOCK_FIRST && inst->dst[0] == inst->src[0] && before->dst_count &&
-            before->dst[0] == inst->dst[0] && inst->loc.line &&
-            !memcmp(&before->loc, &inst->loc, sizeof inst->loc))
-            inst->aux = CHK_IMPLIED;
-    }
-}
-
-static bool is_shader(const bc_function *kernel) {
+bool chk_is_shader(const bc_function *kernel) {
     BC_EACH (const bc_param, param, kernel->params)
         if (param->binding) return true;
     return false;
 }
 
-/* A shader's author wrote none of its votes and broadcasts. Its BLOCK_MIN stands for a barrier that is
- * checked as it runs: see assembler/spirv/rounds.c. */
-static void mark_votes(bc_code *code) {
-    BC_EACH (bc_inst, inst, code->insts)
-        if (inst->op == BC_BLOCK_ANY || inst->op == BC_BLOCK_ALL || inst->op == BC_BLOCK_FIRST)
-            inst->aux = CHK_IMPLIED;
+static bool is_mark(const bc_inst *inst, const char *text) {
+    return inst->op == BC_ASSERT && inst->src_count == 2 && !strcmp(inst->text, text);
 }
 
-/* For `v[i].xy`, SPIR-V loads the whole vector. The other components are then read by no instruction. */
-static void drop_unread_loads(bc_code *code) {
+typedef struct marked_part {
+    bc_ref mask; /* BC_NONE if the next access is to a whole scalar */
+    bool is_plain;
+} marked_part;
+
+/* Gives an access to a part of a word its mask, and the opcode that the shader's author wrote. */
+static bool restore_part(bc_builder *b, const bc_inst *inst, void *context) {
+    marked_part *next = context, part = *next;
+    if (is_mark(inst, BC_PLAIN_PART) || is_mark(inst, BC_ATOMIC_PART))
+        *next = (marked_part){inst->src[1], is_mark(inst, BC_PLAIN_PART)};
+    if (part.mask == BC_NONE || !bc_op_is(inst->op, BC_IS_ACCESS)) return false;
+    next->mask = BC_NONE;
+    bool stores = part.is_plain && !inst->dst_count;
+    if (stores && inst->op == BC_ATOMIC_AND) return true;
+    bc_ref operands[5];
+    memcpy(operands, inst->src, inst->src_count * sizeof *operands);
+    bc_inst access = *inst;
+    access.src = operands;
+    access.src[access.src_count++] = part.mask;
+    if (stores && inst->op == BC_ATOMIC_OR) access.op = BC_STORE;
+    if (part.is_plain && inst->op == BC_ATOMIC_LOAD) access.op = BC_LOAD;
+    bc_emit_copy(b, &access);
+    return true;
+}
+
+/* For `v[i].xy`, SPIR-V loads the whole vector. The other components are at most decoded, and never used. */
+static void drop_unused_loads(bc_code *code) {
     bc_arena *scratch = bc_arena_child(code->arena);
-    bool *is_read = BC_NEW(scratch, bool, code->values.count);
-    BC_EACH (const bc_inst, inst, code->insts)
-        for (unsigned k = 0; k < inst->src_count; k++) is_read[inst->src[k]] = true;
-    uint32_t kept = 0;
-    BC_EACH (const bc_inst, inst, code->insts)
-        if (inst->op != BC_LOAD || is_read[inst->dst[0]]) code->insts.at[kept++] = *inst;
-    code->insts.count = kept;
+    uint32_t *uses = bc_count_uses(scratch, code);
+    for (uint32_t i = code->insts.count; i-- > 0;) {
+        bc_inst *inst = &code->insts.at[i];
+        if ((inst->op != BC_LOAD && !bc_op_is(inst->op, BC_IS_PURE)) || uses[inst->dst[0]]) continue;
+        for (unsigned k = 0; k < inst->src_count; k++) uses[inst->src[k]]--;
+        inst->op = BC_NOP;
+    }
+    bc_compact(code);
     bc_arena_free(scratch);
 }
 
@@ -63,14 +74,12 @@ static void run_passes(void *context) {
     bc_kernel *kernel = p->kernel;
     bc_code *code = &kernel->code;
     bc_inline(code, kernel->module, kernel->function);
-    mark_broadcasts(code);
     bc_unchain(code);
     bc_expand(code, p->target, false);
     bc_rewrite(code, write_out_math, NULL);
     bc_add_checks(code, kernel->module, p->target->wide);
-    if (!is_shader(kernel->function)) return;
-    mark_votes(code);
-    drop_unread_loads(code);
+    bc_rewrite(code, restore_part, &(marked_part){.mask = BC_NONE});
+    if (chk_is_shader(kernel->function)) drop_unused_loads(code);
 }
 
 const bc_kernel *chk_lower(bc_arena *arena, const kvm_kernel_source *source, kvm_error *error) {

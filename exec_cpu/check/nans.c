@@ -1,5 +1,6 @@
 #include "exec_cpu/check/nans.h"
 
+#include "bytecode/marks.h"
 #include "bytecode/report.h"
 
 #include <stdio.h>
@@ -44,15 +45,16 @@ static const chk_memory *memory_of(const chk_launch *l, const bc_inst *access) {
 static chk_text name_operation(const chk_launch *l, const chk_nan *nan) {
     const bc_inst *inst = nan->inst;
     bc_op op = inst->op == BC_ATOMIC_ADD ? BC_ADD : inst->op;
+    kvm_scalar type = bc_scalar_of(code_of(l), inst->src[0]);
     bc_number_text shown[3];
-    for (unsigned k = 0; k < BC_COUNT(shown); k++)
-        shown[k] = bc_format_number(bc_scalar_of(code_of(l), inst->src[0]), nan->operands[k]);
+    for (unsigned k = 0; k < BC_COUNT(shown); k++) shown[k] = bc_format_number(type, nan->operands[k]);
     const char *sign = op == BC_ADD   ? "+"
                        : op == BC_SUB ? "-"
                        : op == BC_MUL ? "*"
                        : op == BC_DIV ? "/"
                                       : NULL;
     unsigned count = count_operands(inst);
+    if (op == BC_UNDEFINED_REMAINDER && chk_is_nan(type, nan->operands[2])) sign = "%";
     chk_text name;
     if (sign)
         (void)snprintf(name.text, sizeof name.text, "%s %s %s", shown[0].text, sign, shown[1].text);
@@ -132,6 +134,7 @@ static chk_nan find_source(const chk_launch *l, const chk_step *step, uint32_t t
     chk_nan made = {.inst = inst, .kind = CHK_NAN_OF_OPERANDS};
     for (unsigned k = 0; k < count_operands(inst); k++) {
         made.operands[k] = *chk_at(l, step->src[k], thread);
+        if (k == 2 && inst->op == BC_UNDEFINED_REMAINDER && bc_is_constant(code_of(l), inst->src[k])) break;
         if (chk_is_nan(step->type, made.operands[k])) return chk_nan_in(l, step, k, thread);
     }
     return made;

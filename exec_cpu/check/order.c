@@ -17,8 +17,9 @@ void chk_begin_order(chk_launch *l, uint64_t blocks) {
     order->block_shift = (unsigned)__builtin_clzll(blocks) - (64 - CHK_TIME_BITS);
     order->clocks.launch = l;
     if (program->has_warp_syncs) order->warp_times = chk_take(l, program->threads, sizeof *order->warp_times);
-    if (program->has_fences && program->has_atomic_writes)
-        order->threads = chk_take(l, program->threads, sizeof *order->threads);
+    if (!program->has_fences || !program->has_atomic_writes) return;
+    order->threads = chk_take(l, program->threads, sizeof *order->threads);
+    chk_reserve_pages(l, &order->releasers, blocks, sizeof(chk_mask));
 }
 
 void chk_begin_block(chk_launch *l) {
@@ -143,6 +144,9 @@ void chk_order_atomic(chk_launch *l, chk_memory *memory, uint64_t cell, uint32_t
         chk_clock_assign(clocks, released, NULL);
     if (!writes || !own->to_release) return;
     chk_clock_join(clocks, released, own->to_release);
+    /* It also releases what it has heard of its warp. */
+    chk_mask *releasers = chk_item(l, &l->order->releasers, l->block);
+    releasers->warps[thread / CHK_WARP] |= l->order->warp_times ? UINT32_MAX : 1U << thread % CHK_WARP;
     if (memory->accesses.pages) chk_clock_raise(clocks, released, cell_key(released), l->order->time);
     tick(l);
 }
@@ -156,6 +160,11 @@ bool chk_is_acquired(const chk_order *order, uint64_t time, uint32_t other, uint
     uint64_t block = time >> order->block_shift;
     return time < chk_clock_read(acquired, thread_key(block, WHOLE_BLOCK)) ||
            time < chk_clock_read(acquired, thread_key(block, other));
+}
+
+bool chk_may_be_released(chk_launch *l, uint64_t block, uint32_t thread) {
+    const chk_mask *releasers = chk_item(l, &l->order->releasers, block);
+    return block == l->block || releasers->warps[thread / CHK_WARP] >> thread % CHK_WARP & 1;
 }
 
 bool chk_has_observed(chk_launch *l, chk_memory *memory, uint64_t cell, uint64_t time, uint32_t thread) {

@@ -29,6 +29,7 @@ typedef struct chk_order {
     unsigned block_shift;
     uint64_t (*warp_times)[CHK_WARP]; /* for each thread and lane; NULL without a `warp.sync` */
     chk_thread_clocks *threads;       /* NULL without a fence, or without an atomic that writes */
+    chk_pages releasers;              /* with those: a chk_mask for each block */
     chk_clocks clocks;
 } chk_order;
 
@@ -58,6 +59,9 @@ static inline bool chk_is_ordered_in_block(const chk_order *order, uint64_t time
 
 /* The same through fences. */
 bool chk_is_acquired(const chk_order *order, uint64_t time, uint32_t other, uint32_t thread);
+
+/* Whether another block can be ordered after the thread's accesses other than through a barrier. */
+bool chk_may_be_released(chk_launch *l, uint64_t block, uint32_t thread);
 
 /* Whether `thread` has acquired from a cell since an atomic changed it at `time`. That orders the atomic
  * itself. */

@@ -125,11 +125,15 @@ static bool holds_words(const planner *p, bc_ref array) {
     return binding && !binding->is_packed;
 }
 
+static bool is_mask_of_half(const bc_code *code, bc_ref ref) {
+    return bc_is_constant(code, ref) && code->values.at[ref].bits == UINT16_MAX;
+}
+
 static void note_source(planner *p, const chk_step *step) {
     const bc_inst *inst = step->inst;
     bc_op op = inst->op;
-    bool moves_bits =
-        op == BC_COPY || op == BC_TO || op == BC_BITS || op == BC_SHR || op == BC_SHL || op == BC_OR;
+    bool moves_bits = op == BC_COPY || op == BC_TO || op == BC_BITS || op == BC_SHR || op == BC_SHL ||
+                      op == BC_OR || (op == BC_AND && is_mask_of_half(p->code, inst->src[1]));
     if (inst->dst_count)
         p->sources[inst->dst[0]] = moves_bits && bc_is_int(step->type) ? p->sources[inst->src[0]] : inst;
 }
@@ -137,12 +141,13 @@ static void note_source(planner *p, const chk_step *step) {
 /* A shader's block of words holds its floats as integers, so the casts stand for the floats' accesses. */
 static void find_word_casts(planner *p, chk_step *step) {
     const bc_inst *inst = step->inst;
-    if (inst->op == BC_BITS && bc_is_float(step->result)) {
+    unsigned values = bc_op_is(inst->op, BC_IS_ACCESS) ? bc_access_value_count(inst->op) : 0;
+    if (inst->op == BC_UNPACK_F16 || (inst->op == BC_BITS && bc_is_float(step->result))) {
         const bc_inst *from = p->sources[inst->src[0]];
         if (from && bc_op_is(from->op, BC_IS_ACCESS) && holds_words(p, from->src[0])) step->word = from;
-    } else if (bc_op_is(inst->op, BC_IS_ACCESS) && inst->src_count > 2 && holds_words(p, inst->src[0])) {
-        const bc_inst *from = p->sources[inst->src[inst->src_count - 1]];
-        if (!from || from->op != BC_BITS) return;
+    } else if (values && holds_words(p, inst->src[0])) {
+        const bc_inst *from = p->sources[inst->src[1 + values]];
+        if (!from || (from->op != BC_BITS && from->op != BC_PACK_F16)) return;
         chk_step *cast = &p->program->steps[from - p->code->insts.at];
         cast->word = inst;
         cast->follows_nans = true;
@@ -163,6 +168,10 @@ static void find_round_trip(planner *p, chk_step *step) {
 static void note_access(planner *p, chk_step *step) {
     chk_array *array = &p->program->arrays.at[step->array];
     bc_op op = step->inst->op;
+    unsigned count = 2 + bc_access_value_count(op);
+    step->is_partial = step->inst->src_count > count;
+    if (step->is_partial) step->mask = p->program->operands[step->inst->src[count]];
+    array->has_partial_accesses |= step->is_partial;
     array->has_loads |= op == BC_LOAD;
     array->has_stores |= op == BC_STORE;
     array->has_atomic_writes |= bc_op_is(op, BC_IS_ATOMIC) && op != BC_ATOMIC_LOAD;

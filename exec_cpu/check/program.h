@@ -25,6 +25,7 @@ typedef struct chk_step {
     const bc_inst *inst;
     chk_warp_operation *operation; /* or NULL */
     chk_operand dst, src[3];
+    chk_operand mask;    /* of an access that `is_partial` */
     uint32_t array;      /* of an access or a declaration: indexes the program's arrays */
     uint32_t site;       /* of an access: indexes the program's sites */
     uint32_t closer;     /* the ELSE or END at which threads go on if none is left after this step */
@@ -32,6 +33,7 @@ typedef struct chk_step {
     uint8_t depth;       /* of the construct that this flow instruction opens, ends or leaves */
     uint8_t type;        /* as bc_eval takes it */
     uint8_t result;      /* likewise */
+    bool is_partial;     /* it accesses only some bytes of a word */
     bool is_invariant;   /* it runs once, before the first block */
     bool follows_nans;   /* it may give or convert a NaN, and is not inside a math function */
     bool is_round_trip;  /* it is either half of `unpack.f16(pack.f16(x))`, or of the same with `bits` */
@@ -42,7 +44,7 @@ typedef struct chk_array {
     bc_ref value;
     uint32_t param;             /* BC_NONE unless it is one */
     const bc_inst *declaration; /* of a shared or local array */
-    bool has_loads, has_stores, has_atomic_writes;
+    bool has_loads, has_stores, has_atomic_writes, has_partial_accesses;
 } chk_array;
 
 typedef struct chk_program {
@@ -62,10 +64,10 @@ typedef struct chk_program {
  * with their result as one more operand. */
 #define CHK_INSIDE_MATH UINT32_MAX
 
-/* The `aux` of a block instruction that the compiler added, and which therefore orders nothing. */
-enum { CHK_IMPLIED = 1 };
+bool chk_is_shader(const bc_function *kernel);
 
-/* Declarations of arrays stay, and each index is wide. This and the next run under bc_try. */
+/* Declarations of arrays stay, and each index is wide. An access to a part of a word has its mask as one more
+ * operand. This and the next run under bc_try. */
 const bc_kernel *chk_lower(bc_arena *arena, const kvm_kernel_source *source, kvm_error *error);
 
 /* ---- program.c ---- */

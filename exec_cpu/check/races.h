@@ -1,6 +1,9 @@
 /* Finding races. Each cell of an array that can race has a short list of the accesses that a later one might
  * still race with, newest first. An access is compared with that list, and then replaces the entries that it
- * can stand for, so the lists do not grow with the number of accesses. */
+ * can stand for, so the lists do not grow with the number of accesses.
+ *
+ * If some access is to a part of a word, each byte of that array has a list, and is a *cell* here. There are
+ * then 2^`byte_shift` of them to a scalar. */
 #ifndef EXEC_CPU_CHECK_RACES_H
 #define EXEC_CPU_CHECK_RACES_H
 
@@ -11,7 +14,8 @@ typedef enum chk_access_kind {
     CHK_STORE,     /* of the bits that the cell holds now */
     CHK_OLD_STORE, /* of bits that have been replaced since */
     CHK_ATOMIC_LOAD,
-    CHK_ATOMIC_WRITE
+    CHK_ATOMIC_WRITE,
+    CHK_KIND_LIMIT
 } chk_access_kind;
 
 typedef struct chk_access {
@@ -34,18 +38,20 @@ void chk_watch_array(chk_launch *l, const chk_array *array, chk_memory *memory);
 void chk_add_access(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
                     chk_access_kind kind);
 
-/* The next two are for an array that has `accesses`. */
+/* Returns whether the list has taken the store in without a comparison. */
+bool chk_begin_store(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
+                     bool changes_bits);
+
+/* For an array that has `accesses`. */
 static inline void chk_note_access(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell,
-                                   uint32_t thread, chk_access_kind kind) {
+                                   uint32_t thread, chk_access_kind kind, bool changes_bits) {
+    if (kind == CHK_STORE && chk_begin_store(l, step, memory, cell, thread, changes_bits)) return;
     const chk_access *newest = chk_item(l, &memory->accesses, cell);
     bool adds_nothing =
         newest->kind == kind && newest->time >= l->order->barrier_time &&
         (newest->is_saturated || (newest->thread == thread && newest->time == l->order->time));
     if (!adds_nothing) chk_add_access(l, step, memory, cell, thread, kind);
 }
-
-void chk_note_store(chk_launch *l, const chk_step *step, chk_memory *memory, uint64_t cell, uint32_t thread,
-                    bool changes_bits);
 
 /* ---- fixes.c ---- */
 

@@ -53,6 +53,7 @@ class Check(unittest.TestCase):
         self.assertRegex(
             caught.exception.message, rf"race on shared tile\[63\].*checking.py:{line_of('tile[k.lid.x] =')}:"
         )
+        self.assertIn("put a k.barrier() between the two", str(caught.exception))
 
     def test_each_check_can_be_taken_alone(self):
         for name, found, missed in ("races", "shift", "root"), ("nan", "root", "shift"):

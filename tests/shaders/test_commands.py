@@ -11,7 +11,8 @@ import numpy as np
 import plain_png
 from harness import KVM, ROOT, Case
 
-HEAD = "#version 450\nlayout(local_size_x = 4) in;\nlayout(binding = 0) buffer B { int x[]; };\n"
+# The compiler starts three times as fast for a version before 450, which has far fewer built-in functions.
+HEAD = "#version 430\nlayout(local_size_x = 4) in;\nlayout(binding = 0) buffer B { int x[]; };\n"
 EXAMPLES = ROOT / "examples/shaders"
 
 
@@ -23,6 +24,14 @@ class Shaders(Case):
     def spirv(self, source, *options):
         self.call(os.environ["GLSLC"], "--target-env=vulkan1.2", *options, source, "-o", "s.spv")
         return "s.spv"
+
+    def batch(self, bodies, *options):
+        """For each body, its ways to be run: from GLSL, and from glslc if there are options. Starting a compiler is slow."""
+        names = [self.shader(body, f"s{k}.comp") for k, body in enumerate(bodies)]
+        self.kasm(self.write("all.kasm", "".join(f'include "{name}"\n' for name in names)))
+        if options:
+            self.call(os.environ["GLSLC"], "-c", "--target-env=vulkan1.2", *options, *names)
+        return [[("all.kbc", "--entry", f"s{k}")] + [(f"{name}.spv",)] * bool(options) for k, name in enumerate(names)]
 
     def result(self, program, *words):
         return self.kvm(program, "--blocks", "1", "x=0,0,0,0", *words).out
@@ -50,14 +59,15 @@ class Shaders(Case):
                 atomicAdd(y[0][x.length() - 2], v);
                 if (atomicAdd(z[0], 1) == 0) atomicAdd(total, 1);
             }"""
-        for program in self.write("s.comp", source), self.spirv("s.comp", "-O", "-g"):
+        self.kasm(self.write("s.comp", source))
+        for program in "s.kbc", self.spirv("s.comp", "-O", "-g"):
             sums = self.signature(program)[1]["sums"]
             self.assertEqual([(s["array"], s["exact"], s["line"]) for s in sums], [("y", True, 10), ("z", False, 12), ("W", False, 12)])
             out = self.kvm(program, "--blocks", "1", "x=1e30,1,-1e30", "y=zeros:1", "z=0", "W=zeros:2").out
             self.assertIn("y = [[1.0, 1.0]]", out)
 
     def test_parameters(self):
-        source = """#version 450
+        source = """#version 430
             layout(binding = 3) writeonly buffer C { vec3 lane[]; };
             layout(binding = 2) buffer Mixed { int n; float rest[]; };
             layout(binding = 1) readonly buffer A { uint data[]; } left;
@@ -82,16 +92,16 @@ class Shaders(Case):
 
     def test_blocks_on_one_binding(self):
         others = "layout(binding = 0) buffer C { int y[]; };\nlayout(binding = 1) buffer D { int z[]; };\n"
-        for body in "x[1] = y[0] + 1;", "y[1] = x[0] + 1;", "atomicMax(y[1], x[0] + 1);":
-            self.shader(others + f"void main() {{ {body} }}")
-            self.assertEqual(self.result("s.comp", "z=0"), "x = [0, 1, 0, 0]\nz = [0]\n")
+        bodies = "x[1] = y[0] + 1;", "y[1] = x[0] + 1;", "atomicMax(y[1], x[0] + 1);"
+        for [program] in self.batch(others + f"void main() {{ {body} }}" for body in bodies):
+            self.assertEqual(self.result(*program, "z=0"), "x = [0, 1, 0, 0]\nz = [0]\n")
         self.shader(others + "void main() { z[0] = x[0] + y[0]; }")
         self.assertIn("z = [2]", self.result("s.comp", "y=2", "z=0"))
         self.shader(others + "void main() { z[0] = y[0]; }")
         self.assertEqual(self.signature("s.comp")[0], ["y: inout i32[]", "z: inout i32[]"])
 
     def test_blocks_without_bindings_are_no_views(self):
-        self.write("s.comp", "#version 450\nbuffer A { int a[]; };\nbuffer B { int b[]; };\nvoid main() { a[0] = 1; }")
+        self.write("s.comp", "#version 430\nbuffer A { int a[]; };\nbuffer B { int b[]; };\nvoid main() { a[0] = 1; }")
         self.assertEqual(self.kvm("s.comp", "--blocks", "1", "a=0", "b=7").out, "a = [1]\nb = [7]\n")
 
     def test_views_keep_the_first_one_s_values(self):
@@ -107,9 +117,9 @@ class Shaders(Case):
             ("uint8_t", "uint16_t", "u32", "9, 2, 1, 2"),
             ("double", "dvec2", "f64", "9.0, 2.0, 1.0, 2.0"),
         ]:
-            defines = f"-DFIRST={first}", f"-DSECOND={second}"
-            self.assertEqual(self.signature("s.comp", *defines)[0], [f"one: inout {kind}[]"])
-            self.assertEqual(self.kvm("s.comp", *defines, "--blocks", "1", "one=1,2,3,4").out, f"one = [{expected}]\n")
+            self.kasm("s.comp", f"-DFIRST={first}", f"-DSECOND={second}")
+            self.assertEqual(self.signature("s.kbc")[0], [f"one: inout {kind}[]"])
+            self.assertEqual(self.kvm("s.kbc", "--blocks", "1", "one=1,2,3,4").out, f"one = [{expected}]\n")
 
     def test_uniforms_outside_a_block_keep_the_source_s_order(self):
         self.shader("""uniform bool flip;
@@ -151,7 +161,7 @@ class Shaders(Case):
         self.refused(*words, "-Drobust_access=0", status=1, says="s.comp:5")
 
     def test_pictures_are_images(self):
-        self.write("s.comp", """#version 450
+        self.write("s.comp", """#version 430
             layout(binding = 0, FORMAT) uniform readonly image2D stored;
             layout(binding = 1) uniform sampler2D sampled;
             layout(binding = 2, FORMAT) uniform writeonly image2D mean;
@@ -162,7 +172,8 @@ class Shaders(Case):
         pixels = np.array([[[0, 10, 200], [255, 1, 2], [3, 4, 5]], [[6, 7, 8], [9, 90, 11], [12, 13, 128]]], "u1")
         self.write("in.png", plain_png.encode(pixels))
         for form in "rgba8", "rgba16", "rgba16f", "rgba32f":
-            self.kvm("s.comp", f"-DFORMAT={form}", "--blocks", "3,2", "stored=in.png", "sampled=in.png", "mean=zeros:2x3", "-o", "mean=png8:out.png")
+            self.kasm("s.comp", f"-DFORMAT={form}", "-o", f"{form}.kbc")
+            self.kvm(f"{form}.kbc", "--blocks", "3,2", "stored=in.png", "sampled=in.png", "mean=zeros:2x3", "-o", "mean=png8:out.png")
             saved = plain_png.decode(Path("out.png").read_bytes())
             np.testing.assert_array_equal(saved, np.dstack([pixels, np.full((2, 3), 255)]), form)
         stored, sampled, _ = self.signature("s.comp", "-DFORMAT=r16f")[1]["params"]
@@ -174,9 +185,9 @@ class Shaders(Case):
         np.save("bytes.npy", np.zeros((2, 3, 4), "u1"))
         for form, refused in ("rgba8", "sampled"), ("rgba16", "stored"):
             given = "stored=bytes.npy", f"sampled={'bytes.npy' if refused == 'sampled' else 'in.png'}", "mean=zeros:2x3"
-            self.refused("s.comp", f"-DFORMAT={form}", "--blocks", "1", *given, says=[f"{refused}=bytes.npy", "divided by 255"])
+            self.refused(f"{form}.kbc", "--blocks", "1", *given, says=[f"{refused}=bytes.npy", "divided by 255"])
         words = "stored=in.png", "sampled=zeros:0x3", "mean=zeros:2x3"
-        self.refused("s.comp", "-DFORMAT=rgba8", "--blocks", "1", *words, status=1, says=["s.comp:7", "texels along each axis"])
+        self.refused("rgba8.kbc", "--blocks", "1", *words, status=1, says=["s.comp:7", "texels along each axis"])
 
     def test_defines_and_includes(self):
         self.write("lib/n.glsl", "layout(constant_id = 2) const int N = 1;\n")
@@ -197,7 +208,7 @@ class Shaders(Case):
             self.assertEqual("secret" in self.refused("s.comp", says=name).err, is_quoted)
 
     def test_block_size(self):
-        self.write("s.comp", "#version 450\nlayout(local_size_x_id = 0, local_size_y = 2) in;\n"
+        self.write("s.comp", "#version 430\nlayout(local_size_x_id = 0, local_size_y = 2) in;\n"
                    "layout(constant_id = 0) const uint WIDTH = 1;\nvoid main() {}")  # fmt: skip
         for define in "0=48", "WIDTH=48", "local_size_x=48":
             self.assertEqual(self.signature("s.comp", "-D", define)[1]["block"], [48, 2, 1])
@@ -209,7 +220,7 @@ class Shaders(Case):
             self.refused(program, "-Dlocal_size_x=2", says="-D local_size_x=2")
 
     def test_constant_that_shares_the_block_size(self):
-        source = """#version 450
+        source = """#version 430
             layout(constant_id = 0) const uint WIDTH = %d;
             layout(%s local_size_x_id = 0) in;
             layout(binding = 0) buffer B { uint x[]; };
@@ -232,7 +243,7 @@ class Shaders(Case):
     def compute(self, expression, kind, result, *operands):
         """The expression of a, b and c, for arrays of operands."""
         names = {np.float16: "float16_t", np.float32: "float", np.float64: "double"}
-        self.write("s.comp", f"""#version 450
+        self.write("s.comp", f"""#version {450 if np.float16 in (kind, result) else 430}
             #extension GL_EXT_shader_explicit_arithmetic_types : require
             layout(local_size_x = 64) in;
             layout(binding = 0) readonly buffer X {{ {names[kind]} x[]; }};
@@ -327,16 +338,17 @@ class Shaders(Case):
         self.assertEqual(self.kvm("s.comp", "--blocks", "1", "x=1,0,1,0").out, "x = [0, 8, 0, 7]\n")
 
     def test_fall_through(self):
-        for body, expected in [
+        cases = [
             ("switch (r) { case 1: r += 10; default: r *= 3; }", [0, 33, 6, 9]),
             ("switch (r) { case 3: r++; default: r *= 3; case 1: r += 10; break; case 2: r = -r; }", [10, 11, -2, 22]),
             ("switch (2) { case 1: r = 0; case 2: if (r == 1) break; r += 5; default: r *= 2; }", [10, 1, 14, 16]),
             ("switch (r) { case 0: r = 10; case 1: r += subgroupAdd(1); }", [12, 3, 2, 3]),
-        ]:
-            self.shader("#extension GL_KHR_shader_subgroup_arithmetic : require\n"
-                        f"void main() {{ uint i = gl_GlobalInvocationID.x; int r = x[i]; {body} x[i] = r; }}")  # fmt: skip
-            for program in "s.comp", self.spirv("s.comp", "-O", "-g"):
-                self.assertEqual(self.kvm(program, "--blocks", "1", "x=0,1,2,3").out, f"x = {expected}\n", body)
+        ]
+        around = ("#extension GL_KHR_shader_subgroup_arithmetic : require\n"
+                  "void main() { uint i = gl_GlobalInvocationID.x; int r = x[i]; %s x[i] = r; }")  # fmt: skip
+        for (body, expected), programs in zip(cases, self.batch([around % body for body, _ in cases], "-O", "-g"), strict=True):
+            for program in programs:
+                self.assertEqual(self.kvm(*program, "--blocks", "1", "x=0,1,2,3").out, f"x = {expected}\n", body)
 
     def test_value_chosen_deep_within_branches(self):
         ifs = "".join(f"if (r != {n}) {{" for n in range(10, 30))
@@ -358,41 +370,56 @@ class Shaders(Case):
         self.refused(self.shader(source % "%5.3d"), says="a width or a precision")
 
     def test_block_that_parts(self):
-        for body in (
+        bodies = (
             "if (me < 2)\nbarrier();\nbarrier();",
             "if (me < 2)\nbarrier();\nx[3] = 1;",
             "if (me < 2)\nbarrier();\nelse barrier();",
             "if (me == 0) { while (flag == 0)\nbarrier();\n} else { barrier(); flag = 1; }",
             "for (uint k = 0; k <= me; k++)\nbarrier();\nx[3] = 1;",
-        ):
-            self.shader("shared int flag;\nvoid main() { uint me = gl_LocalInvocationID.x + x[0];\n" + body + "\n}")
-            for program in "s.comp", self.spirv("s.comp", "-O", "-g"):
-                self.refused(program, "--blocks", "1", "x=0,0,0,0", status=1, says=["s.comp:7:", "the block parts"])
+        )
+        around = "shared int flag;\nvoid main() { uint me = gl_LocalInvocationID.x + x[0];\n%s\n}"
+        for k, programs in enumerate(self.batch([around % body for body in bodies], "-O", "-g")):
+            for program in programs:
+                self.refused(*program, "--blocks", "1", "x=0,0,0,0", status=1, says=[f"s{k}.comp:7:", "the block parts"])
 
     def test_threads_that_are_done_do_not_count(self):
-        for body in (
+        bodies = (
             "if (me == 3) { x[3] = 9; return; } EXCHANGE",
             "if (me < 3) { EXCHANGE } else x[3] = 9;",
             "if (me < 3) { EXCHANGE return; } x[3] = 9;",
             "x[3] = 9; if (me < 3) { tile[me] = int(me); barrier(); } if (me < 3) x[me] = tile[2 - me];",
-        ):
-            self.shader("shared int tile[4];\n#define EXCHANGE tile[me] = int(me); barrier(); x[me] = tile[2 - me];\n"
-                        f"void main() {{ uint me = gl_LocalInvocationID.x; {body} }}")  # fmt: skip
-            self.assertEqual(self.result("s.comp"), "x = [2, 1, 0, 9]\n", body)
-
-    def is_checked(self, body):
-        self.kasm(self.shader(f"void main() {{ {body} }}"))
-        return "the block parts" in self.kasm("-d", "s.kbc").out
+        )
+        around = ("shared int tile[4];\n#define EXCHANGE tile[me] = int(me); barrier(); x[me] = tile[2 - me];\n"
+                  "void main() { uint me = gl_LocalInvocationID.x; %s }")  # fmt: skip
+        for body, [program] in zip(bodies, self.batch([around % body for body in bodies]), strict=True):
+            self.assertEqual(self.result(*program), "x = [2, 1, 0, 9]\n", body)
 
     def test_barriers_on_what_the_block_nearly_agrees_on(self):
-        self.assertFalse(self.is_checked("for (uint k = gl_LocalInvocationID.x; k < 16; k += 4) barrier();"))
-        for condition in ("k < 6", "k <= 8", "k > 8", "k + 1 < 8", "(k & ~1u) == 0", "k / 6 == 0", "(k >> 1) == 0",
-                          "2 * k < 4", "8 - k < 8", "k < x[0]", "float(k) < 2"):  # fmt: skip
-            self.assertTrue(self.is_checked(f"uint k = gl_GlobalInvocationID.x; if ({condition}) barrier();"), condition)
-        for step in "k += 2", "k += k", "k += gl_LocalInvocationID.x * 4":
-            self.assertTrue(self.is_checked(f"for (uint k = gl_LocalInvocationID.x; k < 16; {step}) barrier();"), step)
+        conditions = ("k < 6", "k <= 8", "k > 8", "k + 1 < 8", "(k & ~1u) == 0", "k / 6 == 0", "(k >> 1) == 0",
+                      "2 * k < 4", "8 - k < 8", "k < x[0]", "float(k) < 2")  # fmt: skip
+        steps = "k += 4", "k += 2", "k += k", "k += gl_LocalInvocationID.x * 4"
+        bodies = [f"for (uint k = gl_LocalInvocationID.x; k < 16; {step}) barrier();" for step in steps]
+        bodies += [f"uint k = gl_GlobalInvocationID.x; if ({condition}) barrier();" for condition in conditions]
+        self.batch(f"void main() {{ {body} }}" for body in bodies)
+        kernels = self.kasm("-d", "all.kbc").out.split("kernel s")[1:]
+        checked = [bodies[int(text.partition("(")[0])] for text in kernels if "the block parts" in text]
+        self.assertCountEqual(checked, bodies[1:])
         self.shader("void main() {\nif ((int(gl_GlobalInvocationID.x) - 4) / 4 == 0)\nbarrier();\n}")
         self.kvm("s.comp", "--blocks", "1", "x=0", status=1, says=["s.comp:5:", "not negative"])
+
+    def test_what_the_compiler_adds_hides_no_race_without_lines(self):
+        self.write("s.comp", """#version 430
+            layout(local_size_x = 4) in;
+            shared uint s[4], never;
+            void main() {
+                uint me = gl_LocalInvocationID.x;
+                s[me] = me;
+                if (me > 3 + never) return;
+                if (s[3 - me] > 3) barrier();
+            }""")
+        for program in "s.comp", ROOT / "tests/check/cases/a_uniform_condition_is_no_barrier.kasm":
+            self.kasm(program, "--strip", "-o", "s.kbc")
+            self.refused("s.kbc", "--check", "--blocks", "1", status=1, says="a race on shared")
 
     def test_syntax_errors(self):
         self.write("bad.glsl", "\nint f() { return missing; }\n")
@@ -461,7 +488,7 @@ class Shaders(Case):
             (reference + "layout(push_constant) uniform P { R r; };", "r.v", "pointers"),
         ]:
             self.refused(self.shader(f"{declaration}\nvoid main() {{\nx[0] = {use};\n}}"), says=["s.comp:7:", says])
-        self.write("s.frag", "#version 450\nvoid main() {}")
+        self.write("s.frag", "#version 430\nvoid main() {}")
         for program in "s.frag", self.spirv("s.frag"):
             self.refused(program, says="fragment shaders are not supported")
 
