@@ -61,6 +61,7 @@ bc_inst *bc_add_inst(bc_code *code, bc_op op, unsigned dst_count, unsigned src_c
 bc_inst *bc_add_copy(bc_code *code, const bc_inst *inst) {
     bc_inst *copy = bc_add_inst(code, inst->op, inst->dst_count, inst->src_count, inst->loc);
     copy->is_counted = inst->is_counted;
+    copy->is_cold = inst->is_cold;
     copy->aux = inst->aux;
     copy->origin = inst->origin;
     copy->text = inst->text;

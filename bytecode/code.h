@@ -64,6 +64,7 @@ typedef struct bc_inst {
     uint16_t op; /* a bc_op */
     uint16_t dst_count, src_count;
     bool is_counted; /* a LOOP that was a `for`; see analysis/loops.h */
+    bool is_cold;    /* a LOOP that few threads run, so that it is not worth making larger */
     uint32_t aux;
     uint32_t origin; /* the written instruction that this came from; once inlined, the kernel's own */
     bc_loc loc;

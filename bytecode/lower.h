@@ -32,8 +32,8 @@
  * address needs always prove a bound. */
 typedef enum bc_distrust {
     BC_DISTRUSTS_NOTHING,
-    BC_DISTRUSTS_ALL_ELSE,
-    BC_DISTRUSTS_RANGES /* likewise, but the tests that keep an index off the edges prove its neighbours */
+    BC_DISTRUSTS_RANGES,          /* no other range does, such as that of a `min`, a shift or a conversion */
+    BC_DISTRUSTS_RANGES_AND_EDGES /* nor does a test that keeps i off the edges prove x[i - 1] and x[i + 1] */
 } bc_distrust;
 
 /* What an executor wants of a kernel. */

@@ -9,26 +9,8 @@
 /* An input that has changed more often than this is a time step, a seed or the like. */
 enum { MOST_CHANGES = 2 };
 
-typedef struct history {
-    bc_input input;
-    uint64_t bits;
-    uint64_t since;             /* the time at which it took that value */
-    uint64_t launches, changes; /* with that value; to another */
-} history;
-
-struct bc_specialiser {
-    bc_patience patience;
-    atomic_uint set_count;
-    bc_constants sets[BC_MOST_SPECIALISED];
-
-    atomic_bool is_held; /* by the one thread that may touch the rest */
-    uint64_t last_choice;
-    uint32_t input_count;
-    history inputs[BC_MOST_INPUTS];
-};
-
 static bool are_same(bc_input a, bc_input b) {
-    return a.kind == b.kind && a.param == b.param && a.part == b.part;
+    return a.kind == b.kind && a.index == b.index && a.component == b.component;
 }
 
 /* ---- The inputs in the code ---- */
@@ -57,7 +39,7 @@ static source *find_sources(bc_arena *arena, const bc_kernel *kernel) {
     BC_EACH (const bc_inst, inst, code->insts)
         if (inst->op == BC_LEN && assignments[inst->dst[0]] < BC_ASSIGNED_OFTEN)
             sources[inst->dst[0]] =
-                (source){true, {BC_INPUT_LENGTH, sources[inst->src[0]].input.param, inst->aux}};
+                (source){true, {BC_INPUT_LENGTH, sources[inst->src[0]].input.index, inst->aux}};
     return sources;
 }
 
@@ -80,56 +62,60 @@ static bool gains_from_constants(const bc_inst *inst) {
     return inst->op != BC_CHECK_INDEX && inst->op != BC_PRINT;
 }
 
-static void add_input(bc_specialiser *s, bc_input input) {
-    for (uint32_t k = 0; k < s->input_count; k++)
-        if (are_same(s->inputs[k].input, input)) return;
-    if (s->input_count < BC_MOST_INPUTS) s->inputs[s->input_count++].input = input;
+static void add_input(bc_arena *arena, bc_input_list *inputs, bc_input input) {
+    BC_EACH (const bc_input, other, *inputs)
+        if (are_same(*other, input)) return;
+    if (inputs->count < BC_MOST_INPUTS) BC_PUSH(arena, *inputs, input);
 }
 
-bc_specialiser *bc_new_specialiser(const bc_kernel *general, bc_patience patience) {
+bc_input_list bc_find_inputs(const bc_kernel *general) {
     const bc_code *code = &general->code;
     bc_arena *scratch = bc_arena_child(code->arena);
     const source *sources = find_sources(scratch, general);
-    bc_specialiser *s = NULL;
+    bc_input_list inputs = {0};
     BC_EACH (const bc_inst, inst, code->insts)
-        for (unsigned k = 0; k < inst->src_count && gains_from_constants(inst); k++) {
-            if (!sources[inst->src[k]].is_input) continue;
-            if (!s) s = BC_NEW(code->arena, bc_specialiser, 1);
-            add_input(s, sources[inst->src[k]].input);
-        }
+        for (unsigned k = 0; k < inst->src_count && gains_from_constants(inst); k++)
+            if (sources[inst->src[k]].is_input) add_input(code->arena, &inputs, sources[inst->src[k]].input);
     bc_arena_free(scratch);
-    if (s) s->patience = patience;
+    return inputs;
+}
+
+void bc_start_specialiser(bc_specialiser *s, const bc_input *inputs, uint32_t count, bc_patience patience) {
+    s->patience = patience;
+    s->input_count = count;
+    for (uint32_t k = 0; k < count; k++) s->inputs[k].input = inputs[k];
+}
+
+bc_specialiser *bc_new_specialiser(const bc_kernel *general, bc_patience patience) {
+    bc_input_list inputs = bc_find_inputs(general);
+    if (!inputs.count) return NULL;
+    bc_specialiser *s = BC_NEW(general->code.arena, bc_specialiser, 1);
+    bc_start_specialiser(s, inputs.at, inputs.count, patience);
     return s;
 }
 
 /* ---- Launches ---- */
 
-static uint64_t read_input(bc_input input, const uint32_t threads[3], const bc_argument *args) {
-    return input.kind == BC_INPUT_SCALAR   ? args[input.param].bits[input.part]
-           : input.kind == BC_INPUT_LENGTH ? args[input.param].shape[input.part]
-                                           : threads[input.part];
-}
-
 static bool hold(const bc_constants *set, const uint32_t threads[3], const bc_argument *args) {
     for (uint32_t k = 0; k < set->count; k++)
-        if (read_input(set->at[k].input, threads, args) != set->at[k].bits) return false;
+        if (bc_read_input(set->at[k].input, threads, args) != set->at[k].bits) return false;
     return true;
 }
 
 static void observe(bc_specialiser *s, const uint32_t threads[3], const bc_argument *args, uint64_t time) {
-    for (history *h = s->inputs; h < s->inputs + s->input_count; h++) {
-        uint64_t bits = read_input(h->input, threads, args);
+    for (bc_input_history *h = s->inputs; h < s->inputs + s->input_count; h++) {
+        uint64_t bits = bc_read_input(h->input, threads, args);
         if (h->launches && bits == h->bits)
             h->launches++;
         else
-            *h = (history){h->input, bits, time, 1, h->changes + (h->launches > 0)};
+            *h = (bc_input_history){h->input, bits, time, 1, h->changes + (h->launches > 0)};
     }
 }
 
 /* Fills in the next set. False if there is nothing to put in it, or an input is yet to show what it does. */
 static bool gather(const bc_specialiser *s, uint64_t time, bc_constants *set) {
     set->count = 0;
-    for (const history *h = s->inputs; h < s->inputs + s->input_count; h++) {
+    for (const bc_input_history *h = s->inputs; h < s->inputs + s->input_count; h++) {
         if (h->changes > MOST_CHANGES) continue;
         if (h->launches < s->patience.launches || time < h->since + s->patience.time / 2) return false;
         set->at[set->count++] = (struct bc_known){h->input, h->bits};

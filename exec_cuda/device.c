@@ -65,11 +65,11 @@ static void destroy_locks(cuda_device *device) {
 }
 
 /* A kernel can hear of a stop only through mapped host memory, which WSL2 may lack. */
-static gpu_traits traits_of(const cuda_gpu *gpu, uint32_t forced_fuel) {
+static gpu_traits traits_of(const cuda_gpu *gpu, gpu_settings forced) {
     enum { MOST_PROCESSOR_BLOCKS = 32 };
-    bool pauses = gpu->has_time_limit || !gpu->maps_host_memory || forced_fuel;
+    bool pauses = gpu->has_time_limit || !gpu->maps_host_memory || forced.fuel;
     gpu_traits traits = {.policy = pauses ? GPU_CUDA_WATCHDOG_POLICY : GPU_CUDA_POLICY,
-                         .forced_fuel = forced_fuel,
+                         .forced = forced,
                          .memory_bytes = gpu->memory_bytes,
                          .processors = gpu->processors,
                          .processor_threads = gpu->processor_threads,
@@ -79,9 +79,9 @@ static gpu_traits traits_of(const cuda_gpu *gpu, uint32_t forced_fuel) {
     return traits;
 }
 
-kvm_status cuda_device_open(cuda_device *device, uint32_t forced_fuel, kvm_error *error) {
+kvm_status cuda_device_open(cuda_device *device, gpu_settings forced, kvm_error *error) {
     const cuda_gpu *gpu = device->gpu;
-    device->traits = traits_of(gpu, forced_fuel);
+    device->traits = traits_of(gpu, forced);
     if (gpu->failure.status)
         return bc_fail(error, KVM_ERROR_UNSUPPORTED, "device '%s' is unusable: %s", device->name,
                        gpu->failure.message);

@@ -64,7 +64,7 @@ static inline unsigned cuda_capability(const cuda_gpu *gpu) {
 }
 
 /* Needs the fields before `traits`. */
-kvm_status cuda_device_open(cuda_device *device, uint32_t forced_fuel, kvm_error *error);
+kvm_status cuda_device_open(cuda_device *device, gpu_settings forced, kvm_error *error);
 void cuda_device_close(cuda_device *device);
 
 /* Around driver calls. `mode` keeps the thread's own capture mode, which comes back with its own context. */

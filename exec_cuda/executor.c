@@ -12,7 +12,7 @@ enum { QUEUES = GPU_MAX_QUEUES };
 typedef struct executor {
     cuda_api api;
     const kvm_services *services;
-    uint32_t forced_fuel;
+    gpu_settings forced;
     cuda_gpu gpus[];
 } executor;
 
@@ -48,7 +48,7 @@ static kvm_status find_gpus(const cuda_api *api, const kvm_services *services, v
     if (!e) return bc_out_of_memory(error);
     e->api = *api;
     e->services = services;
-    kvm_status status = gpu_read_forced_fuel(&e->forced_fuel, error);
+    kvm_status status = gpu_read_settings(&e->forced, error);
     if (!status) status = query_gpus(e, count, error);
     if (status) {
         cuda_host_free(services, e);
@@ -104,7 +104,7 @@ static kvm_status open_device(void *self, uint32_t index, void **device, uint32_
     o->device.gpu = &e->gpus[index];
     (void)snprintf(o->device.name, sizeof o->device.name, "cuda:%u", index);
     kvm_status status = cuda_gate_open(&o->gate, &o->device, error);
-    if (!status) status = cuda_device_open(&o->device, e->forced_fuel, error);
+    if (!status) status = cuda_device_open(&o->device, e->forced, error);
     if (status) {
         cuda_gate_close(&o->gate, false);
         cuda_host_free(e->services, o);

@@ -101,7 +101,8 @@ static kvm_status add_program(cuda_kernel *kernel, bc_gpu_variant variant, const
     const kvm_services *services = kernel->device->services;
     cuda_program *program = cuda_host_alloc(services, sizeof *program + ptx->interface->size);
     if (!program) return bc_out_of_memory(error);
-    program->base.interface = memcpy(program + 1, ptx->interface, ptx->interface->size);
+    gpu_start_program(&program->base, memcpy(program + 1, ptx->interface, ptx->interface->size),
+                      &kernel->device->traits);
     program->dynamic_shared_bytes = ptx->dynamic_shared_bytes;
     program->module = cuda_host_alloc(services, sizeof *program->module);
     kvm_status status =

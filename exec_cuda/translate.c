@@ -6,8 +6,7 @@
 
 /* The bytes of a cache key. */
 typedef struct recipe {
-    uint32_t capability;
-    bc_gpu_variant variant;
+    uint32_t capability, checks, pace, unaligned;
     char skipped_passes[sizeof((bc_settings *)NULL)->skipped];
 } recipe;
 
@@ -73,12 +72,12 @@ static cuda_translation unpack(entry_head *head, bool was_cached) {
 kvm_status cuda_find_translation(const cuda_device *device, const kvm_kernel_source *source,
                                  bc_gpu_variant variant, cuda_translation *found, kvm_error *error) {
     const kvm_services *services = device->services;
-    recipe r = {.capability = cuda_capability(device->gpu), .variant = variant};
+    recipe r = {cuda_capability(device->gpu), variant.checks, variant.pace, variant.unaligned != 0, {0}};
     memcpy(r.skipped_passes, ((const bc_settings *)source->settings)->skipped, sizeof r.skipped_passes);
     kvm_cache_key key = {.kernel = source, .bytes = &r, .size = sizeof r};
     void *entry;
     size_t size;
-    bool was_cached = services->cache_find(services, &key, &entry, &size);
+    bool was_cached = !variant.constants && services->cache_find(services, &key, &entry, &size);
     if (!was_cached) {
         bc_arena *arena;
         ptx_module ptx;
@@ -88,7 +87,7 @@ kvm_status cuda_find_translation(const cuda_device *device, const kvm_kernel_sou
         entry = pack(services, &ptx, &size);
         bc_arena_free(arena);
         if (!entry) return bc_out_of_memory(error);
-        services->cache_store(services, &key, entry, size);
+        if (!variant.constants) services->cache_store(services, &key, entry, size);
     }
     *found = unpack(entry, was_cached);
     return KVM_OK;

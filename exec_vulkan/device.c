@@ -50,7 +50,7 @@ kvm_status vk_read_settings(vk_settings *settings, kvm_error *error) {
             error, KVM_ERROR_ARGUMENT,
             "KVM_VULKAN_WITHOUT is '%s'; it takes f64, atomic64, narrow, float-atomics, fma and subgroups",
             settings->unused_features);
-    return gpu_read_forced_fuel(&settings->fuel, error);
+    return gpu_read_settings(&settings->forced, error);
 }
 
 kvm_status vk_device_open(vk_device *d, kvm_error *error) {

@@ -8,7 +8,7 @@
 /* From the environment; see docs/vulkan.md. */
 typedef struct vk_settings {
     char unused_features[128];
-    uint32_t fuel; /* 0 unless it is forced */
+    gpu_settings forced;
 } vk_settings;
 
 typedef struct vk_device {

@@ -158,7 +158,7 @@ void vk_start_queue(vk_device *d) {
                                       .wait = await_round,
                                       .lose = lose};
     d->traits = (gpu_traits){.policy = GPU_VULKAN_POLICY,
-                             .forced_fuel = d->settings->fuel,
+                             .forced = d->settings->forced,
                              .loop_limit = d->findings.loop_limit - VK_SPARE_ITERATIONS,
                              .memory_bytes = vk_adapter_memory(&d->adapter)};
     memcpy(d->traits.max_grid, d->adapter.max_grid, sizeof d->traits.max_grid);

@@ -101,11 +101,11 @@ static kvm_status translate(const vk_device *d, vk_kernel *k, bc_gpu_variant whi
     kvm_cache_key key = make_key(d, k, which, false, &r);
     void *entry;
     size_t size;
-    bool was_cached = services->cache_find(services, &key, &entry, &size);
+    bool was_cached = !which.constants && services->cache_find(services, &key, &entry, &size);
     if (!was_cached) {
         kvm_status status = make_entry(d, k, which, &entry, &size, error);
         if (status) return status;
-        services->cache_store(services, &key, entry, size);
+        if (!which.constants) services->cache_store(services, &key, entry, size);
     }
     kvm_status status = check_limits(d, k, entry, error);
     vk_variant *v = status ? NULL : vk_new(&services->allocator, sizeof *v);
@@ -114,7 +114,8 @@ static kvm_status translate(const vk_device *d, vk_kernel *k, bc_gpu_variant whi
         vk_delete(&services->allocator, entry);
         return status ? status : out_of_memory(k->source, error);
     }
-    v->base.interface = v->entry = entry;
+    v->entry = entry;
+    gpu_start_program(&v->base, entry, &d->traits);
     v->word_count = (size - words_offset(entry)) / sizeof(uint32_t);
     v->translation_ns = uv_hrtime() - start;
     v->was_cached = was_cached;
@@ -132,12 +133,13 @@ static kvm_status create_pipeline(const vk_device *d, vk_kernel *k, bc_gpu_varia
                                  .uses_warps = v->base.interface->uses_native_warps};
     void *data = NULL;
     size_t size = 0;
-    bool is_cached = services->cache_find(services, &key, &data, &size);
+    bool is_cached = !which.constants && services->cache_find(services, &key, &data, &size);
+    bool stores = !which.constants && !is_cached;
     if (is_cached) source.data = data, source.data_size = size;
     VkPipeline pipeline;
     kvm_status status =
-        vk_pipeline_create(&d->connection, &source, &pipeline, is_cached ? NULL : &data, &size, error);
-    if (!is_cached && data) services->cache_store(services, &key, data, size);
+        vk_pipeline_create(&d->connection, &source, &pipeline, stores ? &data : NULL, &size, error);
+    if (stores && data) services->cache_store(services, &key, data, size);
     vk_delete(&services->allocator, data);
     if (status) return status;
     v->pipeline = pipeline;

@@ -55,10 +55,13 @@ bool bc_gpu_launch_value(const bc_gpu_input *input, const bc_gpu_launch *launch,
     case BC_GPU_ARRAY:
         *bits = launch->args[input->index].address & (input->as_words ? ~UINT64_C(3) : UINT64_MAX);
         break;
-    case BC_GPU_SCALAR: *bits = launch->args[input->index].bits[input->component]; break;
-    case BC_GPU_LENGTH: *bits = launch->args[input->index].shape[input->component]; break;
     case BC_GPU_SKEW: *bits = launch->args[input->index].address & 3; break;
-    case BC_GPU_THREADS: *bits = launch->threads[input->component]; break;
+    case BC_GPU_SCALAR:
+    case BC_GPU_LENGTH:
+    case BC_GPU_THREADS:
+        *bits = bc_read_input((bc_input){input->kind, input->index, input->component}, launch->threads,
+                              launch->args);
+        break;
     default: return false;
     }
     return true;

@@ -13,7 +13,7 @@
 #ifndef BYTECODE_GPU_DISPATCH_H
 #define BYTECODE_GPU_DISPATCH_H
 
-#include "bytecode/lower.h"
+#include "bytecode/specialise.h"
 
 /* What a kernel's loops do about running long. */
 typedef enum bc_gpu_pace {
@@ -25,7 +25,8 @@ typedef enum bc_gpu_pace {
 typedef struct bc_gpu_variant {
     bc_checks checks;
     bc_gpu_pace pace;
-    uint32_t unaligned; /* some array lies off its bc_gpu_array_alignment. A bool, but with no padding */
+    uintptr_t unaligned; /* some array lies off its bc_gpu_array_alignment. A bool, but with no padding */
+    const bc_constants *constants; /* NULL unless it is specialised; no cache may then hold it */
 } bc_gpu_variant;
 
 #define BC_GPU_FIRST_VARIANT ((bc_gpu_variant){.checks = BC_UNCHECKED, .pace = BC_GPU_SHORT})
@@ -38,6 +39,10 @@ static inline unsigned bc_gpu_array_alignment(kvm_type type) {
 }
 
 typedef enum bc_gpu_input_kind {
+    /* Numbers that the launch gives: each is a bc_input. */
+    BC_GPU_SCALAR = BC_INPUT_SCALAR,
+    BC_GPU_LENGTH = BC_INPUT_LENGTH,
+    BC_GPU_THREADS = BC_INPUT_THREADS,
     /* Arrays, which the argument block holds as 64-bit addresses. */
     BC_GPU_ARRAY,  /* parameter `index` */
     BC_GPU_TABLE,  /* the module's table `index` */
@@ -46,11 +51,8 @@ typedef enum bc_gpu_input_kind {
     BC_GPU_STOP,
     BC_GPU_RUNNING,
     BC_GPU_SAVED,
-    /* Numbers, which only bc_gpu_write_arguments need tell apart. */
-    BC_GPU_SCALAR,      /* a component of parameter `index` */
-    BC_GPU_LENGTH,      /* of parameter `index`; `component` is the dimension */
+    /* Other numbers, which only bc_gpu_write_arguments need tell apart. */
     BC_GPU_SKEW,        /* the bytes by which parameter `index` lies past a whole word */
-    BC_GPU_THREADS,     /* `gdim` along the axis in `component` */
     BC_GPU_FIRST_BLOCK, /* the slice's, along the axis in `component` */
     BC_GPU_SLICE_BLOCKS,
     BC_GPU_TICKET,
@@ -58,6 +60,10 @@ typedef enum bc_gpu_input_kind {
     BC_GPU_FUEL,
     BC_GPU_RESUMES
 } bc_gpu_input_kind;
+
+static inline bool bc_gpu_is_array(bc_gpu_input_kind kind) {
+    return kind >= BC_GPU_ARRAY && kind <= BC_GPU_SAVED;
+}
 
 typedef struct bc_gpu_input {
     uint8_t kind; /* a bc_gpu_input_kind */
@@ -88,7 +94,8 @@ typedef struct bc_gpu_interface {
     uint32_t upkeep; /* loop iterations that a dispatch may make beyond its fuel or `short_iterations` */
     bool may_halt, prints;
     bool uses_native_warps;
-    bc_gpu_span inputs; /* bc_gpu_input: only those that the code reads */
+    bc_gpu_span inputs;        /* bc_gpu_input: only those that the code reads */
+    bc_gpu_span worth_knowing; /* bc_input: for a general variant's specialiser */
 
     /* The rest is private; see records.h. */
     uint32_t fuel_shares;
@@ -98,6 +105,10 @@ typedef struct bc_gpu_interface {
 
 static inline const bc_gpu_input *bc_gpu_inputs(const bc_gpu_interface *interface) {
     return (const bc_gpu_input *)((const char *)interface + interface->inputs.offset);
+}
+
+static inline const bc_input *bc_gpu_worth_knowing(const bc_gpu_interface *interface) {
+    return (const bc_input *)((const char *)interface + interface->worth_knowing.offset);
 }
 
 typedef struct bc_gpu_launch {

@@ -21,7 +21,8 @@ bc_ref bc_gpu_hidden(bc_gpu_lowering *g, bc_gpu_input_kind kind, uint32_t index,
     const uint32_t key[] = {kind, index, component};
     uint32_t *slot = bc_map_slot(g->arena, &g->input_numbers, key, sizeof key);
     if (!*slot) {
-        kvm_type type = kind < BC_GPU_SCALAR ? (kvm_type){KVM_U32, 1, 1, KVM_INOUT} : bc_scalar_type(KVM_U32);
+        kvm_type type =
+            bc_gpu_is_array(kind) ? (kvm_type){KVM_U32, 1, 1, KVM_INOUT} : bc_scalar_type(KVM_U32);
         *slot = bc_add_register(g->code, type, NULL) + 1;
         bc_gpu_add_input(
             g, *slot - 1,

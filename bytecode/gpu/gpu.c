@@ -46,8 +46,8 @@ static void forget_marks(bc_code *code) {
         if (bc_op_is(inst->op, BC_IS_FLOW | BC_IS_PURE)) inst->aux = 0;
 }
 
-static bool reshapes(const bc_gpu_lowering *g) {
-    return g->target->reshapes_loops;
+static bool overlaps(const bc_gpu_lowering *g) {
+    return g->target->overlaps_loads;
 }
 
 static bool pauses(const bc_gpu_lowering *g) {
@@ -123,6 +123,7 @@ static const bc_gpu_interface *finish_interface(bc_gpu_lowering *g) {
     interface->iteration_instructions = bc_gpu_iteration_instructions(g->target);
     append_items(g->arena, &out, interface, 1, sizeof *interface);
     interface->inputs = APPEND_LIST(g, &out, g->inputs);
+    interface->worth_knowing = APPEND_LIST(g, &out, g->worth_knowing);
     interface->guards = APPEND_LIST(g, &out, g->kernel->guards);
     interface->sites = APPEND_LIST(g, &out, g->sites);
     interface->site_data = APPEND_LIST(g, &out, g->site_data);
@@ -138,10 +139,11 @@ bc_gpu_kernel *bc_lower_for_gpu(bc_arena *arena, const bc_module *module, uint32
                         .guards_hold = variant.checks == BC_UNCHECKED,
                         .keeps = target->keeps,
                         .distrusts_arithmetic = target->distrusts_arithmetic,
-                        .unrolls_accesses = target->reshapes_loops,
+                        .unrolls_accesses = target->overlaps_loads,
                         .simplifies_later = true,
                         .settings = target->settings};
     bc_pipeline pipeline = bc_start_pipeline(arena, module, function, &wanted, error);
+    pipeline.constants = variant.constants;
     bc_kernel *kernel = pipeline.kernel;
     bc_gpu_lowering g = {.pipeline = pipeline,
                          .arena = arena,

@@ -79,7 +79,8 @@ typedef struct bc_gpu_target {
     bool keeps_tables;          /* the executor writes tables into its code; else they are inputs */
     bool never_skips_arms;      /* it masks lanes where a GPU would branch, so a select is always cheaper */
     bool pays_for_untaken_arms; /* so rare accesses leave their loops, and traps are recorded in one place */
-    bool reshapes_loops;        /* it is a GPU, which gains from loads in flight and has no limit on loops */
+    bool overlaps_loads;        /* it gains from loads in flight, and has no limit on loops: not software */
+    bool keeps_order; /* its compiler starts few loads earlier than they stand. AMD's needs no such help */
     /* A trip of a loop counts as one iteration for each so many instructions. 0 means 64, which suits a
      * driver whose limit on loops keeps fuel scarce. */
     uint32_t iteration_instructions;

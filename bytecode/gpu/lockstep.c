@@ -114,10 +114,18 @@ static void emit_poll(rewriter *s, uint32_t start, bc_team team, exit_kind how) 
     end(s);
 }
 
+/* The instruction behind which a loop polls: its exit, if that comes first. A compiler can then move the test
+ * to the loop's end, and a loop that makes no trip pays nothing. */
+static uint32_t place_of_poll(const rewriter *s, uint32_t start) {
+    uint32_t at = start + 1;
+    while (bc_op_is(s->insts[at].op, BC_IS_PURE)) at++;
+    return s->insts[at].op == BC_BREAK && s->insts[at].src_count ? at : start;
+}
+
 /* Code that a thread runs by itself, active: the tail, or a private loop. In the tail a loop may still hold a
  * barrier, but one that ignores exits. */
 static void emit_alone(rewriter *s, uint32_t first, uint32_t last, exit_kind how) {
-    for (uint32_t i = first; i < last; i++) {
+    for (uint32_t i = first, loop = BC_NONE, poll = BC_NONE; i < last; i++) {
         const bc_inst *inst = &s->insts[i];
         s->b.loc = inst->loc;
         if (bc_gpu_is_check(inst->op)) {
@@ -129,7 +137,8 @@ static void emit_alone(rewriter *s, uint32_t first, uint32_t last, exit_kind how
         } else {
             bc_gpu_keep(s->g, inst, 1);
         }
-        if (inst->op == BC_LOOP) emit_poll(s, i, BC_TEAM_THREAD, how);
+        if (inst->op == BC_LOOP) loop = i, poll = place_of_poll(s, i);
+        if (i == poll) emit_poll(s, loop, BC_TEAM_THREAD, how);
         uint32_t start = s->teams.partners[i];
         if (inst->op == BC_END && how != RETURNS && start != first && s->insts[start].op == BC_LOOP &&
             s->teams.roles[start].escapes)

@@ -21,6 +21,9 @@ enum {
 /* Likewise the `aux` of a TO whose operand is known to fit, or whose result is only an estimate. */
 enum { BC_GPU_FITS = 1 };
 
+/* A loop has no more in flight at once, since each needs a register. */
+enum { BC_GPU_MOST_LOADED_WORDS = 36 };
+
 typedef BC_LIST(bc_ref) bc_ref_list;
 
 typedef struct bc_gpu_lowering {
@@ -35,6 +38,7 @@ typedef struct bc_gpu_lowering {
     uint32_t threads;          /* of a workgroup, padding included */
     bool has_guards;           /* some threads may be inactive */
     bool is_reshaped;          /* some pass has left work for `sweep` and `simplify` */
+    bool skips_late;           /* that pass has run */
     bc_team team;              /* the largest that the kernel has */
     bc_ref_list written_first; /* the shared arrays that need no zeros */
 
@@ -46,6 +50,7 @@ typedef struct bc_gpu_lowering {
     bc_map text_ends; /* in `site_data` */
     BC_LIST(bc_gpu_loop) loops;
     BC_LIST(bc_gpu_term) terms;
+    bc_input_list worth_knowing;
 } bc_gpu_lowering;
 
 /* Writes loads from tables without memory, where their index is a constant or they are very small. */
@@ -82,6 +87,9 @@ bool bc_gpu_group_trips(bc_gpu_lowering *g);
 /* Decides the bounds checks of a run of statements with one branch. False if no run has two. */
 bool bc_gpu_merge_checks(bc_gpu_lowering *g);
 
+/* Moves the loads of an innermost loop in front of the arithmetic on what they load. */
+void bc_gpu_put_loads_first(bc_code *code);
+
 /* Writes each STEP_ instruction with basic ones. */
 void bc_gpu_expand_steps(bc_code *code);
 
@@ -116,11 +124,10 @@ bool bc_gpu_fuses_in_integers(const bc_gpu_lowering *g, kvm_scalar type);
 /* The other arithmetic that the target lacks. */
 void bc_gpu_adapt_arithmetic(bc_gpu_lowering *g);
 
-/* Starts the code with a load of the ticket that has halted, and bc_gpu_return_if_earlier. */
+/* Either makes a thread return if an earlier dispatch has halted: behind the loads that come before any
+ * effect, or at once. */
+void bc_gpu_skip_late(bc_gpu_lowering *g);
 void bc_gpu_skip_after_halt(bc_gpu_lowering *g);
-
-/* Moves that test behind the loads that come before any effect. */
-void bc_gpu_sink_halt(bc_gpu_lowering *g);
 
 /* Turns each BC_NOTE_TRAP into assignments, and ends the code by recording them. Nothing cleans up after it.
  */
@@ -157,8 +164,8 @@ bc_ref bc_gpu_must_end(bc_gpu_lowering *g, bc_builder *b);
 bc_ref bc_gpu_must_not_start(bc_gpu_lowering *g, bc_builder *b);
 /* Makes later dispatches skip themselves. */
 void bc_gpu_halt(bc_gpu_lowering *g, bc_builder *b, bc_gpu_outcome cause);
-/* Returns if `halted`, a ticket or 0, is that of an earlier dispatch. */
-void bc_gpu_return_if_earlier(bc_gpu_lowering *g, bc_builder *b, bc_ref halted);
+/* The ticket of the dispatch that has halted, or 0. */
+bc_ref bc_gpu_load_halted(bc_gpu_lowering *g, bc_builder *b);
 
 /* emit.c */
 
@@ -202,6 +209,10 @@ bc_ref bc_gpu_join(bc_builder *b, kvm_scalar type, const bc_ref words[2]);
 
 /* Whether the condition holds in any thread of the team, which must all be here. */
 bc_ref bc_gpu_vote(bc_builder *b, bc_team team, bc_ref condition);
+
+static inline bool bc_gpu_loads_from_device(const bc_code *code, const bc_inst *inst) {
+    return inst->op == BC_LOAD && bc_is_register(code, inst->src[0]);
+}
 
 static inline unsigned bc_gpu_word_count(kvm_scalar type) {
     return bc_is_64(type) ? 2 : 1;

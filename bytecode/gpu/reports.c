@@ -131,20 +131,9 @@ bc_ref bc_gpu_must_not_start(bc_gpu_lowering *g, bc_builder *b) {
     return is_set(b, status_of(g), BC_GPU_STATUS_CAUSE);
 }
 
-void bc_gpu_return_if_earlier(bc_gpu_lowering *g, bc_builder *b, bc_ref halted) {
-    bc_ref place = bc_op_int(b, BC_SUB, halted, 1);
-    bc_if(b, bc_op2(b, BC_LT, place, bc_op_int(b, BC_SUB, bc_gpu_hidden(g, BC_GPU_TICKET, 0, 0), 1)));
-    bc_emit_bare(b, BC_RETURN);
-    bc_end(b);
-}
-
 /* A plain load will do, and may be cached: the dispatch's own ticket, like 0, says to go on. */
-void bc_gpu_skip_after_halt(bc_gpu_lowering *g) {
-    bc_gpu_old_code old = bc_gpu_take_code(g);
-    bc_builder b = bc_gpu_builder(g);
-    bc_ref halted = bc_gpu_read(&b, BC_LOAD, status_of(g), bc_u32(&b, BC_GPU_STATUS_HALTED), 0, BC_NONE);
-    bc_gpu_return_if_earlier(g, &b, halted);
-    bc_gpu_keep(g, old.at, old.count);
+bc_ref bc_gpu_load_halted(bc_gpu_lowering *g, bc_builder *b) {
+    return bc_gpu_read(b, BC_LOAD, status_of(g), bc_u32(b, BC_GPU_STATUS_HALTED), 0, BC_NONE);
 }
 
 static void count_dropped(bc_builder *b, bc_ref lines) {

@@ -278,7 +278,7 @@ static bool is_known_below(simplifier *s, kvm_scalar type, uint32_t a, uint32_t 
 
 /* Whether an index is one before or after a sound one that is known not to be the first or the last. */
 static bool is_inner_neighbour(simplifier *s, kvm_scalar type, uint32_t index, uint32_t length) {
-    if ((index & CONSTANT_ID) || s->distrusts_arithmetic == BC_DISTRUSTS_ALL_ELSE) return false;
+    if ((index & CONSTANT_ID) || s->distrusts_arithmetic == BC_DISTRUSTS_RANGES_AND_EDGES) return false;
     expression e = s->facts[index].defined_as;
     uint32_t one = constant_id(s, type, 1), centre = e.ids[0];
     if ((e.op != BC_ADD && e.op != BC_SUB) || e.ids[1] != one || !is_known_below(s, type, centre, length))

@@ -190,7 +190,8 @@ static bool write_versions(versioner *v) {
     for (uint32_t at = loop->first; at <= loop->last; at++)
         if (!is_decided[at - loop->first]) bc_add_copy(v->b.code, &v->insts[at]);
     bc_else(&v->b);
-    for (uint32_t at = loop->first; at <= loop->last; at++) bc_add_copy(v->b.code, &v->insts[at]);
+    bc_add_copy(v->b.code, &v->insts[loop->first])->is_cold = true;
+    for (uint32_t at = loop->first + 1; at <= loop->last; at++) bc_add_copy(v->b.code, &v->insts[at]);
     bc_end(&v->b);
     return true;
 }

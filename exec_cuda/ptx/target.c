@@ -43,7 +43,8 @@ bc_gpu_target ptx_target(const ptx_options *options) {
                            .barriers_ignore_exits = options->capability >= PTX_VOLTA,
                            .has_3d_ids = true,
                            .keeps_tables = true,
-                           .reshapes_loops = true,
+                           .overlaps_loads = true,
+                           .keeps_order = true,
                            .iteration_instructions = 4};
 }
 
@@ -73,7 +74,8 @@ static bool parse_word(bc_word word, ptx_options *options) {
 }
 
 kvm_status ptx_parse_options(const char *words, ptx_options *options, kvm_error *error) {
-    *options = (ptx_options){.capability = PTX_VOLTA, .variant = {BC_CHECKED, BC_GPU_POLLED}};
+    *options =
+        (ptx_options){.capability = PTX_VOLTA, .variant = {.checks = BC_CHECKED, .pace = BC_GPU_POLLED}};
     for (bc_word word; (word = bc_next_word(&words)).length;) {
         if (!parse_word(word, options)) {
             bc_fail(error, KVM_ERROR_ARGUMENT, "target 'ptx' has no variant '%.*s'", word.length, word.at);

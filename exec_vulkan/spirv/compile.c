@@ -56,7 +56,7 @@ static bool has_shared_atomic64(const bc_code *code) {
  * a software device keeps even those checks, since its stray access would be one in our own process. */
 static bc_distrust distrust_of(const vks_profile *profile) {
     if (!profile->miscompiles_integers) return BC_DISTRUSTS_NOTHING;
-    return profile->is_software ? BC_DISTRUSTS_ALL_ELSE : BC_DISTRUSTS_RANGES;
+    return profile->is_software ? BC_DISTRUSTS_RANGES_AND_EDGES : BC_DISTRUSTS_RANGES;
 }
 
 vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t function, bc_gpu_variant variant,
@@ -71,7 +71,7 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .has_f64 = profile->has_f64,
                             .rounds_loosely = true,
                             .never_skips_arms = profile->is_software,
-                            .reshapes_loops = !profile->is_software,
+                            .overlaps_loads = !profile->is_software,
                             .pays_for_untaken_arms = profile->is_software};
     const bc_gpu_kernel *kernel = bc_lower_for_gpu(arena, module, function, &target, variant, error);
     if (!profile->has_shared_atomic64 && has_shared_atomic64(&kernel->code))

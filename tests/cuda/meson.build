@@ -52,6 +52,7 @@ cuda_tests = {
   'the benchmark spills nothing': ['cuda', [assemble, '--no-spills', benchmark], {}],
   'many lines': ['thorough', ['unittest', 'cuda.test_print'], {}],
   'conformance under a time limit': ['thorough', [light, all_cases], time_limit],
+  'conformance, specialised': ['thorough', [light, own_cases], {'KVM_SPECIALISE_AFTER': '1'}],
   'random kernels, pausing': [
     'thorough', [generator, '--seed', '3', '--count', '100'], {'CUDA_STANDIN_DEVICES': '60', 'KVM_FUEL': '1'},
   ],

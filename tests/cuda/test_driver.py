@@ -129,6 +129,20 @@ kernel k(y: inout u64[]) block 64
     atomic.add y[0], all[0] + u64(block.add(lid.x) - 2016)
 end
 """
+DIVIDES = """\
+kernel k(step: u32, divisor: u32, y: inout u32[]) block 1
+    y[0] += 1000 // divisor + step
+end
+
+host main(first: u32, last: u32)
+    y = alloc u32[1]
+    for step: u32 in 0, 20
+        launch k(step, first, y) threads 1
+    end
+    launch k(0, last, y) threads 1
+    print "{}", y[0]
+end
+"""
 TOUCH = "kernel k(x: inout u32[])\n    x[0] = 0\nend\n"
 SAXPY_WORDS = ["--threads", "3", "a=2", "x=1,2,3", "y=10,20,30"]
 
@@ -225,6 +239,27 @@ class Driver(Case):
         self.assertEqual(calls[0], calls[1])
         _, seen = self.counted(QUIET.format('print "x"'), "launches=300")
         self.assertLess(seen["calls"], 2 * 300)
+
+    def divided(self, first, last):
+        """How often the kernel is translated, or found in the cache."""
+        result = self.kvm(self.write("k.kasm", DIVIDES), f"first={first}", f"last={last}", "--time", "--json", says="")
+        self.assertEqual(result.out, f"{20 * (1000 // first) + sum(range(20)) + 1000 // last}\n")
+        (kernel,) = json.loads(result.err)["kernels"]
+        return kernel["translations"] + kernel["cache_hits"]
+
+    def test_a_specialised_variant_serves_only_its_own_values(self):
+        general = self.divided(7, 3)
+        self.environment["KVM_SPECIALISE_AFTER"] = "5"
+        self.assertEqual([self.divided(7, 3), self.divided(9, 7)], [general + 1] * 2)
+        self.kvm("k.kasm", "first=7", "last=0", status=1, says="k.kasm:2:")
+        self.environment["CUDA_STANDIN_FAIL"] = "cuModuleLoadDataEx:2"
+        self.assertEqual(self.divided(7, 3), general)
+
+    def test_a_transfer_of_several_pieces_keeps_every_byte(self):
+        content = bytes(range(251)) * ((129 << 20) // 251 // 4 * 4)
+        Path("x.bin").write_bytes(content)
+        self.counted(TOUCH, "--threads", "1", "x=x.bin", "-o", "x=y.bin")
+        self.assertTrue(Path("y.bin").read_bytes() == bytes(4) + content[4:])
 
     def test_large_transfers_try_pinning_in_place(self):
         words = 17 << 20

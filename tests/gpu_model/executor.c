@@ -30,7 +30,7 @@ static bool has_some(const void *device, bc_gpu_need need) {
 #define LIKE_CUDA                                                                                \
     {                                                                                            \
         .has = has_all, .native_warps = true, .barriers_ignore_exits = true, .has_3d_ids = true, \
-        .keeps_tables = true, .reshapes_loops = true                                             \
+        .keeps_tables = true, .overlaps_loads = true, .keeps_order = true                        \
     }
 #define WITH_SUBGROUPS \
     { .has = has_some, .native_warps = true, .needs_whole_warps = true, .pays_for_untaken_arms = true }
@@ -92,7 +92,8 @@ static void lower(void *context) {
         bc_lower_for_gpu(k->arena, k->source->internal, k->source->function, &target, c->variant, c->error);
     program *p = BC_NEW(k->arena, program, 1);
     /* As a cache would hand it back. */
-    p->base.interface = code->interface = bc_duplicate(k->arena, code->interface, 1, code->interface->size);
+    code->interface = bc_duplicate(k->arena, code->interface, 1, code->interface->size);
+    gpu_start_program(&p->base, code->interface, &c->device->traits);
     p->code = code;
     if (!bc_add_variant(&k->programs, &bc_libc_allocator, &c->variant, sizeof c->variant, p))
         bc_throw(k->arena, KVM_ERROR_MEMORY);
@@ -316,7 +317,11 @@ static kvm_status open_device(void *self, uint32_t index, void **opened, uint32_
     d->queue.driver = &driver;
     d->queue.traits = &d->traits;
     d->queue.services = self;
-    return KVM_OK;
+    gpu_settings settings = {0};
+    kvm_status status = gpu_read_settings(&settings, error);
+    d->traits.forced.specialise_after = settings.specialise_after;
+    if (status) free(d);
+    return status;
 }
 
 static void close_device(void *self) {

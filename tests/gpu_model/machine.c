@@ -277,7 +277,7 @@ static void place_values(machine *m) {
     for (uint32_t k = 0; k < m->code->params.count; k++) {
         uint32_t slot = m->slots[m->code->params.at[k]] = ++m->slot_count;
         memcpy(&m->first_values[slot], (const char *)m->d->arguments + inputs[k].offset, inputs[k].size);
-        if (inputs[k].kind >= BC_GPU_SCALAR) continue;
+        if (!bc_gpu_is_array(inputs[k].kind)) continue;
         m->arrays[slot].bytes = m->d->array_bytes[k];
         memcpy(&m->arrays[slot].data, &m->first_values[slot], sizeof(char *));
     }

@@ -13,6 +13,7 @@ enum {
     ROUND_TRIP_NS = 100000,
     DISPATCH_NS = 5000,
     MS = 1000000,
+    FILLED_BYTES_A_NS = 16,
     MOST_LAUNCHES = 500
 };
 
@@ -29,7 +30,7 @@ typedef struct simulation {
     gpu_queue queue;
     gpu_traits traits;
     gpu_kernel kernel;
-    gpu_program programs[BC_GPU_RESUMABLE + 1];
+    gpu_program programs[BC_GPU_RESUMABLE + 1], specialised;
 
     /* The device and the kernel. */
     uint32_t wave;            /* blocks that take as long as one */
@@ -41,10 +42,13 @@ typedef struct simulation {
     double stop_ns;        /* not 0: when the launch is cancelled */
     uint32_t false_ticket; /* not 0: what the status says */
 
+    const gpu_program *latest;
     double now, round_start, longest_round;
     uint32_t status[BC_GPU_STATUS_WORDS], trips_left, stop;
     uint64_t blocks_done, dispatches, rounds, long_rounds, widest;
-    bool is_lost;
+    uint64_t specialised_dispatches, compilations, moved;
+    double compiled_at;
+    bool is_lost, cannot_compile;
 } simulation;
 
 static simulation *of(gpu_queue *queue) {
@@ -71,17 +75,32 @@ static uint64_t address(const void *memory) {
 }
 
 static gpu_program *find(gpu_kernel *kernel, bc_gpu_variant variant) {
-    return &((simulation *)((char *)kernel - offsetof(simulation, kernel)))->programs[variant.pace];
+    simulation *s = (simulation *)((char *)kernel - offsetof(simulation, kernel));
+    if (!variant.constants) return &s->programs[variant.pace];
+    return s->specialised.interface ? &s->specialised : NULL;
+}
+
+static kvm_status compile(gpu_queue *queue, gpu_kernel *kernel, bc_gpu_variant variant, kvm_error *error) {
+    (void)kernel, (void)error;
+    simulation *s = of(queue);
+    s->compilations++;
+    s->compiled_at = s->now;
+    if (s->cannot_compile) return KVM_ERROR_MEMORY;
+    s->specialised.interface = s->programs[variant.pace].interface;
+    return KVM_OK;
 }
 
 static kvm_status dispatch(gpu_queue *queue, const gpu_launch *launch, bc_gpu_dispatch *d, kvm_error *error) {
-    (void)launch, (void)error;
+    (void)error;
     simulation *s = of(queue);
+    s->specialised_dispatches += launch->program == &s->specialised;
     s->now += DISPATCH_NS + (s->dispatches++ ? 0 : s->cold_ns);
     if (s->status[BC_GPU_STATUS_HALTED]) return KVM_OK;
     uint32_t blocks = d->slice.count[0];
     if (s->widest < blocks) s->widest = blocks;
     if (d->resumes != (s->trips_left > 0)) ck_abort_msg("a pause was lost or made up");
+    if (d->resumes && launch->program != s->latest) ck_abort_msg("another variant has resumed a pause");
+    s->latest = launch->program;
     if (!d->resumes) s->trips_left = s->trips;
     uint32_t trips = d->fuel && d->fuel < s->trips_left ? d->fuel : s->trips_left;
     s->trips_left -= trips;
@@ -96,6 +115,11 @@ static kvm_status dispatch(gpu_queue *queue, const gpu_launch *launch, bc_gpu_di
 
 static kvm_status transfer(gpu_queue *queue, const kvm_command *command, kvm_error *error) {
     (void)error;
+    if (command->to.memory == &of(queue)->moved) {
+        ck_assert(command->to.offset == of(queue)->moved && command->size % command->pattern_size == 0);
+        of(queue)->moved += command->size;
+        of(queue)->now += (double)command->size / FILLED_BYTES_A_NS;
+    }
     if (command->kind == KVM_COMMAND_DOWNLOAD) memset(command->host, 0, command->size);
     if (command->to.memory == of(queue)->status) memset(of(queue)->status, 0, command->size);
     return KVM_OK;
@@ -145,6 +169,7 @@ static simulation *new_gpu(uint32_t trips, double trip_ns) {
                                       .free = release,
                                       .address = address,
                                       .find = find,
+                                      .compile = compile,
                                       .dispatch = dispatch,
                                       .transfer = transfer,
                                       .wait = await_round,
@@ -301,7 +326,7 @@ END_TEST
 START_TEST(a_chain_that_must_pause_is_not_sent_again_and_again)
 {
     simulation *s = new_stated_gpu(250, 10);
-    s->traits.forced_fuel = 100;
+    s->traits.forced.fuel = 100;
     run_batch(s, MOST_LAUNCHES, 1);
     ck_assert_uint_le(s->dispatches, 3 * MOST_LAUNCHES + 20);
 }
@@ -322,6 +347,36 @@ START_TEST(a_stop_waits_for_one_round_however_many_blocks_are_left)
     s->stop_ns = 500 * MS;
     ck_assert_int_eq(try_batch(s, 1, _i / 4 ? 16000000 : 100 * WAVE, s->trips), KVM_ERROR_CANCELLED);
     ck_assert_double_le(s->now - s->stop_ns, 1.2 * GPU_ROUND_NS);
+}
+END_TEST
+
+START_TEST(a_long_fill_goes_in_pieces_and_can_be_cancelled)
+{
+    simulation *s = new_stated_gpu(1, 1);
+    s->stop_ns = _i * 500 * MS;
+    kvm_command fill = {.kind = KVM_COMMAND_FILL,
+                        .to = {&s->moved, 0},
+                        .size = UINT64_C(12) << 33,
+                        .pattern_size = 12,
+                        .stop = &s->stop};
+    size_t done;
+    ck_assert_int_eq(gpu_execute(&s->queue, (kvm_command *[]){&fill}, 1, &done, &(kvm_error){0}),
+                     _i ? KVM_ERROR_CANCELLED : KVM_OK);
+    ck_assert(done == !_i && (_i ? s->now < s->stop_ns + 200 * MS : s->moved == fill.size));
+}
+END_TEST
+
+/* Short launches, and ones that pause; with a compiler that works, and one that fails. */
+START_TEST(a_kernel_is_specialised_once_that_is_worth_the_wait)
+{
+    simulation *s = new_stated_gpu(_i % 2 ? 1000000 : 1000, _i % 2 ? 300 : 10000);
+    s->cannot_compile = _i / 2;
+    for (bc_gpu_pace pace = BC_GPU_SHORT; pace <= BC_GPU_RESUMABLE; pace++)
+        gpu_start_program(&s->programs[pace], s->programs[pace].interface, &s->traits);
+    run_batch(s, MOST_LAUNCHES, WAVE);
+    ck_assert_uint_eq(s->compilations, 1);
+    ck_assert(s->compiled_at > 1000 * MS && s->compiled_at < 3000.0 * MS);
+    ck_assert(s->cannot_compile ? !s->specialised_dispatches : s->specialised_dispatches > s->dispatches / 3);
 }
 END_TEST
 
@@ -378,6 +433,8 @@ int main(void) {
     tcase_add_test(tests, a_chain_that_must_pause_is_not_sent_again_and_again);
     tcase_add_test(tests, slow_launches_of_one_block_do_not_hide_behind_a_wide_one);
     tcase_add_loop_test(tests, a_stop_waits_for_one_round_however_many_blocks_are_left, 0, 8);
+    tcase_add_loop_test(tests, a_long_fill_goes_in_pieces_and_can_be_cancelled, 0, 2);
+    tcase_add_loop_test(tests, a_kernel_is_specialised_once_that_is_worth_the_wait, 0, 4);
     tcase_add_test(tests, a_print_that_never_fires_costs_no_wait);
     tcase_add_loop_test(tests, a_false_report_loses_the_device, 0, 2);
     tcase_add_test(tests, a_software_device_gets_the_same_for_each_core);

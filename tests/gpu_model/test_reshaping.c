@@ -35,7 +35,10 @@ static trial lowered(const char *body, bool reshapes, bc_gpu_pace pace) {
     static const bc_settings checking = {.checks = true};
     const char *source = bc_sprintf(test_arena, HEAD "sum: u32 = 1\n%s\ny[0] = sum\nend\n", body);
     trial t = {.module = accepted(assemble(source)).module,
-               .target = {.has = has_all, .settings = &checking, .reshapes_loops = reshapes},
+               .target = {.has = has_all,
+                          .settings = &checking,
+                          .overlaps_loads = reshapes,
+                          .keeps_order = reshapes},
                .pace = pace};
     ck_assert_msg(bc_try(test_arena, lower_kernel, &t) == KVM_OK, "%s", t.error.message);
     return t;
@@ -85,6 +88,15 @@ static const struct {
     {"for i in a, n\ny[i] += x[i] // c\nend", 8},
     {"for i in a, n, s\nsum = sum * 3 + x[x[i] + c]\nend", 16},
     {"for i in a, n\ny[i] = x[x[i] + c]\nend", 16},
+    {"for i in a, n, s\nsum = sum * 3 + x[x[i] + c] * m[i, 1]\nend", 24},
+    {"for i in a, n, s\nsum = sum * 3 + x[i - a]\nend", 16},
+    {"for i in a, n, -5\nsum = sum * 3 + x[a - i]\nend", 16},
+    {"for i in i32(a), i32(n), 3\nsum = sum * 3 + x[i - i32(a)]\nend", 16},
+    {"for i in i32(a), i32(n), -3\nsum = sum * 3 + x[i32(a) - i]\nend", 16},
+    {"for i in a, len(x), 3\nsum = sum * 3 + x[i + c]\nend", 16},
+    {"for i in a, n\ny[i + 1] = y[i] + x[i]\nend", 8},
+    {"for i in a, n\nv = x[i]\nif v > 9\nsum = sum * v\ny[0] = i\nend\nend", 8},
+    {"for i in a, n\nif sum & 1 == 1\ny[0] = i\nend\nsum += y[0] + x[i]\nend", 8},
     {"for i in a, n\nv = x[i] + x[i + c]\nbreak if v == 9\nsum += v\nend", 2},
     {"for i in a, n, s\nv = x[i] + x[i + c]\ncontinue if v < 9\nsum += v\nend", 2},
     {"for k: u32 in 0, 6\nsum = sum * 3 + x[a + k * s]\nend", 6},
@@ -106,6 +118,16 @@ START_TEST(loads_are_in_flight_together)
     }
     ck_assert_uint_lt(most_loads_together(lowered(cases[_i].body, false, BC_GPU_SHORT).kernel),
                       cases[_i].loads_together);
+}
+END_TEST
+
+START_TEST(a_group_starts_all_its_loads_before_it_uses_one)
+{
+    trial t = lowered("for i in a, n, 256\nsum = sum ^ x[i]\ny[i] = sum\nend", true, BC_GPU_SHORT);
+    unsigned loads = 0;
+    for (const bc_inst *inst = t.kernel->code.insts.at; inst->op != BC_XOR; inst++)
+        loads += loads_argument(t.kernel, inst);
+    ck_assert_msg(loads == 16, "%s", listing_of(&t));
 }
 END_TEST
 
@@ -189,7 +211,7 @@ START_TEST(an_array_that_is_written_first_gets_no_zeros)
         test_arena, "kernel k(n: u32, y: out u32[]) block 8, 4\nshared t: u32[4, 9]\n%s\ny[0] = v\nend\n",
         tiles[_i].body);
     trial t = {.module = accepted(assemble(source)).module,
-               .target = {.has_3d_ids = _i % 2, .reshapes_loops = true}};
+               .target = {.has_3d_ids = _i % 2, .overlaps_loads = true}};
     ck_assert_msg(bc_try(test_arena, lower_kernel, &t) == KVM_OK, "%s", t.error.message);
     const bc_code *code = &t.kernel->code;
     bool stores_zero = false;
@@ -310,6 +332,7 @@ int main(void) {
     Suite *suite = suite_create("reshaping");
     TCase *tests = add_case_with_arena(suite, "passes");
     tcase_add_loop_test(tests, loads_are_in_flight_together, 0, BC_COUNT(cases));
+    tcase_add_test(tests, a_group_starts_all_its_loads_before_it_uses_one);
     tcase_add_test(tests, the_first_load_does_not_wait_for_the_status);
     tcase_add_test(tests, the_status_is_first_read_behind_the_loads_and_their_uses);
     tcase_add_loop_test(tests, an_address_follows_from_an_earlier_one, 0, BC_COUNT(neighbours));

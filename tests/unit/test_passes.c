@@ -131,7 +131,8 @@ static const struct {
 START_TEST(checks_that_arithmetic_proves_needless_stay_for_a_faulty_driver)
 {
     lowering sound = lower(distrusted[_i].body, (bc_target){0}),
-             faulty = lower(distrusted[_i].body, (bc_target){.distrusts_arithmetic = BC_DISTRUSTS_ALL_ELSE});
+             faulty = lower(distrusted[_i].body,
+                            (bc_target){.distrusts_arithmetic = BC_DISTRUSTS_RANGES_AND_EDGES});
     unsigned expected = count_at_depth(&sound, BC_CHECK_INDEX, 0) + distrusted[_i].more;
     ck_assert_msg(count_at_depth(&faulty, BC_CHECK_INDEX, 0) == expected, "%s", faulty.listing.at);
 }

@@ -2,13 +2,22 @@
  *
  * Dispatches follow each other without a wait, since each skips itself if an earlier one has halted. The
  * batch then goes back to the one that halted. A transfer cannot skip itself, so it waits for the next round
- * if a dispatch before it may halt. */
+ * if a dispatch before it may halt. A long one goes in pieces, between which it can be cancelled. */
 #include "bytecode/settings.h"
 #include "bytecode/support/error.h"
 #include "vm/gpu/launch.h"
 
 /* The share of a flight whose time must be measured by itself. */
 enum { ALONE = 2 };
+
+/* How far a command has come. It starts as zeros. */
+typedef struct position {
+    uint64_t bytes; /* of a transfer */
+    bool is_begun;  /* a launch has chosen its constants, and keeps them since it may have to resume */
+    const bc_constants *constants;
+    bc_gpu_slice slice; /* the latest */
+    uint32_t fuel;      /* not 0: that slice has paused, and goes on with this much */
+} position;
 
 typedef struct batch {
     gpu_queue *queue;
@@ -18,27 +27,33 @@ typedef struct batch {
 
     /* What goes out next; after a failure, what failed. */
     size_t index;
-    bc_gpu_slice slice; /* the command's latest, or zeros */
-    uint32_t fuel;      /* not 0: that slice has paused, and goes on with this much */
-    gpu_knee turns;     /* of that slice */
+    position at;
+    gpu_knee turns; /* of its slice */
 
     double share; /* of the round's time, that its flights are expected to take */
     bool is_round_full, has_reported;
     uint64_t round_start;
 } batch;
 
-kvm_status gpu_read_forced_fuel(uint32_t *fuel, kvm_error *error) {
-    return bc_read_setting("KVM_FUEL", 1, INT32_MAX, fuel, error);
+kvm_status gpu_read_settings(gpu_settings *settings, kvm_error *error) {
+    kvm_status status = bc_read_setting("KVM_FUEL", 1, INT32_MAX, &settings->fuel, error);
+    if (status) return status;
+    return bc_read_setting("KVM_SPECIALISE_AFTER", 0, UINT32_MAX, &settings->specialise_after, error);
 }
 
-static void move_to(batch *b, size_t index, bc_gpu_slice slice) {
-    b->index = index;
-    b->slice = slice;
-    b->fuel = 0;
+static void move_to_next(batch *b) {
+    b->index++;
+    b->at = (position){0};
 }
 
-static bool is_stopped(const kvm_job *job) {
-    return __atomic_load_n(job->stop, __ATOMIC_RELAXED) != 0;
+/* Behind its slice, which may then turn out to have paused. */
+static void move_behind(batch *b, const gpu_flight *flight) {
+    b->index = flight->index;
+    b->at = (position){.is_begun = true, .constants = flight->constants, .slice = flight->slice};
+}
+
+static bool is_set(const uint32_t *stop) {
+    return stop && __atomic_load_n(stop, __ATOMIC_RELAXED);
 }
 
 static kvm_status cancelled(const batch *b) {
@@ -57,7 +72,7 @@ void gpu_queue_watch(const gpu_queue *queue, bool stops_all) {
     if (!queue->signals || !queue->may_halt) return;
     for (uint32_t i = 0; i < queue->flight_count; i++) {
         const gpu_flight *flight = &queue->flights[i];
-        if (flight->load.pace == BC_GPU_POLLED && (stops_all || is_stopped(flight->command->job)))
+        if (flight->load.pace == BC_GPU_POLLED && (stops_all || is_set(flight->command->job->stop)))
             __atomic_store_n(&queue->signals->stops[i], 1, __ATOMIC_SEQ_CST);
     }
     uint32_t ticket = __atomic_load_n(&queue->signals->running, __ATOMIC_RELAXED);
@@ -79,18 +94,18 @@ static bool has_room(batch *b, double share) {
     return !b->is_round_full;
 }
 
-/* `launch` is NULL for a transfer. */
-static kvm_status send_flight(batch *b, gpu_flight flight, const gpu_launch *launch) {
+/* Of a launch, or else a piece of a transfer. */
+static kvm_status send_flight(batch *b, gpu_flight flight, const gpu_launch *launch,
+                              const kvm_command *piece) {
     gpu_queue *queue = b->queue;
     flight.command = b->commands[b->index];
-    flight.index = b->index;
     queue->flights[queue->flight_count] = flight;
     if (!queue->flight_count) b->round_start = queue->driver->now(queue);
     /* Until the round ends, its first launch stands for it, unless the device says which is running. */
     if (!b->has_reported) report_progress(queue, &flight);
     b->has_reported |= launch != NULL;
     kvm_status status = launch ? gpu_launch_dispatch(queue, launch, b->error)
-                               : queue->driver->transfer(queue, flight.command, b->error);
+                               : queue->driver->transfer(queue, piece, b->error);
     if (status) return status;
     queue->may_halt |= launch && launch->load.interface->may_halt;
     b->is_round_full = ++queue->flight_count == (queue->window ? queue->window : GPU_MAX_FLIGHTS);
@@ -99,13 +114,20 @@ static kvm_status send_flight(batch *b, gpu_flight flight, const gpu_launch *lau
 
 static kvm_status send_slice(batch *b, gpu_launch *launch) {
     gpu_queue *queue = b->queue;
-    if (is_stopped(launch->job)) return cancelled(b);
-    gpu_flight flight = {.slice = b->slice, .fuel = b->fuel, .resumes = b->fuel != 0};
+    if (is_set(launch->job->stop)) return cancelled(b);
+    if (!b->at.is_begun && launch->program) {
+        b->at = (position){.is_begun = true, .constants = gpu_launch_choose_constants(launch)};
+        gpu_launch_specialise(queue, launch, b->at.constants);
+    }
+    gpu_flight flight = {
+        .index = b->index, .slice = b->at.slice, .fuel = b->at.fuel, .resumes = b->at.fuel != 0};
     if (!flight.resumes && !gpu_launch_is_ready(queue, launch)) {
         b->is_round_full = queue->flight_count > 0;
         return b->is_round_full ? KVM_OK : gpu_launch_prepare(queue, launch, b->error);
     }
     flight.load = launch->load;
+    flight.program = launch->program;
+    flight.constants = launch->variant.constants;
     double share = ALONE;
     if (!flight.resumes) {
         bc_gpu_next_slice(&flight.slice, launch->job->blocks, queue->traits->max_grid,
@@ -114,13 +136,13 @@ static kvm_status send_slice(batch *b, gpu_launch *launch) {
         share = gpu_share(&launch->load, gpu_count_blocks(&flight.slice), flight.fuel);
     }
     if (!has_room(b, share)) return KVM_OK;
-    move_to(b, b->index, flight.slice);
-    return send_flight(b, flight, launch);
+    move_behind(b, &flight);
+    return send_flight(b, flight, launch, NULL);
 }
 
 static bool has_more_to_send(const batch *b) {
-    bc_gpu_slice next = b->slice;
-    return b->fuel ||
+    bc_gpu_slice next = b->at.slice;
+    return b->at.fuel ||
            bc_gpu_next_slice(&next, b->commands[b->index]->job->blocks, b->queue->traits->max_grid, 1);
 }
 
@@ -128,21 +150,40 @@ static kvm_status send_launch(batch *b) {
     kvm_status status = KVM_OK;
     gpu_launch launch;
     gpu_launch_begin(b->queue, b->commands[b->index]->job, &launch);
+    gpu_launch_specialise(b->queue, &launch, b->at.constants);
     while (!status && !b->is_round_full && has_more_to_send(b)) status = send_slice(b, &launch);
-    if (!status && !has_more_to_send(b)) move_to(b, b->index + 1, (bc_gpu_slice){0});
+    if (!status && !has_more_to_send(b)) move_to_next(b);
     return status;
+}
+
+/* Much longer than a round trip even on a fast machine, and a whole number of patterns and of words. */
+static kvm_command next_piece(const kvm_command *command, uint64_t done, uint64_t bytes_a_ns) {
+    enum { PIECE_NS = 1 << 27 };
+    kvm_command piece = *command;
+    uint64_t most = bytes_a_ns * PIECE_NS;
+    if (piece.kind == KVM_COMMAND_FILL)
+        most -= most % (piece.pattern_size * sizeof(uint32_t));
+    else if (piece.kind != KVM_COMMAND_COPY && done)
+        piece.host = (char *)piece.host + done;
+    piece.to.offset += done;
+    piece.from.offset += done;
+    piece.size = piece.size - done < most ? piece.size - done : most;
+    return piece;
 }
 
 static kvm_status send_transfer(batch *b) {
     /* Bytes in a nanosecond, on a slow machine. */
-    const double across_the_bus = 1, within_the_device = 20;
+    enum { ACROSS_THE_BUS = 1, WITHIN_THE_DEVICE = 16 };
     const kvm_command *command = b->commands[b->index];
+    if (is_set(command->stop)) return cancelled(b);
     bool crosses = command->kind == KVM_COMMAND_UPLOAD || command->kind == KVM_COMMAND_DOWNLOAD;
-    double ns = (double)command->size / (crosses ? across_the_bus : within_the_device);
+    uint64_t speed = crosses ? ACROSS_THE_BUS : WITHIN_THE_DEVICE;
+    kvm_command piece = next_piece(command, b->at.bytes, speed);
     b->is_round_full = b->queue->may_halt;
-    if (!has_room(b, ns / GPU_ROUND_NS)) return KVM_OK;
-    kvm_status status = command->size ? send_flight(b, (gpu_flight){0}, NULL) : KVM_OK;
-    if (!status) move_to(b, b->index + 1, (bc_gpu_slice){0});
+    if (!has_room(b, (double)piece.size / (double)speed / GPU_ROUND_NS)) return KVM_OK;
+    kvm_status status = piece.size ? send_flight(b, (gpu_flight){.index = b->index}, NULL, &piece) : KVM_OK;
+    b->at.bytes += piece.size;
+    if (!status && b->at.bytes == command->size) move_to_next(b);
     return status;
 }
 
@@ -164,6 +205,7 @@ static void measure(const gpu_queue *queue, uint32_t ran, uint64_t ns) {
     for (const gpu_flight *flight = queue->flights; flight < end; flight++) {
         if (flight->command->timed)
             flight->command->duration_ns += queue->traits->has_timestamps ? flight->ns : ns;
+        if (flight->program) flight->program->ns += ns / ran;
         if (flight->load.gauge && !flight->resumes)
             gpu_count(&flight->load, gpu_count_blocks(&flight->slice));
     }
@@ -183,7 +225,7 @@ static void adapt_window(gpu_queue *queue, uint32_t ran, bool has_halted) {
 static kvm_status handle_halt(batch *b, const gpu_flight *flight, bc_gpu_outcome outcome,
                               const uint32_t words[BC_GPU_STATUS_WORDS], uint64_t ns) {
     const gpu_load *load = &flight->load;
-    move_to(b, flight->index, flight->slice);
+    move_behind(b, flight);
     kvm_status status = load->interface->prints ? gpu_deliver_lines(b->queue, flight, b->error) : KVM_OK;
     if (status || outcome == BC_GPU_PRINTED) return status;
     if (outcome == BC_GPU_STOPPED) return cancelled(b);
@@ -191,7 +233,7 @@ static kvm_status handle_halt(batch *b, const gpu_flight *flight, bc_gpu_outcome
     if (outcome == BC_GPU_TRAPPED)
         return bc_gpu_describe_trap(load->interface, kernel->module, words, b->error);
     if (!flight->resumes) b->turns = (gpu_knee){0};
-    b->fuel = gpu_next_fuel(load, &b->turns, gpu_count_blocks(&flight->slice), flight->fuel, ns);
+    b->at.fuel = gpu_next_fuel(load, &b->turns, gpu_count_blocks(&flight->slice), flight->fuel, ns);
     return KVM_OK;
 }
 

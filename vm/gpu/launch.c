@@ -23,6 +23,18 @@ static uint64_t address_of(const gpu_queue *queue, const void *memory) {
     return memory ? queue->driver->address(memory) : 0;
 }
 
+/* The queue stands still while a driver compiles, and specialising gains only a part of the time. So a kernel
+ * first runs for many times as long as compiling should take, which is a guess from ptxas 13.0. */
+void gpu_start_program(gpu_program *program, const bc_gpu_interface *interface, const gpu_traits *traits) {
+    enum { LAUNCHES = 4, COMPILATIONS = 20, COMPILE_NS = 50000000, COMPILE_NS_PER_INST = 200000 };
+    uint64_t ns = COMPILATIONS * (COMPILE_NS + (uint64_t)COMPILE_NS_PER_INST * interface->instructions);
+    uint32_t forced = traits->forced.specialise_after;
+    program->interface = interface;
+    bc_start_specialiser(&program->specialiser, bc_gpu_worth_knowing(interface),
+                         interface->worth_knowing.count,
+                         forced ? (bc_patience){0, forced} : (bc_patience){ns, LAUNCHES});
+}
+
 static void find_program(const gpu_queue *queue, gpu_launch *launch) {
     launch->program = queue->driver->find(launch->job->kernel, launch->variant);
     if (!launch->program) return;
@@ -34,6 +46,7 @@ void gpu_launch_begin(const gpu_queue *queue, kvm_job *job, gpu_launch *launch) 
     const gpu_kernel *kernel = job->kernel;
     const gpu_traits *traits = queue->traits;
     launch->job = job;
+    launch->general = NULL;
     for (uint32_t p = 0; p < kernel->function->params.count; p++) {
         const kvm_kernel_arg *arg = &job->args[p];
         launch->args[p] = (bc_argument){.shape = arg->shape, .bits = arg->bits};
@@ -43,11 +56,24 @@ void gpu_launch_begin(const gpu_queue *queue, kvm_job *job, gpu_launch *launch) 
     launch->described = (bc_gpu_launch){kernel->function, job->threads, launch->args};
     launch->variant =
         bc_gpu_choose_variant(kernel->first, &launch->described, gpu_short_iterations(traits, kernel->first),
-                              traits->forced_fuel ? BC_GPU_RESUMABLE : traits->policy.long_pace);
+                              traits->forced.fuel ? BC_GPU_RESUMABLE : traits->policy.long_pace);
     launch->load = (gpu_load){.traits = traits,
                               .pace = launch->variant.pace,
                               .iterations = bc_gpu_count_launch(kernel->first, &launch->described),
                               .block_threads = product(job->threads) / product(job->blocks)};
+    find_program(queue, launch);
+}
+
+const bc_constants *gpu_launch_choose_constants(const gpu_launch *launch) {
+    gpu_program *general = launch->program;
+    if (!general->interface->worth_knowing.count || general->cannot_specialise) return NULL;
+    return bc_choose_constants(&general->specialiser, launch->job->threads, launch->args, general->ns);
+}
+
+void gpu_launch_specialise(const gpu_queue *queue, gpu_launch *launch, const bc_constants *constants) {
+    if (!constants) return;
+    launch->general = launch->program;
+    launch->variant.constants = constants;
     find_program(queue, launch);
 }
 
@@ -98,9 +124,18 @@ static kvm_status reserve(gpu_queue *queue, gpu_buffer *buffer, uint64_t wanted,
     }
 }
 
+/* No launch fails for want of a specialised variant, since the general one serves. */
+static kvm_status compile(gpu_queue *queue, gpu_launch *launch, kvm_error *error) {
+    if (!launch->general) return queue->driver->compile(queue, launch->job->kernel, launch->variant, error);
+    if (queue->driver->compile(queue, launch->job->kernel, launch->variant, &(kvm_error){0})) {
+        launch->general->cannot_specialise = true;
+        launch->variant.constants = NULL;
+    }
+    return KVM_OK;
+}
+
 kvm_status gpu_launch_prepare(gpu_queue *queue, gpu_launch *launch, kvm_error *error) {
-    kvm_status status =
-        launch->program ? KVM_OK : queue->driver->compile(queue, launch->job->kernel, launch->variant, error);
+    kvm_status status = launch->program ? KVM_OK : compile(queue, launch, error);
     if (status) return status;
     find_program(queue, launch);
     uint64_t lines = all_lines_bytes(launch);

@@ -4,8 +4,14 @@
 
 #include "vm/gpu/queue.h"
 
-/* Chooses the variant. */
+/* Chooses the general variant. */
 void gpu_launch_begin(const gpu_queue *queue, kvm_job *job, gpu_launch *launch);
+
+/* Once for each launch, when that variant is compiled: shows it to the specialiser. NULL unless it is hot. */
+const bc_constants *gpu_launch_choose_constants(const gpu_launch *launch);
+
+/* Takes the variant with those constants instead, unless they are NULL. Preparing may go back on that. */
+void gpu_launch_specialise(const gpu_queue *queue, gpu_launch *launch, const bc_constants *constants);
 
 /* Whether the launch has its code, and the memory for its next slice. If not, prepare it between rounds. */
 bool gpu_launch_is_ready(const gpu_queue *queue, const gpu_launch *launch);

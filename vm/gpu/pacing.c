@@ -47,14 +47,14 @@ static double next_amount(const gpu_knee *knee, double least) {
 }
 
 static uint32_t fuel_limit(const gpu_traits *traits, const bc_gpu_interface *interface) {
-    uint32_t most = traits->forced_fuel ? traits->forced_fuel : traits->policy.most_fuel;
+    uint32_t most = traits->forced.fuel ? traits->forced.fuel : traits->policy.most_fuel;
     if (!traits->loop_limit) return most;
     return (uint32_t)clamp((double)traits->loop_limit - interface->upkeep, 1, most);
 }
 
 static double least_fuel(const gpu_load *load) {
     uint32_t most = fuel_limit(load->traits, load->interface);
-    return load->traits->forced_fuel ? most : fmin(load->traits->policy.least_fuel, most);
+    return load->traits->forced.fuel ? most : fmin(load->traits->policy.least_fuel, most);
 }
 
 uint32_t gpu_short_iterations(const gpu_traits *traits, const bc_gpu_interface *first) {

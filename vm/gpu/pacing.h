@@ -27,10 +27,16 @@ typedef struct gpu_policy {
 #define GPU_CUDA_WATCHDOG_POLICY ((gpu_policy){BC_GPU_RESUMABLE, 1 << 12, 2048, 1 << 20, 1 << 17})
 #define GPU_VULKAN_POLICY ((gpu_policy){BC_GPU_RESUMABLE, 1 << 14, 1024, 1 << 20, 1 << 24})
 
+/* What the environment forces, for finding faults. 0 forces nothing. */
+typedef struct gpu_settings {
+    uint32_t fuel;             /* every dispatch gets this much, and no longer launch is short */
+    uint32_t specialise_after; /* so many launches, however brief */
+} gpu_settings;
+
 typedef struct gpu_traits {
     gpu_policy policy;
-    uint32_t forced_fuel; /* not 0: every dispatch gets this much, and no longer launch is short */
-    uint32_t loop_limit;  /* the iterations that the driver allows a dispatch; 0 for any number */
+    gpu_settings forced;
+    uint32_t loop_limit; /* the iterations that the driver allows a dispatch; 0 for any number */
     uint32_t max_grid[3];
     uint64_t memory_bytes;
 

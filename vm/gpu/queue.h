@@ -19,11 +19,19 @@ typedef struct gpu_kernel {
     const bc_gpu_interface *first; /* of BC_GPU_FIRST_VARIANT */
 } gpu_kernel;
 
-/* A compiled variant starts with this. Its gauges start as zeros. */
+/* A compiled variant starts with this. */
 typedef struct gpu_program {
     const bc_gpu_interface *interface;
     gpu_gauge gauges[GPU_MAX_QUEUES][GPU_GAUGES];
+
+    /* Of a general variant. */
+    bc_specialiser specialiser;
+    _Atomic uint64_t ns;            /* that its dispatches have taken */
+    _Atomic bool cannot_specialise; /* compiling for some constants has failed */
 } gpu_program;
+
+/* `program` is all zeros. */
+void gpu_start_program(gpu_program *program, const bc_gpu_interface *interface, const gpu_traits *traits);
 
 typedef struct gpu_launch {
     kvm_job *job;
@@ -31,6 +39,7 @@ typedef struct gpu_launch {
     bc_gpu_launch described; /* those arguments, with the function and the threads */
     bc_gpu_variant variant;
     gpu_program *program; /* NULL until it is compiled */
+    gpu_program *general; /* if it is specialised */
     gpu_load load;        /* its interface and gauge come with the program */
 } gpu_launch;
 
@@ -41,6 +50,8 @@ typedef struct gpu_flight {
 
     size_t index;  /* in the batch */
     gpu_load load; /* this and the rest are zeros for a transfer */
+    gpu_program *program;
+    const bc_constants *constants;
     bc_gpu_slice slice;
     uint32_t fuel;
     bool resumes;
@@ -116,7 +127,7 @@ void gpu_queue_watch(const gpu_queue *queue, bool stops_all);
 /* Frees its buffers. */
 void gpu_queue_close(gpu_queue *queue);
 
-/* Reads KVM_FUEL, for gpu_traits.forced_fuel. */
-kvm_status gpu_read_forced_fuel(uint32_t *fuel, kvm_error *error);
+/* Reads KVM_FUEL and KVM_SPECIALISE_AFTER. */
+kvm_status gpu_read_settings(gpu_settings *settings, kvm_error *error);
 
 #endif

@@ -131,6 +131,7 @@ static void write_command(batch *b, entry *e) {
     } else {
         e->command = vm_transfer_command(&task->transfer, b->device);
     }
+    e->command.stop = &task->stop;
     e->command.timed = vm_timeline_runs(task->vm);
 }
 

@@ -86,6 +86,7 @@ typedef struct kvm_command {
     uint32_t pattern_size;
     bool timed;           /* if set, the executor may fill in the next field */
     uint64_t duration_ns; /* on the device; left at 0, the VM divides the batch's time evenly */
+    const uint32_t *stop; /* as a job's, or NULL; since version 3 */
 } kvm_command;
 
 /* Names an entry of the cache: translated code, a driver's pipeline data or image, a probe's result. The VM
