@@ -181,6 +181,7 @@ def plan(devices: Sequence[Device], seconds: float, scratch: Path) -> list[Stage
         *cases("pausing", 2, [*folders("warps", "blocks", "flow", "printing", "long"), *light], KVM_FUEL="99"),
         *cases("exact sums", 2, [*folders("sums"), *light]),
         *cases("gradients", 2, [*folders("gradients"), *light]),
+        *cases("specialising", 1, [*folders("flow", "blocks", "traps"), *light], KVM_SPECIALISE_AFTER="1"),
         *benchmark_stages(devices, seconds),
         *cases("the other cases", 14, [*rest, scratch / "written", BUNDLE / "examples/saxpy.kasm", *light]),
         *(stage for device in devices for stage in heavy_stages(device, seconds)),
@@ -209,7 +210,8 @@ def find_devices(report: Report, wanted: Sequence[str], seconds: float) -> list[
             report.verdicts.append(("FAILED", f"measuring the speed of {name}"))
             found.append(Device(name, is_gpu=False, walks_a_second=math.inf))
             continue
-        report.write(f"{name}{' is NO GPU, and' * (not device.is_gpu)} makes {device.walks_a_second:.2g} walks a second")
+        warning = "" if device.is_gpu else " is NO GPU, and"
+        report.write(f"{name}{warning} makes {device.walks_a_second:.2g} walks a second")
         found.append(device)
     return found
 

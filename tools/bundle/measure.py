@@ -67,14 +67,17 @@ def plan(bench: Bench, shrink: int) -> list[tuple[str, str, Measurement]]:
     rows: list[tuple[str, str, Measurement]] = []
     rows += [("cancels", name, partial(cancel_rows, bench, name)) for name in ("cancel_wide", "cancel_long")]
     rows += [
-        ("exact sums", f"sum on {peer.device}", partial(sum_rows, bench, peer, shrink)) for peer in bench.peers if peer.ours
+        ("exact sums", f"sum on {peer.device}", partial(sum_rows, bench, peer, shrink))
+        for peer in bench.peers
+        if peer.ours
     ]
     rows += [
         ("overheads", name, partial(measure_overheads, bench, [name])) for name in ("launch_queued", "launch_wait")
     ]
     rows += [("workloads", name, partial(measure_workloads, bench, [name])) for name in WORKLOADS]
     size, launches = twins.SIZE // shrink, max(2, twins.LAUNCHES // shrink)
-    rows += [("workloads", name, partial(twins.measure_kernel, bench, name, size, launches)) for name in twins.kernels()]
+    measure_twins = partial(twins.measure_kernel, bench, n=size, launches=launches)
+    rows += [("workloads", name, partial(measure_twins, name)) for name in twins.kernels()]
     if any(not peer.ours for peer in bench.peers):
         rows.append(("overheads", "bandwidth", partial(nvidia.bandwidth_rows, bench)))
     return rows
