@@ -16,6 +16,7 @@ vm_sources = files(
   'host/call.c',
   'host/effects.c',
   'host/interpret.c',
+  'host/nans.c',
   'host/program.c',
   'host/remote.c',
   'host/trace.c',

@@ -51,8 +51,7 @@ static void append_place(chk_text *out, const bc_module *module, bc_loc loc) {
     if (place.column) append(out, ":%u", place.column);
 }
 
-chk_text chk_name_place(const chk_launch *l, const bc_inst *inst) {
-    const bc_kernel *kernel = l->program->kernel;
+chk_text chk_name_place(const bc_kernel *kernel, const bc_inst *inst) {
     if (!inst->loc.line) return (chk_text){"an unknown line"};
     chk_text name = {""};
     append_place(&name, kernel->module, inst->loc);

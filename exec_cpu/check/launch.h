@@ -124,7 +124,7 @@ chk_text chk_name_cell(const chk_memory *memory, uint64_t cell);
 /* "thread (3, 0, 0)" */
 chk_text chk_name_thread(const chk_launch *l, uint64_t block, uint32_t thread);
 /* "blur.kasm:12:5", and the kernel's call that led there. */
-chk_text chk_name_place(const chk_launch *l, const bc_inst *inst);
+chk_text chk_name_place(const bc_kernel *kernel, const bc_inst *inst);
 
 /* Ends the launch with the error's message and hint, at an instruction and in a thread. */
 _Noreturn void chk_trap(chk_launch *l, const bc_inst *inst, uint32_t thread);

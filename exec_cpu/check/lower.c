@@ -10,6 +10,8 @@ static bool keeps_math(bc_op op, kvm_scalar type, bool fast) {
     return bc_op_is(op, BC_IS_MATH);
 }
 
+const bc_target chk_target = {.wide = true, .keeps = keeps_math};
+
 bool chk_is_shader(const bc_function *kernel) {
     BC_EACH (const bc_param, param, kernel->params)
         if (param->binding) return true;
@@ -69,6 +71,10 @@ static bool write_out_math(bc_builder *b, const bc_inst *inst, void *context) {
     return true;
 }
 
+void chk_write_out_math(bc_code *code) {
+    bc_rewrite(code, write_out_math, NULL);
+}
+
 static void run_passes(void *context) {
     bc_pipeline *p = context;
     bc_kernel *kernel = p->kernel;
@@ -76,15 +82,23 @@ static void run_passes(void *context) {
     bc_inline(code, kernel->module, kernel->function);
     bc_unchain(code);
     bc_expand(code, p->target, false);
-    bc_rewrite(code, write_out_math, NULL);
+    chk_write_out_math(code);
     bc_add_checks(code, kernel->module, p->target->wide);
+    if (kernel->function->kind != KVM_KERNEL) return;
     bc_rewrite(code, restore_part, &(marked_part){.mask = BC_NONE});
     if (chk_is_shader(kernel->function)) drop_unused_loads(code);
 }
 
-const bc_kernel *chk_lower(bc_arena *arena, const kvm_kernel_source *source, kvm_error *error) {
-    bc_target target = {.wide = true, .keeps = keeps_math};
-    bc_pipeline p = bc_start_pipeline(arena, source->internal, source->function, &target, error);
+static bc_kernel *lower(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error) {
+    bc_pipeline p = bc_start_pipeline(arena, module, function, &chk_target, error);
     bc_run_pipeline(&p, run_passes, &p);
     return p.kernel;
+}
+
+bc_code *chk_lower_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error) {
+    return &lower(arena, module, function, error)->code;
+}
+
+const bc_kernel *chk_lower(bc_arena *arena, const kvm_kernel_source *source, kvm_error *error) {
+    return lower(arena, source->internal, source->function, error);
 }

@@ -42,10 +42,10 @@ static const chk_memory *memory_of(const chk_launch *l, const bc_inst *access) {
 }
 
 /* "0.0 / 0.0", "sqrt(-1.0)" */
-static chk_text name_operation(const chk_launch *l, const chk_nan *nan) {
+static chk_text name_operation(const bc_code *code, const chk_nan *nan) {
     const bc_inst *inst = nan->inst;
     bc_op op = inst->op == BC_ATOMIC_ADD ? BC_ADD : inst->op;
-    kvm_scalar type = bc_scalar_of(code_of(l), inst->src[0]);
+    kvm_scalar type = bc_scalar_of(code, inst->src[0]);
     bc_number_text shown[3];
     for (unsigned k = 0; k < BC_COUNT(shown); k++) shown[k] = bc_format_number(type, nan->operands[k]);
     const char *sign = op == BC_ADD   ? "+"
@@ -65,41 +65,60 @@ static chk_text name_operation(const chk_launch *l, const chk_nan *nan) {
     return name;
 }
 
-static void describe_array(chk_launch *l, const chk_nan *nan, const char *fate) {
-    const chk_memory *memory = memory_of(l, nan->inst);
+static void describe_array(const chk_memory *memory, uint64_t cell, const char *fate, kvm_error *error) {
     const char *name = memory->value->name ? memory->value->name : "array";
-    bool is_known = nan->operands[0] != UNKNOWN_CELL;
-    bc_fail(l->error, KVM_ERROR_TRAP, "a NaN came in with the array '%.100s'%s%s, and is %s", name,
-            is_known ? ", in " : "", is_known ? chk_name_cell(memory, nan->operands[0]).text : "", fate);
-    bc_hint(l->error, "it was there before this launch: look at the input, and check the work that wrote it");
+    bool is_known = cell != UNKNOWN_CELL;
+    bc_fail(error, KVM_ERROR_TRAP, "a NaN came in with the array '%.100s'%s%s, and is %s", name,
+            is_known ? ", in " : "", is_known ? chk_name_cell(memory, cell).text : "", fate);
+    bc_hint(error, "it was there already: look at the input, and check the work that wrote it");
 }
 
-static void describe_argument(chk_launch *l, const chk_nan *nan, const char *fate) {
-    const bc_kernel *kernel = l->program->kernel;
-    uint32_t param = bc_find_param(kernel, (bc_ref)nan->operands[0]).param;
-    bc_fail(l->error, KVM_ERROR_TRAP, "a NaN came in with the argument '%.100s', and is %s",
-            kernel->function->params.at[param].name, fate);
-    bc_hint(l->error, "look at how the caller works that argument out");
+/* The start of a message, up to the NaN's fate. */
+static chk_text name_argument(const bc_param *param) {
+    chk_text name;
+    (void)snprintf(name.text, sizeof name.text, "a NaN came in with the argument '%.100s', and is ",
+                   param->name);
+    return name;
+}
+
+const char *chk_fate_of_argument(const kvm_error *error, const bc_function *kernel, const bc_param *param) {
+    chk_text start = name_argument(param);
+    size_t length = strlen(start.text);
+    bool matches = !strcmp(error->function, kernel->name) && !strncmp(error->message, start.text, length);
+    return matches ? error->message + length : NULL;
+}
+
+void chk_describe_nan(const bc_kernel *kernel, const chk_nan *nan, const chk_memory *memory, const char *fate,
+                      kvm_error *error) {
+    switch (nan->kind) {
+    case CHK_NAN_OF_OPERANDS:
+        bc_fail(error, KVM_ERROR_TRAP, "%s makes a NaN, which is %s", name_operation(&kernel->code, nan).text,
+                fate);
+        break;
+    case CHK_NAN_OF_TOTAL:
+        bc_fail(error, KVM_ERROR_TRAP, "%s of inf and -inf makes a NaN, which is %s",
+                bc_op_name(nan->inst->op), fate);
+        break;
+    case CHK_NAN_OF_LITERAL: bc_fail(error, KVM_ERROR_TRAP, "the constant nan is %s", fate); break;
+    case CHK_NAN_OF_ARGUMENT: {
+        uint32_t param = bc_find_param(kernel, (bc_ref)nan->operands[0]).param;
+        bc_fail(error, KVM_ERROR_TRAP, "%s%s", name_argument(&kernel->function->params.at[param]).text, fate);
+        bc_hint(error, "look at how the caller works that argument out");
+        return;
+    }
+    case CHK_NAN_OF_ARRAY: describe_array(memory, nan->operands[0], fate, error); return;
+    }
+    bc_hint(error, "if this NaN is meant, check only for races");
 }
 
 /* `use` stores or converts the NaN. */
 static _Noreturn void report(chk_launch *l, const chk_nan *nan, const bc_inst *use, uint32_t thread,
                              const char *verb, const char *object) {
+    const bc_kernel *kernel = l->program->kernel;
     char fate[sizeof l->error->message];
-    (void)snprintf(fate, sizeof fate, "%s %s at %s", verb, object, chk_name_place(l, use).text);
-    switch (nan->kind) {
-    case CHK_NAN_OF_OPERANDS:
-        bc_fail(l->error, KVM_ERROR_TRAP, "%s makes a NaN, which is %s", name_operation(l, nan).text, fate);
-        break;
-    case CHK_NAN_OF_TOTAL:
-        bc_fail(l->error, KVM_ERROR_TRAP, "%s of inf and -inf makes a NaN, which is %s",
-                bc_op_name(nan->inst->op), fate);
-        break;
-    case CHK_NAN_OF_LITERAL: bc_fail(l->error, KVM_ERROR_TRAP, "the constant nan is %s", fate); break;
-    case CHK_NAN_OF_ARGUMENT: describe_argument(l, nan, fate); break;
-    case CHK_NAN_OF_ARRAY: describe_array(l, nan, fate); break;
-    }
-    if (!l->error->hint[0]) bc_hint(l->error, "if this NaN is meant, check only for races");
+    (void)snprintf(fate, sizeof fate, "%s %s at %s", verb, object, chk_name_place(kernel, use).text);
+    chk_describe_nan(kernel, nan, nan->kind == CHK_NAN_OF_ARRAY ? memory_of(l, nan->inst) : NULL, fate,
+                     l->error);
     chk_trap(l, nan->kind == CHK_NAN_OF_ARGUMENT ? use : nan->inst, thread);
 }
 
@@ -125,19 +144,24 @@ static bool has_nan(kvm_scalar type, const uint64_t *lanes) {
     return signs >> 63;
 }
 
+unsigned chk_find_nan_operand(const bc_code *code, const chk_nan *made) {
+    const bc_inst *inst = made->inst;
+    if (inst->op == BC_SELECT) return made->operands[0] ? 1 : 2;
+    bool is_remainder = inst->op == BC_UNDEFINED_REMAINDER && bc_is_constant(code, inst->src[2]);
+    for (unsigned k = 0; k < count_operands(inst) - is_remainder; k++)
+        if (chk_is_nan(bc_scalar_of(code, inst->src[k]), made->operands[k])) return k;
+    return BC_NONE;
+}
+
 static chk_nan find_source(const chk_launch *l, const chk_step *step, uint32_t thread) {
     const bc_inst *inst = step->inst;
     if (step->is_round_trip) return chk_nan_in(l, step, 0, thread);
     if (step->word)
         return (chk_nan){.inst = step->word, .kind = CHK_NAN_OF_ARRAY, .operands = {UNKNOWN_CELL}};
-    if (inst->op == BC_SELECT) return chk_nan_in(l, step, *chk_at(l, step->src[0], thread) ? 1 : 2, thread);
     chk_nan made = {.inst = inst, .kind = CHK_NAN_OF_OPERANDS};
-    for (unsigned k = 0; k < count_operands(inst); k++) {
-        made.operands[k] = *chk_at(l, step->src[k], thread);
-        if (k == 2 && inst->op == BC_UNDEFINED_REMAINDER && bc_is_constant(code_of(l), inst->src[k])) break;
-        if (chk_is_nan(step->type, made.operands[k])) return chk_nan_in(l, step, k, thread);
-    }
-    return made;
+    for (unsigned k = 0; k < count_operands(inst); k++) made.operands[k] = *chk_at(l, step->src[k], thread);
+    unsigned source = chk_find_nan_operand(code_of(l), &made);
+    return source == BC_NONE ? made : chk_nan_in(l, step, source, thread);
 }
 
 void chk_follow_nans(chk_launch *l, const chk_step *step, uint32_t warp, const uint64_t *results) {

@@ -31,4 +31,17 @@ void chk_follow_nans(chk_launch *l, const chk_step *step, uint32_t warp, const u
 _Noreturn void chk_report_stored_nan(chk_launch *l, const chk_step *access, uint32_t thread, uint64_t cell,
                                      chk_nan nan);
 
+/* ---- Also for host functions ---- */
+
+/* Which operand of a pure instruction its NaN comes from; BC_NONE if it has made a new one. */
+unsigned chk_find_nan_operand(const bc_code *code, const chk_nan *made);
+
+/* Sets the error's message and hint. `memory` is the array that the NaN came in with, if it did. `fate` is
+ * like "stored in x[0] at a.kasm:3:5". */
+void chk_describe_nan(const bc_kernel *kernel, const chk_nan *nan, const chk_memory *memory, const char *fate,
+                      kvm_error *error);
+
+/* The fate in such a message, if its NaN came in with that argument; else NULL. */
+const char *chk_fate_of_argument(const kvm_error *error, const bc_function *kernel, const bc_param *param);
+
 #endif

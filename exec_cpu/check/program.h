@@ -64,11 +64,18 @@ typedef struct chk_program {
  * with their result as one more operand. */
 #define CHK_INSIDE_MATH UINT32_MAX
 
+/* The target keeps math instructions, for the function to write out in that way. */
+extern const bc_target chk_target;
+void chk_write_out_math(bc_code *code);
+
 bool chk_is_shader(const bc_function *kernel);
 
 /* Declarations of arrays stay, and each index is wide. An access to a part of a word has its mask as one more
  * operand. This and the next run under bc_try. */
 const bc_kernel *chk_lower(bc_arena *arena, const kvm_kernel_source *source, kvm_error *error);
+
+/* As bc_lower_host. */
+bc_code *chk_lower_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error);
 
 /* ---- program.c ---- */
 

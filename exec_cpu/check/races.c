@@ -134,7 +134,8 @@ static _Noreturn void report(chk_launch *l, const chk_step *step, chk_memory *me
             chk_name_cell(memory, cell >> memory->byte_shift).text, chk_name_thread(l, l->block, thread).text,
             verb_of(step->inst),
             chk_name_thread(l, (uint64_t)earlier->time >> l->order->block_shift, earlier->thread).text,
-            both_store ? "stores another value" : verb_of(other), chk_name_place(l, other).text);
+            both_store ? "stores another value" : verb_of(other),
+            chk_name_place(l->program->kernel, other).text);
     chk_race race = {.earlier = l->program->sites.at[earlier->site],
                      .later = step,
                      .is_in_block = earlier->time >= l->order->block_time,

@@ -17,6 +17,7 @@ static void release_buffer(vm_machine *m, kvm_buffer *buffer) {
 static void release_storage(vm_machine *m, vm_storage *storage) {
     if (--storage->references) return;
     release_buffer(m, storage->buffer);
+    vm_free(&m->vm->options.allocator, storage->nans);
     vm_free(&m->vm->options.allocator, storage);
 }
 

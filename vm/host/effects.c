@@ -69,7 +69,7 @@ kvm_status vm_host_launch(vm_machine *m, const bc_inst *inst, const vm_slot *slo
 kvm_status vm_host_try_routine(vm_machine *m, const bc_inst *inst, const vm_slot *slots, bool *is_queued) {
     kvm_function *func = &m->module->functions[inst->aux];
     const vm_program *program;
-    kvm_status status = vm_program_of(func, false, &program, &m->error);
+    kvm_status status = vm_program_of(func, VM_PLAIN, &program, &m->error);
     *is_queued = false;
     if (status || !program->has_routine) return status;
     kvm_value args[BC_MAX_KERNEL_PARAMS];

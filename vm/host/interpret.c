@@ -3,10 +3,17 @@
 #include "bytecode/gradient/host.h"
 #include "bytecode/op_cases.h"
 #include "bytecode/report.h"
+#include "vm/device/device.h"
 #include "vm/host/machine.h"
 
 static vm_frame *top(const vm_machine *m) {
     return &m->frames[m->depth - 1];
+}
+
+/* A checking device's index is its kvm_check bits. */
+static bool finds_nans(const vm_machine *m) {
+    const kvm_device *device = m->call->device;
+    return device->driver->is_checker && device->index & KVM_CHECK_NAN && !m->is_traced;
 }
 
 static bool is_array(const bc_code *code, bc_ref ref) {
@@ -53,7 +60,8 @@ static kvm_status make_room(vm_machine *m, size_t slot_count) {
 /* Takes the arguments' references, whether or not it succeeds. */
 static kvm_status push_frame(vm_machine *m, kvm_function *function) {
     const vm_program *program;
-    kvm_status status = vm_program_of(function, m->is_traced, &program, &m->error);
+    vm_program_form form = (m->is_traced ? VM_TRACED : 0) | (finds_nans(m) ? VM_PROBED : 0);
+    kvm_status status = vm_program_of(function, form, &program, &m->error);
     if (!status) status = make_room(m, program->code->values.count);
     if (status) {
         vm_drop_passed(m, function->code->params.at, function->code->params.count);
@@ -151,9 +159,10 @@ static kvm_status atomic(vm_machine *m, const bc_inst *inst, vm_slot *slots) {
                                      : vm_array_await(m, array, stores, inst->loc);
     if (status) return status;
     if (!is_remote) old = bc_load_scalar(type, vm_array_memory(array), index);
-    if (stores) {
-        uint64_t expected = slots[inst->src[2]].bits, value = slots[inst->src[inst->src_count - 1]].bits;
-        uint64_t updated = bc_eval_atomic(inst->op, type, old, expected, value);
+    uint64_t value = slots[inst->src[inst->src_count - 1]].bits;
+    uint64_t updated = stores ? bc_eval_atomic(inst->op, type, old, slots[inst->src[2]].bits, value) : old;
+    if (finds_nans(m)) status = vm_probe_atomic(m, inst, old, updated);
+    if (stores && !status) {
         if (is_remote)
             status = vm_remote_store(m, array, index, updated, inst->loc);
         else
@@ -302,7 +311,7 @@ static kvm_status advance(vm_machine *m) {
         leave(m, inst);
         return KVM_OK;
     }
-    kvm_status status = run_other(m, code, inst, slots);
+    kvm_status status = inst->op == BC_NOP ? vm_run_probe(m, inst) : run_other(m, code, inst, slots);
     if (!status) frame->at++;
     return status;
 }
@@ -323,5 +332,6 @@ kvm_status vm_interpret(vm_machine *m, kvm_function *function) {
     while (m->depth) pop_frame(m);
     vm_free(&m->vm->options.allocator, m->frames);
     vm_free(&m->vm->options.allocator, m->slots);
+    vm_free(&m->vm->options.allocator, m->nans);
     return status;
 }

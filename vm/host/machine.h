@@ -14,6 +14,8 @@ typedef struct vm_storage {
     char *bytes; /* the buffer's, while one of those is set */
     bool is_table;
     uint64_t remote_accesses; /* single scalars moved since queued work last wrote it */
+    uint64_t local_cells;     /* while NaNs are checked, the scalars of a `local` array; else 0 */
+    struct vm_nan *nans;      /* a note for each of those, once one has held a NaN */
 } vm_storage;
 
 typedef struct vm_array {
@@ -49,6 +51,9 @@ typedef struct vm_machine {
     vm_array **tables;             /* each is made when it is first needed */
     vm_slot passed[VM_MAX_PASSED]; /* on their way into or out of a function; arrays are references */
     kvm_error error;
+
+    struct vm_nan *nans; /* notes for the slots; NULL until there is a NaN */
+    size_t nan_capacity;
 
     bool is_traced;                /* tapes are recording it */
     uint32_t node_count;           /* that it has made */
@@ -109,6 +114,12 @@ void vm_trace_end(vm_machine *m);
 void vm_trace_hook(vm_machine *m, const bc_code *code, const bc_inst *inst, vm_slot *slots);
 /* Before the launch is submitted. */
 void vm_trace_launch(vm_machine *m, const bc_inst *inst, const vm_task *launch);
+
+/* ---- nans.c: only for a call that is checked for NaNs ---- */
+
+kvm_status vm_run_probe(vm_machine *m, const bc_inst *nop);
+/* Before the atomic changes its element or its result. */
+kvm_status vm_probe_atomic(vm_machine *m, const bc_inst *inst, uint64_t old, uint64_t updated);
 
 /* ---- remote.c ---- */
 

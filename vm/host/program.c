@@ -4,11 +4,12 @@
 #include "assembler/assembler.h"
 #include "bytecode/eval.h"
 #include "bytecode/gradient/host.h"
+#include "exec_cpu/check/program.h"
 #include "exec_cpu/cpu.h"
 
 typedef struct translation {
     const kvm_function *function;
-    bool is_traced;
+    vm_program_form form;
     bc_arena *arena;
     vm_program *program;
     kvm_error error;
@@ -64,6 +65,9 @@ static vm_op translate_inst(const bc_code *code, const uint32_t *partners, uint3
         op.aux = inst->aux;
     } else if (inst->op == BC_CHECK_INDEX) {
         op.action = VM_DO_CHECK_INDEX;
+    } else if (bc_op_is(inst->op, BC_IS_MATH)) {
+        op.action = VM_DO_COPY; /* see CHK_INSIDE_MATH */
+        op.a = inst->src[inst->src_count - 1];
     } else if (bc_can_eval(inst->op) && !bc_type_of(code, op.dst).rank) {
         choose_pure(code, &op);
     }
@@ -97,9 +101,12 @@ static void translate(void *context) {
     const kvm_module *module = t->function->module;
     bc_arena *arena = t->arena = bc_arena_child(module->arena);
     uint32_t number = t->function->number;
-    bc_code *code = t->is_traced
-                        ? bc_lower_traced_host(arena, module->code, number, &t->error)
+    bool is_probed = t->form & VM_PROBED;
+    bc_code *code = t->form & VM_TRACED ? bc_lower_traced_host(arena, module->code, number, &t->error)
+                    : is_probed
+                        ? chk_lower_host(arena, module->code, number, &t->error)
                         : bc_lower_host(arena, module->code, number, &module->vm->settings, &t->error);
+    if (is_probed) vm_add_probes(code, t->function->code);
     bc_add_inst(code, BC_RETURN, 0, 0, t->function->code->end_loc);
 
     bc_arena *scratch = bc_arena_child(arena);
@@ -115,26 +122,25 @@ static void translate(void *context) {
     bc_arena_free(scratch);
 }
 
-static kvm_status make_program(kvm_function *function, bool is_traced, kvm_error *error) {
-    translation t = {.function = function, .is_traced = is_traced};
+static kvm_status make_program(kvm_function *function, vm_program_form form, kvm_error *error) {
+    translation t = {.function = function, .form = form};
     kvm_status status = vm_try(function->module->arena, translate, &t, &t.error);
     if (status) {
         bc_arena_free(t.arena);
         *error = t.error;
     } else {
-        atomic_store(&function->programs[is_traced], t.program);
+        atomic_store(&function->programs[form], t.program);
     }
     return status;
 }
 
-kvm_status vm_program_of(kvm_function *function, bool is_traced, const vm_program **program,
+kvm_status vm_program_of(kvm_function *function, vm_program_form form, const vm_program **program,
                          kvm_error *error) {
-    *program = atomic_load(&function->programs[is_traced]);
+    *program = atomic_load(&function->programs[form]);
     if (*program) return KVM_OK;
     uv_mutex_lock(&function->module->lock);
-    kvm_status status =
-        atomic_load(&function->programs[is_traced]) ? KVM_OK : make_program(function, is_traced, error);
+    kvm_status status = atomic_load(&function->programs[form]) ? KVM_OK : make_program(function, form, error);
     uv_mutex_unlock(&function->module->lock);
-    *program = atomic_load(&function->programs[is_traced]);
+    *program = atomic_load(&function->programs[form]);
     return status;
 }

@@ -46,8 +46,17 @@ typedef struct vm_program {
     bool has_routine;       /* it is a func of the library that the CPU can run in its own way */
 } vm_program;
 
-/* Lowers the function the first time; if `is_traced`, for a tape. Wants the VM's lock free. */
-kvm_status vm_program_of(kvm_function *function, bool is_traced, const vm_program **program,
+/* Bits: the code reports to a tape, and is checked for NaNs. */
+typedef enum vm_program_form { VM_PLAIN = 0, VM_TRACED = 1, VM_PROBED = 2 } vm_program_form;
+
+/* The `aux` of a NOP in probed code: what nans.c is to look at. */
+typedef enum vm_probe_kind { VM_PROBE_ENTRY, VM_PROBE_NEXT, VM_PROBE_LAST } vm_probe_kind;
+
+/* In nans.c. The code has its math written out as the checker does it. */
+void vm_add_probes(bc_code *code, const bc_function *function);
+
+/* Lowers the function the first time. Wants the VM's lock free. */
+kvm_status vm_program_of(kvm_function *function, vm_program_form form, const vm_program **program,
                          kvm_error *error);
 
 #endif

@@ -24,7 +24,7 @@ struct kvm_function {
     _Atomic(struct vm_derived *) derived;           /* see derived.h */
     _Atomic(const struct bc_footprint *) footprint; /* likewise */
     _Atomic(struct vm_derivative *) derivatives;    /* see tape/derivatives.h */
-    _Atomic(const struct vm_program *) programs[2]; /* for the host interpreter: plain, and traced */
+    _Atomic(const struct vm_program *) programs[4]; /* for the host interpreter, by vm_program_form */
 };
 
 struct kvm_module {
