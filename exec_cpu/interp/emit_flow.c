@@ -1,6 +1,8 @@
 /* Lays out a program's steps, and makes those of its control flow. */
 #include "exec_cpu/interp/compiler.h"
 
+enum { MASK_BYTES = (sizeof(cpu_mask) + CPU_ALIGNMENT - 1) / CPU_ALIGNMENT * CPU_ALIGNMENT };
+
 /* Jumps name instructions until every step is placed. */
 typedef struct label {
     uint32_t inst;
@@ -22,6 +24,7 @@ typedef struct construct {
 
 typedef struct emitter {
     cpu_compiler *c;
+    const cpu_masked_flow *masked;
     cpu_emitter work;
     uint32_t *first_steps; /* for each instruction, and one past the last */
     BC_LIST(fixup) fixups;
@@ -36,7 +39,7 @@ static void push_jump(emitter *e, cpu_step step, label jump, label rejoin) {
 
 static cpu_operand mask_slot(const emitter *e, unsigned which) {
     return (cpu_operand){
-        e->c->program->masks_offset + (uint32_t)((2 * (e->top - e->open - 1) + which) * sizeof(cpu_mask)), 0};
+        e->c->program->masks_offset + (uint32_t)((2 * (e->top - e->open - 1) + which) * MASK_BYTES), 0};
 }
 
 /* If the step before has just computed the condition, it can jump when no lane meets it. */
@@ -56,7 +59,7 @@ static void open_construct(emitter *e, uint32_t i, const bc_inst *inst) {
     c->loop = inst->op == BC_LOOP ? c : outer->loop;
     if (inst->op == BC_LOOP) return;
     skip_early(e, i, inst, (label){partner, true});
-    cpu_step step = {.run = c->diverges ? cpu_masked_if : cpu_jump_unless,
+    cpu_step step = {.run = c->diverges ? e->masked->begin_if : cpu_jump_unless,
                      .a = cpu_operand_of(e->c, inst->src[0]),
                      .b = c->masks[0]};
     push_jump(e, step, (label){partner, true}, c->rejoin);
@@ -66,13 +69,14 @@ static void emit_else(emitter *e, uint32_t i) {
     construct *c = e->top;
     label end = {e->c->partners[i], false};
     if (c->diverges) c->rejoin = end;
-    push_jump(e, (cpu_step){.run = c->diverges ? cpu_masked_else : cpu_jump, .b = c->masks[0]}, end, end);
+    push_jump(e, (cpu_step){.run = c->diverges ? e->masked->begin_else : cpu_jump, .b = c->masks[0]}, end,
+              end);
 }
 
 static void close_construct(emitter *e) {
     construct *c = e->top--;
-    cpu_handler *run = c->loop == c  ? (c->diverges ? cpu_masked_repeat : cpu_repeat)
-                       : c->diverges ? cpu_masked_end
+    cpu_handler *run = c->loop == c  ? (c->diverges ? e->masked->repeat : cpu_repeat)
+                       : c->diverges ? e->masked->end
                                      : NULL;
     if (run)
         push_jump(e, (cpu_step){.run = run, .b = c->masks[0], .c = c->masks[1]}, (label){c->start, true},
@@ -83,7 +87,7 @@ static void emit_leave(emitter *e, uint32_t i, const bc_inst *inst) {
     const construct *loop = e->top->loop;
     if (!loop) return;
     skip_early(e, i, inst, (label){i, true});
-    cpu_step step = {.run = loop->diverges ? cpu_masked_leave : cpu_jump_if,
+    cpu_step step = {.run = loop->diverges ? e->masked->leave : cpu_jump_if,
                      .b = loop->masks[inst->op == BC_CONTINUE]};
     step.a =
         inst->src_count ? cpu_operand_of(e->c, inst->src[0]) : cpu_constant(e->c, &e->always, KVM_BOOL, true);
@@ -122,11 +126,12 @@ void cpu_emit_steps(cpu_compiler *c) {
     cpu_program *program = c->program;
     uint32_t count = c->code->insts.count;
     emitter e = {.c = c,
+                 .masked = program->isa->masked,
                  .work.c = c,
                  .first_steps = BC_NEW(c->scratch, uint32_t, count + 1),
                  .open = {{.rejoin = {count, false}}}};
     e.top = e.open;
-    program->masks_size = 2 * deepest_nesting(c->code) * (uint32_t)sizeof(cpu_mask);
+    program->masks_size = 2 * deepest_nesting(c->code) * MASK_BYTES;
     program->masks_offset = cpu_reserve(c->program, program->masks_size);
     for (uint32_t i = 0; i < count; i++) {
         emit(&e, i);

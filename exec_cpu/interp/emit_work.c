@@ -32,6 +32,7 @@ static void select_access(cpu_emitter *e, const cpu_choice *choice, cpu_step *st
     step->component = (uint16_t)bc_access_component(inst);
     step->stored = array->type.scalar;
     step->is_local = array->kind == BC_LOCAL_ARRAY;
+    step->pattern = (uint8_t)e->c->patterns[inst->src[1]];
     if (bc_op_is(inst->op, BC_IS_ATOMIC)) {
         step->operands = list_operands(e, inst);
         bool is_plain = !inst->dst_count && !step->is_local && type_of(e, inst->src[1]) == KVM_U32;
@@ -50,7 +51,7 @@ static void select_access(cpu_emitter *e, const cpu_choice *choice, cpu_step *st
                                                          .is_wide = bc_is_64(type_of(e, inst->src[1])),
                                                          .index_varies = step->a.varies,
                                                          .value_varies = step->dst.varies,
-                                                         .pattern = e->c->patterns[inst->src[1]]});
+                                                         .pattern = step->pattern});
 }
 
 /* Whether a whole warp of the operation takes longer than bc_eval takes for one lane. */

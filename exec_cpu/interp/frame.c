@@ -5,9 +5,8 @@ static bc_arena *arena_of(const cpu_program *program) {
 }
 
 uint32_t cpu_reserve(cpu_program *program, uint64_t size) {
-    enum { ALIGNMENT = 64 };
     uint32_t offset = program->frame_size;
-    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size = (size + CPU_ALIGNMENT - 1) / CPU_ALIGNMENT * CPU_ALIGNMENT;
     if (size > INT32_MAX - offset) bc_throw(arena_of(program), KVM_ERROR_MEMORY);
     program->frame_size += (uint32_t)size;
     return offset;

@@ -23,6 +23,13 @@ typedef struct cpu_access {
     cpu_pattern pattern;
 } cpu_access;
 
+/* a: the condition; b: the mask of the lanes that wait for the end; c: for the next trip. */
+typedef struct cpu_masked_flow {
+    cpu_handler *begin_if, *begin_else, *end;
+    cpu_handler *leave; /* a `break` or `continue` */
+    cpu_handler *repeat;
+} cpu_masked_flow;
+
 typedef struct cpu_isa {
     const char *name;
     unsigned vector_lanes; /* of 32 bits */
@@ -33,6 +40,7 @@ typedef struct cpu_isa {
     cpu_handler *chain;
     unsigned chain_lane_size; /* the widest of which eight vectors hold a whole warp */
 
+    const cpu_masked_flow *masked;
     /* dst = a in the active lanes alone. */
     cpu_handler *(*masked_copy)(kvm_scalar type);
     cpu_handler *(*access)(const cpu_access *access);
@@ -52,9 +60,8 @@ typedef struct cpu_isa {
 
 extern const cpu_isa cpu_isa_generic, cpu_isa_avx2, cpu_isa_avx512;
 
-/* flow.c. a: the condition; b: the mask of the lanes that wait for the end; c: for the next trip. */
-cpu_handler cpu_finish, cpu_jump, cpu_jump_if, cpu_jump_unless, cpu_repeat;
-cpu_handler cpu_masked_if, cpu_masked_else, cpu_masked_end, cpu_masked_leave, cpu_masked_repeat, cpu_return;
+/* flow.c. a: the condition. */
+cpu_handler cpu_finish, cpu_jump, cpu_jump_if, cpu_jump_unless, cpu_repeat, cpu_return;
 
 /* scalar.c: any instruction that bc_eval knows, once for all lanes or once for each. */
 cpu_handler cpu_eval_once, cpu_eval_each;

@@ -17,13 +17,14 @@
 #include <kvmrt/executor.h>
 
 enum { WARP = BC_WARP_SIZE, MAX_WARPS = BC_MAX_BLOCK_THREADS / WARP };
+enum { CPU_ALIGNMENT = 64 }; /* of the widest vector, and so of everything in a frame */
 
 #define ALL_LANES UINT32_MAX
 
 /* A set of the batch's lanes. */
 typedef struct cpu_mask {
-    uint32_t live; /* bit w is set just if warps[w] is not 0 */
     uint32_t warps[MAX_WARPS];
+    uint32_t live; /* bit w is set just if warps[w] is not 0 */
 } cpu_mask;
 
 typedef struct cpu_operand {
@@ -61,6 +62,7 @@ struct cpu_step {
                 component;   /* of an access: a = index, b = added to it, c = array, dst = value */
             uint16_t stored; /* a kvm_scalar */
             bool is_local;
+            uint8_t pattern; /* the index's cpu_pattern */
         };
     };
     const bc_inst *inst;
@@ -146,8 +148,8 @@ typedef struct cpu_program {
 } cpu_program;
 
 struct cpu_batch {
+    _Alignas(CPU_ALIGNMENT) cpu_mask active;
     char *frame;
-    cpu_mask active;
     const cpu_program *program;
     uint32_t blocks;       /* in each batch of this launch */
     uint32_t first_lane;   /* in the layout's tables */

@@ -84,12 +84,16 @@ cpu_handler *FOR_ISA(cpu_comparison)(bc_op op, kvm_scalar type) {
 const cpu_step *FOR_ISA(cpu_check_index)(const cpu_step *step, cpu_batch *batch) {
     char *frame = batch->frame;
     cpu_operand a = step->a;
-    vu32 length = *(const vu32 *)(frame + step->b.offset);
+    vu32 length = *(const vu32 *)(frame + step->b.offset), most = {0};
     EACH_BIT (warp, batch->active.live) {
         const vu32 *indices = cpu_lanes(frame, a, warp, 4);
-        vi32 outside[WARP / LANES32], any = {0};
-        EACH_VECTOR (v, LANES32) any |= outside[v] = indices[v] >= length;
-        if (bits32(any) && (warp_bits32(outside) & batch->active.warps[warp])) return cpu_check(step, batch);
+        EACH_VECTOR (v, LANES32) most = larger(most, indices[v]);
+    }
+    EACH_BIT (warp, bits32(most >= length) ? batch->active.live : 0) {
+        const vu32 *indices = cpu_lanes(frame, a, warp, 4);
+        vi32 outside[WARP / LANES32];
+        EACH_VECTOR (v, LANES32) outside[v] = indices[v] >= length;
+        if (warp_bits32(outside) & batch->active.warps[warp]) return cpu_check(step, batch);
     }
     return step + 1;
 }
@@ -110,10 +114,10 @@ const cpu_step *FOR_ISA(cpu_check_ramp)(const cpu_step *step, cpu_batch *batch) 
                                                                 : FOR_ISA(cpu_check_run)(step, batch);
 }
 
-/* A warp's bits for the batch's first `count` lanes. */
-INLINE u32 first_lanes(i64 count, u32 warp) {
-    i64 here = count - (i64)warp * WARP;
-    return here >= WARP ? ALL_LANES : here <= 0 ? 0 : (1u << here) - 1;
+/* The bits of a vector of warps, from `warp` on, for the batch's first `count` lanes. */
+INLINE vu32 first_lanes(i32 count, u32 warp) {
+    vi32 here = count - (vi32)((lane_numbers() + warp) * WARP);
+    return (vu32)(here >= WARP) | ((vu32)(here > 0) & ((((vu32){0} + 1) << ((vu32)here % WARP)) - 1));
 }
 
 /* Unless the ramp wraps, the lanes below the other operand come first, and then at most one that equals it.
@@ -136,9 +140,10 @@ const cpu_step *FOR_ISA(cpu_compare_ramp)(const cpu_step *step, cpu_batch *batch
         for (u32 warp = 0; warp < lanes / WARP; warp += LANES32)
             store_vector(results + warp, (vu32){0} + any);
     } else {
-        EACH_BIT (warp, batch->active.live) {
-            results[warp] = first_lanes(from, warp) ^ first_lanes(to, warp) ^ inverse;
-            any |= results[warp] & batch->active.warps[warp];
+        for (u32 warp = 0; warp < lanes / WARP; warp += LANES32) {
+            vu32 holds = first_lanes((i32)from, warp) ^ first_lanes((i32)to, warp) ^ inverse;
+            store_vector(results + warp, holds);
+            any |= nonzero_bits(holds & load_vector(batch->active.warps + warp));
         }
     }
     return cpu_next_if(step, any);

@@ -1,11 +1,7 @@
-/* Loads and stores, whose indices have been checked in the active lanes and are garbage in the others.
- * Lanes are gathered one by one only if their addresses are not consecutive, repeated or in a small table. */
+/* Loads and stores. Lanes are gathered one by one only if their addresses are not consecutive, repeated or in
+ * a small table. */
 #include "bytecode/eval.h"
-#include "exec_cpu/interp/simd/simd.h"
-
-INLINE u32 addend_of(const cpu_step *step, const cpu_batch *batch) {
-    return *(const u32 *)(batch->frame + step->b.offset);
-}
+#include "exec_cpu/interp/simd/access.h"
 
 /* Any access at all, lane by lane. */
 INLINE const cpu_step *access_each(const cpu_step *step, cpu_batch *batch, bool is_store) {
@@ -30,194 +26,21 @@ INLINE const cpu_step *access_each(const cpu_step *step, cpu_batch *batch, bool 
     return step + 1;
 }
 
-INLINE bool is_consecutive(const u32 *indices) {
-    vi32 differs = {0};
-    EACH_VECTOR (v, LANES32)
-        differs |= load_vector(indices + (size_t)v * LANES32) - indices[0] != lane_numbers() + v * LANES32;
-    return !bits32(differs);
-}
-
-/* A step is a burst of accesses, after which memory would lie idle. So it asks for the next batch's. */
-INLINE void prefetch(const cpu_batch *batch, const void *warp_start, size_t element_size) {
-    enum { LINE_BYTES = 64 };
-    uintptr_t next = (uintptr_t)warp_start + batch->program->layout.lanes * element_size;
-    for (size_t at = 0; at < WARP * element_size; at += LINE_BYTES)
-        __builtin_prefetch((const void *)(next + at)); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-INLINE void move(bool is_store, char *memory, char *lanes, size_t size) {
-    memcpy(is_store ? memory : lanes, is_store ? lanes : memory, size);
-}
-
-INLINE void move_strided(bool is_store, char *restrict memory, char *restrict lanes, size_t size,
-                         size_t components) {
-    for (size_t lane = 0; lane < WARP; lane++)
-        move(is_store, memory + lane * components * size, lanes + lane * size, size);
-}
-
-/* One component of consecutive elements. A constant stride lets the compiler use shuffles. */
-INLINE void move_run(const cpu_step *step, const cpu_batch *batch, bool is_store, char *memory, char *lanes,
-                     size_t size) {
-    if (!step->component) prefetch(batch, memory, size * step->components);
-    switch (step->components) {
-    case 1: move(is_store, memory, lanes, WARP * size); break;
-    case 2: move_strided(is_store, memory, lanes, size, 2); break;
-    case 3: move_strided(is_store, memory, lanes, size, 3); break;
-    case 4: move_strided(is_store, memory, lanes, size, 4); break;
-    default: move_strided(is_store, memory, lanes, size, step->components);
-    }
-}
-
-/* As in a block whose rows are half a warp, or where each half of a warp takes an item. */
-INLINE bool move_halves(bool is_store, char *data, const u32 *indices, u32 addend, char *lanes, size_t size) {
-    enum { HALF = WARP / 2 };
-    u32 slope = indices[1] - indices[0], differences = 0;
-    if (slope > 1 || (is_store && !slope) || indices[HALF - 1] - indices[0] != slope * (HALF - 1))
-        return false;
-    for (u32 first = 0; first < WARP; first += HALF)
-        for (u32 lane = 0; lane < HALF; lane++)
-            differences |= (indices[first + lane] - indices[first]) ^ (lane & -slope);
-    for (size_t first = 0; !differences && first < WARP; first += HALF) {
-        char *memory = data + (u32)(indices[first] + addend) * size, repeated[sizeof(u64)];
-        if (slope) move(is_store, memory, lanes + first * size, HALF * size);
-        if (slope) continue;
-        memcpy(repeated, memory, size);
-        for (size_t lane = 0; lane < HALF; lane++) memcpy(lanes + (first + lane) * size, repeated, size);
-    }
-    return !differences;
-}
-
-/* Moves a warp's scalars of `size` bytes, as they are, between an array and `lanes`. */
-INLINE void move_warp(const cpu_step *step, cpu_batch *batch, u32 warp, bool is_store, size_t size,
-                      char *lanes) {
-    const cpu_array *array = cpu_array_of(step, batch);
-    const u32 *indices = cpu_lanes(batch->frame, step->a, warp, 4);
-    u32 addend = addend_of(step, batch), active = batch->active.warps[warp];
-    char *data = array->data + cpu_scalar_number(step, array, step->is_local, 0, warp, 0) * size;
-    size_t stride = step->components * size * (step->is_local ? WARP : 1), skew = step->is_local ? size : 0;
-    if (active != ALL_LANES)
-        EACH_BIT (lane, active)
-            move(is_store, data + (u32)(indices[lane] + addend) * stride + lane * skew, lanes + lane * size,
-                 size);
-    else if (!step->is_local && is_consecutive(indices))
-        move_run(step, batch, is_store, data + (u32)(indices[0] + addend) * stride, lanes, size);
-    else if (stride != size || !move_halves(is_store, data, indices, addend, lanes, size))
-        _Pragma("GCC unroll 4") for (size_t lane = 0; lane < WARP; lane++, data += skew)
-            move(is_store, data + (u32)(indices[lane] + addend) * stride, lanes + lane * size, size);
-}
-
 INLINE const cpu_step *access_whole(const cpu_step *step, cpu_batch *batch, bool is_store, size_t size) {
-    EACH_BIT (warp, batch->active.live)
-        move_warp(step, batch, warp, is_store, size, cpu_lanes(batch->frame, step->dst, warp, size));
+    const access a = read_access(step, batch);
+    size_t dense = a.components == 1 ? count_dense_lanes(step, batch) : 0;
+    if (dense) move_dense(&a, is_store, dense, size);
+    EACH_BIT (warp, dense ? 0 : batch->active.live)
+        move_warp(&a, warp, is_store, size, values_of(&a, warp, size));
     return step + 1;
 }
 
-/* A warp of narrow scalars. */
-typedef union packed {
-    uint8_t bytes[WARP];
-    uint16_t words[WARP];
-} packed;
-
-/* Of the low bits. */
-INLINE u32 widened(kvm_scalar stored, u32 bits) {
-    return stored == KVM_U8     ? (uint8_t)bits
-           : stored == KVM_I8   ? ((uint8_t)bits ^ 0x80u) - 0x80u
-           : stored == KVM_U16  ? (uint16_t)bits
-           : stored == KVM_I16  ? ((uint16_t)bits ^ 0x8000u) - 0x8000u
-           : stored == KVM_BF16 ? bits << 16
-                                : bc_unpack_f16((uint16_t)bits);
-}
-
-INLINE size_t size_of(kvm_scalar stored) {
-    return stored == KVM_U8 || stored == KVM_I8 ? 1 : 2;
-}
-
-INLINE vu32 load_zero_extended(const char *in, size_t size) {
-#if VECTOR_BYTES == 64
-    return (vu32)(size == 1 ? _mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)in))
-                            : _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)in)));
-#elif VECTOR_BYTES == 32
-    return (vu32)(size == 1 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)in))
-                            : _mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)in)));
-#else
-    vu32 v = {0};
-    for (size_t lane = 0; lane < LANES32; lane++)
-        v[lane] = size == 1 ? (uint8_t)in[lane] : ((const uint16_t *)in)[lane];
-    return v;
-#endif
-}
-
-INLINE void widen(kvm_scalar stored, const char *in, u32 *out) {
-#if defined(__F16C__)
-    for (size_t lane = 0; stored == KVM_F16 && lane < WARP; lane += 8)
-        _mm256_store_ps((f32 *)out + lane, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(in + 2 * lane))));
-    if (stored == KVM_F16) return;
-#endif
-    EACH_VECTOR (v, LANES32) {
-        vu32 bits = load_zero_extended(in + (size_t)v * LANES32 * size_of(stored), size_of(stored));
-        u32 sign = stored == KVM_I8 ? 0x80 : stored == KVM_I16 ? 0x8000 : 0;
-        store_vector(out + (size_t)v * LANES32, stored == KVM_BF16 ? bits << 16 : (bits ^ sign) - sign);
-    }
-    for (unsigned lane = 0; stored == KVM_F16 && lane < WARP; lane++) out[lane] = widened(stored, out[lane]);
-}
-
-/* Widens consecutive elements where they lie, if each is one scalar or one word. */
-INLINE bool load_narrow_run(const cpu_step *step, cpu_batch *batch, u32 warp, kvm_scalar stored,
-                            u32 *restrict out) {
-    const u32 *indices = cpu_lanes(batch->frame, step->a, warp, 4);
-    size_t element_size = step->components * size_of(stored);
-    bool is_word = element_size == sizeof(u32) && stored != KVM_F16;
-    if ((step->components > 1 && !is_word) || step->is_local || batch->active.warps[warp] != ALL_LANES ||
-        !is_consecutive(indices))
-        return false;
-    const char *restrict run =
-        cpu_array_of(step, batch)->data + (u32)(indices[0] + addend_of(step, batch)) * element_size;
-    if (!step->component) prefetch(batch, run, is_word ? sizeof(u32) : size_of(stored));
-    if (!is_word) widen(stored, run, out);
-    u32 shift = step->component * 8 * (u32)size_of(stored);
-    for (size_t lane = 0; is_word && lane < WARP; lane++) {
-        u32 word;
-        memcpy(&word, run + lane * sizeof word, sizeof word);
-        out[lane] = widened(stored, word >> shift);
-    }
-    return true;
-}
-
-INLINE void narrow(kvm_scalar stored, const u32 *in, packed *out) {
-#if defined(__F16C__)
-    for (size_t lane = 0; stored == KVM_F16 && lane < WARP; lane += 8)
-        _mm_storeu_si128((__m128i *)&out->words[lane],
-                         _mm256_cvtps_ph(_mm256_load_ps((const f32 *)in + lane), _MM_FROUND_TO_NEAREST_INT));
-    if (stored == KVM_F16) return;
-#endif
-    for (unsigned lane = 0; lane < WARP; lane++)
-        if (stored == KVM_U8 || stored == KVM_I8)
-            out->bytes[lane] = (uint8_t)in[lane];
-        else
-            out->words[lane] = stored == KVM_F16    ? bc_pack_f16(in[lane])
-                               : stored == KVM_BF16 ? bc_pack_bf16(in[lane])
-                                                    : (uint16_t)in[lane];
-}
-
-INLINE const cpu_step *access_narrow(const cpu_step *step, cpu_batch *batch, bool is_store,
-                                     kvm_scalar stored) {
-    packed lanes = {{0}};
-    EACH_BIT (warp, batch->active.live) {
-        u32 *values = cpu_lanes(batch->frame, step->dst, warp, 4);
-        if (is_store) narrow(stored, values, &lanes);
-        if (!is_store && load_narrow_run(step, batch, warp, stored, values)) continue;
-        move_warp(step, batch, warp, is_store, size_of(stored), (char *)&lanes);
-        if (!is_store) widen(stored, (const char *)&lanes, values);
-    }
-    return step + 1;
-}
-
-#define ACCESSES(name, access, ...)                     \
-    HANDLER(load_##name) {                              \
-        return access(step, batch, false, __VA_ARGS__); \
-    }                                                   \
-    HANDLER(store_##name) {                             \
-        return access(step, batch, true, __VA_ARGS__);  \
+#define ACCESSES(name, how, ...)                     \
+    HANDLER(load_##name) {                           \
+        return how(step, batch, false, __VA_ARGS__); \
+    }                                                \
+    HANDLER(store_##name) {                          \
+        return how(step, batch, true, __VA_ARGS__);  \
     }
 
 HANDLER(load_any) {
@@ -230,12 +53,6 @@ HANDLER(store_any) {
 
 ACCESSES(each_32, access_whole, 4)
 ACCESSES(each_64, access_whole, 8)
-ACCESSES(i8, access_narrow, KVM_I8)
-ACCESSES(u8, access_narrow, KVM_U8)
-ACCESSES(i16, access_narrow, KVM_I16)
-ACCESSES(u16, access_narrow, KVM_U16)
-ACCESSES(f16, access_narrow, KVM_F16)
-ACCESSES(bf16, access_narrow, KVM_BF16)
 
 HANDLER(load_uniform_32) {
     char *frame = batch->frame;
@@ -302,16 +119,16 @@ INLINE bool is_one_run(cpu_pattern pattern, const u32 *indices) {
 /* `pattern` is what the compiler has proved. */
 INLINE const cpu_step *access_vectors(const cpu_step *step, cpu_batch *batch, bool is_store,
                                       cpu_pattern pattern) {
-    char *frame = batch->frame;
-    cpu_operand a = step->a, dst = step->dst;
-    u32 *data = (u32 *)cpu_array_of(step, batch)->data, addend = addend_of(step, batch);
-    bool is_private = cpu_array_of(step, batch)->is_private;
-    EACH_BIT (warp, batch->active.live) {
-        const u32 *indices = cpu_lanes(frame, a, warp, 4);
-        u32 *values = cpu_lanes(frame, dst, warp, 4), active = batch->active.warps[warp];
+    const access a = read_access(step, batch);
+    u32 *data = (u32 *)a.data, addend = a.addend;
+    size_t dense = pattern == CPU_REPEATED ? 0 : count_dense_lanes(step, batch);
+    if (dense) move_dense(&a, is_store, dense, sizeof(u32));
+    EACH_BIT (warp, dense ? 0 : batch->active.live) {
+        const u32 *indices = indices_of(&a, warp);
+        u32 *values = values_of(&a, warp, sizeof(u32)), active = a.active[warp];
         if (active == ALL_LANES && is_one_run(pattern, indices)) {
             u32 *run = data + (u32)(indices[0] + addend);
-            if (!is_private) prefetch(batch, run, sizeof *run);
+            if (!a.is_private) prefetch(&a, (const char *)run, sizeof *run);
             EACH_VECTOR (v, LANES32) {
                 size_t at = (size_t)v * LANES32;
                 store_vector((is_store ? run : values) + at, load_vector((is_store ? values : run) + at));
@@ -394,28 +211,20 @@ HANDLER(store_local_row) {
     return access_local_row(step, batch, true);
 }
 
-cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access) {
-#define EITHER(name) (access->is_store ? store_##name : load_##name)
-    unsigned size = bc_scalar_size(access->array.scalar);
-    bool is_flat = access->array.components == 1;
-    if (access->is_wide) return EITHER(any);
-    if (!access->is_store && !access->value_varies) return size == 4 ? load_uniform_32 : load_any;
-    switch (access->array.scalar) {
-    case KVM_I8: return EITHER(i8);
-    case KVM_U8: return EITHER(u8);
-    case KVM_I16: return EITHER(i16);
-    case KVM_U16: return EITHER(u16);
-    case KVM_F16: return EITHER(f16);
-    case KVM_BF16: return EITHER(bf16);
-    default: break;
-    }
+cpu_handler *FOR_ISA(cpu_access)(const cpu_access *kind) {
+#define EITHER(name) (kind->is_store ? store_##name : load_##name)
+    unsigned size = bc_scalar_size(kind->array.scalar);
+    bool is_flat = kind->array.components == 1;
+    if (kind->is_wide) return EITHER(any);
+    if (!kind->is_store && !kind->value_varies) return size == 4 ? load_uniform_32 : load_any;
+    if (size < 4) return FOR_ISA(cpu_narrow_access)(kind->array.scalar, kind->is_store);
     if (size == 8) return EITHER(each_64);
-    if (access->is_local) return access->index_varies ? EITHER(each_32) : EITHER(local_row);
-    if (is_flat && (access->pattern == CPU_RUN || access->pattern == CPU_RAMP)) return EITHER(run);
-    if (is_flat && access->pattern == CPU_CONSECUTIVE) return EITHER(consecutive);
+    if (kind->is_local) return kind->index_varies ? EITHER(each_32) : EITHER(local_row);
+    if (is_flat && (kind->pattern == CPU_RUN || kind->pattern == CPU_RAMP)) return EITHER(run);
+    if (is_flat && kind->pattern == CPU_CONSECUTIVE) return EITHER(consecutive);
     if (is_flat &&
-        (access->pattern == CPU_REPEATED || access->pattern == CPU_SAME || access->pattern == CPU_UNIFORM))
+        (kind->pattern == CPU_REPEATED || kind->pattern == CPU_SAME || kind->pattern == CPU_UNIFORM))
         return EITHER(repeated);
-    if (HAS_LOOK_UP && access->array.access == KVM_IN) return load_from_table;
+    if (HAS_LOOK_UP && kind->array.access == KVM_IN) return load_from_table;
     return is_flat ? EITHER(scattered) : EITHER(each_32);
 }

@@ -142,6 +142,7 @@ const cpu_isa FOR_ISA(cpu_isa) = {
     .operation = FOR_ISA(cpu_operation),
     .chain = FOR_ISA(cpu_chain),
     .chain_lane_size = VECTOR_BYTES > 16 ? 8 : 4,
+    .masked = &FOR_ISA(cpu_masked_flow),
     .masked_copy = FOR_ISA(cpu_masked_copy),
     .collective = FOR_ISA(cpu_collective),
     .access = FOR_ISA(cpu_access),

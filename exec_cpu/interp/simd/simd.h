@@ -16,9 +16,11 @@ cpu_handler *FOR_ISA(cpu_operation)(bc_op op, kvm_scalar type, kvm_scalar result
 cpu_handler *FOR_ISA(cpu_comparison)(bc_op op, kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_masked_copy)(kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access);
+cpu_handler *FOR_ISA(cpu_narrow_access)(kvm_scalar stored, bool is_store);
 cpu_handler *FOR_ISA(cpu_collective)(bc_op op, kvm_scalar type);
 cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_check_run), FOR_ISA(cpu_check_ramp),
     FOR_ISA(cpu_compare_ramp), FOR_ISA(cpu_lend), FOR_ISA(cpu_chain), FOR_ISA(cpu_add_terms);
+extern const cpu_masked_flow FOR_ISA(cpu_masked_flow);
 extern const cpu_sum_loops FOR_ISA(cpu_sum_loops);
 
 #if defined(__AVX512F__)
@@ -67,6 +69,9 @@ enum { LANES32 = VECTOR_BYTES / 4, LANES64 = VECTOR_BYTES / 8, WHOLE_VECTOR = (1
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types */
 #define EACH_VECTOR(v, lanes) UNROLLED for (unsigned v = 0; v < WARP / (lanes); v++)
+
+/* For vectors that hold a word for each warp. */
+#define EACH_FEW_WARPS(first, live) for (u32 first = 0; (u64)(live) >> first; first += LANES32)
 
 /* dst = an expression of x, y and z, the lanes of a, b and c. */
 #define LANEWISE(name, R, T, ...)                                            \
@@ -122,6 +127,32 @@ INLINE u32 bits32(vi32 holds) {
 #else
     vi32 bits = holds & (vi32){1, 2, 4, 8};
     return (u32)(bits[0] | bits[1] | bits[2] | bits[3]);
+#endif
+}
+
+INLINE u32 nonzero_bits(vu32 v) {
+#if VECTOR_BYTES == 64
+    return _mm512_test_epi32_mask((__m512i)v, (__m512i)v);
+#else
+    return bits32(v != 0);
+#endif
+}
+
+INLINE bool is_zero(vu32 v) {
+#if VECTOR_BYTES == 32
+    return _mm256_testz_si256((__m256i)v, (__m256i)v);
+#else
+    return !nonzero_bits(v);
+#endif
+}
+
+INLINE vu32 larger(vu32 x, vu32 y) {
+#if VECTOR_BYTES == 64
+    return (vu32)_mm512_max_epu32((__m512i)x, (__m512i)y);
+#elif VECTOR_BYTES == 32
+    return (vu32)_mm256_max_epu32((__m256i)x, (__m256i)y);
+#else
+    return x ^ ((x ^ y) & (vu32)(x < y));
 #endif
 }
 

@@ -1,8 +1,6 @@
 /* Quick forms of the commonest warp and block instructions; collective.c has them all. */
 #include "exec_cpu/interp/simd/simd.h"
 
-#include <math.h>
-
 HANDLER(shuffle_32) {
     EACH_BIT (warp, batch->active.live) {
         const u32 *sources = cpu_lanes(batch->frame, step->b, warp, 4);
@@ -64,12 +62,53 @@ REDUCTION(sum_u32, u32, 0, x + y)
 REDUCTION(sum_u64, u64, 0, x + y)
 REDUCTION(sum_f32, f32, -0.0f, x + y)
 REDUCTION(sum_f64, f64, -0.0, x + y)
-REDUCTION(least_u32, u32, UINT32_MAX, x < y ? x : y)
-REDUCTION(least_i32, i32, INT32_MAX, x < y ? x : y)
-REDUCTION(greatest_u32, u32, 0, x < y ? y : x)
-REDUCTION(greatest_i32, i32, INT32_MIN, x < y ? y : x)
-REDUCTION(least_f32, f32, NAN, (isnan(y) != 0) | (x < y) | ((x == y) & (signbit(x) != 0)) ? x : y)
-REDUCTION(greatest_f32, f32, NAN, (isnan(y) != 0) | (x > y) | ((x == y) & (signbit(y) != 0)) ? x : y)
+
+/* Unsigned numbers whose largest stands for the wanted value. 0 stands for a NaN, which is ignored. */
+INLINE vu32 rank_of(vu32 bits, kvm_scalar type, bool is_min) {
+    vu32 rank = type == KVM_U32 ? bits : bits ^ (1u << 31);
+    if (type == KVM_F32) rank ^= (vu32)((vi32)bits >> 31) >> 1;
+    if (is_min) rank = ~rank;
+    return type == KVM_F32 ? rank & (vu32)((bits & INT32_MAX) <= 0x7f800000) : rank;
+}
+
+INLINE u32 value_of(vu32 ranks, kvm_scalar type, bool is_min) {
+    u32 lanes[LANES32], rank = 0;
+    store_vector(lanes, ranks);
+    for (unsigned lane = 0; lane < LANES32; lane++) rank = lanes[lane] > rank ? lanes[lane] : rank;
+    if (is_min) rank = ~rank;
+    return type == KVM_U32 ? rank : type == KVM_F32 && !(rank >> 31) ? ~rank : rank ^ (1u << 31);
+}
+
+/* The order makes no difference to these, so they need no tree. */
+INLINE const cpu_step *find_extreme(const cpu_step *step, cpu_batch *batch, kvm_scalar type, bool is_min) {
+    bool of_block = bc_op_is(step->inst->op, BC_IS_BLOCK);
+    u32 results[MAX_WARPS] = {0};
+    vu32 best = {0};
+    EACH_BIT (warp, batch->active.live) {
+        const vu32 *values = cpu_lanes(batch->frame, step->a, warp, 4);
+        if (!of_block) best = (vu32){0};
+        EACH_VECTOR (v, LANES32)
+            best = larger(best,
+                          blend32(batch->active.warps[warp], v, rank_of(values[v], type, is_min), (vu32){0}));
+        if (!of_block) results[warp] = value_of(best, type, is_min);
+    }
+    if (of_block) results[0] = value_of(best, type, is_min);
+    EACH_BIT (warp, cpu_result_warps(step, batch))
+        cpu_write_warp(batch->frame, step->dst, type, warp, results[of_block ? 0 : warp]);
+    return step + 1;
+}
+
+#define EXTREMES(name, type)                           \
+    HANDLER(least_##name) {                            \
+        return find_extreme(step, batch, type, true);  \
+    }                                                  \
+    HANDLER(greatest_##name) {                         \
+        return find_extreme(step, batch, type, false); \
+    }
+
+EXTREMES(u32, KVM_U32)
+EXTREMES(i32, KVM_I32)
+EXTREMES(f32, KVM_F32)
 
 HANDLER(scan_u32) {
     bool of_block = step->inst->op == BC_BLOCK_SCAN;
