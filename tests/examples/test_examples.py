@@ -198,8 +198,11 @@ class Pages(ProgramCase):
 
     @unittest.skipUnless(DEVICE == "cpu:native", "the others would take long")
     def test_the_pictures_are_what_the_index_says_makes_them(self):
-        commands = re.findall(r"^kvm (.*\.\./docs/pictures/(\S+))$", (EXAMPLES / "README.md").read_text(), re.MULTILINE)
-        self.assertCountEqual([name for _, name in commands], [path.name for path in (ROOT / "docs/pictures").iterdir()])
+        """python/test_pictures.py runs the commands that start with `python3`."""
+        index = (EXAMPLES / "README.md").read_text()
+        names = re.findall(r"^(?:kvm|python3) .*\.\./docs/pictures/(\S+)$", index, re.MULTILINE)
+        self.assertCountEqual(names, [path.name for path in (ROOT / "docs/pictures").iterdir()])
+        commands = re.findall(r"^kvm (.*\.\./docs/pictures/(\S+))$", index, re.MULTILINE)
         shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
         for command, name in commands:
             self.kvm(*shlex.split(command.replace("../docs/pictures/", "")), says="")

@@ -35,6 +35,7 @@ if has_cuda
 endif
 thorough_runs = {
   'notebook': ['test_notebook.py', [], {}],
+  'pictures': ['test_pictures.py', [], {}],
   'more random functions': ['random_functions.py', ['--seed', '100', '--count', '600'], {}],
 }
 foreach name, run : python_runs + thorough_runs

@@ -1,6 +1,6 @@
-/* Times kvmrt/smoke_by_hand.kasm: smoke DEVICE THREADS INPUT ANSWER prints the milliseconds of the forward and the
- * backward pass. INPUT holds the velocity, the smoke and the target; ANSWER gets the picture, the gradient
- * and the loss. */
+/* Times kvmrt/smoke_by_hand.kasm: smoke DEVICE THREADS INPUT ANSWER prints the milliseconds of the forward
+ * and the backward pass. INPUT holds the velocity, the smoke and the target; ANSWER gets the picture, the
+ * gradient and the loss. */
 #include "bench.h"
 
 #include <kvmrt/kvm.h>
