@@ -57,11 +57,6 @@ void bc_specialise(bc_kernel *kernel, const bc_constants *constants) {
     bc_arena_free(scratch);
 }
 
-/* A bounds check costs the same against a register as against a constant. */
-static bool gains_from_constants(const bc_inst *inst) {
-    return inst->op != BC_CHECK_INDEX && inst->op != BC_PRINT;
-}
-
 static void add_input(bc_arena *arena, bc_input_list *inputs, bc_input input) {
     BC_EACH (const bc_input, other, *inputs)
         if (are_same(*other, input)) return;
@@ -73,9 +68,14 @@ bc_input_list bc_find_inputs(const bc_kernel *general) {
     bc_arena *scratch = bc_arena_child(code->arena);
     const source *sources = find_sources(scratch, general);
     bc_input_list inputs = {0};
-    BC_EACH (const bc_inst, inst, code->insts)
-        for (unsigned k = 0; k < inst->src_count && gains_from_constants(inst); k++)
-            if (sources[inst->src[k]].is_input) add_input(code->arena, &inputs, sources[inst->src[k]].input);
+    /* Bounds checks alone are not worth a translation, but against constants other tests may decide them. */
+    for (int of_checks = 0; of_checks <= (inputs.count > 0); of_checks++)
+        BC_EACH (const bc_inst, inst, code->insts) {
+            if (inst->op == BC_PRINT || (inst->op == BC_CHECK_INDEX) != of_checks) continue;
+            for (unsigned k = 0; k < inst->src_count; k++)
+                if (sources[inst->src[k]].is_input)
+                    add_input(code->arena, &inputs, sources[inst->src[k]].input);
+        }
     bc_arena_free(scratch);
     return inputs;
 }

@@ -82,7 +82,7 @@ static void translate(void *context) {
 
 kvm_status cpu_emit(const kvm_services *services, const kvm_kernel_source *source, const char *words,
                     kvm_writer writer, void *user, kvm_error *error) {
-    emission e = {.source = source, .words = words, .error = error, .variant = {BC_CHECKED, CPU_OWN_BLOCKS}};
+    emission e = {.source = source, .words = words, .error = error, .variant = {.checks = BC_CHECKED}};
     kvm_status status = cpu_choose_isa(getenv("KVM_CPU_ISA"), &e.isa, error);
     if (status) return status;
     e.arena = bc_arena_new(&services->allocator);

@@ -32,6 +32,7 @@ static void select_access(cpu_emitter *e, const cpu_choice *choice, cpu_step *st
     step->component = (uint16_t)bc_access_component(inst);
     step->stored = array->type.scalar;
     step->is_local = array->kind == BC_LOCAL_ARRAY;
+    step->prefetches = array->kind == BC_REGISTER;
     step->pattern = (uint8_t)e->c->patterns[inst->src[1]];
     if (bc_op_is(inst->op, BC_IS_ATOMIC)) {
         step->operands = list_operands(e, inst);

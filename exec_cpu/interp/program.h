@@ -12,6 +12,7 @@
 
 #include "bytecode/lower.h"
 #include "exec_cpu/interp/chain.h"
+#include "exec_cpu/interp/series.h"
 #include "exec_cpu/sums/terms.h"
 
 #include <kvmrt/executor.h>
@@ -59,9 +60,9 @@ struct cpu_step {
         };
         struct {
             uint16_t components,
-                component;   /* of an access: a = index, b = added to it, c = array, dst = value */
-            uint16_t stored; /* a kvm_scalar */
-            bool is_local;
+                component;  /* of an access: a = index, b = added to it, c = array, dst = value */
+            uint8_t stored; /* a kvm_scalar */
+            bool is_local, prefetches;
             uint8_t pattern; /* the index's cpu_pattern */
         };
     };
@@ -135,6 +136,7 @@ typedef struct cpu_program {
     const struct cpu_isa *isa;
     cpu_layout layout;
     bool may_use_rows;
+    bool runs_series; /* its one step can take a cpu_series */
     BC_LIST(cpu_input) inputs;
     BC_LIST(cpu_coordinate) coordinates;
     BC_LIST(cpu_region) regions;
@@ -151,9 +153,9 @@ struct cpu_batch {
     _Alignas(CPU_ALIGNMENT) cpu_mask active;
     char *frame;
     const cpu_program *program;
-    uint32_t blocks;       /* in each batch of this launch */
-    uint32_t first_lane;   /* in the layout's tables */
-    uint32_t first_gid[3]; /* of its first block */
+    uint32_t blocks;     /* in each batch of this launch */
+    uint32_t first_lane; /* in the layout's tables */
+    cpu_series series;
     kvm_job *job;
     cpu_terms *const *terms; /* this thread's, for each parameter that is a sum; or NULL */
     const kvm_services *services;

@@ -8,7 +8,7 @@ static void find_gid(const cpu_batch *batch, uint32_t warp, uint32_t lane, uint3
     const cpu_layout *layout = &batch->program->layout;
     uint32_t at = batch->first_lane + warp * WARP + lane;
     for (unsigned axis = 0; axis < 3; axis++)
-        gid[axis] = batch->first_gid[axis] + (axis ? layout->lid[axis] : layout->gid_x)[at];
+        gid[axis] = batch->series.first_gid[axis] + (axis ? layout->lid[axis] : layout->gid_x)[at];
 }
 
 static uint64_t read_operand(const cpu_step *step, const cpu_batch *batch, unsigned k, uint32_t warp,

@@ -54,8 +54,8 @@ const cpu_step *
 cpu_call_native(const cpu_step *step, cpu_batch *batch) {
     const cpu_native_program *native = (const cpu_native_program *)batch->program;
     (void)step;
-    if (native->entry(batch->frame, batch->active.warps, batch->first_gid, batch->first_lane,
-                      batch->job->stop, batch, help))
+    if (native->entry(batch->frame, batch->active.warps, &batch->series, batch->first_lane, batch->job->stop,
+                      batch, help))
         batch->status = KVM_ERROR_CANCELLED;
     return NULL;
 }

@@ -100,6 +100,16 @@ static void place_the_rest(cpu_native_program *native) {
     program->line_offset = cpu_reserve(program, program->line_size);
 }
 
+/* Only a short kernel notices what a call costs. Arrays in the frame are cleared between two calls. */
+static bool gains_from_series(const cpu_native_program *native) {
+    enum { SHORT_KERNEL = 200 };
+    const cpu_program *program = &native->program;
+    BC_EACH (const bc_inst, inst, program->kernel->code.insts)
+        if (inst->op == BC_LOOP) return false;
+    return program->kernel->code.insts.count <= SHORT_KERNEL && !program->regions.count &&
+           !native->collective && program->layout.batches_per_block == 1;
+}
+
 cpu_native_program *cpu_plan_native(const cpu_program *interpreted) {
     const bc_code *code = &interpreted->kernel->code;
     if (code->insts.count > MOST_INSTS) return NULL;
@@ -117,6 +127,7 @@ cpu_native_program *cpu_plan_native(const cpu_program *interpreted) {
     bc_arena_free(scratch);
     if (!fits) return NULL;
     place_the_rest(native);
+    program->runs_series = gains_from_series(native);
     if (interpreted->tallies.count) cpu_find_tallies(program, native->places);
     BC_PUSH(code->arena, program->setup, (cpu_step){.run = cpu_finish});
     BC_PUSH(code->arena, program->steps, (cpu_step){.run = cpu_call_native});

@@ -6,9 +6,10 @@
 #define EXEC_CPU_NATIVE_PROTOCOL_H
 
 #include "bytecode/code.h"
+#include "exec_cpu/interp/series.h"
 
 enum {
-    CPU_PROTOCOL_VERSION = 2,
+    CPU_PROTOCOL_VERSION = 3,
     CPU_WIDEST_GROUP = 2 * BC_WARP_SIZE,   /* the lanes that the code takes at a time */
     CPU_SLOT_BYTES = CPU_WIDEST_GROUP * 8, /* so many of the widest type */
     CPU_FEWEST_SLOTS = 8,
@@ -40,7 +41,7 @@ typedef struct cpu_request {
     uint32_t block[3];
     uint32_t lanes, blocks, batches_per_block; /* as in a cpu_layout */
     uint32_t threads; /* in the words: a bit for each lane of a block's batches that holds a thread */
-    uint32_t has_whole_blocks;
+    uint8_t has_whole_blocks, runs_series, unused[2];
     cpu_target target;
     uint32_t frame_size;
     /* In the frame: */
@@ -75,8 +76,9 @@ typedef struct cpu_reply {
  * its sum's list. */
 typedef void cpu_helper(void *batch, uint32_t inst, uint32_t first_lane, uint64_t lanes);
 
-/* Runs one batch, of which `active` has a bit for each lane. Returns 1 if it was stopped, else 0. */
-typedef uint32_t cpu_entry(char *frame, const uint32_t *active, const uint32_t *first_gid,
-                           uint32_t first_lane, const uint32_t *stop, void *batch, cpu_helper *helper);
+/* Runs a series, or one batch if the request says so. `active` has a bit for each lane. Returns 1 if it was
+ * stopped, else 0. */
+typedef uint32_t cpu_entry(char *frame, const uint32_t *active, cpu_series *series, uint32_t first_lane,
+                           const uint32_t *stop, void *batch, cpu_helper *helper);
 
 #endif

@@ -59,6 +59,7 @@ void cpu_write_request(bc_arena *arena, const cpu_native_program *native, cpu_ta
                         .blocks = program->layout.blocks,
                         .batches_per_block = program->layout.batches_per_block,
                         .has_whole_blocks = function->facts.needs_whole_blocks,
+                        .runs_series = program->runs_series,
                         .target = target,
                         .frame_size = program->frame_size,
                         .exchange = native->exchange,

@@ -13,6 +13,12 @@ kernel k(a: in u8[], b: out u8[])
     b[gid.x] = {}
 end
 """
+ROWS = """\
+kernel k(a: in f32[,,], b: out f32[,]) block 128, 4
+    x, y = gid.xy
+    b[y, x] = {}
+end
+"""
 TREE = """\
 kernel k(a: in f32[], b: out f32[]) block 256
     shared part: f32[256]
@@ -130,6 +136,22 @@ class Code(Case):
         for value, streams in ("a[i - 1] + a[i] + a[i + 1]", 2), ("a[i] + a[i + n]", 3):
             text = self.emit(COPY.format(f"b[i] = {value}"), "llvm")
             self.assertEqual(text.count("call void @llvm.prefetch"), 2 * 2 * streams)  # lines, copies
+
+    def test_the_rows_of_a_batch_are_one_stream(self):
+        for value, streams in ("a[0, y, x] + a[0, y + 1, x] + a[0, y + 2, x]", 2), ("a[0, y, x] + a[1, y, x]", 3):
+            text = self.emit(ROWS.format(value), "llvm")
+            self.assertEqual(text.count("call void @llvm.prefetch"), 2 * 2 * streams)
+
+    def test_the_ids_in_several_rows_need_no_table(self):
+        self.assertEqual(self.emit(ROWS.format("a[0, y, x]"), "llvm").count("invariant.load"), 0)
+
+    def test_a_column_of_a_stencil_has_its_edge_found_once(self):
+        one, three = (" + ".join(f"a[0, y + {k}, max(i32(x) - 1, 0)]" for k in range(rows)) for rows in (1, 3))
+        self.assertEqual(*(self.emit(ROWS.format(value), "llvm").count("icmp ne <16 x i32>") for value in (one, three)))
+
+    def test_a_short_kernel_takes_batches_in_series(self):
+        self.assertIn("in series", self.emit(COPY.format("b[i] = a[i]")))
+        self.assertNotIn("in series", self.emit(TREE))
 
     def test_a_gather_moves_whole_elements(self):
         source = "kernel k(a: in f32x4[], at: in u32[], b: out f32[])\ne = a[at[gid.x]]\nb[gid.x] = dot(e, e)\nend\n"

@@ -63,6 +63,24 @@ host main()
 end
 """
 
+# Short enough for native code to take its batches in series.
+VISIT = """\
+kernel visit(visits: inout u32[,,], bad: u32x3) block {}
+    assert any(gid != bad), "found"
+    visits[gid.zyx] += 1
+end
+kernel total(visits: in u32[,,], counts: inout u32[])
+    counts[min(visits[gid.zyx], 2)] += 1
+end
+host main(size: u32x3, bad: u32x3)
+    visits = alloc u32[size.z, size.y + 1, size.x + 1]
+    counts = alloc u32[3]
+    launch visit(visits, bad) threads size.x, size.y, size.z
+    launch total(visits, counts) threads size.x + 1, size.y + 1, size.z
+    print "{{}} {{}}", counts[1], counts[2]
+end
+"""
+
 
 def busy_answer(threads):
     return f"{threads * sum(range(20000)) + 20000 * sum(range(threads))}\n"
@@ -105,6 +123,13 @@ class Tiers(Case):
             self.environment["KVM_NATIVE_AFTER"] = str(batches)
             counts = self.timed("busy.kasm", "n=5001", "--cpu-threads", threads, answer=busy_answer(5001))
             self.assertEqual(sum(counts), 2)
+
+    def test_a_series_runs_each_thread_once_and_names_one_that_traps(self):
+        for block, (x, y, z) in ("256", (9001, 2, 2)), ("128, 4", (100, 161, 3)), ("8, 8", (1100, 37, 2)), ("8, 8", (61, 61, 2)):
+            self.write("visit.kasm", VISIT.format(block))
+            words = "visit.kasm", f"size={x},{y},{z}", "--device=cpu:native", "--cpu-threads=3"
+            self.assertEqual(self.kvm(*words, f"bad={x},0,0").out, f"{x * y * z} 0\n")
+            self.kvm(*words, f"bad={x * 2 // 3},{y * 2 // 3},1", status=1, says=f"thread ({x * 2 // 3}, {y * 2 // 3}, 1)")
 
     def test_a_small_block_with_a_barrier_can_wait_for_the_one_before(self):
         self.write("chain.kasm", CHAIN)

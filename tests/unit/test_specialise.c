@@ -60,7 +60,7 @@ START_TEST(a_hot_kernel_gets_what_its_launches_repeat)
     ck_assert_ptr_null(launch(&t, 1, 1, 1));
     while (t.time < PATIENCE) ck_assert_ptr_null(launch(&t, 3, 7, 640));
     const bc_constants *set = launch(&t, 3, 7, 640);
-    ck_assert_uint_eq(set->count, 3);
+    ck_assert_uint_eq(set->count, 4); /* a, b and both lengths of x */
     ck_assert_ptr_null(launch(&t, 4, 7, 640));
     ck_assert_ptr_null(launch(&t, 3, 8, 640));
     ck_assert_ptr_null(launch(&t, 3, 7, 641));
@@ -87,7 +87,7 @@ START_TEST(a_value_that_keeps_changing_is_left_out)
     trial t = start(kernel, NULL);
     for (unsigned k = 0; k < MANY; k++) launch(&t, k / periods[_i], 7, 640);
     const bc_constants *set = launch(&t, MANY, 7, 640);
-    ck_assert_uint_eq(set->count, 2);
+    ck_assert_uint_eq(set->count, 3);
     ck_assert_ptr_eq(launch(&t, MANY + 1, 7, 640), set);
 }
 END_TEST

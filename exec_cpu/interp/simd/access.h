@@ -12,7 +12,7 @@ typedef struct access {
     const u32 *active;
     u64 count;
     u32 addend, lanes, components, component;
-    bool is_local, is_run, is_private;
+    bool is_local, is_run, prefetches;
 } access;
 
 INLINE u32 addend_of(const cpu_step *step, const cpu_batch *batch) {
@@ -33,7 +33,7 @@ INLINE access read_access(const cpu_step *step, const cpu_batch *batch) {
                     .component = step->component,
                     .is_local = step->is_local,
                     .is_run = step->pattern == CPU_RUN || step->pattern == CPU_RAMP,
-                    .is_private = array->is_private};
+                    .prefetches = step->prefetches};
 }
 
 INLINE const u32 *indices_of(const access *a, u32 warp) {
@@ -83,7 +83,7 @@ INLINE const void *in_next_batch(const access *a, const void *address, size_t el
 
 INLINE void prefetch(const access *a, const char *warp_start, size_t element_size) {
     enum { LINE_BYTES = 64 };
-    for (size_t at = 0; at < WARP * element_size; at += LINE_BYTES)
+    for (size_t at = 0; a->prefetches && at < WARP * element_size; at += LINE_BYTES)
         __builtin_prefetch(in_next_batch(a, warp_start + at, element_size));
 }
 
@@ -117,7 +117,7 @@ INLINE void move_run(const access *a, bool is_store, char *memory, char *lanes, 
 INLINE void move_dense(const access *a, bool is_store, size_t count, size_t size) {
     char *memory = element_at(a, *indices_of(a, 0), size), *lanes = values_of(a, 0, size);
     for (size_t at = 0; at < count * size; at += WARP * size) {
-        if (!a->is_private) prefetch(a, memory + at, size);
+        prefetch(a, memory + at, size);
         UNROLLED for (size_t part = 0; part < WARP * size; part += VECTOR_BYTES) store_vector(
             (is_store ? memory : lanes) + at + part, load_vector((is_store ? lanes : memory) + at + part));
     }

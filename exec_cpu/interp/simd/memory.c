@@ -128,7 +128,7 @@ INLINE const cpu_step *access_vectors(const cpu_step *step, cpu_batch *batch, bo
         u32 *values = values_of(&a, warp, sizeof(u32)), active = a.active[warp];
         if (active == ALL_LANES && is_one_run(pattern, indices)) {
             u32 *run = data + (u32)(indices[0] + addend);
-            if (!a.is_private) prefetch(&a, (const char *)run, sizeof *run);
+            prefetch(&a, (const char *)run, sizeof *run);
             EACH_VECTOR (v, LANES32) {
                 size_t at = (size_t)v * LANES32;
                 store_vector((is_store ? run : values) + at, load_vector((is_store ? values : run) + at));

@@ -65,7 +65,7 @@ INLINE bool load_elements(const access *a, const u32 *indices, size_t element_si
     const char *first = element_at(a, indices[0], element_size);
     vu32 offsets = load_vector(indices) - indices[0];
     if (__builtin_expect(is_zero(offsets ^ lane_numbers()), 1)) {
-        __builtin_prefetch(in_next_batch(a, first, element_size));
+        if (a->prefetches) __builtin_prefetch(in_next_batch(a, first, element_size));
         *elements = load_zero_extended(first, element_size);
         return true;
     }

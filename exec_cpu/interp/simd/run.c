@@ -68,8 +68,8 @@ static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t in_b
     batch->active = layout->masks[in_block];
     batch->first_lane = in_block * layout->lanes;
     for (unsigned axis = 0; axis < 3; axis++) {
-        batch->first_gid[axis] = bid[axis] * block[axis];
-        uint32_t left = batch->job->threads[axis] - batch->first_gid[axis];
+        batch->series.first_gid[axis] = bid[axis] * block[axis];
+        uint32_t left = batch->job->threads[axis] - batch->series.first_gid[axis];
         if (!axis && left > batch->blocks * block[0]) left = batch->blocks * block[0];
         if (axis && left < block[axis]) drop_threads_past(batch, layout->lid[axis] + batch->first_lane, left);
         if (!axis && left < block[0] * layout->blocks) drop_row_end(batch, in_block, left, known);
@@ -77,7 +77,7 @@ static void start_threads(cpu_batch *batch, const uint32_t bid[3], uint32_t in_b
 }
 
 static void fill_coordinate(cpu_batch *batch, const cpu_coordinate *coordinate, const uint32_t bid[3]) {
-    u32 base = coordinate->base == CPU_FROM_GID   ? batch->first_gid[coordinate->axis]
+    u32 base = coordinate->base == CPU_FROM_GID   ? batch->series.first_gid[coordinate->axis]
                : coordinate->base == CPU_FROM_BID ? bid[coordinate->axis]
                                                   : 0;
     const u32 *table = coordinate->table + batch->first_lane;
@@ -102,6 +102,16 @@ static void run_batch(cpu_batch *batch, const uint32_t bid[3], uint32_t in_block
     run_steps(program->steps.at, batch);
 }
 
+/* Makes a series of the batches from this one on that the launch's edge cuts alike, up to `most` of them. */
+static void choose_series(cpu_batch *batch, uint32_t column, uint32_t y, uint32_t columns, uint64_t most) {
+    const uint32_t *size = batch->program->layout.size;
+    unsigned axis = columns == 1;
+    uint32_t step = axis ? size[1] : batch->blocks * size[0], at = axis ? y : column;
+    uint32_t whole = batch->job->threads[axis] / step, count = at < whole ? whole - at : 1;
+    batch->series = (cpu_series){.count = count < most ? count : (uint32_t)most};
+    batch->series.steps[axis] = step;
+}
+
 static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
     const cpu_program *program = batch->program;
     const cpu_layout *layout = &program->layout;
@@ -118,9 +128,13 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
     uint64_t group = first / layout->batches_per_block, row = group / columns;
     uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % height), z = (uint32_t)(row / height);
     row_end known = {0};
+    batch->series.count = 1;
     for (; count && batch->status == KVM_OK; count--) {
         if (__atomic_load_n(job->stop, __ATOMIC_RELAXED)) return KVM_ERROR_CANCELLED;
+        if (program->runs_series) choose_series(batch, column, y, columns, count);
         run_batch(batch, (const uint32_t[]){column * batch->blocks, y, z}, in_block, &known);
+        count -= batch->series.count - 1;
+        *(columns == 1 ? &y : &column) += batch->series.count - 1;
         if (++in_block < layout->batches_per_block) continue;
         in_block = 0;
         if (++column < columns) continue;

@@ -34,6 +34,7 @@ static void describe_instruction(const generator *g, uint32_t i, bc_buffer *text
 void gen_describe(const generator *g, bc_buffer *text) {
     say(g, text, bc_sprintf(g->arena, "group: %u x %u lanes\n", g->vector_count, g->vector_lanes));
     say(g, text, g->has_both ? "copies: fast, general\n" : g->fast ? "copies: fast\n" : "copies: general\n");
+    if (g->request->runs_series) say(g, text, "batches: in series\n");
     for (uint32_t i = 0; i < g->code.insts.count; i++) {
         if (!i || g->phase_numbers[i] != g->phase_numbers[i - 1])
             say(g, text,

@@ -110,10 +110,11 @@ typedef struct generator {
     LLVMModuleRef module;
     LLVMBuilderRef b, prologue;
     ir function;
-    ir frame, first_gid[3], first_lane, stop, batch, helper; /* from the function's parameters */
-    ir *lengths;                                             /* for each LEN */
+    ir frame, series, first_lane, stop, batch, helper; /* from the function's parameters */
+    ir *lengths;                                       /* for each LEN */
     ir global_tag, saved_tag;
-    ir_block stopped, finished;
+    ir first_gid[3]; /* of this batch */
+    ir_block stopped, finished, next_batch;
     gen_variable active; /* the mask */
     gen_masks *masks;    /* for each IF and LOOP */
     ir_block

@@ -1,10 +1,11 @@
-/* The function that runs a batch: for each phase, a loop over the groups.
+/* The function that runs a series: for each batch and each phase, a loop over the groups.
  *
  * A group that meets a barrier notes which, and gives way to the next. The verifier has proved that they all
  * meet the same one. Then the loop of the phase behind it runs, and each group resumes there. Before that, a
  * loop runs again as often as some group has given way in it; see turns.c. */
 #include "exec_cpu/native/compiler/generator.h"
 
+#include <stddef.h>
 #include <string.h>
 
 static void declare_function(generator *g) {
@@ -29,13 +30,11 @@ static void declare_function(generator *g) {
 
 /* Returns the bits of the batch's active lanes. */
 static ir read_parameters(generator *g) {
-    enum { FRAME, ACTIVE, FIRST_GID, FIRST_LANE, STOP, BATCH, HELPER, COUNT };
+    enum { FRAME, ACTIVE, SERIES, FIRST_LANE, STOP, BATCH, HELPER, COUNT };
     ir parameters[COUNT];
     LLVMGetParams(g->function, parameters);
     g->frame = parameters[FRAME];
-    for (unsigned axis = 0; axis < 3; axis++)
-        g->first_gid[axis] = gen_load(g, LLVMInt32Type(),
-                                      gen_offset(g, LLVMInt32Type(), parameters[FIRST_GID], gen_u32(axis)));
+    g->series = parameters[SERIES];
     g->first_lane = g->request->batches_per_block > 1 ? parameters[FIRST_LANE] : gen_u32(0);
     g->stop = parameters[STOP];
     g->batch = parameters[BATCH];
@@ -124,7 +123,7 @@ static void loop_over_groups(generator *g, gen_phase *phase, ir active) {
         gen_unless(g, gen_compare_int(g, LLVMIntEQ, next, phase->lanes), top, GEN_EVEN);
     }
     if (phase->takes_turns) repeat_turns(g, is_repeated, top);
-    phase->end_switch = LLVMBuildSwitch(g->b, gen_get(g, g->next_barrier), g->finished, 0);
+    phase->end_switch = LLVMBuildSwitch(g->b, gen_get(g, g->next_barrier), g->next_batch, 0);
 
     LLVMPositionBuilderAtEnd(g->b, top);
     choose_copy(g, phase, active, phase->takes_turns ? take_turn(g, is_repeated, barrier) : barrier);
@@ -154,12 +153,43 @@ static void write_copy(generator *g, gen_copy *copy, bool starts_full) {
     g->is_second_copy = true;
 }
 
+static ir in_series(generator *g, size_t offset, unsigned k) {
+    return gen_offset(g, LLVMInt32Type(), g->series, gen_u32((uint32_t)(offset / sizeof(uint32_t)) + k));
+}
+
+static ir read_series(generator *g, size_t offset, unsigned k) {
+    return gen_load(g, LLVMInt32Type(), in_series(g, offset, k));
+}
+
+/* Goes on at the start of a batch. */
+static void loop_over_batches(generator *g) {
+    ir_block top = gen_block(g);
+    ir left = gen_new_variable(g, LLVMInt32Type());
+    g->next_batch = g->request->runs_series ? gen_block(g) : g->finished;
+    if (g->request->runs_series) {
+        gen_store(g, read_series(g, offsetof(cpu_series, count), 0), left);
+        gen_jump(g, top, g->next_batch);
+        gen_store(g, gen_op_int(g, LLVMSub, gen_get(g, left), 1), left);
+        gen_unless(g, gen_compare_int(g, LLVMIntNE, gen_get(g, left), 0), g->finished, GEN_EVEN);
+        gen_poll(g);
+        for (unsigned axis = 0; axis < 2; axis++)
+            gen_store(g,
+                      gen_op(g, LLVMAdd, read_series(g, offsetof(cpu_series, first_gid), axis),
+                             read_series(g, offsetof(cpu_series, steps), axis)),
+                      in_series(g, offsetof(cpu_series, first_gid), axis));
+    }
+    gen_enter(g, top);
+    for (unsigned axis = 0; axis < 3; axis++)
+        g->first_gid[axis] = read_series(g, offsetof(cpu_series, first_gid), axis);
+}
+
 void gen_kernel(generator *g) {
     declare_function(g);
     ir_block start = gen_block(g);
     LLVMPositionBuilderAtEnd(g->b, start);
     ir active = read_parameters(g);
     declare_variables(g);
+    loop_over_batches(g);
     BC_EACH (gen_phase, phase, g->phases) phase->start = gen_block(g);
     LLVMBuildBr(g->b, g->phases.at->start);
     BC_EACH (gen_phase, phase, g->phases) loop_over_groups(g, phase, active);

@@ -106,13 +106,13 @@ static void load_strided(generator *g, const gen_access *a, gen_loaded *loaded) 
 
 typedef struct patch {
     const gen_access *access;
-    ir indices;           /* spilled */
+    ir indices, addend;   /* the first are spilled */
     gen_loaded variables; /* of the results */
 } patch;
 
 static void patch_lane(generator *g, ir lane, void *context) {
     const patch *fix = context;
-    ir index = gen_spilled_lane(g, fix->indices, LLVMInt32Type(), lane);
+    ir index = gen_op(g, LLVMAdd, gen_spilled_lane(g, fix->indices, LLVMInt32Type(), lane), fix->addend);
     gen_value own = gen_bits_mask(g, gen_op(g, LLVMShl, gen_int(lane, 1), lane));
     for (unsigned k = 0; k < fix->access->count; k++) {
         ir scalar = gen_splat(g, load_scalar(g, fix->access, k, index));
@@ -129,6 +129,25 @@ static ir count_elements(generator *g, const gen_access *a) {
     return gen_load(g, LLVMInt32Type(), gen_in_frame(g, array->place + (uint32_t)offsetof(cpu_array, count)));
 }
 
+/* Takes a uniform term, such as a row's start, out of an index. The loads of a stencil's column then have the
+ * same strays, which LLVM finds once. */
+static ir take_addend(generator *g, gen_access *a) {
+    uint32_t at = g->assignments[a->inst->src[1]];
+    if (at >= g->at || g->code.insts.at[at].op != BC_ADD || a->index.shape.form != GEN_LANES)
+        return gen_u32(0);
+    const bc_ref *terms = g->code.insts.at[at].src;
+    for (const bc_inst *inst = &g->code.insts.at[at + 1]; inst < a->inst; inst++)
+        if (bc_op_is(inst->op, BC_IS_FLOW | BC_IS_BLOCK)) return gen_u32(0);
+    for (unsigned k = 0; k < 2; k++) {
+        if (!gen_is_uniform(gen_shape_of(g, terms[k])) || g->assignments[terms[0]] == BC_ASSIGNED_OFTEN ||
+            g->assignments[terms[1]] == BC_ASSIGNED_OFTEN)
+            continue;
+        a->index = gen_read_lanes(g, terms[!k]);
+        return gen_read(g, terms[k]).at[0];
+    }
+    return gen_u32(0);
+}
+
 /* The indices as they would be away from the edges, judged by a lane in the middle. */
 static gen_value guess_run(generator *g, const gen_access *a) {
     if (gen_is_consecutive(a)) return a->index;
@@ -143,9 +162,13 @@ static gen_value guess_run(generator *g, const gen_access *a) {
 
 /* Loads the run, if the array has all of it, and then each lane that it does not serve. */
 static void load_patched(generator *g, const gen_access *a, gen_loaded *loaded) {
-    gen_access run = *a;
-    run.index = guess_run(g, a);
-    patch fix = {.access = a};
+    gen_access varying = *a, run = *a;
+    patch fix = {.access = a, .addend = take_addend(g, &varying)};
+    run.index = guess_run(g, &varying);
+    ir strays = gen_mask_bits(g, gen_is_consecutive(&varying) ? gen_constant_mask(g, false)
+                                                              : gen_find_strays(g, &varying, run.index));
+    for (unsigned p = 0; p < gen_count_held(g, run.index.shape.form); p++)
+        run.index.at[p] = gen_op(g, LLVMAdd, run.index.at[p], fix.addend);
     LLVMTypeRef vector = gen_type(g, a->stored, GEN_LANES);
     for (unsigned k = 0; k < a->count; k++) EACH_GROUP_VECTOR(p, g) {
             fix.variables.at[k][p] = gen_new_variable(g, vector);
@@ -159,11 +182,10 @@ static void load_patched(generator *g, const gen_access *a, gen_loaded *loaded) 
         take_apart(g, a, load_elements(g, a, element_at(g, a, gen_vector_address(g, &run, p))), p, loaded);
         for (unsigned k = 0; k < a->count; k++) gen_store(g, loaded->at[k][p], fix.variables.at[k][p]);
     }
-    gen_value strays = gen_is_consecutive(a) ? gen_constant_mask(g, false) : gen_find_strays(g, a, run.index);
-    gen_store(g, gen_mask_bits(g, strays), lanes);
+    gen_store(g, strays, lanes);
     gen_unless(g, gen_compare_int(g, LLVMIntNE, gen_get(g, lanes), 0), done, GEN_EVEN);
     gen_enter(g, patching);
-    fix.indices = gen_spill(g, 0, a->index);
+    fix.indices = gen_spill(g, 0, varying.index);
     gen_each_lane_of(g, gen_get(g, lanes), patch_lane, &fix);
     gen_enter(g, done);
     for (unsigned k = 0; k < a->count; k++)

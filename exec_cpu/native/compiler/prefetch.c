@@ -79,7 +79,10 @@ static ir rate_of(rater *r, bc_ref v) {
     if (g->assignments[v] != BC_NEVER_ASSIGNED)
         return rate_of_result(r, &g->code.insts.at[g->assignments[v]]);
     if (r->loop || value->kind != BC_BUILTIN || value->component != 1) return NULL;
-    if (value->bits == BC_GID) return gen_u32(g->request->blocks * g->request->block[0]);
+    /* Rows so long are likely to be the whole of the array's, and then follow each other. */
+    bool is_flat = !g->request->collective && g->request->block[0] >= CPU_WIDEST_GROUP;
+    if (value->bits == BC_GID)
+        return gen_u32(is_flat ? g->request->lanes : g->request->blocks * g->request->block[0]);
     return value->bits == BC_BID ? gen_u32(g->request->blocks) : NULL;
 }
 
@@ -109,15 +112,50 @@ static ir distance_in_loop(generator *g, const gen_access *a, ir rate) {
                       ahead);
 }
 
-/* The same number for indices that differ by a few elements, as a stencil's left and right neighbours do. */
+static bool spans_rows(const generator *g) {
+    return g->request->block[1] > 1 && g->request->lanes > g->request->block[0];
+}
+
+static uint32_t scramble(uint32_t number) {
+    return number * (number + 7) * 2654435761u;
+}
+
+static const bc_inst *definition_of(const generator *g, bc_ref v) {
+    return g->assignments[v] < BC_ASSIGNED_OFTEN ? &g->code.insts.at[g->assignments[v]] : NULL;
+}
+
+/* Whether a value is made from `gid.y` by a few sums and products. */
+static bool follows_row(const generator *g, bc_ref v, unsigned depth) {
+    const cpu_request_value *value = &g->values[v];
+    if (value->kind == BC_BUILTIN) return value->bits == BC_GID && value->component == 2;
+    const bc_inst *inst = definition_of(g, v);
+    if (!inst || !depth || (inst->op != BC_ADD && inst->op != BC_SUB && inst->op != BC_MUL)) return false;
+    return follows_row(g, inst->src[0], depth - 1) || follows_row(g, inst->src[1], depth - 1);
+}
+
+/* The same number for values that are worked out alike. */
+static uint32_t number_of(const generator *g, bc_ref v, unsigned depth) {
+    if (bc_is_constant(&g->code, v)) return scramble((uint32_t)g->values[v].bits);
+    const bc_inst *inst = definition_of(g, v);
+    if (!inst || !depth || !bc_op_is(inst->op, BC_IS_PURE)) return scramble(~v);
+    uint32_t number = inst->op;
+    for (unsigned k = 0; k < inst->src_count; k++)
+        number = scramble(number) + number_of(g, inst->src[k], depth - 1);
+    return number;
+}
+
+/* The same number for indices that differ by a few elements, as a stencil's left and right neighbours do; and
+ * by a few rows, if the batch has several and so asks for them anyway. */
 static uint32_t stream_of(const generator *g, bc_ref v, unsigned depth) {
-    if (bc_is_constant(&g->code, v) && (uint32_t)(g->values[v].bits + LINE_BYTES) < 2 * LINE_BYTES) return 0;
-    if (g->assignments[v] >= BC_ASSIGNED_OFTEN || !gen_shape_of(g, v).slope || !depth)
-        return (v + 1) * (v + 7) * 2654435761u;
-    const bc_inst *inst = &g->code.insts.at[g->assignments[v]];
+    if (bc_is_constant(&g->code, v))
+        return scramble((uint32_t)(g->values[v].bits + LINE_BYTES / 2) / LINE_BYTES);
+    const bc_inst *inst = definition_of(g, v);
+    bool moves = gen_shape_of(g, v).slope;
+    if (!inst || !depth || !(moves || (spans_rows(g) && follows_row(g, v, depth))))
+        return number_of(g, v, depth);
     uint32_t stream = 0;
     for (unsigned k = 0; k < inst->src_count; k++)
-        if (inst->op == BC_ADD || inst->op == BC_SUB || gen_shape_of(g, inst->src[k]).slope)
+        if (inst->op == BC_ADD || inst->op == BC_SUB || !moves || gen_shape_of(g, inst->src[k]).slope)
             stream = inst->op == BC_SELECT ? stream_of(g, inst->src[k], depth - 1)
                                            : stream + stream_of(g, inst->src[k], depth - 1);
     return stream;
@@ -155,7 +193,8 @@ void gen_prefetch(generator *g, const gen_access *a) {
     if (!distance) return;
     unsigned bytes = gen_run_of(g, a->index.shape.form) * a->stride * bc_scalar_size(a->stored);
     for (unsigned p = 0; p < gen_count_held(g, a->index.shape.form); p++) {
-        ir address = gen_address(g, a, gen_op(g, LLVMAdd, a->index.at[p], distance));
+        ir address =
+            gen_offset(g, LLVMArrayType2(a->scalar, a->stride), gen_address(g, a, a->index.at[p]), distance);
         for (unsigned at = 0; at < bytes; at += LINE_BYTES)
             gen_prefetch_line(g, gen_offset(g, LLVMInt8Type(), address, gen_u32(at)));
     }

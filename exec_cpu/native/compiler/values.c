@@ -67,22 +67,39 @@ static bool is_constant_offset(const generator *g, const uint32_t *offsets, unsi
     return true;
 }
 
-/* What a lane's offset gains from each group to the next, or BC_NONE if that is not always the same. */
-static uint32_t find_group_step(const generator *g, const uint32_t *offsets) {
+/* What a lane's offset gains from each group to the next within a row of groups, and from row to row. */
+typedef struct group_steps {
+    uint32_t row_lanes; /* 0 if the gains are not always the same */
+    uint32_t along, down;
+} group_steps;
+
+static group_steps find_group_steps(const generator *g, const uint32_t *offsets, uint32_t row_lanes) {
     uint32_t count = g->request->batches_per_block * g->request->lanes;
-    uint32_t step = count > g->width ? offsets[g->width] - offsets[0] : 0;
+    if (row_lanes % g->width) return (group_steps){0};
+    group_steps steps = {row_lanes,
+                         row_lanes > g->width && count > g->width ? offsets[g->width] - offsets[0] : 0,
+                         row_lanes < count ? offsets[row_lanes] - offsets[0] : 0};
     for (uint32_t at = 0; at < count; at += g->width)
-        if (gen_holds_thread(g, at) && offsets[at] != offsets[0] + at / g->width * step) return BC_NONE;
-    return step;
+        if (gen_holds_thread(g, at) &&
+            offsets[at] != offsets[0] + at % row_lanes / g->width * steps.along + at / row_lanes * steps.down)
+            return (group_steps){0};
+    return steps;
 }
 
 /* LLVM can follow arithmetic from one group to the next, and a table only once it has written the loop out.
  */
-static ir first_offset(generator *g, uint32_t first, uint32_t step) {
-    ir lane = gen_op(g, LLVMAdd, g->first_lane, gen_get(g, g->group));
-    ir gained =
-        step == g->width ? lane : gen_op_int(g, LLVMMul, gen_op_int(g, LLVMUDiv, lane, g->width), step);
-    return gen_op_int(g, LLVMAdd, gained, first);
+static ir first_offset(generator *g, uint32_t first, group_steps steps) {
+    ir lane = gen_op(g, LLVMAdd, g->first_lane, gen_get(g, g->group)), gained = gen_u32(first);
+    if (steps.row_lanes < g->request->batches_per_block * g->request->lanes) {
+        if (steps.down)
+            gained = gen_op_int(
+                g, LLVMAdd,
+                gen_op_int(g, LLVMMul, gen_op_int(g, LLVMUDiv, lane, steps.row_lanes), steps.down), first);
+        lane = gen_op_int(g, LLVMURem, lane, steps.row_lanes);
+    }
+    if (steps.along != g->width)
+        lane = gen_op_int(g, LLVMMul, gen_op_int(g, LLVMUDiv, lane, g->width), steps.along);
+    return gen_op(g, LLVMAdd, lane, gained);
 }
 
 static ir load_offset(generator *g, bc_ref v, unsigned lane, LLVMTypeRef type) {
@@ -106,15 +123,16 @@ static gen_value read_builtin(generator *g, bc_ref v) {
     gen_value value = {.shape = gen_shape_of(g, v), .type = KVM_U32};
     LLVMTypeRef type = gen_type(g, KVM_U32, value.shape.form);
     ir base = first_of_batch(g, &g->values[v]);
-    uint32_t step = find_group_step(g, offsets);
+    group_steps steps = find_group_steps(g, offsets, g->request->batches_per_block * g->request->lanes);
+    if (!steps.row_lanes) steps = find_group_steps(g, offsets, g->request->block[0]);
     for (unsigned p = 0; p < gen_count_held(g, value.shape.form); p++) {
         unsigned lane = p * g->vector_lanes;
         if (value.shape.form == GEN_LANES)
             value.at[p] = gen_op(g, LLVMAdd, gen_splat(g, base), load_offset(g, v, lane, type));
         else if (is_constant_offset(g, offsets, lane, false))
             value.at[p] = gen_op_int(g, LLVMAdd, base, offsets[lane]);
-        else if (!p && step != BC_NONE)
-            value.at[p] = gen_op(g, LLVMAdd, base, first_offset(g, offsets[0], step));
+        else if (!p && steps.row_lanes)
+            value.at[p] = gen_op(g, LLVMAdd, base, first_offset(g, offsets[0], steps));
         else if (p && is_constant_offset(g, offsets, lane, true))
             value.at[p] = gen_op_int(g, LLVMAdd, value.at[0], offsets[lane] - offsets[0]);
         else
