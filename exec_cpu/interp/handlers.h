@@ -43,7 +43,7 @@ typedef struct cpu_isa {
     const cpu_masked_flow *masked;
     /* dst = a in the active lanes alone. */
     cpu_handler *(*masked_copy)(kvm_scalar type);
-    cpu_handler *(*access)(const cpu_access *access);
+    cpu_handler *(*access)(const cpu_access *kind);
     /* For varying u32 indices, and for those that are a CPU_RUN or a CPU_RAMP. */
     cpu_handler *check_index, *check_run, *check_ramp;
     /* Of a CPU_RAMP and a uniform integer, in either order. */

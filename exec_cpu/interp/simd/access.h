@@ -77,8 +77,8 @@ INLINE size_t count_dense_lanes(const cpu_step *step, const cpu_batch *batch) {
 
 /* A step is a burst of accesses, after which memory would lie idle. So it prefetches the next batch's. */
 INLINE const void *in_next_batch(const access *a, const void *address, size_t element_size) {
-    return (const void *)((uintptr_t)address +
-                          a->lanes * element_size); /* NOLINT(performance-no-int-to-ptr) */
+    uintptr_t next = (uintptr_t)address + a->lanes * element_size;
+    return (const void *)next; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 INLINE void prefetch(const access *a, const char *warp_start, size_t element_size) {

@@ -15,7 +15,7 @@
 cpu_handler *FOR_ISA(cpu_operation)(bc_op op, kvm_scalar type, kvm_scalar result);
 cpu_handler *FOR_ISA(cpu_comparison)(bc_op op, kvm_scalar type);
 cpu_handler *FOR_ISA(cpu_masked_copy)(kvm_scalar type);
-cpu_handler *FOR_ISA(cpu_access)(const cpu_access *access);
+cpu_handler *FOR_ISA(cpu_access)(const cpu_access *kind);
 cpu_handler *FOR_ISA(cpu_narrow_access)(kvm_scalar stored, bool is_store);
 cpu_handler *FOR_ISA(cpu_collective)(bc_op op, kvm_scalar type);
 cpu_handler FOR_ISA(cpu_check_index), FOR_ISA(cpu_check_run), FOR_ISA(cpu_check_ramp),
