@@ -22,7 +22,7 @@ DX = 1 / N
 MASS = DX * DX / 4
 PLATE, HEAT_STEPS = 512, 50
 BODIES, SOFTENING = 2048, 0.01
-WARM_UP_S, REPEATS = 2, 5
+WARM_UP_S, REPEATS = 5, 11  # `cpu` takes seconds to compile and specialise every kernel
 
 device, threads, problem, answer = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4]
 
