@@ -19,7 +19,8 @@ typedef struct walks {
 static const walks timed = {16384, 16000}, tiny = {1, 1};
 
 static walks wide(void) {
-    return (walks){UINT32_MAX, 1000 / requested_shrink()};
+    uint32_t factor = requested_shrink() * requested_shrink();
+    return (walks){UINT32_MAX, (1000 + factor - 1) / factor};
 }
 
 static walks endless(void) {

@@ -19,8 +19,6 @@ from peers import SOURCES, Bench, BenchError, Peer, note
 from run import print_table
 from sections import WORKLOADS, Row, measure, measure_overheads, measure_workloads
 
-# A row may take this many times its even share of the time that is left.
-OVERDRAFT = 8
 SUM_TERMS = 1 << 22
 Measurement = Callable[[], list[Row]]
 
@@ -105,7 +103,8 @@ def run(devices: Sequence[str], shrink: int, is_gpu: bool, deadline: float, scra
     tables: dict[str, list[Row]] = {}
     failed, late = [], []
     for number, (table, name, measurement) in enumerate(rows):
-        seconds = (deadline - time.monotonic()) * min(1, OVERDRAFT / (len(rows) - number))
+        # One that hangs leaves time for the rest.
+        seconds = (deadline - time.monotonic()) / min(2, len(rows) - number)
         try:
             tables[table] = tables.get(table, []) + within(seconds, measurement)
         except OutOfTime:
