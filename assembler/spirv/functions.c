@@ -89,9 +89,11 @@ static bc_ref scale(spv_importer *im, bc_ref x, bc_ref exponent) {
     return x;
 }
 
+/* The fraction is a product, and not made of bits, so that it has a derivative. */
 static bc_ref split_exponent(spv_importer *im, bc_ref x, bc_ref *exponent) {
     format f = format_of(im, x);
-    bc_ref size = spv_op1(im, BC_ABS, x), is_tiny = with(im, BC_LT, size, 0x1p-64);
+    bc_ref size = spv_op1(im, BC_STOP_GRADIENT, spv_op1(im, BC_ABS, x)),
+           is_tiny = with(im, BC_LT, size, 0x1p-64);
     bc_ref bits = spv_bits(im, f.bits, pick(im, is_tiny, with(im, BC_MUL, size, 0x1p64), size));
     bc_ref field = spv_to(im, KVM_I32, spv_op_int(im, BC_SHR, bits, f.fraction_bits));
     bc_ref bias =
@@ -99,9 +101,7 @@ static bc_ref split_exponent(spv_importer *im, bc_ref x, bc_ref *exponent) {
     bc_ref is_finite = with(im, BC_LT, size, INFINITY),
            is_plain = spv_op2(im, BC_AND, is_finite, with(im, BC_NE, size, 0));
     *exponent = pick(im, is_plain, spv_op2(im, BC_SUB, field, bias), bc_int(&im->b, KVM_I32, 0));
-    bits = spv_op_int(im, BC_AND, bits, (1LL << f.fraction_bits) - 1);
-    bits = spv_op_int(im, BC_OR, bits, (int64_t)(f.bias - 1) << f.fraction_bits);
-    return pick(im, is_plain, spv_op2(im, BC_COPYSIGN, spv_bits(im, f.type, bits), x), x);
+    return pick(im, is_plain, scale(im, x, spv_op1(im, BC_NEG, *exponent)), x);
 }
 
 static bc_ref split_whole(spv_importer *im, bc_ref x, bc_ref *whole) {

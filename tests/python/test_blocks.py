@@ -33,6 +33,18 @@ class Blocks(unittest.TestCase):
                     weigh(x, threads=2)
             self.assertEqual(tape.gradient([(x, 1)], x).tolist(), [[27, 27, 82, 1], [1, 1, 1, 1]])
 
+    def test_a_gradient_passes_through_frexp_and_modf(self):
+        split = shader("""layout(std430, binding = 0) buffer Block { float x[]; };
+            void main() {
+                int exponent;
+                float whole, v = x[gl_GlobalInvocationID.x], fraction = frexp(v, exponent);
+                x[gl_GlobalInvocationID.x] = fraction + ldexp(v, exponent) + 16 * modf(v, whole) + whole;
+            }""")
+        x = kvmrt.array([5.5, -0.1875])
+        with kvmrt.Tape() as tape:
+            split(x, threads=2)
+        self.assertEqual(tape.gradient([(x, 1)], x).tolist(), [1 / 8 + 8 + 16, 4 + 1 / 4 + 16])
+
     def test_images_and_views(self):
         source = HEAD + """layout(binding = 0) uniform sampler2D picture;
             layout(binding = 1, r16f) uniform writeonly image3D volume;
