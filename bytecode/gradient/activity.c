@@ -102,10 +102,7 @@ static _Noreturn void refuse_unordered(const ad_tree *tree, const ad_node *node)
     const ad_node *cause = ad_cause_of(node);
     const char *name = node->array->name;
     if (cause->op == BC_ATOMIC_ADD && cause != node)
-        ad_refuse(
-            tree, cause, "add with block.add, or into an array parameter that a second kernel reads",
-            "the gradient needs what '%s' holds, which depends on the order in which these additions landed",
-            name);
+        ad_refuse(tree, cause, AD_ADDITIONS_HINT, AD_ADDITIONS_CAUSE, name);
     ad_refuse(tree, cause,
               node->is_active ? "read the array in a second kernel, or cut the path with stop_gradient"
                               : "store the value to an array in a kernel of its own, and use it in the next",
@@ -180,7 +177,7 @@ static void find_kept(ad_tree *tree) {
     ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
     AD_EACH (node, tree->nodes) {
         if (!ad_in_slice(tree, node)) continue;
-        if (ad_is_write(node) || ad_is_unordered(node)) refuse_unordered(tree, node);
+        if (ad_is_write(node) || ad_is_surely_unordered(node)) refuse_unordered(tree, node);
         if (ad_is_load(node) && !node->is_late) node->array->is_needed = true;
         node->is_kept = node->is_late && !node->snapshot;
     }
@@ -196,7 +193,7 @@ static void find_log(ad_tree *tree) {
 void ad_check_repeats(const ad_tree *tree) {
     AD_EACH (node, tree->nodes) {
         if (!ad_in_slice(tree, node)) continue;
-        if (ad_is_load(node) && ad_is_unordered(node)) refuse_unordered(tree, node);
+        if (ad_is_load(node) && ad_is_surely_unordered(node)) refuse_unordered(tree, node);
         for (unsigned k = 0; k < node->count; k++)
             if (ad_is_write(node->src[k])) refuse_unordered(tree, node->src[k]);
     }

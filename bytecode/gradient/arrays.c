@@ -131,6 +131,15 @@ static const ad_node *find_unordered_write(const ad_tree *tree, const ad_array *
     return NULL;
 }
 
+/* An index such as `order[i]` may well differ in each thread, although nothing here shows it. */
+static bool may_add_alone(const ad_tree *tree, const ad_array *array) {
+    AD_EACH (access, array->accesses)
+        if (ad_is_write(access) && ad_op_is(access, BC_IS_ATOMIC) &&
+            (access->op != BC_ATOMIC_ADD || is_contended(tree, access)))
+            return false;
+    return array->space == AD_GLOBAL;
+}
+
 /* Gives the parameters whose atomics are better written as loads and stores. */
 static uint64_t study_arrays(ad_tree *tree) {
     uint64_t plain = 0;
@@ -142,6 +151,7 @@ static uint64_t study_arrays(ad_tree *tree) {
         array->has_extremes = has_extremes(array);
         if (!array->is_owned) find_races(tree, array);
         if (!array->is_owned) array->unordered = find_unordered_write(tree, array);
+        array->checks_adders = !array->is_owned && array->unordered && may_add_alone(tree, array);
         if (array->space != AD_GLOBAL || !array->is_owned || array->has_extremes) continue;
         AD_EACH (access, array->accesses)
             if (ad_op_is(access, BC_IS_ATOMIC) && (access->op != BC_ATOMIC_ADD || access->is_used))

@@ -1,29 +1,13 @@
 /* What a kernel does with the results of `svd` or `eigen`. Most put the vectors together again, as in
- * `u @ f(s) @ v.T`. Each term of that has an even number of vectors, and each sum has all the columns. A
- * value that lacks either property is **raw**: it depends on which vectors were chosen for equal values. */
+ * `u @ f(s) @ v.T`, so that what leaves the cone is invariant (bases.h). Some store the basis itself, for
+ * later launches to put together. */
+#include "bytecode/gradient/bases.h"
 #include "bytecode/gradient/turns.h"
 
-enum {
-    COLUMNS = (1 << AD_MOST_SIDE) - 1, /* a bit for each, of u or v */
-    VALUES = 1 << 3,
-    ODD = 1 << 4,    /* it may have a term with an odd number of vectors */
-    EVEN = 1 << 5,   /* or with an even one */
-    OUTSIDE = 1 << 6 /* it follows from the values, but not by way of the cone */
-};
-
-typedef struct search {
-    ad_tree *tree;
-    ad_cone *cone;
-    bool *is_sealed;    /* for each node: it is a sink, or lies within one or outside the cone's region */
-    bool *holds_values; /* for each array */
-} search;
+enum { VECTORS = 1, VALUES = 2 };
 
 bool ad_follows_values(const ad_cone *cone, const ad_node *node) {
     return cone->marks[node->number] & VALUES;
-}
-
-static bool is_raw(const ad_cone *cone, unsigned marks) {
-    return marks & ODD || (marks & COLUMNS && (marks & COLUMNS) != (1u << cone->spectrum.side) - 1);
 }
 
 /* ---- Sinks ---- */
@@ -47,7 +31,7 @@ static void list_operands(ad_tree *tree, const ad_cone *cone, const ad_node *nod
                           ad_nodes *found) {
     for (unsigned k = 0; node->has_reverse && k < node->count; k++) {
         ad_node *operand = node->src[k];
-        if (cone->marks[operand->number] & (COLUMNS | VALUES) &&
+        if (cone->marks[operand->number] &&
             !(*bc_map_slot(tree->arena, seen, &operand->number, sizeof operand->number))++)
             BC_PUSH(tree->arena, *found, operand);
     }
@@ -63,30 +47,17 @@ ad_nodes ad_list_leaving(ad_tree *tree, const ad_cone *cone, const ad_node *node
     return found;
 }
 
-static void seal(const search *s) {
-    AD_EACH (node, s->tree->nodes) {
-        const ad_node *owner = node->region->owner;
-        bool is_inside = ad_is_within(node, s->cone->call->region);
-        bool in_sink = is_inside && node->region != s->cone->call->region && s->is_sealed[owner->number];
-        s->is_sealed[node->number] = !is_inside || in_sink || is_sink(s->tree, s->cone, node);
+/* For each node: it is a sink, or lies within one. */
+static bool *find_sealed(const ad_tree *tree, const ad_cone *cone) {
+    bool *is_sealed = BC_NEW(tree->arena, bool, tree->nodes.count);
+    AD_EACH_WITHIN (node, tree, cone->call->region) {
+        bool in_sink = node->region != cone->call->region && is_sealed[node->region->owner->number];
+        is_sealed[node->number] = in_sink || is_sink(tree, cone, node);
     }
+    return is_sealed;
 }
 
 /* ---- Marks ---- */
-
-static unsigned parity_of(const ad_cone *cone, const ad_node *node) {
-    unsigned marks = cone->marks[node->number];
-    return marks & COLUMNS ? marks & (ODD | EVEN) : ad_is_constant(node, 0) ? 0 : EVEN;
-}
-
-static unsigned parity_of_product(unsigned x, unsigned y) {
-    bool differ = (x & ODD && y & EVEN) || (x & EVEN && y & ODD);
-    return (differ ? ODD : 0) | (x & y ? EVEN : 0);
-}
-
-static bool is_product(const ad_node *node) {
-    return node->op == BC_MUL || node->op == BC_FMA;
-}
 
 static bool is_linear(const ad_node *node) {
     return node->op >= BC_OP_LIMIT || node->op == BC_ADD || node->op == BC_SUB || node->op == BC_NEG ||
@@ -94,98 +65,72 @@ static bool is_linear(const ad_node *node) {
 }
 
 static unsigned mark_arithmetic(ad_cone *cone, const ad_node *node) {
-    unsigned marks = 0, parity = 0;
-    for (unsigned k = 0; k < node->count; k++) {
-        if (!ad_passes(node, k)) continue;
-        marks |= cone->marks[node->src[k]->number] & ~(ODD | EVEN);
-        if (!is_product(node) || k == 2) parity |= parity_of(cone, node->src[k]);
-    }
-    if (!(marks & COLUMNS)) return marks;
-    if (is_product(node) || node->op == BC_DIV) {
-        unsigned x = cone->marks[node->src[0]->number], y = cone->marks[node->src[1]->number];
-        cone->mixes |= (x & COLUMNS && y & VALUES) || (x & VALUES && y & COLUMNS) ||
-                       (node->op == BC_DIV && y & COLUMNS && y & VALUES);
-        if (node->op == BC_DIV) parity = 0;
-        return marks | parity |
-               parity_of_product(parity_of(cone, node->src[0]), parity_of(cone, node->src[1]));
-    }
-    if (is_linear(node)) return marks | parity;
-    cone->mixes |= marks & VALUES;
-    return marks | parity | EVEN;
-}
-
-/* A value that has met the vectors is a function of the matrix, and may go anywhere. */
-static bool carries_values(const search *s, const ad_node *node) {
-    unsigned marks = s->cone->marks[node->number];
-    return marks & (VALUES | OUTSIDE) && !(marks & COLUMNS);
-}
-
-static unsigned mark_result(const search *s, const ad_node *result) {
-    const ad_node *call = result->src[1], *own = s->cone->call;
-    const ad_spectrum *spectrum = &s->cone->spectrum;
-    bool is_same = call->aux == own->aux && !memcmp(call->src, own->src, own->count * sizeof(ad_node *));
-    if (!is_same) return s->cone->marks[call->number];
-    unsigned place = 0;
-    while (call->construct->values.at[place] != result) place++;
-    if (ad_is_value(spectrum, place)) return call == own ? VALUES : OUTSIDE;
-    return call == own ? ODD | 1u << place % spectrum->side : 0;
-}
-
-static unsigned mark(const search *s, const ad_node *node) {
-    if (node->op == AD_RESULT) return mark_result(s, node);
-    /* An earlier trip decomposed another matrix. */
-    if (node->op == AD_CARRIED && ad_is_within(s->cone->call, node->region)) return 0;
-    if (ad_is_load(node))
-        return node->is_late && node->number > s->cone->call->number && s->holds_values[node->array->number]
-                   ? OUTSIDE
-                   : 0;
-    if (!s->is_sealed[node->number]) return mark_arithmetic(s->cone, node);
+    unsigned marks = 0;
     for (unsigned k = 0; k < node->count; k++)
-        if (carries_values(s, node->src[k])) return OUTSIDE;
-    return 0;
+        if (ad_passes(node, k)) marks |= cone->marks[node->src[k]->number];
+    if (marks != (VECTORS | VALUES) || is_linear(node)) return marks;
+    bool is_product = node->op == BC_MUL || node->op == BC_FMA || node->op == BC_DIV;
+    unsigned x = cone->marks[node->src[0]->number], y = is_product ? cone->marks[node->src[1]->number] : 0;
+    cone->mixes |= !is_product || (x & VECTORS && y & VALUES) || (x & VALUES && y & VECTORS) ||
+                   (node->op == BC_DIV && y == marks);
+    return marks;
 }
 
-static void find_marks(const search *s) {
+static unsigned mark(ad_cone *cone, const ad_node *node) {
+    if (node->op == AD_RESULT) {
+        if (node->src[1] != cone->call) return 0;
+        unsigned place = 0;
+        while (cone->call->construct->values.at[place] != node) place++;
+        return ad_is_value(&cone->spectrum, place) ? VALUES : VECTORS;
+    }
+    /* An earlier trip decomposed another matrix. */
+    if (node->op == AD_CARRIED && ad_is_within(cone->call, node->region)) return 0;
+    return mark_arithmetic(cone, node);
+}
+
+static void find_marks(const ad_tree *tree, ad_cone *cone, const bool *is_sealed) {
     for (bool changed = true; changed;) {
         changed = false;
-        AD_EACH (node, s->tree->nodes) {
-            if (!node->is_active && !(ad_is_write(node) && node->has_reverse)) continue;
-            unsigned marks = mark(s, node);
-            changed |= (marks & ~s->cone->marks[node->number]) != 0;
-            s->cone->marks[node->number] |= marks;
-            if (marks && ad_is_write(node)) s->holds_values[node->array->number] = true;
+        AD_EACH_WITHIN (node, tree, cone->call->region) {
+            if (!node->is_active || is_sealed[node->number]) continue;
+            unsigned marks = mark(cone, node);
+            changed |= marks != cone->marks[node->number];
+            cone->marks[node->number] = (uint8_t)marks;
+            cone->has_vectors |= marks & VECTORS;
         }
     }
 }
 
-static unsigned raw_columns(const ad_cone *cone, const ad_node *node) {
-    unsigned marks = cone->marks[node->number];
-    return is_raw(cone, marks) ? marks & COLUMNS : 0;
+/* ---- What leaves ---- */
+
+static bool shows_turn(const ad_cone *cone, const ad_trial *trial, const ad_node *node) {
+    return cone->marks[node->number] & VECTORS && !ad_is_invariant(trial, node);
 }
 
-static void find_lost(ad_tree *tree, ad_cone *cone) {
-    unsigned all = 0, leave = 0;
+/* `unshown` has the parameters that may take the basis itself. */
+static bool is_lost(ad_tree *tree, const ad_cone *cone, const ad_trial *trial, uint64_t unshown) {
     AD_EACH_WITHIN (node, tree, cone->call->region) {
-        all |= cone->marks[node->number];
-        if (cone->marks[node->number] & OUTSIDE) cone->lost |= raw_columns(cone, node);
-        if (node->adjoint != BC_NONE) leave |= raw_columns(cone, node);
+        if (node->adjoint != BC_NONE && shows_turn(cone, trial, node)) return true;
+        if (ad_stores_basis(trial, node) && unshown >> node->array->number & 1) continue;
         ad_nodes leaving = ad_list_leaving(tree, cone, node);
-        AD_EACH (each, leaving) leave |= raw_columns(cone, each);
+        AD_EACH (each, leaving)
+            if (shows_turn(cone, trial, each)) return true;
     }
-    cone->has_vectors = all & COLUMNS;
-    if (all & (VALUES | OUTSIDE)) cone->lost |= leave;
+    return false;
 }
 
-ad_cone *ad_find_cone(ad_tree *tree, const ad_node *call) {
+ad_cone *ad_find_cone(ad_tree *tree, const bc_adjoint_request *request, const ad_node *call) {
     ad_spectrum spectrum = ad_spectrum_of(tree->module, call->aux);
     if (!spectrum.side) return NULL;
     ad_cone *cone = BC_NEW(tree->arena, ad_cone, 1);
     *cone = (ad_cone){
         .call = call, .spectrum = spectrum, .marks = BC_NEW(tree->arena, uint8_t, tree->nodes.count)};
-    search s = {tree, cone, BC_NEW(tree->arena, bool, tree->nodes.count),
-                BC_NEW(tree->arena, bool, tree->arrays.count)};
-    seal(&s);
-    find_marks(&s);
-    find_lost(tree, cone);
+    const bool *is_sealed = find_sealed(tree, cone);
+    find_marks(tree, cone, is_sealed);
+    for (unsigned plane = 0; cone->has_vectors && plane < BC_PLANES && ad_pair_in(plane).j < spectrum.side;
+         plane++) {
+        const ad_trial *trial = ad_try_turning(tree, call, &spectrum, plane, is_sealed);
+        cone->lost |= (unsigned)is_lost(tree, cone, trial, request->unshown[plane]) << plane;
+    }
     return cone;
 }

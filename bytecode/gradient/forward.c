@@ -46,6 +46,15 @@ static void run_extreme(ad_stage *s, const ad_node *atomic) {
     bc_end(&s->b);
 }
 
+static void check_adder(ad_stage *s, const ad_node *add) {
+    bc_builder *b = &s->b;
+    bc_ref own = bc_op_int(b, BC_ADD, ad_thread_in_launch(s), 1);
+    bc_ref other = ad_emit_access(s, BC_ATOMIC_XCHG, ad_element_of(s, AD_ADDERS, add), own, true);
+    bc_ref is_alone = bc_op2(b, BC_OR, bc_op_int(b, BC_EQ, other, 0), bc_op2(b, BC_EQ, other, own));
+    ad_refuse_unless(s, is_alone, bc_sprintf(s->tree->arena, AD_ADDITIONS_CAUSE, add->array->name),
+                     AD_ADDITIONS_HINT);
+}
+
 static void run_write(ad_stage *s, const ad_node *write) {
     const ad_array *array = write->array;
     if (ad_is_extreme(write)) {
@@ -53,6 +62,7 @@ static void run_write(ad_stage *s, const ad_node *write) {
     } else if (write->op == AD_CLEAR) {
         ad_clear(s, array->space, ad_bind(s, AD_WORKING, array, 0), ad_u32(s, 0), array->cells);
     } else if (array->slice == s->tree->slice) {
+        if (array->checks_adders && write->op == BC_ATOMIC_ADD) check_adder(s, write);
         ad_element element = ad_element_of(s, AD_WORKING, write);
         ad_emit_access(s, write->op, element, ad_value(s, ad_written_value(write)), false);
     }

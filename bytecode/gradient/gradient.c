@@ -8,6 +8,7 @@
  *   merge      for each array whose adjoint was kept in parts (memory.c)
  */
 #include "bytecode/analysis/array_uses.h"
+#include "bytecode/gradient/bases.h"
 #include "bytecode/gradient/stage.h"
 #include "bytecode/support/error.h"
 
@@ -29,6 +30,7 @@ static void find_dependence(void *context) {
     const ad_tree *tree = ad_study_kernel(s->scratch, s->module, s->kernel, s->spread_axes, NULL);
     const ad_node *unordered = ad_find_unordered(tree);
     *s->found = (bc_dependence){.repeats = !unordered, .unordered = unordered ? unordered->loc : (bc_loc){0}};
+    s->found->bases = ad_find_stored_bases(tree);
     for (uint32_t p = 0; p < tree->kernel->params.count; p++) {
         const ad_array *array = tree->arrays.at[p];
         uint64_t bit = UINT64_C(1) << p;
@@ -122,7 +124,10 @@ const bc_adjoint *bc_differentiate(bc_arena *arena, const bc_module *source, bc_
     bc_arena *scratch = bc_arena_child(arena);
     ad_tree *tree = ad_study_kernel(scratch, source, request.kernel, request.spread_axes, error);
     ad_find_activity(tree, request.inputs, request.outputs);
+    bc_adjoint *adjoint = BC_NEW(arena, bc_adjoint, 1);
+    adjoint->shown_planes = ad_find_shown_planes(tree, request.bases);
     ad_context context = {.tree = tree,
+                          .request = &request,
                           .error = error,
                           .transform = bc_begin_transform(arena, source, request.kernel),
                           .plan = BC_NEW(arena, ad_plan, 1),
@@ -133,7 +138,6 @@ const bc_adjoint *bc_differentiate(bc_arena *arena, const bc_module *source, bc_
     write_stages(&context);
     bc_arena_free(scratch);
 
-    bc_adjoint *adjoint = BC_NEW(arena, bc_adjoint, 1);
     adjoint->plan = context.plan;
     if (!context.plan->stages.count) return adjoint;
     kvm_status status = bc_try(arena, verify, &context);
@@ -143,4 +147,17 @@ const bc_adjoint *bc_differentiate(bc_arena *arena, const bc_module *source, bc_
     adjoint->module = context.transform.module;
     list_arguments(adjoint);
     return adjoint;
+}
+
+kvm_status bc_restate_refusal(kvm_error *error) {
+    kvm_error trap = *error;
+    const char *cause = strstr(trap.message, AD_REFUSAL), *hint = strstr(trap.message, AD_WAY_OUT);
+    if (trap.status != KVM_ERROR_TRAP || !cause || !hint || hint < cause) return trap.status;
+    cause += strlen(AD_REFUSAL);
+    bc_fail(error, KVM_ERROR_REFUSED, "%.*s", (int)(hint - cause), cause);
+    bc_hint(error, "%s", hint + strlen(AD_WAY_OUT));
+    error->at = trap.at;
+    error->call = trap.call;
+    error->launch = trap.launch;
+    return KVM_ERROR_REFUSED;
 }

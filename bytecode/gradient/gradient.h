@@ -28,10 +28,15 @@ static inline kvm_type bc_differentiated_type(const bc_function *kernel, uint32_
     return type;
 }
 
+/* A **basis** is a matrix of vectors from `svd` or `eigen`. Where two values are equal, its columns may turn
+ * in their plane, and a gradient is right only if the loss does not show that turn. See bases.h. */
+enum { BC_PLANES = 3, BC_ALL_PLANES = (1 << BC_PLANES) - 1 };
+
 /* What a launch does to its arguments. It errs on the safe side, and never refuses. */
 typedef struct bc_dependence {
     uint64_t reads;  /* the arrays whose earlier contents a thread may see */
     uint64_t writes; /* the arrays that may change */
+    uint64_t bases;  /* those among them that take a basis */
 
     /* For an array that is written: the parameters from which a derivative can reach it, itself included.
      * An integer array has sources if it takes a float's bits, so that reading them back can be refused. */
@@ -48,6 +53,9 @@ const bc_dependence *bc_find_dependence(bc_arena *arena, const bc_module *module
 typedef struct bc_adjoint_request {
     uint64_t inputs;  /* the arrays and float arguments whose adjoints before the launch are wanted */
     uint64_t outputs; /* the arrays whose adjoints after the launch may not be zero */
+    uint64_t bases;   /* the inputs in which an earlier launch left a basis */
+    uint64_t
+        unshown[BC_PLANES]; /* the outputs that take a basis, whose turn in a plane no later work shows */
     uint32_t kernel;
     uint32_t spread_axes;
 } bc_adjoint_request;
@@ -95,8 +103,14 @@ typedef struct bc_adjoint {
      * request's outputs may start as zeros, and one that is not among its inputs ends with no meaning. */
     uint64_t adjoints;
 
+    unsigned shown_planes; /* a bit for each in which the outputs may show a turn of the request's `bases` */
+
     const struct bc_adjoint_plan *plan;
 } bc_adjoint;
+
+/* A stage traps where its values show that the gradient cannot be right. This makes a refusal of such a trap,
+ * and leaves any other error as it is. It gives the status, and never throws. */
+kvm_status bc_restate_refusal(kvm_error *error);
 
 /* If no right gradient can be made, this throws KVM_ERROR_UNSUPPORTED, and `error` has the line, the cause
  * and the way out. The source module must outlive the result, which never changes. */

@@ -3,7 +3,7 @@
 
 /* Snapshots need a block's columns side by side. Without barriers, a last block may lack most of its threads.
  */
-static bc_ref own_column(ad_stage *s) {
+bc_ref ad_thread_in_launch(ad_stage *s) {
     bc_builder *b = &s->b;
     if (s->tree->kernel->facts.needs_whole_blocks) {
         bc_ref first = bc_op_int(b, BC_MUL, ad_block_in_launch(s), bc_block_threads(s->tree->kernel));
@@ -32,7 +32,7 @@ void ad_skip_rows(ad_stage *s, uint32_t rows) {
 void ad_write_log(ad_stage *s, bc_ref value) {
     bc_builder *b = &s->b;
     kvm_scalar type = bc_scalar_of(b->code, value);
-    bc_ref bits = bc_bits(b, bc_unsigned(type), value), column = own_column(s);
+    bc_ref bits = bc_bits(b, bc_unsigned(type), value), column = ad_thread_in_launch(s);
     for (uint32_t word = 0; word < ad_words(type); word++) {
         bc_ref part = bc_to(b, KVM_U32, word ? bc_op_int(b, BC_SHR, bits, 32) : bits);
         ad_store(s, word_at(s, s->cursor, word, column), part);
@@ -49,7 +49,7 @@ static bc_ref read_at(ad_stage *s, kvm_scalar type, bc_ref row, bc_ref column) {
 }
 
 bc_ref ad_read_log(ad_stage *s, kvm_scalar type) {
-    bc_ref value = read_at(s, type, s->cursor, own_column(s));
+    bc_ref value = read_at(s, type, s->cursor, ad_thread_in_launch(s));
     ad_skip_rows(s, ad_words(type));
     return value;
 }

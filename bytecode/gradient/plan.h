@@ -24,6 +24,7 @@ typedef enum ad_role {
     /* Temporaries that are plain runs. */
     AD_TIES,    /* for each scalar, how many atomics brought its extreme */
     AD_WRITTEN, /* for each scalar, whether the launch wrote it */
+    AD_ADDERS,  /* for each scalar, the thread that has added to it, plus one */
     AD_COPIES,  /* a copy of the adjoint for each warp of a block; for a shared array, of each block */
 
     AD_LOG, /* a column of words for each thread */

@@ -18,6 +18,15 @@ typedef struct ad_pair {
     int sign;
 } ad_pair;
 
+/* The planes of columns 0 and 1, 0 and 2, and 1 and 2 have the numbers 0 to 2. */
+static inline unsigned ad_plane_of(ad_pair pair) {
+    return pair.i + pair.j - 1;
+}
+
+static inline ad_pair ad_pair_in(unsigned plane) {
+    return (ad_pair){plane / 2, 1 + (plane > 0), 1};
+}
+
 /* The results of a decomposition, as places among their scalars. For `eigen`, v is u. */
 typedef struct ad_spectrum {
     unsigned side; /* 0 for any other func */

@@ -97,14 +97,15 @@ bc_ref ad_declare(ad_stage *s, bc_op op, kvm_scalar type, uint32_t cells) {
 }
 
 static bool is_always_flat(ad_role role) {
-    return role == AD_TIES || role == AD_WRITTEN || role == AD_COPIES || role == AD_ROWS;
+    return role == AD_TIES || role == AD_WRITTEN || role == AD_ADDERS || role == AD_COPIES || role == AD_ROWS;
 }
 
 static kvm_type type_for(ad_binding binding, kvm_type type) {
     if (binding.role == AD_LENGTH || binding.role == AD_THREADS || ad_is_stale(binding.role))
         return bc_scalar_type(KVM_U32);
     if (binding.role == AD_LOG) return (kvm_type){KVM_U32, 1, 2, KVM_INOUT};
-    if (binding.role == AD_ROWS || binding.role == AD_TIES || binding.role == AD_WRITTEN)
+    if (binding.role == AD_ROWS || binding.role == AD_TIES || binding.role == AD_WRITTEN ||
+        binding.role == AD_ADDERS)
         return (kvm_type){KVM_U32, 1, 1, KVM_INOUT};
     if (binding.role == AD_PRIMAL && !type.rank) return type;
     if (binding.role == AD_ADJOINT || binding.role == AD_TERMS || binding.role == AD_COPIES)
@@ -115,9 +116,9 @@ static kvm_type type_for(ad_binding binding, kvm_type type) {
 }
 
 static bc_ref add_binding(ad_stage *s, ad_binding binding, const ad_array *array) {
-    static const char *const names[] = {"before", "adjoint", "length",  "threads",  "stale",
-                                        "first",  "count",   "working", "extremes", "terms",
-                                        "ties",   "written", "copies",  "log",      "rows"};
+    static const char *const names[] = {"before", "adjoint", "length",   "threads", "stale", "first",
+                                        "count",  "working", "extremes", "terms",   "ties",  "written",
+                                        "adders", "copies",  "log",      "rows"};
     kvm_type type = type_for(binding, array ? array->type : (kvm_type){0});
     if (array && array->space == AD_TABLE)
         return bc_table_value(s->b.code, array->table, array->type, array->name);
@@ -164,6 +165,11 @@ bc_ref ad_count_cells(ad_stage *s, const ad_array *array) {
     for (unsigned d = 0; d < array->type.rank; d++)
         cells = bc_op2(&s->b, BC_MUL, cells, ad_length(s, array, d));
     return cells;
+}
+
+void ad_refuse_unless(ad_stage *s, bc_ref condition, const char *cause, const char *hint) {
+    const char *text = bc_sprintf(s->function.code.arena, AD_REFUSAL "%s" AD_WAY_OUT "%s", cause, hint);
+    bc_emit(&s->b, BC_ASSERT, BC_NONE, condition, BC_NONE, BC_NONE)->text = text;
 }
 
 /* ---- Accesses ---- */

@@ -9,6 +9,7 @@
 /* What all the stages of one adjoint share. */
 typedef struct ad_context {
     ad_tree *tree;
+    const bc_adjoint_request *request;
     bc_transform transform;
     ad_plan *plan;
     uint32_t *adjoint_funcs; /* for each function of the source: its copy, plus one */
@@ -95,6 +96,12 @@ bc_ref ad_thread_in_block(ad_stage *s);
 bc_ref ad_block_in_launch(ad_stage *s);
 void ad_emit_effect(ad_stage *s, bc_op op);
 
+/* Makes the stage trap unless the condition holds, with a text that bc_restate_refusal knows by these marks.
+ */
+#define AD_REFUSAL "no gradient: "
+#define AD_WAY_OUT "; way out: "
+void ad_refuse_unless(ad_stage *s, bc_ref condition, const char *cause, const char *hint);
+
 static inline bc_ref ad_zero(ad_stage *s, kvm_scalar type) {
     return bc_constant(s->b.code, type, 0);
 }
@@ -129,7 +136,10 @@ void ad_end_trips(ad_stage *s, const ad_node *loop, ad_nodes carried);
 /* Runs the kernel for a purpose other than AD_REPLAYING. */
 void ad_record(ad_stage *s, ad_purpose purpose);
 
-/* ---- log.c: each but the last two moves the cursor ---- */
+/* ---- log.c: each but the first and the last two moves the cursor ---- */
+
+/* It differs between the threads of a launch, and is the thread's column. */
+bc_ref ad_thread_in_launch(ad_stage *s);
 
 void ad_write_log(ad_stage *s, bc_ref value);
 bc_ref ad_read_log(ad_stage *s, kvm_scalar type);

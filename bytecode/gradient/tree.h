@@ -76,6 +76,8 @@ typedef struct ad_array {
     bool has_owned_writes; /* no two threads write one */
     bool has_extremes; /* it has `atomic.min` or `max`, on elements that nothing else writes or looks at */
     const ad_node *unordered; /* a write whose order a later load would show */
+    bool checks_adders; /* only additions may be such, and the backward launch checks that no two threads meet
+                         */
 
     /* By ad_find_sources: what reaches the values that are written to it. */
     uint64_t sources;
@@ -213,6 +215,11 @@ ad_tree *ad_study_kernel(bc_arena *arena, const bc_module *module, uint32_t kern
 /* Whether a node's value depends on the order in which atomics landed. */
 bool ad_is_unordered(const ad_node *node);
 
+/* The same, unless the backward launch will check that it does not. */
+static inline bool ad_is_surely_unordered(const ad_node *node) {
+    return ad_is_unordered(node) && !(node->op == BC_LOAD && !node->races && node->array->checks_adders);
+}
+
 /* Where that comes from: an atomic, or a load that races. */
 static inline const ad_node *ad_cause_of(const ad_node *node) {
     return node->op == BC_LOAD && !node->races ? node->array->unordered : node;
@@ -233,6 +240,10 @@ void ad_find_activity(ad_tree *tree, uint64_t inputs, uint64_t outputs);
 
 /* Refuses if the slice, which records, would not give what it gave in the launch. */
 void ad_check_repeats(const ad_tree *tree);
+
+#define AD_ADDITIONS_CAUSE \
+    "the gradient needs what '%s' holds, which depends on the order in which these additions landed"
+#define AD_ADDITIONS_HINT "add with block.add, or into an array parameter that a second kernel reads"
 
 _Noreturn void ad_refuse(const ad_tree *tree, const ad_node *node, const char *hint, const char *format, ...)
     BC_PRINTF(4, 5);

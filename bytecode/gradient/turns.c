@@ -7,8 +7,8 @@
  *         run it backward, from the adjoints that came into it the first time
  *         term += (d_values[i] - d_values[j]) / 4, with the turn's sign
  *
- * That is exact for equal values, and errs by the square of the gap for close ones. If the vectors leave the
- * cone raw, no probe sees what becomes of them, and equal values trap. */
+ * That is exact for equal values, and errs by the square of the gap for close ones. If what leaves the
+ * cone depends on the basis, no probe sees what becomes of it, and equal values are refused. */
 #include "bytecode/gradient/turns.h"
 
 #include <float.h>
@@ -27,7 +27,8 @@ static void add_inflow(ad_stage *s, ad_cone *cone, const ad_node *node, bc_ref s
 void ad_open_cones(ad_stage *s, const ad_region *region) {
     ad_tree *tree = s->tree;
     AD_EACH (call, region->nodes) {
-        ad_cone *cone = call->op == BC_CALL && call->has_reverse ? ad_find_cone(tree, call) : NULL;
+        ad_cone *cone =
+            call->op == BC_CALL && call->has_reverse ? ad_find_cone(tree, s->context->request, call) : NULL;
         if (!cone || !cone->has_vectors) continue;
         cone->next = s->cones;
         s->cones = cone;
@@ -190,13 +191,14 @@ static void add_torque(const closing *c, torque *t, unsigned matrix, ad_pair pai
 }
 
 /* The quotient of a gap this wide still has 10 good bits in an f32, and 19 in an f64. */
-static void trap_if_equal(const closing *c, bc_ref gap) {
+static void refuse_if_equal(const closing *c, bc_ref gap) {
     bc_builder *b = &c->s->b;
     bc_ref least = bc_op_float(b, BC_MUL, ad_largest_value(b, c->spectrum, c->results),
                                c->type == KVM_F32 ? 0x1p-14 : 0x1p-34);
-    bc_emit(b, BC_ASSERT, BC_NONE, bc_op2(b, BC_GE, bc_op1(b, BC_ABS, gap), least), BC_NONE, BC_NONE)->text =
-        "no gradient at equal values here, since the vectors go elsewhere: multiply them with the values "
-        "first, as in u @ f(s) @ v.T, and store or pass on the product; or use polar";
+    ad_refuse_unless(
+        c->s, bc_op2(b, BC_GE, bc_op1(b, BC_ABS, gap), least),
+        "this matrix has equal values, and the loss may depend on which vectors were chosen for them",
+        "multiply the vectors with the values here, as in u @ f(s) @ v.T, and store that; or use polar");
 }
 
 /* The quotient stands if it differs from the probe's by more than rounding can explain. Then the loss bends
@@ -211,7 +213,7 @@ static bc_ref find_term(const closing *c, unsigned p, bool is_lost) {
     bc_ref gap = ad_gap(b, spectrum, c->results, pair), half = bc_op_float(b, BC_MUL, t.sum, 0.5);
     bc_ref quotient = bc_op2(b, BC_DIV, half, gap);
     if (is_lost) {
-        trap_if_equal(c, gap);
+        refuse_if_equal(c, gap);
         return quotient;
     }
     unsigned i = spectrum->values + pair.i, j = spectrum->values + pair.j;
@@ -264,7 +266,7 @@ void ad_reverse_close_pairs(ad_stage *s, const ad_node *call) {
     for (unsigned p = 0; p < spectrum->pair_count; p++) {
         ad_pair pair = spectrum->pairs[p];
         bc_if(b, c.is_close[p]);
-        add_term(&c, pair, find_term(&c, p, lost & (1u << pair.i | 1u << pair.j)));
+        add_term(&c, pair, find_term(&c, p, lost >> ad_plane_of(pair) & 1));
         bc_end(b);
     }
     bc_end(b);

@@ -14,14 +14,14 @@ typedef struct ad_cone {
     uint8_t *marks;   /* for each node: what it follows from */
     bool has_vectors; /* that are active */
     bool mixes;       /* the values may scale the vectors */
-    unsigned lost;    /* a bit for each column that values may scale out of the cone's sight */
+    unsigned lost;    /* a bit for each plane whose turn may show outside the cone */
     bc_ref *inflows; /* for each node: the part of its adjoint that comes from outside the cone, or BC_NONE */
 } ad_cone;
 
 /* ---- cones.c ---- */
 
 /* The adjoints of what the call's region gives must be set. NULL unless the call is a decomposition. */
-ad_cone *ad_find_cone(ad_tree *tree, const ad_node *call);
+ad_cone *ad_find_cone(ad_tree *tree, const bc_adjoint_request *request, const ad_node *call);
 
 bool ad_follows_values(const ad_cone *cone, const ad_node *node);
 

@@ -26,8 +26,8 @@ def judge(program: Program, devices: list[str]) -> str:
     """What became of the program. A fault raises AssertionError."""
     try:
         loss, gradient = differentiate(program, devices[0])
-    except kvmrt.Error as error:
-        assert program.may_be_refused and re.search("order|repeat", error.message), error
+    except kvmrt.Refused as error:
+        assert program.is_unordered and re.search("order|repeat", error.message), error
         return "refused: " + re.sub(r"\d+", "", error.message)
     try:
         expected = program.loss()

@@ -383,8 +383,6 @@ class Program:
         self.is_unordered = rng.random() < 0.02
         writers = [KernelWriter(rng, f"k{k}", self.count, self.block, self.is_unordered) for k in range(rng.randint(1, 2))]
         kernels = [writer.kernel() for writer in writers]
-        # Nothing shows that such an index names a different element in each thread.
-        self.may_be_refused = self.is_unordered or any(w.has_barriers and w.own.text != "i" for w in writers)
         self.steps = rng.choice([1, 1, 2, 3])
         self.step = [self.launch(f"k{k}", kernel, rng.sample(ARRAYS, 3)) for k, kernel in enumerate(kernels)]
         self.step += rng.sample(HOST_STATEMENTS, rng.randint(0, 2))

@@ -372,12 +372,17 @@ class Refusals(Case):
             ("y[gid.x] = other[0]\nother[0] += v", "order in which atomics landed"),
             ("atomic.xchg(y[0], v)", "order in which atomics landed"),
             ("s[0] += v\nbarrier\ny[gid.x] = v * s[0]", "order in which these additions landed"),
+            ("other[gid.x // 2] += v\nbarrier\ny[gid.x] = v * other[gid.x]", "order in which these additions landed"),
             ("y[gid.x] = bits.f32(bits.u32(v) + 1)", "made of another's bits"),
         ]:
-            with self.subTest(body), self.assertRaisesRegex(k.Error, words) as caught:
+            with self.subTest(body), self.assertRaisesRegex(k.Refused, words) as caught:
                 self.differentiate(body)
             self.assertEqual(caught.exception.location.line, 5)
             self.assertTrue(caught.exception.hint)
+
+    def test_additions_that_turn_out_not_to_meet(self):
+        body = "other[n[gid.x]] += v * v\nbarrier\ny[gid.x] = v * other[gid.x]\nend"
+        self.check((self.HEAD + body).replace("f32", "f64"), RANDOM.permutation(32).astype("u4"), *RANDOM.normal(size=(3, 32)), threads=32)
 
     def test_code_off_the_path_is_never_refused(self):
         for body in [

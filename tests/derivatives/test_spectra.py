@@ -88,6 +88,7 @@ class CloseValues(unittest.TestCase):
             "if gid.x & 2 == 0\n" + SVD + "m = compose(u, s * s, v)\nend\ny[gid.x] = m",
             SVD + "m = compose(u, log(s), v)\nfor i in 0, trips\ny[gid.x] = y[gid.x] @ m + m\nend",
             SVD + "other[gid.x] = dot(s, s)\ny[gid.x] = compose(u, s - 1, v) * dot(s, s)",
+            SVD + "if det(u) < 0\nu[0, 1], u[1, 1], s.y = -u[0, 1], -u[1, 1], -s.y\nend\ny[gid.x] = compose(u, log(s), v)",
             SVD + "y[gid.x] = (m - u @ v.T) @ m.T + s.x * s.y * eye(2)",
             SVD + "y[gid.x] = compose(u, log(s), v)\na, b, c = svd(m)\nother[gid.x] = compose(a, b * b, a)",
         ]:
@@ -113,17 +114,20 @@ class CloseValues(unittest.TestCase):
         body = "w, q = eigen(m)\ny[gid.x] = outer(q.T[2], q.T[2]) * w.z"
         self.check(body, matrices([[1, 1, 2]], symmetric=True))
 
-    def test_vectors_that_go_elsewhere_trap_only_at_equal_values(self):
+    def test_vectors_that_go_elsewhere_are_refused_only_at_equal_values(self):
         for body in [
             "other[gid.x] = u\ny[gid.x] = outer(s, s)",
             "other[gid.x] = outer(u.T[0], u.T[0])\ny[gid.x] = outer(s, s)",
             "y[gid.x] = compose(u, vec(warp.shfl(s.x, lane), s.y), v)",
             "local t: f64[2]\nt[trips - 2], t[trips - 1] = s\ny[gid.x] = compose(u, vec(t[0], t[1]), v)",
             "a, b, c = svd(m)\ny[gid.x] = compose(u, b, v)",
+            "other[gid.x] = compose(u, vec(1, -1), u)\ny[gid.x] = outer(s, s)",
+            "y[gid.x] = compose(u, other[gid.x][0], v)",
+            "y[gid.x] = compose(u, vec(s.x, 2 * s.y), v)",
         ]:
             with self.subTest(body):
                 self.check(SVD + body, RANDOM.normal(size=(4, 2, 2)), step=1e-6)
-                with self.assertRaisesRegex(k.Error, "equal values.*or use polar") as caught:
+                with self.assertRaisesRegex(k.Refused, "(?s)equal values.*or use polar") as caught:
                     run(build(SVD + body, 2), np.eye(2)[None], 1.0)
                 self.assertEqual(caught.exception.location.line, 10)
 
@@ -141,6 +145,66 @@ class CloseValues(unittest.TestCase):
         with self.assertRaisesRegex(k.Error, "nearly equal") as caught:
             differentiate([1.0, 1.0])
         self.assertEqual(caught.exception.location.line, 13)
+
+
+class StoredBases(unittest.TestCase):
+    """One kernel stores u, s and v, and later ones use them."""
+
+    SOURCE = (
+        HEAD.partition("kernel")[0]
+        + """kernel both(x: in M[], us: out M[], ss: out V[], vs: out M[])
+    us[gid.x], ss[gid.x], vs[gid.x] = svd(x[gid.x])
+end
+kernel vectors(x: in M[], us: out M[], ss: out V[], vs: out M[])
+    u, s, v = svd(x[gid.x])
+    us[gid.x], vs[gid.x] = u, v
+end
+kernel values(x: in M[], us: out M[], ss: out V[], vs: out M[])
+    u, s, v = svd(x[gid.x])
+    ss[gid.x] = s
+end
+kernel later(x: inout M[], us: in M[], ss: in V[], vs: in M[])
+    m, u, s, v = x[gid.x], us[gid.x], ss[gid.x], vs[gid.x]
+    x[gid.x] = BODY
+end"""
+    )
+    COROTATED = "m - 0.1 * ((m - u @ v.T) @ m.T + (det(compose(0 * m + eye(len(m)), s, 0 * m + eye(len(m)))) - 1) * eye(len(m)))"
+
+    def simulation(self, body, n, decomposers):
+        source = self.SOURCE.replace("BODY", body).replace("M[]", f"f64x{n}x{n}[]").replace("V[]", f"f64x{n}[]")
+        module = k.assemble(source)
+
+        def simulate(x):
+            stored = k.zeros(x.shape, k.f64), k.zeros((len(x), n), k.f64), k.zeros(x.shape, k.f64)
+            for name in [*decomposers, "later"] * 2:
+                module[name](x, *stored, threads=len(x))
+            return x
+
+        return simulate
+
+    def check(self, simulate, x):
+        seed, along, start = *RANDOM.normal(size=(2, *x.shape)), k.array(x)
+        with k.Tape() as tape:
+            simulate(start)
+        found = (tape.gradient([(start, seed)], start).numpy() * along).sum((1, 2))
+        change = simulate(k.array(x + 1e-6 * along)).numpy() - simulate(k.array(x - 1e-6 * along)).numpy()
+        np.testing.assert_allclose(found, (change * seed).sum((1, 2)) / 2e-6, rtol=1e-6, atol=1e-6)
+
+    def test_what_is_the_same_in_any_basis_is_right(self):
+        for spectra in CloseValues.SPECTRA:
+            for decomposers in ["both"], ["vectors", "values"]:
+                self.check(self.simulation(self.COROTATED, len(spectra[0]), decomposers), matrices(spectra))
+
+    def test_a_column_is_right_if_only_the_others_turn(self):
+        self.check(self.simulation("m + 0.1 * outer(u.T[2], v.T[2])", 3, ["both"]), matrices([[2, 2, 1]]))
+
+    def test_anything_else_is_refused_only_at_equal_values(self):
+        for body in "compose(u, s * s, v)", "m + compose(u, vec(1, -1), u) * (s.x - s.y)":
+            for decomposers in ["both"], ["vectors", "values"]:
+                with self.subTest(body=body, decomposers=decomposers):
+                    simulate = self.simulation(body, 2, decomposers)
+                    self.check(simulate, matrices([[1.5, 0.7]]))
+                    self.assertRaisesRegex(k.Refused, "equal values", self.check, simulate, np.eye(2)[None])
 
 
 if __name__ == "__main__":

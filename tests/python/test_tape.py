@@ -73,6 +73,13 @@ host cubes(x: in f64x3x3[]) -> f64x3x3[]
     end
     return y
 end
+kernel times(a: in f64[], y: inout f64[])
+    y[gid.x] *= a[gid.x]
+end
+host keep_odd(a: in f64[], factors: inout f64[], y: inout f64[])
+    launch halve(a, factors) threads 2
+    launch times(factors, y) threads 2
+end
 host twice(x: in f64[]) -> f64[]
     y = alloc f64[len(x)]
     copy y, x
@@ -164,6 +171,16 @@ class Work(unittest.TestCase):
                 m.mix(a, b, y, threads=1)
         b[0] = 100
         self.assertEqual(tape.gradient(y, a).item(), 0.5 * 2 + 5)
+
+    def test_what_a_launch_leaves_of_the_callers_array_counts_later(self):
+        results = []
+        for ample_bytes in None, 1:
+            x = doubles(1, 2)
+            with k.Tape(ample_bytes=ample_bytes) as tape:
+                for _ in range(4):
+                    m.keep_odd(*k.stop_gradient([np.ones(2), np.array([9.0, 3.0])]), x)
+            results.append(tape.gradient([(x, 1)], x).tolist())
+        self.assertEqual(results, [[0.5**4, 3**4]] * 2)
 
     def test_work_whose_order_shows_is_kept_and_never_run_again(self):
         count = 300
@@ -329,6 +346,15 @@ class Memory(unittest.TestCase):
                 b = np.full(self.COUNT, 1.0 + step % 3)
                 kernels.mix(a, b if step % 2 else vm.array(b), y, threads=self.COUNT)
         np.testing.assert_allclose(tape.gradient([(y, 1)], a), (3 + 2 / 2 + 1 / 4) * 8 / 7, 1e-14)
+
+    def test_the_callers_array_that_only_takes_a_result_is_not_kept(self):
+        vm = k.VM(max_memory=8 * self.COUNT * 16)
+        kernels, y, frame = vm.assemble(SOURCE), vm.array(np.ones(self.COUNT)), np.zeros(self.COUNT)
+        with k.Tape(vm) as tape:
+            for step in range(50):
+                kernels.halve(y, frame, threads=self.COUNT)
+                frame += step
+        self.assertEqual((frame[0], frame[1], tape.gradient(y[0], y).numpy().sum()), (49.5, 49 * 25, 1))
 
     def test_without_room_the_work_goes_on(self):
         tape, x, y = self.run_steps(8, makes_arrays=False)

@@ -52,7 +52,7 @@ static const vm_tape_use *target_of(const vm_sweep *s, const vm_tape_entry *entr
 
 /* ---- Forward ---- */
 
-static void vary_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept) {
+static void mark_varied_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept) {
     const vm_tape_launch *launch = entry->launch;
     const bc_function *kernel = launch->kernel->code;
     for (uint32_t p = 0; p < kernel->params.count; p++) {
@@ -64,6 +64,8 @@ static void vary_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry 
     EACH_BIT (p, launch->dependence->writes) {
         if (!(launch->dependence->sources[p] & swept->inputs)) continue;
         swept->outputs |= UINT64_C(1) << p;
+        if (launch->dependence->bases >> p & 1)
+            mark(s, &storage_of(s, use_of(s, entry, p))->bases, use_of(s, entry, p), true);
         mark(s, &storage_of(s, use_of(s, entry, p))->varied, use_of(s, entry, p), true);
     }
 }
@@ -85,9 +87,9 @@ static bool is_result_varied(const vm_sweep *s, const vm_tape_entry *entry) {
     return false;
 }
 
-static void vary(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept) {
+static void mark_varied(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept) {
     if (entry->kind == VM_ENTRY_LAUNCH) {
-        vary_launch(s, entry, swept);
+        mark_varied_launch(s, entry, swept);
         return;
     }
     swept->outputs = is_result_varied(s, entry);
@@ -110,20 +112,37 @@ static void find_varied(vm_sweep *s) {
         }
         for (; link < vm_links_before(tape, e); link++)
             s->is_varied[tape->links.at[link].to] |= s->is_varied[tape->links.at[link].from];
-        if (e < tape->entries.count) vary(s, &tape->entries.at[e], &s->entries[e]);
+        if (e < tape->entries.count) mark_varied(s, &tape->entries.at[e], &s->entries[e]);
     }
 }
 
 /* ---- Back ---- */
 
+static bc_adjoint_request request_for(const vm_sweep *s, const vm_tape_entry *entry,
+                                      const vm_swept_entry *swept) {
+    const bc_dependence *dependence = entry->launch->dependence;
+    bc_adjoint_request request = {.inputs = swept->inputs, .outputs = swept->outputs};
+    EACH_BIT (p, swept->inputs & dependence->reads)
+        request.bases |= (uint64_t)has_any(&storage_of(s, use_of(s, entry, p))->bases, use_of(s, entry, p))
+                         << p;
+    EACH_BIT (p, swept->outputs & dependence->bases)
+        for (unsigned plane = 0; plane < BC_PLANES; plane++)
+            if (!(storage_of(s, use_of(s, entry, p))->shown_planes >> plane & 1))
+                request.unshown[plane] |= UINT64_C(1) << p;
+    return request;
+}
+
 /* One without an adjoint is left to the sweep, since a later kernel may have overwritten all that it gave. */
-static bool find_adjoint(vm_sweep *s, const vm_tape_launch *launch, vm_swept_entry *swept) {
-    kvm_error error;
-    kvm_status status = vm_find_adjoint(launch->kernel, launch->threads, swept->inputs, swept->outputs,
-                                        &swept->adjoint, &error);
-    if (!status || status == KVM_ERROR_REFUSED) return !status;
-    s->error = error;
-    vm_fail_at_launch(s, launch, status);
+static bool find_adjoint(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept) {
+    const vm_tape_launch *launch = entry->launch;
+    bc_adjoint_request request = request_for(s, entry, swept);
+    kvm_status status = vm_find_adjoint(launch->kernel, launch->threads, request, &swept->adjoint,
+                                        &swept->refusal, &s->error);
+    if (status) vm_fail_at_launch(s, launch, status);
+    EACH_BIT (p, request.bases)
+        storage_of(s, use_of(s, entry, p))->shown_planes |=
+            swept->adjoint ? swept->adjoint->adjoint->shown_planes : BC_ALL_PLANES;
+    return swept->adjoint;
 }
 
 /* One buffer may be given as floats to one kernel, and as integers to another. */
@@ -138,7 +157,8 @@ static void refuse_integers(vm_sweep *s, const vm_tape_launch *launch, uint64_t 
     }
 }
 
-static void use_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept, bool *is_useful) {
+static void mark_useful_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept,
+                               bool *is_useful) {
     const vm_tape_launch *launch = entry->launch;
     uint64_t sources = 0;
     EACH_BIT (p, swept->outputs) {
@@ -148,7 +168,7 @@ static void use_launch(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *
             swept->outputs &= ~(UINT64_C(1) << p);
     }
     swept->inputs &= sources;
-    if (!swept->outputs || !find_adjoint(s, launch, swept)) return;
+    if (!swept->outputs || !find_adjoint(s, entry, swept)) return;
     refuse_integers(s, launch, swept->inputs | swept->outputs);
     EACH_BIT (p, swept->inputs) {
         kvm_type type = launch->kernel->code->params.at[p].type;
@@ -180,9 +200,15 @@ static void refuse_unseen(vm_sweep *s, const vm_tape_entry *entry) {
     vm_check(s, KVM_ERROR_REFUSED);
 }
 
-static void use(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept, bool *is_useful) {
+/* For floats that go on by other ways than a kernel. */
+static void take_as_it_is(vm_sweep *s, vm_swept_storage *storage, uint64_t offset, uint64_t size) {
+    vm_add_bytes(s->arena, &storage->useful, offset, size);
+    storage->shown_planes = BC_ALL_PLANES;
+}
+
+static void mark_useful(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept, bool *is_useful) {
     if (entry->kind == VM_ENTRY_LAUNCH) {
-        use_launch(s, entry, swept, is_useful);
+        mark_useful_launch(s, entry, swept, is_useful);
         return;
     }
     const vm_tape_use *first = vm_entry_use(s->tape, entry, 0), *target = target_of(s, entry);
@@ -191,7 +217,7 @@ static void use(vm_sweep *s, const vm_tape_entry *entry, vm_swept_entry *swept, 
     if (target->replaces) mark(s, useful, target, false);
     if (!swept->outputs) return;
     if (entry->kind == VM_ENTRY_COPY || entry->kind == VM_ENTRY_LOAD)
-        mark(s, &storage_of(s, first)->useful, first, true);
+        take_as_it_is(s, storage_of(s, first), first->offset, first->size);
     else if (entry->kind == VM_ENTRY_FILL)
         mark_nodes(is_useful, entry->fill->nodes, entry->fill->node_count);
     else if (entry->kind == VM_ENTRY_STORE)
@@ -232,7 +258,7 @@ static void check_refusals(vm_sweep *s, const bool *is_useful) {
 }
 
 /* Takes the links from `*link` back to `first`. */
-static void use_links(const kvm_tape *tape, bool *is_useful, uint32_t *link, uint32_t first) {
+static void mark_useful_links(const kvm_tape *tape, bool *is_useful, uint32_t *link, uint32_t first) {
     for (; *link > first; --*link)
         is_useful[tape->links.at[*link - 1].from] |= is_useful[tape->links.at[*link - 1].to];
 }
@@ -244,15 +270,15 @@ static void find_useful(vm_sweep *s) {
         if (output->nodes)
             mark_nodes(is_useful, output->nodes, output->type.components);
         else
-            vm_add_bytes(s->arena, &s->storages.at[output->storage].useful, output->offset, output->size);
+            take_as_it_is(s, &s->storages.at[output->storage], output->offset, output->size);
     }
     uint32_t link = tape->links.count;
     for (uint32_t e = tape->entries.count; e--;) {
-        use_links(tape, is_useful, &link, vm_links_before(tape, e));
-        use(s, &tape->entries.at[e], &s->entries[e], is_useful);
+        mark_useful_links(tape, is_useful, &link, vm_links_before(tape, e));
+        mark_useful(s, &tape->entries.at[e], &s->entries[e], is_useful);
         find_relevant(s, &tape->entries.at[e], &s->entries[e]);
     }
-    use_links(tape, is_useful, &link, 0);
+    mark_useful_links(tape, is_useful, &link, 0);
     check_refusals(s, is_useful);
 }
 

@@ -233,10 +233,8 @@ static void refuse_if_reached(vm_sweep *s, const vm_tape_entry *entry, const vm_
     EACH_BIT (p, swept->outputs) {
         const vm_tape_use *use = vm_entry_use(s->tape, entry, launch->args[p].use);
         if (is_adjoint_zero(s, use)) continue;
-        const vm_adjoint *none;
-        vm_fail_at_launch(s, launch,
-                          vm_find_adjoint(launch->kernel, launch->threads, swept->inputs, swept->outputs,
-                                          &none, &s->error));
+        s->error = *swept->refusal;
+        vm_fail_at_launch(s, launch, KVM_ERROR_REFUSED);
     }
 }
 

@@ -195,6 +195,10 @@ void vm_save_use(vm_recorder *r, kvm_buffer *buffer, bool is_wanted) {
                              .size = use->size});
 }
 
+void vm_save_zeros(vm_recorder *r) {
+    new_snapshot(r, last_use(r->tape), NULL, true);
+}
+
 void vm_save_upload(vm_recorder *r, const void *bytes) {
     vm_tape_use *use = last_use(r->tape);
     if (shares_contents(r->tape, use, bytes)) return;

@@ -102,13 +102,11 @@ static kvm_status add(kvm_function *kernel, bc_adjoint_request request, kvm_erro
     return KVM_OK;
 }
 
-static kvm_status find_or_add(const kvm_function *kernel, const uint32_t threads[3], uint64_t inputs,
-                              uint64_t outputs, const vm_derivative **found, kvm_error *error) {
+static kvm_status find_or_add(const kvm_function *kernel, const uint32_t threads[3],
+                              bc_adjoint_request request, const vm_derivative **found, kvm_error *error) {
     kvm_module *module = kernel->module;
-    bc_adjoint_request request = {.inputs = inputs,
-                                  .outputs = outputs,
-                                  .kernel = kernel->number,
-                                  .spread_axes = bc_spread_axes(threads)};
+    request.kernel = kernel->number;
+    request.spread_axes = bc_spread_axes(threads);
     kvm_status status = KVM_OK;
     while (!status && !(*found = find(kernel, &request))) {
         uv_mutex_lock(&module->lock);
@@ -121,25 +119,19 @@ static kvm_status find_or_add(const kvm_function *kernel, const uint32_t threads
 kvm_status vm_find_effects(const kvm_function *kernel, const uint32_t threads[3], const vm_effects **effects,
                            kvm_error *error) {
     const vm_derivative *found;
-    kvm_status status = find_or_add(kernel, threads, 0, 0, &found, error);
+    kvm_status status = find_or_add(kernel, threads, (bc_adjoint_request){0}, &found, error);
     if (!status) *effects = &found->effects;
     return status;
 }
 
-kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3], uint64_t inputs,
-                           uint64_t outputs, const vm_adjoint **adjoint, kvm_error *error) {
+kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3], bc_adjoint_request request,
+                           const vm_adjoint **adjoint, const kvm_error **refusal, kvm_error *error) {
     const vm_derivative *found;
-    kvm_status status = find_or_add(kernel, threads, inputs, outputs, &found, error);
+    kvm_status status = find_or_add(kernel, threads, request, &found, error);
     if (status) return status;
-    if (!found->refusal) {
-        *adjoint = &found->adjoint;
-        return KVM_OK;
-    }
-    if (error) {
-        *error = *found->refusal;
-        error->status = KVM_ERROR_REFUSED;
-    }
-    return KVM_ERROR_REFUSED;
+    *refusal = found->refusal;
+    *adjoint = found->refusal ? NULL : &found->adjoint;
+    return KVM_OK;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the stages of an adjoint are never recorded */

@@ -19,9 +19,10 @@ typedef struct vm_adjoint {
 kvm_status vm_find_effects(const kvm_function *kernel, const uint32_t threads[3], const vm_effects **effects,
                            kvm_error *error);
 
-/* `inputs` and `outputs` are those of a bc_adjoint_request. KVM_ERROR_REFUSED: there is no such adjoint. */
-kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3], uint64_t inputs,
-                           uint64_t outputs, const vm_adjoint **adjoint, kvm_error *error);
+/* It fills in the request's `kernel` and `spread_axes`. Where there is no such adjoint, `*refusal` says why.
+ */
+kvm_status vm_find_adjoint(const kvm_function *kernel, const uint32_t threads[3], bc_adjoint_request request,
+                           const vm_adjoint **adjoint, const kvm_error **refusal, kvm_error *error);
 
 void vm_free_derivatives(kvm_function *kernel);
 

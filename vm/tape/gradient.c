@@ -20,7 +20,7 @@ typedef struct question {
 
 static void add_storage(vm_sweep *s, uint64_t size) {
     BC_PUSH(s->arena, s->storages,
-            (vm_swept_storage){.size = size, .varied.size = size, .useful.size = size});
+            (vm_swept_storage){.size = size, .varied.size = size, .useful.size = size, .bases.size = size});
 }
 
 static void check_array(vm_sweep *s, const kvm_value *array, const char *what) {
@@ -235,6 +235,7 @@ kvm_status kvm_tape_gradient(const kvm_tape *tape, const kvm_seed *seeds, size_t
         gradients[i] = take_gradient(s, &inputs[i], &s->inputs.at[i]);
     vm_floats_leave(&floats);
     if (status && s->error.status != status) bc_out_of_memory(&s->error);
+    if (status) status = bc_restate_refusal(&s->error);
     if (status && error) *error = s->error;
     clean_up(s);
     return status;

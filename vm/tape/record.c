@@ -175,6 +175,17 @@ void vm_record_detour(vm_recorder *r, const kvm_value *to, const kvm_value *from
     add_mention(tape, target->buffer, target->offset, vm_array_bytes(to->type, target->shape));
 }
 
+/* A program may lend an array anew at each step, only to take a result. What it held matters to no launch,
+ * unless there is a later one, which will then save it. */
+static bool only_receives(const kvm_tape *tape, const vm_tape_launch *launch, uint32_t p,
+                          const kvm_buffer *buffer) {
+    const bc_function *kernel = launch->kernel->code;
+    bc_array_use accesses = kernel->array_uses->params[p];
+    if (buffer->owned_bytes || vm_find_storage(tape, buffer) != BC_NONE) return false;
+    return launch->dependence->writes >> p & 1 && !accesses.is_read &&
+           (!accesses.has_atomics || bc_is_sum(kernel, p));
+}
+
 static vm_tape_launch *new_launch(vm_recorder *r, const vm_task *task) {
     kvm_tape *tape = r->tape;
     const kvm_function *kernel = task->function;
@@ -203,6 +214,7 @@ vm_tape_launch *vm_record_launch(vm_recorder *r, const vm_task *task) {
     vm_tape_entry *entry = vm_add_entry(r, VM_ENTRY_LAUNCH);
     entry->launch = launch;
     const bc_param *params = launch->kernel->code->params.at;
+    uint64_t unsaved = 0;
     for (uint32_t p = 0; p < task->launch.arg_count; p++) {
         const kvm_kernel_arg *given = &task->launch.args[p];
         vm_tape_arg *arg = &launch->args[p];
@@ -212,11 +224,20 @@ vm_tape_launch *vm_record_launch(vm_recorder *r, const vm_task *task) {
         }
         arg->use = entry->use_count;
         memcpy(arg->shape, given->shape, sizeof arg->shape);
-        add_read(r, task->launch.buffers[p], given->array.offset, vm_array_bytes(params[p].type, arg->shape),
-                 effects->primals >> p & 1);
+        kvm_buffer *buffer = task->launch.buffers[p];
+        uint64_t size = vm_array_bytes(params[p].type, arg->shape);
+        bool is_wanted = effects->primals >> p & 1;
+        if (is_wanted || !only_receives(tape, launch, p, buffer)) {
+            add_read(r, buffer, given->array.offset, size, is_wanted);
+            continue;
+        }
+        link_use(tape, add_use(tape, buffer, given->array.offset, size, false));
+        vm_save_zeros(r);
+        unsaved |= UINT64_C(1) << p;
     }
     EACH_BIT (p, launch->dependence->writes)
-        note_write(tape, vm_entry_use(tape, entry, launch->args[p].use), launch->dependence->repeats);
+        note_write(tape, vm_entry_use(tape, entry, launch->args[p].use),
+                   launch->dependence->repeats && !(unsaved >> p & 1));
     return launch;
 }
 

@@ -25,6 +25,8 @@ typedef struct vm_swept_storage {
     uint64_t size;
     vm_byte_set varied, useful;
     bool is_relevant, is_input;
+    vm_byte_set bases;    /* where there has been one; see bytecode/gradient/gradient.h */
+    uint8_t shown_planes; /* of those, by the work that the sweep has met on its way back */
 
     kvm_scalar scalar;    /* of its floats, once it has had an adjoint */
     kvm_buffer *adjoint;  /* NULL for zeros */
@@ -36,6 +38,7 @@ typedef struct vm_swept_entry {
     uint64_t inputs,
         outputs; /* of a launch, as in a bc_adjoint_request; otherwise `outputs` is 1 if active */
     const vm_adjoint *adjoint;
+    const kvm_error *refusal; /* in its place, if the launch has none */
     bool is_relevant;
 } vm_swept_entry;
 

@@ -290,6 +290,8 @@ void vm_end_segment_if_full(kvm_tape *tape);
 
 /* Gives the last use a snapshot of its buffer, if its checkpoint needs one or `is_wanted`. */
 void vm_save_use(vm_recorder *r, kvm_buffer *buffer, bool is_wanted);
+/* Gives it one of zeros, whatever the buffer holds. */
+void vm_save_zeros(vm_recorder *r);
 /* Gives it one of the bytes that it uploads. */
 void vm_save_upload(vm_recorder *r, const void *bytes);
 
