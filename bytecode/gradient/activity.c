@@ -44,7 +44,7 @@ static bool reads_memory(const ad_node *node) {
 }
 
 static bool sees_writes(const ad_node *node) {
-    return node->is_late || ad_op_is(node, BC_IS_ATOMIC);
+    return node->facts.is_late || ad_op_is(node, BC_IS_ATOMIC);
 }
 
 static uint64_t own_bit(const ad_array *array) {
@@ -56,7 +56,7 @@ static uint64_t sources_of(const ad_node *node) {
     if (reads_memory(node)) return own_bit(node->array) | (sees_writes(node) ? node->array->sources : 0);
     uint64_t sources = 0;
     for (unsigned k = 0; k < node->count; k++)
-        if (ad_passes(node, k)) sources |= node->src[k]->sources;
+        if (ad_passes(node, k)) sources |= node->src[k]->facts.sources;
     return sources;
 }
 
@@ -65,11 +65,11 @@ void ad_find_sources(ad_tree *tree) {
         changed = false;
         AD_EACH (node, tree->nodes) {
             uint64_t sources = sources_of(node);
-            changed |= sources != node->sources;
-            node->sources = sources;
+            changed |= sources != node->facts.sources;
+            node->facts.sources = sources;
             if (!ad_is_write(node) || !ad_written_value(node)) continue;
-            changed |= (ad_written_value(node)->sources & ~node->array->sources) != 0;
-            node->array->sources |= ad_written_value(node)->sources;
+            changed |= (ad_written_value(node)->facts.sources & ~node->array->sources) != 0;
+            node->array->sources |= ad_written_value(node)->facts.sources;
         }
     }
 }
@@ -87,11 +87,11 @@ static void find_useful(ad_tree *tree, uint64_t outputs) {
         for (uint32_t n = tree->nodes.count; n--;) {
             ad_node *node = tree->nodes.at[n];
             if (ad_is_write(node) && node->array->is_useful && ad_written_value(node))
-                changed |= set(&ad_written_value(node)->is_useful);
-            if (!node->is_useful) continue;
+                changed |= set(&ad_written_value(node)->activity.is_useful);
+            if (!node->activity.is_useful) continue;
             if (reads_memory(node) && sees_writes(node)) changed |= set(&node->array->is_useful);
             for (unsigned k = 0; k < node->count; k++)
-                if (ad_passes(node, k)) changed |= set(&node->src[k]->is_useful);
+                if (ad_passes(node, k)) changed |= set(&node->src[k]->activity.is_useful);
         }
     }
 }
@@ -104,8 +104,9 @@ static _Noreturn void refuse_unordered(const ad_tree *tree, const ad_node *node)
     if (cause->op == BC_ATOMIC_ADD && cause != node)
         ad_refuse(tree, cause, AD_ADDITIONS_HINT, AD_ADDITIONS_CAUSE, name);
     ad_refuse(tree, cause,
-              node->is_active ? "read the array in a second kernel, or cut the path with stop_gradient"
-                              : "store the value to an array in a kernel of its own, and use it in the next",
+              node->activity.is_active
+                  ? "read the array in a second kernel, or cut the path with stop_gradient"
+                  : "store the value to an array in a kernel of its own, and use it in the next",
               "the gradient needs %s '%s', which depends on the order in which atomics landed",
               cause == node ? "what is read here from" : "what this atomic left in", name);
 }
@@ -128,35 +129,36 @@ static void check_write(const ad_tree *tree, const ad_node *write) {
 
 static void check_path(const ad_tree *tree, const ad_node *node) {
     if (ad_is_write(node)) check_write(tree, node);
-    if (!node->is_active) return;
+    if (!node->activity.is_active) return;
     if (makes_float_of_bits(node))
         ad_refuse(tree, node,
                   "keep floats in float arrays and registers, give the func an adjoint of its own, or cut "
                   "the path with stop_gradient",
                   "this float is made of another's bits, which have no derivative");
-    if (node->races || (ad_op_is(node, BC_IS_ATOMIC) && ad_is_unordered(node))) refuse_unordered(tree, node);
+    if (node->facts.races || (ad_op_is(node, BC_IS_ATOMIC) && ad_is_unordered(node)))
+        refuse_unordered(tree, node);
     for (unsigned k = 0; node->op == BC_CALL && k < node->count; k++)
         if (node->src[k]->op == AD_ARRAY && (node->src[k]->array->is_written || node->src[k]->array->cells))
             ad_refuse(tree, node, "pass the elements that it needs",
                       "the adjoint of '%s' would read '%s', which this kernel writes",
-                      tree->module->functions.at[node->aux].name, node->src[k]->array->name);
+                      tree->module->functions.at[node->func].name, node->src[k]->array->name);
 }
 
 /* ---- What the backward launch does ---- */
 
 static bool has_own_reverse(const ad_tree *tree, const ad_node *node) {
     if (ad_is_write(node))
-        return node->array->takes && (ad_overwrites(node) || ad_written_value(node)->is_active);
-    return node->is_active || (ad_is_barrier(node) && tree->reverses_barriers);
+        return node->array->takes && (ad_overwrites(node) || ad_written_value(node)->activity.is_active);
+    return node->activity.is_active || (ad_is_barrier(node) && tree->reverses_barriers);
 }
 
 static void find_reverse(ad_tree *tree, uint64_t inputs) {
     AD_EACH (node, tree->nodes) {
-        node->is_active =
-            node->is_useful && node->sources & inputs && (bc_is_float(node->type) || node->op == BC_CALL);
-        if (!node->is_active || !reads_memory(node)) continue;
+        node->activity.is_active = node->activity.is_useful && node->facts.sources & inputs &&
+                                   (bc_is_float(node->type) || node->op == BC_CALL);
+        if (!node->activity.is_active || !reads_memory(node)) continue;
         node->array->gives = true;
-        node->array->gives_late |= node->is_late;
+        node->array->gives_late |= node->facts.is_late;
     }
     AD_EACH_ARRAY (array, tree) {
         array->takes = array->is_written && array->is_useful && (own_bit(array) | array->sources) & inputs &&
@@ -165,9 +167,10 @@ static void find_reverse(ad_tree *tree, uint64_t inputs) {
     }
     for (uint32_t n = tree->nodes.count; n--;) {
         ad_node *node = tree->nodes.at[n];
-        node->has_reverse |= has_own_reverse(tree, node);
-        if (node->has_reverse && node->owner) node->owner->has_reverse = true;
-        if (node->has_reverse && node->region->owner) node->region->owner->has_reverse = true;
+        node->activity.has_reverse |= has_own_reverse(tree, node);
+        if (node->activity.has_reverse && node->owner) node->owner->activity.has_reverse = true;
+        if (node->activity.has_reverse && node->region->owner)
+            node->region->owner->activity.has_reverse = true;
     }
 }
 
@@ -178,15 +181,17 @@ static void find_kept(ad_tree *tree) {
     AD_EACH (node, tree->nodes) {
         if (!ad_in_slice(tree, node)) continue;
         if (ad_is_write(node) || ad_is_surely_unordered(node)) refuse_unordered(tree, node);
-        if (ad_is_load(node) && !node->is_late) node->array->is_needed = true;
-        node->is_kept = node->is_late && !node->snapshot;
+        if (ad_is_load(node) && !node->facts.is_late) node->array->is_needed = true;
+        node->activity.is_kept = node->facts.is_late && !node->activity.snapshot;
     }
 }
 
 static void find_log(ad_tree *tree) {
     AD_EACH (node, tree->nodes) {
-        bool logs = node->is_kept ? node->region->loop != NULL : node->snapshot && node->op == BC_BARRIER;
-        for (ad_node *holder = node; logs && holder; holder = holder->region->owner) holder->has_log = true;
+        bool logs = node->activity.is_kept ? node->region->loop != NULL
+                                           : node->activity.snapshot && node->op == BC_BARRIER;
+        for (ad_node *holder = node; logs && holder; holder = holder->region->owner)
+            holder->activity.has_log = true;
     }
 }
 

@@ -15,7 +15,7 @@ static unsigned separated_axis(const ad_tree *tree, const ad_array *array, unsig
     int axis = -1;
     AD_EACH (access, array->accesses) {
         if (only_writes && !ad_is_write(access)) continue;
-        const ad_form *form = &access->src[dimension]->form;
+        const ad_form *form = &access->src[dimension]->facts.form;
         if (!first) axis = ad_followed_axis(tree, first = form, &factor);
         if (!ad_differ_by_constant(form, first)) return 0;
         int64_t offset = (int32_t)(form->offset - first->offset);
@@ -24,7 +24,7 @@ static unsigned separated_axis(const ad_tree *tree, const ad_array *array, unsig
     }
     if (axis < 0 || factor > MOST_FACTOR || most - least >= factor) return 0;
     const ad_node *rest = first->rest;
-    return !rest || (rest->variance == AD_SAME_IN_LAUNCH && !rest->region->loop) ? 1u << axis : 0;
+    return !rest || (rest->facts.variance == AD_SAME_IN_LAUNCH && !rest->region->loop) ? 1u << axis : 0;
 }
 
 static bool is_owned(const ad_tree *tree, const ad_array *array, bool only_writes) {
@@ -43,11 +43,12 @@ static void find_late_loads(ad_array *array) {
         if (!ad_is_write(access)) continue;
         const ad_node *start = access;
         while (start->region->loop) start = start->region->loop;
-        if (start->number < first_writes[access->aux]) first_writes[access->aux] = start->number;
+        if (start->number < first_writes[access->component]) first_writes[access->component] = start->number;
         array->is_written = true;
     }
     AD_EACH (access, array->accesses)
-        access->is_late = ad_is_load(access) && (array->cells || access->number > first_writes[access->aux]);
+        access->facts.is_late =
+            ad_is_load(access) && (array->cells || access->number > first_writes[access->component]);
 }
 
 static bool are_apart_in_all_threads(const ad_node *a, const ad_node *b) {
@@ -55,7 +56,7 @@ static bool are_apart_in_all_threads(const ad_node *a, const ad_node *b) {
         if (a->src[d]->op == AD_CONSTANT && b->src[d]->op == AD_CONSTANT &&
             a->src[d]->bits != b->src[d]->bits)
             return true;
-    return a->aux != b->aux;
+    return a->component != b->component;
 }
 
 static bool has_extremes(const ad_array *array) {
@@ -63,10 +64,10 @@ static bool has_extremes(const ad_array *array) {
     if (array->space != AD_GLOBAL || !bc_is_float(array->type.scalar)) return false;
     AD_EACH (atomic, array->accesses) {
         if (!ad_op_is(atomic, BC_IS_ATOMIC)) continue;
-        if (atomic->is_used || ad_overwrites(atomic)) return false;
+        if (atomic->facts.is_used || ad_overwrites(atomic)) return false;
         if (atomic->op != BC_ATOMIC_MIN && atomic->op != BC_ATOMIC_MAX) continue;
         AD_EACH (other, array->accesses)
-            if (other->op != atomic->op && (other->is_late || ad_is_write(other)) &&
+            if (other->op != atomic->op && (other->facts.is_late || ad_is_write(other)) &&
                 !are_apart_in_all_threads(atomic, other))
                 return false;
         found = true;
@@ -83,7 +84,7 @@ static bool is_contended(const ad_tree *tree, const ad_node *add) {
     bool needs_one_block = add->array->space == AD_GLOBAL && bc_block_threads(tree->kernel) == 1;
     ad_variance most = needs_one_block ? AD_SAME_IN_LAUNCH : AD_SAME_IN_BLOCK;
     for (const ad_node *around = add->region->owner; around; around = around->region->owner)
-        if (around->variance > most) return false;
+        if (around->facts.variance > most) return false;
     return ad_index_variance(add) <= most;
 }
 
@@ -91,14 +92,15 @@ static void find_races(const ad_tree *tree, const ad_array *array) {
     AD_EACH (add, array->accesses) {
         if (add->op != BC_ATOMIC_ADD || !is_contended(tree, add)) continue;
         AD_EACH (load, array->accesses)
-            load->races |= load->op == BC_LOAD && load->phase == add->phase && ad_name_one_element(load, add);
+            load->facts.races |=
+                load->op == BC_LOAD && load->phase == add->phase && ad_name_one_element(load, add);
     }
 }
 
 /* Between two barriers, an element that a thread also loads or stores is that thread's alone. */
 static bool is_also_accessed_plainly(const ad_tree *tree, const ad_node *add) {
     AD_EACH (other, add->array->accesses) {
-        if ((other->op != BC_LOAD && other->op != BC_STORE) || other->races) continue;
+        if ((other->op != BC_LOAD && other->op != BC_STORE) || other->facts.races) continue;
         if (other->phase != add->phase || !ad_is_within(add, other->region) ||
             !ad_name_one_element(add, other))
             continue;
@@ -154,7 +156,7 @@ static uint64_t study_arrays(ad_tree *tree) {
         array->checks_adders = !array->is_owned && array->unordered && may_add_alone(tree, array);
         if (array->space != AD_GLOBAL || !array->is_owned || array->has_extremes) continue;
         AD_EACH (access, array->accesses)
-            if (ad_op_is(access, BC_IS_ATOMIC) && (access->op != BC_ATOMIC_ADD || access->is_used))
+            if (ad_op_is(access, BC_IS_ATOMIC) && (access->op != BC_ATOMIC_ADD || access->facts.is_used))
                 plain |= UINT64_C(1) << array->number;
     }
     return plain;
@@ -173,8 +175,8 @@ ad_tree *ad_study_kernel(bc_arena *arena, const bc_module *module, uint32_t kern
 
 bool ad_is_unordered(const ad_node *node) {
     if (!ad_op_is(node, BC_IS_ACCESS) || node->array->is_owned) return false;
-    if (node->op == BC_LOAD) return node->races || (node->is_late && node->array->unordered);
-    return ad_op_is(node, BC_IS_ATOMIC) && node->is_used && node->array->is_written;
+    if (node->op == BC_LOAD) return node->facts.races || (node->facts.is_late && node->array->unordered);
+    return ad_op_is(node, BC_IS_ATOMIC) && node->facts.is_used && node->array->is_written;
 }
 
 const ad_node *ad_find_unordered(const ad_tree *tree) {

@@ -126,7 +126,7 @@ static residue of_stored_basis(const ad_trial *t, const ad_node *load, bool turn
     for (unsigned d = 0; d < ad_rank(load); d++) place = hash(place, t->values[turns][load->src[d]->number]);
     unsigned side = side_of(load->array);
     return turned(any_rotation(side, hash(load->array->number, place)), side, t->plane, turns ? place : 0)
-        .at[load->aux];
+        .at[load->component];
 }
 
 /* A test such as `det(u) < 0` has a known answer. */
@@ -161,7 +161,7 @@ static residue of_operation(const ad_node *node, const residue *x) {
     }
     residue result;
     if (fold(node, x, &result)) return result;
-    result = hash(hash(node->op, node->type), node->aux);
+    result = hash(hash(node->op, node->type), node->immediate);
     for (unsigned k = 0; k < node->count; k++) result = hash(result, x[k]);
     return result;
 }
@@ -169,7 +169,7 @@ static residue of_operation(const ad_node *node, const residue *x) {
 static residue evaluate(const ad_trial *t, const ad_node *node, bool turns, bool is_first_trip) {
     const residue *values = t->values[turns];
     if (node->op == AD_CONSTANT) return of_bits(node->type, node->bits);
-    if (node->op == AD_RESULT && node->src[1] == t->call) return of_result(t, node, turns);
+    if (t->call && node->op == AD_RESULT && node->src[1] == t->call) return of_result(t, node, turns);
     if (ad_is_load(node) && is_in(t->bases, node->array)) return of_stored_basis(t, node, turns);
     if (t->is_opaque && t->is_opaque[node->number]) return any_input(node);
     residue x[3] = {0};
@@ -217,7 +217,7 @@ bool ad_stores_basis(const ad_trial *trial, const ad_node *node) {
     if (node->op != BC_STORE || node->array->space != AD_GLOBAL ||
         side_of(node->array) != trial->spectrum.side)
         return false;
-    ad_node **results = trial->call->construct->values.at + node->aux;
+    ad_node **results = trial->call->construct->values.at + node->component;
     const residue *turned_values = trial->values[1], stored = turned_values[ad_written_value(node)->number];
     return stored == turned_values[results[trial->spectrum.u]->number] ||
            stored == turned_values[results[trial->spectrum.v]->number];
@@ -227,7 +227,7 @@ uint64_t ad_find_stored_bases(const ad_tree *tree) {
     uint64_t bases = 0;
     AD_EACH (call, tree->nodes) {
         ad_spectrum spectrum =
-            call->op == BC_CALL ? ad_spectrum_of(tree->module, call->aux) : (ad_spectrum){0};
+            call->op == BC_CALL ? ad_spectrum_of(tree->module, call->func) : (ad_spectrum){0};
         if (!spectrum.side) continue;
         const ad_trial *trial = ad_try_turning(tree, call, &spectrum, 0, NULL);
         AD_EACH (node, tree->nodes)
@@ -238,11 +238,11 @@ uint64_t ad_find_stored_bases(const ad_tree *tree) {
 
 /* Whether a derivative leaves the trial's sight here with an operand that has changed. */
 static bool shows_turn(const ad_trial *trial, const ad_node *node) {
-    if (!node->has_reverse) return false;
-    if (ad_is_load(node)) return is_in(trial->bases, node->array) && node->is_late;
+    if (!node->activity.has_reverse) return false;
+    if (ad_is_load(node)) return is_in(trial->bases, node->array) && node->facts.is_late;
     bool is_sink = ad_is_write(node) || node->op == BC_CALL || ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK);
     for (unsigned k = 0; is_sink && k < node->count; k++)
-        if (node->src[k]->is_active && !ad_is_invariant(trial, node->src[k])) return true;
+        if (node->src[k]->activity.is_active && !ad_is_invariant(trial, node->src[k])) return true;
     return false;
 }
 

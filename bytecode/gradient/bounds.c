@@ -33,7 +33,8 @@ static ad_bounds bounds_of(const ad_node *node) {
         return isnan(value) ? unknown : (ad_bounds){value, value, false};
     }
     if (!node->count) return unknown;
-    ad_bounds x = node->src[node->op == BC_SELECT]->bounds, y = node->src[node->count - 1]->bounds;
+    ad_bounds x = node->src[node->op == BC_SELECT]->facts.bounds,
+              y = node->src[node->count - 1]->facts.bounds;
     switch (node->op) {
     case BC_TO: return up_to(bc_is_float(node->src[0]->type) ? size_of(x) : 0x1p64);
     case BC_NEG: return negated(x);
@@ -54,19 +55,19 @@ static bool is_sum_of_squares(const ad_node *node) {
     ad_node *const *src = node->src;
     switch (node->op) {
     case BC_MUL: return src[0] == src[1];
-    case BC_FMA: return src[0] == src[1] && src[2]->is_sum_of_squares;
-    case BC_ADD: return src[0]->is_sum_of_squares && src[1]->is_sum_of_squares;
+    case BC_FMA: return src[0] == src[1] && src[2]->facts.is_sum_of_squares;
+    case BC_ADD: return src[0]->facts.is_sum_of_squares && src[1]->facts.is_sum_of_squares;
     default: return ad_is_constant(node, 0);
     }
 }
 
 void ad_find_bounds(ad_tree *tree) {
     AD_EACH (node, tree->nodes) {
-        node->bounds = bc_is_float(node->type) ? bounds_of(node) : unknown;
-        node->is_sum_of_squares = is_sum_of_squares(node);
+        node->facts.bounds = bc_is_float(node->type) ? bounds_of(node) : unknown;
+        node->facts.is_sum_of_squares = is_sum_of_squares(node);
     }
 }
 
 bool ad_is_finite(const ad_node *node) {
-    return size_of(node->bounds) < MOST_FINITE;
+    return size_of(node->facts.bounds) < MOST_FINITE;
 }

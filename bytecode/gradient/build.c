@@ -382,8 +382,7 @@ static ad_node *update(ad_maker *m, bc_op op, ad_array *array, uint32_t componen
         ad_node *choice[] = {ad_pure2(m, BC_EQ, old, src[rank]), src[rank + 1], old};
         src[rank] = ad_pure(m, BC_SELECT, old->type, 0, choice, 3);
     } else if (combine != BC_NOP) {
-        src[rank] =
-            ad_pure(m, combine, old->type, compares ? AD_SHARES_TIES : 0, (ad_node *[]){old, src[rank]}, 2);
+        src[rank] = ad_pure(m, combine, old->type, compares, (ad_node *[]){old, src[rank]}, 2);
     }
     ad_access(m, BC_STORE, array, component, src, rank + 1);
     return old;
@@ -497,7 +496,7 @@ static ad_node **call_with_adjoint(builder *b, const bc_inst *inst, ad_node **ar
     ad_node **results = build_function(b, &m->tree->module->functions.at[inst->aux], stopped);
     m->loc = inst->loc;
     ad_node *call = ad_add_node(m, BC_CALL, KVM_NO_TYPE, arguments, inst->src_count);
-    call->aux = inst->aux;
+    call->func = inst->aux;
     for (unsigned k = 0; k < inst->dst_count; k++) {
         results[k] = ad_add_node(m, AD_RESULT, results[k]->type, (ad_node *[]){results[k], call}, 2);
         BC_PUSH(m->tree->arena, call->construct->values, results[k]);

@@ -26,7 +26,7 @@ static bc_ref reverse_shuffle(ad_stage *s, const ad_node *node, bc_ref adjoint) 
     bc_builder *b = &s->b;
     bc_ref lane = ad_builtin(s, BC_LANE, 0), operand = ad_value(s, node->src[1]);
     bc_ref source = bc_op2(b, node->op, lane, operand);
-    if (node->src[1]->variance == AD_VARYING) return collect(s, adjoint, BC_EQ, source);
+    if (node->src[1]->facts.variance == AD_VARYING) return collect(s, adjoint, BC_EQ, source);
     bc_ref read_itself = bc_op2(b, BC_EQ, source, lane), own = only_if(s, read_itself, adjoint), others;
     if (node->op == BC_WARP_SHFL) {
         others = bc_op1(b, BC_WARP_ADD, only_if(s, bc_op1(b, BC_NOT, read_itself), adjoint));
@@ -43,7 +43,7 @@ static bc_ref reverse_shuffle(ad_stage *s, const ad_node *node, bc_ref adjoint) 
 /* The threads that tie share the adjoint. */
 static bc_ref reverse_extreme(ad_stage *s, const ad_node *node, bc_op add, bc_ref adjoint) {
     bc_builder *b = &s->b;
-    bc_ref wins = bc_op2(b, BC_EQ, ad_value(s, node->src[0]), node->value);
+    bc_ref wins = bc_op2(b, BC_EQ, ad_value(s, node->src[0]), node->emitted.value);
     bc_ref ties = bc_to(b, node->type, bc_op1(b, add, bc_to(b, KVM_U32, wins)));
     return only_if(s, wins, bc_op2(b, BC_DIV, bc_op1(b, add, adjoint), ties));
 }

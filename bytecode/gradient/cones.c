@@ -23,13 +23,13 @@ static bool is_sink(const ad_tree *tree, const ad_cone *cone, const ad_node *nod
         return false;
     if (node->op != BC_LOOP) return runs_once(node);
     AD_EACH_WITHIN (inner, tree, node->construct->arms[0])
-        if (runs_once(inner) || inner->is_late) return true;
+        if (runs_once(inner) || inner->facts.is_late) return true;
     return false;
 }
 
 static void list_operands(ad_tree *tree, const ad_cone *cone, const ad_node *node, bc_map *seen,
                           ad_nodes *found) {
-    for (unsigned k = 0; node->has_reverse && k < node->count; k++) {
+    for (unsigned k = 0; node->activity.has_reverse && k < node->count; k++) {
         ad_node *operand = node->src[k];
         if (cone->marks[operand->number] &&
             !(*bc_map_slot(tree->arena, seen, &operand->number, sizeof operand->number))++)
@@ -92,7 +92,7 @@ static void find_marks(const ad_tree *tree, ad_cone *cone, const bool *is_sealed
     for (bool changed = true; changed;) {
         changed = false;
         AD_EACH_WITHIN (node, tree, cone->call->region) {
-            if (!node->is_active || is_sealed[node->number]) continue;
+            if (!node->activity.is_active || is_sealed[node->number]) continue;
             unsigned marks = mark(cone, node);
             changed |= marks != cone->marks[node->number];
             cone->marks[node->number] = (uint8_t)marks;
@@ -110,7 +110,7 @@ static bool shows_turn(const ad_cone *cone, const ad_trial *trial, const ad_node
 /* `unshown` has the parameters that may take the basis itself. */
 static bool is_lost(ad_tree *tree, const ad_cone *cone, const ad_trial *trial, uint64_t unshown) {
     AD_EACH_WITHIN (node, tree, cone->call->region) {
-        if (node->adjoint != BC_NONE && shows_turn(cone, trial, node)) return true;
+        if (node->emitted.adjoint != BC_NONE && shows_turn(cone, trial, node)) return true;
         if (ad_stores_basis(trial, node) && unshown >> node->array->number & 1) continue;
         ad_nodes leaving = ad_list_leaving(tree, cone, node);
         AD_EACH (each, leaving)
@@ -120,7 +120,7 @@ static bool is_lost(ad_tree *tree, const ad_cone *cone, const ad_trial *trial, u
 }
 
 ad_cone *ad_find_cone(ad_tree *tree, const bc_adjoint_request *request, const ad_node *call) {
-    ad_spectrum spectrum = ad_spectrum_of(tree->module, call->aux);
+    ad_spectrum spectrum = ad_spectrum_of(tree->module, call->func);
     if (!spectrum.side) return NULL;
     ad_cone *cone = BC_NEW(tree->arena, ad_cone, 1);
     *cone = (ad_cone){

@@ -10,27 +10,28 @@
 bc_ref ad_value(ad_stage *s, const ad_node *node) {
     switch (node->op) {
     case AD_CONSTANT: return bc_constant(s->b.code, node->type, node->bits);
-    case AD_BUILTIN: return ad_builtin(s, (bc_builtin)node->bits, node->aux);
+    case AD_BUILTIN: return ad_builtin(s, (bc_builtin)node->bits, node->axis);
     case AD_ARRAY: return ad_bind(s, AD_PRIMAL, node->array, 0);
     case AD_PARAM: {
         bc_ref whole = ad_bind(s, AD_PRIMAL, s->tree->arrays.at[node->bits], 0);
-        return bc_component(s->b.code, whole, node->aux);
+        return bc_component(s->b.code, whole, node->component);
     }
-    default: return node->value;
+    default: return node->emitted.value;
     }
 }
 
 /* ---- Memory ---- */
 
 static bc_ref run_load(ad_stage *s, const ad_node *load) {
-    if (!load->is_late) return ad_load(s, ad_element_of(s, AD_PRIMAL, load));
-    if (s->purpose == AD_REPLAYING && load->snapshot) return ad_read_snapshot(s, load);
-    if (s->purpose == AD_REPLAYING) return load->has_log ? ad_read_log(s, load->type) : load->kept;
+    if (!load->facts.is_late) return ad_load(s, ad_element_of(s, AD_PRIMAL, load));
+    if (s->purpose == AD_REPLAYING && load->activity.snapshot) return ad_read_snapshot(s, load);
+    if (s->purpose == AD_REPLAYING)
+        return load->activity.has_log ? ad_read_log(s, load->type) : load->emitted.kept;
     bc_ref value = ad_load(s, ad_element_of(s, AD_WORKING, load));
-    if (s->purpose == AD_COUNTING_ROWS && load->has_log) ad_skip_rows(s, ad_words(load->type));
-    if (s->purpose == AD_KEEPING_LOADS && load->has_log) ad_write_log(s, value);
-    if (s->purpose == AD_KEEPING_LOADS && load->is_kept && !load->has_log)
-        bc_assign(&s->b, load->kept, value);
+    if (s->purpose == AD_COUNTING_ROWS && load->activity.has_log) ad_skip_rows(s, ad_words(load->type));
+    if (s->purpose == AD_KEEPING_LOADS && load->activity.has_log) ad_write_log(s, value);
+    if (s->purpose == AD_KEEPING_LOADS && load->activity.is_kept && !load->activity.has_log)
+        bc_assign(&s->b, load->emitted.kept, value);
     return value;
 }
 
@@ -82,7 +83,7 @@ static bc_ref run_step(bc_builder *b, bool rises, bc_ref counter, bc_ref step, b
 
 static bc_ref run_operation(ad_stage *s, const ad_node *node) {
     bc_builder *b = &s->b;
-    if (node->op == BC_LEN) return ad_length(s, node->src[0]->array, node->aux);
+    if (node->op == BC_LEN) return ad_length(s, node->src[0]->array, node->axis);
     bc_ref src[3] = {BC_NONE, BC_NONE, BC_NONE};
     for (unsigned k = 0; k < node->count && (!k || node->op != AD_RESULT); k++)
         src[k] = ad_value(s, node->src[k]);
@@ -93,7 +94,7 @@ static bc_ref run_operation(ad_stage *s, const ad_node *node) {
                         bc_temporary(b, KVM_U64)};
         bc_emit_copy(
             b, &(bc_inst){.op = (uint16_t)node->op, .dst_count = 2, .src_count = 1, .dst = dst, .src = src});
-        return dst[node->aux];
+        return dst[node->result];
     }
     bc_ref result = node->type ? bc_temporary(b, node->type) : BC_NONE;
     bc_emit(b, node->op, result, src[0], src[1], src[2]);
@@ -107,13 +108,14 @@ static bc_ref run_operation(ad_stage *s, const ad_node *node) {
 static void run_if(ad_stage *s, const ad_node *branch) {
     const ad_construct *construct = branch->construct;
     AD_EACH (join, construct->values)
-        if (ad_in_slice(s->tree, join)) join->value = bc_temporary(&s->b, join->type);
+        if (ad_in_slice(s->tree, join)) join->emitted.value = bc_temporary(&s->b, join->type);
     bc_if(&s->b, ad_value(s, branch->src[0]));
     for (unsigned arm = 0; arm < 2; arm++) {
         if (arm) bc_else(&s->b);
         ad_run_region(s, construct->arms[arm]);
         AD_EACH (join, construct->values)
-            if (ad_in_slice(s->tree, join)) bc_assign(&s->b, join->value, ad_value(s, join->src[arm]));
+            if (ad_in_slice(s->tree, join))
+                bc_assign(&s->b, join->emitted.value, ad_value(s, join->src[arm]));
     }
     bc_end(&s->b);
 }
@@ -122,7 +124,7 @@ ad_nodes ad_start_carried(ad_stage *s, const ad_node *loop) {
     ad_nodes carried = {0};
     AD_EACH (node, loop->construct->values) {
         if (!ad_in_slice(s->tree, node)) continue;
-        node->value = bc_variable(&s->b, ad_value(s, node->src[0]));
+        node->emitted.value = bc_variable(&s->b, ad_value(s, node->src[0]));
         BC_PUSH(s->tree->arena, carried, node);
     }
     return carried;
@@ -142,7 +144,7 @@ void ad_advance(ad_stage *s, ad_nodes carried) {
     bc_ref *next = BC_NEW(s->tree->arena, bc_ref, carried.count);
     for (uint32_t k = 0; k < carried.count; k++)
         next[k] = bc_variable(&s->b, ad_value(s, carried.at[k]->src[1]));
-    for (uint32_t k = 0; k < carried.count; k++) bc_assign(&s->b, carried.at[k]->value, next[k]);
+    for (uint32_t k = 0; k < carried.count; k++) bc_assign(&s->b, carried.at[k]->emitted.value, next[k]);
 }
 
 void ad_end_trips(ad_stage *s, const ad_node *loop, ad_nodes carried) {
@@ -157,7 +159,7 @@ static void run_loop(ad_stage *s, const ad_node *loop) {
     ad_nodes carried = ad_start_carried(s, loop);
     ad_begin_trips(s, loop);
     ad_end_trips(s, loop, carried);
-    AD_EACH (node, carried) node->exit->value = node->value;
+    AD_EACH (node, carried) node->exit->emitted.value = node->emitted.value;
 }
 
 void ad_run_nodes(ad_stage *s, const ad_region *region, uint32_t first, uint32_t end) {
@@ -165,17 +167,17 @@ void ad_run_nodes(ad_stage *s, const ad_region *region, uint32_t first, uint32_t
         ad_node *node = region->nodes.at[k];
         if (!ad_in_slice(s->tree, node)) continue;
         s->b.loc = node->loc;
-        if (node->has_log && !ad_is_load(node)) node->cursor = bc_variable(&s->b, s->cursor);
+        if (node->activity.has_log && !ad_is_load(node)) node->emitted.cursor = bc_variable(&s->b, s->cursor);
         if (node->op == BC_IF)
             run_if(s, node);
         else if (node->op == BC_LOOP)
             run_loop(s, node);
         else if (ad_is_write(node))
             run_write(s, node);
-        else if (node->op == BC_BARRIER && node->snapshot)
-            node->value = ad_take_snapshots(s, node);
+        else if (node->op == BC_BARRIER && node->activity.snapshot)
+            node->emitted.value = ad_take_snapshots(s, node);
         else
-            node->value = ad_is_load(node) ? run_load(s, node) : run_operation(s, node);
+            node->emitted.value = ad_is_load(node) ? run_load(s, node) : run_operation(s, node);
     }
 }
 
@@ -188,9 +190,9 @@ void ad_run_region(ad_stage *s, const ad_region *region) {
 /* ---- Recording ---- */
 
 static bool is_wanted(const ad_node *node, ad_purpose purpose) {
-    if (purpose == AD_COUNTING_ROWS) return node->has_log;
+    if (purpose == AD_COUNTING_ROWS) return node->activity.has_log;
     if (purpose == AD_KEEPING_LOADS)
-        return node->is_kept || node->has_log ||
+        return node->activity.is_kept || node->activity.has_log ||
                (ad_is_write(node) && !ad_is_extreme(node) && ad_marks_writes(node->array));
     return ad_is_extreme(node) && node->array->takes;
 }
@@ -207,7 +209,8 @@ void ad_record(ad_stage *s, ad_purpose purpose) {
     ad_begin_slice(tree);
     AD_EACH (node, tree->nodes) {
         if (is_wanted(node, purpose)) ad_need(tree, node);
-        if (node->is_kept && !node->has_log) node->kept = bc_variable(&s->b, ad_zero(s, node->type));
+        if (node->activity.is_kept && !node->activity.has_log)
+            node->emitted.kept = bc_variable(&s->b, ad_zero(s, node->type));
     }
     ad_close_slice(tree, tree->root, AD_RECORDING);
     bool synchronizes = tree->synchronizes && shares_writes(tree);

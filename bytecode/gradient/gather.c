@@ -30,7 +30,7 @@ typedef struct usual_index {
 } usual_index;
 
 static bool is_fixed(const ad_node *node) {
-    return node->variance == AD_SAME_IN_LAUNCH && !node->region->parent;
+    return node->facts.variance == AD_SAME_IN_LAUNCH && !node->region->parent;
 }
 
 static bool follows_thread(usual_index index) {
@@ -43,13 +43,14 @@ static usual_index find_usual(const ad_tree *tree, const ad_node *node, const ad
                               unsigned depth) {
     const usual_index unknown = {0};
     uint32_t factor = 0;
-    int axis = ad_followed_axis(tree, &node->form, &factor);
-    bool is_modulus = modulus && modulus->form.rest && ad_differ_by_constant(&node->form, &modulus->form) &&
-                      node->form.offset == modulus->form.offset;
+    int axis = ad_followed_axis(tree, &node->facts.form, &factor);
+    bool is_modulus = modulus && modulus->facts.form.rest &&
+                      ad_differ_by_constant(&node->facts.form, &modulus->facts.form) &&
+                      node->facts.form.offset == modulus->facts.form.offset;
     if (node->op == AD_CONSTANT || is_modulus)
-        return (usual_index){true, !is_modulus, -1, is_modulus ? 0 : node->form.offset};
-    if (!node->form.rest)
-        return axis >= 0 && factor == 1 ? (usual_index){true, true, axis, node->form.offset} : unknown;
+        return (usual_index){true, !is_modulus, -1, is_modulus ? 0 : node->facts.form.offset};
+    if (!node->facts.form.rest)
+        return axis >= 0 && factor == 1 ? (usual_index){true, true, axis, node->facts.form.offset} : unknown;
     if (depth == MOST_SEARCH_DEPTH || !bc_is_int(node->type) || !node->count) return unknown;
     bool wraps = node->op == BC_MOD || node->op == BC_REM;
     ad_node *const *src = node->src + (node->op == BC_SELECT);
@@ -106,7 +107,7 @@ static ad_gathered *describe(const ad_tree *tree, const ad_node *load) {
 
 bc_ref ad_is_at_offset(ad_stage *s, const ad_node *load) {
     bc_builder *b = &s->b;
-    const ad_gathered *gathered = load->gathered;
+    const ad_gathered *gathered = load->emitted.gathered;
     bc_ref all = bc_int(b, KVM_BOOL, true);
     for (unsigned d = 0; !gathered->is_exact && d < ad_rank(load); d++) {
         int axis = gathered->axes[d];
@@ -151,8 +152,8 @@ static bool can_run_as_another_thread(ad_tree *tree) {
     ad_need_for_reverse(tree, tree->root);
     ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
     AD_EACH (node, tree->nodes) {
-        if (!node->has_reverse && !ad_in_slice(tree, node)) continue;
-        if (node->op == BC_LOOP || node->op == BC_CALL || node->is_late || ad_op_is(node, BC_IS_THREAD))
+        if (!node->activity.has_reverse && !ad_in_slice(tree, node)) continue;
+        if (node->op == BC_LOOP || node->op == BC_CALL || node->facts.is_late || ad_op_is(node, BC_IS_THREAD))
             return false;
         if (node->op == AD_BUILTIN && node->bits >= BC_LANE) return false;
     }
@@ -176,8 +177,8 @@ static bool find_swept(const ad_node *access, const ad_gathered *place, ad_swept
 void ad_note_clearing(ad_stage *s) {
     const ad_node *store = NULL;
     AD_EACH (node, s->tree->nodes) {
-        if (node->is_active || (store && ad_is_write(node) && node->has_reverse)) return;
-        if (ad_is_write(node) && node->has_reverse) store = node;
+        if (node->activity.is_active || (store && ad_is_write(node) && node->activity.has_reverse)) return;
+        if (ad_is_write(node) && node->activity.has_reverse) store = node;
     }
     if (!store || store->op != BC_STORE || store->region->parent || s->context->is_update[store->number])
         return;
@@ -192,7 +193,7 @@ static bc_ref load_unless_stale(ad_stage *s, const ad_node *group, ad_element el
     ad_swept swept;
     uint32_t most_params = s->function.params.count + s->tree->kernel->params.count + 1 + 2 * KVM_MAX_RANK;
     if (group->array->takes || most_params > BC_MAX_KERNEL_PARAMS ||
-        !find_swept(group, group->gathered, &swept))
+        !find_swept(group, group->emitted.gathered, &swept))
         return before;
     BC_PUSH(s->function.code.arena, s->plan.absorbs, swept);
     bc_ref is_stale = bc_op_int(b, BC_EQ, ad_bind(s, AD_STALE_ARRAY, NULL, 0), swept.array + 1);
@@ -211,16 +212,16 @@ static bool is_same_index(const ad_node *a, const ad_node *b) {
 
 static bool share_elements(const ad_node *a, const ad_node *b) {
     for (unsigned d = 0; a->array == b->array && d < ad_rank(a); d++)
-        if (a->gathered->axes[d] < 0 && !is_same_index(a->src[d], b->src[d])) return false;
-    return a->array == b->array && a->aux == b->aux;
+        if (a->emitted.gathered->axes[d] < 0 && !is_same_index(a->src[d], b->src[d])) return false;
+    return a->array == b->array && a->component == b->component;
 }
 
 /* What a thread reads alone needs no gather. It joins one if that leaves the last stage a box to clear. */
 static bool takes_own_loads(const ad_tree *tree) {
     unsigned writes = 0, shared = 0;
     AD_EACH (node, tree->nodes) {
-        writes += ad_is_write(node) && node->has_reverse;
-        if (!node->is_active || (node->op != AD_PARAM && !ad_is_load(node))) continue;
+        writes += ad_is_write(node) && node->activity.has_reverse;
+        if (!node->activity.is_active || (node->op != AD_PARAM && !ad_is_load(node))) continue;
         const ad_gathered *place =
             node->op == AD_PARAM || node->array->is_written ? NULL : describe(tree, node);
         if (!place || !place->is_exact) return false;
@@ -236,14 +237,16 @@ static ad_nodes choose_loads(ad_tree *tree) {
     AD_EACH_ARRAY (array, tree) {
         const ad_gathered *first = NULL;
         AD_EACH (load, array->accesses) {
-            if (!load->is_active || (ad_is_private(array) && !takes_own)) continue;
-            if (!(load->gathered = describe(tree, load))) continue;
-            if (!first) first = load->gathered;
-            if (memcmp(first->axes, load->gathered->axes, sizeof first->axes) != 0) load->gathered = NULL;
-            if (!load->gathered) continue;
+            if (!load->activity.is_active || (ad_is_private(array) && !takes_own)) continue;
+            if (!(load->emitted.gathered = describe(tree, load))) continue;
+            if (!first) first = load->emitted.gathered;
+            if (memcmp(first->axes, load->emitted.gathered->axes, sizeof first->axes) != 0)
+                load->emitted.gathered = NULL;
+            if (!load->emitted.gathered) continue;
             AD_EACH (group, groups)
-                if (share_elements(group, load)) load->gathered->group = group;
-            if (!load->gathered->group) BC_PUSH(tree->arena, groups, load->gathered->group = load);
+                if (share_elements(group, load)) load->emitted.gathered->group = group;
+            if (!load->emitted.gathered->group)
+                BC_PUSH(tree->arena, groups, load->emitted.gathered->group = load);
             BC_PUSH(tree->arena, loads, load);
         }
     }
@@ -253,24 +256,25 @@ static ad_nodes choose_loads(ad_tree *tree) {
 /* Leaves active only what leads back to the loads at one offset; or, without one, to the rest. */
 static void narrow_activity(ad_tree *tree, const int32_t *offset) {
     AD_EACH (node, tree->nodes) {
-        const ad_gathered *gathered = node->gathered;
+        const ad_gathered *gathered = node->emitted.gathered;
         bool leads = !offset && (node->op == AD_PARAM || ad_is_load(node));
         if (gathered)
             leads = offset ? !memcmp(offset, gathered->offset, sizeof gathered->offset) : !gathered->is_exact;
-        for (unsigned k = 0; k < node->count; k++) leads |= node->src[k]->is_active && ad_passes(node, k);
-        node->is_active = node->is_on_path && leads;
+        for (unsigned k = 0; k < node->count; k++)
+            leads |= node->src[k]->activity.is_active && ad_passes(node, k);
+        node->activity.is_active = node->activity.is_on_path && leads;
     }
 }
 
 static void count_users(ad_nodes loads) {
-    AD_EACH (load, loads) load->gathered->users = 0;
-    AD_EACH (load, loads) load->gathered->group->gathered->users += load->is_active;
+    AD_EACH (load, loads) load->emitted.gathered->users = 0;
+    AD_EACH (load, loads) load->emitted.gathered->group->emitted.gathered->users += load->activity.is_active;
 }
 
 bool ad_continues_total(const ad_stage *s, const ad_node *load) {
-    const ad_gathered *gathered = load->gathered;
-    return s->offset && load->is_active && gathered->is_exact && !load->region->parent &&
-           gathered->group->gathered->users == 1;
+    const ad_gathered *gathered = load->emitted.gathered;
+    return s->offset && load->activity.is_active && gathered->is_exact && !load->region->parent &&
+           gathered->group->emitted.gathered->users == 1;
 }
 
 /* Opens an `if` on whether the launch had a thread so far back from this one, along an axis. */
@@ -291,11 +295,11 @@ static bool is_new(ad_stage *s, bc_map *seen, const int32_t *offset, unsigned ax
 static bool collect(ad_stage *s, ad_nodes loads) {
     bc_map seen = {0};
     AD_EACH (first, loads) {
-        if (!is_new(s, &seen, first->gathered->offset, 1)) continue;
-        if_there_was_thread(s, 0, first->gathered->offset[0]);
+        if (!is_new(s, &seen, first->emitted.gathered->offset, 1)) continue;
+        if_there_was_thread(s, 0, first->emitted.gathered->offset[0]);
         AD_EACH (load, loads) {
-            const int32_t *offset = load->gathered->offset;
-            if (offset[0] != first->gathered->offset[0] || !is_new(s, &seen, offset, 3)) continue;
+            const int32_t *offset = load->emitted.gathered->offset;
+            if (offset[0] != first->emitted.gathered->offset[0] || !is_new(s, &seen, offset, 3)) continue;
             if ((uint64_t)seen.count * s->tree->nodes.count > MOST_NODES) return false;
             for (unsigned axis = 1; axis < 3; axis++) if_there_was_thread(s, axis, offset[axis]);
             s->offset = offset;
@@ -312,12 +316,12 @@ static bool collect(ad_stage *s, ad_nodes loads) {
 
 /* A load that every thread made shows that much of the array to be there. */
 static bool is_surely_in_bounds(const ad_stage *s, const ad_node *group, unsigned dimension) {
-    int axis = group->gathered->axes[dimension];
+    int axis = group->emitted.gathered->axes[dimension];
     AD_EACH (load, group->array->accesses) {
-        if (!load->gathered || load->region->parent) continue;
+        if (!load->emitted.gathered || load->region->parent) continue;
         if (axis < 0 ? load->src[dimension] == group->src[dimension]
-                     : load->gathered->is_exact &&
-                           load->gathered->offset[axis] == (int32_t)s->plan.more_threads[axis])
+                     : load->emitted.gathered->is_exact &&
+                           load->emitted.gathered->offset[axis] == (int32_t)s->plan.more_threads[axis])
             return true;
     }
     return false;
@@ -325,16 +329,16 @@ static bool is_surely_in_bounds(const ad_stage *s, const ad_node *group, unsigne
 
 static ad_element own_element(ad_stage *s, const ad_node *group) {
     ad_tree *tree = s->tree;
-    const int *axes = group->gathered->axes;
+    const int *axes = group->emitted.gathered->axes;
     ad_element element = {.array = ad_bind(s, ad_sum_role(group->array), group->array, 0),
-                          .component = group->aux};
+                          .component = group->component};
     ad_begin_slice(tree);
     for (unsigned d = 0; d < ad_rank(group); d++) {
         if (axes[d] >= 0) element.indices[d] = ad_builtin(s, BC_GID, (unsigned)axes[d]);
         if (axes[d] < 0) ad_need(tree, group->src[d]);
     }
     ad_close_slice(tree, tree->root, AD_ALL_TRIPS);
-    s->offset = group->gathered->offset; /* for the launch's own `gdim` */
+    s->offset = group->emitted.gathered->offset; /* for the launch's own `gdim` */
     ad_run_region(s, tree->root);
     for (unsigned d = 0; d < ad_rank(group); d++)
         if (axes[d] < 0) element.indices[d] = bc_to(&s->b, KVM_U32, ad_value(s, group->src[d]));
@@ -354,7 +358,7 @@ static void add_total(ad_stage *s, const ad_node *group) {
         bc_if(b, bc_op2(b, BC_LT, element.indices[d], length));
         tests++;
     }
-    ad_store(s, element, bc_op2(b, BC_ADD, load_unless_stale(s, group, element), group->total));
+    ad_store(s, element, bc_op2(b, BC_ADD, load_unless_stale(s, group, element), group->emitted.total));
     while (tests--) bc_end(b);
 }
 
@@ -363,10 +367,11 @@ static bool write_gather(ad_context *context, ad_nodes loads) {
     ad_stage stage, *s = &stage;
     ad_begin_stage(s, context, "gather");
     AD_EACH (load, loads)
-        if (load->gathered->group == load) load->total = bc_variable(&s->b, ad_zero(s, load->type));
+        if (load->emitted.gathered->group == load)
+            load->emitted.total = bc_variable(&s->b, ad_zero(s, load->type));
     if (!collect(s, loads)) return false;
     AD_EACH (load, loads)
-        if (load->gathered->group == load) add_total(s, load);
+        if (load->emitted.gathered->group == load) add_total(s, load);
     if (ad_sweep_stage(s) > (uint64_t)KERNEL_COST * tree->nodes.count + (uint64_t)ATOMIC_COST * loads.count)
         return false;
     ad_end_stage(s);
@@ -377,9 +382,9 @@ void ad_write_gather(ad_context *context) {
     if (!can_run_as_another_thread(context->tree)) return;
     ad_nodes loads = choose_loads(context->tree);
     if (!loads.count) return;
-    AD_EACH (node, context->tree->nodes) node->is_on_path = node->is_active;
+    AD_EACH (node, context->tree->nodes) node->activity.is_on_path = node->activity.is_active;
     bool gathers = write_gather(context, loads);
     AD_EACH (load, loads)
-        if (!gathers) load->gathered = NULL;
+        if (!gathers) load->emitted.gathered = NULL;
     narrow_activity(context->tree, NULL);
 }

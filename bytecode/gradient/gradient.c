@@ -83,7 +83,7 @@ static void write_recording(ad_context *context, ad_purpose purpose, const char 
 static void write_stages(ad_context *context) {
     ad_tree *tree = context->tree;
     bool has_log = false, has_extremes = false;
-    AD_EACH (node, tree->root->nodes) has_log |= node->has_log;
+    AD_EACH (node, tree->root->nodes) has_log |= node->activity.has_log;
     AD_EACH_ARRAY (array, tree) has_extremes |= array->has_extremes && array->takes;
     if (has_log) write_recording(context, AD_COUNTING_ROWS, "rows");
     if (has_extremes) write_recording(context, AD_FINDING_EXTREMES, "extremes");

@@ -7,7 +7,7 @@ static ad_variance wider(ad_variance a, ad_variance b) {
 
 ad_variance ad_index_variance(const ad_node *access) {
     ad_variance variance = AD_SAME_IN_LAUNCH;
-    for (unsigned d = 0; d < ad_rank(access); d++) variance = wider(variance, access->src[d]->variance);
+    for (unsigned d = 0; d < ad_rank(access); d++) variance = wider(variance, access->src[d]->facts.variance);
     return variance;
 }
 
@@ -20,8 +20,8 @@ static ad_variance variance_of(const ad_node *node) {
     if (node->op == BC_LOAD && node->array->type.access != KVM_IN) return AD_VARYING;
     if (ad_op_is(node, BC_IS_BLOCK)) return AD_SAME_IN_BLOCK;
     ad_variance variance =
-        node->op == AD_JOIN || node->op == AD_EXIT ? node->owner->variance : AD_SAME_IN_LAUNCH;
-    for (unsigned k = 0; k < node->count; k++) variance = wider(variance, node->src[k]->variance);
+        node->op == AD_JOIN || node->op == AD_EXIT ? node->owner->facts.variance : AD_SAME_IN_LAUNCH;
+    for (unsigned k = 0; k < node->count; k++) variance = wider(variance, node->src[k]->facts.variance);
     return variance;
 }
 
@@ -45,14 +45,15 @@ static ad_form combine(const ad_node *node, ad_form x, uint32_t factor, const ad
 
 static ad_form form_of(const ad_tree *tree, const ad_node *node) {
     ad_form form = {0};
-    const ad_form *x = node->count ? &node->src[0]->form : NULL,
-                  *y = node->count > 1 ? &node->src[1]->form : NULL;
+    const ad_form *x = node->count ? &node->src[0]->facts.form : NULL,
+                  *y = node->count > 1 ? &node->src[1]->facts.form : NULL;
     switch (bc_is_int(node->type) ? node->op : BC_NOP) {
     case AD_CONSTANT: form.offset = (uint32_t)node->bits; return form;
     case AD_BUILTIN:
         if (node->bits > BC_BID) break;
-        form.by_lid[node->aux] = node->bits != BC_BID;
-        form.by_bid[node->aux] = node->bits == BC_GID ? tree->kernel->block[node->aux] : node->bits == BC_BID;
+        form.by_lid[node->axis] = node->bits != BC_BID;
+        form.by_bid[node->axis] =
+            node->bits == BC_GID ? tree->kernel->block[node->axis] : node->bits == BC_BID;
         return form;
     case BC_TO:
     case BC_BITS:
@@ -73,15 +74,15 @@ static ad_form form_of(const ad_tree *tree, const ad_node *node) {
 
 void ad_study_values(ad_tree *tree) {
     AD_EACH (node, tree->nodes) {
-        node->form = form_of(tree, node);
-        for (unsigned k = 0; k < node->count; k++) node->src[k]->is_used = true;
+        node->facts.form = form_of(tree, node);
+        for (unsigned k = 0; k < node->count; k++) node->src[k]->facts.is_used = true;
     }
     for (bool changed = true; changed;) {
         changed = false;
         AD_EACH (node, tree->nodes) {
             ad_variance variance = variance_of(node);
-            changed |= variance != node->variance;
-            node->variance = variance;
+            changed |= variance != node->facts.variance;
+            node->facts.variance = variance;
         }
     }
 }
@@ -104,7 +105,7 @@ int ad_followed_axis(const ad_tree *tree, const ad_form *form, uint32_t *factor)
 
 /* As the digits of a number do: each axis's factor is more than the axes with lesser ones can add up to. */
 static unsigned axes_told_apart(const ad_tree *tree, const ad_form *form) {
-    if (form->rest && form->rest->variance == AD_VARYING) return 0;
+    if (form->rest && form->rest->facts.variance == AD_VARYING) return 0;
     unsigned axes = 0;
     for (unsigned axis = 0; axis < 3; axis++) {
         uint64_t below = 0, factor = form->by_lid[axis];
@@ -121,20 +122,20 @@ static unsigned axes_told_apart(const ad_tree *tree, const ad_form *form) {
 bool ad_differs_in_block(const ad_tree *tree, const ad_node *access) {
     unsigned axes = ~tree->spread_axes;
     for (unsigned axis = 0; axis < 3; axis++) axes |= (unsigned)(tree->kernel->block[axis] == 1) << axis;
-    for (unsigned d = 0; d < ad_rank(access); d++) axes |= axes_told_apart(tree, &access->src[d]->form);
+    for (unsigned d = 0; d < ad_rank(access); d++) axes |= axes_told_apart(tree, &access->src[d]->facts.form);
     return (axes & 7) == 7;
 }
 
 bool ad_name_one_element(const ad_node *a, const ad_node *b) {
     for (unsigned d = 0; d < ad_rank(a); d++)
         if (a->src[d] != b->src[d]) return false;
-    return a->aux == b->aux;
+    return a->component == b->component;
 }
 
 bool ad_are_apart(const ad_node *a, const ad_node *b) {
     for (unsigned d = 0; d < ad_rank(a); d++) {
-        const ad_form *x = &a->src[d]->form, *y = &b->src[d]->form;
+        const ad_form *x = &a->src[d]->facts.form, *y = &b->src[d]->facts.form;
         if (ad_differ_by_constant(x, y) && x->offset != y->offset) return true;
     }
-    return a->aux != b->aux;
+    return a->component != b->component;
 }

@@ -56,7 +56,7 @@ bc_ref ad_read_log(ad_stage *s, kvm_scalar type) {
 
 void ad_need_log(ad_tree *tree, const ad_region *scope) {
     AD_EACH_WITHIN (node, tree, scope)
-        if (node->has_log) ad_need(tree, node);
+        if (node->activity.has_log) ad_need(tree, node);
 }
 
 /* ---- Snapshots ---- */
@@ -74,8 +74,8 @@ static void write_snapshot(ad_stage *s, const ad_snapshot *snapshot, bc_ref star
 /* The threads may have logged different amounts, and must agree on the rows. */
 bc_ref ad_take_snapshots(ad_stage *s, const ad_node *barrier) {
     bc_ref start = bc_op1(&s->b, BC_BLOCK_MAX, s->cursor);
-    uint32_t rows = barrier->snapshot->end_row;
-    for (const ad_snapshot *each = barrier->snapshot; each && s->purpose == AD_KEEPING_LOADS;
+    uint32_t rows = barrier->activity.snapshot->end_row;
+    for (const ad_snapshot *each = barrier->activity.snapshot; each && s->purpose == AD_KEEPING_LOADS;
          each = each->before)
         write_snapshot(s, each, start);
     bc_assign(&s->b, s->cursor, start);
@@ -85,10 +85,10 @@ bc_ref ad_take_snapshots(ad_stage *s, const ad_node *barrier) {
 
 bc_ref ad_read_snapshot(ad_stage *s, const ad_node *load) {
     bc_builder *b = &s->b;
-    const ad_snapshot *snapshot = load->snapshot;
+    const ad_snapshot *snapshot = load->activity.snapshot;
     uint32_t threads = bc_block_threads(s->tree->kernel);
     bc_ref cell = ad_value(s, load->src[0]),
-           row = bc_op_int(b, BC_ADD, snapshot->barrier->value, snapshot->first_row);
+           row = bc_op_int(b, BC_ADD, snapshot->barrier->emitted.value, snapshot->first_row);
     if (snapshot->shares > 1) {
         row = bc_op2(b, BC_ADD, row,
                      bc_op_int(b, BC_MUL, bc_op_int(b, BC_DIV, cell, threads), ad_words(load->type)));

@@ -37,14 +37,14 @@ static bool only_accumulates(ad_tree *tree, const ad_region *body, ad_node *carr
     ad_need(tree, carried);
     AD_EACH_WITHIN (node, tree, body) {
         unsigned marked = 0;
-        for (unsigned k = 0; node->has_reverse && k < node->count; k++)
+        for (unsigned k = 0; node->activity.has_reverse && k < node->count; k++)
             if (ad_in_slice(tree, node->src[k])) marked |= 1u << (k < 3 ? k : 3);
         if (!marked || node == carried) continue;
         if (!keeps_unit_derivative(tree, node, marked)) return false;
         ad_need(tree, node);
     }
     AD_EACH_WITHIN (node, tree, body)
-        if (node->op == AD_CARRIED && node->is_active &&
+        if (node->op == AD_CARRIED && node->activity.is_active &&
             ad_in_slice(tree, node) != ad_in_slice(tree, node->src[1]))
             return false;
     return true;
@@ -54,13 +54,13 @@ static bool may_run_forward(ad_tree *tree, const ad_node *loop) {
     const ad_region *body = loop->construct->arms[0];
     bool writes = false, loads_late = false;
     AD_EACH_WITHIN (node, tree, body) {
-        if (!node->has_reverse) continue;
+        if (!node->activity.has_reverse) continue;
         if (ad_overwrites(node)) return false;
         writes |= ad_is_write(node);
-        loads_late |= node->is_late;
+        loads_late |= node->facts.is_late;
     }
     AD_EACH (carried, loop->construct->values)
-        if (carried->is_active && !only_accumulates(tree, body, carried)) return false;
+        if (carried->activity.is_active && !only_accumulates(tree, body, carried)) return false;
     return !(writes && loads_late);
 }
 
@@ -69,7 +69,7 @@ static bool may_run_forward(ad_tree *tree, const ad_node *loop) {
 /* While the loop runs backward, an exit's adjoint is that of its carried value behind the current trip. */
 void ad_reverse_trip(ad_stage *s, const ad_node *loop) {
     AD_EACH (carried, loop->construct->values)
-        if (carried->is_active) ad_accumulate(s, carried->src[1], carried->exit->adjoint);
+        if (carried->activity.is_active) ad_accumulate(s, carried->src[1], carried->exit->emitted.adjoint);
     ad_reverse_region(s, loop->construct->arms[0]);
     s->b.loc = loop->loc;
 }
@@ -100,9 +100,9 @@ static void reverse_in_forward_order(ad_stage *s, const ad_node *loop, const ad_
     bool speculates = ad_speculate(s, totals, carried);
     if (speculates) slice_for_all_trips(s->tree, loop);
     ad_begin_trips(s, loop);
-    bc_ref cursor = loop->has_log ? bc_variable(&s->b, s->cursor) : BC_NONE;
+    bc_ref cursor = loop->activity.has_log ? bc_variable(&s->b, s->cursor) : BC_NONE;
     reverse_trip(s, loop, totals);
-    if (loop->has_log) bc_assign(&s->b, s->cursor, cursor);
+    if (loop->activity.has_log) bc_assign(&s->b, s->cursor, cursor);
     ad_end_trips(s, loop, carried);
     if (speculates) bc_end(&s->b);
 }
@@ -137,7 +137,7 @@ static void set_inductions(const reversal *r, bc_ref trip) {
         const ad_node *next = carried->src[1];
         bc_ref moved = bc_op2(b, BC_MUL, bc_to(b, carried->type, trip), ad_value(r->s, next->src[1]));
         bc_op op = next->op == BC_ADD || next->op == BC_STEP_UP ? BC_ADD : BC_SUB;
-        carried->value = bc_op2(b, op, ad_value(r->s, carried->src[0]), moved);
+        carried->emitted.value = bc_op2(b, op, ad_value(r->s, carried->src[0]), moved);
     }
 }
 
@@ -171,9 +171,10 @@ static void start_state(reversal *r) {
         BC_PUSH(tree->arena, *list, carried);
         if (list == &r->state)
             BC_PUSH(tree->arena, r->saved,
-                    (saved){carried->value, BC_NONE, has_barriers && carried->variance != AD_VARYING});
+                    (saved){carried->emitted.value, BC_NONE,
+                            has_barriers && carried->facts.variance != AD_VARYING});
     }
-    if (r->loop->has_log) BC_PUSH(tree->arena, r->saved, (saved){s->cursor, BC_NONE, false});
+    if (r->loop->activity.has_log) BC_PUSH(tree->arena, r->saved, (saved){s->cursor, BC_NONE, false});
     declare_slots(r);
 }
 
@@ -258,13 +259,13 @@ static bc_ref count_trips(ad_stage *s, const ad_node *loop) {
             "this loop makes 2^32 trips or more; to be differentiated, it must be split into two nested "
             "loops";
     ad_end_trips(s, loop, carried);
-    if (loop->has_log) bc_assign(b, s->cursor, loop->cursor);
+    if (loop->activity.has_log) bc_assign(b, s->cursor, loop->emitted.cursor);
     return trips;
 }
 
 static bool lanes_cooperate(const ad_tree *tree, const ad_region *body) {
     AD_EACH_WITHIN (node, tree, body)
-        if (node->is_active && ad_is_load(node) && ad_index_variance(node) != AD_VARYING &&
+        if (node->activity.is_active && ad_is_load(node) && ad_index_variance(node) != AD_VARYING &&
             !ad_is_private(node->array))
             return true;
     return ad_holds(tree, body, BC_IS_WARP) || ad_updates_copies(tree, body);
@@ -274,7 +275,7 @@ static void reverse_from_last_trip(ad_stage *s, const ad_node *loop, const ad_to
     bc_builder *b = &s->b;
     const ad_region *body = loop->construct->arms[0];
     reversal r = {.s = s, .loop = loop, .trips = count_trips(s, loop)};
-    r.is_aligned = loop->variance == AD_VARYING && lanes_cooperate(s->tree, body);
+    r.is_aligned = loop->facts.variance == AD_VARYING && lanes_cooperate(s->tree, body);
     start_state(&r);
     save(&r, ad_u32(s, 0));
     bc_ref most = r.is_aligned ? bc_op1(b, BC_WARP_MAX, r.trips) : r.trips, left = bc_variable(b, most);
@@ -287,7 +288,8 @@ static void reverse_from_last_trip(ad_stage *s, const ad_node *loop, const ad_to
     ad_run_region(s, body);
     reverse_trip(s, loop, totals);
     AD_EACH (carried, loop->construct->values)
-        if (carried->is_active) bc_assign(b, carried->exit->adjoint, ad_adjoint_or_zero(s, carried));
+        if (carried->activity.is_active)
+            bc_assign(b, carried->exit->emitted.adjoint, ad_adjoint_or_zero(s, carried));
     end_trip(&r);
     if (r.is_aligned && ad_updates_copies(s->tree, body)) ad_emit_effect(s, BC_WARP_SYNC);
     bc_emit(b, BC_SUB, left, left, ad_u32(s, 1), BC_NONE);
@@ -301,15 +303,15 @@ void ad_reverse_loop(ad_stage *s, ad_node *loop) {
     const ad_region *body = loop->construct->arms[0];
     ad_totals totals = ad_start_totals(s, loop);
     AD_EACH (carried, loop->construct->values)
-        if (carried->is_active && carried->exit->adjoint == BC_NONE)
-            carried->exit->adjoint = bc_variable(b, ad_zero(s, carried->type));
-    if (loop->has_log) bc_assign(b, s->cursor, loop->cursor);
+        if (carried->activity.is_active && carried->exit->emitted.adjoint == BC_NONE)
+            carried->exit->emitted.adjoint = bc_variable(b, ad_zero(s, carried->type));
+    if (loop->activity.has_log) bc_assign(b, s->cursor, loop->emitted.cursor);
     if (may_run_forward(s->tree, loop))
         reverse_in_forward_order(s, loop, &totals);
     else
         reverse_from_last_trip(s, loop, &totals);
     if (ad_updates_copies(s->tree, body)) ad_emit_effect(s, BC_WARP_SYNC);
     AD_EACH (carried, loop->construct->values)
-        if (carried->is_active) ad_accumulate(s, carried->src[0], carried->exit->adjoint);
+        if (carried->activity.is_active) ad_accumulate(s, carried->src[0], carried->exit->emitted.adjoint);
     ad_give_totals(s, &totals);
 }

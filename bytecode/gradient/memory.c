@@ -13,7 +13,7 @@
 
 bool ad_updates_copies(const ad_tree *tree, const ad_region *region) {
     AD_EACH_WITHIN (node, tree, region)
-        if (node->is_active && node->is_late && ad_has_copies(tree, node->array)) return true;
+        if (node->activity.is_active && node->facts.is_late && ad_has_copies(tree, node->array)) return true;
     return false;
 }
 
@@ -102,9 +102,9 @@ static void give_late(ad_stage *s, const ad_node *load, bc_ref term) {
 /* The gather collects what was read at its offset, and the last stage the rest. */
 static void give_gathered(ad_stage *s, const ad_node *load, bc_ref term) {
     bc_builder *b = &s->b;
-    const ad_gathered *gathered = load->gathered;
+    const ad_gathered *gathered = load->emitted.gathered;
     if (ad_continues_total(s, load)) return;
-    bc_ref is_at_offset = ad_is_at_offset(s, load), total = gathered->group->total;
+    bc_ref is_at_offset = ad_is_at_offset(s, load), total = gathered->group->emitted.total;
     if (s->offset) {
         term = bc_op3(b, BC_SELECT, is_at_offset, term, ad_zero(s, load->type));
         bc_emit(b, BC_ADD, total, total, term, BC_NONE);
@@ -117,17 +117,17 @@ static void give_gathered(ad_stage *s, const ad_node *load, bc_ref term) {
 
 void ad_give(ad_stage *s, const ad_node *load, bc_ref term) {
     const ad_array *array = load->array;
-    if (load->gathered)
+    if (load->emitted.gathered)
         give_gathered(s, load, term);
     else if (ad_is_private(array))
         ad_add_to(s, ad_element_of(s, AD_ADJOINT, load), term);
     else if (array->space == AD_SHARED)
         give_to_copy(s, load, term);
-    else if (load->is_late)
+    else if (load->facts.is_late)
         give_late(s, load, term);
     else
         give_to_sum(s, load, term);
-    if (load->is_late && ad_has_copies(s->tree, array)) ad_emit_effect(s, BC_WARP_SYNC);
+    if (load->facts.is_late && ad_has_copies(s->tree, array)) ad_emit_effect(s, BC_WARP_SYNC);
 }
 
 /* ---- Updates ---- */
@@ -157,15 +157,16 @@ void ad_find_updates(ad_context *context) {
     uint32_t *uses = BC_NEW(tree->arena, uint32_t, tree->nodes.count);
     context->is_update = BC_NEW(tree->arena, bool, tree->nodes.count);
     AD_EACH (node, tree->nodes)
-        for (unsigned k = 0; node->has_reverse && k < node->count; k++) uses[node->src[k]->number]++;
+        for (unsigned k = 0; node->activity.has_reverse && k < node->count; k++) uses[node->src[k]->number]++;
     AD_EACH (store, tree->nodes) {
-        if (store->op != BC_STORE || !store->has_reverse || !ad_is_private(store->array)) continue;
+        if (store->op != BC_STORE || !store->activity.has_reverse || !ad_is_private(store->array)) continue;
         ad_node *load = find_own_term(store);
-        if (!load || !load->is_active || load->is_late || load->region != store->region) continue;
+        if (!load || !load->activity.is_active || load->facts.is_late || load->region != store->region)
+            continue;
         if (uses[load->number] > 1 || uses[ad_written_value(store)->number] > 1) continue;
         if (is_overwritten_between(load, store)) continue;
         context->is_update[store->number] = true;
-        load->is_active = load->has_reverse = false;
+        load->activity.is_active = load->activity.has_reverse = false;
     }
 }
 
@@ -179,7 +180,7 @@ static bool clears_adjoint(const ad_stage *s, const ad_node *write) {
 static bc_ref take_from(ad_stage *s, const ad_node *write, ad_element element, bool is_alone) {
     bc_ref zero = ad_zero(s, ad_written_value(write)->type);
     if (!clears_adjoint(s, write) || s->offset) return ad_load(s, element);
-    if (!is_alone && ad_written_value(write)->is_active)
+    if (!is_alone && ad_written_value(write)->activity.is_active)
         return ad_emit_access(s, BC_ATOMIC_XCHG, element, zero, true);
     bc_ref adjoint = ad_load(s, element);
     ad_store(s, element, zero);
@@ -235,7 +236,8 @@ void ad_reverse_write(ad_stage *s, const ad_node *write) {
 static bool is_plain(const ad_stage *s, const ad_node *access) {
     const ad_array *array = access->array;
     if (s->offset || array->has_extremes || ad_has_copies(s->tree, array)) return false;
-    if (ad_is_load(access)) return ad_is_private(array) && !access->gathered && access->total == BC_NONE;
+    if (ad_is_load(access))
+        return ad_is_private(array) && !access->emitted.gathered && access->emitted.total == BC_NONE;
     return !ad_overwrites(access) || array->has_owned_writes;
 }
 
@@ -245,14 +247,15 @@ bool ad_reverse_element(ad_stage *s, ad_node *const *accesses, uint32_t count) {
     uint32_t used = 0;
     for (uint32_t k = 0; k < count; k++) {
         if (!is_plain(s, accesses[k])) return false;
-        if (ad_is_load(accesses[k]) ? accesses[k]->adjoint != BC_NONE : accesses[k]->has_reverse)
+        if (ad_is_load(accesses[k]) ? accesses[k]->emitted.adjoint != BC_NONE
+                                    : accesses[k]->activity.has_reverse)
             parts[used++] = accesses[k];
     }
     for (uint32_t k = 0; k < used; k++) adjoints[k] = ad_load(s, ad_element_of(s, AD_ADJOINT, parts[k]));
     for (uint32_t k = 0; k < used; k++) {
         if (ad_is_write(parts[k])) ad_accumulate(s, ad_written_value(parts[k]), adjoints[k]);
         adjoints[k] = ad_is_write(parts[k]) ? ad_zero(s, ad_written_value(parts[k])->type)
-                                            : bc_op2(&s->b, BC_ADD, adjoints[k], parts[k]->adjoint);
+                                            : bc_op2(&s->b, BC_ADD, adjoints[k], parts[k]->emitted.adjoint);
     }
     for (uint32_t k = 0; k < used; k++)
         if (ad_is_load(parts[k]) || clears_adjoint(s, parts[k]))

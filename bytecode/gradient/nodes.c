@@ -3,7 +3,7 @@
 /* Its bytes are compared, so it has no padding. */
 typedef struct key {
     uint64_t bits;
-    uint32_t op, type, aux, array, epoch, version, src[KVM_MAX_RANK];
+    uint32_t op, type, immediate, array, epoch, version, src[KVM_MAX_RANK];
 } key;
 
 ad_node *ad_new_node(ad_maker *m, unsigned op, kvm_scalar type, ad_node *const *src, unsigned count) {
@@ -34,8 +34,8 @@ ad_node *ad_add_node(ad_maker *m, unsigned op, kvm_scalar type, ad_node *const *
     return node;
 }
 
-static key key_of(unsigned op, kvm_scalar type, uint32_t aux, ad_node *const *src, unsigned count) {
-    key made = {.op = op, .type = type, .aux = aux};
+static key key_of(unsigned op, kvm_scalar type, uint32_t immediate, ad_node *const *src, unsigned count) {
+    key made = {.op = op, .type = type, .immediate = immediate};
     for (unsigned k = 0; k < count; k++) made.src[k] = src[k]->number + 1;
     return made;
 }
@@ -52,13 +52,13 @@ static ad_node *remember(ad_maker *m, const key *made, ad_node *node, const ad_r
     return node;
 }
 
-ad_node *ad_leaf(ad_maker *m, unsigned op, kvm_scalar type, uint64_t bits, uint32_t aux) {
-    key wanted = {.bits = bits, .op = op, .type = type, .aux = aux};
+ad_node *ad_leaf(ad_maker *m, unsigned op, kvm_scalar type, uint64_t bits, uint32_t immediate) {
+    key wanted = {.bits = bits, .op = op, .type = type, .immediate = immediate};
     ad_node *node = look_up(m, &wanted);
     if (node) return node;
     node = ad_new_node(m, op, type, NULL, 0);
     node->bits = bits;
-    node->aux = aux;
+    node->immediate = immediate;
     node->region = m->tree->root;
     return remember(m, &wanted, node, node->region);
 }
@@ -90,8 +90,9 @@ static bool may_hoist(bc_op op, kvm_scalar type) {
            op != BC_RAND_U32 && op != BC_RAND_F32;
 }
 
-ad_node *ad_pure(ad_maker *m, bc_op op, kvm_scalar type, uint32_t aux, ad_node *const *src, unsigned count) {
-    key wanted = key_of(op, type, aux, src, count);
+ad_node *ad_pure(ad_maker *m, bc_op op, kvm_scalar type, uint32_t immediate, ad_node *const *src,
+                 unsigned count) {
+    key wanted = key_of(op, type, immediate, src, count);
     ad_node *node = fold(m, op, type, src, count);
     if (!node) node = look_up(m, &wanted);
     if (node) return node;
@@ -101,7 +102,7 @@ ad_node *ad_pure(ad_maker *m, bc_op op, kvm_scalar type, uint32_t aux, ad_node *
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `fold` gives no operand that is NULL */
         if (src[k]->region->depth > m->region->depth) m->region = src[k]->region;
     node = ad_add_node(m, op, type, src, count);
-    node->aux = aux;
+    node->immediate = immediate;
     if (op == BC_UNPACK_F16 && src[0]->op == BC_PACK_F16)
         node = ad_add_node(m, AD_ROUNDED, type, (ad_node *[]){node, src[0]->src[0]}, 2);
     m->region = here;
@@ -153,7 +154,7 @@ ad_node *ad_access(ad_maker *m, unsigned op, ad_array *array, uint32_t component
     if (node) return node;
     node = ad_add_node(m, op, stores ? KVM_NO_TYPE : type, src, count);
     node->array = array;
-    node->aux = component;
+    node->component = component;
     BC_PUSH(m->tree->arena, array->accesses, node);
     bool keeps_value = op == BC_STORE && type == array->type.scalar;
     remember(m, &element, op == BC_LOAD ? node : keeps_value ? src[count - 1] : NULL, m->region);

@@ -29,10 +29,11 @@ ad_node *ad_new_node(ad_maker *m, unsigned op, kvm_scalar type, ad_node *const *
 ad_node *ad_add_node(ad_maker *m, unsigned op, kvm_scalar type, ad_node *const *src, unsigned count);
 
 /* A constant, a built-in or a parameter. */
-ad_node *ad_leaf(ad_maker *m, unsigned op, kvm_scalar type, uint64_t bits, uint32_t aux);
+ad_node *ad_leaf(ad_maker *m, unsigned op, kvm_scalar type, uint64_t bits, uint32_t immediate);
 ad_node *ad_constant(ad_maker *m, kvm_scalar type, uint64_t bits);
 
-ad_node *ad_pure(ad_maker *m, bc_op op, kvm_scalar type, uint32_t aux, ad_node *const *src, unsigned count);
+ad_node *ad_pure(ad_maker *m, bc_op op, kvm_scalar type, uint32_t immediate, ad_node *const *src,
+                 unsigned count);
 ad_node *ad_pure2(ad_maker *m, bc_op op, ad_node *x, ad_node *y);
 
 /* Either value may be NULL, if no path needs it. */

@@ -11,28 +11,28 @@ enum { FEWEST_SAVED_TESTS = 5 };
 
 /* An adjoint is BC_NONE until something adds to it. */
 void ad_accumulate(ad_stage *s, ad_node *node, bc_ref term) {
-    if (!node->is_active || term == BC_NONE) return;
-    if (node->adjoint == BC_NONE)
-        node->adjoint = bc_variable(&s->b, term);
+    if (!node->activity.is_active || term == BC_NONE) return;
+    if (node->emitted.adjoint == BC_NONE)
+        node->emitted.adjoint = bc_variable(&s->b, term);
     else
-        bc_emit(&s->b, BC_ADD, node->adjoint, node->adjoint, term, BC_NONE);
+        bc_emit(&s->b, BC_ADD, node->emitted.adjoint, node->emitted.adjoint, term, BC_NONE);
 }
 
 bc_ref ad_adjoint_or_zero(ad_stage *s, const ad_node *node) {
-    return node->adjoint != BC_NONE ? node->adjoint : ad_zero(s, node->type);
+    return node->emitted.adjoint != BC_NONE ? node->emitted.adjoint : ad_zero(s, node->type);
 }
 
 /* `value` is a register that nothing else uses. */
 static void replace_adjoint(ad_stage *s, ad_node *node, bc_ref value) {
-    if (node->adjoint == BC_NONE)
-        node->adjoint = value;
+    if (node->emitted.adjoint == BC_NONE)
+        node->emitted.adjoint = value;
     else
-        bc_assign(&s->b, node->adjoint, value);
+        bc_assign(&s->b, node->emitted.adjoint, value);
 }
 
 static bc_ref unless_adjoint_is_zero(ad_stage *s, const ad_node *node, bc_ref value, bc_ref otherwise) {
     if (s->omits_tests) return value;
-    return bc_op3(&s->b, BC_SELECT, bc_op_float(&s->b, BC_EQ, node->adjoint, 0), otherwise, value);
+    return bc_op3(&s->b, BC_SELECT, bc_op_float(&s->b, BC_EQ, node->emitted.adjoint, 0), otherwise, value);
 }
 
 /* The commonest rule, fused with its addition. A square takes it once, for both operands. */
@@ -40,10 +40,10 @@ static void reverse_product(ad_stage *s, const ad_node *node, unsigned k) {
     bc_builder *b = &s->b;
     ad_node *operand = node->src[k], *other = node->src[!k];
     if (operand == other && k) return;
-    bc_ref g = node->adjoint, factor = ad_value(s, other), before = ad_adjoint_or_zero(s, operand);
+    bc_ref g = node->emitted.adjoint, factor = ad_value(s, other), before = ad_adjoint_or_zero(s, operand);
     bc_ref scale = operand == other ? bc_op2(b, BC_ADD, g, g) : g;
-    bc_ref sum = operand->adjoint == BC_NONE ? bc_op2(b, BC_MUL, scale, factor)
-                                             : bc_op3(b, BC_FMA, scale, factor, before);
+    bc_ref sum = operand->emitted.adjoint == BC_NONE ? bc_op2(b, BC_MUL, scale, factor)
+                                                     : bc_op3(b, BC_FMA, scale, factor, before);
     if (!ad_is_finite(other)) sum = unless_adjoint_is_zero(s, node, sum, before);
     replace_adjoint(s, operand, sum);
 }
@@ -59,14 +59,14 @@ static bool shares_divisor(const ad_stage *s, const ad_node *node) {
 
 static void reverse_quotient(ad_stage *s, const ad_node *node) {
     bc_builder *b = &s->b;
-    bc_ref g = node->adjoint;
+    bc_ref g = node->emitted.adjoint;
     bc_ref share =
         bc_op2(b, BC_MUL, g, bc_op2(b, BC_DIV, bc_float(b, node->type, 1), ad_value(s, node->src[1])));
     ad_accumulate(s, node->src[0], unless_adjoint_is_zero(s, node, share, ad_zero(s, node->type)));
     ad_node *divisor = node->src[1];
-    if (!divisor->is_active) return;
+    if (!divisor->activity.is_active) return;
     bc_ref before = ad_adjoint_or_zero(s, divisor);
-    bc_ref after = bc_op3(b, BC_FMA, bc_op1(b, BC_NEG, share), node->value, before);
+    bc_ref after = bc_op3(b, BC_FMA, bc_op1(b, BC_NEG, share), node->emitted.value, before);
     replace_adjoint(s, divisor, unless_adjoint_is_zero(s, node, after, before));
 }
 
@@ -75,12 +75,13 @@ static bc_ref derivative(ad_stage *s, const ad_node *node, unsigned k) {
     bc_ref operands[3] = {BC_NONE, BC_NONE, BC_NONE};
     for (unsigned j = 0; j < node->count; j++) operands[j] = ad_value(s, node->src[j]);
     bc_ref term = (s->omits_tests ? bc_emit_bare_derivative : bc_emit_derivative)(
-        b, node->op, k, node->src[k]->type, operands, node->value, node->adjoint);
+        b, node->op, k, node->src[k]->type, operands, node->emitted.value, node->emitted.adjoint);
     /* A length has a kink at 0, as `abs` has. Its squares would make a NaN of the root's infinite slope. */
-    if (node->op == BC_SQRT && node->src[0]->is_sum_of_squares)
-        return bc_op3(b, BC_SELECT, bc_op_float(b, BC_EQ, node->value, 0), ad_zero(s, node->type), term);
-    if (node->aux != AD_SHARES_TIES) return term;
-    bc_ref half = bc_op_float(b, BC_MUL, node->adjoint, 0.5);
+    if (node->op == BC_SQRT && node->src[0]->facts.is_sum_of_squares)
+        return bc_op3(b, BC_SELECT, bc_op_float(b, BC_EQ, node->emitted.value, 0), ad_zero(s, node->type),
+                      term);
+    if (!ad_shares_ties(node)) return term;
+    bc_ref half = bc_op_float(b, BC_MUL, node->emitted.adjoint, 0.5);
     return bc_op3(b, BC_SELECT, bc_op2(b, BC_EQ, operands[0], operands[1]), half, term);
 }
 
@@ -91,11 +92,12 @@ void ad_reverse_operation(ad_stage *s, const ad_node *node) {
     }
     for (unsigned k = 0; k < node->count; k++) {
         ad_node *operand = node->src[k];
-        if (!operand->is_active || !ad_passes(node, k)) continue;
+        if (!operand->activity.is_active || !ad_passes(node, k)) continue;
         if ((node->op == BC_MUL || node->op == BC_FMA) && k < 2)
             reverse_product(s, node, k);
-        else if (node->op == BC_SUB && k && operand->adjoint != BC_NONE)
-            bc_emit(&s->b, BC_SUB, operand->adjoint, operand->adjoint, node->adjoint, BC_NONE);
+        else if (node->op == BC_SUB && k && operand->emitted.adjoint != BC_NONE)
+            bc_emit(&s->b, BC_SUB, operand->emitted.adjoint, operand->emitted.adjoint, node->emitted.adjoint,
+                    BC_NONE);
         else
             ad_accumulate(s, operand, derivative(s, node, k));
     }
@@ -118,11 +120,11 @@ typedef struct run {
 } run;
 
 bool ad_is_arithmetic(const ad_node *node) {
-    return node->has_reverse && ad_op_is(node, BC_IS_PURE);
+    return node->activity.has_reverse && ad_op_is(node, BC_IS_PURE);
 }
 
 bool ad_needs_test(const ad_node *node, unsigned operand) {
-    return node->src[operand]->is_active && bc_derivative_scales(node->op, operand) &&
+    return node->src[operand]->activity.is_active && bc_derivative_scales(node->op, operand) &&
            !(node->op == BC_MUL && ad_is_finite(node->src[!operand]));
 }
 
@@ -142,7 +144,7 @@ bc_ref ad_has_nan(ad_stage *s, const bc_ref *floats, uint32_t count) {
 static uint32_t touch(ad_tree *tree, run *r, ad_node *node) {
     uint32_t *place = bc_map_slot(tree->arena, &r->places, &node->number, sizeof node->number);
     if (!*place) {
-        BC_PUSH(tree->arena, r->touched, (touched){node, node->adjoint, BC_NONE, true, false});
+        BC_PUSH(tree->arena, r->touched, (touched){node, node->emitted.adjoint, BC_NONE, true, false});
         *place = r->touched.count;
     }
     return *place - 1;
@@ -152,11 +154,11 @@ static run survey(ad_tree *tree, ad_node *const *nodes, uint32_t count) {
     run r = {.nodes = nodes, .count = count};
     for (uint32_t n = count; n--;) {
         ad_node *node = nodes[n];
-        if (!ad_is_arithmetic(node) || !node->is_active) continue;
+        if (!ad_is_arithmetic(node) || !node->activity.is_active) continue;
         uint32_t own = touch(tree, &r, node);
         r.touched.at[own].is_result = false;
         for (unsigned k = 0; k < node->count; k++) {
-            if (!node->src[k]->is_active || !ad_passes(node, k)) continue;
+            if (!node->src[k]->activity.is_active || !ad_passes(node, k)) continue;
             bool tests = ad_needs_test(node, k);
             uint32_t place = touch(tree, &r, node->src[k]);
             r.touched.at[place].is_scaled |= tests || r.touched.at[own].is_scaled;
@@ -170,10 +172,10 @@ static run survey(ad_tree *tree, ad_node *const *nodes, uint32_t count) {
 /* It works on copies, since it may have to start again. */
 static void reverse_run(ad_stage *s, const run *r) {
     BC_EACH (const touched, each, r->touched)
-        each->node->adjoint = each->before == BC_NONE ? BC_NONE : bc_variable(&s->b, each->before);
+        each->node->emitted.adjoint = each->before == BC_NONE ? BC_NONE : bc_variable(&s->b, each->before);
     for (uint32_t n = r->count; n--;) {
         s->b.loc = r->nodes[n]->loc;
-        if (ad_is_arithmetic(r->nodes[n]) && r->nodes[n]->adjoint != BC_NONE)
+        if (ad_is_arithmetic(r->nodes[n]) && r->nodes[n]->emitted.adjoint != BC_NONE)
             ad_reverse_operation(s, r->nodes[n]);
     }
 }
@@ -188,16 +190,16 @@ bool ad_reverse_without_tests(ad_stage *s, ad_node *const *nodes, uint32_t count
 
     BC_LIST(bc_ref) results = {0};
     BC_EACH (touched, each, r.touched) {
-        if (each->is_result) each->after = each->node->adjoint;
+        if (each->is_result) each->after = each->node->emitted.adjoint;
         if (each->after != BC_NONE && each->is_scaled) BC_PUSH(s->tree->arena, results, each->after);
     }
     bc_if(b, ad_has_nan(s, results.at, results.count));
     reverse_run(s, &r);
     BC_EACH (const touched, each, r.touched)
-        if (each->after != BC_NONE && each->is_scaled) bc_assign(b, each->after, each->node->adjoint);
+        if (each->after != BC_NONE && each->is_scaled) bc_assign(b, each->after, each->node->emitted.adjoint);
     bc_end(b);
     BC_EACH (const touched, each, r.touched) {
-        each->node->adjoint = each->before;
+        each->node->emitted.adjoint = each->before;
         if (each->after != BC_NONE) replace_adjoint(s, each->node, each->after);
     }
     return true;

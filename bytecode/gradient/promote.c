@@ -94,7 +94,7 @@ static ad_node *length_of(ad_maker *m, ad_array *array, unsigned dimension) {
     ad_node *whole = ad_leaf(m, AD_ARRAY, KVM_NO_TYPE, array->number, 0);
     whole->array = array;
     ad_node *length = ad_add_node(m, BC_LEN, KVM_U32, &whole, 1);
-    length->aux = dimension;
+    length->axis = dimension;
     return length;
 }
 
@@ -112,8 +112,8 @@ static ad_node *access_if_there(ad_maker *m, const ad_node *element, ad_node *st
     src[array->type.rank] = stored;
     ad_node *branch = ad_add_node(m, BC_IF, KVM_NO_TYPE, &exists, 1);
     ad_open_region(m, branch, 0);
-    ad_node *access =
-        ad_access(m, stored ? BC_STORE : BC_LOAD, array, element->aux, src, array->type.rank + !!stored);
+    ad_node *access = ad_access(m, stored ? BC_STORE : BC_LOAD, array, element->component, src,
+                                array->type.rank + !!stored);
     ad_close_region(m);
     ad_open_region(m, branch, 1);
     ad_close_region(m);
@@ -124,7 +124,7 @@ static void hoist_loads(ad_maker *m, const ad_region *body) {
     /* By number, since the list grows. */
     for (uint32_t n = body->first; n < body->end; n++) {
         ad_node *load = m->tree->nodes.at[n];
-        if (load->op == BC_LOAD && !load->is_late && has_invariant_indices(load, body))
+        if (load->op == BC_LOAD && !load->facts.is_late && has_invariant_indices(load, body))
             replace_access(m, load, access_if_there(m, load, NULL));
     }
 }
@@ -197,7 +197,7 @@ bool ad_promote_elements(ad_tree *tree) {
     tree->nodes = (ad_nodes){0};
     AD_EACH_ARRAY (array, tree) array->accesses.count = 0;
     AD_EACH (node, old) {
-        node->variance = AD_SAME_IN_LAUNCH;
+        node->facts.variance = AD_SAME_IN_LAUNCH;
         if (node->op >= AD_CONSTANT && node->op <= AD_ARRAY) number(tree, node);
     }
     number_region(tree, tree->root);

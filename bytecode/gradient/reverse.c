@@ -67,7 +67,7 @@ static void call_adjoint(ad_stage *s, const ad_node *call, uint32_t number, cons
 }
 
 static void start_at_zero(ad_stage *s, ad_node *node) {
-    if (node->adjoint == BC_NONE) ad_accumulate(s, node, ad_zero(s, node->type));
+    if (node->emitted.adjoint == BC_NONE) ad_accumulate(s, node, ad_zero(s, node->type));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): by way of a probe, which reverses no call */
@@ -88,7 +88,7 @@ static void reverse_call(ad_stage *s, const ad_node *call) {
         any = bc_op2(b, BC_OR, any, bc_op_float(b, BC_NE, *next++, 0));
     }
     /* Adjoints of zero add 0, whatever the func would make of them. One in which threads meet needs all. */
-    uint32_t number = s->tree->module->functions.at[call->aux].adjoint - 1;
+    uint32_t number = s->tree->module->functions.at[call->func].adjoint - 1;
     bc_facts facts = s->tree->module->functions.at[number].facts;
     bc_if(b, facts.uses_warps || facts.needs_whole_blocks ? bc_int(b, KVM_BOOL, true) : any);
     call_adjoint(s, call, number, scalars);
@@ -104,10 +104,10 @@ static void start_outer_adjoints(ad_stage *s, const ad_node *node) {
     for (unsigned arm = 0; arm < 2 && construct->arms[arm]; arm++) {
         const ad_region *region = construct->arms[arm];
         AD_EACH_WITHIN (inner, s->tree, region)
-            for (unsigned k = 0; inner->has_reverse && k < inner->count; k++)
+            for (unsigned k = 0; inner->activity.has_reverse && k < inner->count; k++)
                 if (!ad_is_within(inner->src[k], region)) start_at_zero(s, inner->src[k]);
         AD_EACH (join, construct->values)
-            if (node->op == BC_IF && join->is_active && !ad_is_within(join->src[arm], region))
+            if (node->op == BC_IF && join->activity.is_active && !ad_is_within(join->src[arm], region))
                 start_at_zero(s, join->src[arm]);
     }
 }
@@ -116,10 +116,10 @@ static void start_outer_adjoints(ad_stage *s, const ad_node *node) {
 
 static void reverse_arm(ad_stage *s, const ad_node *branch, unsigned arm) {
     const ad_region *region = branch->construct->arms[arm];
-    if (branch->has_log) bc_assign(&s->b, s->cursor, branch->cursor);
+    if (branch->activity.has_log) bc_assign(&s->b, s->cursor, branch->emitted.cursor);
     ad_slice_for_reverse(s->tree, region, AD_ALL_TRIPS);
     ad_run_region(s, region);
-    AD_EACH (join, branch->construct->values) ad_accumulate(s, join->src[arm], join->adjoint);
+    AD_EACH (join, branch->construct->values) ad_accumulate(s, join->src[arm], join->emitted.adjoint);
     ad_reverse_region(s, region);
     s->b.loc = branch->loc;
 }
@@ -155,17 +155,17 @@ static void reverse_node(ad_stage *s, ad_node *node) {
         reverse_call(s, node);
     } else if (ad_is_write(node)) {
         if (!s->offset) ad_reverse_write(s, node);
-    } else if (node->adjoint == BC_NONE) {
+    } else if (node->emitted.adjoint == BC_NONE) {
         if (ad_is_barrier(node) && s->tree->reverses_barriers)
             ad_emit_effect(s, node->op == BC_WARP_SYNC ? BC_WARP_SYNC : BC_BARRIER);
-    } else if (ad_is_load(node) && node->total != BC_NONE && !node->gathered) {
-        bc_emit(&s->b, BC_ADD, node->total, node->total, node->adjoint, BC_NONE);
+    } else if (ad_is_load(node) && node->emitted.total != BC_NONE && !node->emitted.gathered) {
+        bc_emit(&s->b, BC_ADD, node->emitted.total, node->emitted.total, node->emitted.adjoint, BC_NONE);
     } else if (ad_is_load(node)) {
-        ad_give(s, node, node->adjoint);
+        ad_give(s, node, node->emitted.adjoint);
     } else if (node->op == AD_RESULT || node->op == AD_ROUNDED) {
-        ad_accumulate(s, node->src[node->op == AD_ROUNDED], node->adjoint);
+        ad_accumulate(s, node->src[node->op == AD_ROUNDED], node->emitted.adjoint);
     } else if (ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
-        ad_accumulate(s, node->src[0], ad_reverse_collective(s, node, node->adjoint));
+        ad_accumulate(s, node->src[0], ad_reverse_collective(s, node, node->emitted.adjoint));
     } else {
         ad_reverse_operation(s, node);
     }
@@ -174,7 +174,8 @@ static void reverse_node(ad_stage *s, ad_node *node) {
 static bool is_next_component(const ad_node *access, const ad_node *next) {
     if (!ad_op_is(access, BC_IS_ACCESS) || next->op != access->op || next->array != access->array)
         return false;
-    return next->aux > access->aux && !memcmp(access->src, next->src, ad_rank(access) * sizeof(ad_node *));
+    return next->component > access->component &&
+           !memcmp(access->src, next->src, ad_rank(access) * sizeof(ad_node *));
 }
 
 /* The components of one element keep their order, so that an executor can still access it whole. */
@@ -186,7 +187,7 @@ static void reverse_nodes(ad_stage *s, ad_node *const *nodes, uint32_t count, bo
         ad_meter_sinks(s, nodes + first, end - first, BC_SUB);
         bool is_done = end - first > 1 && ad_reverse_element(s, nodes + first, end - first);
         for (uint32_t k = first; !is_done && k < end; k++)
-            if (nodes[k]->has_reverse && !(skips_arithmetic && ad_is_arithmetic(nodes[k])))
+            if (nodes[k]->activity.has_reverse && !(skips_arithmetic && ad_is_arithmetic(nodes[k])))
                 reverse_node(s, nodes[k]);
         ad_meter_sinks(s, nodes + first, end - first, BC_ADD);
     }
@@ -194,7 +195,7 @@ static void reverse_nodes(ad_stage *s, ad_node *const *nodes, uint32_t count, bo
 
 /* A load only gives, and can wait until the arithmetic around it is done. */
 static bool is_straight(const ad_stage *s, const ad_node *node) {
-    return !node->has_reverse || ad_is_arithmetic(node) || ad_is_load(node) ||
+    return !node->activity.has_reverse || ad_is_arithmetic(node) || ad_is_load(node) ||
            (s->offset && ad_is_write(node));
 }
 
@@ -203,7 +204,7 @@ void ad_reverse_region(ad_stage *s, const ad_region *region) {
     /* In a gather the writes only read their adjoints. Coming first, they part no run of arithmetic. */
     AD_EACH (node, region->nodes) {
         s->b.loc = node->loc;
-        if (s->offset && node->has_reverse && ad_is_write(node)) ad_reverse_write(s, node);
+        if (s->offset && node->activity.has_reverse && ad_is_write(node)) ad_reverse_write(s, node);
     }
     ad_open_cones(s, region);
     for (uint32_t end = region->nodes.count, first; end; end = first) {
@@ -220,17 +221,19 @@ void ad_reverse_region(ad_stage *s, const ad_region *region) {
 void ad_reverse_kernel(ad_stage *s) {
     ad_tree *tree = s->tree;
     AD_EACH (node, tree->nodes) {
-        node->value = node->adjoint = BC_NONE;
-        if (!node->gathered) node->total = BC_NONE;
-        if (node->gathered && ad_continues_total(s, node)) node->adjoint = node->gathered->group->total;
+        node->emitted.value = node->emitted.adjoint = BC_NONE;
+        if (!node->emitted.gathered) node->emitted.total = BC_NONE;
+        if (node->emitted.gathered && ad_continues_total(s, node))
+            node->emitted.adjoint = node->emitted.gathered->group->emitted.total;
     }
     bc_assign(&s->b, s->cursor, ad_u32(s, 0));
     ad_slice_for_reverse(tree, tree->root, AD_ALL_TRIPS);
     ad_run_region(s, tree->root);
     ad_reverse_region(s, tree->root);
     AD_EACH (node, tree->nodes) {
-        if (node->op != AD_PARAM || node->adjoint == BC_NONE || s->offset) continue;
+        if (node->op != AD_PARAM || node->emitted.adjoint == BC_NONE || s->offset) continue;
         bc_ref sum = ad_bind_flat(s, AD_ADJOINT, tree->arrays.at[node->bits]);
-        ad_emit_access(s, BC_ATOMIC_ADD, ad_cell(sum, ad_u32(s, node->aux)), node->adjoint, false);
+        ad_emit_access(s, BC_ATOMIC_ADD, ad_cell(sum, ad_u32(s, node->component)), node->emitted.adjoint,
+                       false);
     }
 }

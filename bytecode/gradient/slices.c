@@ -19,9 +19,9 @@ static void need_operands(ad_tree *tree, const ad_node *node, unsigned count) {
 }
 
 static void need_for_derivatives(ad_tree *tree, ad_node *node) {
-    unsigned reads = node->aux == AD_SHARES_TIES ? 3 : 0;
+    unsigned reads = ad_shares_ties(node) ? 3 : 0;
     for (unsigned k = 0; k < node->count; k++)
-        if (node->src[k]->is_active) reads |= bc_derivative_reads(node->op, k);
+        if (node->src[k]->activity.is_active) reads |= bc_derivative_reads(node->op, k);
     for (unsigned k = 0; k < node->count; k++)
         if (reads >> k & 1) ad_need(tree, node->src[k]);
     if (reads & BC_READS_RESULT) ad_need(tree, node);
@@ -37,7 +37,7 @@ static void need_for_reverse(ad_tree *tree, ad_node *node) {
         need_operands(tree, node, ad_is_extreme(node) ? node->count : ad_rank(node));
     } else if (ad_op_is(node, BC_IS_PURE)) {
         need_for_derivatives(tree, node);
-    } else if (node->is_active && ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
+    } else if (node->activity.is_active && ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
         if (node->count > 1) ad_need(tree, node->src[1]);
         if (node->op == BC_WARP_MIN || node->op == BC_WARP_MAX || node->op == BC_BLOCK_MIN ||
             node->op == BC_BLOCK_MAX)
@@ -47,7 +47,7 @@ static void need_for_reverse(ad_tree *tree, ad_node *node) {
 
 void ad_need_for_reverse(ad_tree *tree, const ad_region *scope) {
     AD_EACH_WITHIN (node, tree, scope)
-        if (node->has_reverse) need_for_reverse(tree, node);
+        if (node->activity.has_reverse) need_for_reverse(tree, node);
 }
 
 static void need_writes(ad_tree *tree, ad_array *array) {
@@ -66,12 +66,12 @@ void ad_close_slice(ad_tree *tree, const ad_region *scope, ad_slicing slicing) {
         if (node->op == AD_JOIN || node->op == AD_EXIT) ad_need(tree, node->owner);
         if (node->op == AD_CARRIED && is_outermost && slicing == AD_ONE_TRIP) continue;
         if (slicing == AD_RECORDING) {
-            if (node->is_late) need_writes(tree, node->array);
-            for (const ad_snapshot *each = node->snapshot; each; each = each->before)
+            if (node->facts.is_late) need_writes(tree, node->array);
+            for (const ad_snapshot *each = node->activity.snapshot; each; each = each->before)
                 need_writes(tree, each->array);
-        } else if (node->snapshot) {
-            ad_need(tree, node->snapshot->barrier);
-        } else if (node->is_late) {
+        } else if (node->activity.snapshot) {
+            ad_need(tree, node->activity.snapshot->barrier);
+        } else if (node->facts.is_late) {
             continue;
         }
         need_operands(tree, node, node->op == AD_RESULT ? 1 : node->count);

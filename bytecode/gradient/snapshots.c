@@ -12,19 +12,19 @@ static void consider(ad_tree *tree, ad_node *barrier, uint32_t end, ad_array *ar
     AD_EACH (access, array->accesses) {
         if (access->number < barrier->number || access->number >= end) continue;
         if (ad_is_write(access)) return;
-        if (!access->is_kept || !access->region->loop) continue;
+        if (!access->activity.is_kept || !access->region->loop) continue;
         repeat |= access->region->loop != barrier->region->loop;
         BC_PUSH(tree->arena, loads, access);
     }
     if (!repeat && loads.count <= shares) return;
-    const ad_snapshot *before = barrier->snapshot;
+    const ad_snapshot *before = barrier->activity.snapshot;
     ad_snapshot *snapshot = BC_NEW(tree->arena, ad_snapshot, 1);
-    barrier->snapshot = snapshot;
+    barrier->activity.snapshot = snapshot;
     *snapshot = (ad_snapshot){before, barrier, array, shares, before ? before->end_row : 0, 0};
     snapshot->end_row = snapshot->first_row + shares * ad_words(array->type.scalar);
     AD_EACH (load, loads) {
-        load->snapshot = snapshot;
-        load->is_kept = false;
+        load->activity.snapshot = snapshot;
+        load->activity.is_kept = false;
     }
 }
 

@@ -24,25 +24,26 @@ static bool is_worth_it(const ad_tree *tree, const ad_totals *totals) {
     const ad_region *body = loop->construct->arms[0];
     uint32_t tests = 0, loads = 0;
     AD_EACH_WITHIN (node, tree, body) {
-        if (!node->has_reverse || node->op == BC_IF || node->op == AD_JOIN || node->op == AD_CARRIED)
+        if (!node->activity.has_reverse || node->op == BC_IF || node->op == AD_JOIN || node->op == AD_CARRIED)
             continue;
         if (!ad_is_load(node) && !ad_is_arithmetic(node)) return false;
         loads += ad_is_load(node);
         for (unsigned k = 0; ad_is_arithmetic(node) && k < node->count; k++) tests += ad_needs_test(node, k);
     }
     return tests >= FEWEST_TESTS && loads == totals->held.count && ad_is_constant(loop->src[1], false) &&
-           !loop->has_log && body->end - body->first <= MOST_NODES && !ad_holds(tree, body, BC_IS_THREAD);
+           !loop->activity.has_log && body->end - body->first <= MOST_NODES &&
+           !ad_holds(tree, body, BC_IS_THREAD);
 }
 
 static refs list_outer_adjoints(ad_stage *s, const ad_region *body) {
     refs adjoints = {0};
     bc_map seen = {0};
     AD_EACH_WITHIN (node, s->tree, body) {
-        for (unsigned k = 0; node->has_reverse && k < node->count; k++) {
+        for (unsigned k = 0; node->activity.has_reverse && k < node->count; k++) {
             const ad_node *outer = node->src[k];
-            if (!outer->is_active || ad_is_within(outer, body)) continue;
+            if (!outer->activity.is_active || ad_is_within(outer, body)) continue;
             if (!(*bc_map_slot(s->tree->arena, &seen, &outer->number, sizeof outer->number))++)
-                BC_PUSH(s->tree->arena, adjoints, outer->adjoint);
+                BC_PUSH(s->tree->arena, adjoints, outer->emitted.adjoint);
         }
     }
     return adjoints;
@@ -67,7 +68,7 @@ bool ad_speculate(ad_stage *s, const ad_totals *totals, ad_nodes carried) {
     refs floats = list_outer_adjoints(s, body), state = {0}, saved = {0};
     BC_EACH (const bc_ref, adjoint, floats) BC_PUSH(arena, state, *adjoint);
     BC_EACH (const ad_held, held, totals->held) BC_PUSH(arena, floats, held->sum);
-    AD_EACH (node, carried) BC_PUSH(arena, state, node->value);
+    AD_EACH (node, carried) BC_PUSH(arena, state, node->emitted.value);
     BC_EACH (const bc_ref, value, state) BC_PUSH(arena, saved, bc_variable(b, *value));
 
     ad_begin_trips(s, loop);
@@ -89,6 +90,6 @@ bool ad_speculate(ad_stage *s, const ad_totals *totals, ad_nodes carried) {
     assign_all(s, state, saved);
     BC_EACH (const ad_held, held, totals->held) bc_assign(b, held->sum, ad_zero(s, held->load->type));
     if (totals->held.count) bc_assign(b, totals->turn, ad_u32(s, 0));
-    AD_EACH_WITHIN (node, s->tree, body) node->adjoint = BC_NONE;
+    AD_EACH_WITHIN (node, s->tree, body) node->emitted.adjoint = BC_NONE;
     return true;
 }

@@ -181,7 +181,7 @@ ad_element ad_cell(bc_ref array, bc_ref index) {
 ad_element ad_element_of(ad_stage *s, ad_role role, const ad_node *access) {
     bc_builder *b = &s->b;
     const ad_array *array = access->array;
-    ad_element element = {.array = ad_bind(s, role, array, 0), .component = access->aux};
+    ad_element element = {.array = ad_bind(s, role, array, 0), .component = access->component};
     for (unsigned d = 0; d < array->type.rank; d++) element.indices[d] = ad_value(s, access->src[d]);
     if (!is_always_flat(role) || array->cells) return element;
     bc_ref cell = bc_to(b, KVM_U32, element.indices[0]);
@@ -189,8 +189,8 @@ ad_element ad_element_of(ad_stage *s, ad_role role, const ad_node *access) {
         cell = bc_op2(b, BC_MUL, cell, ad_length(s, array, d));
         cell = bc_op2(b, BC_ADD, cell, bc_to(b, KVM_U32, element.indices[d]));
     }
-    return ad_cell(element.array,
-                   bc_op_int(b, BC_ADD, bc_op_int(b, BC_MUL, cell, array->type.components), access->aux));
+    return ad_cell(element.array, bc_op_int(b, BC_ADD, bc_op_int(b, BC_MUL, cell, array->type.components),
+                                            access->component));
 }
 
 bc_ref ad_emit_access(ad_stage *s, bc_op op, ad_element element, bc_ref value, bool has_result) {

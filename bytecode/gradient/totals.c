@@ -6,10 +6,12 @@
 
 /* The same lanes must make every trip, and all of them know the indices. */
 static bool may_be_held(const ad_node *load, const ad_node *loop) {
-    if (!load->is_active || !ad_is_load(load) || load->is_late || load->total != BC_NONE) return false;
+    if (!load->activity.is_active || !ad_is_load(load) || load->facts.is_late ||
+        load->emitted.total != BC_NONE)
+        return false;
     for (unsigned d = 0; d < ad_rank(load); d++)
         if (load->src[d]->region->depth > loop->construct->arms[0]->depth) return false;
-    return loop->variance != AD_VARYING && ad_index_variance(load) != AD_VARYING &&
+    return loop->facts.variance != AD_VARYING && ad_index_variance(load) != AD_VARYING &&
            !ad_is_private(load->array);
 }
 
@@ -18,7 +20,7 @@ ad_totals ad_start_totals(ad_stage *s, const ad_node *loop) {
     ad_totals totals = {.loop = loop};
     AD_EACH_WITHIN (load, s->tree, loop->construct->arms[0]) {
         if (!may_be_held(load, loop)) continue;
-        load->total = bc_variable(b, ad_zero(s, load->type));
+        load->emitted.total = bc_variable(b, ad_zero(s, load->type));
         ad_held held = {.load = load, .sum = bc_variable(b, ad_zero(s, load->type))};
         const ad_held *last = totals.held.count ? &totals.held.at[totals.held.count - 1] : NULL;
         held.shares_indices = last && last->load->array == load->array &&
@@ -43,7 +45,7 @@ void ad_give_totals(ad_stage *s, const ad_totals *totals) {
     BC_EACH (const ad_held, held, totals->held) {
         const ad_node *load = held->load;
         ad_element element = {.array = ad_bind(s, ad_sum_role(load->array), load->array, 0),
-                              .component = load->aux};
+                              .component = load->component};
         memcpy(element.indices, held->indices, sizeof element.indices);
         b->loc = load->loc;
         bc_if(b, bc_op_float(b, BC_NE, held->sum, 0));
@@ -58,10 +60,10 @@ void ad_hold_totals(ad_stage *s, const ad_totals *totals) {
     bc_ref has_turn = bc_op2(b, BC_EQ, totals->rank, totals->turn);
     BC_EACH (const ad_held, held, totals->held) {
         const ad_node *load = held->load;
-        bool runs_once = load->region->owner == totals->loop && load->adjoint != BC_NONE;
-        bc_ref sum = bc_op1(b, BC_WARP_ADD, runs_once ? load->adjoint : load->total);
+        bool runs_once = load->region->owner == totals->loop && load->emitted.adjoint != BC_NONE;
+        bc_ref sum = bc_op1(b, BC_WARP_ADD, runs_once ? load->emitted.adjoint : load->emitted.total);
         bc_emit(b, BC_SELECT, held->sum, has_turn, sum, held->sum);
-        bc_assign(b, load->total, ad_zero(s, load->type));
+        bc_assign(b, load->emitted.total, ad_zero(s, load->type));
         for (unsigned d = 0; d < ad_rank(load) && !held->shares_indices; d++)
             bc_emit(b, BC_SELECT, held->indices[d], has_turn, ad_value(s, load->src[d]), held->indices[d]);
     }

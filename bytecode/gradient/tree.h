@@ -21,11 +21,11 @@
 /* A node's `op` is one of these, or a scalar instruction. The three that hold others are:
  *   BC_IF     condition
  *   BC_LOOP   `stop`, which is tested behind the body's head; and `done`, behind all of it
- *   BC_CALL   the scalar arguments of a func that has an adjoint; aux: the func. Its body has gone before */
+ *   BC_CALL   the scalar arguments of a func that has an adjoint. Its body has gone before */
 enum {
     AD_CONSTANT = BC_OP_LIMIT, /* bits */
-    AD_BUILTIN,                /* bits: which; aux: the axis */
-    AD_PARAM,                  /* bits: which; aux: the component */
+    AD_BUILTIN,                /* bits: which */
+    AD_PARAM,                  /* bits: which */
     AD_ARRAY,                  /* stands for `array` as an argument */
     AD_JOIN,                   /* a value from each arm of its owner */
     AD_CARRIED,                /* its value in the first trip, and in the next */
@@ -34,9 +34,6 @@ enum {
     AD_ROUNDED,                /* a float that has been through a half, and that float */
     AD_CLEAR                   /* zeroes `array` */
 };
-
-/* The `aux` of a float's MIN or MAX that stands for an atomic, whose operands share the adjoint at a tie. */
-enum { AD_SHARES_TIES = 1 };
 
 typedef struct ad_node ad_node;
 typedef BC_LIST(ad_node *) ad_nodes;
@@ -114,11 +111,46 @@ typedef struct ad_snapshot {
     uint32_t first_row, end_row; /* counted from the barrier's first */
 } ad_snapshot;
 
+/* What ad_study_kernel finds of a node, whatever the request. */
+typedef struct ad_facts {
+    ad_variance variance;
+    ad_form form;
+    ad_bounds bounds;
+    uint64_t sources;
+    bool is_sum_of_squares;
+    bool is_used;
+    bool is_late; /* a load that may see what this launch wrote */
+    bool races;   /* a load of an element that other threads are surely adding to */
+} ad_facts;
+
+/* What ad_find_activity decides for one request. */
+typedef struct ad_activity {
+    bool is_useful, is_active;
+    bool is_on_path;  /* it is active in some stage; see gather.c */
+    bool has_reverse; /* the backward launch does something for it, or for a node within it */
+    bool is_kept;     /* a late load that the backward launch needs. In a loop it goes to the log */
+    bool has_log;     /* it moves the cursor of the log, or holds a node that does */
+    const ad_snapshot *snapshot; /* that a load reads in place of being kept; a barrier's last */
+} ad_activity;
+
+/* Where the stage that is being written has a node. */
+typedef struct ad_emitted {
+    bc_ref value, adjoint, kept, total, cursor;
+    struct ad_gathered *gathered;
+} ad_emitted;
+
 struct ad_node {
     uint32_t number;
     unsigned op;
     kvm_scalar type; /* KVM_NO_TYPE if it has no value */
-    uint32_t aux;    /* of an access: its component, from 0. Of a `rand`: which result it is */
+    union {
+        uint32_t component;   /* of an access or an AD_PARAM, from 0 */
+        uint32_t axis;        /* of an AD_BUILTIN or a LEN */
+        uint32_t func;        /* of a CALL */
+        uint32_t result;      /* of a `rand`: which of the two it is */
+        uint32_t shares_ties; /* of a MIN or MAX that stands for an atomic */
+        uint32_t immediate;   /* any of these, for code that makes or compares nodes */
+    };
     uint64_t bits;
     unsigned count;
     ad_node **src; /* of an access: the indices, and then the values */
@@ -130,26 +162,11 @@ struct ad_node {
     bc_loc loc, call;
     uint32_t phase; /* how many barriers come before it in the text */
 
-    /* What the analyses find. */
-    ad_variance variance;
-    ad_form form;
-    ad_bounds bounds;
-    bool is_sum_of_squares;
-    bool is_used;
-    bool is_late; /* a load that may see what this launch wrote */
-    bool races;   /* a load of an element that other threads are surely adding to */
-    uint64_t sources;
-    bool is_useful, is_active;
-    bool is_on_path;  /* it is active in some stage; see gather.c */
-    bool has_reverse; /* the backward launch does something for it, or for a node within it */
-    bool is_kept;     /* a late load that the backward launch needs. In a loop it goes to the log */
-    bool has_log;     /* it moves the cursor of the log, or holds a node that does */
-    const ad_snapshot *snapshot; /* that a load reads in place of being kept; a barrier's last */
-    uint32_t slice;              /* the latest that it belongs to */
-
-    /* Registers of the stage that is being written. */
-    bc_ref value, adjoint, kept, total, cursor;
-    struct ad_gathered *gathered;
+    /* Each is filled in from those before it. */
+    ad_facts facts;
+    ad_activity activity;
+    uint32_t slice; /* the latest that it belongs to */
+    ad_emitted emitted;
 };
 
 typedef struct ad_tree {
@@ -217,12 +234,13 @@ bool ad_is_unordered(const ad_node *node);
 
 /* The same, unless the backward launch will check that it does not. */
 static inline bool ad_is_surely_unordered(const ad_node *node) {
-    return ad_is_unordered(node) && !(node->op == BC_LOAD && !node->races && node->array->checks_adders);
+    return ad_is_unordered(node) &&
+           !(node->op == BC_LOAD && !node->facts.races && node->array->checks_adders);
 }
 
 /* Where that comes from: an atomic, or a load that races. */
 static inline const ad_node *ad_cause_of(const ad_node *node) {
-    return node->op == BC_LOAD && !node->races ? node->array->unordered : node;
+    return node->op == BC_LOAD && !node->facts.races ? node->array->unordered : node;
 }
 
 /* An atomic whose order may show in the launch's results, or NULL. */
@@ -296,6 +314,11 @@ static inline bool ad_overwrites(const ad_node *node) {
 
 static inline bool ad_is_extreme(const ad_node *node) {
     return (node->op == BC_ATOMIC_MIN || node->op == BC_ATOMIC_MAX) && node->array->has_extremes;
+}
+
+/* Whether its operands share the adjoint at a tie. */
+static inline bool ad_shares_ties(const ad_node *node) {
+    return (node->op == BC_MIN || node->op == BC_MAX) && node->shares_ties;
 }
 
 static inline bool ad_is_barrier(const ad_node *node) {

@@ -27,8 +27,9 @@ static void add_inflow(ad_stage *s, ad_cone *cone, const ad_node *node, bc_ref s
 void ad_open_cones(ad_stage *s, const ad_region *region) {
     ad_tree *tree = s->tree;
     AD_EACH (call, region->nodes) {
-        ad_cone *cone =
-            call->op == BC_CALL && call->has_reverse ? ad_find_cone(tree, s->context->request, call) : NULL;
+        ad_cone *cone = call->op == BC_CALL && call->activity.has_reverse
+                            ? ad_find_cone(tree, s->context->request, call)
+                            : NULL;
         if (!cone || !cone->has_vectors) continue;
         cone->next = s->cones;
         s->cones = cone;
@@ -36,7 +37,7 @@ void ad_open_cones(ad_stage *s, const ad_region *region) {
         cone->inflows = BC_NEW(tree->arena, bc_ref, tree->nodes.count);
         AD_EACH (node, tree->nodes) cone->inflows[node->number] = BC_NONE;
         AD_EACH_WITHIN (node, tree, region) {
-            if (node->adjoint != BC_NONE) add_inflow(s, cone, node, node->adjoint);
+            if (node->emitted.adjoint != BC_NONE) add_inflow(s, cone, node, node->emitted.adjoint);
             ad_nodes leaving = ad_list_leaving(tree, cone, node);
             AD_EACH (each, leaving) add_inflow(s, cone, each, ad_adjoint_or_zero(s, each));
         }
@@ -50,9 +51,9 @@ void ad_meter_sinks(ad_stage *s, ad_node *const *nodes, uint32_t count, bc_op op
             ad_nodes leaving = ad_list_leaving(s->tree, cone, nodes[k]);
             AD_EACH (node, leaving) {
                 bc_ref inflow = cone->inflows[node->number];
-                if (inflow == BC_NONE || node->adjoint == BC_NONE) continue;
+                if (inflow == BC_NONE || node->emitted.adjoint == BC_NONE) continue;
                 if (!(*bc_map_slot(s->tree->arena, &seen, &node->number, sizeof node->number))++)
-                    bc_emit(&s->b, op, inflow, inflow, node->adjoint, BC_NONE);
+                    bc_emit(&s->b, op, inflow, inflow, node->emitted.adjoint, BC_NONE);
             }
         }
     }
@@ -73,14 +74,15 @@ typedef struct closing {
 static bool narrow_to_cone(ad_tree *tree, const ad_cone *cone) {
     const ad_region *region = cone->call->region;
     AD_EACH (node, tree->nodes) {
-        node->has_reverse = node->is_active = ad_follows_values(cone, node);
-        node->adjoint = BC_NONE;
+        node->activity.has_reverse = node->activity.is_active = ad_follows_values(cone, node);
+        node->emitted.adjoint = BC_NONE;
     }
-    AD_EACH (result, cone->call->construct->values) result->has_reverse = false;
+    AD_EACH (result, cone->call->construct->values) result->activity.has_reverse = false;
     for (uint32_t n = tree->nodes.count; n--;) {
         const ad_node *node = tree->nodes.at[n];
-        if (node->has_reverse && node->owner) node->owner->has_reverse = true;
-        if (node->has_reverse && node->region != region) node->region->owner->has_reverse = true;
+        if (node->activity.has_reverse && node->owner) node->owner->activity.has_reverse = true;
+        if (node->activity.has_reverse && node->region != region)
+            node->region->owner->activity.has_reverse = true;
     }
     ad_begin_slice(tree);
     ad_need_for_reverse(tree, region);
@@ -88,7 +90,7 @@ static bool narrow_to_cone(ad_tree *tree, const ad_cone *cone) {
     AD_EACH (result, cone->call->construct->values) result->slice = 0;
     AD_EACH_WITHIN (node, tree, region)
         if (node->number > cone->call->number && ad_in_slice(tree, node) &&
-            (node->has_log || ad_op_is(node, BC_IS_THREAD)))
+            (node->activity.has_log || ad_op_is(node, BC_IS_THREAD)))
             return false;
     return true;
 }
@@ -101,8 +103,8 @@ static void turn(const closing *c, unsigned matrix, ad_pair pair, bc_ref way) {
         unsigned i = matrix + row * c->spectrum->side + pair.i, j = i - pair.i + pair.j;
         bc_ref x = bc_op_float(b, BC_MUL, c->results[i], M_SQRT1_2);
         bc_ref y = bc_op_float(b, BC_MUL, c->results[j], M_SQRT1_2);
-        bc_emit(b, BC_FMA, turned[i]->value, way, y, x);
-        bc_emit(b, BC_FMA, turned[j]->value, bc_op1(b, BC_NEG, way), x, y);
+        bc_emit(b, BC_FMA, turned[i]->emitted.value, way, y, x);
+        bc_emit(b, BC_FMA, turned[j]->emitted.value, bc_op1(b, BC_NEG, way), x, y);
     }
 }
 
@@ -131,7 +133,7 @@ static void write_probes(const closing *c) {
     bc_ref way = bc_to(b, c->type, bc_op_int(b, BC_AND, trip, 1));
     way = bc_op_float(b, BC_SUB, bc_op2(b, BC_ADD, way, way), 1);
     bc_ref is_due[AD_MOST_PAIRS] = {0}, any = ad_zero(s, KVM_BOOL);
-    for (uint32_t k = 0; k < results.count; k++) results.at[k]->value = bc_variable(b, c->results[k]);
+    for (uint32_t k = 0; k < results.count; k++) results.at[k]->emitted.value = bc_variable(b, c->results[k]);
     for (unsigned p = 0; p < spectrum->pair_count; p++) {
         ad_pair pair = spectrum->pairs[p];
         is_due[p] = bc_op2(b, BC_AND, c->is_close[p], bc_op_int(b, BC_EQ, bc_op_int(b, BC_SHR, trip, 1), p));
