@@ -413,7 +413,7 @@ static void put_param(writer *w, const bc_param *param, bc_ref ref) {
     for (unsigned r = 0; r < param->rows && !param->type.rank; r++)
         w->names[w->code->params.at[param - w->function->params.at + r]] =
             bc_sprintf(w->scratch, "%s[%u]", name, r);
-    for (unsigned k = 0; param->has_default && k < param->type.components; k++) {
+    for (unsigned k = 0; param->has_default && !param->type.rank && k < param->type.components; k++) {
         put(w, k ? ", " : param->type.components > 1 ? " = vec " : " = ");
         put_literal(w, param->type.scalar, param->default_bits[k]);
     }

@@ -18,7 +18,7 @@ typedef struct bc_param {
     kvm_type type;
     uint8_t
         rows; /* of an array's matrices; or of a matrix, whose other rows are the next parameters; else 0 */
-    bool has_default; /* never for an array or a result */
+    bool has_default; /* never for a result; only a shader's `in` array has one, which is empty */
     uint64_t default_bits[KVM_MAX_COMPONENTS];
     const kvm_binding *binding; /* a shader's; in another function, set by the verifier. May be NULL */
 } bc_param;

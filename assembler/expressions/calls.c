@@ -157,7 +157,17 @@ unsigned asm_count_params(const bc_param *params, uint32_t count) {
     return own;
 }
 
+static asm_operand empty_array(asm_body *body, asm_type type) {
+    type.access = KVM_INOUT;
+    asm_operand array = asm_new_value(body, type, NULL), lengths[KVM_MAX_RANK];
+    for (unsigned d = 0; d < type.rank; d++)
+        lengths[d] = asm_implied(body, bc_constant(body->code, KVM_U32, 0));
+    asm_emit(body, BC_ALLOC, &array, 1, lengths, type.rank);
+    return array;
+}
+
 static asm_operand default_argument(asm_body *body, const bc_param *param) {
+    if (param->type.rank) return empty_array(body, type_of_param(param));
     asm_operand scalars[KVM_MAX_COMPONENTS] = {0};
     for (unsigned k = 0; k < param->type.components; k++)
         scalars[k] = asm_implied(body, bc_constant(body->code, param->type.scalar, param->default_bits[k]));

@@ -98,6 +98,7 @@ typedef struct spv_storage {
     const spv_notes *layout; /* of the member that this stores, if any */
     bc_ref *refs;
     struct spv_storage *members;
+    const bc_ref *initial; /* a table that stands for the one array while that is empty; or NULL */
     const char *unsupported;
     bool *is_read; /* a uniform's flag among the `members_read`; else NULL */
     bool is_table, is_volatile;
@@ -343,6 +344,9 @@ bool spv_describe_layout(spv_importer *im, const spv_type *type, const spv_notes
 
 /* The same type, laid out without padding. `member` gets what a block's member of that type would have. */
 const spv_type *spv_pack_type(spv_importer *im, const spv_type *type, spv_notes *member);
+
+/* A table of `array`'s type, which holds these constants of an array or matrix that has been packed so. */
+bc_ref spv_pack_constants(spv_importer *im, const spv_type *type, const bc_ref *parts, kvm_type array);
 
 spv_pointer spv_pointer_at(spv_importer *im, uint32_t k);
 void spv_pointer_result(spv_importer *im, spv_pointer pointer);

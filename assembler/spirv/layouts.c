@@ -1,6 +1,7 @@
 /* The declared layout of a parameter's data, which the module keeps for whoever supplies that data. */
 #include "assembler/spirv/importer.h"
 #include "bytecode/binding.h"
+#include "bytecode/eval.h"
 
 typedef struct describer {
     spv_importer *im;
@@ -125,4 +126,31 @@ const spv_type *spv_pack_type(spv_importer *im, const spv_type *type, spv_notes 
     if (type->scalars > SPV_MAX_SCALARS)
         spv_refuse(im, "a uniform is past the limit of %d scalars", SPV_MAX_SCALARS);
     return pack(im, type, member).type;
+}
+
+static uint32_t packed_stride(const spv_type *type) {
+    return type->scalar ? type->element->scalars * type->scalar->width / 8 : type->notes->array_stride;
+}
+
+static void store_packed(spv_importer *im, const spv_type *type, const bc_ref *parts, char *bytes) {
+    spv_charge(im, 1);
+    if (type->scalar == type)
+        bc_store_scalar(spv_memory_type(type), bytes, 0, im->b.code->values.at[*parts].bits);
+    for (uint32_t k = 0, first; k < type->length; k++) {
+        const spv_type *child = spv_child(im, type, k, &first);
+        store_packed(im, child, parts + first,
+                     bytes + (type->members ? type->members[k].notes->offset : k * packed_stride(type)));
+    }
+}
+
+bc_ref spv_pack_constants(spv_importer *im, const spv_type *type, const bc_ref *parts, kvm_type array) {
+    bc_module *module = im->module;
+    uint32_t size = bc_element_size(array), length = (type->length * packed_stride(type) + size - 1) / size;
+    char *bytes = bc_alloc(module->arena, length, size);
+    store_packed(im, type, parts, bytes);
+    const char *name = bc_sprintf(module->arena, "%s_table%u", im->kernel->name, module->tables.count);
+    bc_table table = {
+        .name = name, .type = array, .shape = {length}, .data = bytes, .size = (size_t)length * size};
+    BC_PUSH(module->arena, module->tables, table);
+    return bc_table_value(im->b.code, module->tables.count - 1, array, name);
 }

@@ -220,9 +220,26 @@ typedef struct access {
     bc_ref expected, value;
 } access;
 
+/* From a uniform's argument, or from its initializer if none was given. */
+static bc_ref load_given_or_initial(spv_importer *im, const spv_pointer *p) {
+    spv_storage table = *p->storage;
+    table.refs = &(bc_ref){*table.initial};
+    spv_pointer initial = *p;
+    initial.storage = &table;
+    bc_ref result = bc_temporary(&im->b, spv_register_type(p->type));
+    bc_if(&im->b, spv_op_int(im, BC_EQ, spv_length(im, *p->storage->refs, 0), 0));
+    bc_assign(&im->b, result, access_storage(im, &initial, BC_LOAD, BC_NONE, BC_NONE));
+    bc_else(&im->b);
+    bc_assign(&im->b, result, access_storage(im, p, BC_LOAD, BC_NONE, BC_NONE));
+    bc_end(&im->b);
+    return result;
+}
+
 static void access_chosen(spv_importer *im, const spv_pointer *p, void *context, bc_ref *result) {
     const access *a = context;
-    bc_ref old = access_storage(im, p, a->op, a->expected, a->value);
+    bc_ref old = p->storage->initial && a->op == BC_LOAD
+                     ? load_given_or_initial(im, p)
+                     : access_storage(im, p, a->op, a->expected, a->value);
     if (gives_value(a->op)) *result = old;
 }
 

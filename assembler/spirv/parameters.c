@@ -293,14 +293,16 @@ static void attach_read_flags(spv_importer *im, const parameters *list) {
     }
 }
 
+static bool is_used(spv_importer *im, const parameter *item) {
+    const spv_storage *storage = item->storage;
+    return storage->is_read ? *storage->is_read : spv_usage_of(im, storage->variable)->is_used;
+}
+
 /* A shared header may declare far more than one shader needs. */
 static void leave_out_unused(spv_importer *im, parameters *list) {
     uint32_t kept = 0;
-    BC_EACH (const parameter, item, *list) {
-        const spv_storage *storage = item->storage;
-        if (storage->is_read ? *storage->is_read : spv_usage_of(im, storage->variable)->is_used)
-            list->at[kept++] = *item;
-    }
+    BC_EACH (const parameter, item, *list)
+        if (is_used(im, item)) list->at[kept++] = *item;
     list->count = kept;
     if (kept > BC_MAX_KERNEL_PARAMS) refuse_count(im);
 }
@@ -309,9 +311,14 @@ static void declare(spv_importer *im, const parameters *list) {
     spv_charge(im, list->count * list->count / 16);
     BC_EACH (const parameter, item, *list) {
         bc_param param = {.name = choose_name(im, list, item), .type = item->kernel_type};
-        param.has_default = !param.type.rank && (item->defaults || !*item->storage->is_read);
-        for (uint32_t k = 0; param.has_default && item->defaults && k < param.type.components; k++)
+        param.has_default =
+            item->defaults || (!is_used(im, item) && (!param.type.rank || param.type.access == KVM_IN));
+        for (uint32_t k = 0; item->defaults && !param.type.rank && k < param.type.components; k++)
             param.default_bits[k] = im->b.code->values.at[item->defaults[k]].bits;
+        if (item->defaults && param.type.rank && !im->is_survey) {
+            bc_ref table = spv_pack_constants(im, item->type, item->defaults, param.type);
+            item->storage->initial = bc_duplicate(im->scratch, &table, 1, sizeof table);
+        }
         if (!im->is_survey) param.binding = binding_of(im, item);
         bc_ref ref = bc_add_param(im->module, im->kernel, param);
         bc_ref *refs = item->storage->refs;

@@ -100,8 +100,8 @@ static void take_tables(reader *r) {
 static bc_param take_param(reader *r) {
     bc_param param = {.name = take_name(r)};
     param.type = take_type(r, &param.rows);
-    param.has_default = take_number(r, param.type.rank == 0, "a default's flag");
-    for (unsigned k = 0; param.has_default && k < param.type.components; k++)
+    param.has_default = take_number(r, !param.type.rank || param.type.access == KVM_IN, "a default's flag");
+    for (unsigned k = 0; param.has_default && !param.type.rank && k < param.type.components; k++)
         param.default_bits[k] = take_number(r, bc_type_mask(param.type.scalar), "a default");
     return param;
 }

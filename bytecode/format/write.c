@@ -74,7 +74,7 @@ static void put_param(writer *w, const bc_param *param) {
     put_text(w, param->name);
     put_type(w, param->type, param->rows);
     put_number(w, param->has_default);
-    for (unsigned k = 0; param->has_default && k < param->type.components; k++)
+    for (unsigned k = 0; param->has_default && !param->type.rank && k < param->type.components; k++)
         put_number(w, param->default_bits[k]);
 }
 
@@ -215,7 +215,7 @@ static void put_lines(writer *w, const bc_module *module) {
 static bool needs_version_2(const bc_function *function) {
     const bc_code *code = &function->code;
     BC_EACH (const bc_param, param, function->params)
-        if (param->rows) return true;
+        if (param->rows || (param->type.rank && param->has_default)) return true;
     BC_EACH (const bc_param, result, function->results)
         if (result->rows) return true;
     BC_EACH (const bc_inst, inst, code->insts) {

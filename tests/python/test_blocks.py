@@ -136,6 +136,14 @@ class Blocks(unittest.TestCase):
             kernel(256, y, threads=1)
         self.assertEqual(y[0], 255)
 
+    def test_an_array_s_initializer(self):
+        kernel = shader("uniform float w[2] = float[](3, 4);\nlayout(binding = 0) buffer Y { float y[]; };\n"
+                        "void main() { y[0] += w[1]; }")  # fmt: skip
+        y = np.zeros(1, np.float32)
+        kernel(y=y, threads=1)
+        kernel(np.float32([10, 20]), y, threads=1)
+        self.assertEqual((y[0], kernel.parameters[0].default), (24, ()))
+
     def test_uniforms(self):
         kernel = shader("layout(binding = 0) uniform U { mat3 m; float w[4]; };\n"
                         "layout(binding = 1) buffer Y { float y[]; };\nvoid main() { y[0] = m[1].z; y[1] = w[2]; }")  # fmt: skip

@@ -129,6 +129,26 @@ class Shaders(Case):
             void main() { x[0] = flip ? int(m[2].y) : grid.steps[1]; }""")
         self.assertEqual(self.signature("s.comp")[0][:5], ["flip: bool", "size: i32x2", "steps: in i32[]", "unused: f32", "m: in f32[]"])
 
+    def test_arrays_with_initializers_or_without_uses_are_optional(self):
+        self.shader("""struct Lamp { bool lit; double power; };
+            uniform ivec2 steps[2] = ivec2[](ivec2(1, 2), ivec2(3, 4));
+            uniform mat2x3 m = mat2x3(10, 20, 30, 40, 50, 60);
+            uniform Lamp lamps[2] = Lamp[](Lamp(false, 100), Lamp(true, 200));
+            uniform mat4 unused;
+            uniform sampler2D unseen;
+            void main() {
+                uint i = gl_LocalInvocationID.x;
+                x[i] = steps[i / 2][i % 2] + int(m[i % 2][i / 2 + 1] + lamps[i % 2].power) + 1000 * int(lamps[i / 2].lit);
+            }""")
+        self.kasm("s.comp")
+        for more in [], ["--check"]:
+            self.assertEqual(self.kvm("s.kbc", "--blocks", "1", "x=0,0,0,0", *more).out, "x = [121, 252, 1133, 1264]\n")
+        self.assertEqual(self.result("s.kbc", "steps=5,6,7,8", "m=0,0,0,0,0,0"), "x = [105, 206, 1107, 1208]\n")
+        self.assertIn("m: in f32[] = []", self.kvm("info", "s.kbc").out)
+        self.write("t.comp", HEAD + "layout(binding = 1) uniform sampler2D unseen;\nvoid main() { x[0] = 5; }")
+        self.write("p.kasm", 'include "t.comp"\nhost main(x: inout i32[])\nlaunch t(x) threads 1\nend\n')
+        self.assertEqual(self.kvm("p.kasm", "x=0").out, "x = [5]\n")
+
     def test_arrays_of_blocks_without_a_length(self):
         self.write("s.comp", """#version 450
             #extension GL_EXT_nonuniform_qualifier : require

@@ -240,7 +240,8 @@ exit_status arguments_load(arguments *args, kvm_vm *vm) {
 
 void arguments_release(arguments *args) {
     for (uint32_t i = 0; args->values && i < args->callee->info.param_count; i++)
-        if (args->values[i].type.rank > 0) kvm_buffer_release(args->values[i].as.array.buffer);
+        if (args->values[i].type.rank > 0 && args->texts[i])
+            kvm_buffer_release(args->values[i].as.array.buffer);
     for (uint32_t i = 0; args->inputs && i < args->callee->info.param_count; i++) {
         free(args->inputs[i].path);
         block_argument_close(&args->inputs[i].block);

@@ -9,6 +9,13 @@ static const char *kind_name(const entry *described) {
     return described->info.kind == KVM_KERNEL ? "kernel" : "host";
 }
 
+static void print_default(const kvm_value *value) {
+    if (value->type.rank)
+        fputs("[]", stdout);
+    else
+        show_value(stdout, value);
+}
+
 static void print_params(const kvm_param_info *params, uint32_t count, bool are_results) {
     putchar('(');
     for (const kvm_param_info *param = params; param < params + count; param += param_width(param)) {
@@ -17,7 +24,7 @@ static void print_params(const kvm_param_info *params, uint32_t count, bool are_
                access ? " " : "", show_param_type(param).text);
         if (!param->default_value) continue;
         fputs(" = ", stdout);
-        show_value(stdout, param->default_value);
+        print_default(param->default_value);
     }
     putchar(')');
 }
@@ -75,7 +82,7 @@ static void print_entry(const entry *described) {
 /* A string that can be given back as an argument: JSON has no nan, and its readers round 64-bit integers. */
 static void print_json_default(const kvm_value *value) {
     fputs(", \"default\": \"", stdout);
-    show_value(stdout, value);
+    print_default(value);
     putchar('"');
 }
 

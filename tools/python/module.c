@@ -107,7 +107,9 @@ static PyObject *describe_parameter(const kvm_param_info *info) {
     static const char *const accesses[] = {[KVM_IN] = "in", [KVM_OUT] = "out", [KVM_INOUT] = "inout"};
     char type[32];
     param_format_type(type, sizeof type, info);
-    PyObject *preset = info->default_value ? make_value(info->default_value) : Py_NewRef(Py_None);
+    PyObject *preset = !info->default_value ? Py_NewRef(Py_None)
+                       : info->type.rank    ? PyTuple_New(0)
+                                            : make_value(info->default_value);
     return Py_BuildValue("NssiizNN", decode_text(info->name), type, dtype_name(info->type.scalar),
                          info->type.components * param_width(info), info->type.rank,
                          accesses[info->type.access], preset, describe_binding(info->binding));

@@ -2,6 +2,7 @@
 #include "assembler/assembler.h"
 #include "bytecode/format/format.h"
 #include "bytecode/verify/verify.h"
+#include "vm/buffer/buffer.h"
 #include "vm/device/device.h"
 #include "vm/module/derived.h"
 #include "vm/tape/derivatives.h"
@@ -190,6 +191,7 @@ static kvm_status load(kvm_vm *vm, loader *l, const kvm_module_options *options,
     l->module = vm_module_new(vm);
     if (!l->module) return bc_out_of_memory(error);
     status = vm_try(l->module->arena, load_body, l, &l->error);
+    if (!status) status = vm_module_add_empty_buffer(l->module, &l->error);
     if (status) {
         vm_module_free(l->module);
         explain_refusal(l, status);
@@ -224,7 +226,9 @@ const char *kvm_module_file(const kvm_module *module, uint32_t index) {
 }
 
 void vm_module_release(kvm_module *module) {
-    if (!--module->references) vm_list_append(&module->vm->dead_modules, &module->link);
+    if (--module->references) return;
+    if (module->empty) vm_buffer_release(module->empty);
+    vm_list_append(&module->vm->dead_modules, &module->link);
 }
 
 bool vm_free_dead_module(kvm_vm *vm) {

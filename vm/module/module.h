@@ -40,6 +40,7 @@ struct kvm_module {
     bc_arena *arena;
     bc_buffer bytes;
 
+    kvm_buffer *empty;   /* for the defaults of arrays; or NULL */
     uint64_t references; /* under the VM's lock */
     vm_link link;        /* among the dead */
 };
@@ -50,6 +51,9 @@ void vm_module_free(kvm_module *module);
 
 /* Builds the functions of a module whose `code` is verified. Runs under bc_try. */
 void vm_module_index(kvm_module *module);
+
+/* Gives the defaults of arrays their buffer. Only a module that users get needs that. */
+kvm_status vm_module_add_empty_buffer(kvm_module *module, kvm_error *error);
 
 /* vm_check_handle for a function. */
 kvm_status vm_check_function(const kvm_function *function, kvm_error *error);

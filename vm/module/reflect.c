@@ -1,6 +1,7 @@
 /* A module's functions, and what the API tells about them. */
 #include "bytecode/analysis/array_uses.h"
 #include "bytecode/analysis/footprint.h"
+#include "vm/buffer/buffer.h"
 #include "vm/module/module.h"
 #include "vm/values.h"
 
@@ -50,9 +51,24 @@ static kvm_value *defaults_of(bc_arena *arena, const bc_function *function) {
         const bc_param *param = &function->params.at[i];
         if (!param->has_default) continue;
         if (!defaults) defaults = BC_NEW(arena, kvm_value, function->params.count);
-        defaults[i] = vm_value_from_bits(param->type, param->default_bits);
+        defaults[i] = param->type.rank ? (kvm_value){.type = param->type, .as.array = {0}}
+                                       : vm_value_from_bits(param->type, param->default_bits);
     }
     return defaults;
+}
+
+kvm_status vm_module_add_empty_buffer(kvm_module *module, kvm_error *error) {
+    for (uint32_t i = 0; i < module->code->functions.count; i++) {
+        const kvm_function *function = &module->functions[i];
+        for (uint32_t p = 0; function->defaults && p < function->code->params.count; p++) {
+            if (!function->defaults[p].type.rank) continue;
+            kvm_status status =
+                module->empty ? KVM_OK : vm_buffer_create(module->vm, 0, &module->empty, error);
+            if (status) return status;
+            function->defaults[p].as.array.buffer = module->empty;
+        }
+    }
+    return KVM_OK;
 }
 
 void vm_module_index(kvm_module *module) {
