@@ -300,8 +300,9 @@ static void run_passes(void *context) {
     bc_arena_free(t.scratch);
 }
 
-bc_code *bc_lower_traced_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error) {
-    bc_pipeline p = bc_start_pipeline(arena, module, function, &(bc_target){.wide = true}, error);
+bc_code *bc_lower_traced_host(bc_arena *arena, const bc_module *module, uint32_t function,
+                              const bc_target *target, kvm_error *error) {
+    bc_pipeline p = bc_start_pipeline(arena, module, function, target, error);
     bc_run_pipeline(&p, run_passes, &p);
     return &p.kernel->code;
 }

@@ -32,7 +32,8 @@ static inline bool bc_is_hook(const bc_inst *call) {
     return call->aux >= BC_HOOK_PUT;
 }
 
-/* As bc_lower_host. The code computes the same values, and has no atomics. */
-bc_code *bc_lower_traced_host(bc_arena *arena, const bc_module *module, uint32_t function, kvm_error *error);
+/* As bc_lower_host, for a `wide` target. The code computes the same values, and has no atomics. */
+bc_code *bc_lower_traced_host(bc_arena *arena, const bc_module *module, uint32_t function,
+                              const bc_target *target, kvm_error *error);
 
 #endif

@@ -80,6 +80,15 @@ class Check(unittest.TestCase):
         self.assertEqual(tape.gradient(y, x).tolist(), [1])
         self.assertRaisesRegex(k.Trap, "NaN", lambda: tape.gradient([(y, np.nan)], x).numpy())
 
+    def test_a_host_function_is_checked_under_a_tape(self):
+        module = k.assemble("host main(x: inout f32[])\n    x[0] = max(exp(log(x[1])), 0.0) + 3 * log(x[0])\nend\n")
+        x = k.array([2.0, -1.0])
+        with k.check(), k.Tape() as tape:
+            module.main(x)
+        self.assertEqual(tape.gradient([(x, np.float32([1, 0]))], x).tolist(), [1.5, 0])
+        with self.assertRaisesRegex(k.Trap, r"log\(-2.0\) makes a NaN, which is stored in x\[0\]"), k.check(), k.Tape():
+            module.main(k.array([-2.0, 1.0]))
+
     def test_a_gradient_is_checked_inside_the_block_alone(self):
         module = k.assemble("kernel norm(x: in f32[], y: out f32[])\n    y[0] = sqrt(x[0] * sin(x[0]))\nend\n")
         x, y = k.zeros(1), k.zeros(1)

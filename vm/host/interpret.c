@@ -13,7 +13,7 @@ static vm_frame *top(const vm_machine *m) {
 /* A checking device's index is its kvm_check bits. */
 static bool finds_nans(const vm_machine *m) {
     const kvm_device *device = m->call->device;
-    return device->driver->is_checker && device->index & KVM_CHECK_NAN && !m->is_traced;
+    return device->driver->is_checker && device->index & KVM_CHECK_NAN;
 }
 
 static bool is_array(const bc_code *code, bc_ref ref) {

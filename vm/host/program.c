@@ -96,17 +96,24 @@ static void lay_out_frame(bc_arena *arena, vm_program *program) {
     program->slots = slots;
 }
 
+static bc_code *lower(translation *t) {
+    const kvm_module *module = t->function->module;
+    uint32_t number = t->function->number;
+    if (t->form == VM_PLAIN)
+        return bc_lower_host(t->arena, module->code, number, &module->vm->settings, &t->error);
+    if (t->form == VM_PROBED) return chk_lower_host(t->arena, module->code, number, &t->error);
+    const bc_target *target = t->form & VM_PROBED ? &chk_target : &(bc_target){.wide = true};
+    bc_code *code = bc_lower_traced_host(t->arena, module->code, number, target, &t->error);
+    if (t->form & VM_PROBED) chk_write_out_math(code);
+    return code;
+}
+
 static void translate(void *context) {
     translation *t = context;
     const kvm_module *module = t->function->module;
     bc_arena *arena = t->arena = bc_arena_child(module->arena);
-    uint32_t number = t->function->number;
-    bool is_probed = t->form & VM_PROBED;
-    bc_code *code = t->form & VM_TRACED ? bc_lower_traced_host(arena, module->code, number, &t->error)
-                    : is_probed
-                        ? chk_lower_host(arena, module->code, number, &t->error)
-                        : bc_lower_host(arena, module->code, number, &module->vm->settings, &t->error);
-    if (is_probed) vm_add_probes(code, t->function->code);
+    bc_code *code = lower(t);
+    if (t->form & VM_PROBED) vm_add_probes(code, t->function->code);
     bc_add_inst(code, BC_RETURN, 0, 0, t->function->code->end_loc);
 
     bc_arena *scratch = bc_arena_child(arena);
