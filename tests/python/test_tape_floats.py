@@ -296,7 +296,10 @@ class Constants(Strict):
         def by_numpy(x):
             m.add(np.asarray(x) * 2, x, threads=4)
 
-        for hide in by_math, by_float, by_numpy:
+        def by_view(x):
+            m.add(np.from_dlpack(x.copy()) * 2, x, threads=4)
+
+        for hide in by_math, by_float, by_numpy, by_view:
             with self.assertWarnsRegex(RuntimeWarning, "as constants.*stop_gradient") as caught:
                 differentiate(lambda x, hide=hide: hide(x) or x)
             self.assertEqual((caught.filename, caught.lineno), (__file__, hide.__code__.co_firstlineno + 1))

@@ -13,10 +13,10 @@ from typing import Any
 from . import _host
 from ._array import Array, _values
 from ._checking import Mode, current_mode, in_mode
+from ._detours import recordings
 from ._errors import DeviceError, Error, Mismatch, Refused, Trap
 from ._module import Function
 from ._numpy import np
-from ._tape import _recording
 
 _TIERS = ("cpu:interp", "cpu:native")
 _HINT = "a race, the order of atomics and a 'fast' kernel may each differ between devices; kvmrt.check() finds races"
@@ -86,7 +86,7 @@ class Comparison:
 
     def call(self, function: Function, arguments: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
         """The caller gets the first run's output and results, or its error."""
-        if any(tape._vm is function._origin.vm for tape in _recording):
+        if function._origin.vm._handle in recordings:
             raise RuntimeError("compare() cannot repeat a call that a Tape is recording; compare it outside the tape")
         given = arguments, keywords or {}
         bound = {**dict(zip((each.name for each in function.parameters), arguments, strict=False)), **given[1]}

@@ -51,6 +51,7 @@ class Recording:
 
     def __init__(self, vm: _core.VM) -> None:
         self.vm, self.doubts = vm, Doubts()
+        self.tapes: set[object] = set()
         self.stripped: dict[int, tuple[float, Any]] = {}  # by id: what float() gave, and the followed float
         self._markers: dict[int, tuple[_Floats, object]] = {}  # by the owner's id, with what keeps that id valid
 

@@ -48,6 +48,8 @@ class Holder:
 
     def __init__(self, array: "Array[Any]", stream: int) -> None:
         buffer = array._buffer
+        if recording := array._recording():
+            recording.doubts.note_read()
         share = buffer.share = buffer.share or Share(place_of(buffer) != HOST, DEFAULT_STREAM)
         share.holders += 1
         weakref.finalize(self, _let_go, buffer, share).atexit = False

@@ -9,7 +9,6 @@ from ._numpy import np
 from ._vm import VM, _limit, default_vm
 
 _Loss: TypeAlias = Array[Any] | float | Iterable[tuple[Array[Any], Any]]
-_recording: list["Tape"] = []
 
 
 def _adjoint_type(values: Array[Any]) -> Any:
@@ -34,16 +33,16 @@ class Tape:
         if self._handle is not None:
             raise RuntimeError("a Tape records one `with` block; make a new one for each")
         self._handle = _core.Tape(self._vm._handle, self._ample_bytes)
-        _recording.append(self)
         self._recording = _detours.recordings.setdefault(self._vm._handle, _detours.Recording(self._vm._handle))
+        self._recording.tapes.add(self)
         self._first_doubt = len(self._recording.doubts.places)
         return self
 
     def __exit__(self, *raised: object) -> None:
         assert self._handle is not None
-        _recording.remove(self)
+        self._recording.tapes.remove(self)
         self._doubted = self._recording.doubts.places[self._first_doubt :]
-        if all(other._vm is not self._vm for other in _recording):
+        if not self._recording.tapes:
             self._recording.end()
         self._handle.end()
 
@@ -57,7 +56,7 @@ class Tape:
         The loss is an array of one element, or a float that the tape has followed. In its place, pairs of an
         array and a seed of the same shape give a vector-Jacobian product.
         """
-        if self._handle is None or self in _recording:
+        if self._handle is None or self in self._recording.tapes:
             raise RuntimeError("call gradient() after the tape's `with` block has ended")
         if isinstance(inputs, Array) or hasattr(inputs, "shape"):
             return self.gradient(loss, [inputs])[0]  # type: ignore[list-item]
