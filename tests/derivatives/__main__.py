@@ -12,12 +12,13 @@ from .model import Fragile
 from .programs import Program
 
 TOLERANCE = 1e-8
+VM = kvmrt.VM(cache_dir="")  # thousands of programs that run once would only flush the cache
 
 
 def differentiate(program: Program, device: str) -> tuple[float, np.ndarray]:
-    main = kvmrt.assemble(program.text, device=device).main
-    arrays = [kvmrt.array(values[0], device=device) for values in program.inputs]
-    with kvmrt.Tape() as tape:
+    main = VM.assemble(program.text, device=device).main
+    arrays = [VM.array(values[0], device=device) for values in program.inputs]
+    with kvmrt.Tape(VM) as tape:
         loss = main(*arrays)
     return loss, np.concatenate([each.numpy() for each in tape.gradient(loss, arrays)])
 

@@ -106,7 +106,8 @@ void run_dispatch(const module *m, const char *push_constants, const uint32_t gr
     for (uint32_t k = 0; k < m->threads; k++) {
         threads[k].number = k;
         threads[k].private_memory = new_items(m->private_bytes, 1);
-        threads[k].values = new_items(m->id_count, sizeof(uint64_t));
+        threads[k].values = malloc(m->id_count * sizeof(uint64_t));
+        if (!threads[k].values) refuse("out of memory");
         memcpy(threads[k].values, m->initial_values, m->id_count * sizeof(uint64_t));
     }
     for (g.id[2] = groups[2]; g.id[2]--;)
