@@ -113,14 +113,17 @@ static _Noreturn void refuse_unordered(const ad_tree *tree, const ad_node *node)
 
 static void check_write(const ad_tree *tree, const ad_node *write) {
     const ad_array *array = write->array;
-    if (!array->takes || !ad_op_is(write, BC_IS_ATOMIC) || write->op == BC_ATOMIC_ADD || ad_is_extreme(write))
+    if (!array->takes || !ad_op_is(write, BC_IS_ATOMIC) || write->op == BC_ATOMIC_ADD ||
+        ad_is_extreme(write) || ad_is_block_extreme(write))
         return;
     if (!ad_overwrites(write))
         ad_refuse(tree, write,
-                  "use block.min or block.max, or give these atomics an array parameter that the kernel does "
-                  "not otherwise write or read",
-                  "this %s cannot be differentiated, since '%s' is %s", bc_op_name(write->op), array->name,
-                  array->space == AD_SHARED ? "a shared array" : "also used in another way");
+                  array->space == AD_SHARED ? "use block.min or block.max; or write the array, then use "
+                                              "these atomics, then read it, with barriers between"
+                                            : "use block.min or block.max, or give these atomics an array "
+                                              "parameter that the kernel does not otherwise write or read",
+                  "this %s cannot be differentiated, since '%s' is also used in another way",
+                  bc_op_name(write->op), array->name);
     if (!array->has_owned_writes)
         ad_refuse(tree, write, "if no other thread writes that element, use a plain store",
                   "which value this %s leaves in '%s' depends on the order in which atomics landed",

@@ -79,6 +79,23 @@ static bool has_barrier(const ad_tree *tree, const ad_node *loop) {
     return ad_holds(tree, loop->construct->arms[0], BC_IS_BLOCK);
 }
 
+static bool has_block_extremes(const ad_tree *tree, const ad_array *array) {
+    bool found = false;
+    if (array->space != AD_SHARED || !bc_is_float(array->type.scalar)) return false;
+    AD_EACH (atomic, array->accesses) {
+        if (atomic->op != BC_ATOMIC_MIN && atomic->op != BC_ATOMIC_MAX) continue;
+        if (atomic->facts.is_used) return false;
+        for (const ad_node *loop = atomic->region->loop; loop; loop = loop->region->loop)
+            if (has_barrier(tree, loop)) return false;
+        AD_EACH (other, array->accesses)
+            if (other->op != atomic->op &&
+                (ad_is_load(other) ? other->phase <= atomic->phase : other->phase >= atomic->phase))
+                return false;
+        found = true;
+    }
+    return found;
+}
+
 /* Whether several threads surely add to one element. */
 static bool is_contended(const ad_tree *tree, const ad_node *add) {
     bool needs_one_block = add->array->space == AD_GLOBAL && bc_block_threads(tree->kernel) == 1;
@@ -151,6 +168,7 @@ static uint64_t study_arrays(ad_tree *tree) {
         array->is_owned = is_owned(tree, array, false);
         array->has_owned_writes = is_owned(tree, array, true);
         array->has_extremes = has_extremes(array);
+        array->has_block_extremes = has_block_extremes(tree, array);
         if (!array->is_owned) find_races(tree, array);
         if (!array->is_owned) array->unordered = find_unordered_write(tree, array);
         array->checks_adders = !array->is_owned && array->unordered && may_add_alone(tree, array);

@@ -35,18 +35,6 @@ static bc_ref run_load(ad_stage *s, const ad_node *load) {
     return value;
 }
 
-static void run_extreme(ad_stage *s, const ad_node *atomic) {
-    ad_element extreme = ad_element_of(s, AD_EXTREMES, atomic);
-    bc_ref value = ad_value(s, ad_written_value(atomic));
-    if (s->purpose == AD_FINDING_EXTREMES) {
-        ad_emit_access(s, atomic->op, extreme, value, false);
-        return;
-    }
-    bc_if(&s->b, bc_op2(&s->b, BC_EQ, value, ad_load(s, extreme)));
-    ad_emit_access(s, BC_ATOMIC_ADD, ad_element_of(s, AD_TIES, atomic), ad_u32(s, 1), false);
-    bc_end(&s->b);
-}
-
 static void check_adder(ad_stage *s, const ad_node *add) {
     bc_builder *b = &s->b;
     bc_ref own = bc_op_int(b, BC_ADD, ad_thread_in_launch(s), 1);
@@ -59,7 +47,9 @@ static void check_adder(ad_stage *s, const ad_node *add) {
 static void run_write(ad_stage *s, const ad_node *write) {
     const ad_array *array = write->array;
     if (ad_is_extreme(write)) {
-        run_extreme(s, write);
+        ad_run_extreme(s, write);
+    } else if (s->purpose == AD_COUNTING_TIES && ad_is_block_extreme(write) && array->takes) {
+        ad_count_block_tie(s, write);
     } else if (write->op == AD_CLEAR) {
         ad_clear(s, array->space, ad_bind(s, AD_WORKING, array, 0), ad_u32(s, 0), array->cells);
     } else if (array->slice == s->tree->slice) {
@@ -194,7 +184,7 @@ static bool is_wanted(const ad_node *node, ad_purpose purpose) {
     if (purpose == AD_KEEPING_LOADS)
         return node->activity.is_kept || node->activity.has_log ||
                (ad_is_write(node) && !ad_is_extreme(node) && ad_marks_writes(node->array));
-    return ad_is_extreme(node) && node->array->takes;
+    return (ad_is_extreme(node) || ad_is_block_extreme(node)) && node->array->takes;
 }
 
 static bool shares_writes(const ad_tree *tree) {

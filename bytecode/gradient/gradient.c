@@ -1,7 +1,7 @@
 /* The stages of an adjoint, in their order. Most kernels need only `backward`.
  *
  *   rows       counts the rows of the log (forward.c)
- *   extremes   repeats `atomic.min` and `atomic.max`
+ *   extremes   repeats `atomic.min` and `atomic.max` (extremes.c)
  *   ties       counts the values that equal each extreme
  *   gather     collects for the elements that were read at `gid + c` (gather.c)
  *   backward   records what it cannot load again, and runs the kernel backward (reverse.c)
@@ -74,6 +74,9 @@ static void write_recording(ad_context *context, ad_purpose purpose, const char 
     ad_stage s;
     ad_begin_stage(&s, context, name);
     ad_record(&s, purpose);
+    AD_EACH_ARRAY (array, context->tree)
+        if (purpose == AD_FINDING_EXTREMES && array->has_block_extremes && array->takes)
+            ad_save_block_extremes(&s, array);
     if (purpose == AD_COUNTING_ROWS)
         ad_emit_access(&s, BC_ATOMIC_MAX, ad_cell(ad_bind(&s, AD_ROWS, NULL, 0), ad_u32(&s, 0)), s.cursor,
                        false);
@@ -84,7 +87,8 @@ static void write_stages(ad_context *context) {
     ad_tree *tree = context->tree;
     bool has_log = false, has_extremes = false;
     AD_EACH (node, tree->root->nodes) has_log |= node->activity.has_log;
-    AD_EACH_ARRAY (array, tree) has_extremes |= array->has_extremes && array->takes;
+    AD_EACH_ARRAY (array, tree)
+        has_extremes |= (array->has_extremes || array->has_block_extremes) && array->takes;
     if (has_log) write_recording(context, AD_COUNTING_ROWS, "rows");
     if (has_extremes) write_recording(context, AD_FINDING_EXTREMES, "extremes");
     if (has_extremes) write_recording(context, AD_COUNTING_TIES, "ties");

@@ -200,29 +200,12 @@ static bc_ref take(ad_stage *s, const ad_node *write) {
     return adjoint;
 }
 
-/* What each of the values that tie for an extreme gets, the element's earlier one among them. */
-static bc_ref share_of(ad_stage *s, bc_ref adjoint, bc_ref ties, bc_ref earlier_ties) {
-    bc_builder *b = &s->b;
-    ties = bc_op2(b, BC_ADD, ties, bc_to(b, KVM_U32, earlier_ties));
-    return bc_op2(b, BC_DIV, adjoint, bc_to(b, bc_scalar_of(b->code, adjoint), ties));
-}
-
-static bc_ref take_extreme(ad_stage *s, const ad_node *atomic) {
-    bc_builder *b = &s->b;
-    const ad_node *value = ad_written_value(atomic);
-    bc_ref extreme = ad_load(s, ad_element_of(s, AD_EXTREMES, atomic));
-    bc_ref earlier_ties = bc_op2(b, BC_EQ, ad_load(s, ad_element_of(s, AD_PRIMAL, atomic)), extreme);
-    bc_ref adjoint = ad_load(s, ad_element_of(s, AD_ADJOINT, atomic));
-    bc_ref share = share_of(s, adjoint, ad_load(s, ad_element_of(s, AD_TIES, atomic)), earlier_ties);
-    bc_ref wins = bc_op2(b, BC_EQ, ad_value(s, value), extreme);
-    return bc_op3(b, BC_SELECT, wins, share, ad_zero(s, value->type));
-}
-
 void ad_reverse_write(ad_stage *s, const ad_node *write) {
     const ad_array *array = write->array;
     if (write->op != AD_CLEAR) {
-        ad_accumulate(s, ad_written_value(write),
-                      ad_is_extreme(write) ? take_extreme(s, write) : take(s, write));
+        bc_ref adjoint = ad_is_extreme(write) ? ad_take_extreme(s, write) : take(s, write);
+        if (array->has_block_extremes) adjoint = ad_share_block_extreme(s, write, adjoint);
+        ad_accumulate(s, ad_written_value(write), adjoint);
     } else if (ad_is_private(array)) {
         ad_clear(s, AD_LOCAL, ad_bind(s, AD_ADJOINT, array, 0), ad_u32(s, 0), array->cells);
     } else {
@@ -265,18 +248,8 @@ bool ad_reverse_element(ad_stage *s, ad_node *const *accesses, uint32_t count) {
 
 /* ---- Merging ---- */
 
-static bc_ref load_own(ad_stage *s, ad_role role, const ad_array *array) {
+bc_ref ad_load_own(ad_stage *s, ad_role role, const ad_array *array) {
     return ad_load(s, ad_cell(ad_bind_flat(s, role, array), ad_builtin(s, BC_GID, 0)));
-}
-
-/* What is left of the adjoint for an element's earlier value. A NaN that nothing replaced keeps all. */
-static bc_ref leave_extreme(ad_stage *s, const ad_array *array, bc_ref adjoint) {
-    bc_builder *b = &s->b;
-    bc_ref ties = load_own(s, AD_TIES, array), earlier = load_own(s, AD_PRIMAL, array);
-    bc_ref earlier_ties = bc_op2(b, BC_EQ, earlier, load_own(s, AD_EXTREMES, array));
-    earlier_ties = bc_op2(b, BC_OR, earlier_ties, bc_op_int(b, BC_EQ, ties, 0));
-    return bc_op3(b, BC_SELECT, earlier_ties, share_of(s, adjoint, ties, earlier_ties),
-                  ad_zero(s, array->type.scalar));
 }
 
 void ad_write_merge(ad_context *context, const ad_array *array) {
@@ -285,9 +258,9 @@ void ad_write_merge(ad_context *context, const ad_array *array) {
     ad_begin_stage(s, context, "merge");
     s->plan.over = array->number;
     memcpy(s->function.block, (uint32_t[]){BC_DEFAULT_BLOCK, 1, 1}, sizeof s->function.block);
-    bc_ref cell = ad_builtin(s, BC_GID, 0), adjoint = load_own(s, AD_ADJOINT, array);
-    if (array->has_extremes) adjoint = leave_extreme(s, array, adjoint);
-    if (ad_has_terms(array)) adjoint = bc_op2(b, BC_ADD, adjoint, load_own(s, AD_TERMS, array));
+    bc_ref cell = ad_builtin(s, BC_GID, 0), adjoint = ad_load_own(s, AD_ADJOINT, array);
+    if (array->has_extremes) adjoint = ad_leave_extreme(s, array, adjoint);
+    if (ad_has_terms(array)) adjoint = bc_op2(b, BC_ADD, adjoint, ad_load_own(s, AD_TERMS, array));
     for (uint32_t warp = 0; ad_has_copies(s->tree, array) && warp < ad_count_warps(s->tree->kernel); warp++) {
         bc_ref at = bc_op2(b, BC_ADD, bc_op_int(b, BC_MUL, ad_builtin(s, BC_GDIM, 0), warp), cell);
         adjoint = bc_op2(b, BC_ADD, adjoint, ad_load(s, ad_cell(ad_bind(s, AD_COPIES, array, 0), at)));

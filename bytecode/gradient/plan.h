@@ -18,7 +18,8 @@ typedef enum ad_role {
 
     /* Temporaries of the array's shape. */
     AD_WORKING,  /* a copy that this stage alone writes, as the launch wrote the array */
-    AD_EXTREMES, /* a copy that ends as `atomic.min` or `atomic.max` left the array */
+    AD_EXTREMES, /* a copy that ends as `atomic.min` or `atomic.max` left the array; of a shared one, for each
+                    block */
     AD_TERMS,    /* what loads give to the adjoint, while writes are still taking from it */
 
     /* Temporaries that are plain runs. */

@@ -69,7 +69,8 @@ static bc_adjoint_arg bind(scheduler *s, uint32_t stage, ad_binding binding, kvm
     }
     if (binding.role == AD_PRIMAL || binding.role == AD_ADJOINT) return arg;
     for (unsigned d = 0; d < type.rank; d++) temporary.size *= arg.shape[d];
-    if (binding.role == AD_WORKING || binding.role == AD_EXTREMES) temporary.copy_of = binding.array;
+    if (!binding.cells && (binding.role == AD_WORKING || binding.role == AD_EXTREMES))
+        temporary.copy_of = binding.array;
     if (binding.role == AD_WORKING) binding.part = stage;
     arg.source = BC_TEMPORARY;
     arg.index = find_temporary(s, binding, temporary);

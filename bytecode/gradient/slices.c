@@ -34,7 +34,8 @@ static void need_for_reverse(ad_tree *tree, ad_node *node) {
         need_operands(tree, node, node->count);
         AD_EACH (result, node->construct->values) ad_need(tree, result);
     } else if (ad_op_is(node, BC_IS_ACCESS)) {
-        need_operands(tree, node, ad_is_extreme(node) ? node->count : ad_rank(node));
+        need_operands(tree, node,
+                      ad_is_extreme(node) || ad_is_block_extreme(node) ? node->count : ad_rank(node));
     } else if (ad_op_is(node, BC_IS_PURE)) {
         need_for_derivatives(tree, node);
     } else if (node->activity.is_active && ad_op_is(node, BC_IS_WARP | BC_IS_BLOCK)) {
@@ -66,7 +67,7 @@ void ad_close_slice(ad_tree *tree, const ad_region *scope, ad_slicing slicing) {
         if (node->op == AD_JOIN || node->op == AD_EXIT) ad_need(tree, node->owner);
         if (node->op == AD_CARRIED && is_outermost && slicing == AD_ONE_TRIP) continue;
         if (slicing == AD_RECORDING) {
-            if (node->facts.is_late) need_writes(tree, node->array);
+            if (node->facts.is_late || ad_is_block_extreme(node)) need_writes(tree, node->array);
             for (const ad_snapshot *each = node->activity.snapshot; each; each = each->before)
                 need_writes(tree, each->array);
         } else if (node->activity.snapshot) {

@@ -122,11 +122,11 @@ static bc_ref add_binding(ad_stage *s, ad_binding binding, const ad_array *array
     kvm_type type = type_for(binding, array ? array->type : (kvm_type){0});
     if (array && array->space == AD_TABLE)
         return bc_table_value(s->b.code, array->table, array->type, array->name);
-    if (array && binding.cells && binding.role != AD_COPIES) {
+    if (array && binding.cells && (binding.role == AD_WORKING || binding.role == AD_ADJOINT)) {
         bool is_shared = array->space == AD_SHARED && binding.role == AD_WORKING;
         return ad_declare(s, is_shared ? BC_SHARED : BC_LOCAL, type.scalar, binding.cells);
     }
-    if (binding.cells && s->context->shares_copies)
+    if (binding.cells && binding.role == AD_COPIES && s->context->shares_copies)
         return ad_declare(s, BC_SHARED, type.scalar, binding.cells * ad_count_warps(s->tree->kernel));
     bc_param param = {.name = unique_name(s, array ? array->name : "launch", names[binding.role]),
                       .type = type};

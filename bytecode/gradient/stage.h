@@ -255,8 +255,22 @@ void ad_reverse_write(ad_stage *s, const ad_node *write);
  */
 bool ad_reverse_element(ad_stage *s, ad_node *const *accesses, uint32_t count);
 
-/* The last stage for an array whose adjoint was kept in parts. */
+/* The last stage for an array whose adjoint was kept in parts, and the scalar of one of its threads. */
 void ad_write_merge(ad_context *context, const ad_array *array);
+bc_ref ad_load_own(ad_stage *s, ad_role role, const ad_array *array);
+
+/* ---- extremes.c ---- */
+
+void ad_run_extreme(ad_stage *s, const ad_node *atomic);
+bc_ref ad_take_extreme(ad_stage *s, const ad_node *atomic);
+bc_ref ad_leave_extreme(ad_stage *s, const ad_array *array, bc_ref adjoint);
+
+/* The first ends the stage that finds extremes, and the second runs an atomic in the one that counts ties. */
+void ad_save_block_extremes(ad_stage *s, const ad_array *array);
+void ad_count_block_tie(ad_stage *s, const ad_node *atomic);
+
+/* What any write to such an array gets of its element's adjoint. */
+bc_ref ad_share_block_extreme(ad_stage *s, const ad_node *write, bc_ref adjoint);
 
 /* ---- collectives.c ---- */
 

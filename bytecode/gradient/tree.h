@@ -72,6 +72,8 @@ typedef struct ad_array {
     bool is_owned;         /* no two threads touch one element */
     bool has_owned_writes; /* no two threads write one */
     bool has_extremes; /* it has `atomic.min` or `max`, on elements that nothing else writes or looks at */
+    bool has_block_extremes;  /* it is shared, and barriers part such atomics from writes before and loads
+                                 behind */
     const ad_node *unordered; /* a write whose order a later load would show */
     bool checks_adders; /* only additions may be such, and the backward launch checks that no two threads meet
                          */
@@ -314,6 +316,10 @@ static inline bool ad_overwrites(const ad_node *node) {
 
 static inline bool ad_is_extreme(const ad_node *node) {
     return (node->op == BC_ATOMIC_MIN || node->op == BC_ATOMIC_MAX) && node->array->has_extremes;
+}
+
+static inline bool ad_is_block_extreme(const ad_node *node) {
+    return (node->op == BC_ATOMIC_MIN || node->op == BC_ATOMIC_MAX) && node->array->has_block_extremes;
 }
 
 /* Whether its operands share the adjoint at a tie. */

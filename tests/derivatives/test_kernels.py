@@ -97,6 +97,38 @@ class SpecialPoints(Case):
         dx, dy = gradient(source, x, np.float32([1, 9, 0]), threads=12)
         self.assertEqual((dx.tolist(), dy.tolist()), ([0.25, 0, 0.25, 0.25, 1, *[0] * 7], [0.25, 0, 1]))
 
+    def test_extremes_in_a_shared_array(self):
+        source = """kernel k(x: in f32[], start: in f32[], y: inout f32[]) block 4
+            shared least: f32[2]
+            if lid.x == 0
+                least[0] = start[bid.x]
+            end
+            barrier
+            atomic.min(least[0], x[gid.x])
+            barrier
+            if lid.x < 2
+                y[bid.x] += least[lid.x]
+            end
+        end"""
+        x = np.float32([1, 5, 1, 1, 2, 3, 4, 5, 7, 7, 8, 8])
+        dx, d_start, _ = gradient(source, x, np.float32([1, 9, 0]), np.zeros(3, "f4"), threads=12)
+        self.assertEqual((dx.tolist(), d_start.tolist()), ([0.25, 0, 0.25, 0.25, 1, *[0] * 7], [0.25, 0, 1]))
+
+    def test_extremes_in_a_shared_array_go_on(self):
+        source = """kernel k(x: in f64[], y: inout f64[]) block 48
+            shared most: f64[3]
+            for j in 0, 1 + lid.x % 3
+                atomic.max(most[(lid.x + j) % 3], sin(x[gid.x] + j))
+            end
+            barrier
+            v = x[gid.x]
+            for j in 0, 1 + lid.x % 4
+                v = sin(v * most[j % 3])
+            end
+            atomic.max(y[lid.x % 5], v + most[0])
+        end"""
+        self.check(source, RANDOM.normal(size=96), np.zeros(5), threads=96)
+
     def test_terms_are_summed_exactly(self):
         source = "kernel k(x: in f32[], y: out f32[])\ny[gid.x] = x[0]\nend"
         dx, _ = gradient(source, np.float32([1]), np.zeros(3, "f4"), threads=3, seed=np.float32([1e30, 1, -1e30]))
@@ -373,6 +405,7 @@ class Refusals(Case):
             ("atomic.xchg(y[0], v)", "order in which atomics landed"),
             ("s[0] += v\nbarrier\ny[gid.x] = v * s[0]", "order in which these additions landed"),
             ("other[gid.x // 2] += v\nbarrier\ny[gid.x] = v * other[gid.x]", "order in which these additions landed"),
+            ("atomic.max(s[0], v)\ny[gid.x] = v * s[0]", "also used in another way"),
             ("y[gid.x] = bits.f32(bits.u32(v) + 1)", "made of another's bits"),
         ]:
             with self.subTest(body), self.assertRaisesRegex(k.Refused, words) as caught:
