@@ -150,8 +150,11 @@ class Kernel:
             self.say("end")
         self.say(f"acc = acc + ({part})")
 
-    def load(self, number):
-        row, column = self.within("rows", f"y + {self.rng.randint(0, 2)} - 1"), self.within("n")
+    def place(self, column=None):
+        return self.within("rows", f"y + {self.rng.randint(0, 2)} - 1"), self.within("n", column)
+
+    def load(self, number, place=None):
+        row, column = place or self.place()
         self.names += 1
         self.say(f"e{self.names} = a{number}[{row}, {column}]")
         parts = [f"e{self.names}{part}" for part in components_of(self.sources[number])]
@@ -160,7 +163,8 @@ class Kernel:
     def statements(self, count, loops, is_uniform):
         known = len(self.indices)
         for _ in range(count):
-            kinds = [self.read, self.read, self.use_index, self.rng.choice([self.count, self.count, self.crowd])]
+            kinds = [self.read, self.read, self.reread, self.use_index]
+            kinds += [self.rng.choice([self.count, self.count, self.crowd])]
             kinds += [self.use_local] * 2 * self.has_local + [self.add_terms] * 2 * self.has_sum
             kinds += [self.survive] * (not self.cooperates or (loops > 0 and not is_uniform))
             kinds += [self.branch, self.loop] * (self.depth < 4 and len(self.lines) < 60)
@@ -172,6 +176,14 @@ class Kernel:
     def read(self, *_):
         for part in self.load(self.rng.randrange(2)):
             self.mix(f"{self.int}({part})")
+
+    def reread(self, *_):
+        """Once the lengths are constants, the two arrays share an index that outlives other work."""
+        place = self.place("x + 1")
+        self.mix(f"{self.int}({self.load(0, place)[0]})")
+        self.count()
+        self.mix(self.within("n", "x - 1"))
+        self.mix(f"{self.int}({self.load(1, place)[0]})")
 
     def use_index(self, *_):
         self.indices.append(

@@ -130,14 +130,15 @@ static ir count_elements(generator *g, const gen_access *a) {
 }
 
 /* Takes a uniform term, such as a row's start, out of an index. The loads of a stencil's column then have the
- * same strays, which LLVM finds once. */
+ * same strays, which LLVM finds once. The terms may be dead behind the sum, and a barrier or a crossing keeps
+ * only what is live. */
 static ir take_addend(generator *g, gen_access *a) {
     uint32_t at = g->assignments[a->inst->src[1]];
     if (at >= g->at || g->code.insts.at[at].op != BC_ADD || a->index.shape.form != GEN_LANES)
         return gen_u32(0);
     const bc_ref *terms = g->code.insts.at[at].src;
-    for (const bc_inst *inst = &g->code.insts.at[at + 1]; inst < a->inst; inst++)
-        if (bc_op_is(inst->op, BC_IS_FLOW | BC_IS_BLOCK)) return gen_u32(0);
+    for (uint32_t i = at + 1; i <= g->at; i++)
+        if (g->crossings[i] || bc_op_is(g->code.insts.at[i].op, BC_IS_FLOW | BC_IS_BLOCK)) return gen_u32(0);
     for (unsigned k = 0; k < 2; k++) {
         if (!gen_is_uniform(gen_shape_of(g, terms[k])) || g->assignments[terms[0]] == BC_ASSIGNED_OFTEN ||
             g->assignments[terms[1]] == BC_ASSIGNED_OFTEN)
