@@ -58,6 +58,20 @@ asm_operand asm_mat(asm_body *body, asm_values rows) {
     return matrix;
 }
 
+asm_operand asm_tuple(asm_body *body, asm_values items) {
+    asm_type first = asm_type_of(body, items.at);
+    for (const asm_operand *item = items.at; item < items.at + items.count; item++) {
+        asm_type type = asm_type_of(body, item);
+        if (type.rows || type.columns != first.columns)
+            asm_fail(body->as, body->part.span,
+                     type.rows ? "index it with a constant, or use an array such as k.local(k.f32x3x3, 2)"
+                               : "index it with a constant; k.vec(v, z) joins vectors and scalars",
+                     "'%s' is used as one value, so it must hold scalars, or vectors of one length",
+                     asm_text_of(body->as, body->part.span));
+    }
+    return first.columns > 1 ? asm_mat(body, items) : asm_vec(body, items);
+}
+
 asm_operand asm_eye(asm_body *body, asm_operand size, kvm_scalar type) {
     uint64_t n = size.number.digits;
     if (size.value != BC_NONE || size.number.kind != ASM_INTEGER || size.number.negative ||

@@ -94,7 +94,9 @@ static const builtin builtins[] = {
     {"inverse", 1, 1, BC_TYPES_FLOAT, asm_inverse},
 };
 
-static const builtin *find_builtin(asm_token name) {
+static const builtin *find_builtin(const asm_body *body, asm_token name) {
+    static const builtin tuple = {"tuple", 2, KVM_MAX_COMPONENTS, BC_TYPES_ANY, asm_tuple};
+    if (body->is_python && asm_token_is(name, tuple.name)) return &tuple;
     for (const builtin *entry = builtins; entry < builtins + BC_COUNT(builtins); entry++)
         if (asm_token_is(name, entry->name)) return entry;
     return NULL;
@@ -275,7 +277,7 @@ static asm_values call_instruction(asm_body *body, asm_node *call, bc_op op, asm
 
 bool asm_call_builtin(asm_body *body, asm_node *call, asm_preference preference, bool is_dropped,
                       asm_values *results) {
-    const builtin *entry = find_builtin(call->name);
+    const builtin *entry = find_builtin(body, call->name);
     bc_op op = asm_find_op(body, call->name);
     asm_type type;
     if (entry)
@@ -294,7 +296,7 @@ bool asm_call_builtin(asm_body *body, asm_node *call, asm_preference preference,
 }
 
 bool asm_is_builtin(const asm_body *body, asm_token name) {
-    return find_builtin(name) || asm_find_op(body, name) || asm_find_type(name, &(asm_type){0});
+    return find_builtin(body, name) || asm_find_op(body, name) || asm_find_type(name, &(asm_type){0});
 }
 
 void asm_consider_builtins(asm_guess *guess) {

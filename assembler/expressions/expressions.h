@@ -177,6 +177,8 @@ asm_operand asm_binary(asm_body *body, asm_operator op, asm_operand left, asm_op
 asm_operand asm_matrix_product(asm_body *body, asm_operand left, asm_operand right);
 asm_operand asm_vec(asm_body *body, asm_values parts);
 asm_operand asm_mat(asm_body *body, asm_values rows);
+/* Python's tuple: a vector of scalars, or a matrix of vectors. */
+asm_operand asm_tuple(asm_body *body, asm_values items);
 asm_operand asm_eye(asm_body *body, asm_operand size, kvm_scalar type);
 asm_operand asm_cross(asm_body *body, asm_values vectors);
 asm_operand asm_length(asm_body *body, asm_values vector);

@@ -36,6 +36,8 @@ class Making(unittest.TestCase):
             (k.array([2.0**63, 1]), np.float32, [2**63, 1]),
             (k.array([True, False]), bool, [True, False]),
             (k.array(np.ones(1)), np.float64, [1]),
+            (k.array(np.ones(1), dtype=float), np.float32, [1]),
+            (k.zeros(1, int), np.int32, [0]),
             (k.array([[np.sqrt(4.0)], [1]]), np.float32, [[2], [1]]),
             (k.array([np.array([0.1]), [0.2]]), np.float64, [[0.1], [0.2]]),
             (k.array([[k.array([2**40], dtype=np.int64)]]), np.int64, [[[2**40]]]),

@@ -214,6 +214,18 @@ class Meaning(unittest.TestCase):
 
         self.assertEqual(printed(tuples, np.zeros((2, 5), np.float32), 3), "(9, 0.25) 0.25 9.0 5 (2, 5) 2 2\n")
 
+    def test_a_list_of_vectors_is_indexed_by_its_items(self):
+        @k.kernel
+        def weights(n: int, fx: k.f32x2):
+            linear = [1 - fx, fx]
+            cells = [k.vec(n, 2, 3), k.vec(4, 5, n), k.vec(7, n, 9)]
+            print(linear[n], cells[n], cells[n + 1][n])
+            changed = [fx, fx]
+            changed[n] = k.vec(5, 6)
+            print(changed[0], changed[1])
+
+        self.assertEqual(printed(weights, 1, (0.25, 0.5)), "[0.25, 0.5] [4, 5, 1] 1\n[0.25, 0.5] [5.0, 6.0]\n")
+
     def test_one_result_of_several(self):
         @k.func
         def both(x: k.f64, a):

@@ -26,7 +26,7 @@ def _element(dtype: Any) -> tuple[Any, tuple[int, ...]]:
     """NumPy's type for the scalars of `dtype`, and the axes that a vector or a matrix adds."""
     if getattr(dtype, "scalar", None) == "bf16":
         return _host.bfloat16(), dtype.shape
-    full = np.dtype(dtype)
+    full = np.dtype(np.float32 if dtype is float else np.int32 if dtype is int else dtype)  # as in a kernel
     scalar, axes = full.base.newbyteorder("="), full.shape or getattr(dtype, "shape", ())
     if _host.is_bfloat16(full.base):
         scalar = full.base

@@ -17,6 +17,7 @@ from ._values import (
     Storage,
     Value,
     call,
+    is_known,
     is_numpy_array,
     is_numpy_scalar,
     literal,
@@ -62,10 +63,12 @@ def code_of(scope: Scope, value: Value) -> Code:
         return _scalar(scope, value)
     items = items_of(scope, value) or ()
     if not 2 <= len(items) <= 4:
-        hint = "a vector has 2 to 4; a longer sequence can be indexed"
+        hint = "a vector has 2 to 4; " + (
+            "a longer sequence can be indexed" if is_known(value) else "keep more in an array, as k.local(k.f32, 8)"
+        )
         raise place.error(f"'{place.text}' is used as a vector, and has {len(items)} items", hint)
     is_matrix = all(items_of(scope, item) is not None for item in items)
-    return call(place, "mat" if is_matrix else "vec", [code_of(scope, item) for item in items])
+    return call(place, "mat" if is_matrix else "tuple", [code_of(scope, item) for item in items])
 
 
 def _scalar(scope: Scope, value: Known) -> Code:

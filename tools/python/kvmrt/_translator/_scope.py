@@ -15,7 +15,7 @@ from ._values import ArrayName, Code, Storage, Value
 RESERVED = frozenset(["gid", "lid", "bid", "bdim", "gdim", "lane", "warp", "true", "false", "inf", "nan"])
 # A func or a table with one of these names would hide the built-in.
 BUILT_IN = frozenset(
-    [item.name for item in vars(_names).values() if isinstance(item, Builtin)] + list(vars(_type_names)) + ["bool"]
+    [*(item.name for item in vars(_names).values() if isinstance(item, Builtin)), *vars(_type_names), "bool", "tuple"]
 )
 # A vector with one of these names would turn `block.x` into a mnemonic.
 _PREFIXES = frozenset(["atomic", "block", "rand", "bits", "pack", "unpack", "to"])
