@@ -76,7 +76,7 @@ static void write_tests(bc_gpu_lowering *g, bool is_late) {
         bc_gpu_keep(g, &old.at[at + 1], end - at - 1);
     }
     return_if_earlier(g, &b, halted);
-    bc_gpu_keep(g, old.at + place, old.count - place);
+    if (place < old.count) bc_gpu_keep(g, &old.at[place], old.count - place);
     bc_arena_free(scratch);
 }
 
