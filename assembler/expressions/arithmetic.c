@@ -84,12 +84,19 @@ static asm_operand unless_undefined(asm_body *body, asm_operand a, asm_operand b
                       rest);
 }
 
-/* C's fmod of two scalars, which is exact. A huge quotient is taken off in digits, from the highest. */
+/* In place of `abs` and `copysign`, whose derivative at 0 is 0, while a remainder's is 1 there too. */
+static asm_operand negated_if(asm_body *body, asm_operand condition, asm_operand x) {
+    return asm_select(body, condition, asm_op1(body, BC_NEG, x), x);
+}
+
+/* C's fmod of two scalars, which is exact, but for the sign of a zero. A huge quotient is taken off in
+ * digits, from the highest. */
 static asm_operand truncated_remainder(asm_body *body, asm_operand a, asm_operand b) {
     bool is_wide = bc_is_64(bc_scalar_of(body->code, a.value));
     int digit_bits = is_wide ? 50 : 21, digits = is_wide ? 42 : 14; /* together, the range of the type */
     asm_operand radix = asm_integer(body, INT64_C(1) << digit_bits);
-    asm_operand rest = variable(body, asm_op1(body, BC_ABS, a)), divisor = asm_op1(body, BC_ABS, b);
+    asm_operand is_turned = is_negative(body, a);
+    asm_operand rest = variable(body, negated_if(body, is_turned, a)), divisor = asm_op1(body, BC_ABS, b);
     asm_operand is_huge = asm_op2(body, BC_GE, rest, asm_op2(body, BC_MUL, divisor, radix));
     asm_flow(body, BC_IF, &is_huge);
     asm_operand step = variable(body, divisor);
@@ -106,7 +113,7 @@ static asm_operand truncated_remainder(asm_body *body, asm_operand a, asm_operan
     asm_flow(body, BC_END, NULL);
     asm_copy(body, rest, unless_undefined(body, a, b, rest));
     asm_flow(body, BC_END, NULL);
-    return asm_op2(body, BC_COPYSIGN, reduce(body, rest, divisor), a);
+    return negated_if(body, is_turned, reduce(body, rest, divisor));
 }
 
 /* As CPython and NumPy do it: the quotient comes from the exact remainder, so that the two agree. */
@@ -116,9 +123,13 @@ static asm_operand divide_floats(asm_body *body, asm_operand a, asm_operand b, b
                 is_inexact = asm_op2(body, BC_NE, remainder, zero);
     asm_operand wraps = asm_op2(body, BC_NE, has_sign_of_a, is_negative(body, b));
     wraps = asm_op2(body, BC_AND, wraps, is_inexact);
-    if (gives_remainder)
-        return asm_op2(body, BC_COPYSIGN,
-                       asm_select(body, wraps, asm_op2(body, BC_ADD, remainder, b), remainder), b);
+    if (gives_remainder) {
+        asm_operand is_turned = is_negative(body, b);
+        remainder = asm_select(body, wraps, asm_op2(body, BC_ADD, remainder, b), remainder);
+        /* Adding 0 makes a zero positive. */
+        return negated_if(body, is_turned,
+                          asm_op2(body, BC_ADD, negated_if(body, is_turned, remainder), zero));
+    }
     asm_operand one = asm_integer(body, 1), ratio = asm_op2(body, BC_DIV, a, b);
     asm_operand near = asm_op2(body, BC_DIV, asm_op2(body, BC_SUB, a, remainder), b);
     near = asm_select(body, wraps, asm_op2(body, BC_SUB, near, one), near);

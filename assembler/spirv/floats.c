@@ -37,11 +37,23 @@ bc_ref spv_fma_of_halves(spv_importer *im, bc_ref x, bc_ref y, bc_ref z) {
     return round_to_odd(im, sum, is_inexact, spv_op2(im, BC_NE, lowers, is_negative(im, sum)));
 }
 
+bc_ref spv_turn_by(spv_importer *im, bc_ref x, bc_ref other) {
+    bc_ref sign = spv_op2(im, BC_COPYSIGN, spv_like(im, x, 1), other);
+    return pick(im, is_negative(im, sign), spv_op1(im, BC_NEG, x), x);
+}
+
+/* Adding 0 makes a zero positive. */
+bc_ref spv_sign_zero(spv_importer *im, bc_ref x, bc_ref other) {
+    return spv_turn_by(im, spv_op2(im, BC_ADD, spv_turn_by(im, x, other), spv_like(im, x, 0)), other);
+}
+
 /* Rounds `x`, which is below the positive `limit`, to the type, but never up to the limit. */
 static bc_ref keep_below(spv_importer *im, const spv_type *type, bc_ref x, bc_ref limit) {
+    if (!bc_is_constant(im->b.code, limit)) limit = spv_op1(im, BC_STOP_GRADIENT, limit);
     bc_ref below = spv_decode(im, type, spv_op_int(im, BC_SUB, spv_encode(im, type, limit), 1));
     x = spv_fit(im, type, x);
-    return pick(im, spv_op2(im, BC_EQ, x, limit), below, x);
+    bc_ref lowered = spv_op2(im, BC_SUB, x, spv_op2(im, BC_SUB, limit, below)); /* with x's derivative */
+    return pick(im, spv_op2(im, BC_EQ, x, limit), spv_op2(im, BC_MIN, lowered, below), x);
 }
 
 bc_ref spv_fract(spv_importer *im, const spv_type *type, bc_ref x) {
@@ -69,11 +81,11 @@ static bc_ref exact_remainder(spv_importer *im, bc_ref x, bc_ref y, bc_ref undef
 
 bc_ref spv_float_remainder(spv_importer *im, const spv_type *type, bc_ref x, bc_ref y, bool is_floored) {
     bc_ref undefined = spv_op3(im, BC_UNDEFINED_REMAINDER, x, y, spv_like(im, x, NAN));
-    bc_ref size = spv_op1(im, BC_ABS, y), rest = exact_remainder(im, spv_op1(im, BC_ABS, x), size, undefined);
-    if (!is_floored) return spv_op2(im, BC_COPYSIGN, rest, x);
+    bc_ref size = spv_op1(im, BC_ABS, y), rest = exact_remainder(im, spv_turn_by(im, x, x), size, undefined);
+    if (!is_floored) return spv_turn_by(im, rest, x);
     bc_ref x_is_negative = is_negative(im, x),
            signs_differ = spv_op2(im, BC_NE, x_is_negative, is_negative(im, y));
     bc_ref wraps = spv_op2(im, BC_AND, signs_differ, spv_op2(im, BC_LT, spv_like(im, rest, 0), rest));
-    rest = pick(im, wraps, keep_below(im, type, spv_op2(im, BC_SUB, size, rest), size), rest);
-    return spv_op2(im, BC_COPYSIGN, rest, y);
+    bc_ref wrapped = spv_turn_by(im, keep_below(im, type, spv_op2(im, BC_SUB, size, rest), size), y);
+    return pick(im, wraps, wrapped, spv_sign_zero(im, spv_turn_by(im, rest, x), y));
 }

@@ -55,9 +55,9 @@ static bc_ref area(spv_importer *im, bc_ref a, bool is_sine) {
 }
 
 static bc_ref area_tangent(spv_importer *im, bc_ref x) {
-    bc_ref a = spv_op1(im, BC_ABS, x), twice = spv_op2(im, BC_ADD, a, a);
+    bc_ref a = spv_turn_by(im, x, x), twice = spv_op2(im, BC_ADD, a, a);
     bc_ref log = log_of_one_plus(im, spv_op2(im, BC_DIV, twice, from(im, BC_SUB, 1, a)));
-    return spv_op2(im, BC_COPYSIGN, with(im, BC_MUL, log, 0.5), x);
+    return spv_turn_by(im, with(im, BC_MUL, log, 0.5), x);
 }
 
 /* ---- Exponents ---- */
@@ -107,7 +107,7 @@ static bc_ref split_exponent(spv_importer *im, bc_ref x, bc_ref *exponent) {
 static bc_ref split_whole(spv_importer *im, bc_ref x, bc_ref *whole) {
     *whole = spv_op1(im, BC_TRUNC, x);
     bc_ref fraction = spv_op2(im, BC_SUB, x, *whole);
-    return spv_op2(im, BC_COPYSIGN, pick(im, spv_op1(im, BC_ISINF, x), spv_like(im, x, 0), fraction), x);
+    return spv_sign_zero(im, pick(im, spv_op1(im, BC_ISINF, x), spv_like(im, x, 0), fraction), x);
 }
 
 /* The second result goes through a pointer, or else both make a struct. */
@@ -232,14 +232,15 @@ static bc_ref compute(spv_importer *im, uint32_t function, uint32_t k) {
     switch (function) {
     case GLSLstd450FSign:
         y = spv_op2(im, BC_COPYSIGN, spv_like(im, x, 1), x);
-        return pick(im, with(im, BC_GT, spv_op1(im, BC_ABS, x), 0), y, x);
+        return pick(im, with(im, BC_GT, spv_op1(im, BC_ABS, x), 0), y,
+                    spv_op1(im, BC_TRUNC, x)); /* no derivative */
     case GLSLstd450SSign: return spv_op_int(im, BC_MIN, spv_op_int(im, BC_MAX, x, -1), 1);
     case GLSLstd450Fract: return spv_fract(im, type, x);
     case GLSLstd450Radians: return with(im, BC_MUL, x, M_PI / 180);
     case GLSLstd450Degrees: return with(im, BC_MUL, x, 180 / M_PI);
     case GLSLstd450Sinh: y = spv_op1(im, BC_TANH, x); return spv_op2(im, BC_MUL, y, hyperbolic_cosine(im, x));
     case GLSLstd450Cosh: return hyperbolic_cosine(im, x);
-    case GLSLstd450Asinh: return spv_op2(im, BC_COPYSIGN, area(im, spv_op1(im, BC_ABS, x), true), x);
+    case GLSLstd450Asinh: return spv_turn_by(im, area(im, spv_turn_by(im, x, x), true), x);
     case GLSLstd450Acosh: return area(im, x, false);
     case GLSLstd450Atanh: return area_tangent(im, x);
     case GLSLstd450Step: return spv_op1(im, BC_NOT, spv_op2(im, BC_LT, operand(im, 1, k), x));

@@ -325,6 +325,11 @@ bc_ref spv_choose(spv_importer *im, const bc_ref *parts, uint32_t count, bc_ref 
 bc_ref spv_narrow_for_half(spv_importer *im, bc_ref x);
 bc_ref spv_fma_of_halves(spv_importer *im, bc_ref x, bc_ref y, bc_ref z);
 
+/* `x`, negated if `other` has its sign bit set. With it an odd function keeps its derivative at 0, which
+ * `abs` and `copysign` would make 0. */
+bc_ref spv_turn_by(spv_importer *im, bc_ref x, bc_ref other);
+/* As `copysign`, for an `x` that has that sign already unless it is 0. It too keeps the derivative. */
+bc_ref spv_sign_zero(spv_importer *im, bc_ref x, bc_ref other);
 /* These stay below 1, and below the divisor's magnitude. */
 bc_ref spv_fract(spv_importer *im, const spv_type *type, bc_ref x);
 bc_ref spv_float_remainder(spv_importer *im, const spv_type *type, bc_ref x, bc_ref y, bool is_floored);

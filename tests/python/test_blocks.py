@@ -45,6 +45,27 @@ class Blocks(unittest.TestCase):
             split(x, threads=2)
         self.assertEqual(tape.gradient([(x, 1)], x).tolist(), [1 / 8 + 8 + 16, 4 + 1 / 4 + 16])
 
+    def test_gradients_at_zeros_and_whole_numbers(self):
+        points = [0.0, -0.0, 4.0, -4.0, -1e-9]
+        for formula, expected in {
+            "mod(v, 2.0)": [1] * 5,
+            "mod(v, -2.0)": [1] * 5,
+            "mod(v, 2.0 + 0.0 * v)": [1] * 5,
+            "fract(v)": [1] * 5,
+            "modf(v, whole)": [1] * 5,
+            "sign(v)": [0] * 5,
+            "asinh(v)": [1, 1, 17**-0.5, 17**-0.5, 1],
+            "atanh(v / 8.0)": [1 / 8, 1 / 8, 1 / 6, 1 / 6, 1 / 8],
+            "sinh(v)": np.cosh(points),
+            "cosh(v)": np.sinh(points),
+        }.items():
+            kernel = shader(f"""layout(std430, binding = 0) buffer Block {{ float x[]; }};
+                void main() {{ float whole, v = x[gl_GlobalInvocationID.x]; x[gl_GlobalInvocationID.x] = {formula}; }}""")
+            x = kvmrt.array(points)
+            with kvmrt.Tape() as tape:
+                kernel(x, threads=len(points))
+            np.testing.assert_allclose(tape.gradient([(x, 1)], x), expected, 1e-5, 1e-6, err_msg=formula)
+
     def test_images_and_views(self):
         source = HEAD + """layout(binding = 0) uniform sampler2D picture;
             layout(binding = 1, r16f) uniform writeonly image3D volume;
