@@ -70,10 +70,11 @@ static bool scatter_f32(f64 *restrict plane, const u32 *restrict cells, const f6
 
 typedef f64 pair __attribute__((vector_size(16), aligned(8)));
 
-INLINE void add_element(f64 *restrict cell, const f64 *restrict value, f64 *restrict old,
-                        unsigned components) {
+INLINE void add_element(f64 *restrict cell, const f64 *restrict value, f64 *restrict old, unsigned components,
+                        bool may_mask) {
+    (void)may_mask;
 #ifdef __AVX512VL__
-    if (components > 2) {
+    if (components == 4 || may_mask) {
         __mmask8 own = (__mmask8)((1u << components) - 1);
         __m256d before = _mm256_maskz_loadu_pd(own, cell);
         _mm256_storeu_pd(old, before);
@@ -90,19 +91,34 @@ INLINE void add_element(f64 *restrict cell, const f64 *restrict value, f64 *rest
 
 /* A list of threes is never quite full, so there is a fourth value to read and to write. */
 INLINE void add_elements(f64 *restrict plane, const cpu_terms *restrict terms, unsigned components,
-                         f64 *restrict olds) {
+                         bool may_mask, f64 *restrict olds) {
     const size_t count = terms->count / components;
 #pragma GCC unroll 8
     for (size_t n = 0; n < count; n++) {
         size_t i = n * components;
-        add_element(plane + terms->cells[i], terms->values + i, olds + i, components);
+        add_element(plane + terms->cells[i], terms->values + i, olds + i, components, may_mask);
     }
 }
 
+/* Judged by a list's first threes. Behind a masked store, a load of the same element or of a neighbour has to
+ * wait: terms in order took 7.6 ns so, against 2.5. */
+static bool lie_apart(const cpu_terms *terms) {
+    enum { SAMPLE = 16 * 3 };
+    u32 neighbours = 0;
+    for (u32 i = 3; i < SAMPLE && i < terms->count; i += 3)
+        neighbours += terms->cells[i] - terms->cells[i - 3] + 3 <= 6;
+    return neighbours < 2;
+}
+
 static bool scatter_elements(f64 *plane, const cpu_terms *terms, unsigned components, f64 *errors) {
-    if (components == 2) add_elements(plane, terms, 2, errors);
-    if (components == 3) add_elements(plane, terms, 3, errors);
-    if (components == 4) add_elements(plane, terms, 4, errors);
+    if (components == 2)
+        add_elements(plane, terms, 2, false, errors);
+    else if (components == 4)
+        add_elements(plane, terms, 4, false, errors);
+    else if (VECTOR_BYTES == 64 && lie_apart(terms))
+        add_elements(plane, terms, 3, true, errors);
+    else
+        add_elements(plane, terms, 3, false, errors);
     return find_errors(errors, terms->values, terms->count);
 }
 
