@@ -137,6 +137,16 @@ class Code(Case):
             text = self.emit(COPY.format(f"b[i] = {value}"), "llvm")
             self.assertEqual(text.count("call void @llvm.prefetch"), 2 * 2 * streams)  # lines, copies
 
+    def test_a_stream_that_wraps_is_prefetched_in_both_copies(self):
+        text = self.emit(COPY.format("b[i] = a[(i + 1) % n]"), "llvm")
+        self.assertEqual(text.count("call void @llvm.prefetch"), 2 * 2 * 2)
+
+    def test_each_plane_of_a_lattice_is_a_stream(self):
+        """They are prefetched two batches ahead, and not eight planes."""
+        text = self.emit(COPY.format("s = 0.0\nfor q in 0, 19\ns += a[q * 100000 + i]\nend\nb[i] = s"), "llvm")
+        self.assertIn("i32 1024\n  call void @llvm.prefetch", text)
+        self.assertNotIn("i32 800000", text)
+
     def test_the_rows_of_a_batch_are_one_stream(self):
         for value, streams in ("a[0, y, x] + a[0, y + 1, x] + a[0, y + 2, x]", 2), ("a[0, y, x] + a[1, y, x]", 3):
             text = self.emit(ROWS.format(value), "llvm")

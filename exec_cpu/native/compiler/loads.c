@@ -170,6 +170,7 @@ static void load_patched(generator *g, const gen_access *a, gen_loaded *loaded) 
                                                               : gen_find_strays(g, &varying, run.index));
     for (unsigned p = 0; p < gen_count_held(g, run.index.shape.form); p++)
         run.index.at[p] = gen_op(g, LLVMAdd, run.index.at[p], fix.addend);
+    gen_prefetch(g, &run);
     LLVMTypeRef vector = gen_type(g, a->stored, GEN_LANES);
     for (unsigned k = 0; k < a->count; k++) EACH_GROUP_VECTOR(p, g) {
             fix.variables.at[k][p] = gen_new_variable(g, vector);

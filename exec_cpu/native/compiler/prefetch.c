@@ -7,6 +7,7 @@
 #include "exec_cpu/native/compiler/generator.h"
 
 enum { LINE_BYTES = 64, TILES_AHEAD = 2, MOST_INSTS_FOLLOWED = 40, MOST_TRIPS_WITHIN_A_TILE = 16 };
+enum { MOST_STREAMS = 27 }; /* of a loop in which each trip reads on in a plane of its own, as in a lattice */
 
 typedef struct rater {
     generator *g;
@@ -30,6 +31,13 @@ static ir scale(generator *g, bc_op op, ir rate, bc_ref by) {
     return factor ? gen_operate(g, op, KVM_U32, KVM_U32, rate, factor, NULL) : NULL;
 }
 
+/* Whether a remainder is likely to be a periodic grid's, which leaves most indices as they are. */
+static bool wraps_at_edge(const rater *r, bc_ref period) {
+    const generator *g = r->g;
+    return !r->loop && !g->request->collective &&
+           (!bc_is_constant(&g->code, period) || g->values[period].bits > BC_WARP_SIZE);
+}
+
 static ir rate_of(rater *r, bc_ref v);
 
 static ir rate_of_result(rater *r, const bc_inst *inst) {
@@ -44,6 +52,9 @@ static ir rate_of_result(rater *r, const bc_inst *inst) {
     case BC_MUL: return combine(g, LLVMAdd, scale(g, BC_MUL, of_x, y), scale(g, BC_MUL, of_y, x));
     case BC_SHL:
     case BC_SHR: return scale(g, inst->op, of_x, y);
+    case BC_AND:
+    case BC_REM:
+    case BC_MOD: return wraps_at_edge(r, y) ? of_x : NULL;
     case BC_COPY:
     case BC_BITS:
     case BC_MIN:
@@ -177,7 +188,7 @@ static ir find_distance(generator *g, const gen_access *a) {
                       ? rate_of(&(rater){g, loop, MOST_INSTS_FOLLOWED}, a->inst->src[1])
                       : NULL;
         if (!rate) continue;
-        if (loop->most_trips > MOST_TRIPS_WITHIN_A_TILE)
+        if (loop->most_trips > (has_tiles ? MOST_TRIPS_WITHIN_A_TILE : MOST_STREAMS))
             return gen_holds_barrier(g, loop->first) ? gen_op_int(g, LLVMMul, rate, TILES_AHEAD)
                                                      : distance_in_loop(g, a, rate);
         /* Each tap of a filter would ask for the same lines again. */
