@@ -8,8 +8,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-static atomic_uint requests, live_blocks;
-static unsigned failing;
+static atomic_uint requests, live_blocks, failing;
 static bool keeps_failing; /* and every later one */
 
 static void *resize(void *user, void *block, size_t size) {
