@@ -98,7 +98,7 @@ class Kernel:
         """An integer of any size, which mostly rises evenly."""
         rng, i = self.rng, self.rng.choice(self.indices)
         near_end = (1 << (31 if self.int == "i32" else 32)) - rng.randint(1, 300)
-        period = rng.choice([8, 16, 32, 64, 100, 256])
+        period = rng.choice([8, 16, 32, 40, 56, 64, 100, 256])
         return rng.choice([
             i, i, f"{i} + {rng.randint(1, 5)}", f"{i} - {rng.randint(1, 5)}", f"{i} + {rng.choice(self.indices)}",
             f"{i} * {rng.choice([2, 3, 4, 33])}", f"n - 1 - {i}", f"{i} + {near_end}", f"{i} // {period}",

@@ -163,6 +163,14 @@ class Code(Case):
         self.assertIn("in series", self.emit(COPY.format("b[i] = a[i]")))
         self.assertNotIn("in series", self.emit(TREE))
 
+    def test_a_narrow_grid_wraps_only_at_its_edges(self):
+        self.assertEqual(self.indices(ROWS.format("a[0, y, (x + 55) % 56]")), ["rises by 1"])
+        self.assertEqual(self.indices(COPY.format("b[i] = a[(i + 55) % 56]")), ["scattered"])
+
+    def test_few_lanes_in_a_loop_gather_one_by_one(self):
+        lines = "s = 0.0\nfor j in 0, n\nif a[j] < f32(i)\ns += a[i * j]\nend\nend\nb[i] = s"
+        self.assertIn("@llvm.ctpop", self.emit(COPY.format(lines), "llvm"))
+
     def test_a_gather_moves_whole_elements(self):
         source = "kernel k(a: in f32x4[], at: in u32[], b: out f32[])\ne = a[at[gid.x]]\nb[gid.x] = dot(e, e)\nend\n"
         self.assertIn("load <4 x float>", self.emit(source, "llvm"))

@@ -26,7 +26,8 @@ static bool is_interior(uint32_t slope, uint32_t other) {
     return !other || (slope && (int32_t)slope > (int32_t)other);
 }
 
-/* The longest run in which a quotient will mostly be level. An unknown divisor is probably a row's length. */
+/* The longest run in which a quotient will mostly be level. An unknown divisor is probably a row's length,
+ * and so is a remainder's in a grid, where only the ends of a row wrap. */
 static uint32_t run_within_period(const generator *g, const bc_inst *inst, bc_stride dividend) {
     enum { RUNS_TO_A_PERIOD = 4 };
     uint32_t run = dividend.run < g->width ? dividend.run : g->width;
@@ -34,6 +35,9 @@ static uint32_t run_within_period(const generator *g, const bc_inst *inst, bc_st
     uint64_t operand = g->values[inst->src[1]].bits;
     uint64_t period = inst->op == BC_SHR ? UINT64_C(1) << operand % 32 : operand + (inst->op == BC_AND);
     if ((inst->op == BC_AND && (operand & period)) || period > (uint64_t)INT32_MAX + 1) return 1;
+    if ((inst->op == BC_REM || inst->op == BC_MOD) && dividend.slope == 1 && period > BC_WARP_SIZE &&
+        g->is_grid)
+        return run;
     for (; run >= g->vector_lanes; run /= 2) {
         uint64_t span = (uint64_t)run * dividend.slope;
         if (period % span == 0 || period >= RUNS_TO_A_PERIOD * span) return run;

@@ -94,7 +94,7 @@ static unsigned count_together(const gen_access *a, unsigned k) {
     return count;
 }
 
-void gen_gather(generator *g, const gen_access *a, gen_loaded *loaded) {
+static void gather_all(generator *g, const gen_access *a, gen_loaded *loaded) {
     bool is_even = a->index.shape.form != GEN_LANES && g->is_full;
     gen_prefetch_gather(g, a);
     if (a->count == 1 && !is_even && !bc_is_storage_only(a->stored) && has_fast_gathers()) {
@@ -109,4 +109,51 @@ void gen_gather(generator *g, const gen_access *a, gen_loaded *loaded) {
             for (unsigned c = 0; c < count; c++) loaded->at[k + c][p] = gen_deinterleave(g, all, c, count);
         }
     }
+}
+
+typedef struct few_lanes {
+    const gen_access *access;
+    ir indices; /* spilled */
+} few_lanes;
+
+static void load_into_slots(generator *g, ir lane, void *context) {
+    const few_lanes *few = context;
+    const gen_access *a = few->access;
+    ir element = gen_address(g, a, gen_spilled_lane(g, few->indices, gen_scalar_type(a->index.type), lane));
+    for (unsigned k = 0; k < a->count; k++) {
+        ir scalar = gen_load_from(g, a, a->scalar,
+                                  gen_offset(g, a->scalar, element, gen_u32(gen_component_offset(a, k))));
+        gen_store(g, scalar, gen_offset(g, a->scalar, gen_slot(g, 1 + k), lane));
+    }
+}
+
+/* In a loop over neighbours, few lanes find one that is near enough. Those load one by one, if the
+ * group is wide enough to pay for a branch that is hard to predict. */
+void gen_gather(generator *g, const gen_access *a, gen_loaded *loaded) {
+    if (g->is_full || !g->is_in_loop || g->width < CPU_WIDEST_GROUP || a->index.shape.form != GEN_LANES) {
+        gather_all(g, a, loaded);
+        return;
+    }
+    ir lanes = gen_mask_bits(g, gen_active(g)), count = gen_intrinsic(g, "llvm.ctpop", &lanes, 1);
+    ir_block many = gen_block(g), done = gen_block(g);
+    gen_unless(g, gen_compare_int(g, LLVMIntULE, count, g->width / 3), many, GEN_EVEN);
+    gen_each_lane_of(g, lanes, load_into_slots, &(few_lanes){a, gen_spill(g, 0, a->index)});
+    gen_loaded few;
+    for (unsigned k = 0; k < a->count; k++)
+        memcpy(few.at[k], gen_reload(g, gen_slot(g, 1 + k), a->stored).at, sizeof few.at[k]);
+    ir_block from = LLVMGetInsertBlock(g->b);
+    gen_jump(g, done, many);
+    gather_all(g, a, loaded);
+    gen_join_loaded(g, a, done, from, &few, loaded);
+}
+
+void gen_join_loaded(generator *g, const gen_access *a, ir_block done, ir_block from, const gen_loaded *other,
+                     gen_loaded *loaded) {
+    ir_block blocks[] = {from, LLVMGetInsertBlock(g->b)};
+    gen_enter(g, done);
+    for (unsigned k = 0; k < a->count; k++) EACH_GROUP_VECTOR(p, g) {
+            ir ways[] = {other->at[k][p], loaded->at[k][p]};
+            loaded->at[k][p] = LLVMBuildPhi(g->b, LLVMTypeOf(ways[0]), "");
+            LLVMAddIncoming(loaded->at[k][p], ways, blocks, 2);
+        }
 }

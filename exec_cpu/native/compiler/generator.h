@@ -94,6 +94,7 @@ typedef struct generator {
     bc_code code;
     const uint32_t *partners, *assignments, *uses;
     bc_loops loops;
+    bool is_grid; /* it reads `gid` along y or z */
 
     unsigned vector_lanes, vector_count, width; /* `width` counts a group's lanes */
     bc_stride *measured;                        /* for each value: see ids.c */
@@ -330,7 +331,8 @@ void gen_pure(generator *g, const bc_inst *inst);
 
 /* ---- lane_work.c: what is done one lane at a time ---- */
 
-/* Gives the address of the lanes in an exchange slot. */
+/* These two give the address of an exchange slot. */
+ir gen_slot(generator *g, unsigned slot);
 ir gen_spill(generator *g, unsigned slot, gen_value value);
 void gen_spill_to(generator *g, ir address, gen_value value);
 gen_value gen_reload(generator *g, ir address, kvm_scalar type);
@@ -389,6 +391,9 @@ ir gen_call_masked(generator *g, const char *name, LLVMTypeRef vector, ir *argum
 /* Picks lanes from vectors of 32-bit integers. */
 ir gen_permute(generator *g, const ir *vectors, unsigned count, ir indices);
 void gen_gather(generator *g, const gen_access *a, gen_loaded *loaded);
+/* Goes on at `done`, to which `from` has jumped with what it loaded in another way. */
+void gen_join_loaded(generator *g, const gen_access *a, ir_block done, ir_block from, const gen_loaded *other,
+                     gen_loaded *loaded);
 /* Asks for what a consecutive access will want in later trips or batches. */
 void gen_prefetch(generator *g, const gen_access *a);
 /* The same for a gather into a tile, whose lanes mostly follow each other. */

@@ -1,7 +1,7 @@
 /* What goes one lane at a time, or back to the interpreter; and the checks, which do when they fail. */
 #include "exec_cpu/native/compiler/generator.h"
 
-static ir slot_address(generator *g, unsigned slot) {
+ir gen_slot(generator *g, unsigned slot) {
     return gen_in_frame(g, g->request->exchange + slot * CPU_SLOT_BYTES);
 }
 
@@ -12,7 +12,7 @@ void gen_spill_to(generator *g, ir address, gen_value value) {
 }
 
 ir gen_spill(generator *g, unsigned slot, gen_value value) {
-    ir address = slot_address(g, slot);
+    ir address = gen_slot(g, slot);
     gen_spill_to(g, address, value);
     return address;
 }
@@ -68,14 +68,14 @@ void gen_help(generator *g, const bc_inst *inst) {
         if (g->values[inst->src[k]].rank) continue;
         gen_value operand = gen_read_lanes(g, inst->src[k]);
         if (operand.type == KVM_BOOL)
-            gen_store(g, gen_mask_bits(g, operand), slot_address(g, k));
+            gen_store(g, gen_mask_bits(g, operand), gen_slot(g, k));
         else
             gen_spill(g, k, operand);
     }
     gen_call_helper(g, inst, gen_mask_bits(g, gen_active(g)));
     if (inst->dst_count)
         gen_assign(g, inst, 0,
-                   gen_reload(g, slot_address(g, inst->src_count), bc_scalar_of(&g->code, inst->dst[0])));
+                   gen_reload(g, gen_slot(g, inst->src_count), bc_scalar_of(&g->code, inst->dst[0])));
 }
 
 static ir fails(generator *g, bc_op op, kvm_scalar type, ir a, ir b) {

@@ -210,21 +210,15 @@ static void gather(generator *g, const gen_access *a, gen_loaded *loaded) {
 
 /* Tries for whole vectors at run time. */
 static void load_or_gather(generator *g, const gen_access *a, gen_loaded *loaded) {
-    ir_block scattered = gen_block(g), done = gen_block(g), from[2];
-    gen_loaded gathered;
+    ir_block scattered = gen_block(g), done = gen_block(g);
+    gen_loaded whole;
     if (!g->is_full && !can_mask(g, a)) gen_unless(g, gen_all(g, gen_active(g)), scattered, GEN_EVEN);
     gen_access run = gen_test_consecutive(g, a, scattered);
-    load_consecutive(g, &run, g->is_full || !can_mask(g, a), loaded);
-    from[0] = LLVMGetInsertBlock(g->b);
+    load_consecutive(g, &run, g->is_full || !can_mask(g, a), &whole);
+    ir_block from = LLVMGetInsertBlock(g->b);
     gen_jump(g, done, scattered);
-    gather(g, a, &gathered);
-    from[1] = LLVMGetInsertBlock(g->b);
-    gen_enter(g, done);
-    for (unsigned k = 0; k < a->count; k++) EACH_GROUP_VECTOR(p, g) {
-            ir ways[] = {loaded->at[k][p], gathered.at[k][p]};
-            loaded->at[k][p] = LLVMBuildPhi(g->b, LLVMTypeOf(ways[0]), "");
-            LLVMAddIncoming(loaded->at[k][p], ways, from, 2);
-        }
+    gather(g, a, loaded);
+    gen_join_loaded(g, a, done, from, &whole, loaded);
 }
 
 static void load_lanes(generator *g, const gen_access *a, gen_loaded *loaded) {

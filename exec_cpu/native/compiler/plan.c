@@ -170,6 +170,9 @@ void gen_plan(generator *g) {
     g->uses = bc_count_uses(g->arena, &g->code);
     g->loops = bc_find_loops(g->arena, &g->code);
     g->registers = BC_NEW(g->arena, gen_register, g->code.values.count);
+    for (bc_ref v = 0; v < g->code.values.count; v++)
+        g->is_grid |= g->uses[v] && g->values[v].kind == BC_BUILTIN && g->values[v].bits == BC_GID &&
+                      g->values[v].component > 1;
     find_states(g);
     const bool *is_cheap = find_cheap(g);
     for (bc_ref v = 0; v < g->code.values.count; v++)
