@@ -13,6 +13,7 @@ python_runs = {
   ],
   'kernels': ['test_kernels.py', [], {}],
   'as python': ['test_as_python.py', [], {}],
+  'sequences': ['test_sequences.py', [], {}],
   'mistakes': ['test_mistakes.py', [], {}],
   'random functions': ['random_functions.py', ['--count', '100'], {}],
   'timeline': ['test_timeline.py', [], {}],

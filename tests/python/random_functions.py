@@ -81,6 +81,8 @@ class Writer:
             lambda: either("+-*"),
             lambda: f"{same()} {self.pick(*'+-*')} {same()} {self.pick(*'+-*')} {same()}",
             lambda: f"{same()} if {self.condition(depth - 1)} else {same()}",
+            lambda: f"sum({self.comprehension(kind, depth, may_filter=True)}, start={same()})",
+            lambda: f"sum([{same()}, {loose()}, {same()}])",
             lambda: f"-{same()}",
             lambda: f"abs({same()})",
             lambda: f"affine({same()}, {self.pick('', 'shift=', 'scale=')}{self.literal(kind)})",
@@ -104,10 +106,33 @@ class Writer:
             lambda: f"{same()} {self.pick('//', '%')} {self.pick(lambda: f'({same()} | 1)', self.literal(kind))}",
             lambda: f"{same()} {self.pick('<<', '>>')} {self.pick(lambda: f'({same()} & 31)', '1', '17')}",
             lambda: f"{self.pick('min', 'max')}({', '.join(same() for _ in range(self.pick(2, 3)))})",
+            lambda: f"{self.pick('min', 'max')}({self.comprehension(kind, depth)})",
+            lambda: f"{self.pick('min', 'max')}(({same()}, {same()}), ({same()}, {same()}))[{self.pick(0, 1)}]",
             lambda: f"{self.pick('~', '-')}{same()} ** {self.pick('2', '3')}",
             lambda: f"k.{kind}(k.i32({whole}({name}))) if -1e6 < {name} < 1e6 else {same()}",
             lambda: f"k.{kind}(STEPS[{other('i32')} % len(STEPS)])",
         )
+
+    def sequence(self):
+        """A target with one name in place of {}, and small integers to go over."""
+        return self.pick(
+            ("{}", "(-1, 1)"),
+            ("{}", f"[2, ({self.typed('i32', 0)}) % 5]"),
+            ("{}", "reversed(range(2))"),
+            ("_, {}", "((0, 1), (1, 0))"),
+            ("{}, _", "enumerate(STEPS, 1)"),
+            ("_, {}", "zip(range(2), STEPS)"),
+            ("{}, _", "np.ndindex(2, 1)"),
+        )
+
+    def comprehension(self, kind, depth, may_filter=False, item=None):
+        counter, (target, items) = f"i{len(self.counters)}", self.sequence()
+        self.counters.append(counter)
+        text = f"({item() if item else self.typed(kind, min(depth - 1, 1))}) for {target.format(counter)} in {items}"
+        if may_filter:
+            text += self.pick("", f" if {counter} != 1", lambda: f" if ({self.condition(0)})")
+        self.counters.pop()
+        return self.pick(f"({text})", f"[{text}]")
 
     def condition(self, depth, is_bool=False):
         kind = self.pick(*DTYPES)
@@ -125,7 +150,15 @@ class Writer:
         def inner():
             return self.condition(depth - 1, is_bool)
 
+        def integers():
+            return f"({', '.join(f'({self.typed(whole, 0)}) % 2' for _ in range(self.pick(2, 2, 3)))})"
+
+        whole = self.pick(*INTEGERS)
         return self.pick(
+            lambda: f"{integers()} {self.pick('<', '<=', '>', '>=', '==', '!=')} {integers()}",
+            lambda: f"({self.typed(whole, 0)}) % 3 {self.pick('in', 'not in')} {integers()}",
+            lambda: f"{self.pick('any', 'all')}({self.comprehension(kind, depth, True, lambda: self.condition(0))})",
+            comparison,
             comparison,
             comparison if is_bool else lambda: f"({self.typed(kind, depth - 1)})",
             lambda: f"not ({inner()})",
@@ -140,7 +173,9 @@ class Writer:
     def loop(self, depth):
         counter = f"i{len(self.counters)}"
         small = f"({self.typed('i32', 1)}) % 5"
+        target, items = self.sequence()
         head = self.pick(
+            [f"for {target.format(counter)} in {items}:"],
             [f"for {counter} in range({self.pick('3', small, f'-2, {small}', '9, 0, -4', f'{small}, 9, 3')}):"],
             [f"{counter} = k.i32(0)", f"while {self.pick('True', f'{counter} < 3')}:", f"    {counter} += 1"],
         )
@@ -149,7 +184,7 @@ class Writer:
         self.counters.append(counter)
         body = self.block(depth - 1)
         self.counters.pop()
-        return head + body
+        return head + body + self.pick([], [], lambda: ["else:", *self.block(0)])
 
     def statement(self, depth):
         name, kind = self.random.choice(VARIABLES)

@@ -11,11 +11,11 @@ import kvmrt as k
 import numpy as np
 
 PRELUDE = """
-import math, random
+import itertools, math, random
 import kvmrt as k
 import numpy as np
 
-STEPS, BIG, TABLE = 0, np.zeros(100_000, np.float32), np.zeros(4, np.float32)
+PAIRS, STEPS, BIG, TABLE = ((0, 1), (1, 0)), 0, np.zeros(100_000, np.float32), np.zeros(4, np.float32)
 
 def plain(x):
     return x
@@ -33,7 +33,7 @@ HEAD = "@k.kernel\ndef f(x: k.Array[k.f32], m: k.Array2[k.f32], d: k.Array[k.f64
 # The kernel's lines, with $ where the error must point; part of the message; part of the hint.
 BODIES = [
     # From Taichi.
-    ("for j in $x:\n    x[j] = 0", "goes over range", "i = k.index(), and call it with over=x.shape"),
+    ("for j in $x:\n    x[j] = 0", "cannot go over it", "i = k.index(), and call it with over=x.shape"),
     ("for a, b in $k.ndrange(4, 4):\n    pass", "no attribute 'ndrange'", "over=(rows, columns)"),
     ("for j in $k.static(range(3)):\n    pass", "no attribute 'static'", "leave it out"),
     ("v = $k.Vector([1.0, 2.0])", "no attribute 'Vector'", "k.vec(x, y, z)"),
@@ -75,7 +75,6 @@ BODIES = [
     ("t = (k.vec(x[0], x[1]), x[2])\nx[i] = $t[n]", "scalars, or vectors of one length", "with a constant"),
     ("t = [k.eye(2) * n, k.eye(2)]\nx[i] = $t[n][0, 0]", "scalars, or vectors of one length", "k.local"),
     ("t = [n, n, n, n, n]\nx[i] = $t[n]", "has 5 items", "k.local"),
-    ("t = $[x[j] for j in range(3)]", "comprehension", "write a loop"),
     ("x[i] = $np.random.rand()", "cannot be called", "k.rand.seed"),
     ("x[i] = $random.random()", "cannot be called", "k.rand.seed"),
     ("x[i] = $plain(x[i])", "plain Python function", "@k.func"),
@@ -86,14 +85,46 @@ BODIES = [
     ("$STEPS += 1", "before it is assigned", "use an array"),
     ("$global STEPS", "global", "to an array"),
     ("$try:\n    pass\nfinally:\n    pass", "try", "with if"),
-    ("if $n in (1, 2):\n    pass", "'in'", "x == 1 or"),
+    ("if n in $x:\n    pass", "cannot go over it", "range(len(x))"),
     ("if $k.vec(x[0], x[1]) > 0:\n    pass", "bool", "all"),
     ("x[i] = $max(x)", "two or more", "k.atomic.max(out[0], x[i])"),
     ("print($'%d' % n)", "only be printed", 'print(f"'),
-    ("for j in $reversed(range(n)):\n    pass", "goes over range", "range(n - 1, -1, -1)"),
+    ("for j in reversed(range($n)):\n    pass", "must be a constant", "range(n - 1, -1, -1)"),
     ("$x[i] == 0", "not used", "one ="),
     ("assert $(n > 0, 'empty')", "always true", "brackets"),
     ("print(x[i], $end='')", "one whole line", "sep="),
+    # Tuples and lists.
+    ("t = [x[j] for j in range($n)]", "must be a constant", "for i in range(n)"),
+    ("t = [j for j in range(3) if $x[j] > 0]", "number of items", "if condition else"),
+    ("t = $(x[j] for j in range(3))", "a generator", "write a list"),
+    ("t = $zip((1, 2), (3, 4))", "only in a for", "list(zip("),
+    ("for a in $zip((1, 2), (3,), strict=True):\n    pass", "ValueError", ""),
+    ("for $a, b in ((1, 2), (3, 4, 5)):\n    pass", "3 values, not 2", "a name for each"),
+    ("for a in $k.vec(n, n):\n    pass", "cannot go over it", "index it"),
+    ("for a in $np.ndindex(1000, 1000, 1000):\n    pass", "more than 1,024", "range(n)"),
+    ("for a in $itertools.product((0, 1), repeat=99):\n    pass", "more than 1,024", "range(n)"),
+    ("x[i] = sum(j for j in $range(10**30))", "more than 1,024", "range(n)"),
+    ("for a in np.ndindex(32, 32):\n    for b in $(0, 1):\n        pass", "with the loops around it", "range(n)"),
+    ("t = [n, n]\nfor a in $t:\n    t[1] = 0", "changed inside", "range(len(t))"),
+    ("for $v in (k.vec(n, n), k.vec(i, i)):\n    v.x = 0", "would be lost", "another name"),
+    ("for a in (1, 2):\n    if n > a:\n        continue\n    b = a\nx[i] = $b", "before it is assigned", "outside"),
+    ("for a in (1, 0.5):\n    b = $a * n\n    x[i] = b", "i32", "float"),
+    ("x[i] = sum(a * a for a in ($k.atomic.add(x[0], 1), 2))", "has an effect", "line of its own"),
+    ("x[i] = sum($k.atomic.add(x[0], 1) * a for a in (1, x[0]))", "has an effect", "line of its own"),
+    ("x[i] = ($k.atomic.add(x[0], 1), 2)[1]", "has an effect", "line of its own"),
+    ("x[i] = ($k.atomic.add(x[0], 1), 2) < (n, n)", "has an effect", "line of its own"),
+    ("x[i] = $sum(k.vec(n, n))", "a tuple or a list", "sum([v.x, v.y])"),
+    ("x[i] = $min([])", "empty", ""),
+    ("x[i] = $min((n, i), key=abs)", "only the items", "(key, item)"),
+    ("t = $min((n, i), (n, i, 1))", "of one length", "with <"),
+    ("x[i] = $(n, i) == [n, i]", "with a list", "tuple("),
+    ("print($(n, i) == 0)", "with a number", "k.vec((n, i))"),
+    ("t = $PAIRS[i] + PAIRS[n]", "longer tuple or list", "k.vec(PAIRS[i])"),
+    ("t = [n, n]\nt[0] = 1\n$t += [1, 2]", "longer tuple or list", "k.vec(t)"),
+    ("t = [n, n]\nu = $t\nu[0] = 1", "two names", "list(t)"),
+    ("t = [n, n]\nu = $t\nt[0] = 1", "two names", "list(t)"),
+    ("a, b = $min((x[0], j) for j in range(128))", "more than 255", "in a loop"),
+    ("for a in (1, 2):\n    t = $k.local(int, 2)", "inside a loop", "in front"),
     ("x[i] = $np.hypot(k.vec(n, n), k.vec(n, n, n))", "of one shape", "v.xy"),
 ]
 DEFINITIONS = [
@@ -106,6 +137,11 @@ DEFINITIONS = [
         "@k.func\ndef g($v):\n    v.x = 0\n" + HEAD + "    v = k.vec(x[0], x[1])\n    g(v)",
         "is a copy",
         "v = g(...)",
+    ),
+    (
+        "@k.func\ndef g(t):\n    t[0] = 0\n    return t[1]\n" + HEAD + "    t = [n, n]\n    x[i] = g($t)",
+        "two names",
+        "list(t)",
     ),
     ("@k.kernel\ndef f($x, m, d, n):\n    pass", "needs a type", "x: k.Array[k.f32]"),
     ("@k.kernel\ndef f(x: $np.ndarray, m, d, n):\n    pass", "not a type", "k.Array[k.f32]"),
@@ -147,6 +183,17 @@ class Mistakes(unittest.TestCase):
     def test_as_it_runs(self):
         self.check(HEAD + "    x[i] = $x[i - 1]", "x[-1] is out of bounds", "len(a) - 1", k.Trap)
         self.check(HEAD + "    x[i] = 1 + (2 *\n        $m[i, n])", "is out of bounds", "", k.Trap)
+
+    def test_in_what_is_written_out(self):
+        self.check(HEAD + "    for a in (0, 9):\n        x[0] = $m[0, a]", "m[0, 9] is out of bounds", "", k.Trap)
+        self.check(HEAD + "    for a in (1, $m[0, n]):\n        x[0] = a", "m[0, 4] is out of bounds", "", k.Trap)
+        self.check(HEAD + "    x[i] = sum(1 + $m[0, a] for a in (0, n))", "m[0, 4] is out of bounds", "", k.Trap)
+        self.check(HEAD + "    x[i] = sum(1 + a for a in (0, $m[0, n]))", "m[0, 4] is out of bounds", "", k.Trap)
+
+    def test_a_trap_spells_a_name_as_python_does(self):
+        self.check(HEAD + "    a, b = PAIRS[n - 4]\n    x[i] = $PAIRS[n][a]", "PAIRS[4, 0] is out", "", k.Trap)
+        self.check(HEAD + "    x[i] = PAIRS[n - 4][n - 4]\n    a, b = $PAIRS[n]", "PAIRS[4] is out", "", k.Trap)
+        self.check(HEAD + "    lane = k.local(int, 2)\n    x[i] = $lane[n]", "lane[4] is out", "", k.Trap)
 
     def test_negative_power(self):
         self.check(HEAD + "    x[i] = $2 ** -n", "to the power -4", "", k.Trap)

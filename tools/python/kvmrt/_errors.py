@@ -9,6 +9,8 @@ _Place = tuple[str, int, int]
 
 # The lines that kernels in Python were made from, by file and line, for a trap to quote.
 python_lines: dict[tuple[str, int], str] = {}
+# How they spell an array or a table, by its place there and its name in kasm.
+python_names: dict[tuple[_Place, str], str] = {}
 
 
 def _quote(line: str, column: int, length: int) -> list[str]:
@@ -121,6 +123,9 @@ def make(
         if not hint and re.match(r"\w+\[(.*, )?-\d.* is out of bounds", message):
             hint = "a negative index does not count from the end: write a[len(a) - 1]"
             text += f"\n  hint: {hint}"
+        symbol = message.partition("[")[0]
+        respelled = python_names.get((places[0], symbol), symbol) + message.removeprefix(symbol)
+        text, message = text.replace(message, respelled, 1), respelled
         first, *rest = text.split("\n")
         text = "\n".join([first, *_quote(source_line, column, 1), *rest])
     error = _OURS[kind](text)

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterable
 
-_LOOP = "write a loop: for i in range(n)"
 _FUNC = "define it outside the kernel, with @k.func"
 _OUTSIDE = "do it outside the kernel"
 _LOCAL = "use a tuple, k.vec(...), or an array such as k.local(k.f32, 8)"
@@ -16,21 +15,20 @@ SYNTAX: dict[type[ast.AST], tuple[str, str]] = {
     ast.ClassDef: ("a class", _OUTSIDE),
     ast.Delete: ("del", "leave it out"),
     ast.Dict: ("a dict", _LOCAL),
-    ast.DictComp: ("a comprehension", _LOOP),
+    ast.DictComp: ("a dict", _LOCAL),
     ast.FunctionDef: ("a nested def", _FUNC),
-    ast.GeneratorExp: ("a generator", _LOOP),
+    ast.GeneratorExp: ("a generator outside sum, any, all, min, max, tuple and list", "write a list: [... for ...]"),
     ast.Global: ("global", "a kernel only reads globals: write the result to an array"),
     ast.Import: ("import", _OUTSIDE),
     ast.ImportFrom: ("import", _OUTSIDE),
     ast.JoinedStr: ("an f-string outside print and assert", "pass it to print"),
     ast.Lambda: ("a lambda", _FUNC),
-    ast.ListComp: ("a comprehension", _LOOP),
     ast.Match: ("match", "write if and elif"),
     ast.NamedExpr: (":=", "assign it on a line of its own"),
     ast.Nonlocal: ("nonlocal", "a kernel only reads captured values: write the result to an array"),
     ast.Raise: ("raise", 'write assert condition, "text"'),
     ast.Set: ("a set", _LOCAL),
-    ast.SetComp: ("a comprehension", _LOOP),
+    ast.SetComp: ("a set", _LOCAL),
     ast.Slice: ("a slice", "index one element at a time; for part of a vector write v.xy"),
     ast.Starred: ("* in this place", "name each item"),
     ast.Try: ("try", "test the condition with if"),
@@ -43,7 +41,7 @@ SYNTAX: dict[type[ast.AST], tuple[str, str]] = {
 _FIXES = {
     "tid grid thread_idx threadIdx": "write k.index(), and call the kernel with over=n",
     "diag": "write k.mat(k.vec(a, 0), k.vec(0, b)); m * k.mat(s, s) scales the columns of m by s",
-    "ndrange grouped ndindex": _THREADS,
+    "ndrange grouped": _THREADS,
     "launch": "call the kernel itself: kernel(x, y, over=n)",
     "init": "leave it out: nothing needs to be set up",
     "static constant": "leave it out: an if on captured values is decided as the kernel is translated",
@@ -77,8 +75,7 @@ _FIXES = {
     "sum mean": "add in a loop; to add over all threads, write total[0] += x[i]",
     "size": "write len(a), or a.shape",
     "fill": "assign each element, as in a[k.index()] = v",
-    "enumerate zip sorted": "loop over range(len(a)), and index it",
-    "reversed": "write range(n - 1, -1, -1)",
+    "sorted": "loop over range(len(a)), and index it",
     "printf format str": 'write print(f"x = {{x}}")',
 }
 FIXES = {name: fix.format(name) for names, fix in _FIXES.items() for name in names.split()}

@@ -5,7 +5,7 @@ import ast
 from .. import _names
 from .._builtin import ThreadValue
 from .._source import Place
-from . import _annotations, _expressions
+from . import _annotations, _expressions, _sequences
 from ._constants import code_of, is_sequence, items_of
 from ._expressions import BINARY
 from ._scope import Scope
@@ -17,6 +17,8 @@ def assignment(scope: Scope, node: ast.Assign) -> None:
     if isinstance(first, ast.Name) and len(node.targets) == 1 and _declare_array(scope, first, node.value):
         return
     value = _expressions.value(scope, node.value)
+    if isinstance(first, ast.Name):
+        _sequences.refuse_shared_list(scope, value, first.id in scope.partly_assigned)
     # `a, b = b, a` reads all before it writes any, but no value can read a name that is new.
     names = [part for target in node.targets for part in ast.walk(target) if isinstance(part, ast.expr)]
     are_new = all(
@@ -48,29 +50,33 @@ def augmented(scope: Scope, node: ast.AugAssign) -> None:
         _register(scope, node.target)
     else:
         target = _part(scope, node.target, is_read=True)
-    scope.emit(scope.at(node), target, f" {BINARY[type(node.op)][0]}= ", _expressions.code(scope, node.value))
+    place, operand = scope.at(node), _expressions.value(scope, node.value)
+    _expressions.refuse_longer_tuple(type(node.op), target, operand, place)
+    scope.emit(place, target, f" {BINARY[type(node.op)][0]}= ", code_of(scope, operand))
 
 
 def evaluated(scope: Scope, value: Value) -> Value:
     """The same value, in registers that nothing else assigns."""
     if isinstance(value, Group):
-        return Group(value.place, tuple(evaluated(scope, item) for item in value.items))
+        return value._replace(items=tuple(evaluated(scope, item) for item in value.items))
     if not isinstance(value, Code):
         return value
-    registers = [Code(value.place, (scope.temporary(),)) for _ in range(max(value.results, 1))]
+    registers = [Code(value.place, (scope.temporary(),), length=value.length) for _ in range(max(value.results, 1))]
     scope.emit(value.place, *commas(registers), " = ", value)
     return registers[0] if len(registers) == 1 else Group(value.place, tuple(registers))
 
 
 def _can_stand_for(scope: Scope, name: str, value: Value) -> bool:
     """Whether a variable needs no register. A number then keeps its exact value, as a literal does."""
-    if scope.assignments[name] > 1 or name in scope.parameters:
+    if scope.assignments[name] > 1 or name in scope.bindings:
         return False
     return isinstance(value, ArrayName) or (is_known(value) and name not in scope.partly_assigned)
 
 
 def assign(scope: Scope, target: ast.expr, value: Value) -> None:
     place = scope.at(target)
+    if isinstance(target, ast.Name):
+        scope.forget_stand_in(target.id)  # of an earlier trip
     if isinstance(target, ast.Tuple | ast.List):
         _unpack(scope, target, value)
     elif not isinstance(target, ast.Name):
@@ -88,7 +94,7 @@ def assign(scope: Scope, target: ast.expr, value: Value) -> None:
         _copy(scope, old, value, place)
     else:
         source = code_of(scope, value)
-        scope.emit(place, _register(scope, target), " = ", source)
+        scope.emit(place, _register(scope, target, source.length), " = ", source)
 
 
 def _holds_tuple(scope: Scope, name: str) -> bool:
@@ -98,8 +104,9 @@ def _holds_tuple(scope: Scope, name: str) -> bool:
 
 def _registers(scope: Scope, name: str, value: Value) -> Value:
     if isinstance(value, Group):
-        return Group(value.place, tuple(_registers(scope, f"{name}_{n}", item) for n, item in enumerate(value.items)))
-    return Code(value.place, (scope.temporary(name),))
+        items = tuple(_registers(scope, f"{name}_{n}", item) for n, item in enumerate(value.items))
+        return value._replace(items=items)
+    return Code(value.place, (scope.temporary(name),), length=code_of(scope, value).length)
 
 
 def _copy(scope: Scope, registers: Value, value: Value, place: Place) -> None:
@@ -112,7 +119,8 @@ def _copy(scope: Scope, registers: Value, value: Value, place: Place) -> None:
         raise place.error(f"'{place.text}' is a tuple of {len(registers.items)}, and stays one", "use another name")
 
 
-def _register(scope: Scope, target: ast.Name) -> Code:
+def _register(scope: Scope, target: ast.Name, length: int = 0) -> Code:
+    scope.forget_stand_in(target.id)
     place, old = scope.at(target), scope.bindings.get(target.id)
     if isinstance(old, ArrayName):
         hint = f"assign an element: {target.id}[i] = ..., with i = k.index()"
@@ -121,7 +129,7 @@ def _register(scope: Scope, target: ast.Name) -> Code:
         raise place.error(f"'{target.id}' is a tuple, and stays one", "for arithmetic make it a vector, with k.vec")
     if target.id not in scope.read_names:
         return Code(place, (scope.temporary(target.id),))  # so that `_` takes any type
-    register = Code(place, (scope.register(target.id),))
+    register = Code(place, (scope.register(target.id),), length=length)
     scope.bindings[target.id] = register
     return register
 
@@ -191,6 +199,8 @@ def _declare_array(scope: Scope, target: ast.Name, node: ast.expr) -> bool:
     if not element:
         raise kind.place.error(f"'{kind.place.text}' is not a type", form)
     sizes = [_size(size, word) for argument in arguments[1:] for size in items_of(scope, argument) or [argument]]
+    if scope.loops:
+        raise place.error(f"a {word} array cannot be declared inside a loop", "move it in front of the loop")
     if scope.assignments[target.id] > 1 or target.id in scope.parameters:
         raise scope.at(target).error(f"'{target.id}' can name only one array", "give each its own name")
     storage = Storage(scope.register(target.id), element, len(sizes))

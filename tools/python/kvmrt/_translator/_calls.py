@@ -13,7 +13,7 @@ from .._builtin import Builtin
 from .._kernel import Func, Kernel
 from .._source import Place
 from .._types import Type
-from . import _expressions, _functions, _library
+from . import _expressions, _functions, _library, _sequences
 from . import _values as v
 from ._annotations import type_name
 from ._constants import code_of, is_sequence, items_of, table_of
@@ -61,9 +61,13 @@ def call(scope: Scope, node: ast.Call) -> Value:
         raise callee.place.error(f"'{callee.place.text}' is not a function", "an element is written as a[i]")
     if isinstance(function, Kernel):
         raise place.error("a kernel cannot call a kernel", f"make '{callee.place.text}' a @k.func")
-    if function is print or function is range:
-        use = "on a line of its own" if function is print else "in a for statement"
-        raise place.error(f"{function.__name__} can stand only {use}")
+    if function is print:
+        raise place.error("print can stand only on a line of its own")
+    if _sequences.is_iterator(function):
+        hint = f"write list({place.text})"
+        raise place.error(f"{callee.place.text} can stand only in a for, or in a call such as sum or list", hint)
+    if _is_reduction(function, node):
+        return _sequences.reduction(scope, function, node)
     translate = _translator(scope, function)
     if not translate:
         raise _unknown(callee)
@@ -82,6 +86,14 @@ def call(scope: Scope, node: ast.Call) -> Value:
     return translate(scope, function, arguments, place)
 
 
+def _is_reduction(function: Any, node: ast.Call) -> bool:
+    if not node.args or isinstance(node.args[0], ast.Starred):
+        return False
+    if function is min or function is max:
+        return len(node.args) == 1
+    return any(function is each for each in (sum, any, all, tuple, list))
+
+
 def _translator(scope: Scope, function: Any) -> Callable[[Scope, Any, list[Value], Place], Value] | None:
     name = getattr(function, "__name__", "")
     if isinstance(function, Builtin | Func):
@@ -89,7 +101,7 @@ def _translator(scope: Scope, function: Any) -> Callable[[Scope, Any, list[Value
     if type_name(scope, function):
         return _convert
     if any(function is each for each in (min, max, abs, len, round, pow, divmod, all, any)):
-        return _pythons
+        return pythons
     is_offered = name in _EQUIVALENTS or name in _library.FUNCTIONS
     return _foreign if _home(function) == "math" or (_home(function) == "numpy" and is_offered) else None
 
@@ -201,7 +213,7 @@ def _named(scope: Scope, name: str, arguments: list[Value], place: Place) -> Val
     return _builtin(scope, NAMES[name], list(_bind(NAMES[name], arguments, {}, place).args), place)
 
 
-def _pythons(scope: Scope, function: Any, arguments: list[Value], place: Place) -> Value:
+def pythons(scope: Scope, function: Any, arguments: list[Value], place: Place) -> Value:
     name = function.__name__
     if name == "len" and len(arguments) == 1:
         return _length(scope, arguments[0], place)
@@ -211,9 +223,8 @@ def _pythons(scope: Scope, function: Any, arguments: list[Value], place: Place) 
         return _functions.call_func(scope, _library.source("divmod"), arguments, {}, place)
     if name in ("min", "max") and len(arguments) == 1:
         arguments = list(items_of(scope, arguments[0]) or arguments)
-        if len(arguments) == 1:
-            hint = f"write {name}(v.x, v.y) for a vector, and k.atomic.{name}(out[0], x[i]) for an array"
-            raise place.error(f"{name} takes two or more values, or a tuple of them", hint)
+    if name in ("min", "max") and len(arguments) > 1 and all(map(v.is_tuple, arguments)):
+        return _sequences.extreme(scope, function, arguments, place)
     if folded := _expressions.fold(place, function, arguments):
         return folded
     result = _named(scope, name, arguments, place)
@@ -225,7 +236,8 @@ def _length(scope: Scope, sized: Value, place: Place) -> Value:
         return _expressions.length(sized, 0, place)
     if isinstance(sized, Known) and is_sequence(sized.object) and v.is_numpy_array(sized.object):
         return Known(place, scope.captures.attribute(sized.object, "shape")[0])
-    if (items := items_of(scope, sized)) is not None:
+    if (items := _sequences.items(scope, sized)) is not None:
+        _sequences.refuse_effects(scope, items)
         return Known(place, len(items))
     return v.call(place, "i32", [v.call(place, "len", [code_of(scope, sized)])])
 

@@ -20,6 +20,7 @@ from ._values import (
     is_known,
     is_numpy_array,
     is_numpy_scalar,
+    is_tuple,
     literal,
     plain_number,
 )
@@ -68,7 +69,8 @@ def code_of(scope: Scope, value: Value) -> Code:
         )
         raise place.error(f"'{place.text}' is used as a vector, and has {len(items)} items", hint)
     is_matrix = all(items_of(scope, item) is not None for item in items)
-    return call(place, "mat" if is_matrix else "tuple", [code_of(scope, item) for item in items])
+    code = call(place, "mat" if is_matrix else "tuple", [code_of(scope, item) for item in items])
+    return code._replace(length=len(items) * is_tuple(value))
 
 
 def _scalar(scope: Scope, value: Known) -> Code:

@@ -11,11 +11,11 @@ from .. import _habits
 from .._array import Array
 from .._builtin import ThreadValue
 from .._source import Place
-from . import _calls, _functions
+from . import _calls, _functions, _sequences
 from . import _values as v
 from ._constants import code_of, is_sequence, items_of, rank_of, table_of
 from ._scope import Scope
-from ._values import ArrayName, Code, Group, Known, Value, is_known, object_of, plain_number
+from ._values import ArrayName, Code, Group, Known, Value, is_known, is_tuple, object_of, plain_number
 
 BINARY: dict[type[ast.operator], tuple[str, int, Callable[[Any, Any], Any]]] = {
     ast.BitOr: ("|", v.BIT_OR, operator.or_),
@@ -60,7 +60,9 @@ def value(scope: Scope, node: ast.expr) -> Value:
         case ast.Name():
             return _name(scope, node.id, place)
         case ast.Tuple() | ast.List():
-            return Group(place, tuple(values(scope, node.elts)))
+            return Group(place, tuple(values(scope, node.elts)), list if isinstance(node, ast.List) else tuple)
+        case ast.ListComp():
+            return _sequences.comprehension(scope, node)
         case ast.BinOp():
             return _chain(scope, node)
         case ast.UnaryOp():
@@ -157,8 +159,12 @@ def _chain(scope: Scope, node: ast.BinOp) -> Value:
     return result
 
 
-def _is_tuple(operand: Value) -> bool:
-    return isinstance(operand, Group) or (isinstance(operand, Known) and isinstance(operand.object, tuple | list))
+def refuse_longer_tuple(kind: type[ast.operator], left: Value, right: Value, place: Place) -> None:
+    for one, other in (left, right), (right, left):
+        is_count = isinstance(other, Known) and isinstance(other.object, int)
+        if is_tuple(one) and ((kind is ast.Add and is_tuple(other)) or (kind is ast.Mult and is_count)):
+            hint = f"for arithmetic write k.vec({one.place.text}); for an array, k.local(k.f32, 8)"
+            raise place.error(f"'{BINARY[kind][0]}' would make a longer tuple or list, as it does in Python", hint)
 
 
 def binary(scope: Scope, kind: type[ast.operator], left: Value, right: Value, place: Place) -> Value:
@@ -167,23 +173,23 @@ def binary(scope: Scope, kind: type[ast.operator], left: Value, right: Value, pl
     is_huge = kind in (ast.Pow, ast.LShift) and isinstance(count, int) and count > _MAX_FOLDED_EXPONENT
     if not is_huge and (folded := fold(place, function, [left, right])):
         return folded
-    for one, other in (left, right), (right, left):
-        is_count = isinstance(other, Known) and isinstance(other.object, int)
-        if _is_tuple(one) and ((kind is ast.Add and _is_tuple(other)) or (kind is ast.Mult and is_count)):
-            hint = f"for arithmetic write k.vec({one.place.text}); for an array, k.local(k.f32, 8)"
-            raise place.error(f"'{symbol}' would make a longer tuple or list, as it does in Python", hint)
+    refuse_longer_tuple(kind, left, right, place)
     is_power = kind is ast.Pow
     first = code_of(scope, left).within(precedence + is_power)
     second = code_of(scope, right).within(v.UNARY if is_power else precedence + 1)
     return Code(place, (first, f" {symbol} ", second), precedence)
 
 
+def negation(scope: Scope, operand: Value, place: Place) -> Value:
+    if (holds := truth(operand)) is not None:
+        return Known(place, not holds)
+    return Code(place, ("not ", code_of(scope, operand).within(v.NOT)), v.NOT)
+
+
 def _unary(scope: Scope, node: ast.UnaryOp, place: Place) -> Value:
     operand = value(scope, node.operand)
     if isinstance(node.op, ast.Not):
-        if (holds := truth(operand)) is not None:
-            return Known(place, not holds)
-        return Code(place, ("not ", code_of(scope, operand).within(v.NOT)), v.NOT)
+        return negation(scope, operand, place)
     symbol, function = _UNARY[type(node.op)]
     return fold(place, function, [operand]) or Code(place, (symbol, code_of(scope, operand).within(v.POWER)), v.UNARY)
 
@@ -207,16 +213,30 @@ def _logic(scope: Scope, node: ast.BoolOp, place: Place) -> Value:
 
 def _compare(scope: Scope, node: ast.Compare, place: Place) -> Value:
     operands = [value(scope, part) for part in (node.left, *node.comparators)]
-    tests = [_COMPARISONS[type(op)] for op in node.ops]
-    is_identity = all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops)
-    if all(is_known(operand) and (is_identity or _is_immutable(object_of(operand))) for operand in operands):
+    is_identity = any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops)
+    is_search = any(isinstance(op, ast.In | ast.NotIn) for op in node.ops)
+    if not is_identity and not all(map(_is_fixed, operands)) and (is_search or any(map(is_tuple, operands))):
+        return _sequences.comparison(scope, node.ops, operands, place)
+    return compare_values(scope, node.ops, operands, place)
+
+
+def _is_fixed(operand: Value) -> bool:
+    if isinstance(operand, Group):
+        return operand.kind is tuple and all(map(_is_fixed, operand.items))
+    return isinstance(operand, Known) and _is_immutable(operand.object)
+
+
+def compare_values(scope: Scope, ops: list[ast.cmpop], operands: list[Value], place: Place) -> Value:
+    tests = [_COMPARISONS[type(op)] for op in ops]
+    is_identity = all(isinstance(op, ast.Is | ast.IsNot) for op in ops)
+    if all(map(is_known if is_identity else _is_fixed, operands)):
         objects = [object_of(operand) for operand in operands]
         try:
             return Known(place, all(test(a, b) for (_, test), a, b in zip(tests, objects, objects[1:])))
         except TypeError as error:
             raise place.error(str(error)) from None
-    if isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(last := operands[-1], Known) and last.object is None:
-        return Known(place, isinstance(node.ops[0], ast.IsNot))
+    if isinstance(ops[0], ast.Is | ast.IsNot) and isinstance(last := operands[-1], Known) and last.object is None:
+        return Known(place, isinstance(ops[0], ast.IsNot))
     parts: list[str | Code] = [code_of(scope, operands[0]).within(v.COMPARISON + 1)]
     for (symbol, _), operand in zip(tests, operands[1:]):
         if symbol[0].isalpha():
@@ -229,11 +249,15 @@ def _choice(scope: Scope, node: ast.IfExp, place: Place) -> Value:
     test = value(scope, node.test)
     if (holds := truth(test)) is not None:
         return value(scope, node.body if holds else node.orelse)
-    one, other = value(scope, node.body), value(scope, node.orelse)
+    return choose(scope, test, value(scope, node.body), value(scope, node.orelse), place)
+
+
+def choose(scope: Scope, test: Value, one: Value, other: Value, place: Place) -> Code:
     if isinstance(one, Group) or isinstance(other, Group):
         raise place.error("a conditional expression cannot choose between tuples", "use an if statement, or k.vec")
-    parts = code_of(scope, one).within(v.OR), " if ", code_of(scope, test).within(v.OR), " else ", code_of(scope, other)
-    return Code(place, parts, v.CHOICE)
+    first, second = code_of(scope, one), code_of(scope, other)
+    parts = first.within(v.OR), " if ", code_of(scope, test).within(v.OR), " else ", second
+    return Code(place, parts, v.CHOICE, length=min(first.length, second.length))
 
 
 def length(array: ArrayName, axis: int, place: Place) -> Code:
@@ -265,7 +289,7 @@ def attribute(scope: Scope, owner: Value, name: str, place: Place) -> Value:
 
 
 def _indices(scope: Scope, index: Value) -> list[Value]:
-    items = items_of(scope, index) if _is_tuple(index) else None
+    items = items_of(scope, index) if is_tuple(index) else None
     return [index] if items is None else [part for item in items for part in _indices(scope, item)]
 
 
@@ -312,15 +336,27 @@ def _subscripts(scope: Scope, node: ast.Subscript) -> Value:
                 indices += _indices(scope, value(scope, link.slice))
             table = Code(result.place, (table_of(scope, result.place, sequence, len(indices)).name,))
             result = component(scope, table, Group(index.place, tuple(indices)), scope.at(link))
+            result = result._replace(length=_row_length(scope, Known(table.place, sequence), len(indices)))
         else:
-            result = component(scope, code_of(scope, result), index, scope.at(link))
+            row_length = _row_length(scope, result, len(_indices(scope, index)))
+            result = component(scope, code_of(scope, result), index, scope.at(link))._replace(length=row_length)
     return result
+
+
+def _row_length(scope: Scope, owner: Value, depth: int) -> int:
+    """Of what that many indices give, if it is a tuple or a list in Python."""
+    items = items_of(scope, owner) if is_tuple(owner) else None
+    if depth and items:
+        return _row_length(scope, items[0], depth - 1)
+    return 0 if depth else len(items or ())
 
 
 def _item(scope: Scope, owner: Value, key: Any, place: Place) -> Value:
     try:
         if isinstance(owner, Group):
-            return v.moved(owner.items[operator.index(key)], place)
+            position = tuple(range(len(owner.items)))[operator.index(key)]
+            _sequences.refuse_effects(scope, owner.items[:position] + owner.items[position + 1 :])
+            return v.moved(owner.items[position], place)
         return Known(place, scope.captures.item(object_of(owner), key))
     except (LookupError, TypeError) as error:
         raise place.error(f"'{place.text}' raises {type(error).__name__}: {error}") from None

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._kernel import Kernel
 from .._source import Place, Source
-from . import _annotations, _calls, _statements
+from . import _annotations, _calls, _sequences, _statements
 from . import _values as v
 from ._constants import code_of, declaration
 from ._listing import Listing
@@ -67,11 +67,11 @@ def _finish(scope: Scope, *header: str | Code) -> None:
 
 def _key(unit: Unit, value: Value) -> Hashable:
     if isinstance(value, Group):
-        return tuple(_key(unit, item) for item in value.items)
+        return value.kind, *(_key(unit, item) for item in value.items)
     if isinstance(value, ArrayName):
         return f"{value.storage.element}[{value.storage.rank}]"
     if isinstance(value, Code):
-        return None
+        return Code, value.length
     unit.kept.append(value.object)
     return repr(value.object) if type(value.object) in (bool, int, float) else id(value.object)
 
@@ -84,10 +84,13 @@ def _accept(scope: Scope, name: str, value: Value, place: Place, header: list[_P
         items = [
             _accept(scope, scope.temporary(f"{name}_{n}"), item, place, header) for n, item in enumerate(value.items)
         ]
-        return Group(place, tuple(items))
-    storage = Storage(name, value.storage.element, value.storage.rank) if isinstance(value, ArrayName) else None
+        return Group(place, tuple(items), value.kind)
+    if isinstance(value, Code):
+        header.append((place, name, None))
+        return Code(place, (name,), length=value.length)
+    storage = Storage(name, value.storage.element, value.storage.rank)
     header.append((place, name, storage))
-    return ArrayName(place, storage) if storage else Code(place, (name,))
+    return ArrayName(place, storage)
 
 
 def _passed(value: Value) -> list[Code | ArrayName]:
@@ -158,9 +161,12 @@ def _instantiate(scope: Scope, parameters: list[tuple[ast.arg, str | Storage | N
         scope.lines.insert(0, _name_adjoint(scope, scope.source.adjoint, header))
     name = scope.unit.program.add_symbol(scope.source.definition.name)
     scope.unit.program.func_names[name] = scope.source.definition.name
+    if any(array.is_written for array in arrays) or any(map(scope.unit.program.find_effect, scope.lines)):
+        scope.unit.program.funcs_with_effects.add(name)
     scope.unit.headers[name] = [(parameter[1], _spell(parameter)) for parameter in header]
     _finish(scope, f"func {name}(", *commas(map(_spell, header)), ")" + results)
-    return Instance(name, count, arrays, None)
+    lengths = [code_of(scope, each).length for each in scope.returns if each and count == 1]
+    return Instance(name, count, arrays, None, min(lengths, default=0))
 
 
 def _prepare(
@@ -169,6 +175,8 @@ def _prepare(
     kind = _stated_type(scope, node)
     if isinstance(kind, Storage):
         return node, kind, _calls.array_argument(caller, argument, kind.rank)
+    if not kind and node.arg in scope.partly_assigned:
+        _sequences.refuse_shared_list(caller, argument, is_changed=True)
     # A func and its adjoint must agree on their parameters, so no known value takes the place of one.
     needs_register = scope.assignments[node.arg] or node.arg in scope.partly_assigned or scope.source.adjoint
     is_fixed = isinstance(argument, ArrayName) or not needs_register
@@ -208,7 +216,7 @@ def call_func(caller: Scope, source: Source, arguments: list[Value], keywords: d
         Code(part.place, (part.storage.name,)) if isinstance(part, ArrayName) else code_of(caller, part)
         for part in passed
     ]
-    return v.call(place, instance.name, operands, instance.results)
+    return v.call(place, instance.name, operands, instance.results)._replace(length=instance.length)
 
 
 def one_result(unit: Unit, call: Code, position: int) -> Code:
@@ -223,6 +231,8 @@ def one_result(unit: Unit, call: Code, position: int) -> Code:
         Code(place, (f"return {results[position]}",)),
         Code(place, ("end",)),
     ]
+    if callee in program.funcs_with_effects:
+        program.funcs_with_effects.add(name)
     return Code(place, (name, *call.parts[1:]))
 
 

@@ -1,4 +1,4 @@
-"""Functions of math and NumPy that the language lacks, as funcs. They are translated, and never run by Python."""
+"""Functions of Python, math and NumPy that the language lacks, as funcs. They are translated, and never run by Python."""
 
 import functools
 import math
@@ -124,6 +124,19 @@ def _remainder(x: Any, y: Any) -> Any:
 
 def _divmod(x: Any, y: Any) -> Any:
     return x // y, x % y
+
+
+def _add_if(total: Any, is_there: Any, term: Any) -> Any:
+    return total + term if is_there else total
+
+
+def _extreme(tuples: Any, is_least: bool) -> Any:
+    best = tuple(sum(0 * item for item in column) for column in zip(*tuples))  # for types that hold every tuple
+    best = tuples[0]
+    for each in tuples:
+        if each < best if is_least else each > best:
+            best = each
+    return best
 
 
 _rad2deg, _deg2rad, _arcsinh, _arccosh, _arctanh = _degrees, _radians, _asinh, _acosh, _atanh

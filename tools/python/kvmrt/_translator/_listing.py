@@ -5,7 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
-from .._errors import Diagnostic, ModuleError, module_error, python_lines
+from .._errors import Diagnostic, ModuleError, module_error, python_lines, python_names
 from .._module import Device, Module
 from .._source import Place
 from .._vm import VM
@@ -35,6 +35,7 @@ class Listing:
         self._origins: list[str] = []
         self._file = ""
         self._python_lines: dict[tuple[str, int], str] = {}
+        self._python_names: dict[tuple[tuple[str, int, int], str], str] = {}
         for line in lines:
             self._add(line)
         self.text = "\n".join([*self._lines, *self._origins, ""])
@@ -58,10 +59,17 @@ class Listing:
                 if place is not marked:
                     marked = place
                     self._mark(column, marked)
+                if part == "[":
+                    self._note_name(code.parts[0])
                 texts.append(part)
                 column += len(part)
         self._lines.append("".join(texts))
         self._spans.append(spans)
+
+    def _note_name(self, indexed: str | Code) -> None:
+        if isinstance(indexed, Code) and len(indexed.parts) == 1 and isinstance(symbol := indexed.parts[0], str):
+            place = indexed.place
+            self._python_names[(place.source.file, place.node.lineno, place.column), symbol] = place.text
 
     def _mark(self, column: int, place: Place) -> None:
         file, line = place.source.file, place.node.lineno
@@ -79,6 +87,7 @@ class Listing:
         except ModuleError as error:
             raise self._in_python(error) from None
         python_lines.update(self._python_lines)
+        python_names.update(self._python_names)
         return module
 
     def _in_python(self, error: ModuleError) -> ModuleError:

@@ -10,7 +10,7 @@ from .. import _names, _type_names
 from .._builtin import Builtin
 from .._source import Node, Place, Source
 from ._captures import Captures
-from ._values import ArrayName, Code, Storage, Value
+from ._values import ArrayName, Code, Storage, Value, codes_in
 
 RESERVED = frozenset(["gid", "lid", "bid", "bdim", "gdim", "lane", "warp", "true", "false", "inf", "nan"])
 # A func or a table with one of these names would hide the built-in.
@@ -37,7 +37,16 @@ class Program:
         self.symbols: set[str] = set()  # the names of funcs and tables
         self.names: set[str] = set()  # those, and the names of all kernels and registers
         self.func_names: dict[str, str] = {}  # in Python, by the symbol
+        self.funcs_with_effects = {"barrier", "fence"}
         self.captures = Captures()
+
+    def find_effect(self, value: Value) -> Code | None:
+        """A call in it that writes, prints or works with other threads, and so must run exactly where it stands."""
+        for code in codes_in(value):
+            first = code.parts[0] if isinstance(code.parts[0], str) else ""
+            if first in self.funcs_with_effects or first.startswith(("atomic.", "warp.", "block.", "print ")):
+                return code
+        return None
 
     def add_symbol(self, name: str) -> str:
         symbol = unused_name(f"_{name}" if name.lower().startswith("std_") else name, self.names, BUILT_IN, _PREFIXES)
@@ -63,6 +72,7 @@ class Instance(NamedTuple):
     results: int
     arrays: list[Storage]
     constant: Value | None  # what it gives, if all it does is to give a known value
+    length: int = 0  # of its one result, as in Code
 
 
 class Unit:
@@ -73,6 +83,7 @@ class Unit:
         self.rank = rank  # of `over=`, or of k.index() once that is met
         self.stated_rank = stated_rank  # of the decorator's block
         self.uses_f64 = False
+        self.copies = 1  # how often the loops that are being written out repeat the present text
         self.tables: dict[Hashable, Table] = {}
         self.instances: dict[Hashable, Instance] = {}
         self.kept: list[object] = []  # objects whose ids are in those keys
@@ -85,6 +96,27 @@ def root_of(target: Node) -> Node:
     return root_of(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else target
 
 
+def _own_nodes(nodes: list[ast.AST]) -> list[ast.AST]:
+    """Without the variables of comprehensions, which are not the function's."""
+    hidden: set[ast.AST] = set()
+    for node in nodes:
+        if isinstance(node, ast.ListComp | ast.GeneratorExp):
+            targets = (each for clause in node.generators for each in ast.walk(clause.target))
+            names = {each.id for each in targets if isinstance(each, ast.Name)}
+            inside = set(ast.walk(node)) - set(ast.walk(node.generators[0].iter))
+            hidden |= {each for each in inside if isinstance(each, ast.Name) and each.id in names}
+    return [node for node in nodes if node not in hidden]
+
+
+class Loop:
+    """One that is being translated."""
+
+    def __init__(self, is_written_out: bool, has_else: bool) -> None:
+        self.is_written_out, self.has_else = is_written_out, has_else
+        self.broke = ""  # the register that a break sets, once one needs it
+        self.jumps: list[Code] = []
+
+
 class Scope:
     """One function."""
 
@@ -94,10 +126,13 @@ class Scope:
         self.bindings: dict[str, Value] = {}
         self.lines: list[Code] = []
         self.returns: list[Value | None] = []
-        self.nodes = source.nodes
+        self.loops: list[Loop] = []
+        self.nodes = _own_nodes(source.nodes)
         self.parameters = {node.arg for node in source.arguments}
         targets = [node for node in self.nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
         self.assignments = collections.Counter(node.id for node in targets if isinstance(node, ast.Name))
+        repeated = (each for node in self.nodes if isinstance(node, ast.For) for each in ast.walk(node.target))
+        self.assignments.update(node.id for node in repeated if isinstance(node, ast.Name) and node in targets)
         roots = (root_of(node) for node in targets if isinstance(node, ast.Subscript | ast.Attribute))
         self.partly_assigned = {node.id for node in roots if isinstance(node, ast.Name)}
         self.stand_ins: set[str] = set()  # the variables that are bound to a known value or an array
@@ -120,6 +155,20 @@ class Scope:
     def array_named(self, node: Node) -> ArrayName | None:
         bound = self.bindings.get(node.id) if isinstance(node, ast.Name) else None
         return ArrayName(self.at(node), bound.storage) if isinstance(bound, ArrayName) else None
+
+    def list_stand_ins(self) -> dict[str, Value]:
+        return {name: self.bindings[name] for name in self.stand_ins}
+
+    def forget_stand_ins(self, before: dict[str, Value]) -> None:
+        """Behind code that may not run, a name that it has bound without a register is unassigned again."""
+        for name, value in self.list_stand_ins().items():
+            if value is not before.get(name):
+                self.forget_stand_in(name)
+
+    def forget_stand_in(self, name: str) -> None:
+        if name in self.stand_ins:
+            self.stand_ins.remove(name)
+            del self.bindings[name]
 
     def register(self, name: str) -> str:
         """The register for a variable."""

@@ -1,13 +1,12 @@
-"""Statements. Loops stay loops, and only an `if` on known values is decided here."""
+"""Statements. An `if` on known values is decided here."""
 
 import ast
 
-from .. import _habits
-from . import _assignments, _expressions
+from . import _assignments, _expressions, _loops
 from ._constants import code_of, items_of
 from ._scope import Scope
 from ._text import Text
-from ._values import ArrayName, Code, Group, Known, Value, commas
+from ._values import Code, Group, Known, commas
 
 
 def block(scope: Scope, statements: list[ast.stmt]) -> bool:
@@ -15,12 +14,11 @@ def block(scope: Scope, statements: list[ast.stmt]) -> bool:
     return all(_statement(scope, statement) for statement in statements)
 
 
-def _branch(scope: Scope, statements: list[ast.stmt]) -> bool:
-    """A block that may not run. Behind it, a name that has no register there is unassigned again."""
-    before = set(scope.stand_ins)
+def branch(scope: Scope, statements: list[ast.stmt]) -> bool:
+    """A block that may not run."""
+    before = scope.list_stand_ins()
     goes_on = block(scope, statements)
-    for name in scope.stand_ins - before:
-        scope.bindings.pop(name, None)
+    scope.forget_stand_ins(before)
     return goes_on
 
 
@@ -35,14 +33,10 @@ def _statement(scope: Scope, node: ast.stmt) -> bool:
             _assignments.augmented(scope, node)
         case ast.If():
             return _if(scope, node)
-        case ast.While() | ast.For() if node.orelse:
-            raise place.error("a loop's else cannot be used in a kernel", "set a flag before the break")
-        case ast.While():
-            _while(scope, node)
-        case ast.For():
-            _for(scope, node)
+        case ast.While() | ast.For():
+            return _loops.loop(scope, node)
         case ast.Break() | ast.Continue():
-            scope.emit(place, "break" if isinstance(node, ast.Break) else "continue")
+            _loops.jump(scope, node)
             return False
         case ast.Return():
             _return(scope, node)
@@ -62,82 +56,20 @@ def _if(scope: Scope, node: ast.If) -> bool:
     """A chain of `elif` stays flat, so that it does not count as nesting."""
     rest: list[ast.stmt] = [node]
     is_open = goes_on = False
-    while len(rest) == 1 and isinstance(branch := rest[0], ast.If):
-        test = _expressions.value(scope, branch.test)
+    while len(rest) == 1 and isinstance(clause := rest[0], ast.If):
+        test = _expressions.value(scope, clause.test)
         holds = _expressions.truth(test)
         if holds is None:
-            scope.emit(scope.at(branch), "else if " if is_open else "if ", code_of(scope, test))
+            scope.emit(scope.at(clause), "else if " if is_open else "if ", code_of(scope, test))
             is_open = True
-            goes_on |= _branch(scope, branch.body)
-        rest = branch.body if holds else branch.orelse
+            goes_on |= branch(scope, clause.body)
+        rest = clause.body if holds else clause.orelse
     if is_open and rest:
         scope.emit(scope.at(rest[0]), "else")
-    goes_on |= _branch(scope, rest) if is_open else block(scope, rest)
+    goes_on |= branch(scope, rest) if is_open else block(scope, rest)
     if is_open:
         scope.emit(scope.at(node), "end")
     return goes_on
-
-
-def _while(scope: Scope, node: ast.While) -> None:
-    place, test = scope.at(node), _expressions.value(scope, node.test)
-    holds = _expressions.truth(test)
-    if holds is not False:
-        scope.emit(place, *(["loop"] if holds else ["while ", code_of(scope, test)]))
-        _branch(scope, node.body)
-        scope.emit(place, "end")
-
-
-def _range(scope: Scope, node: ast.For) -> list[Value]:
-    call = node.iter
-    callee = _expressions.value(scope, call.func if isinstance(call, ast.Call) else call)
-    if not isinstance(call, ast.Call) or not isinstance(callee, Known) or callee.object is not range:
-        text = scope.at(call).text
-        if isinstance(callee, ArrayName):
-            hint = f"a kernel is one thread: write i = k.index(), and call it with over={text}.shape"
-        else:
-            hint = f"write for i in range(len({text})), and index it"
-        if isinstance(call, ast.Call):
-            hint = _habits.FIXES.get(callee.place.text.rpartition(".")[2], "write for i in range(n)")
-        raise scope.at(call).error("a for loop in a kernel goes over range(...)", hint)
-    bounds = _expressions.values(scope, call.args)
-    if call.keywords or not 1 <= len(bounds) <= 3:
-        raise scope.at(call).error("range takes 1 to 3 numbers")
-    return bounds if len(bounds) > 1 else [Known(scope.at(call), 0), *bounds]
-
-
-def _is_only_a_counter(scope: Scope, name: str) -> bool:
-    """Whether the name lives as kasm's counters do: read-only, and inside loops that do not hold each other."""
-    loops = [node for node in scope.nodes if isinstance(node, ast.For) and getattr(node.target, "id", None) == name]
-    uses = [node for node in scope.nodes if isinstance(node, ast.Name) and node.id == name]
-    inside = [use for use in uses if any(_is_in_body(use, loop) for loop in loops)]
-    is_read_only = all(isinstance(use.ctx, ast.Load) for use in inside)
-    return name not in scope.parameters and is_read_only and len(inside) + len(loops) == len(uses)
-
-
-def _is_in_body(node: ast.expr, loop: ast.For) -> bool:
-    first = loop.body[0]
-    return (first.lineno, first.col_offset) <= (node.lineno, node.col_offset) and node.lineno <= (loop.end_lineno or 0)
-
-
-def _for(scope: Scope, node: ast.For) -> None:
-    place, bounds, target = scope.at(node), _range(scope, node), node.target
-    if not isinstance(target, ast.Name):
-        raise scope.at(target).error("range gives one number at a time", "write a loop for each index")
-    is_direct = _is_only_a_counter(scope, target.id)
-    is_copied = not is_direct and target.id in scope.read_names
-    counter = Code(scope.at(target), (scope.register(target.id) if is_direct else scope.temporary(target.id),))
-    if is_direct:
-        scope.bindings[target.id] = counter
-    elif is_copied and target.id not in scope.bindings:
-        # It may be read behind the loop, and the assembler cannot know that the loop runs. The sum has its type.
-        bounds = [_assignments.evaluated(scope, bound) for bound in bounds]
-        start, stop = (code_of(scope, bound) for bound in bounds[:2])
-        _assignments.assign(scope, target, Code(place, (start, " + 0 * ", stop)))
-    scope.emit(place, "for ", counter, " in ", *commas(code_of(scope, bound) for bound in bounds))
-    if is_copied:
-        _assignments.assign(scope, target, counter)
-    _branch(scope, node.body)
-    scope.emit(place, "end")
 
 
 def _return(scope: Scope, node: ast.Return) -> None:
@@ -201,5 +133,6 @@ def _effect(scope: Scope, node: ast.expr) -> None:
     if not callee:
         hint = "an assignment is written with one =" if isinstance(node, ast.Compare) else "assign it, or leave it out"
         raise value.place.error("this value is not used", hint)
-    if isinstance(value, Code):
-        scope.emit(value.place, value)
+    for code in value.items if isinstance(value, Group) else [value]:
+        if isinstance(code, Code):
+            scope.emit(code.place, code)

@@ -58,11 +58,11 @@ class Text:
             except (TypeError, ValueError) as error:
                 raise place.error(str(error)) from None
         elif isinstance(value, Group) and not form:
-            self._string += "("
+            self._string += "[" if value.kind is list else "("
             for position, item in enumerate(value.items):
                 self._string += ", " if position else ""
                 self._add_value(item, "", ord("r"))
-            self._string += ",)" if len(value.items) == 1 else ")"
+            self._string += "]" if value.kind is list else ",)" if len(value.items) == 1 else ")"
         elif fitting := re.fullmatch(_FORMAT, form):
             self._string += f"{{:{fitting[1]}}}" if form else "{}"
             self._fields.append(code_of(self._scope, value))

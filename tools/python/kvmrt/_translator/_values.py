@@ -5,7 +5,7 @@ A dataclass takes most of a millisecond to define, which the first call would pa
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .._source import Place
@@ -21,6 +21,7 @@ class Code(NamedTuple):
     parts: tuple["str | Code", ...]
     precedence: int = ATOM
     results: int = 1  # of a call, whose first part is the callee
+    length: int = 0  # of a vector or a matrix that is a tuple or a list in Python
 
     def within(self, precedence: int) -> "Code":
         """As an operand of that precedence."""
@@ -35,10 +36,11 @@ class Known(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A tuple. Its items are registers of their own, so they may differ in type."""
+    """A tuple or a list. Its items are registers of their own, so they may differ in type."""
 
     place: Place
     items: tuple["Value", ...]
+    kind: type = tuple
 
 
 class Storage:
@@ -66,12 +68,30 @@ Value = Code | Known | Group | ArrayName
 def moved(value: Value, place: Place) -> Value:
     """What a name is bound to, at one of its uses."""
     if isinstance(value, Group):
-        return Group(place, tuple(moved(item, place) for item in value.items))
+        return Group(place, tuple(moved(item, place) for item in value.items), value.kind)
     return value._replace(place=place)
 
 
 def is_known(value: Value) -> bool:
     return all(map(is_known, value.items)) if isinstance(value, Group) else isinstance(value, Known)
+
+
+def is_tuple(value: Value) -> bool:
+    """Whether it is a tuple or a list in Python."""
+    if isinstance(value, Known):
+        return isinstance(value.object, tuple | list)
+    return isinstance(value, Group) or (isinstance(value, Code) and value.length > 0)
+
+
+def codes_in(value: Value) -> Iterator[Code]:
+    """All of its text, at every depth."""
+    pending: list[str | Value] = [value]
+    for each in pending:
+        if isinstance(each, Code):
+            yield each
+            pending += each.parts
+        elif isinstance(each, Group):
+            pending += each.items
 
 
 def object_of(value: Value) -> Any:
