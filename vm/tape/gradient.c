@@ -16,7 +16,7 @@ typedef struct question {
     uint64_t probe;
 } question;
 
-#define REFUSE(s, ...) vm_check(s, bc_fail(&(s)->error, KVM_ERROR_ARGUMENT, __VA_ARGS__))
+#define REFUSE(s, ...) bc_throw((s)->arena, bc_fail(&(s)->error, KVM_ERROR_ARGUMENT, __VA_ARGS__))
 
 static void add_storage(vm_sweep *s, uint64_t size) {
     BC_PUSH(s->arena, s->storages,
