@@ -54,7 +54,7 @@ class Notebook(unittest.TestCase):
         trap = re.escape(":7:5: error: x[0] is out of bounds") + ".*\n" + re.escape("        x[k.index()] -= GAIN\n")
         self.assertRegex(self.cell("scale(x[:0], over=1)"), trap)
         self.cell(DEFINE.replace("*= GAIN", "= [GAIN for _ in x]"))
-        self.assertRegex(self.cell("scale(x, over=1)"), ":7:20: error: a comprehension")
+        self.assertRegex(self.cell("scale(x, over=1)"), ":7:35: error: 'x' is not a range, a tuple or a list")
         self.assertIn("shfl_xor", " ".join(self.client.complete("k.warp.sh", reply=True)["content"]["matches"]))
 
 
