@@ -207,6 +207,14 @@ class SharedWithTheHost(unittest.TestCase):
         module.saxpy(1, x, y, threads=2)
         self.assertRaises(k.Trap, k.sync)
 
+    def test_an_assignment_between_held_arrays_passes_a_trap_on(self):
+        x, y = k.zeros(2, device="cpu"), k.zeros(2, device="cpu")
+        theirs = np.from_dlpack(x), np.from_dlpack(y)
+        self.assertRaises(k.Trap, module.saxpy, 1, k.zeros(1), x, threads=2)
+        self.assertRaises(k.Trap, y.__setitem__, slice(1), x[1:])
+        self.assertRaises(k.Trap, y.numpy)
+        del theirs
+
     def test_a_copy_is_made_only_on_request(self):
         a = k.array([1, 2], "cpu")
         asking = type("Asking", (Tensor,), {"__dlpack__": lambda _, **options: a.__dlpack__(copy=True)})

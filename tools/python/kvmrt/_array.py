@@ -214,15 +214,15 @@ class Array(_core.Array, Generic[T]):
         if (recording := self._recording()) and _following().has_followed(recording, data):
             data = array_in(self._vm, data, self.device, self._dtype)
         is_alike = isinstance(data, Array) and (data._vm, data.dtype) == (self._vm, self.dtype)
-        is_shared = self._buffer.share is not None  # so the data may be the other library's view of this memory
         if is_alike and recording:
             data = data._repeated(target.shape)
         if is_alike and data.shape == target.shape:
-            target._copy_from(data.copy() if is_shared or data._buffer is self._buffer else data)
+            target._copy_from(data.copy() if _sharing.may_overlap(self._buffer, data._buffer) else data)
             return
         values = _core.exactly(_convert, _values(data), self._dtype)
         if not target._fill(values):
             whole = _broadcast(values, target.shape)
+            is_shared = self._buffer.share is not None  # so the data may be the other library's view of this memory
             self._buffer.upload(target._offset, _bytes_of(whole.copy() if is_shared else whole))
         target._note_assignment(data, values)
 

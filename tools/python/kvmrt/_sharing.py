@@ -43,6 +43,11 @@ class Share:
         buffer.export(self.on_gpu, self.stream)
 
 
+def may_overlap(a: _core.Buffer, b: _core.Buffer) -> bool:
+    """Two buffers can have the same memory only if one of them was imported."""
+    return a is b or bool(a.share and b.share and (a.share.owner is not None or b.share.owner is not None))
+
+
 class Holder:
     """Keeps a buffer shared for as long as it lives."""
 
