@@ -180,7 +180,7 @@ static int by_address(const void *a, const void *b) {
 
 /* The library sees an overlap, to refuse it or to keep the work in order, only within one buffer. */
 kvm_status wrap_loans(kvm_vm *vm, loan **loans, size_t count, kvm_error *error) {
-    qsort(loans, count, sizeof(loan *), by_address);
+    if (count > 1) qsort(loans, count, sizeof(loan *), by_address);
     for (size_t first = 0, last; first < count; first = last) {
         uintptr_t start = address(loans[first]), end = start + loans[first]->size;
         for (last = first + 1; last < count && address(loans[last]) < end; last++)

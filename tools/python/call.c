@@ -8,6 +8,7 @@
 
 typedef struct function_object {
     PyObject base;
+    vectorcallfunc call;
     module_object *module;
     const kvm_function *handle;
     kvm_function_info info; /* its counts are Python's, where a matrix is one */
@@ -22,6 +23,9 @@ typedef struct slot {
     loan borrowed;
     marker marker;
 } slot;
+
+/* What a call needs for each of its values. */
+enum { BYTES_PER_VALUE = sizeof(slot) + sizeof(kvm_value) + sizeof(loan *), VALUES_ON_STACK = 16 };
 
 typedef struct call {
     const function_object *function;
@@ -162,18 +166,16 @@ static bool adapt_arrays(call *c) {
     return c->adapted;
 }
 
-static bool bind_arguments(call *c, PyObject *args, PyObject *keywords) {
+static bool bind_arguments(call *c, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     const kvm_function_info *info = &c->function->info;
-    Py_ssize_t count = PyTuple_GET_SIZE(args);
     if (count > info->param_count) {
         PyErr_Format(PyExc_TypeError, "%s() takes %u argument%s, not %zd", info->name, info->param_count,
                      info->param_count == 1 ? "" : "s", count);
         return false;
     }
-    for (Py_ssize_t i = 0; i < count; i++) c->slots[i].object = Py_NewRef(PyTuple_GET_ITEM(args, i));
-    PyObject *key, *object;
-    for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &key, &object);)
-        if (!bind_keyword(c, key, object)) return false;
+    for (Py_ssize_t i = 0; i < count; i++) c->slots[i].object = Py_NewRef(args[i]);
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++)
+        if (!bind_keyword(c, PyTuple_GET_ITEM(names, i), args[count + i])) return false;
     if (!are_arrays_plain(c) && !adapt_arrays(c)) return false;
     for (uint32_t i = 0; i < info->param_count; i++)
         if (!convert(c, i)) return false;
@@ -184,10 +186,10 @@ static bool bind_arguments(call *c, PyObject *args, PyObject *keywords) {
 }
 
 /* The program may have chosen to flush subnormals, or to round another way. */
-static bool bind_exactly(call *c, PyObject *args, PyObject *keywords) {
+static bool bind_exactly(call *c, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     vm_floats floats;
     vm_floats_enter(&floats);
-    bool is_bound = bind_arguments(c, args, keywords);
+    bool is_bound = bind_arguments(c, args, count, names);
     vm_floats_leave(&floats);
     return is_bound;
 }
@@ -391,47 +393,45 @@ static bool clean_up(call *c) {
         Py_XDECREF(c->slots[i].object);
         Py_XDECREF(c->slots[i].marker.held);
     }
-    PyMem_Free(c->slots);
     PyMem_Free(c->numbers);
     bool is_finished = !c->adapted || finish_adapted(c);
     Py_XDECREF(c->adapted);
     return is_finished;
 }
 
-static PyObject *call_in_child(PyObject *self, PyObject *args, PyObject *keywords) {
-    PyObject *reloaded = PyObject_CallMethod(self, "_in_child", NULL);
-    PyObject *results = reloaded ? PyObject_Call(reloaded, args, keywords) : NULL;
-    Py_XDECREF(reloaded);
+PyObject *hand_over(PyObject *callee, PyObject *const *args, size_t count, PyObject *names) {
+    PyObject *results = callee ? PyObject_Vectorcall(callee, args, count, names) : NULL;
+    Py_XDECREF(callee);
     return results;
 }
 
-static PyObject *call_compared(PyObject *comparer, PyObject *self, PyObject *args, PyObject *keywords) {
-    PyObject *results =
-        PyObject_CallFunctionObjArgs(comparer, self, args, keywords ? keywords : Py_None, NULL);
-    Py_DECREF(comparer);
-    return results;
-}
-
-static PyObject *call_function(PyObject *self, PyObject *args, PyObject *keywords) {
+static PyObject *call_function(PyObject *self, PyObject *const *args, size_t arg_count, PyObject *names) {
     const module_object *module = ((function_object *)self)->module;
-    if (is_inherited(module->vm)) return call_in_child(self, args, keywords);
+    if (is_inherited(module->vm))
+        return hand_over(PyObject_CallMethod(self, "_in_child", NULL), args, arg_count, names);
     kvm_error error;
     call c = {.function = (function_object *)self,
               .device = module->names_device ? module->device : NULL,
               .error = &error};
     if (!read_call_mode(module->vm, &c.mode)) return NULL;
-    if (c.mode.comparer) return call_compared(c.mode.comparer, self, args, keywords);
+    if (c.mode.comparer) {
+        Py_SETREF(c.mode.comparer, PyMethod_New(c.mode.comparer, self));
+        return hand_over(c.mode.comparer, args, arg_count, names);
+    }
     size_t count = (size_t)c.function->argument_values + c.function->result_values;
-    c.slots = PyMem_Calloc(count + 1, sizeof(slot) + sizeof(kvm_value) + sizeof(loan *));
+    slot on_stack[(size_t)VALUES_ON_STACK * BYTES_PER_VALUE / sizeof(slot) + 1];
+    c.slots = count <= VALUES_ON_STACK ? memset(on_stack, 0, count * BYTES_PER_VALUE)
+                                       : PyMem_Calloc(count, BYTES_PER_VALUE);
     if (!c.slots) return PyErr_NoMemory();
     c.values = (kvm_value *)(c.slots + count);
     c.loans = (loan **)(c.values + count);
     PyObject *results = NULL;
-    if (bind_exactly(&c, args, keywords) && begin_call()) {
+    if (bind_exactly(&c, args, PyVectorcall_NARGS(arg_count), names) && begin_call()) {
         if ((!module->vm->tapes || follow_arguments(&c)) && run(&c)) results = take_results(&c);
         end_call();
     }
     if (!clean_up(&c)) Py_CLEAR(results);
+    if (c.slots != on_stack) PyMem_Free(c.slots);
     return results;
 }
 
@@ -462,6 +462,8 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     if (!PyArg_ParseTuple(args, "O!I", &module_type, &module, &index)) return NULL;
     function_object *function = (function_object *)type->tp_alloc(type, 0);
     if (!function) return NULL;
+    inherit_vectorcall(type);
+    function->call = call_function;
     function->module = (module_object *)Py_NewRef(module);
     function->handle = kvm_module_function(function->module->handle, index);
     if (!describe(function)) Py_CLEAR(function);
@@ -479,8 +481,9 @@ PyTypeObject function_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "kvmrt._core.Function",
     .tp_basicsize = sizeof(function_object),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_new = create,
     .tp_dealloc = destroy,
-    .tp_call = call_function,
+    .tp_vectorcall_offset = offsetof(function_object, call),
+    .tp_call = PyVectorcall_Call,
 };

@@ -164,6 +164,14 @@ bool read_call_mode(vm_object *vm, call_mode *mode);
 
 extern PyTypeObject function_type;
 
+/* A vectorcall that takes the reference to `callee`, which is NULL after an exception. */
+PyObject *hand_over(PyObject *callee, PyObject *const *args, size_t count, PyObject *names);
+
+/* Before Python 3.12, the calls of a subclass would first be packed into a tuple and a dict. */
+static inline void inherit_vectorcall(PyTypeObject *type) {
+    if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+}
+
 /* ---- kernel.c ---- */
 
 extern PyTypeObject kernel_type;

@@ -5,11 +5,18 @@
 /* The fields of _kernel.py's _Build. */
 enum { IS_CURRENT, FUNCTION };
 
-static PyObject *over_name, *threads_name, *builds_name;
+enum { MOST_ARGUMENTS = 32 }; /* of a usual call */
+
+typedef struct kernel_object {
+    PyObject base;
+    vectorcallfunc call;
+} kernel_object;
+
+static PyObject *over_name, *builds_name, *threads_names;
 
 bool prepare_kernel_type(void) {
     return (over_name = PyUnicode_InternFromString("over")) &&
-           (threads_name = PyUnicode_InternFromString("threads")) &&
+           (threads_names = Py_BuildValue("(s)", "threads")) &&
            (builds_name = PyUnicode_InternFromString("_builds"));
 }
 
@@ -29,14 +36,11 @@ static Py_ssize_t rank_of(PyObject *over) {
 }
 
 /* The last axis of `over` is x. */
-static PyObject *grid_of(PyObject *over, Py_ssize_t rank) {
+static PyObject *threads_of(PyObject *over, Py_ssize_t rank) {
     PyObject *threads = rank == 1 ? Py_NewRef(over) : PyTuple_New(rank);
     for (Py_ssize_t d = 0; threads && rank > 1 && d < rank; d++)
         PyTuple_SET_ITEM(threads, d, Py_NewRef(PyTuple_GET_ITEM(over, rank - 1 - d)));
-    PyObject *keywords = threads ? PyDict_New() : NULL;
-    if (keywords && PyDict_SetItem(keywords, threads_name, threads)) Py_CLEAR(keywords);
-    Py_XDECREF(threads);
-    return keywords;
+    return threads;
 }
 
 /* NULL, perhaps with an exception, unless there is one whose captured values are unchanged. */
@@ -52,29 +56,39 @@ static PyObject *current_function(PyObject *self, Py_ssize_t rank) {
     return function;
 }
 
-static PyObject *call_kernel(PyObject *self, PyObject *args, PyObject *keywords) {
-    PyObject *over = keywords && PyDict_GET_SIZE(keywords) == 1 ? PyDict_GetItem(keywords, over_name) : NULL;
-    Py_ssize_t rank = over ? rank_of(over) : 0;
-    PyObject *callee = rank ? current_function(self, rank) : NULL;
-    if (callee) {
-        keywords = grid_of(over, rank);
-    } else {
+static PyObject *call_kernel(PyObject *self, PyObject *const *args, size_t arg_count, PyObject *names) {
+    Py_ssize_t count = PyVectorcall_NARGS(arg_count);
+    bool is_usual = count <= MOST_ARGUMENTS && names && PyTuple_GET_SIZE(names) == 1 &&
+                    PyTuple_GET_ITEM(names, 0) == over_name;
+    Py_ssize_t rank = is_usual ? rank_of(args[count]) : 0;
+    PyObject *function = rank ? current_function(self, rank) : NULL;
+    if (!function) {
         if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
         PyErr_Clear(); /* the general way meets it again */
-        callee = PyObject_GetAttrString(self, "_call");
-        Py_XINCREF(keywords);
+        return hand_over(PyObject_GetAttrString(self, "_call"), args, arg_count, names);
     }
-    PyObject *result = PyErr_Occurred() ? NULL : PyObject_Call(callee, args, keywords);
-    Py_XDECREF(keywords);
-    Py_XDECREF(callee);
+    PyObject *passed[MOST_ARGUMENTS + 1];
+    memcpy(passed, args, (size_t)count * sizeof(PyObject *));
+    passed[count] = threads_of(args[count], rank);
+    if (!passed[count]) Py_CLEAR(function);
+    PyObject *result = hand_over(function, passed, (size_t)count, threads_names);
+    Py_XDECREF(passed[count]);
     return result;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    kernel_object *kernel = (kernel_object *)PyType_GenericNew(type, args, keywords);
+    if (kernel) kernel->call = call_kernel;
+    inherit_vectorcall(type);
+    return (PyObject *)kernel;
 }
 
 PyTypeObject kernel_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "kvmrt._core.Kernel",
-    .tp_basicsize = sizeof(PyObject),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
-    .tp_call = call_kernel,
+    .tp_basicsize = sizeof(kernel_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_new = create,
+    .tp_vectorcall_offset = offsetof(kernel_object, call),
+    .tp_call = PyVectorcall_Call,
 };

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from . import _core
-from ._module import Device, Function
+from ._module import Device
 from ._vm import _device_name
 
 _CHECKS = {"races": 1, "nan": 2}  # kvm_check
@@ -16,7 +16,7 @@ class Mode(NamedTuple):
 
     checks: int = 0
     device: str | None = None  # in place of the call's own
-    comparer: Callable[[Function, tuple[Any, ...], dict[str, Any] | None], Any] | None = None  # makes the call
+    comparer: Callable[..., Any] | None = None  # makes the call, given the Function and its arguments
 
 
 def current_mode() -> Mode:

@@ -84,12 +84,12 @@ class Comparison:
         self.named = named
         self.agreed: list[str] = []
 
-    def call(self, function: Function, arguments: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
+    def call(self, function: Function, /, *arguments: Any, **keywords: Any) -> Any:
         """The caller gets the first run's output and results, or its error."""
         if function._origin.vm._handle in recordings:
             raise RuntimeError("compare() cannot repeat a call that a Tape is recording; compare it outside the tape")
-        given = arguments, keywords or {}
-        bound = {**dict(zip((each.name for each in function.parameters), arguments, strict=False)), **given[1]}
+        given = arguments, keywords
+        bound = {**dict(zip((each.name for each in function.parameters), arguments, strict=False)), **keywords}
         names = [each.name for each in function.parameters if each.access in ("out", "inout")]
         written = {name: bound[name] for name in names if name in bound}
         for name, array in written.items():
