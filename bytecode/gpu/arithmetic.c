@@ -264,6 +264,7 @@ static bc_ref apply(const adapter *a, bc_op op, bc_ref x, bc_ref y) {
 }
 
 static bool is_loose(const bc_gpu_lowering *g, bc_op op) {
+    if (op == BC_TRUNC && g->target->truncates_wrongly) return true;
     return (op == BC_FLOOR || op == BC_CEIL || op == BC_TRUNC) && g->target->rounds_loosely &&
            !g->kernel->function->fast;
 }

@@ -26,6 +26,7 @@ static bool has_on_floats(const vks_float_profile *floats, bc_gpu_need need) {
 
 static bool has(const void *device, bc_gpu_need need) {
     const vks_profile *profile = device;
+    if (need.op == BC_ROUND && profile->is_software) return false; /* as wrong there as TRUNC */
     if (bc_is_float(need.type)) return has_on_floats(vks_floats(profile, need.type), need);
     switch (need.op) {
     case BC_MULHI:
@@ -70,6 +71,7 @@ vks_kernel vks_compile(bc_arena *arena, const bc_module *module, uint32_t functi
                             .needs_whole_warps = true,
                             .has_f64 = profile->has_f64,
                             .rounds_loosely = true,
+                            .truncates_wrongly = profile->is_software,
                             .never_skips_arms = profile->is_software,
                             .overlaps_loads = !profile->is_software,
                             .pays_for_untaken_arms = profile->is_software};

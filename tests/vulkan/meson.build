@@ -86,7 +86,7 @@ foreach name : [
   fallback_cases += tests_folder / 'conformance' / name + '.kasm'
 endforeach
 # Past the processor's own width, lavapipe's `trunc` and `round` are wrong.
-rounding_cases = []
+rounding_cases = [tests_folder / 'conformance/drivers/fast_rounding.kasm']
 foreach name : ['ceil_f32', 'floor_f64', 'round_f32', 'round_f64', 'trunc_f64']
   rounding_cases += written_cases.full_path() / 'operations' / name + '.kasm'
 endforeach
