@@ -122,6 +122,15 @@ class Code(Case):
             self.assertIn("add <32 x i16>", self.emit(BYTES.format(value), "llvm"))
         self.assertNotIn("narrow", self.emit(BYTES.format("(a[gid.x] * 700 + a[gid.x + 1] * 1000) >> 9")))
 
+    def test_pixels_come_apart_in_pairs_of_bytes_and_leave_registers_for_that(self):
+        self.environment.update(KVM_NATIVE_WIDE="0")
+        source = (
+            "kernel k(a: in u8x4[], b: out u8x4[], n: u32)\ns: u32x4 = 0\n"
+            "for j in 0, n\ns += a[gid.x + j] * 3\nend\nb[gid.x] = s >> 8\nend\n"
+        )
+        self.assertIn("group: 2 x 16 lanes", self.emit(source))
+        self.assertRegex(self.emit(source, "llvm"), r"shufflevector <32 x i16> .* <i32 1, i32 3, i32 5,")
+
     def test_words_are_not_packed_for_one_operation(self):
         self.assertNotIn("narrow", self.emit("kernel k(a: in u32[], b: inout u32[])\nb[a[gid.x] & 255] += 1\nend\n"))
 

@@ -131,8 +131,32 @@ static bool fill_a_word(const generator *g, ir vector, unsigned count) {
            LLVMGetIntTypeWidth(scalar) * count == 32;
 }
 
+/* Whether four bytes in 16-bit lanes move as two pairs. Only AVX-512 shuffles bytes across a whole vector. */
+static bool go_by_halves(const generator *g, ir vector, unsigned count) {
+    return g->narrow_types && count == 4 && element_of(vector) == LLVMInt8Type() &&
+           !g->request->target.has_avx512;
+}
+
+static ir join_bytes(generator *g, ir low, ir high) {
+    high = gen_op_int(g, LLVMShl, gen_cast(g, LLVMZExt, high, LLVMInt16Type()), 8);
+    return gen_op(g, LLVMOr, gen_cast(g, LLVMZExt, low, LLVMInt16Type()), high);
+}
+
+static ir shuffle_together(generator *g, const ir *vectors, unsigned count) {
+    unsigned lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES] = {0};
+    for (unsigned k = 0; k < count * g->vector_lanes; k++) lanes[k] = k % count * g->vector_lanes + k / count;
+    ir low = gen_concatenate(g, vectors, 2);
+    ir high = count == 2 ? low : gen_concatenate(g, (ir[]){vectors[2], vectors[count - 1]}, 2);
+    return gen_shuffle(g, low, high, lanes, count * g->vector_lanes);
+}
+
 ir gen_interleave(generator *g, const ir *vectors, unsigned count) {
     if (count == 1) return vectors[0];
+    if (go_by_halves(g, vectors[0], count)) {
+        ir halves[] = {join_bytes(g, vectors[0], vectors[1]), join_bytes(g, vectors[2], vectors[3])};
+        return LLVMBuildBitCast(g->b, shuffle_together(g, halves, 2),
+                                LLVMVectorType(LLVMInt8Type(), count * g->vector_lanes), "");
+    }
     if (fill_a_word(g, vectors[0], count)) {
         ir words = gen_ramp(g, 0, 0);
         for (unsigned k = 0; k < count; k++)
@@ -142,14 +166,16 @@ ir gen_interleave(generator *g, const ir *vectors, unsigned count) {
         return LLVMBuildBitCast(g->b, words, LLVMVectorType(element_of(vectors[0]), count * g->vector_lanes),
                                 "");
     }
-    unsigned lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES] = {0};
-    for (unsigned k = 0; k < count * g->vector_lanes; k++) lanes[k] = k % count * g->vector_lanes + k / count;
-    ir low = gen_concatenate(g, vectors, 2);
-    ir high = count == 2 ? low : gen_concatenate(g, (ir[]){vectors[2], vectors[count - 1]}, 2);
-    return gen_shuffle(g, low, high, lanes, count * g->vector_lanes);
+    return shuffle_together(g, vectors, count);
 }
 
 ir gen_deinterleave(generator *g, ir all, unsigned which, unsigned count) {
+    if (go_by_halves(g, all, count)) {
+        ir halves = LLVMBuildBitCast(g->b, all, LLVMVectorType(LLVMInt16Type(), 2 * g->vector_lanes), "");
+        /* Frozen, or LLVM would make a shuffle of bytes of it again. */
+        ir half = LLVMBuildFreeze(g->b, gen_slice(g, halves, which / 2, 2, g->vector_lanes), "");
+        return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, half, which % 2 * 8), LLVMInt8Type());
+    }
     if (!fill_a_word(g, all, count)) return gen_slice(g, all, which, count, g->vector_lanes);
     ir words = LLVMBuildBitCast(g->b, all, gen_type(g, KVM_U32, GEN_LANES), "");
     return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, words, which * 32 / count), element_of(all));
