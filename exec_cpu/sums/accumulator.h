@@ -1,11 +1,13 @@
 /* The CPU's accumulator for exact sums. A term may pass through four stores, and none of them rounds:
  *
  *   the list        where the kernel's code appends it (terms.h). Each worker has its own
- *   a plane         a double for each cell. What an addition rounds away goes on as a term of its own. A
- * worker gets a plane once it has had many terms beside the array's size, if that is small enough. If it then
- * rounds often, it gets **bins**: a plane for each range of exponents a bucket        a range of cells that
- * all workers share. They log terms, and hand them over in bulk. A bucket keeps them as records until it has
- * many, and then in a plane a long integer  made for one cell, when a bucket's plane has to round
+ *   a plane         a double for each cell. What an addition rounds away goes on as a term of its own.
+ *                   A worker gets one once it has had many terms or threads beside the array's size, if that
+ *                   is small enough. If it then rounds often, it gets **bins**: a plane for each range of
+ *                   exponents
+ *   a bucket        a range of cells that all workers share. They log terms, and hand them over in bulk.
+ *                   A bucket keeps them as records until it has many, and then in a plane
+ *   a long integer  made for one cell, when a bucket's plane has to round
  *
  * After the kernel, each bucket is finished: the planes, the records and the array's earlier values are added
  * up and rounded once. Nothing the size of the array is made or visited until the terms have paid for it. */
@@ -74,6 +76,7 @@ typedef struct cpu_sum {
     const cpu_isa *isa;
     char *array;
     uint64_t cells;
+    uint64_t terms_before_plane; /* for each worker */
     unsigned components;
     bool is_f64;
     unsigned shift; /* a bucket has 2^shift cells, but for the last */

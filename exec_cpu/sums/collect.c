@@ -68,6 +68,7 @@ static double *new_planes(cpu_collector *c, size_t count) {
     cpu_sum *sum = c->sum;
     size_t cells = (size_t)sum->cells, size = cpu_plane_size(sum, cells * count);
     if (size > LARGEST_OWN_PLANES) return NULL;
+    size += sizeof(double); /* `scatter_elements` may take three cells as four */
     cpu_own_plane *listed = cpu_carve_if_possible(c->slabs, count * sizeof *listed, &sum->budgets->logs);
     double *planes =
         listed ? cpu_clear_plane(cpu_carve_if_possible(c->slabs, size, &sum->budgets->planes), size) : NULL;
@@ -141,7 +142,7 @@ bool cpu_drain_terms(cpu_terms *terms) {
     bool is_whole = terms->whole_count == terms->count;
     uint32_t count = c->sum->is_f64 || is_whole ? terms->count : c->sum->isa->sums->fold(terms);
     c->term_count += count;
-    if (!c->has_asked_for_plane && c->term_count > c->sum->cells / CPU_CELLS_PER_TERM) ask_for_plane(c);
+    if (!c->has_asked_for_plane && c->term_count > c->sum->terms_before_plane) ask_for_plane(c);
     if (!(c->plane ? add_to_plane(c, count, is_whole) : add_to_log(c, count))) return false;
     terms->count = terms->whole_count = 0;
     return true;

@@ -154,7 +154,15 @@ static kvm_status end_kernel(kvm_job *job, kvm_plan *plan, kvm_error *error) {
     return status;
 }
 
-static bool begin_sum(launch *l, cpu_sum *sum, kvm_type type, const kvm_kernel_arg *arg) {
+/* A worker's threads pay for a plane as well as its terms do, so then one full list is enough. */
+static uint64_t terms_before_plane(const launch *l, const kvm_job *job, uint64_t cells) {
+    uint64_t terms = cells / CPU_CELLS_PER_TERM;
+    double threads =
+        (double)job->threads[0] * job->threads[1] * job->threads[2] / l->slabs.services->cpu_threads;
+    return terms >= CPU_DRAIN_AT && threads > (double)terms ? CPU_DRAIN_AT - 1 : terms;
+}
+
+static bool begin_sum(launch *l, const kvm_job *job, cpu_sum *sum, kvm_type type, const kvm_kernel_arg *arg) {
     *sum = (cpu_sum){.isa = cpu_interpreted(l->tiers)->isa,
                      .cells = type.components,
                      .components = type.components,
@@ -163,6 +171,7 @@ static bool begin_sum(launch *l, cpu_sum *sum, kvm_type type, const kvm_kernel_a
                      .budgets = &l->budgets};
     for (unsigned d = 0; d < type.rank; d++) sum->cells *= arg->shape[d];
     if (!sum->cells) return true;
+    sum->terms_before_plane = terms_before_plane(l, job, sum->cells);
     sum->array = (char *)arg->array.memory + arg->array.offset;
     while (sum->shift < MOST_SHIFT && sum->cells >> sum->shift > USUAL_BUCKETS) sum->shift++;
     sum->bucket_count = (uint32_t)((sum->cells - 1) >> sum->shift) + 1;
@@ -183,7 +192,7 @@ kvm_status cpu_plan_sums(const kvm_services *services, const kvm_job *job, kvm_p
     kvm_status status = KVM_OK;
     for (uint32_t p = 0; p < kernel->params.count && !status; p++)
         if (bc_is_sum(kernel, p) &&
-            !begin_sum(l, &l->sums[l->sum_count++], kernel->params.at[p].type, &job->args[p]))
+            !begin_sum(l, job, &l->sums[l->sum_count++], kernel->params.at[p].type, &job->args[p]))
             status = KVM_ERROR_MEMORY;
     if (!status && uv_mutex_init(&l->lock)) status = bc_out_of_memory(error);
     if (status) {

@@ -110,7 +110,32 @@ static bool lie_apart(const cpu_terms *terms) {
     return neighbours < 2;
 }
 
+#if VECTOR_BYTES == 32
+/* Without masks, the cell behind an element is written too, with its own value. The additions wait for
+ * memory, so the test for rounding is free here. Returns whether any may have rounded. */
+static bool add_threes(f64 *restrict plane, const cpu_terms *restrict terms, f64 *restrict olds) {
+    __m256d differences = _mm256_setzero_pd();
+    const size_t count = terms->count / 3;
+#pragma GCC unroll 4
+    for (size_t n = 0; n < count; n++) {
+        f64 *cell = plane + terms->cells[3 * n];
+        __m256d before = _mm256_loadu_pd(cell), value = _mm256_loadu_pd(terms->values + 3 * n);
+        __m256d sum = before + value;
+        _mm256_storeu_pd(olds + 3 * n, before);
+        _mm256_storeu_pd(cell, _mm256_blend_pd(sum, before, 8));
+        differences = _mm256_or_pd(differences, _mm256_or_pd(_mm256_xor_pd(sum - before, value),
+                                                             _mm256_xor_pd(sum - value, before)));
+    }
+    return !_mm256_testz_si256(_mm256_castpd_si256(differences),
+                               _mm256_set_epi64x(0, INT64_MAX, INT64_MAX, INT64_MAX));
+}
+#endif
+
 static bool scatter_elements(f64 *plane, const cpu_terms *terms, unsigned components, f64 *errors) {
+#if VECTOR_BYTES == 32
+    if (components == 3 && lie_apart(terms))
+        return add_threes(plane, terms, errors) && find_errors(errors, terms->values, terms->count);
+#endif
     if (components == 2)
         add_elements(plane, terms, 2, false, errors);
     else if (components == 4)
@@ -205,7 +230,16 @@ static u32 fold(cpu_terms *terms) {
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 MERGE(merge, f64)
-MERGE(merge_singles, f32)
+MERGE(merge_any_singles, f32)
+
+/* Most arrays are cleared before a sum, and a zero changes at most the sign of another. */
+static bool merge_singles(f64 *restrict plane, const f32 *restrict part, u32 count, f64 *restrict errors) {
+    u32 any = 0;
+    for (size_t i = 0; i < count; i++) any |= (u32)bc_f32_bits(part[i]);
+    if (any) return merge_any_singles(plane, part, count, errors);
+    for (size_t i = 0; i < count; i++) plane[i] += 0.0;
+    return false;
+}
 
 static void round_plane(f32 *restrict array, const f64 *restrict plane, size_t count) {
     for (size_t i = 0; i < count; i++) {

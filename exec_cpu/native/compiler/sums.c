@@ -42,14 +42,23 @@ static void append_lane(generator *g, ir lane, void *context) {
                gen_spilled_lane(g, e->spilled_values[k], e->access.scalar, lane));
 }
 
-static void append_vector(generator *g, const element *e, unsigned p) {
-    ir cells[KVM_MAX_COMPONENTS] = {NULL}, values[KVM_MAX_COMPONENTS] = {NULL};
-    unsigned count = e->access.count;
-    for (unsigned k = 0; k < count; k++) {
-        cells[k] = gen_op_int(g, LLVMAdd, e->cells.at[p], k);
-        values[k] = e->values[k].at[p];
+/* Each lane's cell, followed by the others of its element. */
+static ir spread_cells(generator *g, ir firsts, unsigned count) {
+    unsigned lanes[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES], length = count * g->vector_lanes;
+    ir components[KVM_MAX_COMPONENTS * MOST_VECTOR_LANES];
+    for (unsigned k = 0; k < length; k++) {
+        lanes[k] = k / count;
+        components[k] = gen_u32(k % count);
     }
-    append(g, e, gen_interleave(g, cells, count), gen_interleave(g, values, count));
+    return gen_op(g, LLVMAdd, gen_shuffle(g, firsts, firsts, lanes, length),
+                  LLVMConstVector(components, length));
+}
+
+static void append_vector(generator *g, const element *e, unsigned p) {
+    ir values[KVM_MAX_COMPONENTS] = {NULL};
+    unsigned count = e->access.count;
+    for (unsigned k = 0; k < count; k++) values[k] = e->values[k].at[p];
+    append(g, e, spread_cells(g, e->cells.at[p], count), gen_interleave(g, values, count));
 }
 
 static void append_group(generator *g, element *e) {
