@@ -24,6 +24,10 @@ add_project_arguments(
   ),
   language: 'c',
 )
+# These cut the cost of a launch. GCC would clear and copy small structures with `rep`, which is slow to start.
+if get_option('optimization') in ['2', '3']
+  add_project_arguments(cc.get_supported_arguments('-mstringop-strategy=libcall', '-fno-plt'), language: 'c')
+endif
 
 if get_option('fuzzers')
   add_project_arguments(

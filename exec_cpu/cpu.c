@@ -40,6 +40,7 @@ typedef struct kernel {
     bc_variant_table variants;  /* of cpu_tiers, each with a root arena of its own */
     const cpu_program *first;   /* of the variant that is translated at the load */
     const cpu_routine *routine; /* in place of both, for a host func */
+    bool has_sums;
 } kernel;
 
 static void *allocate(const kvm_services *services, size_t size) {
@@ -197,6 +198,7 @@ static kvm_status load(void *self, const kvm_kernel_source *source, void **loade
         return status;
     }
     if (tiers) k->first = cpu_interpreted(tiers);
+    k->has_sums = tiers && function_of(k)->array_uses->sums;
     *loaded = k;
     return KVM_OK;
 }
@@ -225,10 +227,6 @@ static kvm_status choose_variant(kernel *k, const kvm_job *job, cpu_tiers **tier
     return KVM_OK;
 }
 
-static bool has_sums(const kernel *k) {
-    return function_of(k)->array_uses->sums;
-}
-
 static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_error *error) {
     kernel *k = job->kernel;
     const kvm_services *services = ((device *)self)->executor->services;
@@ -238,7 +236,7 @@ static kvm_status plan(void *self, const kvm_job *job, kvm_plan *planned, kvm_er
     cpu_tiers *tiers;
     kvm_status status = choose_variant(k, job, &tiers, error);
     if (!status) status = cpu_plan_tiers(tiers, job, planned, error);
-    if (!status && has_sums(k)) status = cpu_plan_sums(services, job, planned, error);
+    if (!status && k->has_sums) status = cpu_plan_sums(services, job, planned, error);
     return status;
 }
 
@@ -246,7 +244,7 @@ static kvm_status run(kvm_job *job, void *state, uint64_t first, uint64_t count,
                       kvm_error *error) {
     const kernel *k = job->kernel;
     if (k->routine) return k->routine->run(job, state, scratch);
-    return has_sums(k) ? cpu_run_sums(job, state, first, count, scratch, error)
+    return k->has_sums ? cpu_run_sums(job, state, first, count, scratch, error)
                        : cpu_run_tiers(job, state, NULL, first, count, scratch, error);
 }
 

@@ -127,7 +127,7 @@ static held_array held_array_of(const layout *found, const Py_buffer *view) {
 
 /* A subclass may have a mask, which the buffer protocol does not show. */
 bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed) {
-    if (PyObject_TypeCheck(object, &array_type)) return !((array_object *)object)->buffer->share;
+    if (is_our_array(object)) return !((array_object *)object)->buffer->share;
     if (PyObject_GetBuffer(object, &borrowed->view, PyBUF_RECORDS_RO)) {
         PyErr_Clear();
         return false;
@@ -140,7 +140,7 @@ bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed) {
 }
 
 bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed) {
-    bool is_ours = PyObject_TypeCheck(object, &array_type);
+    bool is_ours = is_our_array(object);
     if (!is_ours && !borrowed->view.obj) {
         /* Advice to make uint32 of a block's numbers would turn them into bits. */
         refuse(PyExc_TypeError, param, "which takes an array of %s, not %s",

@@ -136,7 +136,7 @@ static bool convert(call *c, uint32_t index) {
     if (!param->info.type.rank) return read_value(param, given->object, value) && check_uniform(param, value);
     PyObject *object = passed_object(c, index);
     if (!borrow_array(param, object, value, &given->borrowed)) return false;
-    if (PyObject_TypeCheck(object, &array_type)) return bind_buffer(c, param, object, value);
+    if (is_our_array(object)) return bind_buffer(c, param, object, value);
     c->loans[c->loan_count++] = &given->borrowed;
     return true;
 }
@@ -289,8 +289,7 @@ static bool is_same_array(const kvm_value *a, const kvm_value *b) {
 static PyObject *find_whole(const call *c, uint32_t count, const kvm_buffer *buffer) {
     for (uint32_t i = 0; i < count; i++) {
         PyObject *object = i < c->function->info.param_count ? passed_object(c, i) : c->slots[i].object;
-        if (object && PyObject_TypeCheck(object, &array_type) &&
-            ((array_object *)object)->buffer->handle == buffer)
+        if (object && is_our_array(object) && ((array_object *)object)->buffer->handle == buffer)
             return object;
     }
     return NULL;

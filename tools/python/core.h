@@ -116,6 +116,11 @@ typedef struct array_object {
 
 extern PyTypeObject buffer_type, array_type;
 
+/* kvmrt.Array derives from it directly, which is quicker to see than to search for. */
+static inline bool is_our_array(PyObject *object) {
+    return Py_TYPE(object)->tp_base == &array_type || PyObject_TypeCheck(object, &array_type);
+}
+
 /* Takes the handle, even if it fails. */
 PyObject *adopt_buffer(vm_object *vm, kvm_device *device, kvm_device *home, kvm_buffer *handle);
 /* Raises if the buffer is the parent's, in a forked child. */

@@ -96,7 +96,7 @@ static bool may_hold_floats(const parameter *param) {
 }
 
 bool find_marker(vm_object *vm, const parameter *param, PyObject *object, kvm_access access, marker *found) {
-    if (!object || !may_hold_floats(param) || PyObject_TypeCheck(object, &array_type)) return true;
+    if (!object || !may_hold_floats(param) || is_our_array(object)) return true;
     found->held =
         call_hook("find_marker", Py_BuildValue("OOii", vm, object, access != KVM_OUT, access != KVM_IN));
     return found->held && read_floats(found->held, &found->array);
@@ -125,6 +125,6 @@ bool find_numbers(vm_object *vm, const parameter *param, PyObject *object, uint6
 
 PyObject *follow_result(vm_object *vm, const parameter *param, uint64_t call, uint32_t index,
                         PyObject *result) {
-    if (!may_hold_floats(param) || PyObject_TypeCheck(result, &array_type)) return Py_NewRef(result);
+    if (!may_hold_floats(param) || is_our_array(result)) return Py_NewRef(result);
     return call_hook("follow_result", Py_BuildValue("OKIO", vm, (unsigned long long)call, index, result));
 }

@@ -40,7 +40,7 @@ static bool read_bool(const parameter *param, PyObject *object, bool *value) {
 
 static bool read_float(const parameter *param, PyObject *object, kvm_value *value, unsigned k) {
     /* NumPy would drop the imaginary part. */
-    if (is_numpy(object, "complex")) PyErr_SetNone(PyExc_TypeError);
+    if (!PyFloat_CheckExact(object) && is_numpy(object, "complex")) PyErr_SetNone(PyExc_TypeError);
     double real = PyErr_Occurred() ? 0 : PyFloat_AsDouble(object);
     if (value->type.scalar == KVM_F64) {
         value->as.f64[k] = real;

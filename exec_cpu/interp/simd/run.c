@@ -53,12 +53,25 @@ typedef struct row_end {
     cpu_mask active;
 } row_end;
 
+/* In blocks of one row, `gid.x` rises through the batch, so most warps go without a look at their lanes. */
+static void drop_warps_past(cpu_batch *batch, const uint32_t *offsets, uint32_t end) {
+    EACH_BIT (warp, batch->active.live) {
+        if (offsets[warp * WARP] < end) continue;
+        memset(&batch->active.warps[warp], 0, sizeof batch->active.warps - warp * sizeof(u32));
+        batch->active.live &= (1u << warp) - 1;
+        return;
+    }
+}
+
 static void drop_row_end(cpu_batch *batch, uint32_t in_block, uint32_t left, row_end *known) {
     if (known->left == left && known->in_block == in_block) {
         batch->active = known->active;
         return;
     }
-    drop_threads_past(batch, batch->program->layout.gid_x + batch->first_lane, left);
+    const cpu_layout *layout = &batch->program->layout;
+    if (layout->size[1] * layout->size[2] == 1)
+        drop_warps_past(batch, layout->gid_x + batch->first_lane, left);
+    drop_threads_past(batch, layout->gid_x + batch->first_lane, left);
     *known = (row_end){in_block, left, batch->active};
 }
 
