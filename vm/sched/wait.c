@@ -206,7 +206,7 @@ static kvm_status wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeou
 
 kvm_status kvm_vm_wait_for_room(kvm_vm *vm, uint64_t held_bytes, uint64_t timeout_ns, kvm_error *error) {
     kvm_status status = vm_check_handle(vm, "VM", error);
-    if (status) return status;
+    if (status || !__atomic_load_n(&vm->queued, __ATOMIC_RELAXED)) return status;
     vm_enter(vm);
     status = wait_for_room(vm, held_bytes, timeout_ns, error);
     vm_leave(vm);

@@ -136,10 +136,15 @@ static kvm_status run(cpu_batch *batch, uint64_t first, uint64_t count) {
     batch->blocks = cpu_blocks_in_batch(program, job, batch->services->cpu_threads);
 
     uint32_t height = cpu_count_blocks(layout, job, 1);
-    uint32_t columns = (cpu_count_blocks(layout, job, 0) - 1) / batch->blocks + 1,
-             in_block = (uint32_t)(first % layout->batches_per_block);
-    uint64_t group = first / layout->batches_per_block, row = group / columns;
-    uint32_t column = (uint32_t)(group % columns), y = (uint32_t)(row % height), z = (uint32_t)(row / height);
+    uint32_t columns = (cpu_count_blocks(layout, job, 0) - 1) / batch->blocks + 1;
+    uint32_t in_block = 0, column = 0, y = 0, z = 0;
+    if (first) { /* a small launch would notice the divisions */
+        uint64_t group = first / layout->batches_per_block, row = group / columns;
+        in_block = (uint32_t)(first % layout->batches_per_block);
+        column = (uint32_t)(group % columns);
+        y = (uint32_t)(row % height);
+        z = (uint32_t)(row / height);
+    }
     row_end known = {0};
     batch->series.count = 1;
     for (; count && batch->status == KVM_OK; count--) {
