@@ -13,7 +13,7 @@ CALLS = {
     "call_empty": "a kernel that does nothing, with no arguments",
     "call_saxpy": "a saxpy on two NumPy arrays of 64 floats",
     "call_decorated": "that saxpy as a @kvmrt.kernel, which also checks what it has captured",
-    "call_loop": "a kernel with a loop, which goes to another thread",
+    "call_loop": "a kernel with a short loop",
     "call_host": "a host function that launches that saxpy",
     "call_queued": "the saxpy on two kvmrt.Arrays, 1,000 calls to a sync, beside wp.launch on Warp's arrays",
     "call_queued_py": "the same as a @kvmrt.kernel",
