@@ -2,15 +2,14 @@
  *
  *   the list        where the kernel's code appends it (terms.h). Each worker has its own
  *   a plane         a double for each cell. What an addition rounds away goes on as a term of its own.
- *                   A worker gets one once it has had many terms or threads beside the array's size, if that
- *                   is small enough. If it then rounds often, it gets **bins**: a plane for each range of
- *                   exponents
+ *                   A worker gets one once it has had many terms beside the array's size, if that is small
+ *                   enough. If it then rounds often, it gets **bins**: a plane for each range of exponents
  *   a bucket        a range of cells that all workers share. They log terms, and hand them over in bulk.
  *                   A bucket keeps them as records until it has many, and then in a plane
  *   a long integer  made for one cell, when a bucket's plane has to round
  *
  * After the kernel, each bucket is finished: the planes, the records and the array's earlier values are added
- * up and rounded once. Nothing the size of the array is made or visited until the terms have paid for it. */
+ * up and rounded once. Nothing the size of a large array is made or visited until terms have paid for it. */
 #ifndef EXEC_CPU_SUMS_ACCUMULATOR_H
 #define EXEC_CPU_SUMS_ACCUMULATOR_H
 
@@ -21,6 +20,8 @@
 
 /* A plane is made once there is a term for every so many of its cells. */
 enum { CPU_CELLS_PER_TERM = 8 };
+/* The bytes of a plane that the L2 cache will hold. */
+enum { CPU_SMALL_PLANE = 1 << 20 };
 
 /* ---- slabs.c: memory that lasts for the launch ---- */
 

@@ -7,8 +7,7 @@ enum {
     FIRST_LOG = CPU_MOST_TERMS,
     LOG_GROWTH = 5,
     LONGEST_LOG = FIRST_LOG * LOG_GROWTH * LOG_GROWTH, /* with its sorted copy, it stays in the L2 cache */
-    ROUNDING_SHARE = 8,        /* a plane that rounds one addition in so many is worth replacing by bins */
-    PREFETCHED_FROM = 1 << 20, /* bytes of a plane that the L2 cache will not hold */
+    ROUNDING_SHARE = 8, /* a plane that rounds one addition in so many is worth replacing by bins */
     LARGEST_OWN_PLANES = 64 << 20
 };
 
@@ -68,7 +67,7 @@ static double *new_planes(cpu_collector *c, size_t count) {
     cpu_sum *sum = c->sum;
     size_t cells = (size_t)sum->cells, size = cpu_plane_size(sum, cells * count);
     if (size > LARGEST_OWN_PLANES) return NULL;
-    size += sizeof(double); /* `scatter_elements` may take three cells as four */
+    size += sizeof(double); /* for `scatter_elements` */
     cpu_own_plane *listed = cpu_carve_if_possible(c->slabs, count * sizeof *listed, &sum->budgets->logs);
     double *planes =
         listed ? cpu_clear_plane(cpu_carve_if_possible(c->slabs, size, &sum->budgets->planes), size) : NULL;
@@ -115,7 +114,7 @@ static bool add_to_plane(cpu_collector *c, uint32_t count, bool is_whole) {
     if (c->bins) loops->choose_bins(binned, &c->terms, count, (uint32_t)sum->cells, sum->is_f64);
     double *plane = c->bins ? c->bins : c->plane;
     const uint32_t *cells = c->bins ? binned : c->terms.cells;
-    if (cpu_plane_size(sum, (size_t)sum->cells * (c->bins ? CPU_BINS : 1)) > PREFETCHED_FROM)
+    if (cpu_plane_size(sum, (size_t)sum->cells * (c->bins ? CPU_BINS : 1)) > CPU_SMALL_PLANE)
         prefetch(plane, cells, count, sum->is_f64);
     bool has_errors = is_whole && !c->bins
                           ? loops->scatter_elements(plane, &c->terms, sum->components, errors)

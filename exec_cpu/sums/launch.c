@@ -154,9 +154,11 @@ static kvm_status end_kernel(kvm_job *job, kvm_plan *plan, kvm_error *error) {
     return status;
 }
 
-/* A worker's threads pay for a plane as well as its terms do, so then one full list is enough. */
-static uint64_t terms_before_plane(const launch *l, const kvm_job *job, uint64_t cells) {
-    uint64_t terms = cells / CPU_CELLS_PER_TERM;
+/* A worker with many threads gets a small plane after one full list. A large one waits for the terms, since
+ * most of the threads may add none. */
+static uint64_t terms_before_plane(const launch *l, const kvm_job *job, const cpu_sum *sum) {
+    uint64_t terms = sum->cells / CPU_CELLS_PER_TERM;
+    if (cpu_plane_size(sum, (size_t)sum->cells) > CPU_SMALL_PLANE) return terms;
     double threads =
         (double)job->threads[0] * job->threads[1] * job->threads[2] / l->slabs.services->cpu_threads;
     return terms >= CPU_DRAIN_AT && threads > (double)terms ? CPU_DRAIN_AT - 1 : terms;
@@ -171,7 +173,7 @@ static bool begin_sum(launch *l, const kvm_job *job, cpu_sum *sum, kvm_type type
                      .budgets = &l->budgets};
     for (unsigned d = 0; d < type.rank; d++) sum->cells *= arg->shape[d];
     if (!sum->cells) return true;
-    sum->terms_before_plane = terms_before_plane(l, job, sum->cells);
+    sum->terms_before_plane = terms_before_plane(l, job, sum);
     sum->array = (char *)arg->array.memory + arg->array.offset;
     while (sum->shift < MOST_SHIFT && sum->cells >> sum->shift > USUAL_BUCKETS) sum->shift++;
     sum->bucket_count = (uint32_t)((sum->cells - 1) >> sum->shift) + 1;

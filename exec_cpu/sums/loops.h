@@ -27,7 +27,8 @@ typedef struct cpu_sum_loops {
 
     /* The rest are for f32 arrays. */
 
-    /* As `scatter`, for whole elements of 2 to 4 components. */
+    /* As `scatter`, for whole elements of 2 to 4 components. It may take three cells as four, so a spare
+     * double must follow the plane. */
     bool (*scatter_elements)(double *plane, const cpu_terms *terms, unsigned components, double *errors);
 
     /* Makes one term of each warp's worth that has a single cell and an exact total. Returns the new count.

@@ -14,6 +14,7 @@ from sections import Row, measure
 SUM_ROWS = {
     "mpm_step": "a step of a fluid of 8,192 particles on one thread, beside NVIDIA Warp",
     "sparse_sum": "64 terms into an array of 1 GiB, beside the plain atomics of a `fast` kernel",
+    "masked_sum": "2^22 threads, of which one in 1,024 adds a term, into 2^23 elements, likewise",
     "wide_sum": "2^22 terms over 60 orders of magnitude into 2^16 elements, likewise",
     "gpu_atomics": "atomic updates for each term, counted by the CUDA stand-in, with 32 terms for each element",
     "gpu_bytes": "bytes of scratch for each element, likewise",

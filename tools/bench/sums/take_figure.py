@@ -36,6 +36,14 @@ def add_terms(x: Floats, cells: int, is_timed: bool = True) -> None:
         print(median_ms(call))
 
 
+def add_masked_terms(threads: int, cells: int) -> None:
+    y = np.zeros(cells, np.float32)
+    call = partial(kernels[f"{way}_masked"], y, threads=threads)
+    call()
+    require(y.sum() == threads // 1024)
+    print(median_ms(call))
+
+
 def mpm() -> None:
     state: list[Floats] = []
     steps = vm.load("sums/mpm.kasm").steps
@@ -50,6 +58,8 @@ if row == "mpm_step":
     mpm()
 elif row == "sparse_sum":
     add_terms(random.uniform(-1, 1, 64).astype(np.float32), 1 << 28)
+elif row == "masked_sum":
+    add_masked_terms(1 << 22, 1 << 23)
 elif row == "wide_sum":
     add_terms((random.uniform(-1, 1, 1 << 22) * 10 ** random.uniform(-30, 30, 1 << 22)).astype(np.float32), 1 << 16)
 else:
