@@ -263,7 +263,7 @@ static bc_ref apply(const adapter *a, bc_op op, bc_ref x, bc_ref y) {
     return bc_op2(b, op, x, y);
 }
 
-static bool is_loose(const bc_gpu_lowering *g, bc_op op) {
+static bool is_untrusted_rounding(const bc_gpu_lowering *g, bc_op op) {
     if (op == BC_TRUNC && g->target->truncates_wrongly) return true;
     return (op == BC_FLOOR || op == BC_CEIL || op == BC_TRUNC) && g->target->rounds_loosely &&
            !g->kernel->function->fast;
@@ -291,7 +291,7 @@ static bool rewrite(bc_builder *b, const bc_inst *inst, void *context) {
         bc_assign(b, inst->dst[0], bc_is_float(type) ? saturate(&a, result, x) : wide_integer_to_f32(&a, x));
     else if (is_shift(inst->op) || is_lacking(&a, inst->op, type))
         bc_assign(b, inst->dst[0], apply(&a, inst->op, x, inst->src_count > 1 ? inst->src[1] : BC_NONE));
-    else if (is_loose(a.g, inst->op))
+    else if (is_untrusted_rounding(a.g, inst->op))
         bc_assign(b, inst->dst[0], whole_number(&a, inst->op, x));
     else
         return false;

@@ -2,6 +2,7 @@
 #include "bytecode/gpu/passes.h"
 
 bool bc_gpu_has(const bc_gpu_lowering *g, bc_gpu_need need) {
+    if (need.op == BC_ROUND && g->target->truncates_wrongly) return false;
     need.fast = g->kernel->function->fast;
     return g->target->has && g->target->has(g->target->device, need);
 }

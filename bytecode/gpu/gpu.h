@@ -76,7 +76,7 @@ typedef struct bc_gpu_target {
     bool has_3d_ids;            /* a workgroup may have the block's shape, if at most 64 deep */
     bool has_f64;               /* the passes may use f64 for an f32's sake */
     bool rounds_loosely;        /* FLOOR and CEIL may give a zero of either sign, and TRUNC is not trusted */
-    bool truncates_wrongly;     /* so a `fast` kernel does without TRUNC too */
+    bool truncates_wrongly;     /* so even a `fast` kernel does without TRUNC and ROUND */
     bool keeps_tables;          /* the executor writes tables into its code; else they are inputs */
     bool never_skips_arms;      /* it masks lanes where a GPU would branch, so a select is always cheaper */
     bool pays_for_untaken_arms; /* so rare accesses leave their loops, and traps are recorded in one place */

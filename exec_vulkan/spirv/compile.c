@@ -26,7 +26,6 @@ static bool has_on_floats(const vks_float_profile *floats, bc_gpu_need need) {
 
 static bool has(const void *device, bc_gpu_need need) {
     const vks_profile *profile = device;
-    if (need.op == BC_ROUND && profile->is_software) return false; /* as wrong there as TRUNC */
     if (bc_is_float(need.type)) return has_on_floats(vks_floats(profile, need.type), need);
     switch (need.op) {
     case BC_MULHI:
