@@ -89,7 +89,7 @@ struct kvm_vm {
 
     uint64_t last_id, last_step, last_batch;
     vm_list unfinished;    /* in order of submission, until their callbacks have returned */
-    uint32_t queued;       /* those that have not ended; also read without the lock */
+    uint32_t queued;       /* those that have not ended; see `vm_set_queued` */
     uint32_t needing_room; /* of those, the launches that have `needs_room` */
     uint32_t wake_below;   /* a submitter waits for `queued` to fall below this */
     vm_list due;           /* tasks whose turn has come */

@@ -83,7 +83,7 @@ void vm_task_publish(vm_task *task) {
     task->state = VM_ENDED;
     if (task->has_pipe) vm_task_signal_pipe(task);
     if (task->needs_room && !--vm->needing_room) vm_announce(vm);
-    __atomic_store_n(&vm->queued, vm->queued - 1, __ATOMIC_RELAXED);
+    vm_set_queued(vm, vm->queued - 1);
     if (vm->queued < vm->wake_below) {
         vm->wake_below = 0;
         vm_announce(vm);

@@ -87,7 +87,7 @@ void vm_task_submit(vm_task *task) {
         task->id = ++vm->last_id;
         task->blockers += task->kind == VM_SYNC && vm->unfinished.first;
         vm_list_append(&vm->unfinished, &task->in_sequence);
-        __atomic_store_n(&vm->queued, vm->queued + 1, __ATOMIC_RELAXED);
+        vm_set_queued(vm, vm->queued + 1);
         vm->needing_room += task->needs_room;
         if (task->may_print) vm_list_append(&vm->printers, &task->in_printers);
     }

@@ -172,6 +172,11 @@ static inline vm_launch *vm_task_stage(vm_task *launch, uint32_t stage) {
     return launch->stages ? &launch->stages[stage] : &launch->launch;
 }
 
+/* Under the lock. The store is atomic for those who read without it. */
+static inline void vm_set_queued(kvm_vm *vm, uint32_t count) {
+    __atomic_store_n(&vm->queued, count, __ATOMIC_RELAXED);
+}
+
 static inline bool vm_task_is_stopped(const vm_task *task) {
     return __atomic_load_n(&task->stop, __ATOMIC_RELAXED);
 }
