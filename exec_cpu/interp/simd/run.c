@@ -56,7 +56,7 @@ typedef struct row_end {
 /* In blocks of one row, `gid.x` rises through the batch, so most warps go without a look at their lanes. */
 static void drop_warps_past(cpu_batch *batch, const uint32_t *offsets, uint32_t end) {
     EACH_BIT (warp, batch->active.live) {
-        if (offsets[warp * WARP] < end) continue;
+        if (offsets[(size_t)warp * WARP] < end) continue;
         memset(&batch->active.warps[warp], 0, sizeof batch->active.warps - warp * sizeof(u32));
         batch->active.live &= (1u << warp) - 1;
         return;

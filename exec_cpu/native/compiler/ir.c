@@ -174,7 +174,7 @@ ir gen_deinterleave(generator *g, ir all, unsigned which, unsigned count) {
         ir halves = LLVMBuildBitCast(g->b, all, LLVMVectorType(LLVMInt16Type(), 2 * g->vector_lanes), "");
         /* Frozen, or LLVM would make a shuffle of bytes of it again. */
         ir half = LLVMBuildFreeze(g->b, gen_slice(g, halves, which / 2, 2, g->vector_lanes), "");
-        return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, half, which % 2 * 8), LLVMInt8Type());
+        return gen_cast(g, LLVMTrunc, gen_op_int(g, LLVMLShr, half, which % 2 ? 8 : 0), LLVMInt8Type());
     }
     if (!fill_a_word(g, all, count)) return gen_slice(g, all, which, count, g->vector_lanes);
     ir words = LLVMBuildBitCast(g->b, all, gen_type(g, KVM_U32, GEN_LANES), "");

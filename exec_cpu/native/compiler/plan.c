@@ -77,7 +77,7 @@ static void choose_group(generator *g) {
     uint32_t length = g->code.insts.count;
     unsigned most = length > VERY_LONG_KERNEL ? 1 : length > LONG_KERNEL ? 2 : MAX_VECTORS;
     unsigned carried = count_carried(g);
-    /* Bytes take more registers to unpack. */
+    /* Narrow lanes take more registers, to widen and unpack. */
     unsigned room = g->narrow_types ? target->loop_registers * 3 / 4 : target->loop_registers;
     while (vectors > most || (vectors > 1 && carried * vectors > room)) vectors /= 2;
     if (vectors != g->vector_count) gen_find_shapes(g, lanes, vectors);
