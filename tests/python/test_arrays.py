@@ -191,6 +191,11 @@ class SharedWithTheHost(unittest.TestCase):
         del a
         self.assertEqual(theirs.tolist(), [3, 3])
 
+    def test_a_view_that_lasts_until_the_exit_does_not_keep_the_vm(self):
+        """The CUDA stand-in fails a process that has not released its memory."""
+        type(self).lasting = np.from_dlpack(k.array([1, 2], "cpu"))
+        self.assertEqual(self.lasting.tolist(), [1, 2])
+
     def test_assigning_the_other_librarys_view_of_the_same_memory(self):
         values = np.arange(1 << 18, dtype=np.int32)
         a = k.array(values, "cpu")

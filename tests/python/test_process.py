@@ -1,7 +1,11 @@
 """Calls from Python among threads, signals, forks and the interpreter's exit."""
 
+import _thread
 import contextlib
 import copy
+import functools
+import gc
+import operator
 import os
 import pickle
 import signal
@@ -94,6 +98,59 @@ class Process(unittest.TestCase):
         self.interrupt(lambda *_: self.flags.fill(module.square(3)))
         module.spin(self.flags, threads=1)
         self.assertEqual(self.flags[1], 9)
+
+    def assert_interrupted(self, *steps, raised=KeyboardInterrupt):
+        """No bytecode runs between the signal and the steps, so the handler's first chance is within them."""
+
+        def handler(*_):
+            raise raised
+
+        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, handler))
+        with self.assertRaises(raised):
+            list(map(operator.methodcaller("__call__"), (_thread.interrupt_main, *steps)))
+
+    def test_ctrl_c_is_not_lost_while_our_objects_are_freed(self):
+        def free_with_a_signal_pending(held):
+            self.assert_interrupted(held.clear, gc.collect)
+            self.assertEqual(held, [])
+
+        add = kvmrt.assemble("kernel add(x: in f32[], y: inout f32[])\n    y[gid.x] += x[gid.x]\nend\n").add
+        x, y = kvmrt.zeros(1), kvmrt.zeros(2, device="cpu")
+        with self.subTest("a module"):
+            free_with_a_signal_pending([kvmrt.assemble(SOURCE)])
+        with self.subTest("a VM that was pickled"):
+            free_with_a_signal_pending([pickle.loads(pickle.dumps(kvmrt.VM()))])
+        with self.subTest("an array that a tape follows"), kvmrt.Tape():
+            held = [np.zeros(1, np.float32)]
+            add(x, held[0], threads=1)
+            free_with_a_signal_pending(held)
+        with self.subTest("another library's view"):
+            free_with_a_signal_pending([np.from_dlpack(y)])
+            add(x, y, threads=2)  # queued again, so its trap comes later
+            self.assertRaises(kvmrt.Trap, kvmrt.sync)
+
+    def test_a_handler_that_raises_in_a_finalizer_stops_the_next_call(self):
+        spin = functools.partial(module.spin, self.flags, threads=1)
+        for raised in KeyboardInterrupt, ValueError:
+            self.assert_interrupted([np.from_dlpack(kvmrt.zeros(1, device="cpu"))].clear, spin, raised=raised)
+
+    def test_ctrl_c_does_not_leave_a_tape_recording(self):
+        x, tape = kvmrt.array([1.0]), kvmrt.Tape()
+        tape.__enter__()
+        self.assertIsNot(type(x[0].item()), float)
+        self.assert_interrupted(functools.partial(tape.__exit__, None, None, None))
+        self.assertIs(type(x[0].item()), float)
+        self.assertEqual(tape.gradient([(x, 2.0)], x).tolist(), [2])
+
+    def test_ctrl_c_is_not_lost_while_an_argument_is_read(self):
+        def interrupted(_):
+            raise KeyboardInterrupt
+
+        size = type("Size", (), {"__len__": interrupted, "__getitem__": None, "__index__": lambda _: 1})()
+        self.assertRaises(KeyboardInterrupt, module.hello, threads=size)
+        self.flags[1] = 1
+        masked = self.flags.view(type("Masked", (np.ndarray,), {"mask": property(interrupted)}))
+        self.assertRaises(KeyboardInterrupt, module.spin, masked, threads=1)
 
     def test_cancel_from_another_thread(self):
         call = self.pool.submit(module.spin, self.flags, threads=1)
@@ -240,6 +297,16 @@ while not (flags[0] and started.is_set()):
 os.write(1, b"both run")
 """
         self.assertEqual(self.python(script), "both run")
+
+    def test_a_daemon_threads_end_cancels_no_queued_work(self):
+        script = """
+slow = "kernel slow(y: inout f64[])\\n for i in 0, 5000000\\n y[0] = sin(y[0])\\n end\\n print \\"done\\"\\nend"
+y = kvmrt.array([1.0], dtype="f8")
+kvmrt.assemble(slow).slow(y, threads=1)
+threading.Thread(target=y.numpy, daemon=True).start()
+time.sleep(0.01)
+"""
+        self.assertEqual(self.python(script), "done\n")
 
     def test_a_call_from_an_exit_handler(self):
         earlier = "import atexit; atexit.register(lambda: module.hello(threads=1))\n"

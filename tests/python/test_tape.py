@@ -1,7 +1,9 @@
 """The tape. Expected gradients are worked out by hand, or by a model in NumPy with a complex step."""
 
 import contextlib
+import gc
 import io
+import itertools
 import math
 import signal
 import sys
@@ -25,6 +27,11 @@ kernel halve(a: in f64[], y: out f64[])
 end
 kernel scale(c: f64, y: inout f64[])
     y[gid.x] = c * y[gid.x]
+end
+kernel endless(y: inout f64[])
+    for i in 0, u64(1) << 62
+        y[gid.x] = sin(y[gid.x])
+    end
 end
 kernel total(x: in f64[], sum: inout f64[])
     sum[0] += x[gid.x]
@@ -304,17 +311,53 @@ class Refusals(unittest.TestCase):
         self.assertRaisesRegex(k.Trap, r"y\[2\] is out of bounds", tape.gradient, loss, x)
         k.sync()
 
-    def test_a_signal_ends_a_gradient(self):
-        x = k.array(np.ones(4096))
-        with k.Tape() as tape:
-            for _ in range(500):
-                m.scale(1, x, threads=len(x))
-        before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-        self.addCleanup(signal.signal, signal.SIGALRM, before)
+
+class Signals(unittest.TestCase):
+    """Each wait here would last for ever."""
+
+    QUEUE_LENGTH = 1024
+
+    @contextlib.contextmanager
+    def interrupted(self):
+        self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, signal.default_int_handler))
+        gc.collect()  # other libraries' finalizers would swallow the signal
         with self.assertRaises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.002)
-            tape.gradient([(x, x)] * 20000, x)
-        k.sync()
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            yield
+        k.default_vm().cancel()  # on a busy machine the signal may come before the wait
+        with contextlib.suppress(k.Cancelled):
+            k.sync()
+
+    def test_one_ends_a_gradient_and_the_work_before_it(self):
+        for queued in 0, self.QUEUE_LENGTH - 1:
+            x = doubles(1, 2)
+            with k.Tape() as tape:
+                loss = total(x)
+            k.sync()
+            m.endless(loss, threads=1)
+            for _ in range(queued):
+                m.scale(1, loss, threads=1)
+            with self.subTest(queued=queued), self.interrupted():
+                tape.gradient(loss, x)
+
+    def test_one_ends_a_recording_that_fills_the_queue(self):
+        # A step is a copy and a launch, and either may be the one that finds the queue full.
+        for before in range(2):
+            x = doubles(1, 2)
+            m.endless(x, threads=1)
+            for _ in range(before):
+                m.scale(1, x, threads=1)
+            with self.subTest(before=before), k.Tape(), self.interrupted():
+                while True:
+                    m.scale(2, x, threads=2)
+
+    def test_one_ends_a_recording_that_uploads(self):
+        x = doubles(1, 2)
+        m.endless(x, threads=1)
+        with k.Tape(ample_bytes=1), self.interrupted():
+            for step in itertools.count():
+                m.scale(2, x, threads=2)
+                doubles(step, 0)
 
 
 class Memory(unittest.TestCase):

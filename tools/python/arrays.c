@@ -126,17 +126,22 @@ static held_array held_array_of(const layout *found, const Py_buffer *view) {
 }
 
 /* A subclass may have a mask, which the buffer protocol does not show. */
+static bool is_unmasked(PyObject *object) {
+    if (!PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE)) return true;
+    PyObject *mask = PyObject_GetAttrString(object, "mask");
+    Py_XDECREF(mask);
+    return !mask && ignore_error(PyExc_AttributeError);
+}
+
 bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed) {
     if (is_our_array(object)) return !((array_object *)object)->buffer->share;
     if (PyObject_GetBuffer(object, &borrowed->view, PyBUF_RECORDS_RO)) {
-        PyErr_Clear();
+        (void)ignore_error(PyExc_Exception);
         return false;
     }
     const char *format = borrowed->view.format;
     bool is_mask = param->info.type.scalar == KVM_U8 && format && strchr(format, '?');
-    bool is_subclass = PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE);
-    return !is_mask && PyBuffer_IsContiguous(&borrowed->view, 'C') &&
-           !(is_subclass && PyObject_HasAttrString(object, "mask"));
+    return !is_mask && PyBuffer_IsContiguous(&borrowed->view, 'C') && is_unmasked(object);
 }
 
 bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed) {

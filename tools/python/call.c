@@ -50,10 +50,7 @@ static const char *const grid_units[] = {
 
 /* A NumPy array without axes is a sequence by its type, and yet a number. */
 static bool has_axes(PyObject *size) {
-    if (!PySequence_Check(size)) return false;
-    if (PySequence_Size(size) >= 0) return true;
-    PyErr_Clear();
-    return false;
+    return PySequence_Check(size) && PySequence_Size(size) >= 0;
 }
 
 static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
@@ -68,7 +65,9 @@ static bool read_grid(call *c, kvm_grid_unit unit, PyObject *size) {
     c->has_grid = true;
     c->grid = (kvm_grid){unit, (uint32_t)plain, 1, 1};
     if (plain >= 0 && plain <= INT32_MAX) return true; /* only to save time */
-    PyObject *axes = has_axes(size) ? PySequence_Tuple(size) : PyTuple_Pack(1, size);
+    PyObject *axes = has_axes(size)                  ? PySequence_Tuple(size)
+                     : ignore_error(PyExc_TypeError) ? PyTuple_Pack(1, size)
+                                                     : NULL;
     if (!axes) return false;
     Py_ssize_t count = PyTuple_GET_SIZE(axes);
     if (count < 1 || count > 3)
@@ -145,8 +144,10 @@ static bool are_arrays_plain(call *c) {
     bool are_plain = true;
     for (uint32_t i = 0; i < c->function->info.param_count; i++) {
         const parameter *param = &c->function->params[i];
-        if (param->info.type.rank && c->slots[i].object)
-            are_plain &= is_plain_array(param, passed_object(c, i), &c->slots[i].borrowed);
+        if (!param->info.type.rank || !c->slots[i].object) continue;
+        if (is_plain_array(param, passed_object(c, i), &c->slots[i].borrowed)) continue;
+        if (PyErr_Occurred()) return false;
+        are_plain = false;
     }
     return are_plain;
 }
@@ -162,8 +163,8 @@ static bool adapt_arrays(call *c) {
     if (host) c->adapted = PyObject_CallMethod(host, "adapt", "OO", c->function, given);
     Py_XDECREF(host);
     Py_XDECREF(given);
-    if (c->adapted) (void)are_arrays_plain(c); /* what still is not has a fault that binding names */
-    return c->adapted;
+    /* What still is not plain has a fault that binding names. */
+    return c->adapted && (are_arrays_plain(c) || !PyErr_Occurred());
 }
 
 static bool bind_arguments(call *c, PyObject *const *args, Py_ssize_t count, PyObject *names) {
@@ -176,7 +177,7 @@ static bool bind_arguments(call *c, PyObject *const *args, Py_ssize_t count, PyO
     for (Py_ssize_t i = 0; i < count; i++) c->slots[i].object = Py_NewRef(args[i]);
     for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++)
         if (!bind_keyword(c, PyTuple_GET_ITEM(names, i), args[count + i])) return false;
-    if (!are_arrays_plain(c) && !adapt_arrays(c)) return false;
+    if (!are_arrays_plain(c) && (PyErr_Occurred() || !adapt_arrays(c))) return false;
     for (uint32_t i = 0; i < info->param_count; i++)
         if (!convert(c, i)) return false;
     if (!check_copied_blocks(info->name, c->loans, c->loan_count)) return false;

@@ -15,6 +15,8 @@ static PyObject *call_exactly(PyObject *module, PyObject *const *args, Py_ssize_
 static PyMethodDef functions[] = {
     {"exactly", (PyCFunction)(void (*)(void))call_exactly, METH_FASTCALL,
      "Calls a function in the default float environment."},
+    {"shield", shield, METH_O, "A method that a signal's handler cannot leave half done."},
+    {"run_finalizer", run_finalizer, METH_VARARGS, "Calls a weak reference's callback, and loses no Ctrl-C."},
     {"describe_tensor", describe_tensor, METH_VARARGS, "The memory of an object that has __dlpack__."},
     {"make_tensor", make_tensor, METH_VARARGS, "A DLPack capsule of contiguous memory."},
     {"import_buffer", import_buffer, METH_VARARGS, "A Buffer over memory on a CUDA device."},

@@ -50,6 +50,8 @@ bool may_go_on(vm_object *vm);
 /* For a call that has given up: its work may have failed to print once more before it stopped. */
 void forget_failure(vm_object *vm);
 bool is_exiting(void);
+/* Whether this is a daemon thread, and the interpreter is exiting. */
+bool is_left_behind(void);
 bool is_inherited(const vm_object *vm); /* from the process that forked this one */
 /* Without the GIL. kvm_device_find, whose notices wait for take_notices. */
 kvm_status find_device(vm_object *vm, const char *name, const kvm_module *module, kvm_device **device,
@@ -71,6 +73,8 @@ typedef struct waiter {
 /* Without the GIL. The second releases the event, once its work has ended. */
 kvm_status await_room(vm_object *vm, uint64_t most_held_bytes, waiter *w, kvm_error *error);
 kvm_status await_event(vm_object *vm, kvm_event *event, waiter *w, kvm_error *error);
+/* Without the GIL. Runs signals' handlers, and shows the progress. */
+bool keeps_waiting(vm_object *vm, waiter *w);
 /* Takes the GIL back. */
 bool end_wait(vm_object *vm, waiter *w);
 
@@ -183,6 +187,15 @@ extern PyTypeObject kernel_type;
 
 bool prepare_kernel_type(void);
 
+/* ---- signals.c ---- */
+
+/* Runs the handlers. False if one has raised, now or in shielded code. */
+bool check_signals(void);
+/* A method that runs again if a handler cuts it short. The handler's exception comes afterwards. */
+PyObject *shield(PyObject *module, PyObject *function);
+/* The same for a weak reference's callback. Its own failure is dropped. */
+PyObject *run_finalizer(PyObject *module, PyObject *args);
+
 /* ---- errors.c ---- */
 
 /* A parameter, as messages name it. */
@@ -197,6 +210,8 @@ PyObject *decode_text(const char *text);
 PyObject *raise_error(const kvm_error *error, PyObject *diagnostics);
 /* `called` is the Function whose own work has failed, or NULL if it may be any queued work. */
 PyObject *raise_run_error(const kvm_error *error, PyObject *called);
+/* Clears an error of that class. False if another stands, which may be a signal handler's. */
+bool ignore_error(PyObject *expected);
 /* Raises "f(): 'x' is f32[], " and the rest, which is a format of PyUnicode_FromFormat. */
 void refuse(PyObject *exception, const parameter *param, const char *format, ...);
 
@@ -222,7 +237,7 @@ typedef struct loan {
     struct staged_block *staged; /* for a parameter of a shader */
 } loan;
 
-/* Comes first. False, with no exception, if the object needs kvmrt/_host.py. */
+/* Comes first. False if the object needs kvmrt/_host.py, or with an exception that must stand. */
 bool is_plain_array(const parameter *param, PyObject *object, loan *borrowed);
 /* Fills in all of `value` but its buffer. A zeroed loan, and one that failed, may be returned too. */
 bool borrow_array(const parameter *param, PyObject *object, kvm_value *value, loan *borrowed);

@@ -67,6 +67,12 @@ PyObject *raise_run_error(const kvm_error *error, PyObject *called) {
     return raise_made(exception);
 }
 
+bool ignore_error(PyObject *expected) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(expected)) return false;
+    PyErr_Clear();
+    return true;
+}
+
 void refuse(PyObject *exception, const parameter *param, const char *format, ...) {
     va_list values;
     va_start(values, format);

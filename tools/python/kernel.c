@@ -63,8 +63,7 @@ static PyObject *call_kernel(PyObject *self, PyObject *const *args, size_t arg_c
     Py_ssize_t rank = is_usual ? rank_of(args[count]) : 0;
     PyObject *function = rank ? current_function(self, rank) : NULL;
     if (!function) {
-        if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
-        PyErr_Clear(); /* the general way meets it again */
+        if (!ignore_error(PyExc_Exception)) return NULL; /* the general way meets it again */
         return hand_over(PyObject_GetAttrString(self, "_call"), args, arg_count, names);
     }
     PyObject *passed[MOST_ARGUMENTS + 1];

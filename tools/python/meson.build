@@ -4,7 +4,7 @@ if not has_python
 endif
 
 python_sources = files('arrays.c', 'blocks.c', 'call.c', 'core.c', 'errors.c', 'kernel.c', 'module.c', 'results.c', 'scalars.c', 'vm.c')
-python_sources += files('buffer.c', 'dlpack.c', 'mode.c', 'notes.c', 'queue.c', 'tape.c', 'sharing.c', 'timeline.c')
+python_sources += files('buffer.c', 'dlpack.c', 'mode.c', 'notes.c', 'queue.c', 'tape.c', 'sharing.c', 'signals.c', 'timeline.c')
 python_sources += files('../common/progress.c')
 python_sources += block_array_sources + block_sources
 subdir('kvmrt')

@@ -49,12 +49,14 @@ static void show_progress(const vm_object *vm, waiter *w) {
     progress_line_draw(&progress, vm->handle, (double)(now - w->began_ns) / 1e9);
 }
 
-static bool keeps_waiting(vm_object *vm, waiter *w) {
+bool keeps_waiting(vm_object *vm, waiter *w) {
     PyEval_RestoreThread(w->state);
     w->has_raised = !may_go_on(vm);
     if (!w->has_raised) show_progress(vm, w);
+    /* An exit waits for queued work, so a daemon thread's end must not cancel it. */
+    bool cancels = w->has_raised && w->cancels_all && !is_left_behind();
     w->state = PyEval_SaveThread();
-    if (w->has_raised && w->cancels_all) kvm_vm_cancel(vm->handle);
+    if (cancels) kvm_vm_cancel(vm->handle);
     return !w->has_raised;
 }
 

@@ -107,10 +107,7 @@ typedef struct question {
 
 static bool should_stop(void *user) {
     question *q = user;
-    PyEval_RestoreThread(q->w.state);
-    q->w.has_raised = !may_go_on(q->tape->vm);
-    q->w.state = PyEval_SaveThread();
-    return q->w.has_raised;
+    return !keeps_waiting(q->tape->vm, &q->w);
 }
 
 static PyObject *adopt_gradients(question *q, bool is_wanted) {
@@ -145,7 +142,8 @@ static PyObject *answer(question *q) {
     kvm_error error;
     kvm_gradient_options options = {
         .size = sizeof options, .should_stop = should_stop, .user = q, .checks = mode.checks};
-    q->w.state = PyEval_SaveThread();
+    /* The gradient's own work cannot end before the recorded work that it follows. */
+    q->w = (waiter){.state = PyEval_SaveThread(), .cancels_all = true};
     kvm_status status = kvm_tape_gradient(q->tape->handle, q->seeds, (size_t)seed_count, q->inputs,
                                           q->gradients, (size_t)input_count, &options, &error);
     bool goes_on = end_wait(q->tape->vm, &q->w);

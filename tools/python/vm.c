@@ -14,9 +14,13 @@ static _Thread_local size_t calls_in_thread;
 static _Thread_local bool is_printing, is_finding_device;
 static _Thread_local char notices[1024];
 
+bool is_left_behind(void) {
+    return exiting_thread && exiting_thread != PyThread_get_thread_ident();
+}
+
 /* SystemExit ends a daemon thread without a word. */
 static bool outlives_interpreter(void) {
-    if (!exiting_thread || exiting_thread == PyThread_get_thread_ident()) return false;
+    if (!is_left_behind()) return false;
     PyErr_SetNone(PyExc_SystemExit);
     return true;
 }
@@ -63,7 +67,7 @@ bool may_go_on(vm_object *vm) {
         memset(vm->failure, 0, sizeof vm->failure);
         return false;
     }
-    return !outlives_interpreter() && !PyErr_CheckSignals();
+    return !outlives_interpreter() && check_signals();
 }
 
 PyObject *stop_calls(PyObject *module, PyObject *unused) {

@@ -59,8 +59,9 @@ void vm_task_release(vm_task *task) {
 }
 
 kvm_status vm_task_admit(vm_task *task, kvm_error *error) {
-    kvm_status status = vm_await_room(task->vm, error);
+    kvm_status status = task->skips_wait ? KVM_OK : vm_await_room(task->vm, error);
     if (status) return status;
+    task->skips_wait = true;
     VM_EACH_USE (use, task) {
         status = vm_buffer_check_unmapped(use->buffer, use->writes, error);
         if (status) return status;

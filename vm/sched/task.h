@@ -89,6 +89,7 @@ struct kvm_event {
     bool cancelled;
     bool awaited;    /* its progress is to be announced */
     bool has_handle; /* the host program holds its event */
+    bool skips_wait; /* for room in the queue: it has waited, or is a tape's copy for work that has */
     bool may_print;
     bool ignores_marks;
     bool clears_marks; /* a touch that does so, as other writers always do */

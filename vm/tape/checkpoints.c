@@ -110,20 +110,27 @@ static void await_queued_work(const vm_recorder *r) {
     vm_unlock(vm);
 }
 
-static vm_snapshot *new_snapshot(vm_recorder *r, vm_tape_use *use, kvm_device *device, bool is_zeros) {
+static kvm_buffer *take_spare(vm_recorder *r, kvm_device *device, uint64_t size) {
     kvm_tape *tape = r->tape;
-    vm_snapshot *snapshot = use->snapshot = BC_NEW(tape->arena, vm_snapshot, 1);
-    snapshot->references = 1;
-    if (is_zeros) return snapshot;
     kvm_buffer *buffer;
-    if (vm_spares_take(&tape->spares, device, use->size, &buffer, NULL)) {
+    if (vm_spares_take(&tape->spares, device, size, &buffer, NULL)) {
         await_queued_work(r); /* which may hold buffers that have been freed */
-        kvm_status status = vm_spares_take(&tape->spares, device, use->size, &buffer, &tape->error);
+        kvm_status status = vm_spares_take(&tape->spares, device, size, &buffer, &tape->error);
         if (status) fail(tape, status);
     }
+    return buffer;
+}
+
+/* Of zeros, until it is given a buffer. */
+static vm_snapshot *new_snapshot(kvm_tape *tape, vm_tape_use *use) {
+    use->snapshot = BC_NEW(tape->arena, vm_snapshot, 1);
+    use->snapshot->references = 1;
+    return use->snapshot;
+}
+
+static void hold(kvm_tape *tape, vm_snapshot *snapshot, kvm_buffer *buffer) {
     snapshot->buffer = buffer;
-    tape->held_bytes += use->size;
-    return snapshot;
+    tape->held_bytes += buffer->size;
 }
 
 static void submit(vm_recorder *r, const vm_transfer *transfer) {
@@ -134,6 +141,7 @@ static void submit(vm_recorder *r, const vm_transfer *transfer) {
         vm_step_submit(r->call, task, r->loc);
         return;
     }
+    task->skips_wait = true;
     kvm_status status =
         vm_task_run_unrecorded(task, transfer->kind == KVM_COMMAND_UPLOAD, NULL, &tape->error);
     if (status) fail(tape, status);
@@ -144,7 +152,9 @@ static const vm_snapshot *new_snapshot_of(vm_recorder *r, vm_tape_use *use, cons
     bool is_zeros = buffer->all_zeros && !buffer->order.uses.first && !buffer->order.mark;
     kvm_device *device = buffer->last_writer;
     vm_unlock(buffer->vm);
-    return new_snapshot(r, use, device, is_zeros || !use->size);
+    vm_snapshot *snapshot = new_snapshot(r->tape, use);
+    if (!is_zeros && use->size) hold(r->tape, snapshot, take_spare(r, device, use->size));
+    return snapshot;
 }
 
 static void share(vm_tape_use *use, vm_snapshot *snapshot) {
@@ -196,12 +206,16 @@ void vm_save_use(vm_recorder *r, kvm_buffer *buffer, bool is_wanted) {
 }
 
 void vm_save_zeros(vm_recorder *r) {
-    new_snapshot(r, last_use(r->tape), NULL, true);
+    new_snapshot(r->tape, last_use(r->tape));
 }
 
 void vm_save_upload(vm_recorder *r, const void *bytes) {
     vm_tape_use *use = last_use(r->tape);
     if (shares_contents(r->tape, use, bytes)) return;
-    kvm_buffer *to = new_snapshot(r, use, NULL, false)->buffer;
+    vm_snapshot *snapshot = new_snapshot(r->tape, use);
+    kvm_buffer *to;
+    /* The bytes are borrowed, so this upload waits. With a spare it would wait for that one's queued work. */
+    if (vm_buffer_create_on(r->tape->vm, NULL, use->size, &to, NULL)) to = take_spare(r, NULL, use->size);
+    hold(r->tape, snapshot, to);
     submit(r, &(vm_transfer){.kind = KVM_COMMAND_UPLOAD, .to = to, .host = (void *)bytes, .size = use->size});
 }

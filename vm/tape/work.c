@@ -60,6 +60,7 @@ void vm_abandon_work(vm_sweep *s) {
 static void make_room(vm_sweep *s) {
     check_stop(s);
     if (s->submitted - s->ended == VM_MOST_IN_FLIGHT) await_until(s, s->ended + VM_MOST_IN_FLIGHT / 2);
+    while (kvm_vm_wait_for_room(s->vm, UINT64_MAX, ASK_NS, NULL) == KVM_PENDING) check_stop(s);
 }
 
 static void submit(vm_sweep *s, vm_task *task) {

@@ -5,6 +5,7 @@ of each such *detour*, and refuses a gradient that would pass through it. It kno
 call, so a small buffer, the array's *marker*, stands for it between calls.
 """
 
+import functools
 import weakref
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
@@ -60,7 +61,8 @@ class Recording:
         return recordings.get(self.vm) is self
 
     def end(self) -> None:
-        del recordings[self.vm]
+        if self.is_on:
+            del recordings[self.vm]
         self.stripped.clear()
         self._markers.clear()
 
@@ -79,7 +81,8 @@ class Recording:
         owner, markers = owner_of(given), self._markers
         key, made = id(owner), self.new_marker()
         try:
-            markers[key] = made, weakref.ref(owner, lambda _: markers.pop(key, None))
+            # A callback in Python code would lose a Ctrl-C.
+            markers[key] = made, weakref.ref(owner, functools.partial(markers.pop, key))
         except TypeError:
             markers[key] = made, owner
         return made

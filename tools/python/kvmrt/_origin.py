@@ -4,11 +4,11 @@ import contextlib
 import itertools
 import os
 import time
-import weakref
 from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._errors import Error, Refused, Trap
+from ._weak import WeakSet
 
 if TYPE_CHECKING:
     from ._module import Function, Module
@@ -62,7 +62,7 @@ class Origin:
             self._code = b"".join(handle.write(False))
         except Error as error:
             self._code = error.with_traceback(None)
-        _live[id(self)] = self
+        _live.add(self)
 
     @property
     def code(self) -> bytes:
@@ -84,7 +84,7 @@ def _load(vm: "VM", name: bytes | None, code: bytes, device: str | None, sources
     return vm._load(name, code, (), (), device, lambda _: sources)
 
 
-_live: "weakref.WeakValueDictionary[int, Origin]" = weakref.WeakValueDictionary()
+_live = WeakSet[Origin]()
 
 
 def quote_source(error: Exception, called: "Function | None") -> None:
@@ -92,8 +92,8 @@ def quote_source(error: Exception, called: "Function | None") -> None:
     if not isinstance(error, Trap | Refused) or error.location is None or error.source_line:
         return
     at = error.location
-    origins = [called._origin] if called else [reference() for reference in _live.valuerefs()]
-    fitting = [each for each in origins if each and error.function in each.function_names]
+    origins = [called._origin] if called else _live.items()
+    fitting = [each for each in origins if error.function in each.function_names]
     lines = {each.sources.line(at.file, at.line) for each in fitting if at.file in each.sources.files}
     if len(lines) == 1 and (line := lines.pop()):
         first, newline, rest = error.args[0].partition("\n")

@@ -4,13 +4,11 @@ That library may use the memory between any two of our calls. So each call takes
 after the library's work, and gives it back when its own work has ended.
 """
 
-import contextlib
+import functools
 import operator
-import weakref
 from typing import TYPE_CHECKING, Any
 
-from . import _core, _host
-from ._errors import Error
+from . import _core, _host, _weak
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -32,7 +30,7 @@ class Share:
     def __init__(self, on_gpu: bool, stream: int, address: int = 0, owner: object = None, is_read_only: bool = False) -> None:
         self.on_gpu, self.stream, self.address = on_gpu, stream, address
         self.owner, self.is_read_only = owner, is_read_only  # of memory that is the library's own
-        self.holders = 0
+        self.holders: set[int] = set()  # their ids
 
     def take_back(self, buffer: _core.Buffer, is_written: bool) -> None:
         if is_written and self.is_read_only:
@@ -55,22 +53,23 @@ class Holder:
         buffer = array._buffer
         if recording := array._recording():
             recording.doubts.note_read()
+        _weak.finalize(self, functools.partial(_let_go, buffer, id(self)))
         share = buffer.share = buffer.share or Share(place_of(buffer) != HOST, DEFAULT_STREAM)
-        share.holders += 1
-        weakref.finalize(self, _let_go, buffer, share).atexit = False
+        share.holders.add(id(self))
         buffer.acquire(share.on_gpu, share.stream, True)  # unlike the export, this wait can be interrupted
         self.address = share.address = buffer.export(share.on_gpu, stream)
         if stream != share.stream:
             share.stream = EVERY_STREAM  # the consumer may destroy its stream, so we cannot name it again
-        _exported[self] = self.address + array._offset, array.reshape(array.shape)
+        _exported[id(self)] = self.address + array._offset, array.reshape(array.shape)
 
 
-_exported: "weakref.WeakKeyDictionary[Holder, tuple[int, Array[Any]]]" = weakref.WeakKeyDictionary()
+# By the holder's id. A consumer that ends during the interpreter's exit never frees its holder, so that keeps no array.
+_exported: "dict[int, tuple[int, Array[Any]]]" = {}
 
 
 def find_exporter(vm: _core.VM, given: Any) -> "_Floats | None":
     """The kvmrt.Array whose memory another library's array views, as a tape takes it."""
-    ours = [(start, array) for start, array in list(_exported.values()) if array._vm._handle is vm]
+    ours = [(start, array) for start, array in _exported.copy().values() if array._vm._handle is vm]
     span = _host.find_span(given) if ours else None
     for start, array in ours:
         if span and start <= span[0] < span[1] <= start + array.nbytes:
@@ -78,14 +77,16 @@ def find_exporter(vm: _core.VM, given: Any) -> "_Floats | None":
     return None
 
 
-def _let_go(buffer: _core.Buffer, share: Share) -> None:
-    share.holders -= 1
-    # If this fails, as in a forked child, the buffer stays shared, and its next use meets the error.
-    with contextlib.suppress(Error, ValueError, RuntimeError, SystemExit):
-        if not share.holders and share.owner is None:
-            share.take_back(buffer, False)
-            if not share.holders:
-                buffer.share = None
+def _let_go(buffer: _core.Buffer, holder: int) -> None:
+    """If this fails, as in a forked child, the buffer stays shared, and its next use meets the error."""
+    _exported.pop(holder, None)
+    if not (share := buffer.share):
+        return
+    share.holders.discard(holder)
+    if not share.holders and share.owner is None:
+        share.take_back(buffer, False)
+        if not share.holders and buffer.share is share:  # other threads have run meanwhile
+            buffer.share = None
 
 
 def make_capsule(array: "Array[Any]", stream: int | None, max_version: tuple[int, int] | None, is_copy: bool) -> object:

@@ -32,19 +32,25 @@ class Tape:
     def __enter__(self) -> "Tape":  # noqa: PYI034 - Python 3.10 has no Self
         if self._handle is not None:
             raise RuntimeError("a Tape records one `with` block; make a new one for each")
-        self._handle = _core.Tape(self._vm._handle, self._ample_bytes)
-        self._recording = _detours.recordings.setdefault(self._vm._handle, _detours.Recording(self._vm._handle))
-        self._recording.tapes.add(self)
-        self._first_doubt = len(self._recording.doubts.places)
+        self._recording, self._first_doubt = _detours.Recording(self._vm._handle), 0
+        try:
+            self._handle = _core.Tape(self._vm._handle, self._ample_bytes)
+            self._recording = _detours.recordings.setdefault(self._vm._handle, self._recording)
+            self._recording.tapes.add(self)
+            self._first_doubt = len(self._recording.doubts.places)
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
+    @_core.shield
     def __exit__(self, *raised: object) -> None:
-        assert self._handle is not None
-        self._recording.tapes.remove(self)
+        self._recording.tapes.discard(self)
         self._doubted = self._recording.doubts.places[self._first_doubt :]
         if not self._recording.tapes:
             self._recording.end()
-        self._handle.end()
+        if self._handle:
+            self._handle.end()
 
     @overload
     def gradient(self, loss: _Loss, inputs: Array[Any]) -> Array[Any]: ...

@@ -7,7 +7,6 @@ import os
 import sys
 import traceback
 import warnings
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -15,6 +14,7 @@ from . import _core
 from ._errors import Cancelled, Error
 from ._module import Device, Module
 from ._origin import Origin, Sources
+from ._weak import WeakSet
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -123,7 +123,7 @@ class VM:
         """A process makes one VM with these options, so that modules and arrays still fit when pickled apart."""
         if self in _defaults[:1]:
             return default_vm, ()
-        _pickled[self._identity] = self
+        _pickled.add(self)
         return _restore_vm, (self._identity, *self._options)
 
     def __deepcopy__(self, memo: object) -> "VM":
@@ -219,16 +219,22 @@ class VM:
         return Module(handle, Origin(self, handle, name, device, find_sources(handle)))
 
 
-_pickled: "weakref.WeakValueDictionary[bytes, VM]" = weakref.WeakValueDictionary()
+_pickled = WeakSet[VM]()
+
+
+def _find_pickled(identity: bytes) -> VM | None:
+    """The first serves, should two threads each restore one."""
+    return next((vm for vm in _pickled.items() if vm._identity == identity), None)
 
 
 def _restore_vm(identity: bytes, device: str | None, cpu_threads: int, max_memory: int, cache_dir: bytes | None) -> VM:
-    if known := _pickled.get(identity):
+    if known := _find_pickled(identity):
         return known
     folder = None if cache_dir is None else os.fsdecode(cache_dir)
     made = VM(device=device, cpu_threads=cpu_threads or None, max_memory=max_memory or None, cache_dir=folder)
     made._identity = identity
-    return _pickled.setdefault(identity, made)
+    _pickled.add(made)
+    return _find_pickled(identity) or made
 
 
 # Its first item serves, should two threads each add one.

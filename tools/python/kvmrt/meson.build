@@ -55,6 +55,7 @@ package_files = [
   '_type_names.py',
   '_types.py',
   '_vm.py',
+  '_weak.py',
   'py.typed',
   'torch.py',
 ]

@@ -79,7 +79,8 @@ typedef struct kvm_seed {
 
 typedef struct kvm_gradient_options {
     size_t size;
-    /* Asked on the calling thread, about every 20 ms. True ends the call with KVM_ERROR_CANCELLED. */
+    /* Asked on the calling thread, about every 20 ms. True ends the call with KVM_ERROR_CANCELLED,
+     * once the earlier work that it depends on has ended. It may cancel that work. */
     bool (*should_stop)(void *user);
     void *user;
     uint64_t checks; /* kvm_check bits for its launches. With 0, each is checked as the recorded one was */
