@@ -101,6 +101,13 @@ static uint32_t alignment_of(const vks_translator *t, const bc_inst *inst) {
     return 1u << __builtin_ctz(bc_gpu_array_alignment(type) | size * bc_access_component(inst));
 }
 
+/* Lavapipe 22.3 may give an index the register of a later value that meets it in a phi, and only then read it
+ * for a private access. This sum is a copy that nothing else uses, so it keeps a register of its own. */
+static vks_id private_place(vks_translator *t, const bc_inst *inst, vks_id place) {
+    if (!t->profile->is_software || t->code->values.at[inst->src[1]].kind == BC_CONSTANT) return place;
+    return VKS_OP(t, SpvOpIAdd, KVM_U32, place, t->hidden_zero);
+}
+
 static element find_element(vks_translator *t, const bc_inst *inst) {
     const bc_value *array = &t->code->values.at[inst->src[0]];
     element e = {.storage = array->kind == BC_SHARED_ARRAY  ? SpvStorageClassWorkgroup
@@ -110,6 +117,7 @@ static element find_element(vks_translator *t, const bc_inst *inst) {
     bool is_buffer = e.storage == SpvStorageClassPhysicalStorageBuffer;
     vks_id pointer_type = vks_pointer_type(t, e.storage, vks_type(t, e.type));
     vks_id place = place_of(t, inst, is_buffer);
+    if (e.storage == SpvStorageClassFunction) place = private_place(t, inst, place);
     if (!is_buffer) {
         vks_id variable = vks_read(t, inst->src[0]);
         e.pointer =
